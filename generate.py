@@ -1,0 +1,6 @@
+"""The same as `tokenwheel generate`."""
+
+from tokenwheel.cli.main import main
+
+if __name__ == "__main__":
+    main("generate")

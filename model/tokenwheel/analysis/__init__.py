@@ -1,0 +1,1 @@
+"""Measurements. They return data and print nothing."""

@@ -1,0 +1,69 @@
+"""Bits per byte: how well a model predicts a text, whatever its tokenizer."""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from tokenwheel.analysis.result import Result
+from tokenwheel.decoding.wheel import log_shares
+from tokenwheel.decoding.windows import on_the_wheel
+from tokenwheel.language_model import Floats, Ints, Model, padded
+from tokenwheel.progress import Progress, size_in_words
+from tokenwheel.text.tokenizer import slices
+
+SCORES_AT_ONCE = 1 << 22
+
+
+class Evaluation(Result):
+    bits_per_byte: float
+    bytes: int
+    tokens: int
+
+
+def scoring_windows(
+    ids: Iterable[int], end_of_text: int, context: int, pad: bool = False
+) -> Iterator[list[int]]:
+    """Back-to-back windows of context + 1 ids; the first id of all is end-of-text."""
+    remaining, previous = iter(ids), end_of_text
+    while targets := list(itertools.islice(remaining, context)):
+        yield [previous, *targets, *[end_of_text] * ((context - len(targets)) if pad else 0)]
+        previous = targets[-1]
+
+
+def scored_text(model: Model, ids: Iterable[int]) -> Iterator[tuple[Floats, Ints]]:
+    """(scores, the ids that really came) for a text's own tokens: end-of-text is not one."""
+    end, context = model.tokenizer.end_of_text, model.network.context
+    windows = scoring_windows(ids, end, context)
+    rows = max(1, SCORES_AT_ONCE // (context * len(model.tokenizer.pieces)))
+    while group := list(itertools.islice(windows, rows)):
+        batch = padded(group, end)
+        real = batch[:, 1:] != end
+        scores = model.network.all_scores(np.ascontiguousarray(batch[:, :-1]))
+        yield on_the_wheel(model, scores[real]), batch[:, 1:][real]
+
+
+def evaluate(model: Model, parts: Iterable[tuple[str, bool]], progress: Progress) -> Evaluation:
+    """`parts` are stretches of text, each with whether it ends a document."""
+    size = tokens = 0
+    nats = 0.0
+
+    def ids() -> Iterator[int]:
+        nonlocal size
+        unfinished = ""  # a word may go on in the next part
+        for text, ends in parts:
+            *whole, unfinished = slices(unfinished + text)
+            if ends:
+                whole, unfinished = [*whole, unfinished], ""
+            for part in whole:
+                size += len(part.encode())
+                yield from model.tokenizer.encode(part)
+            if ends:
+                yield model.tokenizer.end_of_text
+
+    for scores, targets in scored_text(model, ids()):
+        nats -= float(log_shares(scores)[np.arange(len(targets)), targets].sum(dtype=np.float64))
+        tokens += len(targets)
+        progress.advance("Scoring", size, None, size_in_words(size))
+    return Evaluation(bits_per_byte=nats / size / math.log(2), bytes=size, tokens=tokens)

@@ -1,0 +1,85 @@
+"""Questions with answers A to D, and a model's scores for the four letters."""
+
+import functools
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+
+from tokenwheel.decoding.wheel import log_share
+from tokenwheel.decoding.windows import scores_along
+from tokenwheel.errors import InputError
+from tokenwheel.language_model import Floats, Ints, Model
+from tokenwheel.progress import Progress, counted
+from tokenwheel.text.files import Source
+from tokenwheel.text.records import Record, has_records, read_records, required_field
+
+LETTERS = "ABCD"
+CUE = "Answer:"
+MAX_QUESTIONS = 100_000
+
+
+@dataclass(frozen=True)
+class Question:
+    text: str  # with its choices
+    answer: int
+
+
+def read_quiz(source: Source, encoding: str) -> list[Question]:
+    if not has_records(source):
+        raise InputError(
+            f"{source}: a quiz is a .jsonl or .csv file with question, A to D and answer."
+        )
+    records = (record for record in read_records(source, encoding, ["question"]) if record[1])
+    questions = list(map(_question, itertools.islice(records, MAX_QUESTIONS + 1)))
+    if not 0 < len(questions) <= MAX_QUESTIONS:
+        raise InputError(
+            f"{source}: a quiz needs 1 to {MAX_QUESTIONS:,} questions. Check the file."
+        )
+    return questions
+
+
+def _question(record: Record) -> Question:
+    place, fields = record
+    if isinstance(listed := fields.get("choices"), list):
+        if len(listed) != len(LETTERS):
+            raise InputError(f"{place}: {counted(len(listed), 'choice')}. Give four.")
+        record = place, {**fields, **dict(zip(LETTERS, listed, strict=True))}
+    names = ["question", "answer", *LETTERS]
+    question, answer, *choices = cells = [required_field(record, name).strip() for name in names]
+    if "" in cells:
+        raise InputError(f"{place}: {names[cells.index('')]!r} is empty. Fill it in.")
+    if answer.upper() not in list(LETTERS):
+        raise InputError(f"{place}: the answer is {answer!r}. Write A, B, C or D.")
+    lines = [f"{letter}. {choice}" for letter, choice in zip(LETTERS, choices, strict=True)]
+    return Question("\n".join([f"Question: {question}", *lines]), LETTERS.index(answer.upper()))
+
+
+def quiz_cases(
+    model: Model, questions: list[Question], chat: bool, progress: Progress
+) -> tuple[Floats, Ints]:
+    if chat and not model.chat_ids:
+        raise InputError(
+            f"{model.name} has no chat template. Drop --chat, or name an instruct model."
+        )
+    cue = model.tokenizer.encode(CUE)
+    letters = [tuple(model.tokenizer.encode(f"{CUE} {letter}")[len(cue) :]) for letter in LETTERS]
+    scores = []
+    for question in questions:
+        if chat and model.chat_ids:
+            prompt = model.chat_ids(f"{question.text}\nAnswer with one letter.") + cue
+        else:
+            prompt = model.prompt_ids(f"{question.text}\n{CUE}")
+        scores.append(_letter_scores(model, prompt, letters))
+        progress.advance("Asking", len(scores), len(questions))
+    return np.array(scores), np.array([question.answer for question in questions], np.int64)
+
+
+def _letter_scores(model: Model, prompt: list[int], letters: list[tuple[int, ...]]) -> list[float]:
+    """A letter with its space is mostly one piece, and then one reading serves all four."""
+
+    @functools.cache
+    def seen(before_last: tuple[int, ...]) -> Floats:
+        return np.concatenate(list(scores_along(model, prompt, [*before_last, 0])))
+
+    return [sum(map(log_share, seen(ids[:-1]), ids)) for ids in letters]

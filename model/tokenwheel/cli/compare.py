@@ -1,0 +1,122 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tokenwheel.cli.options import (
+    MODEL_HELP,
+    Device,
+    Encoding,
+    Json,
+    Report,
+    Seed,
+    command_line,
+    option,
+    print_json,
+    writer,
+)
+from tokenwheel.errors import InputError, Interrupted
+
+if TYPE_CHECKING:
+    from tokenwheel.analysis.comparison import Comparison
+
+STRATEGY_HELP = (
+    "greedy, temperature=0.8,top_k=40, or a sweep like top_p=0.8:1:0.1; may be repeated."
+)
+OUTPUTS = "from_json", "report", "csv", "as_json"
+
+
+def compare(
+    context: typer.Context,
+    names: Annotated[list[str] | None, typer.Argument(metavar="MODEL", help=MODEL_HELP)] = None,
+    strategy: Annotated[list[str] | None, option(STRATEGY_HELP, "SPEC")] = None,
+    config: Annotated[str | None, option("A TOML set of strategies.", "FILE")] = None,
+    prompts: Annotated[
+        str | None, option("Lines or JSONL. Default: from held-out text.", "FILE")
+    ] = None,
+    max_prompts: Annotated[
+        int | None, option("Default: 100 held out, or all of a file.", "N")
+    ] = None,
+    samples: Annotated[int, option("Continuations of each prompt. Default: 1.", "N")] = 1,
+    max_new_tokens: Annotated[int | None, option("Their length. Default: 256.", "N")] = None,
+    seed: Seed = None,
+    unit: Annotated[str, option("token suits scripts without spaces.", "word|token")] = "word",
+    recommend: Annotated[
+        bool, option("Search for the most human settings.", None, "--recommend")
+    ] = False,
+    texts: Annotated[
+        list[str] | None, option("Measure finished text; needs no MODEL.", "FILE...")
+    ] = None,
+    from_json: Annotated[str | None, option("Show a saved --json result again.", "FILE")] = None,
+    report: Report = None,
+    csv: Annotated[Path | None, option("Write the table as CSV.", "FILE.csv")] = None,
+    memory_gb: Annotated[float, option("Memory for a batch. Default: 2.", "GB")] = 2.0,
+    encoding: Encoding = "utf-8",
+    device: Device = None,
+    as_json: Json = False,
+) -> None:
+    """Measure repetition and variety for each strategy."""
+    from tokenwheel import api
+    from tokenwheel.views.meter import Meter
+    from tokenwheel.views.spreadsheet import comparison_csv
+    from tokenwheel.views.tables import show_comparison
+    from tokenwheel.views.terminal import new_console
+
+    # An option takes one value, so the second and later files of --texts arrive as arguments.
+    files = [*texts, *(name for name in names or () if Path(name).is_file())] if texts else []
+    models = [name for name in names or () if name not in files]
+    if len(models) > 1:
+        raise InputError(f"{models[1]}: no such file, and only one MODEL can be named. Check it.")
+    inputs = prompts, config, from_json, *files
+    write_report, write_csv = writer(report, csv, *inputs), writer(csv, *inputs)
+    stopped = None
+    if from_json:
+        if models or strategy or config or prompts or texts or recommend:
+            raise InputError(
+                "--from-json shows a saved result. Give only --report or --csv with it."
+            )
+        result = _read_saved(from_json, encoding)
+    else:
+        passed = {k: v for k, v in context.params.items() if k not in (*OUTPUTS, "names", "device")}
+        passed["texts"] = files
+        model = api.load(models[0], device=device) if models else None
+        try:
+            with Meter() as meter:
+                result = api.compare(model, **passed, progress=meter)
+        except Interrupted as stop:
+            if not getattr(stop.saved, "rows", None):
+                raise
+            stopped, result = stop, stop.saved
+        drawn = ["--seed", str(result.seed)] if seed is None and result.seed is not None else []
+        result.command = command_line(context, *drawn)
+    write_report(lambda: _report(result))
+    write_csv(lambda: "\ufeff" + comparison_csv(result))  # the mark tells Excel that it is UTF-8
+    if as_json:
+        print_json(result)
+    else:
+        show_comparison(new_console(), result)
+    if stopped:
+        raise stopped
+
+
+def _report(result: "Comparison") -> str:
+    from tokenwheel.views.report import comparison_report
+
+    return comparison_report(result)
+
+
+def _read_saved(path: str, encoding: str) -> "Comparison":
+    from pydantic import ValidationError
+
+    from tokenwheel.analysis.comparison import Comparison
+    from tokenwheel.text.files import name_of, read_text
+
+    try:
+        return Comparison.model_validate_json(read_text(path, encoding))
+    except ValidationError as error:
+        problem = error.errors()[0]
+        place = ".".join(map(str, problem["loc"])) or "the file"
+        raise InputError(
+            f"{name_of(path)}: not a saved comparison ({place}: {problem['msg']}). "
+            "Make one with `tokenwheel compare MODEL --json > FILE`."
+        ) from error

@@ -1,0 +1,86 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from tokenwheel import cli
+from tokenwheel.cli.options import option
+from tokenwheel.cli.train import show_next_commands, show_trained
+
+if TYPE_CHECKING:
+    from tokenwheel.language_model import Model
+
+MINUTES = 0.75  # which leaves the rest of a minute for the comparison
+PROMPT = "The value of"
+SEED = 1
+SHOWN_TOKENS, COMPARED_TOKENS = 90, 128
+STRATEGIES = {
+    "greedy": "always takes the favourite",
+    "temperature=0.8": "spins a wheel that leans towards the favourites",
+    "top_k=40": "spins among the 40 likeliest pieces",
+    "top_p=0.9": "spins among the fewest pieces that hold 90% of the wheel",
+}
+NEXT = [
+    f'generate {{}} --prompt "{PROMPT}" --top-p 0.9 --trace --max-new-tokens 5',
+    "wheel sat=3 slept=2 flew=-1 --temperature 0.5 --spins 100",
+    "compare {} --report report.html",
+    "serve {}",
+    "train YOUR-TEXT.txt",
+]
+
+
+def demo(
+    out: Annotated[Path, option("The model's folder. Default: runs/demo.", "DIR")] = Path(
+        "runs/demo"
+    ),
+) -> None:
+    """Start here: train, generate and compare in a minute."""
+    from tokenwheel import api
+    from tokenwheel.store.reading import has_weights
+    from tokenwheel.store.writing import unfinished_run
+    from tokenwheel.views.meter import Meter
+    from tokenwheel.views.tables import show_comparison
+    from tokenwheel.views.terminal import new_console, one_line
+
+    console = new_console()
+    console.print("1. Train a small GPT on the prose of Python's manual\n", style="bold")
+    resume = unfinished_run(out) == out
+    if has_weights(out) and not resume:
+        console.print(one_line(f"Reusing the model in {out}."))
+    else:
+        with Meter() as meter:
+            trained = api.train(
+                out=out,
+                minutes=MINUTES,
+                seed=SEED,
+                resume=resume,
+                progress=meter,
+                _started=cli.STARTED,
+            )
+        show_trained(trained)
+    model = api.load(out)
+    console.print("\n2. Continue one prompt in four ways\n", style="bold")
+    _show_strategies(model)
+    console.print("3. Measure it on many prompts\n", style="bold")
+    with Meter() as meter:
+        comparison = api.compare(
+            model, max_prompts=50, max_new_tokens=COMPARED_TOKENS, seed=SEED, progress=meter
+        )
+    show_comparison(console, comparison, examples=False)
+    show_next_commands(str(out), NEXT)
+
+
+def _show_strategies(model: "Model") -> None:
+    from rich.text import Text
+
+    from tokenwheel import api
+    from tokenwheel.analysis.repetition import repeated_words
+    from tokenwheel.analysis.strategies import parse_strategies
+    from tokenwheel.views.tables import indented
+    from tokenwheel.views.terminal import marked, marking_key, new_console
+
+    console = new_console()
+    console.print(marking_key(console), "")
+    for name, sampling in parse_strategies(STRATEGIES).items():
+        (sample,) = api.generate(model, PROMPT, sampling, seed=SEED, max_new_tokens=SHOWN_TOKENS)
+        console.print(Text.assemble((name, "bold"), f" {STRATEGIES[name]}:"))
+        continuation = marked(console, sample.text, repeated_words(sample.text))
+        console.print(indented(Text.assemble((PROMPT, "cyan"), continuation)), "")

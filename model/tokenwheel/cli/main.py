@@ -1,0 +1,109 @@
+"""The `tokenwheel` command: its parts, and how each kind of failure ends it."""
+
+import io
+import os
+import signal
+import sys
+from collections.abc import Callable
+from typing import Annotated, NoReturn
+
+import typer
+
+import tokenwheel
+from tokenwheel.cli import (
+    calibrate,
+    compare,
+    demo,
+    evaluate,
+    export,
+    generate,
+    reinforce,
+    serve,
+    train,
+    wheel,
+)
+from tokenwheel.errors import InputError, Interrupted
+
+BAD_INPUT = 2
+BY_SIGNAL = 128  # plus the signal's number, as shells report it
+COMMANDS: dict[str, Callable[..., None]] = {
+    "demo": demo.demo,
+    "train": train.train,
+    "generate": generate.generate,
+    "compare": compare.compare,
+    "wheel": wheel.wheel,
+    "serve": serve.serve,
+    "eval": evaluate.evaluate,
+    "reinforce": reinforce.reinforce,
+    "calibrate": calibrate.calibrate,
+    "export": export.export,
+}
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"tokenwheel {tokenwheel.__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Train a small GPT on your own text, then watch it choose each next piece.
+
+    Start with: tokenwheel demo
+    """
+
+
+def run(arguments: list[str]) -> int:
+    """Returns the exit status."""
+    app = typer.Typer(callback=_root, add_completion=False, rich_markup_mode=None)
+    for name, function in COMMANDS.items():
+        app.command(name)(function)
+    command = typer.main.get_command(app)
+    try:
+        with command.make_context(
+            "tokenwheel",
+            list(arguments) or ["--help"],
+            obj=arguments,
+            help_option_names=["-h", "--help"],
+        ) as context:
+            command.invoke(context)
+        sys.stdout.flush()
+    except typer.Exit as stop:
+        return stop.exit_code
+    except typer.TyperException as error:
+        part = f" {arguments[0]}" if arguments[0] in COMMANDS else ""
+        return _refuse(f"{error.format_message()} See `tokenwheel{part} --help`.")
+    except InputError as error:
+        return _refuse(str(error))
+    except KeyboardInterrupt as stop:
+        return BY_SIGNAL + int(getattr(stop, "signal_number", signal.SIGINT))
+    except BrokenPipeError:  # the reader has all that it wants, as with `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return 0
+
+
+def _refuse(message: str) -> int:
+    from tokenwheel.views.terminal import one_line
+
+    if os.environ.get("RANK", "0") == "0":  # under torchrun, once is enough
+        print(f"error: {one_line(message)}", file=sys.stderr)
+    return BAD_INPUT
+
+
+def _terminate(number: int, _frame: object) -> NoReturn:
+    raise Interrupted(number, None)
+
+
+def main(*command: str) -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a file or pipe gets UTF-8 under any locale
+            stream.reconfigure(
+                encoding=None if stream.isatty() else "utf-8", errors="backslashreplace"
+            )
+    signal.signal(signal.SIGTERM, _terminate)
+    sys.exit(run([*command, *sys.argv[1:]]))

@@ -1,0 +1,46 @@
+from typing import Annotated
+
+import typer
+
+from tokenwheel.cli.options import (
+    Device,
+    Json,
+    ModelName,
+    Report,
+    command_line,
+    option,
+    print_json,
+    typed,
+    writer,
+)
+
+
+def reinforce(
+    context: typer.Context,
+    model: ModelName,
+    sentence: Annotated[
+        list[str] | None, option("May be repeated. Default: held-out ones.", "TEXT")
+    ] = None,
+    copies: Annotated[int, option("Of each sentence. Default: 8.", "N")] = 8,
+    report: Report = None,
+    device: Device = None,
+    as_json: Json = False,
+) -> None:
+    """Test whether a repeated sentence feeds itself."""
+    from tokenwheel import api
+    from tokenwheel.views.meter import Meter
+    from tokenwheel.views.report import reinforcement_report
+    from tokenwheel.views.tables import show_reinforcement
+    from tokenwheel.views.terminal import new_console
+
+    write_report, sentences = writer(report), [typed(text) for text in sentence or ()]
+    with Meter() as meter:
+        result = api.reinforce(
+            api.load(model, device=device), sentence=sentences, copies=copies, progress=meter
+        )
+    result.command = command_line(context)
+    write_report(lambda: reinforcement_report(result))
+    if as_json:
+        print_json(result)
+    else:
+        show_reinforcement(new_console(), result)

@@ -1,0 +1,1 @@
+"""Scores → wheel → chosen piece → text."""

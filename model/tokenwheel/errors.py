@@ -1,0 +1,53 @@
+"""The one error that users can mend, and how other libraries' errors become it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+
+class InputError(ValueError):
+    """Bad input. The message is one line: what was wrong, why, and the way out."""
+
+
+@contextmanager
+def file_errors(name: object, action: str, way_out: str) -> Iterator[None]:
+    """Turn the system's refusal into a line such as "x: cannot be read (...). Check the path."."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        cause = error.strerror or error
+        raise InputError(f"{name}: cannot be {action} ({cause}). {way_out}") from error
+
+
+def first_line(error: BaseException) -> str:
+    return (str(error).strip().splitlines() or [type(error).__name__])[0].rstrip(". ")
+
+
+@contextmanager
+def needs_extra(extra: str, what: str) -> Iterator[None]:
+    """Around the imports of an optional part."""
+    try:
+        yield
+    except ImportError as error:
+        raise InputError(
+            f'{what} needs {error.name}. In tokenwheel\'s checkout, run: pip install ".[{extra}]"'
+        ) from error
+
+
+@contextmanager
+def about(place: object) -> Iterator[None]:
+    """Puts a file, line or flag in front of any message from within."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from error
+
+
+class Interrupted(KeyboardInterrupt):
+    """Work stopped at a signal, after `saved` was put in a safe place."""
+
+    def __init__(self, signal_number: int, saved: Any) -> None:
+        super().__init__()
+        self.signal_number, self.saved = signal_number, saved

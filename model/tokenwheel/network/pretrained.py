@@ -1,0 +1,133 @@
+"""Any causal model that transformers opens, behind the LanguageModel protocol."""
+
+import inspect
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import DynamicCache
+from transformers.cache_utils import DynamicLayer
+
+from tokenwheel.language_model import Batch, Floats, Ints
+
+UNSTATED_CONTEXT = 2048  # for models without positions, whose configs give no limit
+READ_TOKENS = 1024  # of a batch's prompts at once; more would only take memory
+SPARE_COLUMNS = 16
+
+
+class _GrowingLayer(DynamicLayer):
+    """Writes into room set aside. transformers' own layer copies all that it holds at each step."""
+
+    def __init__(self, capacity: int) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.capacity, self.rooms = capacity, list[Tensor]()
+
+    def update(self, keys: Tensor, values: Tensor, *_: Any, **__: Any) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+        start = self.get_seq_length()
+        end = start + keys.shape[2]
+        if not self.rooms:
+            self.lazy_initialization(keys, values)
+            self.rooms = [
+                x.new_empty(*x.shape[:2], self.capacity, x.shape[3]) for x in (keys, values)
+            ]
+        for room, new in zip(self.rooms, (keys, values), strict=True):
+            room[:, :, start:end] = new
+        self.keys, self.values = (room[:, :, :end] for room in self.rooms)
+        return self.keys, self.values
+
+
+@dataclass
+class _Cache:
+    capacity: int
+    windows: dict[int, list[int]] = field(default_factory=dict)  # each slot's ids, read or not
+    rows: dict[int, int] = field(default_factory=dict)  # slot → its row in `past`
+    mask: Tensor = field(default_factory=lambda: torch.zeros(0, 0))  # (rows, columns read)
+    past: Any = None  # transformers' own cache
+
+
+class Pretrained:
+    """transformers' cache has one length for all rows, so they are padded on the left, and are
+    all read again when one of them starts anew."""
+
+    def __init__(self, network: Any) -> None:
+        self.network = network
+        self.config = network.config.get_text_config()
+        self.context: int = getattr(self.config, "max_position_embeddings", UNSTATED_CONTEXT)
+        self.accepted = inspect.signature(network.forward).parameters
+
+    def new_cache(self, slots: int, capacity: int) -> _Cache:
+        return _Cache(capacity + SPARE_COLUMNS)
+
+    @torch.no_grad()
+    def next_scores(self, batch: Batch, cache: _Cache) -> Floats:
+        slots = batch.slots.tolist()
+        in_turn = batch.starts.tolist() == [len(cache.windows.get(slot, ())) for slot in slots]
+        for slot, ids, count, start in zip(slots, *batch[:3], strict=True):
+            cache.windows[slot] = cache.windows.get(slot, [])[:start] + ids[:count].tolist()
+        if "past_key_values" not in self.accepted:  # a recurrent model: no cache, but right
+            whole = Batch.of([cache.windows[slot] for slot in slots], batch.starts.tolist(), slots)
+            return self.all_scores(whole.ids)[range(len(slots)), whole.counts - 1]
+
+        if batch.starts.all() and cache.rows.keys() >= set(slots):
+            has_room = cache.mask.shape[1] < min(cache.capacity, self.context)
+            # Finished rows ride along until half are idle; then reading afresh is the cheaper.
+            if (
+                in_turn
+                and batch.ids.shape[1] == 1
+                and has_room
+                and 2 * len(slots) > len(cache.mask)
+            ):
+                return self._read_one_more(batch, cache)
+            if len(cache.mask) == 1 and all(type(x) is _GrowingLayer for x in cache.past.layers):
+                return self._read_from_earlier(batch, cache)
+        return self._read_afresh(slots, cache)
+
+    def _read_one_more(self, batch: Batch, cache: _Cache) -> Floats:
+        cache.rows = {slot: cache.rows[slot] for slot in batch.slots.tolist()}
+        rows, ids = list(cache.rows.values()), torch.zeros(len(cache.mask), 1, dtype=torch.long)
+        ids[rows] = torch.from_numpy(batch.ids)
+        return self._read(ids, torch.ones_like(ids), cache)[rows]
+
+    def _read_from_earlier(self, batch: Batch, cache: _Cache) -> Floats:
+        ids, start = torch.from_numpy(batch.ids), int(batch.starts[0])
+        cache.past.crop(start - cache.mask.shape[1])
+        cache.mask = cache.mask[:, :start]
+        return self._read(ids, torch.ones_like(ids), cache)
+
+    def _read_afresh(self, slots: list[int], cache: _Cache) -> Floats:
+        windows = [cache.windows[slot] for slot in slots]
+        longest = max(map(len, windows))
+        ids = torch.tensor([[0] * (longest - len(window)) + window for window in windows])
+        mask = torch.tensor([[0] * (longest - len(w)) + [1] * len(w) for w in windows])
+        cache.rows, cache.mask = {slot: row for row, slot in enumerate(slots)}, mask[:, :0]
+        cache.past = DynamicCache(config=self.config)
+        cache.past.layers = [
+            _GrowingLayer(cache.capacity) if type(layer) is DynamicLayer else layer
+            for layer in cache.past.layers
+        ]
+        only_attention = all(isinstance(layer, DynamicLayer) for layer in cache.past.layers)
+        columns = max(1, READ_TOKENS // len(ids)) if only_attention else longest
+        for part, real in zip(ids.split(columns, 1), mask.split(columns, 1), strict=True):
+            scores = self._read(part, real, cache)
+        return scores
+
+    def _read(self, ids: Tensor, real: Tensor, cache: _Cache) -> Floats:
+        cache.mask = torch.cat([cache.mask, real], dim=1)
+        positions = (cache.mask.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :]
+        optional = {"position_ids": positions.to(self.network.device), "logits_to_keep": 1}
+        output = self.network(
+            input_ids=ids.to(self.network.device),
+            attention_mask=cache.mask.to(self.network.device),
+            past_key_values=cache.past,
+            use_cache=True,
+            **{name: value for name, value in optional.items() if name in self.accepted},
+        )
+        scores: Tensor = output.logits[:, -1]
+        return scores.float().cpu().numpy()
+
+    @torch.no_grad()
+    def all_scores(self, ids: Ints) -> Floats:
+        tokens = torch.from_numpy(ids).to(self.network.device)
+        scores: Tensor = self.network(input_ids=tokens, use_cache=False).logits
+        return scores.float().cpu().numpy()

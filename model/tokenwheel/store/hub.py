@@ -1,0 +1,141 @@
+"""Opens a pretrained model or tokenizer, by its Hugging Face name or its folder."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from tokenwheel.errors import InputError, first_line, needs_extra
+from tokenwheel.language_model import Model
+from tokenwheel.store import layout, reading
+from tokenwheel.text.tokenizer import Tokenizer
+
+HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
+SHORT_NAMES = {"gpt2": "openai-community/gpt2", "distilgpt2": "distilbert/distilgpt2"}
+RUNS = "runs"
+MESSAGE_MARK = "TOKENWHEEL-MESSAGE"
+
+
+def pretrained_name(name: str) -> str:
+    """The name to give transformers. A mistyped folder is caught here, not by the network."""
+    path = Path(name)
+    if path.is_dir():
+        if not (path / layout.CONFIG).exists():
+            problem = "there is no model yet" if not any(path.glob("[!.]*")) else "no model is here"
+            raise InputError(f"{name}: {problem}. Name the folder that `tokenwheel train` wrote.")
+        return name
+    if path.exists():
+        raise InputError(f"{name}: this is a file. Name the model's folder.")
+    if name in SHORT_NAMES:
+        return SHORT_NAMES[name]
+    if HUB_NAME.fullmatch(name) and path.parts[0] != RUNS and not path.parent.exists():
+        return name
+    near = sorted(str(found.parent) for found in Path(RUNS).glob(f"*/{layout.MANIFEST}"))
+    way_out = (
+        f"Models here: {', '.join(near[:5])}." if near else "Train one with `tokenwheel train`."
+    )
+    raise InputError(f"{name}: no such model folder. {way_out}")
+
+
+@contextmanager
+def _loading(name: str) -> Iterator[Any]:
+    """Yields transformers, keeps its chatter off the terminal, and makes its errors one line."""
+    with needs_extra("hub", f"{name} is not a tokenwheel folder, and opening pretrained models"):
+        import transformers
+    logging = transformers.utils.logging
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield transformers
+    except InputError:
+        raise
+    except Exception as error:  # it passes on the errors of every file format and transport
+        if os.path.isdir(name) or isinstance(error, ValueError):
+            raise InputError(
+                f"{name}: cannot be opened as a causal model without remote code "
+                f"({first_line(error)[:200]}). Choose another, or copy it again."
+            ) from error
+        raise InputError(
+            f"{name}: no such model folder, and Hugging Face gave no model of that name. "
+            "Check the spelling, and the connection if it is a Hugging Face name."
+        ) from error
+    finally:
+        logging.set_verbosity(verbosity)
+
+
+def _cached_first(load: Callable[..., Any], name: str, **options: Any) -> Any:
+    """A model that is already here opens at once, with or without a network."""
+    try:
+        return load(name, local_files_only=True, trust_remote_code=False, **options)
+    except OSError:
+        if os.path.isdir(name):
+            raise
+        return load(name, trust_remote_code=False, **options)
+
+
+def _tokenizers(transformers: Any, name: str) -> tuple[Any, Tokenizer]:
+    _cached_first(transformers.AutoConfig.from_pretrained, name)  # fails soonest on a wrong name
+    theirs = _cached_first(transformers.AutoTokenizer.from_pretrained, name)
+    if theirs.eos_token is None or len(theirs) <= len(theirs.all_special_ids):
+        theirs = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    if theirs.eos_token is None or len(theirs) <= len(theirs.all_special_ids):
+        raise ValueError("it has no tokenizer with an end-of-text token")
+    return theirs, Tokenizer(theirs.backend_tokenizer.to_str(), theirs.eos_token)
+
+
+def open_tokenizer(name: str) -> Tokenizer:
+    if reading.is_ours(Path(name)):
+        return reading.read_tokenizer(Path(name))
+    name = pretrained_name(name)
+    with _loading(name) as transformers:
+        return _tokenizers(transformers, name)[1]
+
+
+def open_pretrained(name: str, device: torch.device) -> Model:
+    full_name = pretrained_name(name)
+    with _loading(full_name) as transformers:
+        from tokenwheel.network.pretrained import Pretrained
+
+        theirs, tokenizer = _tokenizers(transformers, full_name)
+        network, report = _cached_first(
+            transformers.AutoModelForCausalLM.from_pretrained,
+            full_name,
+            dtype=torch.float32,
+            use_safetensors=True,
+            output_loading_info=True,
+        )
+        if report["missing_keys"] or getattr(network.config, "is_decoder", None) is False:
+            raise ValueError("it lacks weights, or was not trained to predict the next piece")
+    adapter = Pretrained(network.to(device).eval())
+    config, endings = adapter.config, network.generation_config.eos_token_id
+    heads = getattr(config, "num_attention_heads", 1)
+    head_size = getattr(config, "head_dim", None) or config.hidden_size // heads
+    cached = (getattr(config, "num_key_value_heads", None) or heads) * head_size
+    return Model(
+        name,
+        adapter,
+        tokenizer,
+        parameters=network.num_parameters(),
+        cache_bytes_per_token=2 * config.num_hidden_layers * cached * torch.float32.itemsize,
+        opening=tuple(id_ for id_ in theirs.encode("")[:1] if id_ == theirs.bos_token_id),
+        other_endings=frozenset(endings if isinstance(endings, list) else {endings} - {None}),
+        chat_ids=_chat(theirs, tokenizer) if theirs.chat_template else None,
+    )
+
+
+def _chat(theirs: Any, tokenizer: Tokenizer) -> Callable[[str], list[int]]:
+    def chat_ids(message: str) -> list[int]:
+        """The template's special tokens count as such; any that the message spells stay text."""
+        turn = [{"role": "user", "content": MESSAGE_MARK}]
+        chat = theirs.apply_chat_template(turn, add_generation_prompt=True, tokenize=False)
+        before, after = (
+            theirs.encode(p, add_special_tokens=False) for p in chat.split(MESSAGE_MARK)
+        )
+        return [*before, *tokenizer.encode(message), *after]
+
+    return chat_ids

@@ -1,0 +1,1 @@
+"""Sources → documents → tokens on disk."""

@@ -1,0 +1,1 @@
+"""Text → a trained model folder."""

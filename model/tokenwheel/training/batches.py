@@ -1,0 +1,45 @@
+"""The windows of text for each step. They follow from the seed and a count, so a run can resume."""
+
+import math
+
+import numpy as np
+
+from tokenwheel.language_model import Ints
+from tokenwheel.text.token_file import Tokens
+from tokenwheel.text.tokenizer import Tokenizer
+
+
+def windows(tokens: Tokens, length: int, first: int, count: int, seed: int) -> Ints:
+    """(count, length + 1) ids: windows number `first` on, of endless shuffled passes."""
+    per_pass = max(1, (len(tokens) - 1) // length)
+    passes, places = np.divmod(np.arange(first, first + count), per_pass)
+    starts = np.empty(count, np.int64)
+    for number in np.unique(passes):
+        luck = np.random.default_rng([seed, length, int(number)])
+        # Going round in strides that share no factor with the count visits each window once.
+        stride = int(per_pass * luck.uniform(0.2, 0.8)) + 1
+        while math.gcd(stride, per_pass) > 1:
+            stride += 1
+        here = passes == number
+        starts[here] = places[here] * stride % per_pass * length + luck.integers(len(tokens))
+    # The text is read as a ring; its last token and its first are both end-of-text.
+    return tokens[(starts[:, None] + np.arange(length + 1)) % (len(tokens) - 1)].astype(np.int64)
+
+
+def halves_of(tokenizer: Tokenizer) -> Ints:
+    """(pieces, 2): the two ids that each piece was merged from, or itself and -1."""
+    ids = tokenizer.vocabulary
+    halves = np.stack([np.arange(len(tokenizer.pieces)), np.full(len(tokenizer.pieces), -1)], 1)
+    for left, right in tokenizer.merges:
+        if left + right in ids:
+            halves[ids[left + right]] = ids[left], ids[right]
+    return halves
+
+
+def split_some(ids: Ints, halves: Ints, share: float, luck: np.random.Generator) -> Ints:
+    """Spells some pieces as their two halves: the same text, but harder to learn by heart."""
+    whole = np.stack([ids, np.full_like(ids, -1)], axis=-1)
+    chosen = luck.random(ids.shape) < share
+    pairs = np.where(chosen[..., None], halves[ids], whole).reshape(len(ids), -1)
+    gaps_last = np.argsort(pairs < 0, axis=1, kind="stable")
+    return np.take_along_axis(pairs, gaps_last[:, : ids.shape[1]], axis=1)

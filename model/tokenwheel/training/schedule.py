@@ -1,0 +1,46 @@
+"""What changes as a run goes from fraction 0 to fraction 1, and how the fraction is told."""
+
+import time
+from dataclasses import dataclass
+
+from tokenwheel.training.plan import Plan
+
+WARM_UP_STEPS = 10
+COOLING_SHARE = 0.7
+FINAL_PACE = 0.15  # not zero: averaging the weights removes the noise that is left
+AVERAGED_SHARE = 0.05  # the average reaches back over about this much of the run so far
+EARLY_SHARE = 0.7  # short windows are cheaper, and teach most of what there is to learn
+LONG_EVERY = 8  # so that a run stopped early has still learnt its whole context
+SPLITTING_SHARE = 0.85  # after it, the model sees text as the tokenizer really cuts it
+
+
+def pace(step: int, fraction: float) -> float:
+    """The share of the full learning rates."""
+    cooled = FINAL_PACE + (1 - FINAL_PACE) * (1 - fraction) / COOLING_SHARE
+    return min(1, (step + 1) / WARM_UP_STEPS, cooled)
+
+
+def window_length(plan: Plan, step: int, fraction: float) -> int:
+    early = fraction < EARLY_SHARE and (step + 1) % LONG_EVERY
+    return plan.early_context if early else plan.context
+
+
+def averaging_rate(step: int) -> float:
+    return 1 / (1 + AVERAGED_SHARE * step)
+
+
+@dataclass
+class Clock:
+    """A run ends at its last step, at its deadline, or when it has read the corpus enough."""
+
+    last_step: int | None
+    deadline: float | None  # on time.monotonic
+    first_fraction: float
+    started: float
+
+    def fraction(self, step: int) -> float:
+        by_steps = step / self.last_step if self.last_step else 0
+        if self.deadline is None:
+            return by_steps
+        spent = (time.monotonic() - self.started) / (self.deadline - self.started)
+        return min(1, max(by_steps, self.first_fraction + (1 - self.first_fraction) * spent))

@@ -1,0 +1,1 @@
+"""Data as terminal tables, plots and reports."""

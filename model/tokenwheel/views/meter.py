@@ -1,0 +1,68 @@
+"""Progress on stderr: a bar on a terminal, plain lines in a pipe."""
+
+import sys
+import time
+from typing import Any, Self
+
+from tqdm import tqdm
+
+from tokenwheel.progress import Progress
+from tokenwheel.views.terminal import one_line, safe
+
+LINE_SECONDS = 5
+BAR = "{desc} {percentage:3.0f}%|{bar}| {remaining} left{postfix}"
+OPEN_ENDED = "{desc} {elapsed}{postfix}"
+SAMPLE_CHARACTERS = 70
+
+
+class Meter(Progress):
+    def __init__(self) -> None:
+        self.task, self.first = "", 0.0
+        self.started = self.written = 0.0
+        self.bar: tqdm[Any] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self.bar is not None:
+            self.bar.close()
+        self.bar, self.task = None, ""
+
+    def notice(self, text: str) -> None:
+        tqdm.write(one_line(text), file=sys.stderr)
+
+    def sample(self, text: str) -> None:
+        tqdm.write("  › " + safe(text[:SAMPLE_CHARACTERS]).replace("\n", "↵"), file=sys.stderr)
+
+    def advance(self, task: str, done: float, total: float | None, detail: str = "") -> None:
+        now = time.monotonic()
+        if task != self.task:
+            self._begin(task, done, total, now)
+        if self.bar is not None:
+            self.bar.set_postfix_str(one_line(detail), refresh=False)
+            self.bar.update(min(done, total or done) - self.bar.n)
+        elif now - self.written >= LINE_SECONDS and done > self.first:
+            self.written, facts = now, [detail]
+            if total:
+                left = max(0, (now - self.started) * (total - done) / (done - self.first))
+                facts = [f"{done / total:.0%}", f"{tqdm.format_interval(left)} left", detail]
+            self.notice(f"{task}: {', '.join(filter(None, facts))}")
+
+    def _begin(self, task: str, done: float, total: float | None, now: float) -> None:
+        self.close()
+        self.task, self.first, self.started, self.written = task, done, now, now
+        if sys.stderr.isatty():
+            self.bar = tqdm(
+                desc=task,
+                total=total,
+                initial=done,
+                bar_format=BAR if total else OPEN_ENDED,
+                leave=False,
+                miniters=0,
+                smoothing=0,
+                dynamic_ncols=True,
+            )

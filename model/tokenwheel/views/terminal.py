@@ -1,0 +1,76 @@
+"""What every terminal view shares. Other people's text goes through `safe` on its way out."""
+
+import re
+import sys
+from collections.abc import Iterable
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+# Control characters but tab and line end, and those that reorder or break what follows.
+UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+PIPE_WIDTH = 110
+REPEAT_STYLE = "bold black on yellow"
+EIGHTHS = " ▏▎▍▌▋▊▉"
+
+
+def safe(text: str) -> str:
+    return UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def one_line(text: str) -> str:
+    return safe(text).replace("\n", "\\n").replace("\t", "\\t")
+
+
+def quoted(piece: str) -> str:
+    """Quotes show a piece's spaces."""
+    return f'"{one_line(piece)}"'
+
+
+def new_console() -> Console:
+    width = None if sys.stdout.isatty() else PIPE_WIDTH
+    return Console(markup=False, emoji=False, highlight=False, width=width)
+
+
+def table(*headers: str, left: Iterable[int] = (0,)) -> Table:
+    made = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for index, header in enumerate(headers):
+        made.add_column(header, justify="left" if index in left else "right", overflow="fold")
+    return made
+
+
+def bar(share: float, width: int) -> str:
+    whole, eighths = divmod(round(share * width * 8), 8)
+    return "█" * whole + EIGHTHS[eighths].strip()
+
+
+def percent(share: float) -> str:
+    return "<0.01%" if 0 < share < 0.00005 else f"{share:.2%}"
+
+
+def split_marked(text: str, marks: Iterable[tuple[int, int]]) -> list[tuple[str, bool]]:
+    parts, at = [], 0
+    for start, end in marks:
+        parts += [(text[at:start], False), (text[start:end], True)]
+        at = end
+    return [part for part in (*parts, (text[at:], False)) if part[0]]
+
+
+def marked(console: Console, text: str, marks: Iterable[tuple[int, int]]) -> Text:
+    """On one line, repeats in colour; where there is no colour, in ⟦brackets⟧."""
+    shown = Text()
+    for part, repeated in split_marked(text, marks):
+        plain = safe(part).replace("\n", "↵")
+        coloured = console.color_system and not console.no_color
+        shown.append(
+            plain if coloured or not repeated else f"⟦{plain}⟧", REPEAT_STYLE if repeated else ""
+        )
+    return shown
+
+
+def marking_key(console: Console) -> Text:
+    return Text.assemble(
+        "A 4-gram that has come before is ", marked(console, "marked", [(0, 6)]), "."
+    )

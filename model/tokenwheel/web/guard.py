@@ -1,0 +1,100 @@
+"""Checks each request before a route sees it: who asks, for how much, and how many wait."""
+
+import asyncio
+import ipaddress
+import re
+import socket
+from collections.abc import Collection
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from tokenwheel.web import limits
+from tokenwheel.web.limits import Refusal, refuse
+
+HOST = re.compile(r"(?:\[(?P<six>[0-9a-f:.]+)\]|(?P<name>[\w.-]+))(?::\d+)?")
+PAGE_HEADERS = {
+    "content-security-policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "x-content-type-options": "nosniff",
+    "cache-control": "no-cache",
+}
+
+
+def _address(name: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address(name)
+    except ValueError:
+        return None
+
+
+def is_loopback(name: str) -> bool:
+    address = _address(name)
+    return address.is_loopback if address else name == "localhost"
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, host: str, other_names: Collection[str]) -> None:
+        self.app, self.waiting, self.shared = app, 0, not is_loopback(host)
+        own = [host, socket.gethostname(), f"{socket.gethostname()}.local"] if self.shared else []
+        self.names = {name.lower() for name in (*own, *other_names)}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self.app(scope, receive, send)
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(PAGE_HEADERS)
+            await send(message)
+
+        works = scope["method"] == "POST"  # the page's files cost nothing to serve
+        self.waiting += works
+        try:
+            self._check_caller(Headers(scope=scope))
+            if works and self.waiting > limits.WAITING_REQUESTS:
+                message = (
+                    f"{limits.WAITING_REQUESTS} requests are waiting already. Try again shortly."
+                )
+                raise Refusal(message, status=429)
+            body = [await _whole_body(scope, receive)]
+
+            async def replay() -> Message:
+                return body.pop() if body else await receive()
+
+            await self.app(scope, replay, send_with_headers)
+        except Refusal as refusal:
+            await refuse(refusal)(scope, receive, send_with_headers)
+        finally:
+            self.waiting -= works
+
+    def _check_caller(self, headers: Headers) -> None:
+        """Another site's page can reach us only under its own name, or with its own Origin."""
+        host = headers.get("host", "").lower()
+        name = (found["six"] or found["name"]) if (found := HOST.fullmatch(host)) else ""
+        if not (is_loopback(name) or name in self.names or (self.shared and _address(name))):
+            message = f"Host {host!r} is not this server. If it is, start it with --allow-host."
+            raise Refusal(message, status=403)
+        if headers.get("origin", f"http://{host}").lower() not in (
+            f"http://{host}",
+            f"https://{host}",
+        ):
+            raise Refusal("Pages of other sites may not call this server.", status=403)
+
+
+async def _whole_body(scope: Scope, receive: Receive) -> Message:
+    too_large = Refusal(f"The body is over {limits.BODY_BYTES:,} bytes. Send less.", status=413)
+    if int(Headers(scope=scope).get("content-length", 0)) > limits.BODY_BYTES:
+        raise too_large
+    body = b""
+    try:
+        async with asyncio.timeout(limits.BODY_SECONDS):
+            while True:
+                message = await receive()
+                if len(body := body + message.get("body", b"")) > limits.BODY_BYTES:
+                    raise too_large
+                if not message.get("more_body"):
+                    return {"type": "http.request", "body": body}
+    except TimeoutError:
+        raise Refusal(
+            f"The body took over {limits.BODY_SECONDS} s to arrive.", status=408
+        ) from None

@@ -1,0 +1,36 @@
+"""Threads for the model's work, taken in turns, so that no request waits for a whole other one."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from starlette.requests import ClientDisconnect, Request
+
+T = TypeVar("T")
+TURN_SECONDS = 0.01
+
+
+class Lane:
+    def __init__(self) -> None:
+        self.thread, self.turn = ThreadPoolExecutor(1), asyncio.Lock()
+
+    async def run(self, request: Request, work: Callable[[], T]) -> T:
+        """Work whose client has left by the time its turn comes is never started."""
+        async with self.turn:
+            if await request.is_disconnected():
+                raise ClientDisconnect
+            return await asyncio.get_running_loop().run_in_executor(self.thread, work)
+
+    async def in_turns(self, request: Request, items: Iterator[T]) -> AsyncIterator[list[T]]:
+        def one_turn() -> list[T]:
+            taken, until = [], time.monotonic() + TURN_SECONDS
+            for item in items:
+                taken.append(item)
+                if time.monotonic() > until:
+                    break
+            return taken
+
+        while taken := await self.run(request, one_turn):
+            yield taken

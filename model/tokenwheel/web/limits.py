@@ -1,0 +1,48 @@
+"""What one request may ask for, and the error that says no."""
+
+import json
+from typing import Any
+
+from starlette.responses import Response
+
+from tokenwheel.errors import InputError
+
+BODY_BYTES = 256_000
+BODY_SECONDS = 10
+MAX_TOKENS = 4_096
+CHOICES = 32  # prompts × n
+STOP_STRINGS, STOP_CHARACTERS = 4, 200
+LOGPROBS = 5
+SCORED_PROMPT_TOKENS = 4_096  # with echo and logprobs
+WAITING_REQUESTS = 128  # a classroom's pages have up to four each under way
+SPINS = 1_000
+TYPED_SCORES = 50
+REQUEST_GB = 0.1  # a request's samples are batched to stay under this
+
+
+class Refusal(InputError):
+    def __init__(self, message: str, param: str | None = None, status: int = 400) -> None:
+        super().__init__(message)
+        self.param, self.status = param, status
+
+
+def error_body(error: InputError) -> dict[str, Any]:
+    """OpenAI's shape."""
+    kind = "rate_limit_error" if getattr(error, "status", 0) == 429 else "invalid_request_error"
+    return {
+        "error": {
+            "message": str(error),
+            "type": kind,
+            "param": getattr(error, "param", None),
+            "code": None,
+        }
+    }
+
+
+def as_json(content: Any, status: int = 200) -> Response:
+    """In ASCII, so that a lone surrogate in what we quote back cannot break the answer."""
+    return Response(json.dumps(content), status, media_type="application/json")
+
+
+def refuse(error: InputError) -> Response:
+    return as_json(error_body(error), getattr(error, "status", 400))

@@ -1,0 +1,104 @@
+"""The server: its routes, its errors and its socket."""
+
+import os
+import socket
+from collections.abc import Collection
+from pathlib import Path
+
+import uvicorn
+from fastapi import FastAPI, Request, Response
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.responses import FileResponse
+from starlette.types import ASGIApp
+
+from tokenwheel.errors import InputError
+from tokenwheel.language_model import Model
+from tokenwheel.settings import require_whole
+from tokenwheel.web.guard import Guard
+from tokenwheel.web.lanes import Lane
+from tokenwheel.web.limits import Refusal, refuse
+from tokenwheel.web.openai_routes import openai_routes
+from tokenwheel.web.page_routes import page_routes
+
+STATIC = Path(__file__).with_name("static")
+# Stated here: on Windows the registry may call a script plain text, which browsers then refuse.
+MEDIA_TYPES = {
+    ".html": "text/html",
+    ".css": "text/css",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
+}
+CLIENT_LEFT = 499
+SHUTDOWN_SECONDS = 1
+
+
+def create_app(model: Model, host: str = "127.0.0.1", other_names: Collection[str] = ()) -> ASGIApp:
+    app = FastAPI(openapi_url=None)  # its docs pages would load scripts from the network
+    quick, slow = Lane(), Lane()  # a slider never queues behind long answers
+    app.include_router(page_routes(model, quick, slow))
+    app.include_router(openai_routes(model, slow))
+    files = {path.name: path for path in STATIC.iterdir() if path.suffix in MEDIA_TYPES}
+
+    @app.get("/")
+    @app.get("/{name}")
+    async def static_file(request: Request) -> Response:
+        if not (path := files.get(request.path_params.get("name", "index.html"))):
+            raise HTTPException(404)
+        return FileResponse(path, media_type=MEDIA_TYPES[path.suffix])
+
+    @app.exception_handler(InputError)
+    async def bad_input(_: Request, error: InputError) -> Response:
+        return refuse(error)
+
+    @app.exception_handler(HTTPException)
+    async def no_route(request: Request, error: HTTPException) -> Response:
+        message = (
+            f"{request.method} {request.url.path} is not supported. "
+            "Use POST /v1/completions or GET /v1/models."
+        )
+        return refuse(Refusal(message, status=error.status_code))
+
+    @app.exception_handler(ClientDisconnect)
+    async def client_left(_: Request, __: ClientDisconnect) -> Response:
+        return Response(status_code=CLIENT_LEFT)
+
+    return Guard(app, host, other_names)
+
+
+def listen(host: str, port: int) -> socket.socket:
+    """Before the model is loaded, so that a busy port is found at once."""
+    require_whole("port", port, 0, 65_535)
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
+    except (OSError, TypeError, UnicodeError) as error:
+        number = getattr(error, "errno", None) or 0
+        cause = os.strerror(number) if number > 0 else "no such address"
+        raise InputError(
+            f"Cannot listen on {host} port {port} ({cause}). Choose another --port or --host."
+        ) from error
+    # Connections inherit this. Without it a small answer waits 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def address_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = (
+        socket.gethostname() if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+    )
+    return f"http://{host}:{port}/"
+
+
+def configured(app: ASGIApp) -> uvicorn.Server:
+    return uvicorn.Server(
+        uvicorn.Config(
+            app,
+            log_level="error",
+            lifespan="off",
+            ws="none",
+            timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+        )
+    )

@@ -1,0 +1,52 @@
+// Draws a wheel from shares, and turns it until the pointer is on a given place of its rim.
+import { percent, svg } from "./dom.js";
+
+const COLOURS = ["#56b4e9", "#f0b429", "#4cc9a0", "#f08c6c", "#b8a1f0", "#e3d96b", "#f29bc4", "#8fd3e0", "#a9d273", "#d9b38c"];
+export const TAIL_COLOUR = "#b9bec9";
+export const colourOf = (rank) => COLOURS[rank % COLOURS.length];
+const RADIUS = 100;
+const HUB = 11;
+const SMALLEST_LABELLED = 0.016;
+
+const rim = (turn) => `${RADIUS * Math.sin(2 * Math.PI * turn)} ${-RADIUS * Math.cos(2 * Math.PI * turn)}`;
+
+function sector(from, share, colour) {
+  if (share > 0.99999) return svg("circle", { r: RADIUS, fill: colour });
+  const arc = `A${RADIUS} ${RADIUS} 0 ${share > 0.5 ? 1 : 0} 1 ${rim(from + share)}`;
+  return svg("path", { d: `M0 0L${rim(from)}${arc}Z`, fill: colour });
+}
+
+function label(middle, { name, share }) {
+  const letters = [...name];
+  const words = `${letters.length > 11 ? `${letters.slice(0, 10).join("")}…` : name} ${percent(share)}`;
+  const size = Math.min(11, 4.5 + 75 * share, 135 / words.length);
+  const left = middle > 0.5; // turned over there, so that it reads left to right
+  const place = { x: left ? 5 - RADIUS : RADIUS - 5, "text-anchor": left ? "start" : "end" };
+  return svg("text", { ...place, "font-size": size, transform: `rotate(${360 * middle + (left ? 90 : -90)})` }, words);
+}
+
+// `parts` are { name, share, colour }, clockwise from the pointer.
+export function drawWheel(picture, parts) {
+  const sectors = [];
+  const labels = [];
+  let turn = 0;
+  for (const part of parts.filter((each) => each.share > 0)) {
+    sectors.push(sector(turn, part.share, part.colour));
+    if (part.share >= SMALLEST_LABELLED) labels.push(label(turn + part.share / 2, part));
+    turn += part.share;
+  }
+  picture.replaceChildren(
+    svg("g", { class: "disc" }, sectors, labels),
+    svg("circle", { r: HUB, class: "hub" }),
+    svg("path", { d: "M-7 -110H7L0 -92Z", class: "pointer" }),
+  );
+}
+
+export async function turnTo(picture, place, milliseconds, turns) {
+  const disc = picture.querySelector(".disc");
+  const end = `rotate(${360 * (turns + 1 - place)}deg)`;
+  disc.style.transform = end;
+  if (matchMedia("(prefers-reduced-motion: reduce)").matches) return;
+  const motion = { duration: milliseconds, easing: "cubic-bezier(.15, .65, .2, 1)" };
+  await disc.animate({ transform: ["rotate(0deg)", end] }, motion).finished;
+}
