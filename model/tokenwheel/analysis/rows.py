@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from os.path import commonprefix
+from typing import Any
 
 import numpy as np
 
@@ -158,12 +159,14 @@ def _by_position(units: list[Sequence[Hashable]]) -> list[tuple[float, float]]:
 def _repeated_phrases(
     units: list[Sequence[Hashable]], model: Model | None
 ) -> list[tuple[str, int]]:
-    again: Counter[tuple[Hashable, ...]] = Counter()
+    again: Counter[tuple[Any, ...]] = Counter()
     for each in units:
         pairs = zip(repetition.grams(each, repetition.GRAM), repetition.repeats(each), strict=True)
         again.update(gram for gram, repeated in pairs if repeated)
-    join = model.text_of if model else " ".join
-    return [(join(gram), times) for gram, times in again.most_common(PHRASES)]  # type: ignore[arg-type]
+    return [
+        (model.text_of(gram) if model else " ".join(map(str, gram)), times)
+        for gram, times in again.most_common(PHRASES)
+    ]
 
 
 def _looping_phrases(loops: list[Loop | None], model: Model) -> list[tuple[str, int]]:

@@ -7,13 +7,14 @@ from typing import Any
 import torch
 from torch import Tensor
 from transformers import DynamicCache
-from transformers.cache_utils import DynamicLayer
+from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
 from tokenwheel.language_model import Batch, Floats, Ints
 
 UNSTATED_CONTEXT = 2048  # for models without positions, whose configs give no limit
 READ_TOKENS = 1024  # of a batch's prompts at once; more would only take memory
 SPARE_COLUMNS = 16
+ATTENTION_LAYERS = DynamicLayer, DynamicSlidingWindowLayer
 
 
 class _GrowingLayer(DynamicLayer):
@@ -55,6 +56,10 @@ class Pretrained:
         self.config = network.config.get_text_config()
         self.context: int = getattr(self.config, "max_position_embeddings", UNSTATED_CONTEXT)
         self.accepted = inspect.signature(network.forward).parameters
+        self.caches = "cache" in self.accepted and network._supports_default_dynamic_cache()
+        if self.caches:
+            layers = DynamicCache(config=self.config).layers
+            self.caches = all(type(layer) in ATTENTION_LAYERS for layer in layers)
 
     def new_cache(self, slots: int, capacity: int) -> _Cache:
         return _Cache(capacity + SPARE_COLUMNS)
@@ -65,7 +70,7 @@ class Pretrained:
         in_turn = batch.starts.tolist() == [len(cache.windows.get(slot, ())) for slot in slots]
         for slot, ids, count, start in zip(slots, *batch[:3], strict=True):
             cache.windows[slot] = cache.windows.get(slot, [])[:start] + ids[:count].tolist()
-        if "past_key_values" not in self.accepted:  # a recurrent model: no cache, but right
+        if not self.caches:  # a recurrent model: slow, but right
             whole = Batch.of([cache.windows[slot] for slot in slots], batch.starts.tolist(), slots)
             return self.all_scores(whole.ids)[range(len(slots)), whole.counts - 1]
 
@@ -106,8 +111,7 @@ class Pretrained:
             _GrowingLayer(cache.capacity) if type(layer) is DynamicLayer else layer
             for layer in cache.past.layers
         ]
-        only_attention = all(isinstance(layer, DynamicLayer) for layer in cache.past.layers)
-        columns = max(1, READ_TOKENS // len(ids)) if only_attention else longest
+        columns = max(1, READ_TOKENS // len(ids))
         for part, real in zip(ids.split(columns, 1), mask.split(columns, 1), strict=True):
             scores = self._read(part, real, cache)
         return scores
@@ -119,7 +123,7 @@ class Pretrained:
         output = self.network(
             input_ids=ids.to(self.network.device),
             attention_mask=cache.mask.to(self.network.device),
-            past_key_values=cache.past,
+            cache=cache.past,
             use_cache=True,
             **{name: value for name, value in optional.items() if name in self.accepted},
         )

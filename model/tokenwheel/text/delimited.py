@@ -80,9 +80,10 @@ def _layout(head: list[str], separator: str, expected: Collection[str], tsv: boo
     for line, cells in top:
         if wanted & {cell.strip(' "').lower() for cell in cells}:
             return _Layout((True, len(cells), agreeing), separator, line)
-    # A title fills one cell, though a spreadsheet pads it to the table's width.
+    # A title has words in one cell, though a spreadsheet pads it to the table's width.
     for line, cells in top:
-        if len(cells) == width and sum(bool(cell.strip()) for cell in cells) > 1:
+        names = [cell for cell in cells if cell.strip() and not cell.strip().isdigit()]
+        if len(cells) == width and (len(names) > 1 or (names and not cells[0].strip())):
             return _Layout((False, agreeing, width), separator, line)
     return _Layout((False, 0, 0), separator, top[0][0])
 

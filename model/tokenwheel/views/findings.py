@@ -9,6 +9,7 @@ from tokenwheel.progress import counted
 
 CLEAR_RISE = 0.1  # in mean probability, beyond what the control gains
 TRAPPED = 0.5
+SMALL_ECE = 0.02
 NOISE_FACTOR = 1.5  # an ECE within this many times chance's is no evidence
 
 
@@ -122,6 +123,8 @@ def bin_in_words(each: Bin) -> str:
 def calibration_finding(result: Calibration) -> str:
     if result.ece_before <= NOISE_FACTOR * result.ece_perfect:
         verdict = "As well calibrated as this many cases can show"
+    elif result.ece_before < SMALL_ECE:
+        verdict = "Close to calibrated"
     elif abs(gap := result.confidence_before - result.accuracy) < result.ece_before / 2:
         verdict = "Too sure in some places and too unsure in others"
     else:

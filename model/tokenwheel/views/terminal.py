@@ -29,9 +29,14 @@ def quoted(piece: str) -> str:
     return f'"{one_line(piece)}"'
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError  # rich would exit with an error; a reader that leaves is none
+
+
 def new_console() -> Console:
     width = None if sys.stdout.isatty() else PIPE_WIDTH
-    return Console(markup=False, emoji=False, highlight=False, width=width)
+    return _Console(markup=False, emoji=False, highlight=False, width=width)
 
 
 def table(*headers: str, left: Iterable[int] = (0,)) -> Table:

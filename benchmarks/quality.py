@@ -1,0 +1,44 @@
+"""Time to quality on Tiny Shakespeare, in units of the baseline's time B."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from statistics import median
+
+from benchmarks import baseline
+from benchmarks.setting import Figure, Setting
+
+TARGETS = {0.05: 2.72, 0.6: 2.120, 1.5: 2.073, 4: 2.03}  # time ÷ B → bits per byte
+MARGIN_SECONDS = 0.5  # so that the process has ended, too, within the time
+
+
+def measure(setting: Setting) -> Iterator[Figure]:
+    training, validation = setting.shakespeare()
+    units, runs = [], defaultdict(list)
+    for number in range(setting.rounds):
+        units.append(baseline.train(training.read_text(), validation.read_text(), seed=number))
+        unit = units[-1][0]
+        for share in TARGETS:
+            if share < 1 or number < setting.long_rounds:
+                run = setting.train(
+                    f"quality-{share}",
+                    share * unit - MARGIN_SECONDS,
+                    training,
+                    "--validation",
+                    validation,
+                )
+                runs[share].append(run | {"in_B": run["seconds"] / unit})
+    times, scores = zip(*units, strict=True)
+    yield Figure(
+        "baseline, bits per byte",
+        median(scores),
+        details={"seconds": median(times), "all": [round(t) for t in times]},
+    )
+    for share, target in TARGETS.items():
+        scores = [round(run["bits_per_byte"], 4) for run in runs[share]]
+        details = {
+            key: median(run[key] for run in runs[share]) for key in ("seconds", "in_B", "copied")
+        }
+        details |= {"shape": runs[share][0]["shape"], "all": scores}
+        yield Figure(
+            f"ours in {share:g} B, bits per byte", median(scores), at_most=target, details=details
+        )

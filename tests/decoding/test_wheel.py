@@ -1,0 +1,129 @@
+import math
+import random
+
+import numpy as np
+import pytest
+import torch
+from scipy.stats import chisquare, kstest
+from transformers.generation import logits_process as theirs
+
+import tokenwheel as tw
+from tokenwheel.decoding.penalties import Penalties
+from tokenwheel.decoding.wheel import spin, wheel
+
+CAT = [3.0, 2.0, -1.0]
+
+
+def shares(scores, **settings):
+    return tw.distribution(
+        torch.tensor(scores, dtype=torch.float64), tw.Sampling(**settings)
+    ).tolist()
+
+
+@pytest.mark.parametrize(
+    ("scores", "settings", "expected"),
+    [
+        (CAT, {}, [0.7214, 0.2654, 0.0132]),
+        ([13, 12, 9], {}, [0.7214, 0.2654, 0.0132]),
+        (CAT, {"temperature": 0.5}, [0.8805, 0.1192, 0.0003]),
+        (CAT, {"temperature": 2}, [0.5741, 0.3482, 0.0777]),
+        (CAT, {"temperature": 0.2}, [0.9933, 0.0067, 0]),
+        (CAT, {"top_p": 0.9}, [0.7311, 0.2689, 0]),
+        (CAT, {"top_k": 2}, [0.7311, 0.2689, 0]),
+        (CAT, {"min_p": 0.1}, [0.7311, 0.2689, 0]),
+        ([2, 0], {}, [0.8808, 0.1192]),
+        ([7, 5], {}, [0.8808, 0.1192]),
+        ([2, 0], {"temperature": 2}, [0.7311, 0.2689]),
+        (CAT, {"top_k": 99}, [0.7214, 0.2654, 0.0132]),
+        (CAT, {"top_p": 0}, [1, 0, 0]),
+        (CAT, {"min_p": 1}, [1, 0, 0]),
+        (CAT, {"temperature": 1e-300}, [1, 0, 0]),
+        (CAT, {"temperature": 1e30}, [1 / 3] * 3),
+        ([-1, 2, 3], {"temperature": 1e30, "top_k": 2}, [0, 0.5, 0.5]),
+        ([-1, 2, 3], {"temperature": 1e30, "top_p": 0.2}, [0, 0, 1]),
+        ([1, 5, 5, 5], {"temperature": 0}, [0, 1, 0, 0]),
+        ([1, 5, 5, 5], {"top_k": 1}, [0, 1, 0, 0]),
+        ([1, 5, 5, 5], {"top_k": 2}, [0, 0.5, 0.5, 0]),
+        ([0, 0, 0, 0], {"top_p": 0.5}, [0.5, 0.5, 0, 0]),
+        ([math.log(p) for p in (0.5, 0.3, 0.2)], {"top_p": 0.8}, [0.625, 0.375, 0]),
+        ([0, -math.inf, 0], {"temperature": 1e30, "top_k": 3}, [0.5, 0, 0.5]),
+    ],
+)
+def test_worked_values_and_edges(scores, settings, expected):
+    assert shares(scores, **settings) == pytest.approx(expected, abs=5e-5)
+
+
+def test_a_long_tail_adds_up_and_top_p_reaches_into_it():
+    scores = CAT + [-10.0] * 50_000
+    plain = shares(scores)
+    assert sum(plain[3:]) == pytest.approx(0.0754, abs=5e-5)
+    needed = 3 + math.ceil((0.95 - sum(plain[:3])) / plain[3])
+    assert np.flatnonzero(shares(scores, top_p=0.95)).tolist() == list(range(needed))
+
+
+@pytest.mark.parametrize("scores", [[1, math.nan], [1, math.inf], [-math.inf] * 2])
+@pytest.mark.parametrize("temperature", [0, 1])
+def test_unusable_scores_are_an_error(scores, temperature):
+    with pytest.raises(tw.InputError, match="NaN"):
+        shares(scores, temperature=temperature)
+
+
+@pytest.mark.parametrize("kind", [torch.float32, torch.float64, torch.bfloat16])
+def test_distribution_keeps_shape_and_type(kind):
+    scores = torch.randn(2, 3, 5, generator=torch.Generator().manual_seed(0)).to(kind)
+    torch.testing.assert_close(tw.distribution(scores), scores.softmax(-1))
+
+
+def test_equals_transformers_on_random_cases():
+    luck = np.random.default_rng(0)
+    processors = {
+        "repetition_penalty": (
+            theirs.RepetitionPenaltyLogitsProcessor,
+            lambda: luck.uniform(0.5, 2),
+        ),
+        "no_repeat_ngram_size": (
+            theirs.NoRepeatNGramLogitsProcessor,
+            lambda: int(luck.integers(1, 4)),
+        ),
+        "temperature": (theirs.TemperatureLogitsWarper, lambda: luck.uniform(0.1, 3)),
+        "top_k": (theirs.TopKLogitsWarper, lambda: int(luck.integers(1, 80))),
+        "top_p": (theirs.TopPLogitsWarper, luck.random),
+        "min_p": (theirs.MinPLogitsWarper, lambda: luck.random() ** 3),
+    }
+    for _ in range(3000):
+        scores = luck.normal(0, luck.uniform(0.3, 5), luck.integers(6, 200))
+        history = luck.integers(5, size=luck.integers(1, 14)).tolist()
+        named = {name: draw() for name, (_, draw) in processors.items() if luck.random() < 0.5}
+        expected = torch.tensor(scores)[None]
+        for name, value in named.items():
+            expected = processors[name][0](value)(torch.tensor([history]), expected)
+        sampling, cut = tw.Sampling(**named), luck.integers(len(history) + 1)
+        ours = wheel(
+            Penalties(sampling, history[:cut], history[cut:]).apply(scores)[None], sampling
+        )
+        np.testing.assert_allclose(ours, expected.softmax(-1), rtol=1e-9, atol=1e-300)
+
+
+def test_openai_penalties_count_the_output_alone():
+    sampling = tw.Sampling(presence_penalty=0.5, frequency_penalty=0.25)
+    penalties = Penalties(sampling, prompt=[0, 0], written=[1])
+    for id_ in (1, 1, 2):
+        penalties.note(id_)
+    assert penalties.apply(np.zeros(4)).tolist() == [0, -1.25, -0.75, 0]
+
+
+def test_spins_fit_the_wheel():
+    scores = np.random.default_rng(0).normal(size=(1, 500))
+    wheel_shares, luck = wheel(scores, tw.Sampling(top_k=300))[0], random.Random(1)
+    ids, landings = zip(*(spin(wheel_shares, luck) for _ in range(40_000)), strict=True)
+    counts, on = np.bincount(ids, minlength=500), wheel_shares > 0
+    assert not counts[~on].any()
+    assert chisquare(counts[on], 40_000 * wheel_shares[on]).pvalue > 0.01
+    assert kstest(landings, "uniform").pvalue > 0.01
+
+
+@pytest.mark.parametrize("draw", [0.0, 1 - 2**-53])
+def test_the_rims_very_ends_never_land_on_a_cut_piece(draw):
+    luck = random.Random()
+    luck.random = lambda: draw
+    assert spin(np.array([0.0] * 200 + [0.1, 0.2, 0.7] + [0.0] * 200), luck)[0] in (200, 202)

@@ -1,0 +1,164 @@
+import numpy as np
+import pytest
+import tokenizers
+import torch
+import transformers
+
+import tokenwheel as tw
+from support import Notices, story
+from tokenwheel.analysis.next_words import WordFinder
+from tokenwheel.decoding.loop import Start, steps
+from tokenwheel.decoding.samples import batch_size, gather
+from tokenwheel.decoding.windows import window_start
+from tokenwheel.language_model import Batch
+
+GREEDY = tw.Sampling(temperature=0)
+SMALL = {
+    "vocab_size": 448,
+    "hidden_size": 32,
+    "num_hidden_layers": 2,
+    "eos_token_id": 2,
+    "bos_token_id": 1,
+    "initializer_range": 0.3,
+}
+ATTENTION = {
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "intermediate_size": 48,
+    "max_position_embeddings": 24,
+}
+CONFIGS = {
+    "llama": lambda: transformers.LlamaConfig(**SMALL, **ATTENTION),
+    "sliding window": lambda: transformers.MistralConfig(**SMALL, **ATTENTION, sliding_window=6),
+    "learnt positions": lambda: transformers.GPT2Config(**SMALL, n_head=4, n_positions=24),
+    "no positions": lambda: transformers.BloomConfig(**SMALL, n_head=4),
+    "recurrent": lambda: transformers.MambaConfig(**SMALL),
+}
+
+
+def save_sentencepiece_model(path, config):
+    """A tokenizer in Llama's style, and a network with more score rows than it has pieces."""
+    inner = tokenizers.Tokenizer(tokenizers.models.BPE(unk_token="<unk>", byte_fallback=True))
+    inner.pre_tokenizer = tokenizers.pre_tokenizers.Metaspace(prepend_scheme="first")
+    parts = tokenizers.decoders
+    inner.decoder = parts.Sequence(
+        [parts.Replace("▁", " "), parts.ByteFallback(), parts.Fuse(), parts.Strip(" ", 1)]
+    )
+    first = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256))]
+    inner.train_from_iterator(
+        [story()], tokenizers.trainers.BpeTrainer(vocab_size=400, special_tokens=first)
+    )
+    plain = tokenizers.Tokenizer(inner.model)
+    plain.pre_tokenizer, plain.decoder = inner.pre_tokenizer, inner.decoder
+    plain.post_processor = tokenizers.processors.TemplateProcessing(
+        "<s> $A", special_tokens=[("<s>", 1)]
+    )
+    tokenizer = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=plain, bos_token="<s>", eos_token="</s>", unk_token="<unk>"
+    )
+    tokenizer.chat_template = "<s>user {{ messages[0].content }}</s><s>assistant"
+    tokenizer.save_pretrained(path)
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        network = transformers.AutoModelForCausalLM.from_config(config).eval()
+    network.save_pretrained(path)
+    return tokenizer, network
+
+
+@pytest.mark.parametrize("kind", CONFIGS)
+def test_cached_scores_equal_a_full_pass_in_padded_batches_past_the_context(kind, tmp_path):
+    _, network = save_sentencepiece_model(tmp_path / "m", CONFIGS[kind]())
+    model = tw.load(tmp_path / "m")
+    starts = [Start(list(range(300, 300 + size)), size) for size in (1, 5, 12, 30)]
+    texts = [list(start.prompt) for start in starts]
+    for step in steps(model, starts, tw.Sampling(), 36, stop=["q", "Z", "k"]):
+        ids = texts[step.sample]
+        first = window_start(len(starts[step.sample].prompt), len(ids), model.network.context)
+        expected = network(torch.tensor([ids[first:]])).logits[0, -1, :400].detach()
+        np.testing.assert_allclose(step.scores[:400], expected, atol=2e-4)
+        assert not step.shares[400:].any()
+        ids.append(step.token_id)
+    assert max(len(ids) - len(start.prompt) for ids, start in zip(texts, starts, strict=True)) == 36
+
+    cache = model.network.new_cache(1, 12)
+    model.network.next_scores(Batch.of([range(5, 14)], [0], [0]), cache)
+    again = model.network.next_scores(Batch.of([[40]], [2], [0]), cache)
+    np.testing.assert_allclose(
+        again, network(torch.tensor([[5, 6, 40]])).logits[:, -1].detach(), atol=2e-4
+    )
+
+
+@pytest.mark.parametrize("kind", [kind for kind in CONFIGS if kind != "recurrent"])
+def test_each_token_is_read_once(kind, tmp_path):
+    save_sentencepiece_model(tmp_path / "m", CONFIGS[kind]())
+    model, read = tw.load(tmp_path / "m"), []
+    embedding = model.network.network.get_input_embeddings()
+    embedding.register_forward_hook(lambda _, ids, __: read.append(tuple(ids[0].shape)))
+    list(steps(model, [Start([300, 301, 302], 1), Start([303], 2)], GREEDY, 4))
+    assert read == [(2, 3), (2, 1), (2, 1), (2, 1)]
+
+
+def test_sentencepiece_spaces_and_bytes_survive_streaming(tmp_path):
+    theirs, _ = save_sentencepiece_model(tmp_path / "m", CONFIGS["llama"]())
+    model = tw.load(tmp_path / "m")
+    assert model.prompt_ids("The cat saw 🎡") == theirs.encode("The cat saw 🎡")
+    assert model.text_of(model.tokenizer.encode("The cat  saw 🎡 </s>")) == " The cat  saw 🎡 </s>"
+    model.network.network.lm_head.weight.data[:259] = 0  # words, not stray bytes
+    (sample,) = tw.generate(model, "The cat", GREEDY, max_new_tokens=30)
+    assert " " in sample.text
+    assert "The cat" + sample.text == theirs.decode(
+        model.prompt_ids("The cat")[1:] + sample.token_ids
+    )
+
+
+def test_a_chat_template_has_special_tokens_and_the_message_has_none(tmp_path):
+    save_sentencepiece_model(tmp_path / "m", CONFIGS["llama"]())
+    ids = tw.load(tmp_path / "m").chat_ids("say </s> twice </s>")
+    assert (ids[0], ids.count(1), ids.count(2)) == (1, 2, 1)
+
+
+def test_a_model_that_needs_remote_code_is_refused(tmp_path):
+    (tmp_path / "config.json").write_text(
+        '{"model_type": "mine", "auto_map": {"AutoConfig": "mine.Config"}}'
+    )
+    (tmp_path / "mine.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    with pytest.raises(tw.InputError, match="remote code"):
+        tw.load(tmp_path)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_greedy_text_equals_transformers_own_in_a_padded_batch(distilgpt2):
+    prompts = ["The cat", "In the middle of the night, somebody", "Why"]
+    tokenizer = transformers.AutoTokenizer.from_pretrained(
+        "distilbert/distilgpt2", padding_side="left"
+    )
+    tokenizer.pad_token = tokenizer.eos_token
+    inputs = tokenizer(prompts, return_tensors="pt", padding=True)
+    made = distilgpt2.network.network.generate(**inputs, do_sample=False, max_new_tokens=24)
+    starts = [Start(distilgpt2.prompt_ids(prompt), 0) for prompt in prompts]
+    ours = gather(distilgpt2, steps(distilgpt2, starts, GREEDY, 24))
+    assert [sample.text for sample in ours] == tokenizer.batch_decode(
+        made[:, -24:], skip_special_tokens=True
+    )
+
+
+def test_a_slow_model_gets_smaller_defaults_and_says_so(distilgpt2):
+    notices = Notices()
+    result = tw.compare(distilgpt2, strategy="greedy", max_new_tokens=2, progress=notices)
+    assert len(result.prompts) == 24
+    assert "--max-prompts 24" in notices.text
+
+
+def test_batches_shrink_to_the_memory_bound(distilgpt2):
+    assert distilgpt2.cache_bytes_per_token == 2 * 6 * 768 * 4
+    rows = batch_size(distilgpt2, 1024, 2)
+    assert 1e9 < rows * 1024 * distilgpt2.cache_bytes_per_token < 2e9
+
+
+def test_gpt2_copies_a_repeated_sentence(distilgpt2):
+    assert (
+        WordFinder(distilgpt2).likeliest(distilgpt2.prompt_ids("I live in New"))[0].word == "York"
+    )
+    result = tw.reinforce(distilgpt2, sentence="The purple cat sat on my bicycle.", copies=2)
+    assert result.copies[0].probability < 0.3 < 0.5 < result.copies[1].probability
+    assert result.control[1].probability < 0.3

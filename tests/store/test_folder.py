@@ -1,0 +1,130 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import tokenwheel as tw
+from support import COMMAND, ROOT, TINY, TINY_FLAGS
+from tokenwheel.store import layout
+from tokenwheel.store.writing import claim
+
+FORMATS = ROOT / "tests" / "formats"
+NEEDED = sorted(set(layout.FILES) - {layout.MANIFEST, layout.METRICS, layout.RESUME})
+posix = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and resource limits")
+
+
+def test_a_finished_folder_holds_just_these_files_readable_by_the_umask(folder, tmp_path):
+    assert {path.name for path in folder.iterdir()} == set(layout.FILES) - {layout.RESUME}
+    (tmp_path / "any").touch()
+    assert {path.stat().st_mode for path in folder.iterdir()} == {(tmp_path / "any").stat().st_mode}
+
+
+@pytest.mark.parametrize("version", range(1, layout.FORMAT_VERSION + 1))
+def test_every_released_format_opens_whole_and_resumes(version, tmp_path):
+    shutil.copytree(FORMATS / str(version), tmp_path, dirs_exist_ok=True)
+    expected = json.loads(Path("expected.json").read_text())
+    model = tw.load("model")
+    assert (
+        tw.generate(model, "The", tw.Sampling(temperature=0), max_new_tokens=12)[0].token_ids
+        == expected["greedy"]
+    )
+    assert tw.evaluate(model, "model/validation.jsonl").bits_per_byte == pytest.approx(
+        expected["bits_per_byte"], abs=1e-4
+    )
+    resumed = tw.train("story.txt", out="model", resume=True)
+    assert resumed.steps == expected["steps"]
+    assert resumed.bits_per_byte < expected["bits_per_byte"]
+
+
+@pytest.mark.parametrize("name", NEEDED)
+@pytest.mark.parametrize("damage", ["missing", "cut short"])
+def test_a_damaged_file_is_named(folder, name, damage):
+    path = Path(shutil.copytree(folder, "copy"), name)
+    path.unlink() if damage == "missing" else path.write_bytes(path.read_bytes()[:40])
+    with pytest.raises(tw.InputError, match=name):
+        tw.load("copy")
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        (layout.MANIFEST, {"format_version": 99}, "format 99.*Upgrade"),
+        (layout.CONFIG, {"hidden_size": 10**9}, "does not fit"),
+        (layout.CONFIG, {"num_hidden_layers": 1}, "does not fit"),
+        (layout.CONFIG, {"head_dim": "x"}, "config.json: damaged"),
+    ],
+)
+def test_a_folder_that_does_not_add_up_is_refused(folder, name, change, message):
+    path = Path(shutil.copytree(folder, "copy"), name)
+    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    with pytest.raises(tw.InputError, match=message):
+        tw.load("copy")
+
+
+def test_a_model_is_replaced_only_when_asked_and_other_files_stay(corpus):
+    tw.train(corpus, out="m", steps=2, **TINY)
+    Path("m/notes.txt").write_text("mine")
+    with pytest.raises(tw.InputError, match="--overwrite"):
+        tw.train(corpus, out="m", steps=2, **TINY)
+    with pytest.raises(tw.InputError, match="no such file"):
+        tw.train("missing.txt", out="m", overwrite=True)
+    assert tw.load("m").network.context == 32
+    tw.train(corpus, out="m", steps=2, overwrite=True, **TINY | {"context": 16})
+    assert tw.load("m").network.context == 16
+    assert set(os.listdir("m")) == {*layout.FILES, "notes.txt"} - {layout.RESUME}
+
+
+def test_another_programs_model_is_never_overwritten(corpus):
+    Path("config.json").write_text("{}")
+    with pytest.raises(tw.InputError, match="did not write"):
+        tw.train(corpus, out=".", overwrite=True)
+    assert Path("config.json").read_text() == "{}"
+
+
+def test_two_runs_cannot_write_one_folder(corpus):
+    with (
+        claim(Path("m"), resume=False, overwrite=False),
+        pytest.raises(tw.InputError, match="another run"),
+    ):
+        tw.train(corpus, out="m", steps=2)
+
+
+@posix
+def test_a_save_that_fails_keeps_the_old_model(corpus):
+    tw.train(corpus, out="m", steps=2, **TINY)
+    before = tw.generate("m", seed=1)
+    limited = ["bash", "-c", 'ulimit -f 60; exec "$@"', "-", *COMMAND]
+    arguments = ["train", str(corpus), "--out", "m", "--overwrite", "--steps", "20", *TINY_FLAGS]
+    done = subprocess.run([*limited, *arguments], capture_output=True, text=True)
+    assert done.returncode == 2
+    assert "safetensors: cannot be written (File too large)" in done.stderr.splitlines()[-1]
+    assert tw.generate("m", seed=1) == before
+    assert not list(Path("m").rglob("*.partial"))
+
+
+@posix
+def test_killed_at_any_moment_the_folder_is_whole_or_has_no_model_yet(corpus):
+    script = Path(__file__).with_name("kill_runs.py")
+    environment = os.environ | {"OMP_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
+    subprocess.run([sys.executable, script, corpus, json.dumps(TINY)], check=True, env=environment)
+    old, new = (tw.generate(name, seed=1, max_new_tokens=20) for name in ("old", "unbroken"))
+    outcomes = []
+    for killed in sorted(Path().glob("killed-*")):
+        replacing = "replacing" in killed.name
+        try:
+            text = tw.generate(killed, seed=1, max_new_tokens=20)
+            outcomes.append("old" if text == old else "new" if text == new else "partly trained")
+        except tw.InputError as error:
+            outcomes.append("none" if "no model yet" in str(error) else str(error))
+        assert outcomes[-1] in (("old", "new") if replacing else ("none", "partly trained", "new"))
+        if any(killed.rglob(layout.RESUME)):
+            tw.train(out=killed, resume=True)
+        else:
+            tw.train(corpus, out=killed, overwrite=True, steps=10, **TINY)
+        assert tw.generate(killed, seed=1, max_new_tokens=20) == new
+    assert len(outcomes) >= 50
+    assert set(outcomes) == {"old", "new", "none", "partly trained"}

@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+import torch
+
+from support import random_network, require_kernels
+from tokenwheel.network.gpt import Shape
+from tokenwheel.training import batches
+from tokenwheel.training.objective import Objective
+from tokenwheel.training.optimizer import NEWTON_SCHULZ, NEWTON_SCHULZ_STEPS, orthogonalise
+
+
+@pytest.mark.parametrize("dropout", [0, 0.3])
+@pytest.mark.parametrize(
+    ("shape", "windows", "length"),
+    [
+        (Shape(301, 40, 2, 64, 96), 13, 37),
+        (Shape(257, 256, 1, 32, 16), 1, 256),
+        (Shape(1024, 8, 3, 96, 192), 3, 1),
+    ],
+)
+def test_the_kernel_gives_autograds_loss_and_gradients(shape, windows, length, dropout):
+    require_kernels()
+    luck, network = np.random.default_rng(0), random_network(shape)
+    objective = Objective(network, dropout)
+    ids = torch.from_numpy(luck.integers(shape.pieces, size=(windows, length + 1)))
+    masks, results = objective.draw_masks(windows, luck), []
+    assert objective.kernel is not None
+    for objective.kernel in (objective.kernel, None):
+        loss = objective(ids, masks)
+        results.append(
+            [
+                loss,
+                objective.losses(ids),
+                *torch.autograd.grad(loss / 2, list(network.parameters())),
+            ]
+        )
+    torch.testing.assert_close(*results, rtol=1e-4, atol=2e-6)
+
+
+def test_the_kernel_does_not_hide_nan():
+    require_kernels()
+    network = random_network(Shape(300, 8, 1, 32, 32))
+    network.blocks[0].qkv.data[0, 0] = torch.nan
+    assert Objective(network).losses(torch.ones(1, 9, dtype=torch.long)).isnan().all()
+
+
+def test_orthogonalising_applies_the_polynomial_to_the_singular_values():
+    luck = torch.Generator().manual_seed(0)
+    stacks = [torch.randn(2, *size, generator=luck) * 1e-3 for size in ((96, 32), (32, 64))]
+    a, b, c = NEWTON_SCHULZ
+    for stack, ours in zip(stacks, orthogonalise(stacks, [False, True]), strict=True):
+        left, values, right = torch.linalg.svd(stack.double(), full_matrices=False)
+        values = values / (values**8).sum(1, keepdim=True) ** (1 / 8)
+        for _ in range(NEWTON_SCHULZ_STEPS):
+            values = a * values + b * values**3 + c * values**5
+        assert 0.6 < values.min() < values.max() < 1.3
+        torch.testing.assert_close(ours.double(), left * values[:, None] @ right, rtol=0, atol=1e-4)
+    assert not orthogonalise([torch.zeros(1, 32, 32)], [True])[0].any()
+
+
+def test_a_pass_reads_every_token_once_and_the_next_is_in_another_order():
+    tokens = np.array([*range(960), 0], np.uint16)
+    first, second = (batches.windows(tokens, 16, start, 60, seed=1) for start in (0, 60))
+    for windows in (first, second):
+        assert sorted(windows[:, 1:].flatten()) == list(range(960))
+        assert (np.diff(windows) % 960 == 1).all()
+    assert (first != second).any()
+
+
+def test_split_pieces_spell_the_same_text(model):
+    ids = np.array(
+        [model.tokenizer.encode("The value of the expression is returned to the caller.")]
+    )
+    split = batches.split_some(
+        ids, batches.halves_of(model.tokenizer), 0.5, np.random.default_rng(0)
+    )
+    assert split.shape == ids.shape and (split != ids).any()
+    assert model.text_of(ids[0]).startswith(model.text_of(split[0]))
