@@ -25,7 +25,8 @@ def test_the_kernel_gives_autograds_loss_and_gradients(shape, windows, length, d
     ids = torch.from_numpy(luck.integers(shape.pieces, size=(windows, length + 1)))
     masks, results = objective.draw_masks(windows, luck), []
     assert objective.kernel is not None
-    for objective.kernel in (objective.kernel, None):
+    for kernel in (objective.kernel, None):
+        objective.kernel = kernel
         loss = objective(ids, masks)
         results.append(
             [

@@ -89,8 +89,9 @@ def test_the_pointer_stops_where_the_draw_fell(visit, address):
             document.querySelector("#spin").click();
             while (!document.getAnimations().length) await new Promise(requestAnimationFrame);
             await document.getAnimations()[0].finished;
-            const tip = new DOMPoint(0, -90).matrixTransform(document.querySelector("#wheel").getScreenCTM());
-            const sector = document.elementsFromPoint(tip.x, tip.y).find((each) => each.matches(".disc path"));
+            const toScreen = document.querySelector("#wheel").getScreenCTM();
+            const { x, y } = new DOMPoint(0, -90).matrixTransform(toScreen);
+            const sector = document.elementsFromPoint(x, y).find((e) => e.matches(".disc path"));
             return [...document.querySelectorAll("#wheel .disc path")].indexOf(sector);
         }"""
     )
@@ -173,3 +174,10 @@ def test_a_phone_never_scrolls_sideways(visit, view):
     page = visit(link, viewport={"width": 360, "height": 700}, color_scheme="dark")
     page.wait_for_load_state("networkidle")
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+@pytest.mark.parametrize("view", ["wheel", "race", "softmax"])
+def test_a_projector_is_filled(visit, view):
+    page = visit(f"{LINK}&view={view}", viewport={"width": 1280, "height": 720})
+    page.wait_for_load_state("networkidle")
+    assert page.locator("main").bounding_box()["width"] > 1200

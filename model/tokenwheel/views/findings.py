@@ -110,9 +110,10 @@ def reinforcement_finding(result: Reinforcement) -> str:
             f"A repeated sentence feeds itself: {change} From copy {trapped.number}, "
             "greedy would write half or more of the sentences again, whole."
         )
+    share = f"only {last.whole_rate:.0%}" if last.whole_rate else "none"
     return (
-        f"A repeated sentence feeds itself: {change} Even so, greedy would write only "
-        f"{last.whole_rate:.0%} of the sentences again, whole."
+        f"A repeated sentence feeds itself: {change} Even so, greedy would write "
+        f"{share} of the sentences again, whole."
     )
 
 

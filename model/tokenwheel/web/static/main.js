@@ -11,7 +11,7 @@ const views = { wheel: wheelView, race: raceView, softmax: softmaxView };
 
 function switchTo(name) {
   views[state.view].leave();
-  state.view = document.body.className = name;
+  state.view = document.body.dataset.showing = name;
   for (const part of document.querySelectorAll("[data-in]")) part.hidden = !part.dataset.in.includes(name);
   for (const tab of document.querySelectorAll("nav button")) tab.setAttribute("aria-current", tab.dataset.view === name);
   showProblem("");
