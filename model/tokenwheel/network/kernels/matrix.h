@@ -8,12 +8,21 @@
 #define FOR(i, n) for (long i = 0; i < (n); i++)
 #define SIMD _Pragma("omp simd")
 #define SUM_INTO_TOTAL _Pragma("omp simd reduction(+ : total)")
+#define UNROLLED _Pragma("GCC unroll 6")
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 
 enum { LANES = 8, PANEL = 2 * LANES }; /* a panel of columns is one cache line */
 enum { SET, ADD };
 
 typedef float Vector __attribute__((vector_size(LANES * sizeof(float)), aligned(4)));
+/* A product goes through its columns in strips of STRIP panels: two registers across. */
+#ifdef __AVX512F__
+typedef float Register __attribute__((vector_size(PANEL * sizeof(float)), aligned(4)));
+enum { STRIP = 2 };
+#else
+typedef Vector Register;
+enum { STRIP = 1 };
+#endif
 typedef struct { float *at; long down, across; } Matrix;
 
 static inline float *row(Matrix m, long i) { return m.at + i * m.down; }
@@ -44,23 +53,27 @@ static void transpose(Matrix to, Matrix source, long rows, long columns) {
         for (long i = top; i < MIN(top + PANEL, rows); i++) row(to, j)[i] = row(source, i)[j];
 }
 
-/* `height` rows of one panel; six rows fill twelve of the sixteen vector registers. */
+/* `height` rows of a few panels, summed in registers: six rows of a whole strip take twelve. */
 static inline __attribute__((always_inline))
-void tile(const int height, Matrix c, int mode, Matrix a, Matrix b, long depth) {
-    Vector left[6] = {0}, right[6] = {0};
-    _Pragma("GCC unroll 4") FOR(k, depth) {
-        Vector b_left = *(Vector *)row(b, k), b_right = *(Vector *)(row(b, k) + LANES);
-        _Pragma("GCC unroll 6") FOR(i, height) {
-            float factor = *from(a, i, k).at;
-            left[i] += factor * b_left;
-            right[i] += factor * b_right;
-        }
+void tile(const int height, const int panels, Matrix c, int mode, Matrix a, Matrix b, long depth) {
+    const int across = panels * PANEL * sizeof(float) / sizeof(Register);
+    Register sums[6][2];
+    UNROLLED FOR(i, height) UNROLLED FOR(j, across) sums[i][j] = (Register){0};
+    _Pragma("GCC unroll 4") FOR(k, depth) UNROLLED FOR(i, height) UNROLLED FOR(j, across)
+        sums[i][j] += *from(a, i, k).at * ((Register *)row(b, k))[j];
+    UNROLLED FOR(i, height) UNROLLED FOR(j, across) {
+        Register *out = (Register *)row(c, i) + j;
+        *out = mode == ADD ? *out + sums[i][j] : sums[i][j];
     }
-    _Pragma("GCC unroll 6") FOR(i, height) {
-        Vector *out = (Vector *)row(c, i);
-        out[0] = mode == ADD ? out[0] + left[i] : left[i];
-        out[1] = mode == ADD ? out[1] + right[i] : right[i];
-    }
+}
+
+static inline __attribute__((always_inline))
+void strip(const int panels, Matrix c, int mode, Matrix a, Matrix b, long even_rows, long depth) {
+    long i = 0;
+    for (; i + 6 <= even_rows && i + 8 != even_rows; i += 6)
+        tile(6, panels, from(c, i, 0), mode, from(a, i, 0), b, depth);
+    for (; i + 4 <= even_rows; i += 4) tile(4, panels, from(c, i, 0), mode, from(a, i, 0), b, depth);
+    if (i < even_rows) tile(2, panels, from(c, i, 0), mode, from(a, i, 0), b, depth);
 }
 
 /* One row is bound by memory, not arithmetic, so it reads b in the order that b is stored.
@@ -84,14 +97,10 @@ static void row_product(float *c, int mode, Matrix a, Matrix b, long depth, long
 static __attribute__((noinline))
 void product(Matrix c, int mode, Matrix a, Matrix b, long rows, long depth, long columns) {
     long paired = rows & ~1L;
-    for (long j = 0; j < columns; j += PANEL) {
-        Matrix panel = from(b, 0, j);
-        long i = 0;
-        for (; i + 6 <= paired && i + 8 != paired; i += 6)
-            tile(6, from(c, i, j), mode, from(a, i, 0), panel, depth);
-        for (; i + 4 <= paired; i += 4) tile(4, from(c, i, j), mode, from(a, i, 0), panel, depth);
-        if (i < paired) tile(2, from(c, i, j), mode, from(a, i, 0), panel, depth);
-    }
+    long j = 0;
+    for (; j + (STRIP - 1) * PANEL < columns; j += STRIP * PANEL)
+        strip(STRIP, from(c, 0, j), mode, a, from(b, 0, j), paired, depth);
+    if (STRIP > 1 && j < columns) strip(1, from(c, 0, j), mode, a, from(b, 0, j), paired, depth);
     if (paired < rows)
         row_product(row(c, paired), mode, from(a, paired, 0), b, depth, whole_panels(columns));
 }

@@ -30,10 +30,10 @@ static void attend(const Shape *s, const Reading *r, float *cache, const float *
     FOR(i, size) keys[panel_start * size + i * PANEL + position % PANEL] = qkv[s->width + i];
     memcpy(values + position * size, qkv + 2 * s->width, size * sizeof(float));
     for (long first = 0; first <= position; first += PANEL)
-        tile(1, dense(shares + first, 0), SET, dense((float *)qkv, 0), dense(keys + first * size, PANEL), size);
+        tile(1, 1, dense(shares + first, 0), SET, dense((float *)qkv, 0), dense(keys + first * size, PANEL), size);
     softmax(shares, position + 1, 0);
     for (long j = 0; j < size; j += PANEL)
-        tile(1, dense(mixed + j, 0), SET, dense(shares, 0), dense(values + j, size), position + 1);
+        tile(1, 1, dense(mixed + j, 0), SET, dense(shares, 0), dense(values + j, size), position + 1);
 }
 
 static void read_block(const Shape *s, const Reading *r, const Matrix *w, long layer, Scratch *v,
