@@ -132,7 +132,7 @@ def measure_pretrained(setting: Setting) -> Iterator[Figure]:
 
     times = setting.medians(
         ours_ms=lambda: (
-            seconds(lambda: [spin(wheel(row, sampling)[0], luck) for row in rows]) * 1e3 / len(rows)
+            seconds(lambda: [spin(wheel(row, sampling), [luck]) for row in rows]) * 1e3 / len(rows)
         ),
         transformers_ms=lambda: (
             seconds(lambda: [their_wheel(torch.from_numpy(row)).multinomial(1) for row in rows])

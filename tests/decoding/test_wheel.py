@@ -115,7 +115,7 @@ def test_openai_penalties_count_the_output_alone():
 def test_spins_fit_the_wheel():
     scores = np.random.default_rng(0).normal(size=(1, 500))
     wheel_shares, luck = wheel(scores, tw.Sampling(top_k=300))[0], random.Random(1)
-    ids, landings = zip(*(spin(wheel_shares, luck) for _ in range(40_000)), strict=True)
+    ids, landings = spin(np.broadcast_to(wheel_shares, (40_000, 500)), [luck] * 40_000)
     counts, on = np.bincount(ids, minlength=500), wheel_shares > 0
     assert not counts[~on].any()
     assert chisquare(counts[on], 40_000 * wheel_shares[on]).pvalue > 0.01
@@ -126,4 +126,5 @@ def test_spins_fit_the_wheel():
 def test_the_rims_very_ends_never_land_on_a_cut_piece(draw):
     luck = random.Random()
     luck.random = lambda: draw
-    assert spin(np.array([0.0] * 200 + [0.1, 0.2, 0.7] + [0.0] * 200), luck)[0] in (200, 202)
+    shares = np.array([[0.0] * 200 + [0.1, 0.2, 0.7] + [0.0] * 200])
+    assert spin(shares, [luck])[0] == [202 if draw else 200]

@@ -162,3 +162,19 @@ def test_gpt2_copies_a_repeated_sentence(distilgpt2):
     result = tw.reinforce(distilgpt2, sentence="The purple cat sat on my bicycle.", copies=2)
     assert result.copies[0].probability < 0.3 < 0.5 < result.copies[1].probability
     assert result.control[1].probability < 0.3
+
+
+def test_a_tokenizer_that_is_not_yet_cached_is_fetched(tmp_path, monkeypatch):
+    """With only config.json in the cache, a Llama tokenizer fails with a ValueError."""
+    whole, started = tmp_path / "whole", tmp_path / "started"
+    save_sentencepiece_model(whole, CONFIGS["llama"]())
+    CONFIGS["llama"]().save_pretrained(started)
+    for kind in ("AutoConfig", "AutoTokenizer", "AutoModelForCausalLM"):
+        real = getattr(transformers, kind).from_pretrained
+
+        def from_hub(name, real=real, **options):
+            cached = options.get("local_files_only")
+            return real((started if cached else whole) if name == "a/b" else name, **options)
+
+        monkeypatch.setattr(getattr(transformers, kind), "from_pretrained", from_hub)
+    assert tw.load("a/b").prompt_ids("The cat") == tw.load(whole).prompt_ids("The cat")

@@ -16,7 +16,7 @@ from tokenwheel.language_model import Floats, Model
 from tokenwheel.settings import Sampling
 
 TRACED_PIECES = 5
-MAX_SPINS = 1_000_000
+MAX_SPINS, SPINS_AT_ONCE = 1_000_000, 1_000
 MAX_SCORE = 1e15
 MAX_EXPONENT = 700  # e to more than this is past float64
 END_LABEL = "<end of text>"
@@ -97,8 +97,11 @@ def pointer_for(view: WheelView, shares: Floats, id_: int, landing: float) -> fl
 
 
 def count_spins(shares: Floats, spins: int, seed: int) -> Counter[int]:
-    luck = random.Random(seed)
-    return Counter(spin(shares, luck)[0] for _ in range(spins))
+    luck, counts = random.Random(seed), Counter[int]()
+    for done in range(0, spins, SPINS_AT_ONCE):
+        rows = min(SPINS_AT_ONCE, spins - done)
+        counts.update(spin(np.broadcast_to(shares, (rows, len(shares))), [luck] * rows)[0])
+    return counts
 
 
 class TypedSegment(Segment):

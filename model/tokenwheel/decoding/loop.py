@@ -86,9 +86,8 @@ def steps(
     for count in range(1, max_new_tokens + 1):
         scores = _next_scores(model, writers, cache)  # (writers, pieces)
         wheels = wheel(_penalised(scores, writers), sampling)
-        unfinished = []
-        for writer, row, shares in zip(writers, scores, wheels, strict=True):
-            id_, landing = spin(shares, writer.luck)
+        spun, unfinished = spin(wheels, [writer.luck for writer in writers]), []
+        for writer, row, shares, id_, landing in zip(writers, scores, wheels, *spun, strict=True):
             text, finish = writer.append(model, id_, last=count == max_new_tokens)
             yield Step(writer.slot, writer.start.seed, id_, text, finish, landing, row, shares)
             if finish is None:

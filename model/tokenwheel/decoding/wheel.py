@@ -2,6 +2,7 @@
 
 import math
 import random
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -22,44 +23,51 @@ def wheel(scores: Floats, sampling: Sampling) -> Floats:
             "Loosen no_repeat_ngram_size if it is set; otherwise the weights are damaged."
         )
     if sampling.greedy:
-        weights: Floats = np.zeros(scores.shape)
-        weights[np.arange(len(scores)), scores.argmax(axis=1)] = 1
-        return weights
-    weights = _weights(scores, best, sampling.temperature)
-    if sampling.top_k or sampling.top_p < 1 or sampling.min_p:
-        weights *= _highest(scores, _how_many_stay(weights, sampling))
-    weights *= 1 / weights.sum(axis=1, keepdims=True)
-    return weights
+        shares: Floats = np.zeros(scores.shape)
+        shares[np.arange(len(scores)), scores.argmax(axis=1)] = 1
+        return shares
+    if not (sampling.top_k or sampling.top_p < 1 or sampling.min_p):
+        weights = _weights(scores, best, sampling.temperature)
+        return np.divide(weights, weights.sum(axis=1, keepdims=True), out=weights)
+
+    ranked = np.sort(scores, axis=1)[:, ::-1][:, : sampling.top_k or None]
+    count = _how_many_stay(_weights(ranked, best, sampling.temperature), sampling)
+    # Few pieces stay, so only theirs are worked out: `kept` lists them, row after row.
+    kept, shares = _highest(scores, ranked, count), np.zeros(scores.shape)
+    weights = _weights(scores.take(kept), best.repeat(count), sampling.temperature)
+    shares.put(kept, weights / np.add.reduceat(weights, count.cumsum() - count).repeat(count))
+    return shares
 
 
 def _weights(scores: Floats, best: Floats, temperature: float) -> Floats:
     """e^(score ÷ T), scaled so that the favourite has 1: that way nothing overflows."""
+    weights = scores.astype(np.float64)
     with np.errstate(over="ignore"):  # a tiny T sends the others to -inf, which gives 0
-        weights = np.subtract(scores, best, dtype=np.float64)
+        weights -= best
         weights /= temperature
     return np.exp(weights, out=weights)
 
 
-def _how_many_stay(weights: Floats, sampling: Sampling) -> Ints:
+def _how_many_stay(falling: Floats, sampling: Sampling) -> Ints:
     """Each cut keeps some number of the likeliest pieces, so a count says it all."""
-    ranked = np.sort(weights, axis=1)[:, ::-1][:, : sampling.top_k or None]
-    count = np.full(len(ranked), ranked.shape[1])
-    if sampling.top_p < 1:
-        running = ranked.cumsum(axis=1)
-        count = 1 + (running < running[:, -1:] * (sampling.top_p - ROUNDING)).sum(axis=1)
+    count = np.full(len(falling), falling.shape[1])
     if sampling.min_p:
-        count = np.minimum(count, (ranked >= sampling.min_p * (1 - ROUNDING)).sum(axis=1))
+        count = (falling >= sampling.min_p * (1 - ROUNDING)).sum(axis=1)
+    if sampling.top_p < 1:
+        running = falling.cumsum(axis=1, out=falling)
+        reached = running >= running[:, -1:] * (sampling.top_p - ROUNDING)
+        count = np.minimum(count, 1 + reached.argmax(axis=1))
     return count
 
 
-def _highest(scores: Floats, count: Ints) -> np.ndarray:
-    """Marks each row's `count` highest scores; among equals, the lowest ids."""
-    lowest_kept = np.sort(scores, axis=1)[np.arange(len(scores)), -count][:, None]
-    kept: np.ndarray = scores >= lowest_kept
-    if np.count_nonzero(kept) > count.sum():
+def _highest(scores: Floats, ranked: Floats, count: Ints) -> Ints:
+    """The flat indices of each row's `count` highest scores; among equals, the lowest ids."""
+    lowest_kept = ranked[np.arange(len(scores)), count - 1][:, None]
+    kept = np.flatnonzero(scores >= lowest_kept)
+    if len(kept) > count.sum():
         above, tied = scores > lowest_kept, scores == lowest_kept
         room = count - above.sum(axis=1)
-        kept = above | (tied & (tied.cumsum(axis=1) <= room[:, None]))
+        kept = np.flatnonzero(above | (tied & (tied.cumsum(axis=1) <= room[:, None])))
     return kept
 
 
@@ -76,23 +84,27 @@ def log_share(scores: Floats, id_: int) -> float:
     return float(scores[id_] - best) - math.log(np.exp(scores - best).sum(dtype=np.float64))
 
 
-def spin(shares: Floats, luck: random.Random) -> tuple[int, float]:
-    """The id that the pointer stops on, and how far into its segment (0 to 1).
+def spin(shares: Floats, lucks: Sequence[random.Random]) -> tuple[list[int], list[float]]:
+    """For each wheel, the id that the pointer stops on, and how far into its segment (0 to 1).
 
     One draw picks a section of the rim and a second a place within it. The odds are those of one
     draw, but far fewer edges are in play, so rounding in the scores seldom changes the outcome.
     """
-    section, _ = _land(np.add.reduceat(shares, np.arange(0, len(shares), SECTION)), luck.random())
-    first = section * SECTION
-    within, landing = _land(shares[first : first + SECTION], luck.random())
-    return first + within, landing
+    first, second = np.array([(luck.random(), luck.random()) for luck in lucks]).T
+    rows, pieces = np.arange(len(shares)), shares.shape[1]
+    sections = np.add.reduceat(shares, np.arange(0, pieces, SECTION), axis=1)
+    starts = SECTION * _land(sections.cumsum(axis=1), first)
+    ids = starts[:, None] + np.arange(SECTION)  # (rows, SECTION); the last may pass the rim's end
+    sizes = shares[rows[:, None], ids % pieces] * (ids < pieces)
+    ends = sizes.cumsum(axis=1)
+    within = _land(ends, second)
+    landings = 1 - (ends[rows, within] - second * ends[:, -1]) / sizes[rows, within]
+    return (starts + within).tolist(), landings.tolist()
 
 
-def _land(sizes: Floats, draw: float) -> tuple[int, float]:
-    ends = sizes.cumsum()
-    pointer = draw * ends[-1]
-    index = int(ends.searchsorted(pointer, side="right"))  # "right" steps over empty segments
-    return index, float(1 - (ends[index] - pointer) / sizes[index])
+def _land(ends: Floats, draws: Floats) -> Ints:
+    """The first segment that ends past the pointer, which is never an empty one."""
+    return (ends > draws[:, None] * ends[:, -1:]).argmax(axis=1)  # type: ignore[no-any-return]
 
 
 def luck_after(seed: int, spins: int = 0) -> random.Random:

@@ -131,7 +131,8 @@ class NativeReader:
 
     def new_cache(self, slots: int, capacity: int) -> Tensor:
         shape = self.network.shape
-        return torch.empty(slots, shape.layers, 2, _whole_panels(capacity), shape.width)
+        size = slots, shape.layers, 2, _whole_panels(capacity), shape.width
+        return torch.from_numpy(np.empty(size, np.float32))  # NumPy asks Linux for huge pages
 
     def next_scores(self, batch: Batch, cache: Tensor) -> Floats:
         scores = np.empty((len(batch.ids), self.shape.pieces), np.float32)

@@ -64,7 +64,7 @@ class Pretrained:
     def new_cache(self, slots: int, capacity: int) -> _Cache:
         return _Cache(capacity + SPARE_COLUMNS)
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def next_scores(self, batch: Batch, cache: _Cache) -> Floats:
         slots = batch.slots.tolist()
         in_turn = batch.starts.tolist() == [len(cache.windows.get(slot, ())) for slot in slots]
@@ -130,7 +130,7 @@ class Pretrained:
         scores: Tensor = output.logits[:, -1]
         return scores.float().cpu().numpy()
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def all_scores(self, ids: Ints) -> Floats:
         tokens = torch.from_numpy(ids).to(self.network.device)
         scores: Tensor = self.network(input_ids=tokens, use_cache=False).logits

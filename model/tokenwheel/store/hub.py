@@ -72,19 +72,21 @@ def _cached_first(load: Callable[..., Any], name: str, **options: Any) -> Any:
     """A model that is already here opens at once, with or without a network."""
     try:
         return load(name, local_files_only=True, trust_remote_code=False, **options)
-    except OSError:
+    except Exception:  # each kind of model fails in its own way where a file is yet to come
         if os.path.isdir(name):
             raise
         return load(name, trust_remote_code=False, **options)
 
 
 def _tokenizers(transformers: Any, name: str) -> tuple[Any, Tokenizer]:
+    def load(name: str, **options: Any) -> Any:
+        theirs = transformers.AutoTokenizer.from_pretrained(name, **options)
+        if theirs.eos_token is None or len(theirs) <= len(theirs.all_special_ids):
+            raise ValueError("it has no tokenizer with an end-of-text token")
+        return theirs
+
     _cached_first(transformers.AutoConfig.from_pretrained, name)  # fails soonest on a wrong name
-    theirs = _cached_first(transformers.AutoTokenizer.from_pretrained, name)
-    if theirs.eos_token is None or len(theirs) <= len(theirs.all_special_ids):
-        theirs = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-    if theirs.eos_token is None or len(theirs) <= len(theirs.all_special_ids):
-        raise ValueError("it has no tokenizer with an end-of-text token")
+    theirs = _cached_first(load, name)
     return theirs, Tokenizer(theirs.backend_tokenizer.to_str(), theirs.eos_token)
 
 
