@@ -26,16 +26,19 @@ def wheel(scores: Floats, sampling: Sampling) -> Floats:
         shares: Floats = np.zeros(scores.shape)
         shares[np.arange(len(scores)), scores.argmax(axis=1)] = 1
         return shares
+    weights = _weights(scores, best, sampling.temperature)
     if not (sampling.top_k or sampling.top_p < 1 or sampling.min_p):
-        weights = _weights(scores, best, sampling.temperature)
         return np.divide(weights, weights.sum(axis=1, keepdims=True), out=weights)
 
-    ranked = np.sort(scores, axis=1)[:, ::-1][:, : sampling.top_k or None]
-    count = _how_many_stay(_weights(ranked, best, sampling.temperature), sampling)
-    # Few pieces stay, so only theirs are worked out: `kept` lists them, row after row.
-    kept, shares = _highest(scores, ranked, count), np.zeros(scores.shape)
-    weights = _weights(scores.take(kept), best.repeat(count), sampling.temperature)
-    shares.put(kept, weights / np.add.reduceat(weights, count.cumsum() - count).repeat(count))
+    total = weights.sum(axis=1, keepdims=True)
+    ranked = _ranked(scores, sampling.top_k or _most_that_could_stay(weights, total, sampling))
+    falling = _weights(ranked, best, sampling.temperature)
+    if sampling.top_k:
+        total = falling.sum(axis=1, keepdims=True)
+    count = _how_many_stay(falling, total, sampling)
+    kept = _highest(scores, ranked, count)
+    staying, shares = weights.take(kept), np.zeros(scores.shape)
+    shares.put(kept, staying / np.add.reduceat(staying, count.cumsum() - count).repeat(count))
     return shares
 
 
@@ -48,15 +51,25 @@ def _weights(scores: Floats, best: Floats, temperature: float) -> Floats:
     return np.exp(weights, out=weights)
 
 
-def _how_many_stay(falling: Floats, sampling: Sampling) -> Ints:
+def _most_that_could_stay(weights: Floats, total: Floats, sampling: Sampling) -> int:
+    """Spares sorting the long tail. Pieces under (1 − p) ÷ pieces hold under 1 − p together."""
+    floor = np.maximum((1 - sampling.top_p) * total / weights.shape[1], sampling.min_p)
+    return max(1, int((weights >= floor * (1 - ROUNDING)).sum(axis=1).max()))
+
+
+def _ranked(scores: Floats, count: int) -> Floats:
+    """Each row's `count` highest scores, the highest first."""
+    if count < scores.shape[1] // 4:
+        scores = np.partition(scores, -count, axis=1)[:, -count:]
+    return np.sort(scores, axis=1)[:, ::-1][:, :count]
+
+
+def _how_many_stay(falling: Floats, total: Floats, sampling: Sampling) -> Ints:
     """Each cut keeps some number of the likeliest pieces, so a count says it all."""
-    count = np.full(len(falling), falling.shape[1])
-    if sampling.min_p:
-        count = (falling >= sampling.min_p * (1 - ROUNDING)).sum(axis=1)
+    count: Ints = (falling >= sampling.min_p * (1 - ROUNDING)).sum(axis=1)
     if sampling.top_p < 1:
-        running = falling.cumsum(axis=1, out=falling)
-        reached = running >= running[:, -1:] * (sampling.top_p - ROUNDING)
-        count = np.minimum(count, 1 + reached.argmax(axis=1))
+        short = falling.cumsum(axis=1) < total * (sampling.top_p - ROUNDING)
+        count = np.minimum(count, 1 + short.sum(axis=1))
     return count
 
 
