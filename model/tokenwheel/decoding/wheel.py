@@ -27,10 +27,11 @@ def wheel(scores: Floats, sampling: Sampling) -> Floats:
         shares[np.arange(len(scores)), scores.argmax(axis=1)] = 1
         return shares
     weights = _weights(scores, best, sampling.temperature)
-    if not (sampling.top_k or sampling.top_p < 1 or sampling.min_p):
-        return np.divide(weights, weights.sum(axis=1, keepdims=True), out=weights)
-
     total = weights.sum(axis=1, keepdims=True)
+    if not (sampling.top_k or sampling.top_p < 1 or sampling.min_p):
+        weights /= total
+        return weights
+
     ranked = _ranked(scores, sampling.top_k or _most_that_could_stay(weights, total, sampling))
     falling = _weights(ranked, best, sampling.temperature)
     if sampling.top_k:
