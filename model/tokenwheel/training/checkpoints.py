@@ -93,12 +93,12 @@ class Checkpoints:
         self.saved_at = time.monotonic()
 
     def samples(self, network: GPT, count: int, length: int) -> list[Sample]:
-        """Each goes on from the first piece of a held-out document."""
+        """Each goes on from the first piece of a held-out document, another at each check."""
         model = as_model("training", network, self.tokenizer, [])
         documents, seeds = self.validation.encoded, sample_seeds(self.trainer.plan.seed, count)
         starts = [
             Start([self.tokenizer.end_of_text], seed, documents[number % len(documents)][:1])
-            for number, seed in enumerate(seeds)
+            for number, seed in enumerate(seeds, len(self.trainer.position.curve))
         ]
         samples = gather(model, steps(model, starts, Sampling(temperature=TEMPERATURE), length))
         for start, sample in zip(starts, samples, strict=True):

@@ -1,5 +1,5 @@
 """The sizing rule: from the time, the corpus and the machine to a plan. docs/training.md has
-the evidence for its constants."""
+the reason for each part."""
 
 import dataclasses
 import math
