@@ -128,7 +128,7 @@ def _finish(job: Job, checkpoints: Checkpoints | None, clock: Clock) -> Trained:
     if stopped_early:
         progress.notice(
             f"Stopped early, after {passes:.0f} passes over the text: more would only teach the "
-            "model to recite it. More text would help; more time would not."
+            "model to recite it. It needs more text rather than more time."
         )
     if at.best_step < at.step:
         progress.notice(f"Kept the weights of step {at.best_step:,}: later ones did no better.")

@@ -114,8 +114,9 @@ def _rung(situation: Situation, tokens_for: Callable[[tuple[int, int]], float]) 
 
     def fits(rung: tuple[int, int]) -> bool:
         tokens = tokens_for(rung)
-        needed = np.interp(tokens / situation.corpus_tokens, (1, FEW_PASSES), TOKENS_PER_WEIGHT)
-        return bool(_block_weights(*rung) <= min(room, tokens / needed))
+        passes = tokens / situation.corpus_tokens
+        fed = tokens / np.interp(passes, (1, FEW_PASSES), TOKENS_PER_WEIGHT)
+        return bool(_block_weights(*rung) <= (room if passes >= MAX_PASSES else min(room, fed)))
 
     return [LADDER[0], *filter(fits, LADDER)][-1]
 
