@@ -6,6 +6,7 @@ export const TAIL_COLOUR = "#b9bec9";
 export const colourOf = (rank) => COLOURS[rank % COLOURS.length];
 const RADIUS = 100;
 const HUB = 11;
+const LABEL_REACH = 91; // just short of the pointer's tip
 const SMALLEST_LABELLED = 0.016;
 
 const rim = (turn) => `${RADIUS * Math.sin(2 * Math.PI * turn)} ${-RADIUS * Math.cos(2 * Math.PI * turn)}`;
@@ -19,10 +20,18 @@ function sector(from, share, colour) {
 function label(middle, { name, share }) {
   const letters = [...name];
   const words = `${letters.length > 11 ? `${letters.slice(0, 10).join("")}…` : name} ${percent(share)}`;
-  const size = Math.min(11, 4.5 + 75 * share, 135 / words.length);
-  const left = middle > 0.5; // turned over there, so that it reads left to right
-  const place = { x: left ? 5 - RADIUS : RADIUS - 5, "text-anchor": left ? "start" : "end" };
-  return svg("text", { ...place, "font-size": size, transform: `rotate(${360 * middle + (left ? 90 : -90)})` }, words);
+  const size = Math.min(11, 4.5 + 75 * share, 115 / words.length);
+  return upright(svg("text", { "font-size": size, "data-middle": middle }, words), 0);
+}
+
+// A label that ends up on the left is turned over, so that it reads left to right.
+function upright(text, place) {
+  const middle = Number(text.dataset.middle);
+  const left = (middle - place + 1) % 1 > 0.5;
+  text.setAttribute("x", left ? -LABEL_REACH : LABEL_REACH);
+  text.setAttribute("text-anchor", left ? "start" : "end");
+  text.setAttribute("transform", `rotate(${360 * middle + (left ? 90 : -90)})`);
+  return text;
 }
 
 // `parts` are { name, share, colour }, clockwise from the pointer.
@@ -46,6 +55,7 @@ export async function turnTo(picture, place, milliseconds, turns) {
   const disc = picture.querySelector(".disc");
   const end = `rotate(${360 * (turns + 1 - place)}deg)`;
   disc.style.transform = end;
+  for (const text of disc.querySelectorAll("text")) upright(text, place);
   if (matchMedia("(prefers-reduced-motion: reduce)").matches) return;
   const motion = { duration: milliseconds, easing: "cubic-bezier(.15, .65, .2, 1)" };
   await disc.animate({ transform: ["rotate(0deg)", end] }, motion).finished;
