@@ -54,6 +54,12 @@ def _listed(value: Any) -> list[Any]:
     return [value] if isinstance(value, str | os.PathLike | Sampling) else list(value)
 
 
+def _sampling(sampling: object) -> Sampling:
+    if not isinstance(sampling, Sampling | None):
+        raise InputError(f"sampling cannot be a {type(sampling).__name__}. Give tw.Sampling(…).")
+    return sampling or Sampling()
+
+
 def load(model: str | Path, *, device: str | None = None) -> Model:
     """Opens one of our folders or, with the `hub` extra, any causal model's name or folder."""
     from tokenwheel.store.opening import open_model
@@ -108,6 +114,8 @@ def train(
         lines,
     )
     folder = Path("runs", corpus_name(sources)) if out is None else Path(out)
+    if folder.is_dir() and any(os.path.isdir(name) and folder.samefile(name) for name in sources):
+        raise InputError(f"{folder}: this is the corpus. Give --out a folder of its own.")
     return run.train(Job(inputs, settings, folder, resume, overwrite, device, started), progress)
 
 
@@ -135,7 +143,7 @@ def distribution(scores: Tensor, sampling: Sampling | None = None) -> Tensor:
     kind = scores.dtype if scores.is_floating_point() else torch.float32
     rows = scores.detach().reshape(-1, scores.shape[-1]).cpu()
     shares = wheel(
-        (rows if rows.dtype == torch.float32 else rows.double()).numpy(), sampling or Sampling()
+        (rows if rows.dtype == torch.float32 else rows.double()).numpy(), _sampling(sampling)
     )
     return torch.from_numpy(shares).reshape(scores.shape).to(scores.device, kind)
 
@@ -168,7 +176,7 @@ def stream(
             f"The prompt has {len(ids):,} tokens; the model reads the last {context:,}."
         )
     starts = [Start(ids, each) for each in seeds]
-    return steps_in_batches(model, starts, sampling or Sampling(), max_new_tokens, stops)
+    return steps_in_batches(model, starts, _sampling(sampling), max_new_tokens, stops)
 
 
 def generate(

@@ -48,6 +48,8 @@ class Settings(BaseModel):
 
 def unknown_key(name: str, known: Iterable[str]) -> InputError:
     known = list(known)
+    if name == "greedy":
+        return InputError("'greedy' is not a setting here. For greedy decoding, set temperature=0.")
     close = difflib.get_close_matches(name, known, n=1)
     way_out = f"Did you mean {close[0]}?" if close else f"Use one of: {', '.join(known)}."
     return InputError(f"{name!r} is not a setting. {way_out}")

@@ -126,5 +126,7 @@ def test_the_tail_and_the_cut_add_up_and_the_pointer_is_on_the_drawn_piece():
     assert [segment.id for segment in view.segments] == [1, 3]
     assert (view.tail.count, view.tail.plain_share) == (2, pytest.approx(0.25))
     assert (view.cut.count, view.cut.plain_share) == (1, pytest.approx(0.05))
+    all_listed = segments.describe(scores, shares, str, top=5)
+    assert (all_listed.cut.count, all_listed.cut.plain_share) == (0, 0)
     places = [segments.pointer_for(view, shares, id_, 0.5) for id_ in (1, 3, 0, 4)]
     assert places == pytest.approx(np.array([0.2, 0.55, 0.75, 0.875]) / 0.95)

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+import tokenwheel as tw
+
 FILES = {
     "empty.txt": b"",
     "blank.txt": b" \n" * 999,
@@ -26,6 +28,9 @@ FILES = {
         ("train picture.png", "picture.png: this is a binary file"),
         ("train --validation empty.txt", "empty.txt: there is no text"),
         ("train --out short.txt/model", "cannot be written"),
+        ("train . --out .", "this is the corpus"),
+        ("train 'Once upon\na time'", "text, not a path"),
+        ("compare MODEL --report r.pdf", "a report is HTML"),
         ("train --config typo.toml", "typo.toml: 'widht' is not a setting. Did you mean width?"),
         ("train --config range.toml", "range.toml: width cannot be 50"),
         ("train --config broken.toml", "broken.toml: not valid TOML"),
@@ -86,3 +91,12 @@ def test_a_busy_port(cli, folder):
         outcome = cli("serve", folder, "--port", busy.getsockname()[1])
     assert (outcome.status, outcome.err.count("\n")) == (2, 1)
     assert "--port" in outcome.err
+
+
+def test_arguments_of_the_wrong_kind(model):
+    with pytest.raises(tw.InputError, match="temperature=0"):
+        tw.Sampling(greedy=True)
+    with pytest.raises(tw.InputError, match="one string"):
+        tw.generate(model, ["a", "b"])
+    with pytest.raises(tw.InputError, match="cannot be a dict"):
+        tw.generate(model, "a", {"top_k": 3})

@@ -93,7 +93,7 @@ def test_a_typed_line_end_is_one_but_a_file_is_as_it_is(cli, folder, model, monk
 
 def test_the_trace_shows_what_was_cut_and_chosen(cli, folder):
     shown = cli("generate", folder, "--top-k", "2", "--trace", "--max-new-tokens", "3").out
-    assert shown.count("→") == shown.count("1,022 cut in all") == 3
+    assert shown.count("→") == shown.count("1,019 more cut") == 3
 
 
 def test_any_locale_and_a_reader_that_leaves(folder):

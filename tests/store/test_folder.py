@@ -128,3 +128,8 @@ def test_killed_at_any_moment_the_folder_is_whole_or_has_no_model_yet(corpus):
         assert tw.generate(killed, seed=1, max_new_tokens=20) == new
     assert len(outcomes) >= 50
     assert set(outcomes) == {"old", "new", "none", "partly trained"}
+
+
+def test_a_folder_shared_without_its_held_out_text_still_writes(folder, model):
+    shutil.copytree(folder, "shared", ignore=shutil.ignore_patterns("validation.jsonl"))
+    assert tw.generate("shared", "The", seed=1) == tw.generate(model, "The", seed=1)

@@ -190,3 +190,11 @@ def test_a_model_too_large_for_memory_is_refused(corpus, budget):
     with pytest.raises(tw.InputError, match="of memory"):
         tw.train(corpus, out="m", layers=200, width=16_384, **budget)
     assert not Path("m").exists()
+
+
+@pytest.mark.parametrize("prompt", ["", "The\x01"])
+def test_an_empty_or_strange_prompt_leads_to_text_not_stray_bytes(corpus, prompt):
+    tw.train(corpus, out="m", steps=150, **TINY)
+    samples = tw.generate("m", prompt, tw.Sampling(top_k=5), seed=1, samples=20, max_new_tokens=12)
+    letters = set(Path(corpus).read_text("utf-8"))
+    assert sum(len(s.token_ids) == 12 and set(s.text) <= letters for s in samples) >= 18

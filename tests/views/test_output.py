@@ -59,3 +59,10 @@ def test_reports_are_self_contained_and_say_what_the_terminal_says(cli, folder, 
     assert len(page.links) == 2 and all(link.startswith("data:") for link in page.links)
     assert f"tokenwheel {command[0]}" in page.text
     assert " ".join(outcome.out.split()[-12:]) in " ".join(page.text.split())
+
+
+def test_the_report_shows_where_samples_part(cli, folder):
+    cli("compare", folder, "--max-prompts", "2", "--samples", "3", "--report", "r.html")
+    text = Tags("r.html").text
+    assert text.count("All 3 samples are the same.") == 2  # greedy, on both prompts
+    assert text.count("Where its samples part") == 2 * 5

@@ -59,7 +59,7 @@ def test_the_table_is_the_wheel_and_sliders_reshape_it(visit, model):
     expect(rows.first).to_contain_text(f"{shares.max():.1%}")
     expect(rows.last).to_contain_text("1,014 more")
     page.locator("#top_k").fill("3")
-    expect(rows.last).to_contain_text("1,021 pieces cut")
+    expect(rows.last).to_contain_text("1,014 more cut")
     expect(page.locator("#shares tr.cut:not(.group)")).to_have_count(7)
     expect(page.locator("#wheel .disc path")).to_have_count(3)
     page.click("#hundred")
@@ -181,3 +181,15 @@ def test_a_projector_is_filled(visit, view):
     page = visit(f"{LINK}&view={view}", viewport={"width": 1280, "height": 720})
     page.wait_for_load_state("networkidle")
     assert page.locator("main").bounding_box()["width"] > 1200
+
+
+def test_spinning_at_one_place_again_is_a_fresh_draw(visit):
+    page = visit(LINK + "&temperature=3")
+    page.click("#spin")
+    written(page, 1)
+    expect(page.locator("#seed")).to_have_value("3")
+    page.click("#back")
+    written(page, 0)
+    page.click("#spin")
+    written(page, 1)
+    expect(page.locator("#seed")).not_to_have_value("3")

@@ -39,7 +39,7 @@ class Group(Result):
 class WheelView(Result):
     segments: list[Segment]
     tail: Group  # on the wheel, but too small to list
-    cut: Group  # all that the settings took off the wheel, listed or not
+    cut: Group  # taken off the wheel by the settings, and not listed
 
 
 def piece_label(model: Model, id_: int) -> str:
@@ -64,7 +64,7 @@ def describe(
     listed = {*top_ids(scores, top), *(id_ for id_ in top_ids(shares, top) if shares[id_]), *also}
     ids = sorted(listed, key=lambda id_: (-scores[id_], id_))
     tail, cut = shares > 0, (shares == 0) & np.isfinite(scores)
-    tail[ids] = False
+    tail[ids] = cut[ids] = False
 
     def group(members: np.ndarray) -> Group:
         return Group(

@@ -77,7 +77,9 @@ def run(arguments: list[str]) -> int:
         return stop.exit_code
     except typer.TyperException as error:
         part = f" {arguments[0]}" if arguments[0] in COMMANDS else ""
-        return _refuse(f"{error.format_message()} See `tokenwheel{part} --help`.")
+        problem = error.format_message()
+        problem += "" if problem.endswith((".", "?")) else "."
+        return _refuse(f"{problem} See `tokenwheel{part} --help`.")
     except InputError as error:
         return _refuse(str(error))
     except KeyboardInterrupt as stop:

@@ -66,6 +66,10 @@ def writer(path: Path | None, *inputs: object) -> Callable[[Callable[[], str]], 
     from tokenwheel.errors import InputError
 
     if path is not None:
+        if path.suffix.lower() in (".pdf", ".xlsx", ".docx"):
+            raise InputError(
+                f"{path}: a report is HTML and a table CSV. Name a .html or .csv file."
+            )
         if any(name and Path(str(name)).resolve() == path.resolve() for name in inputs):
             raise InputError(f"{path}: this command also reads or writes it. Choose another name.")
         check_writable(path)

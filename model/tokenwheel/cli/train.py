@@ -107,7 +107,8 @@ def train(
 
 def _resume_command(arguments: list[str]) -> str:
     kept = [word for word in arguments[1:] if word not in ("--overwrite", "--resume")]
-    return shlex.join(["tokenwheel", "train", "--resume", *kept])
+    launcher = "torchrun (its flags as before) -m " * (os.environ.get("WORLD_SIZE", "1") != "1")
+    return launcher + shlex.join(["tokenwheel", "train", "--resume", *kept])
 
 
 def show_trained(trained: "Trained") -> None:

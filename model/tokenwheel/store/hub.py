@@ -1,5 +1,6 @@
 """Opens a pretrained model or tokenizer, by its Hugging Face name or its folder."""
 
+import difflib
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -34,17 +35,16 @@ def pretrained_name(name: str) -> str:
         return SHORT_NAMES[name]
     if HUB_NAME.fullmatch(name) and path.parts[0] != RUNS and not path.parent.exists():
         return name
-    near = sorted(str(found.parent) for found in Path(RUNS).glob(f"*/{layout.MANIFEST}"))
-    way_out = (
-        f"Models here: {', '.join(near[:5])}." if near else "Train one with `tokenwheel train`."
-    )
+    here = [str(found.parent) for found in Path(RUNS).glob(f"*/{layout.MANIFEST}")]
+    near = difflib.get_close_matches(name, here, n=5, cutoff=0)
+    way_out = f"Models here: {', '.join(near)}." if near else "Train one with `tokenwheel train`."
     raise InputError(f"{name}: no such model folder. {way_out}")
 
 
 @contextmanager
 def _loading(name: str) -> Iterator[Any]:
     """Yields transformers, keeps its chatter off the terminal, and makes its errors one line."""
-    with needs_extra("hub", f"{name} is not a tokenwheel folder, and opening pretrained models"):
+    with needs_extra("hub", f"{name} has no {layout.MANIFEST}, and opening a pretrained model"):
         import transformers
     logging = transformers.utils.logging
     verbosity = logging.get_verbosity()

@@ -77,6 +77,8 @@ def read_jsonl(folder: Path, name: str) -> list[dict[str, Any]]:
 
 
 def read_held_out(folder: Path) -> list[str]:
+    if not locate(folder, layout.VALIDATION).exists():  # removed before the folder was shared
+        return []
     with part_of(folder, layout.VALIDATION):
         return ["" + record["text"] for record in read_jsonl(folder, layout.VALIDATION)]
 
@@ -90,7 +92,10 @@ class Stored:
 
 def read_model(folder: Path) -> Stored:
     if not is_ours(folder):
-        raise InputError(f"{folder}: not a folder that tokenwheel trained. Check the path.")
+        raise InputError(
+            f"{folder}: not a folder that tokenwheel trained. Check the path; "
+            "a pretrained model will not do here."
+        )
     read_manifest(folder)
     if not has_weights(folder):
         raise InputError(

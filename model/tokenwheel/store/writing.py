@@ -1,6 +1,7 @@
 """Writes a model folder so that, stopped at any moment, it holds a whole model or none."""
 
 import json
+import os
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -115,12 +116,18 @@ def claim(folder: Path, resume: bool, overwrite: bool) -> Iterator[FolderWriter]
                 folder.rmdir()
 
 
+def _can_resume(folder: Path) -> bool:
+    return os.access(folder, os.X_OK) and unfinished_run(folder) is not None
+
+
 def _place_for(folder: Path, resume: bool, overwrite: bool) -> Path:
     unfinished, has_model = unfinished_run(folder), (folder / layout.WEIGHTS).exists()
     if resume:
         if unfinished is None:
             cause = "its run has finished" if has_model else "no run was saved there"
             way_out = "Use --from to train it further" if has_model else "Start without --resume"
+            if others := [other for other in folder.parent.iterdir() if _can_resume(other)]:
+                way_out = f"For the unfinished run beside it, give --out {min(others)}"
             raise InputError(f"{folder}: nothing to resume; {cause}. {way_out}.")
         return unfinished
     if not (folder / layout.MANIFEST).exists():

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from tokenwheel.errors import InputError
+from tokenwheel.progress import counted
 from tokenwheel.text.files import MAX_WHOLE_FILE, Source, kind_of, read_lines
 
 HEAD_LINES = 200  # enough to see the table's shape
@@ -26,9 +27,10 @@ def read_delimited(
 ) -> Iterator[tuple[str, dict[str, object]]]:
     """(place, row) pairs, every cell as typed. A row with an `expected` name is the header."""
     csv.field_size_limit(MAX_WHOLE_FILE)
-    tsv = kind_of(source) == ".tsv"
     lines = read_lines(source, encoding)
     head = list(itertools.islice(lines, HEAD_LINES))
+    misnamed = not any("\t" in line for line in head) and re.search("[,;]", "".join(head[:1]))
+    tsv = kind_of(source) == ".tsv" and not misnamed
     layouts = [_layout(head, separator, expected, tsv) for separator in ("\t" if tsv else ",;\t")]
     _, separator, header_line = max(layouts, key=lambda layout: layout.certainty)
     # In a TSV a quote is text, so a stray one cannot merge rows; unless even the header is quoted.
@@ -51,9 +53,9 @@ def read_delimited(
             if not (filled := _trimmed(cells)):
                 continue
             if len(filled) > len(names) or len(cells) < len(names):
-                cure = "Keep tabs and line ends out of cells" if tsv else "Quote the text"
+                cure = "Save as CSV if a cell holds a tab or line end" if tsv else "Quote the text"
                 raise InputError(
-                    f"{place}: {len(cells)} cells under a header of {len(names)}. "
+                    f"{place}: {counted(len(cells), 'cell')} under a header of {len(names)}. "
                     f"{cure}, or mend the row."
                 )
             yield place, dict(zip(names, map(_unquoted, cells) if literal else cells, strict=False))

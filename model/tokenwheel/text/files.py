@@ -119,6 +119,8 @@ def read_toml(source: Source, encoding: str = "utf-8") -> dict[str, Any]:
 
 def require_unicode(text: str, what: str) -> str:
     """A lone surrogate has no bytes; tokenizers would replace it in silence."""
+    if not isinstance(text, str):
+        raise InputError(f"{what} cannot be a {type(text).__name__}. Give one string.")
     try:
         text.encode()
     except UnicodeEncodeError as error:

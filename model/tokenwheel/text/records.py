@@ -14,6 +14,7 @@ Record = tuple[str, Mapping[str, object]]  # its place, for messages, and its fi
 HUB_PREFIX = "hf:"
 RECORD_KINDS = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
 GUESS_FROM = 100  # records looked at to choose the text column
+HEADER_WORDS = 4  # a guessed column with a longer name is more likely a first record
 PARQUET_ROWS = 256  # read at once; a row may be a whole book
 LETTER = re.compile(r"[^\W\d_]")
 
@@ -120,6 +121,11 @@ def field(record: Record, name: str) -> str | None:
     value = fields[keys[0]]
     if value is None or value != value:  # null, or the NaN that pandas writes for it
         return ""
+    if isinstance(value, list | dict):
+        raise InputError(
+            f"{place}: {name!r} holds a list or object, not plain text. "
+            "Put each record's text in one string field."
+        )
     if not isinstance(value, str) or "\0" in value:
         raise InputError(f"{place}: {name!r} does not hold plain text. Mend or remove the record.")
     return require_unicode(value, place).replace("\r\n", "\n").replace("\r", "\n")
@@ -151,6 +157,11 @@ def _choose_column(source: Source, head: list[Record], asked: str | None) -> str
         if isinstance(value, str) and LETTER.search(value)
     }
     if not asked and len(choices := wordy or set(names)) == 1:
-        return choices.pop()
+        if len((name := choices.pop()).split()) > HEADER_WORDS:
+            raise InputError(
+                f"{source}: its first row reads like text, not a header. "
+                "Add a header row that calls the column text."
+            )
+        return name
     problem = f"there is no column {asked!r}" if asked else "it is not clear which column is text"
     raise InputError(f"{source}: {problem}. Give --text-column with one of: {', '.join(names)}.")

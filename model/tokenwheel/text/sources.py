@@ -105,6 +105,8 @@ def _expand(name: Source, skipped: Counter[str]) -> Iterator[tuple[Source, bool]
     """The sources that a name stands for, each with whether the user named it outright."""
     if name == STDIN:
         yield name, True
+    elif "\n" in str(name) and not os.path.exists(name):
+        raise InputError(f"{str(name)[:40]!r}…: this is text, not a path. Save it in a file.")
     elif os.path.exists(name):
         yield from _walk(Path(name), skipped) if os.path.isdir(name) else [(Path(name), True)]
     elif name == "shakespeare":

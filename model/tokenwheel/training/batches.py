@@ -8,6 +8,9 @@ from tokenwheel.language_model import Ints
 from tokenwheel.text.token_file import Tokens
 from tokenwheel.text.tokenizer import Tokenizer
 
+LONG_DOCUMENT = 10_000  # tokens; with longer ones, few steps would see a document begin
+LOOKED_AT = 1_000_000  # tokens, to tell how long the documents are
+
 
 def windows(tokens: Tokens, length: int, first: int, count: int, seed: int) -> Ints:
     """(count, length + 1) ids: windows number `first` on, of endless shuffled passes."""
@@ -24,6 +27,30 @@ def windows(tokens: Tokens, length: int, first: int, count: int, seed: int) -> I
         starts[here] = places[here] * stride % per_pass * length + luck.integers(len(tokens))
     # The text is read as a ring; its last token and its first are both end-of-text.
     return tokens[(starts[:, None] + np.arange(length + 1)) % (len(tokens) - 1)].astype(np.int64)
+
+
+class Openings:
+    """Teaches what follows ids that the corpus seldom or never holds.
+
+    Untaught, these share one embedding and predict each other, so that an empty prompt, or one
+    unlucky spin, leads to a stream of stray bytes.
+    """
+
+    def __init__(self, tokenizer: Tokenizer, tokens: Tokens) -> None:
+        self.end = tokenizer.end_of_text
+        self.ends_line = np.array([piece.endswith(b"\n") for piece in tokenizer.pieces])
+        self.starts_word = np.array([piece.startswith(b" ") for piece in tokenizer.pieces])
+        counts = np.bincount(tokens[1:LOOKED_AT], minlength=len(tokenizer.pieces))
+        self.few_documents = counts[self.end] * LONG_DOCUMENT < max(counts.sum(), 2 * LONG_DOCUMENT)
+        self.unseen = np.flatnonzero(counts == 0)
+
+    def add(self, ids: Ints, luck: np.random.Generator) -> None:
+        """One window starts with an unseen piece; one, at a line or word, with end-of-text."""
+        if len(self.unseen):
+            ids[-1, 0] = luck.choice(self.unseen)
+        if self.few_documents:
+            fitness = 2 * self.ends_line[ids[:, 0]] + self.starts_word[ids[:, 1]]
+            ids[fitness.argmax(), 0] = self.end
 
 
 def halves_of(tokenizer: Tokenizer) -> Ints:

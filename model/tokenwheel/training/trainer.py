@@ -51,6 +51,7 @@ class Trainer:
         self.best = copy.deepcopy(self.average)
         self.objective = Objective(self.network, plan.dropout, plan.seed)
         self.shared_objective = team.together(self.objective)
+        self.openings = batches.Openings(tokenizer, tokens)
         self.halves = batches.halves_of(tokenizer) if plan.split_pieces else None
 
     def state(self) -> dict[str, Tensor]:
@@ -70,6 +71,7 @@ class Trainer:
         ids = batches.windows(self.tokens, length, at.drawn.get(str(length), 0), count, plan.seed)
         if self.halves is not None and at.fraction < schedule.SPLITTING_SHARE:
             ids = batches.split_some(ids, self.halves, plan.split_pieces, luck)
+        self.openings.add(ids, luck)
         # Every process draws the whole batch and takes its share, so their number changes nothing.
         shares = team.size * plan.accumulate
         windows = torch.from_numpy(ids).tensor_split(shares)[team.rank :: team.size]

@@ -1,7 +1,9 @@
 """What a result says, in sentences. Each is computed from the data, so it may say "no"."""
 
-from tokenwheel.analysis.calibration import Bin, Calibration
+from tokenwheel.analysis.calibration import TEMPERATURES, Bin, Calibration
 from tokenwheel.analysis.comparison import Comparison
+from tokenwheel.analysis.intervals import wilson
+from tokenwheel.analysis.quiz import LETTERS
 from tokenwheel.analysis.recommendation import distance
 from tokenwheel.analysis.reinforcement import Reinforcement
 from tokenwheel.analysis.rows import HUMAN, Row
@@ -9,6 +11,8 @@ from tokenwheel.progress import counted
 
 CLEAR_RISE = 0.1  # in mean probability, beyond what the control gains
 TRAPPED = 0.5
+ENOUGH_PROMPTS = 20
+NAMED_UNFINISHED = 5
 SMALL_ECE = 0.02
 NOISE_FACTOR = 1.5  # an ECE within this many times chance's is no evidence
 
@@ -38,6 +42,8 @@ def recommendation_finding(comparison: Comparison) -> str:
         if found.confirmed
         else "Not confirmed on {}: it is the nearest tried, but still differs from the human row."
     )
+    if found.confirmed and len(comparison.prompts) < ENOUGH_PROMPTS:
+        verdict += " So few prompts give wide intervals, so this is weak evidence."
     return (
         f"Recommended: {found.flags} (the best of {len(found.tried)} settings on "
         f"{counted(found.search_prompts, 'prompt')}). "
@@ -82,12 +88,22 @@ def comparison_caveats(comparison: Comparison) -> list[str]:
             f"Too short for rep_4, and left out: {counts}."
             f"{hint * (mostly and comparison.unit == 'word')}"
         )
+    if comparison.samples > 1:
+        caveats.append(
+            "distinct_2 and self-BLEU pool all the samples, so those of one prompt count against "
+            "each other."
+        )
     if len({len(row.texts) for row in comparison.rows}) > 1:
         caveats.append(
             "distinct_2 and self-BLEU compare only between rows with equally many texts."
         )
     if comparison.unfinished:
-        caveats.append(f"Interrupted before: {'; '.join(comparison.unfinished)}.")
+        named, more = (
+            comparison.unfinished[:NAMED_UNFINISHED],
+            comparison.unfinished[NAMED_UNFINISHED:],
+        )
+        rest = f"; and {len(more)} more" if more else ""
+        caveats.append(f"Interrupted before: {'; '.join(named)}{rest}.")
     return caveats
 
 
@@ -137,9 +153,15 @@ def calibration_finding(result: Calibration) -> str:
 
 
 def calibration_details(result: Calibration) -> list[str]:
-    return [
-        f"ECE is {result.ece_before:.3f}. A perfectly calibrated model would show about "
-        f"{result.ece_perfect:.3f} on this many cases.",
+    details = [
+        f"ECE, the mean gap between said and right, is {result.ece_before:.3f}. A perfectly "
+        f"calibrated model would show about {result.ece_perfect:.3f} on this many cases.",
         f"A temperature of {result.fitted_temperature:.2f}, fitted on {result.fitted_on:,} other "
         f"cases, makes it {result.ece_after:.3f}. No temperature changes the favourite.",
     ]
+    if result.fitted_temperature > 0.99 * TEMPERATURES[1]:
+        details.append("That is the highest temperature tried: an even wheel fits best.")
+    chance = 1 / len(LETTERS)
+    if result.task == "quiz" and wilson(result.accuracy, result.cases)[0] <= chance:
+        details.append(f"Guessing is right {chance:.0%} of the time; this is not clearly better.")
+    return details

@@ -2,9 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from os.path import commonprefix
 
 from tokenwheel.analysis.comparison import Comparison
 from tokenwheel.analysis.rows import HUMAN, Row
+
+PARTING_CHARACTERS = 60
+SHOWN_SAMPLES = 6
 
 
 @dataclass(frozen=True)
@@ -59,3 +63,15 @@ def texts_for(row: Row, prompt: int) -> Sequence[tuple[str, Sequence[tuple[int, 
     """A row's texts for one of the first prompts, with their repeats."""
     marked = zip(row.prompt_numbers, row.texts, row.marks, strict=False)
     return [(text, marks) for number, text, marks in marked if number == prompt]
+
+
+def partings(texts: Sequence[str]) -> list[tuple[str, str]]:
+    """For the first samples: a little of what each shares with another, and how it goes on."""
+    found = []
+    for number, text in enumerate(texts[:SHOWN_SAMPLES]):
+        others = [*texts[:number], *texts[number + 1 :]]
+        shared = max(len(commonprefix([text, other])) for other in others)
+        start = max(0, shared - PARTING_CHARACTERS // 2)
+        before = "…" * (start > 0) + text[start:shared]
+        found.append((before, text[shared : start + PARTING_CHARACTERS]))
+    return found

@@ -127,7 +127,8 @@ def reliability_diagram(bins: Sequence[Bin]) -> str:
     bars = axes.bar(
         lows, rights, width, align="edge", color="#8fc1e3", ec="white", label="right (cases on top)"
     )
-    axes.bar_label(bars, [f"{each.count:,}" for each in bins], fontsize=8, rotation=90, padding=3)
+    counts, backing = [f"{each.count:,}" for each in bins], {"fc": "white", "ec": "none", "pad": 1}
+    axes.bar_label(bars, counts, fontsize=8, rotation=90, padding=3, bbox=backing)
     axes.set(xlim=(0, 1), ylim=(0, 1.15), yticks=[0, 0.25, 0.5, 0.75, 1])
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     return _image(axes)

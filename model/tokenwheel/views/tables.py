@@ -1,7 +1,6 @@
 """The comparison, reinforcement and calibration in the terminal."""
 
 from collections.abc import Sequence
-from os.path import commonprefix
 
 from rich.console import Console
 from rich.padding import Padding
@@ -11,13 +10,12 @@ from tokenwheel.analysis.calibration import Calibration
 from tokenwheel.analysis.comparison import Comparison
 from tokenwheel.analysis.reinforcement import Reinforcement
 from tokenwheel.analysis.rows import HUMAN, Row
+from tokenwheel.progress import counted
 from tokenwheel.views import findings
-from tokenwheel.views.measures import columns_of, row_title, texts_for
+from tokenwheel.views.measures import columns_of, partings, row_title, texts_for
 from tokenwheel.views.terminal import bar, marked, marking_key, one_line, safe, table
 
 EXAMPLE_CHARACTERS = 300
-PARTING_CHARACTERS = 60
-SHOWN_SAMPLES = 6
 DIAGRAM_WIDTH = 30
 
 
@@ -82,17 +80,8 @@ def _show_partings(console: Console, row: Row, texts: Sequence[str]) -> None:
         else ""
     )
     console.print(indented(f"Where its samples part (┃){mean}:"))
-    for number, text in enumerate(texts[:SHOWN_SAMPLES]):
-        others = [*texts[:number], *texts[number + 1 :]]
-        shared = max(len(commonprefix([text, other])) for other in others)
-        start = max(0, shared - PARTING_CHARACTERS // 2)
-        before, after = (
-            "…" * (start > 0) + text[start:shared],
-            text[shared : start + PARTING_CHARACTERS],
-        )
-        line = Text.assemble(
-            f"  {number + 1} ", (safe(before), "dim"), ("┃", "bold red"), safe(after)
-        )
+    for number, (before, after) in enumerate(partings(texts), 1):
+        line = Text.assemble(f"  {number} ", (safe(before), "dim"), ("┃", "bold red"), safe(after))
         line.plain = line.plain.replace("\n", "↵")
         console.print(indented(line))
 
@@ -100,7 +89,8 @@ def _show_partings(console: Console, row: Row, texts: Sequence[str]) -> None:
 def show_reinforcement(console: Console, result: Reinforcement) -> None:
     console.print(
         one_line(
-            f"{result.model}: {len(result.sentences)} repeated, such as “{result.sentences[0]}”"
+            f"{result.model}: repeating {counted(len(result.sentences), 'sentence')}, "
+            f"such as “{result.sentences[0]}”"
         ),
         "",
     )
@@ -121,6 +111,8 @@ def show_reinforcement(console: Console, result: Reinforcement) -> None:
         )
     console.print(shown, "")
     console.print(
+        "fresh control: the mean probability with a new sentence in each place.\n"
+        "favourite: how often the piece that came was the model's first choice.\n"
         "Greedy is trapped once the whole sentence, its first piece too, is the favourite.",
         style="dim",
     )

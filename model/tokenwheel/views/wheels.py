@@ -62,7 +62,7 @@ def show_step(console: Console, title: str, before: str, view: WheelView, chosen
     if view.cut.count:
         shown.add_row(
             "",
-            f"{view.cut.count:,} cut in all",
+            f"{view.cut.count:,} more cut",
             "",
             percent(view.cut.plain_share),
             "cut",

@@ -24,7 +24,8 @@ class Body(BaseModel):
             name = str(problem["loc"][0]) if problem["loc"] else None
             if problem["type"] == "extra_forbidden":
                 raise Refusal(f"{name} is not supported. Leave it out.", name) from None
-            raise Refusal(f"{name or 'The body'}: {problem['msg']}.", name) from None
+            cause = problem["msg"].replace(" after validation", "")
+            raise Refusal(f"{name or 'The body'}: {cause}.", name) from None
 
 
 def checked_sampling(values: dict[str, Any]) -> Sampling:

@@ -1,5 +1,5 @@
 // One step's wheel and its table.
-import { byId, counted, html, percent, pieceName, redraw } from "./dom.js";
+import { byId, html, percent, pieceName, redraw } from "./dom.js";
 import { TAIL_COLOUR, colourOf, drawWheel } from "./wheel.js";
 
 export const swatch = (colour) => html("span", { class: "swatch", style: { background: colour } });
@@ -33,6 +33,6 @@ export function showShares(wheel, { chosen, spun, choose }) {
     return row(classes, button, segment.score.toFixed(2), segment, !segment.share);
   });
   if (tail.count) rows.push(row("group", [swatch(TAIL_COLOUR), tailName], "", tail, false));
-  if (cut.count) rows.push(row("group cut", [swatch("none"), `${counted(cut.count, "piece")} cut`], "", cut, true));
-  redraw(byId("shares"), headRow(["piece", "score", "plain share", "after settings", spun && "of 100 spins"]), html("tbody", {}, rows));
+  if (cut.count) rows.push(row("group cut", [swatch("none"), `${cut.count.toLocaleString("en")} more cut`], "", cut, true));
+  redraw(byId("shares"), headRow(["piece", "score", "plain share", "after settings", spun && "spins"]), html("tbody", {}, rows));
 }

@@ -21,7 +21,7 @@ function typedScores() {
 function figure(value) {
   if (value === null) return "";
   const extreme = value !== 0 && (Math.abs(value) >= 1e7 || Math.abs(value) < 1e-3);
-  return (extreme ? value.toExponential(2) : String(+value.toPrecision(4))).replace("-", "−");
+  return (extreme ? value.toExponential(2) : String(Math.abs(value) < 1e4 ? +value.toPrecision(4) : Math.round(value))).replace("-", "−");
 }
 
 function lesson({ total, subtracted }) {
@@ -46,10 +46,11 @@ const refresh = oneAtATime(async () => {
       spun && html("td", { class: "spins" }, segment.count)));
   const sums = ["", "", figure(typed.total), cutting && "", "100%", spun && "100"].filter((sum) => sum !== false);
   redraw(byId("steps"),
-    headRow(["piece", "score", `① x = score ÷ ${state.settings.temperature}`, "② eˣ", "③ ÷ the sum", cutting && "after cuts", spun && "of 100 spins"]),
+    headRow(["piece", "score", `① x = score ÷ ${state.settings.temperature}`, "② eˣ", "③ ÷ the sum", cutting && "after cuts", spun && "spins"]),
     html("tbody", {}, rows),
     html("tfoot", {}, html("tr", {}, html("th", { scope: "row" }, "sum"), sums.map((sum) => html("td", {}, sum)))));
   drawWheel(byId("typed-wheel"), typed.segments.map(({ piece, share }, rank) => ({ name: printable(piece), share, colour: colourOf(rank) })));
+  if (spun) byId("steps").parentElement.scrollLeft = byId("steps").offsetWidth; // on a phone
   byId("lesson").textContent = lesson(typed);
   showProblem("");
 });

@@ -38,6 +38,6 @@ export function showText(box, prompt, pieces, { selected = null, select } = {}) 
 export function showFigures(line, { pieces, rep_4, loop }) {
   const parts = [counted(pieces.length, "piece")];
   if (rep_4 !== null) parts.push(` · ${percent(rep_4)} of 4-grams are repeats`);
-  if (loop) parts.push(" · ", html("b", {}, `looping on “${oneLine(loop.phrase).trim().slice(0, 40)}”`));
+  if (loop) parts.push(" · ", html("b", {}, `looping on “${oneLine(loop.phrase).trim().replace(/^(.{39}).{2,}$/u, "$1…")}”`));
   line.replaceChildren(...parts);
 }

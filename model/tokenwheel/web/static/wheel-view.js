@@ -54,7 +54,9 @@ const refreshWheel = oneAtATime(async () => {
   if (moving) return;
   wheel = { ...answer, ...asked, spun };
   showShares(wheel, { chosen: chosen?.id, spun, choose: (piece) => act(() => take(() => piece, "pick", "You chose")) });
-  byId("wheel-title").textContent = chosen ? `The wheel that gave piece ${selected + 1}` : "The next piece";
+  const reshaped = chosen?.settings && chosen.settings !== asked.settings;
+  const title = reshaped ? `Piece ${selected + 1}, with the new settings` : `The wheel that gave piece ${selected + 1}`;
+  byId("wheel-title").textContent = chosen ? title : "The next piece";
   byId("wheel").dataset.ready = pathTo(asked.node).length;
   document.dispatchEvent(new CustomEvent("prompt-read", { detail: answer.prompt_tokens }));
   showProblem("");
@@ -124,9 +126,22 @@ async function take(pickFrom, pace, verb) {
 
 const spin = (pace) => take((shown) => shown.draw, pace, "Landed on");
 
+// A seed fixes each draw, so spinning at the same place again would only repeat the first spin.
+function reseedIfSpunHere() {
+  if (!base().children.length) return;
+  state.seed = newSeed();
+  showSettings();
+}
+
+function spinByHand() {
+  reseedIfSpunHere();
+  return spin("spin");
+}
+
 function run(count, pace) {
   running = true;
   inTurn(async () => {
+    reseedIfSpunHere();
     showButtons();
     for (let done = 0; running && done < count && !base().ends; done++) await spin(pace);
     running = false;
@@ -137,8 +152,6 @@ function run(count, pace) {
 
 function regenerate() {
   const length = Math.min(RUN_LENGTH, Math.max(ANSWER_LENGTH, pathTo(tip).length));
-  if (root.children.length) state.seed = newSeed();
-  showSettings();
   [tip, selected] = [root, null];
   run(length, "quick");
 }
@@ -157,7 +170,7 @@ function spinHundred() {
 export const wheelView = {
   connect() {
     tip = state.written.reduce((node, id) => grow(node, { id }), root);
-    onPress("spin", () => act(() => spin("spin")));
+    onPress("spin", () => act(spinByHand));
     onPress("favourite", () => act(() => take((shown) => shown.favourite, "pick", "Took")));
     onPress("run", () => (running ? act(showButtons) : run(RUN_LENGTH, "run")));
     onPress("back", () => act(() => moveTo(base().parent ?? root)));

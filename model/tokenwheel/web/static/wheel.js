@@ -1,7 +1,7 @@
 // Draws a wheel from shares, and turns it until the pointer is on a given place of its rim.
 import { percent, svg } from "./dom.js";
 
-const COLOURS = ["#56b4e9", "#f0b429", "#4cc9a0", "#f08c6c", "#b8a1f0", "#e3d96b", "#f29bc4", "#8fd3e0", "#a9d273", "#d9b38c"];
+const COLOURS = ["#56b4e9", "#f0b429", "#4cc9a0", "#f08c6c", "#b8a1f0", "#e3d96b", "#f29bc4", "#8fd3e0", "#a9d273", "#d9b38c", "#e08fe0"];
 export const TAIL_COLOUR = "#b9bec9";
 export const colourOf = (rank) => COLOURS[rank % COLOURS.length];
 const RADIUS = 100;
