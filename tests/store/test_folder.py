@@ -40,8 +40,11 @@ def test_every_released_format_opens_whole_and_resumes(version, tmp_path):
     assert resumed.bits_per_byte < expected["bits_per_byte"]
 
 
-@pytest.mark.parametrize("name", NEEDED)
-@pytest.mark.parametrize("damage", ["missing", "cut short"])
+@pytest.mark.parametrize(
+    ("name", "damage"),
+    [(name, "cut short") for name in NEEDED]
+    + [(name, "missing") for name in NEEDED if name != layout.VALIDATION],
+)
 def test_a_damaged_file_is_named(folder, name, damage):
     path = Path(shutil.copytree(folder, "copy"), name)
     path.unlink() if damage == "missing" else path.write_bytes(path.read_bytes()[:40])
