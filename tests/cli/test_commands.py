@@ -5,6 +5,7 @@ import re
 import shlex
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -46,6 +47,13 @@ def test_every_flag_and_public_name_is_in_the_docs(cli):
 @pytest.mark.parametrize("path", sorted(ROOT.glob("configs/*.toml")), ids=lambda path: path.stem)
 def test_the_recipes_are_valid(path):
     assert Recipe(**read_toml(path)).named()
+
+
+def test_plain_pip_cannot_pick_an_untried_major_version():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    extras = [project["optional-dependencies"][name] for name in ("hub", "serve", "gguf")]
+    needs = [need for group in (project["dependencies"], *extras) for need in group]
+    assert [need for need in needs if "<" not in need] == []
 
 
 def test_train_then_eval(cli, corpus):
