@@ -23,6 +23,7 @@ from tokenwheel.decoding.seeds import sample_seeds, seed_or_drawn
 from tokenwheel.decoding.wheel import wheel
 from tokenwheel.errors import InputError, about
 from tokenwheel.language_model import Model
+from tokenwheel.network.compiler import build_in_background
 from tokenwheel.progress import SILENT, Progress
 from tokenwheel.settings import (
     DEFAULT_LENGTH,
@@ -98,6 +99,7 @@ def train(
     if max_bytes is not None:
         require_whole("max_bytes", max_bytes, 1, 10**15)
     settings = _recipe(config, encoding, recipe)
+    build_in_background()
 
     from tokenwheel.training import run
     from tokenwheel.training.job import Inputs, Job

@@ -8,6 +8,7 @@ import platform
 import subprocess
 import sys
 import tempfile
+import threading
 from pathlib import Path
 
 from tokenwheel.cache import cache_folder
@@ -17,6 +18,7 @@ SOURCES = Path(__file__).with_name("kernels")
 # Not -ffast-math: it would hide NaN, and change the rounding mode of the whole process.
 FLAGS = "-O2 -march=native -fopenmp -ffp-contract=fast -fno-math-errno -fno-trapping-math"
 COMPILE_SECONDS = 60
+_BUILDING = {"train": threading.Lock(), "read": threading.Lock()}
 
 
 def kernel(name: str) -> ctypes.CDLL | None:
@@ -24,7 +26,13 @@ def kernel(name: str) -> ctypes.CDLL | None:
     # Only Linux has been run, and there the kernels share torch's OpenMP threads.
     if sys.platform != "linux" or os.environ.get("TOKENWHEEL_KERNELS") == "0":
         return None
-    return _load(name, os.environ.get("CC", "cc"))
+    with _BUILDING[name]:
+        return _load(name, os.environ.get("CC", "cc"))
+
+
+def build_in_background() -> None:
+    """The compiler can work on another core while Python imports torch."""
+    threading.Thread(target=lambda: [kernel(name) for name in _BUILDING]).start()
 
 
 @functools.cache
