@@ -105,13 +105,13 @@ def test_accumulating_changes_nothing(corpus):
     torch.testing.assert_close(weights("3"), weights("1"), rtol=0, atol=2e-4)
 
 
-def launch(corpus, launcher, *more, **options):
+def launch(corpus, launcher, *more, script=ROOT / "train.py", **options):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = options.pop("port", probe.getsockname()[1])
     meeting = ["--master-addr=127.0.0.1", f"--master-port={port}"]
     flags = ["--out", "m", "--json", "--dropout", "0.2", *TINY_FLAGS, *more]
     environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"} | options
-    command = [*TORCHRUN, *launcher, *meeting, str(ROOT / "train.py"), str(corpus), *flags]
+    command = [*TORCHRUN, *launcher, *meeting, str(script), str(corpus), *flags]
     return subprocess.Popen(command, stdout=subprocess.PIPE, env=environment), port
 
 
@@ -124,7 +124,8 @@ def test_two_machines_match_one_process_with_the_same_batch(corpus, tmp_path):
     apart = {"TOKENWHEEL_CACHE": str(tmp_path / "other"), "TOKENWHEEL_KERNELS": "0"}
     other, _ = launch("absent.txt", ["--nnodes=2", "--node-rank=1"], *flags, port=port, **apart)
     assert json.loads(leader.communicate(timeout=120)[0])["steps"] == 8
-    assert other.communicate(timeout=120)[0] == b"" and other.returncode == 0
+    assert other.communicate(timeout=120)[0] == b""
+    assert (leader.returncode, other.returncode) == (0, 0)
     torch.testing.assert_close(weights("m"), weights("one"), rtol=0, atol=2e-4)
 
 
@@ -139,3 +140,37 @@ def test_a_run_resumes_after_a_rank_is_killed(corpus):
     assert tw.load("m").parameters > 0
     again, _ = launch(corpus, ["--nproc-per-node=2"], "--resume")
     assert json.loads(again.communicate(timeout=120)[0])["steps"] == 400
+
+
+LIST_THREADS = f"""
+import os, pathlib, signal, sys
+import tokenwheel as tw
+
+def note_threads(moment):
+    names = [path.read_text() for path in pathlib.Path("/proc/self/task").glob("*/comm")]
+    pathlib.Path(moment + os.environ["RANK"]).write_text("".join(names))
+
+class Watch(tw.Progress):
+    def advance(self, task, done, total, detail=""):
+        if task == "Training":
+            note_threads("during")
+            if os.environ["ENDING"] == "stopped":
+                signal.raise_signal(signal.SIGINT)
+
+try:
+    tw.train(sys.argv[1], out="m", steps=8, progress=Watch(), **{TINY})
+    note_threads("finished")
+except KeyboardInterrupt:
+    note_threads("stopped")
+"""
+
+
+@posix
+@pytest.mark.parametrize("ending", ["finished", "stopped"])
+def test_no_thread_of_the_team_outlives_a_run(corpus, ending):
+    """One that is still there while Python exits aborts the process, now and then."""
+    Path("threads.py").write_text(LIST_THREADS)
+    launcher, _ = launch(corpus, ["--nproc-per-node=2"], script="threads.py", ENDING=ending)
+    launcher.communicate(timeout=120)
+    assert "gloo" in Path("during0").read_text()
+    assert "gloo" not in Path(f"{ending}0").read_text() + Path(f"{ending}1").read_text()

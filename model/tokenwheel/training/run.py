@@ -15,7 +15,7 @@ from tokenwheel.training.job import Job
 from tokenwheel.training.loop import run_steps, signals_noted
 from tokenwheel.training.preparation import Prepared, prepare_new, prepare_resumed
 from tokenwheel.training.schedule import Clock
-from tokenwheel.training.team import join
+from tokenwheel.training.team import Team, join
 from tokenwheel.training.trainer import Position, Trainer
 from tokenwheel.training.validation import Validation
 
@@ -38,8 +38,13 @@ class Trained:
 
 
 def train(job: Job, progress: Progress) -> Trained:
-    with join(choose_device(job.device)) as team, ExitStack() as held:
-        progress, writers = progress if team.leads else SILENT, list[FolderWriter]()
+    with join(choose_device(job.device)) as team:
+        return _train_in(team, job, progress if team.leads else SILENT)
+
+
+def _train_in(team: Team, job: Job, progress: Progress) -> Trained:
+    with ExitStack() as held:
+        writers: list[FolderWriter] = []
 
         def prepare() -> Prepared:
             writers.append(held.enter_context(claim(job.folder, job.resume, job.overwrite)))

@@ -1,6 +1,8 @@
 """The processes of one run: one, or as many as torchrun started."""
 
+import importlib
 import os
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
@@ -87,6 +89,10 @@ class Team:
 
 @contextmanager
 def join(device: torch.device) -> Iterator[Team]:
+    """Let go of what `together` returned before leaving, or the group's threads stay.
+
+    One that is still there while Python exits can abort the process.
+    """
     if "RANK" not in os.environ or int(os.environ.get("WORLD_SIZE", "1")) == 1:
         yield Team(device)
         return
@@ -94,8 +100,13 @@ def join(device: torch.device) -> Iterator[Team]:
         device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")))
         torch.cuda.set_device(device)
     backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
+    # DistributedDataParallel imports this, and its default arguments would hold the group for good.
+    importlib.import_module("torch.distributed.nn")
     distributed.init_process_group(backend, timeout=PATIENCE)
     try:
         yield Team(device, distributed.get_rank(), distributed.get_world_size())
+    except BaseException as error:
+        traceback.clear_frames(error.__traceback__)  # their variables hold the group too
+        raise
     finally:
         distributed.destroy_process_group()
