@@ -11,18 +11,13 @@ from tokenwheel.errors import InputError
 from tokenwheel.progress import Progress
 
 if TYPE_CHECKING:
-    from tokenwheel.api import (
-        calibrate,
-        compare,
-        distribution,
-        evaluate,
-        generate,
-        load,
-        reinforce,
-        stream,
-        train,
-    )
-    from tokenwheel.settings import Sampling
+    from tokenwheel.api.comparison import compare
+    from tokenwheel.api.evaluation import evaluate
+    from tokenwheel.api.generation import distribution, generate, stream
+    from tokenwheel.api.instruments import calibrate, reinforce
+    from tokenwheel.api.loading import load
+    from tokenwheel.api.training import train
+    from tokenwheel.decoding.rules import Sampling
 
 __version__ = "0.1.0"
 __all__ = [
@@ -39,13 +34,24 @@ __all__ = [
     "stream",
     "train",
 ]
+_HOMES = {
+    "Sampling": "decoding.rules",
+    "calibrate": "api.instruments",
+    "compare": "api.comparison",
+    "distribution": "api.generation",
+    "evaluate": "api.evaluation",
+    "generate": "api.generation",
+    "load": "api.loading",
+    "reinforce": "api.instruments",
+    "stream": "api.generation",
+    "train": "api.training",
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name not in __all__:
+    if name not in _HOMES:
         raise AttributeError(f"module 'tokenwheel' has no attribute {name!r}")
-    home = "settings" if name == "Sampling" else "api"
-    return getattr(importlib.import_module(f"tokenwheel.{home}"), name)
+    return getattr(importlib.import_module(f"tokenwheel.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

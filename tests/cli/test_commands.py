@@ -15,7 +15,7 @@ from support import COMMAND, ROOT, TINY_FLAGS
 from tokenwheel.analysis.comparison import Bench
 from tokenwheel.cli import demo
 from tokenwheel.cli.main import COMMANDS
-from tokenwheel.settings import Recipe
+from tokenwheel.recipe import Recipe
 from tokenwheel.text.files import read_toml
 
 

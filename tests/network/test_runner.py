@@ -8,8 +8,8 @@ from tokenwheel.decoding.loop import Start, steps
 from tokenwheel.decoding.windows import scores_along, window_start
 from tokenwheel.language_model import Batch
 from tokenwheel.network import compiler
-from tokenwheel.network.gpt import Shape
 from tokenwheel.network.runner import NativeRunner, as_model
+from tokenwheel.network.shape import Shape
 
 SHAPE = Shape(pieces=61, context=70, layers=2, width=64, hidden=96)
 

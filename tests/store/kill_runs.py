@@ -10,7 +10,7 @@ import shutil
 import signal
 import sys
 
-from tokenwheel.api import train
+from tokenwheel.api.training import train
 from tokenwheel.training import checkpoints, run  # noqa: F401  (imported once, before the forks)
 
 SEEDED, LAST = 25, 14  # moments anywhere in a run; and its last ones, when models change places

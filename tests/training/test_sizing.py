@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 
-from tokenwheel.settings import Recipe
+from tokenwheel.recipe import Recipe
 from tokenwheel.training import sizing
 
 SECONDS = 5, 30, 180, 600, 36_000

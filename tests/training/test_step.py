@@ -3,10 +3,10 @@ import pytest
 import torch
 
 from support import random_network, require_kernels
-from tokenwheel.network.gpt import Shape
+from tokenwheel.network.shape import Shape
 from tokenwheel.training import batches
+from tokenwheel.training.muon import NEWTON_SCHULZ, NEWTON_SCHULZ_STEPS, orthogonalise
 from tokenwheel.training.objective import Objective
-from tokenwheel.training.optimizer import NEWTON_SCHULZ, NEWTON_SCHULZ_STEPS, orthogonalise
 
 
 @pytest.mark.parametrize("dropout", [0, 0.3])

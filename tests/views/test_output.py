@@ -9,7 +9,7 @@ import pytest
 
 import tokenwheel as tw
 from support import reciting
-from tokenwheel import api
+from tokenwheel.api import loading
 
 NASTY = ["\x1b[2J", "\x9b31m", "\r", "\x07", "\u202e", "[bold]", "<script>alert(1)</script>"]
 CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202e]")
@@ -31,7 +31,7 @@ class Tags(html.parser.HTMLParser):
 
 @pytest.mark.parametrize("more", [[], ["--trace"], ["--samples", "2"], ["--json"]])
 def test_a_models_control_characters_never_reach_the_terminal(cli, monkeypatch, more):
-    monkeypatch.setattr(api, "load", lambda *_, **__: reciting(NASTY))
+    monkeypatch.setattr(loading, "load", lambda *_, **__: reciting(NASTY))
     outcome = cli("generate", "fake", "--greedy", *more)
     assert "[bold]" in outcome.out and "[2J" in outcome.out
     assert not CONTROL.search(outcome.out + outcome.err)

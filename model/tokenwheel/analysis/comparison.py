@@ -9,6 +9,7 @@ from tokenwheel.analysis.repetition import Unit
 from tokenwheel.analysis.result import Result
 from tokenwheel.analysis.rows import HUMAN, Continuation, Row, measure_row
 from tokenwheel.decoding.loop import Start, Step
+from tokenwheel.decoding.rules import Sampling
 from tokenwheel.decoding.samples import gather, steps_in_batches
 from tokenwheel.decoding.seeds import sample_seeds
 from tokenwheel.decoding.wheel import log_share
@@ -16,7 +17,6 @@ from tokenwheel.decoding.windows import scores_along
 from tokenwheel.errors import Interrupted
 from tokenwheel.language_model import Model
 from tokenwheel.progress import Progress
-from tokenwheel.settings import Sampling
 
 REPORT_EVERY = 64  # tokens
 

@@ -8,8 +8,8 @@ from typing import Any
 from tokenwheel.analysis.comparison import Bench, Comparison, Recommendation, Tried, compare
 from tokenwheel.analysis.intervals import overlap
 from tokenwheel.analysis.rows import HUMAN, Row
+from tokenwheel.decoding.rules import Sampling
 from tokenwheel.errors import InputError
-from tokenwheel.settings import Sampling
 
 MIN_PROMPTS = 4
 # Gaps that count the same: 2 points of rep_4, and a perplexity that is a tenth off.

@@ -10,10 +10,10 @@ import numpy as np
 
 from tokenwheel.analysis.result import Result
 from tokenwheel.decoding.loop import Step
+from tokenwheel.decoding.rules import Sampling
 from tokenwheel.decoding.wheel import spin, wheel
 from tokenwheel.errors import InputError
 from tokenwheel.language_model import Floats, Model
-from tokenwheel.settings import Sampling
 
 TRACED_PIECES = 5
 MAX_SPINS, SPINS_AT_ONCE = 1_000_000, 1_000

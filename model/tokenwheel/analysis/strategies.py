@@ -6,8 +6,9 @@ import re
 from collections.abc import Iterable
 from decimal import Decimal, InvalidOperation
 
+from tokenwheel.decoding.rules import Sampling
 from tokenwheel.errors import InputError, about
-from tokenwheel.settings import Sampling, unknown_key
+from tokenwheel.settings import unknown_key
 from tokenwheel.text.files import Source, read_toml
 
 DEFAULT_STRATEGIES = (

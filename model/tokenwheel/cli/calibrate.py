@@ -33,15 +33,15 @@ def calibrate(
     as_json: Json = False,
 ) -> None:
     """Test whether 72% means right 72 times in 100."""
-    from tokenwheel import api
+    from tokenwheel.api import instruments, loading
     from tokenwheel.views.meter import Meter
     from tokenwheel.views.report import calibration_report
     from tokenwheel.views.tables import show_calibration
     from tokenwheel.views.terminal import new_console
 
-    write_report, loaded = writer(report, quiz, text), api.load(model, device=device)
+    write_report, loaded = writer(report, quiz, text), loading.load(model, device=device)
     with Meter() as meter:
-        result = api.calibrate(
+        result = instruments.calibrate(
             loaded, quiz=quiz, text=text, chat=chat, encoding=encoding, progress=meter
         )
     result.command = command_line(context)

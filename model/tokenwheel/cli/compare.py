@@ -56,7 +56,7 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Measure repetition and variety for each strategy."""
-    from tokenwheel import api
+    from tokenwheel.api import comparison, loading
     from tokenwheel.views.meter import Meter
     from tokenwheel.views.spreadsheet import comparison_csv
     from tokenwheel.views.tables import show_comparison
@@ -79,10 +79,10 @@ def compare(
     else:
         passed = {k: v for k, v in context.params.items() if k not in (*OUTPUTS, "names", "device")}
         passed["texts"] = files
-        model = api.load(models[0], device=device) if models else None
+        model = loading.load(models[0], device=device) if models else None
         try:
             with Meter() as meter:
-                result = api.compare(model, **passed, progress=meter)
+                result = comparison.compare(model, **passed, progress=meter)
         except Interrupted as stop:
             if not getattr(stop.saved, "rows", None):
                 raise

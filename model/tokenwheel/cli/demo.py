@@ -33,7 +33,7 @@ def demo(
     ),
 ) -> None:
     """Start here: train, generate and compare in a minute."""
-    from tokenwheel import api
+    from tokenwheel.api import comparison, loading, training
     from tokenwheel.store.reading import has_weights
     from tokenwheel.store.writing import unfinished_run
     from tokenwheel.views.meter import Meter
@@ -47,7 +47,7 @@ def demo(
         console.print(one_line(f"Reusing the model in {out}."))
     else:
         with Meter() as meter:
-            trained = api.train(
+            trained = training.train(
                 out=out,
                 minutes=MINUTES,
                 seed=SEED,
@@ -56,31 +56,33 @@ def demo(
                 _started=cli.STARTED,
             )
         show_trained(trained)
-    model = api.load(out)
+    model = loading.load(out)
     console.print("\n2. Continue one prompt in four ways\n", style="bold")
     _show_strategies(model)
     console.print("3. Measure it on many prompts\n", style="bold")
     with Meter() as meter:
-        comparison = api.compare(
+        result = comparison.compare(
             model, max_prompts=50, max_new_tokens=COMPARED_TOKENS, seed=SEED, progress=meter
         )
-    show_comparison(console, comparison, examples=False)
+    show_comparison(console, result, examples=False)
     show_next_commands(str(out), NEXT)
 
 
 def _show_strategies(model: "Model") -> None:
     from rich.text import Text
 
-    from tokenwheel import api
     from tokenwheel.analysis.repetition import repeated_words
     from tokenwheel.analysis.strategies import parse_strategies
+    from tokenwheel.api import generation
     from tokenwheel.views.tables import indented
     from tokenwheel.views.terminal import marked, marking_key, new_console
 
     console = new_console()
     console.print(marking_key(console), "")
     for name, sampling in parse_strategies(STRATEGIES).items():
-        (sample,) = api.generate(model, PROMPT, sampling, seed=SEED, max_new_tokens=SHOWN_TOKENS)
+        (sample,) = generation.generate(
+            model, PROMPT, sampling, seed=SEED, max_new_tokens=SHOWN_TOKENS
+        )
         console.print(Text.assemble((name, "bold"), f" {STRATEGIES[name]}:"))
         continuation = marked(console, sample.text, repeated_words(sample.text))
         console.print(indented(Text.assemble((PROMPT, "cyan"), continuation)), "")

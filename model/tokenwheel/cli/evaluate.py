@@ -15,12 +15,12 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Measure bits per byte on a file; lower is better."""
-    from tokenwheel import api
+    from tokenwheel.api import evaluation, loading
     from tokenwheel.views.meter import Meter
 
-    loaded = api.load(model, device=device)
+    loaded = loading.load(model, device=device)
     with Meter() as meter:
-        result = api.evaluate(
+        result = evaluation.evaluate(
             loaded, file, text_column=text_column, lines=lines, encoding=encoding, progress=meter
         )
     if as_json:

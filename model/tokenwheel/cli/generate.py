@@ -62,7 +62,7 @@ def generate(
     as_json: Json = False,
 ) -> None:
     """Continue a prompt, greedily or by sampling."""
-    from tokenwheel import api
+    from tokenwheel.api import generation, loading
     from tokenwheel.decoding.samples import gather
     from tokenwheel.decoding.seeds import seed_or_drawn
     from tokenwheel.text.files import read_text
@@ -87,8 +87,8 @@ def generate(
         if prompt_file
         else typed(prompt or "")
     )
-    seed, meter, loaded = seed_or_drawn(seed), Meter(), api.load(model, device=device)
-    steps = api.stream(
+    seed, meter, loaded = seed_or_drawn(seed), Meter(), loading.load(model, device=device)
+    steps = generation.stream(
         loaded,
         text,
         sampling,

@@ -11,7 +11,7 @@ import typer
 from typer import Argument, Option
 
 if TYPE_CHECKING:
-    from tokenwheel.settings import Sampling
+    from tokenwheel.decoding.rules import Sampling
 
 
 def option(help_: str, metavar: str | None = None, *names: str) -> Any:
@@ -39,7 +39,7 @@ MinP = Annotated[
 
 
 def sampling_from(greedy: bool, **values: float | None) -> "Sampling":
-    from tokenwheel.settings import Sampling
+    from tokenwheel.decoding.rules import Sampling
 
     return Sampling.of(greedy, {name: value for name, value in values.items() if value is not None})
 

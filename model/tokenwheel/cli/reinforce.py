@@ -27,7 +27,7 @@ def reinforce(
     as_json: Json = False,
 ) -> None:
     """Test whether a repeated sentence feeds itself."""
-    from tokenwheel import api
+    from tokenwheel.api import instruments, loading
     from tokenwheel.views.meter import Meter
     from tokenwheel.views.report import reinforcement_report
     from tokenwheel.views.tables import show_reinforcement
@@ -35,8 +35,8 @@ def reinforce(
 
     write_report, sentences = writer(report), [typed(text) for text in sentence or ()]
     with Meter() as meter:
-        result = api.reinforce(
-            api.load(model, device=device), sentence=sentences, copies=copies, progress=meter
+        result = instruments.reinforce(
+            loading.load(model, device=device), sentence=sentences, copies=copies, progress=meter
         )
     result.command = command_line(context)
     write_report(lambda: reinforcement_report(result))

@@ -16,14 +16,14 @@ def serve(
     device: Device = None,
 ) -> None:
     """Watch the wheel in a browser; serve OpenAI's API."""
-    from tokenwheel import api
+    from tokenwheel.api import loading
     from tokenwheel.views.meter import Meter
 
     with needs_extra("serve", "Serving"):
         from tokenwheel.web import guard, server
 
     with server.listen(host, port) as listener:
-        app = server.create_app(api.load(model, device=device), host, allow_host or [])
+        app = server.create_app(loading.load(model, device=device), host, allow_host or [])
         address = server.address_of(listener)
         Meter().notice(f"Open {address} in a browser. The API is at {address}v1. Ctrl-C stops.")
         if not guard.is_loopback(host):

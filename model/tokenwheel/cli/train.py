@@ -1,22 +1,23 @@
 import os
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from tokenwheel import cli
+from tokenwheel.cli.flags import with_flags
 from tokenwheel.cli.options import (
     Device,
     Encoding,
     Json,
     Lines,
-    Seed,
     TextColumn,
     option,
     print_json,
 )
 from tokenwheel.errors import Interrupted
+from tokenwheel.recipe import Recipe
 
 if TYPE_CHECKING:
     from tokenwheel.training.run import Trained
@@ -27,17 +28,15 @@ DATA_HELP = (
 )
 
 
+@with_flags(Recipe)
 def train(
-    context: typer.Context,
+    ctx: typer.Context,
     data: Annotated[list[str] | None, typer.Argument(metavar="[DATA]...", help=DATA_HELP)] = None,
     out: Annotated[Path | None, option("The model's folder. Default: runs/NAME.", "DIR")] = None,
-    minutes: Annotated[float | None, option("Time for the whole command. Default: 1.", "M")] = None,
-    steps: Annotated[int | None, option("Train this many steps instead, repeatably.", "N")] = None,
     validation: Annotated[
         str | None, option("Held-out text. Default: 10% of DATA.", "FILE")
     ] = None,
     config: Annotated[str | None, option("A TOML recipe; flags override it.", "FILE")] = None,
-    seed: Seed = None,
     resume: Annotated[
         bool, option("Go on with the folder's unfinished run.", None, "--resume")
     ] = False,
@@ -53,48 +52,25 @@ def train(
     encoding: Encoding = "utf-8",
     max_bytes: Annotated[int | None, option("Read only this much text.", "N")] = None,
     device: Device = None,
-    pieces: Annotated[int | None, option("Recipe: the size of the vocabulary.", "N")] = None,
-    layers: Annotated[int | None, option("Recipe: blocks in the network.", "N")] = None,
-    width: Annotated[int | None, option("Recipe: a multiple of 32.", "N")] = None,
-    hidden: Annotated[int | None, option("Recipe: the width of the MLP.", "N")] = None,
-    context_: Annotated[
-        int | None, option("Recipe: tokens seen at once.", "N", "--context")
-    ] = None,
-    early_context: Annotated[int | None, option("Recipe: the same, early in the run.", "N")] = None,
-    batch: Annotated[int | None, option("Recipe: windows a step, over all processes.", "N")] = None,
-    accumulate: Annotated[int | None, option("Recipe: take each batch in N parts.", "N")] = None,
-    learning_rate: Annotated[float | None, option("Recipe: Muon's, for the blocks.", "X")] = None,
-    embedding_rate: Annotated[
-        float | None, option("Recipe: AdamW's, for the embedding.", "X")
-    ] = None,
-    weight_decay: Annotated[float | None, option("Recipe: pulls weights towards 0.", "X")] = None,
-    dropout: Annotated[float | None, option("Recipe: share of activations dropped.", "X")] = None,
-    split_pieces: Annotated[
-        float | None, option("Recipe: share of pieces split in two.", "X")
-    ] = None,
-    max_passes: Annotated[
-        float | None, option("Recipe: stop after X passes over DATA.", "X")
-    ] = None,
     as_json: Json = False,
+    **recipe: Any,
 ) -> None:
     """Train a model on your text, in about a minute."""
     import dataclasses
 
-    from tokenwheel import api
+    from tokenwheel.api import training
     from tokenwheel.views.meter import Meter
 
     # The flags are the library's keyword arguments.
-    arguments = {
-        name.rstrip("_"): value for name, value in context.params.items() if name != "as_json"
-    }
+    arguments = {name: value for name, value in ctx.params.items() if name != "as_json"}
     with Meter() as meter:
         try:
-            trained = api.train(**arguments, progress=meter, _started=cli.STARTED)
+            trained = training.train(**arguments, progress=meter, _started=cli.STARTED)
         except Interrupted as stop:
             meter.close()
             if stop.saved:
                 meter.notice(f"Stopped. The model so far is in {stop.saved}. To go on:")
-                meter.notice("  " + _resume_command(context.obj))
+                meter.notice("  " + _resume_command(ctx.obj))
             raise
     if os.environ.get("RANK", "0") != "0":
         return

@@ -7,11 +7,11 @@ from typing import Any, Literal
 import numpy as np
 
 from tokenwheel.decoding.penalties import Penalties, has_penalties
+from tokenwheel.decoding.rules import Sampling
 from tokenwheel.decoding.text_stream import TextStream
 from tokenwheel.decoding.wheel import luck_after, spin, wheel
 from tokenwheel.decoding.windows import on_the_wheel, window_start
 from tokenwheel.language_model import Batch, Floats, Model
-from tokenwheel.settings import Sampling
 
 FinishReason = Literal["length", "stop"]
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tokenwheel.decoding.rules import Sampling
 from tokenwheel.language_model import Floats
-from tokenwheel.settings import Sampling
 
 
 def has_penalties(sampling: Sampling) -> bool:

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from tokenwheel.decoding.loop import FinishReason, Start, Step, steps
+from tokenwheel.decoding.rules import Sampling
 from tokenwheel.language_model import Model
-from tokenwheel.settings import Sampling
 
 MEMORY_GB = 2.0  # beyond the weights
 MAX_BATCH = 128  # more gains no speed, and the cache falls out of the processor's

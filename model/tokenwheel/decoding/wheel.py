@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tokenwheel.decoding.rules import Sampling
 from tokenwheel.errors import InputError
 from tokenwheel.language_model import Floats, Ints
-from tokenwheel.settings import Sampling
 
 ROUNDING = 1e-12  # so that shares of 0.5 and 0.3 reach a top-p of 0.8, as they do on paper
 SECTION = 128  # pieces in one section of the rim

@@ -1,39 +1,18 @@
 """The GPT, top to bottom. It is the layout that transformers and llama.cpp call `qwen3`."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-NORM_EPSILON = 1e-6  # keeps the norm of an all-zero vector finite
-ROTARY_BASE = 10_000.0  # the slowest pair of a head turns once in about this many × 2π positions
+from tokenwheel.network.shape import NORM_EPSILON, ROTARY_BASE, Shape
+
+EMBEDDING_SPREAD = 0.06  # the standard deviation of the embedding at the start
+HEAD_GAIN = 1.2  # of queries and keys at the start: at 1, attention cannot be sharp enough
 
 # (layer, queries, keys, values) → the mixed values; all (batch, heads, time, head_size)
 Attend = Callable[[int, Tensor, Tensor, Tensor], Tensor]
-
-
-@dataclass(frozen=True)
-class Shape:
-    pieces: int
-    context: int
-    layers: int
-    width: int
-    hidden: int
-    head_size: int = 32
-
-    @property
-    def heads(self) -> int:
-        return self.width // self.head_size
-
-    @property
-    def matrix_parameters(self) -> int:
-        return self.width * (self.pieces + self.layers * (4 * self.width + 3 * self.hidden))
-
-    def training_flops(self, length: int) -> float:
-        """For one token, forward and back. Attention counts its causal half only."""
-        return 6 * (self.matrix_parameters + self.layers * self.width * length)
 
 
 def rotary_table(shape: Shape) -> Tensor:
@@ -63,12 +42,17 @@ def dropout(x: Tensor, masks: Iterator[Tensor] | None) -> Tensor:
     return x if masks is None else x * next(masks)
 
 
+def starting_embedding(rows: int, width: int, rng: torch.Generator) -> Tensor:
+    return EMBEDDING_SPREAD * torch.randn(rows, width, generator=rng)
+
+
 class Block(nn.Module):
     """Attention moves information between positions; the MLP works on each alone."""
 
     def __init__(self, shape: Shape, layer: int) -> None:
         super().__init__()
-        self.layer, self.heads = layer, shape.heads
+        self.layer = layer
+        self.heads = shape.heads
         self.attention_norm = nn.Parameter(torch.ones(shape.width))
         self.qkv = nn.Parameter(torch.zeros(3 * shape.width, shape.width))
         self.query_norm = nn.Parameter(torch.ones(shape.head_size))
@@ -78,13 +62,21 @@ class Block(nn.Module):
         self.gate_up = nn.Parameter(torch.zeros(2 * shape.hidden, shape.width))
         self.down = nn.Parameter(torch.zeros(shape.width, shape.hidden))
 
+    @torch.no_grad()
+    def initialise(self, rng: torch.Generator) -> None:
+        """Draws the starting weights. `out` and `down` stay zero, so the block adds nothing."""
+        for weight in (self.qkv, self.gate_up):
+            inputs = weight.shape[1]
+            weight.copy_(torch.randn(weight.shape, generator=rng) * inputs**-0.5)
+        self.query_norm.fill_(HEAD_GAIN)
+        self.key_norm.fill_(HEAD_GAIN)
+
     def attention(self, x: Tensor, rotation: Tensor, attend: Attend) -> Tensor:
         batch, time, _ = x.shape
         qkv = functional.linear(rms_norm(x, self.attention_norm), self.qkv)
         # (batch, time, 3 × width) → 3 × (batch, heads, time, head_size)
-        queries, keys, values = (
-            qkv.view(batch, time, 3 * self.heads, -1).transpose(1, 2).chunk(3, 1)
-        )
+        heads = qkv.view(batch, time, 3 * self.heads, -1).transpose(1, 2)
+        queries, keys, values = heads.chunk(3, dim=1)
         queries = rotate(rms_norm(queries, self.query_norm), rotation)
         keys = rotate(rms_norm(keys, self.key_norm), rotation)
         mixed = attend(self.layer, queries, keys, values)

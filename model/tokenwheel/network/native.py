@@ -10,7 +10,8 @@ from torch import Tensor
 
 from tokenwheel.language_model import Batch, Floats
 from tokenwheel.network.compiler import kernel
-from tokenwheel.network.gpt import GPT, NORM_EPSILON, Shape
+from tokenwheel.network.gpt import GPT
+from tokenwheel.network.shape import NORM_EPSILON, Shape
 
 PANEL = 16  # the kernels work on this many columns at once
 # Past these sizes a window no longer stays in cache, and torch's blocked products are faster.

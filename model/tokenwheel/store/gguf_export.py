@@ -4,8 +4,8 @@ from pathlib import Path
 
 from tokenwheel.atomic import check_writable, replacing
 from tokenwheel.errors import InputError, needs_extra
-from tokenwheel.network.gpt import NORM_EPSILON, ROTARY_BASE
-from tokenwheel.store import layout
+from tokenwheel.network.shape import NORM_EPSILON, ROTARY_BASE
+from tokenwheel.store import qwen3
 from tokenwheel.store.reading import read_model
 
 
@@ -49,7 +49,7 @@ def export_gguf(folder: Path, path: Path) -> None:
         writer.add_add_bos_token(False)
 
         names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.QWEN3, shape.layers)
-        for name, weight in layout.standard_weights(stored.network).items():
+        for name, weight in qwen3.standard_weights(stored.network).items():
             writer.add_tensor(str(names.get_name(name, [".weight"])), weight.numpy())
         writer.write_header_to_file()
         writer.write_kv_data_to_file()

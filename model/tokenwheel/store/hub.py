@@ -12,6 +12,7 @@ import torch
 
 from tokenwheel.errors import InputError, first_line, needs_extra
 from tokenwheel.language_model import Model
+from tokenwheel.network.devices import choose_device
 from tokenwheel.store import layout, reading
 from tokenwheel.text.tokenizer import Tokenizer
 
@@ -98,7 +99,8 @@ def open_tokenizer(name: str) -> Tokenizer:
         return _tokenizers(transformers, name)[1]
 
 
-def open_pretrained(name: str, device: torch.device) -> Model:
+def open_pretrained(name: str, device: str | None) -> Model:
+    chosen = choose_device(device)
     full_name = pretrained_name(name)
     with _loading(full_name) as transformers:
         from tokenwheel.network.pretrained import Pretrained
@@ -113,7 +115,7 @@ def open_pretrained(name: str, device: torch.device) -> Model:
         )
         if report["missing_keys"] or getattr(network.config, "is_decoder", None) is False:
             raise ValueError("it lacks weights, or was not trained to predict the next piece")
-    adapter = Pretrained(network.to(device).eval())
+    adapter = Pretrained(network.to(chosen).eval())
     config, endings = adapter.config, network.generation_config.eos_token_id
     heads = getattr(config, "num_attention_heads", 1)
     head_size = getattr(config, "head_dim", None) or config.hidden_size // heads

@@ -12,8 +12,9 @@ import safetensors.torch
 import torch
 
 from tokenwheel.errors import InputError, first_line
-from tokenwheel.network.gpt import GPT, Shape
-from tokenwheel.store import layout
+from tokenwheel.network.gpt import GPT
+from tokenwheel.network.shape import Shape
+from tokenwheel.store import layout, qwen3
 from tokenwheel.text.tokenizer import Tokenizer
 
 
@@ -65,7 +66,7 @@ def read_tokenizer(folder: Path) -> Tokenizer:
 
 def read_shape(folder: Path) -> Shape:
     with part_of(folder, layout.CONFIG) as path:
-        shape = layout.shape_of(json.loads(path.read_bytes()))
+        shape = qwen3.shape_of(json.loads(path.read_bytes()))
         if not all(type(size) is int and size > 0 for size in vars(shape).values()):
             raise ValueError("a size is not a positive whole number")
     return shape
@@ -108,7 +109,7 @@ def read_model(folder: Path) -> Stored:
         if not 0 < shape.matrix_parameters < sum(weight.numel() for weight in saved.values()):
             raise ValueError(f"it does not fit {layout.CONFIG}")
         network = GPT(shape).requires_grad_(False)
-        weights = layout.standard_weights(network)
+        weights = qwen3.standard_weights(network)
         if {k: v.shape for k, v in saved.items()} != {k: v.shape for k, v in weights.items()}:
             raise ValueError(f"it does not fit {layout.CONFIG}")
         if len(tokenizer.pieces) != shape.pieces:

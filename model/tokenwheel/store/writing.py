@@ -14,8 +14,8 @@ from torch import Tensor
 
 from tokenwheel.atomic import PARTIAL, write_whole
 from tokenwheel.errors import InputError, file_errors
-from tokenwheel.network.gpt import Shape
-from tokenwheel.store import layout
+from tokenwheel.network.shape import Shape
+from tokenwheel.store import layout, qwen3
 from tokenwheel.text.tokenizer import Tokenizer
 
 
@@ -45,8 +45,8 @@ class FolderWriter:
             (self.place / layout.RESUME).unlink(missing_ok=True)
         for name, content in {
             layout.MANIFEST: {"format_version": layout.FORMAT_VERSION, **manifest},
-            layout.CONFIG: layout.config_of(shape, tokenizer),
-            layout.TOKENIZER_CONFIG: layout.tokenizer_config_of(tokenizer),
+            layout.CONFIG: qwen3.config_of(shape, tokenizer),
+            layout.TOKENIZER_CONFIG: qwen3.tokenizer_config_of(tokenizer),
         }.items():
             write_whole(self.place / name, json.dumps(content, indent=2) + "\n")
         write_whole(self.place / layout.TOKENIZER, tokenizer.definition)

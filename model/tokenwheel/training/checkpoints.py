@@ -6,13 +6,13 @@ import time
 from typing import Any
 
 from tokenwheel.decoding.loop import Start, steps
+from tokenwheel.decoding.rules import Sampling
 from tokenwheel.decoding.samples import Sample, gather
 from tokenwheel.decoding.seeds import sample_seeds
 from tokenwheel.network.gpt import GPT
 from tokenwheel.network.runner import as_model
 from tokenwheel.progress import SILENT, Progress
-from tokenwheel.settings import Sampling
-from tokenwheel.store.layout import standard_weights
+from tokenwheel.store.qwen3 import standard_weights
 from tokenwheel.store.writing import FolderWriter
 from tokenwheel.text.tokenizer import Tokenizer
 from tokenwheel.training.trainer import Trainer

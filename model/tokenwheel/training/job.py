@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tokenwheel.settings import Recipe
+from tokenwheel.recipe import Recipe
 from tokenwheel.text.files import STDIN, Source
 from tokenwheel.text.sources import Reading
 

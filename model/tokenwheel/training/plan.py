@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from tokenwheel.network.gpt import Shape
-from tokenwheel.settings import HEAD_SIZE
+from tokenwheel.network.shape import Shape
+from tokenwheel.recipe import HEAD_SIZE
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from tokenwheel.decoding.seeds import seed_or_drawn
 from tokenwheel.errors import InputError, about, file_errors
 from tokenwheel.network.gpt import GPT
 from tokenwheel.progress import Progress, counted, size_in_words
-from tokenwheel.settings import Recipe
+from tokenwheel.recipe import Recipe
 from tokenwheel.store import hub, reading
 from tokenwheel.store.writing import FolderWriter
 from tokenwheel.text.corpus import Corpus, choose_held_out, spool

@@ -9,7 +9,7 @@ import safetensors
 from torch import Tensor
 
 from tokenwheel.errors import InputError
-from tokenwheel.settings import Recipe
+from tokenwheel.recipe import Recipe
 from tokenwheel.store import layout, reading
 from tokenwheel.training.plan import Plan
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tokenwheel.errors import InputError
-from tokenwheel.settings import Recipe
+from tokenwheel.recipe import Recipe
 from tokenwheel.training.plan import Plan
 
 DEFAULT_MINUTES = 1.0

@@ -6,9 +6,9 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, ValidationError
 from starlette.requests import Request
 
+from tokenwheel.decoding.rules import Sampling
 from tokenwheel.errors import InputError
 from tokenwheel.language_model import Model
-from tokenwheel.settings import Sampling
 from tokenwheel.web.limits import Refusal
 
 

@@ -6,12 +6,12 @@ from typing import Any
 
 from tokenwheel.analysis.segments import top_ids
 from tokenwheel.decoding.loop import Start
+from tokenwheel.decoding.rules import Sampling
 from tokenwheel.decoding.samples import steps_in_batches
 from tokenwheel.decoding.text_stream import TextStream
 from tokenwheel.decoding.wheel import log_shares
 from tokenwheel.decoding.windows import scores_along
 from tokenwheel.language_model import Floats, Model
-from tokenwheel.settings import Sampling
 from tokenwheel.web import limits
 
 Choice = dict[str, Any]

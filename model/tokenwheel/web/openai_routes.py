@@ -13,10 +13,11 @@ from pydantic import Field
 from starlette.requests import ClientDisconnect
 from starlette.responses import StreamingResponse
 
+from tokenwheel.decoding.rules import Sampling
 from tokenwheel.decoding.seeds import sample_seeds, seed_or_drawn
 from tokenwheel.errors import InputError
 from tokenwheel.language_model import Model
-from tokenwheel.settings import MAX_SEED, Sampling
+from tokenwheel.settings import MAX_SEED
 from tokenwheel.web import limits
 from tokenwheel.web.bodies import Body, checked_ids, checked_sampling
 from tokenwheel.web.choices import Completion, joined

@@ -1,0 +1,101 @@
+"""tw.distribution, tw.stream and tw.generate."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tokenwheel.api.arguments import listed
+from tokenwheel.api.loading import opened
+from tokenwheel.decoding.loop import Start, Step
+from tokenwheel.decoding.rules import Sampling
+from tokenwheel.decoding.samples import Sample, gather, steps_in_batches
+from tokenwheel.decoding.seeds import sample_seeds, seed_or_drawn
+from tokenwheel.decoding.wheel import wheel
+from tokenwheel.errors import InputError
+from tokenwheel.language_model import Model
+from tokenwheel.progress import SILENT, Progress
+from tokenwheel.settings import DEFAULT_LENGTH, MAX_NEW_TOKENS, MAX_SAMPLES, require_whole
+from tokenwheel.text.files import require_unicode
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+def _sampling(sampling: object) -> Sampling:
+    if not isinstance(sampling, Sampling | None):
+        raise InputError(f"sampling cannot be a {type(sampling).__name__}. Give tw.Sampling(…).")
+    return sampling or Sampling()
+
+
+def distribution(scores: Tensor, sampling: Sampling | None = None) -> Tensor:
+    """Scores (..., vocabulary) → shares of the same shape. There is no text, so no penalty acts."""
+    import torch
+
+    scores = torch.as_tensor(scores)
+    if scores.ndim == 0 or scores.shape[-1] == 0:
+        raise InputError("There are no scores. Give a tensor whose last dimension is the pieces.")
+    kind = scores.dtype if scores.is_floating_point() else torch.float32
+    rows = scores.detach().reshape(-1, scores.shape[-1]).cpu()
+    shares = wheel(
+        (rows if rows.dtype == torch.float32 else rows.double()).numpy(), _sampling(sampling)
+    )
+    return torch.from_numpy(shares).reshape(scores.shape).to(scores.device, kind)
+
+
+def stream(
+    model: Model | str | Path,
+    prompt: str = "",
+    sampling: Sampling | None = None,
+    *,
+    seed: int | None = None,
+    samples: int = 1,
+    max_new_tokens: int = DEFAULT_LENGTH,
+    stop: str | Sequence[str] | None = None,
+    progress: Progress = SILENT,
+) -> Iterator[Step]:
+    """Yields each step as it is chosen; those of several samples come interleaved."""
+    seeds = sample_seeds(seed_or_drawn(seed), require_whole("samples", samples, 1, MAX_SAMPLES))
+    require_whole("max_new_tokens", max_new_tokens, 1, MAX_NEW_TOKENS)
+    stops = [require_unicode(text, "stop") for text in listed(stop)]
+    if "" in stops:
+        raise InputError("A stop string is empty. Give it some text, or drop it.")
+    model = opened(model)
+    ids = model.prompt_ids(require_unicode(prompt, "The prompt"))
+    if prompt.endswith(" "):
+        progress.notice(
+            "The prompt ends in a space, which spoils the next piece: words bring their own."
+        )
+    if len(ids) > (context := model.network.context):
+        progress.notice(
+            f"The prompt has {len(ids):,} tokens; the model reads the last {context:,}."
+        )
+    starts = [Start(ids, each) for each in seeds]
+    return steps_in_batches(model, starts, _sampling(sampling), max_new_tokens, stops)
+
+
+def generate(
+    model: Model | str | Path,
+    prompt: str = "",
+    sampling: Sampling | None = None,
+    *,
+    seed: int | None = None,
+    samples: int = 1,
+    max_new_tokens: int = DEFAULT_LENGTH,
+    stop: str | Sequence[str] | None = None,
+    progress: Progress = SILENT,
+) -> list[Sample]:
+    """Continues `prompt`. Each sample has `text`, `token_ids`, `seed` and `finish_reason`."""
+    model = opened(model)
+    steps = stream(
+        model,
+        prompt,
+        sampling,
+        seed=seed,
+        samples=samples,
+        max_new_tokens=max_new_tokens,
+        stop=stop,
+        progress=progress,
+    )
+    return gather(model, steps)

@@ -1,0 +1,66 @@
+"""tw.reinforce and tw.calibrate."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tokenwheel.analysis import calibration, reinforcement
+from tokenwheel.analysis import prompts as prompt_sources
+from tokenwheel.analysis import quiz as quizzes
+from tokenwheel.api.arguments import listed
+from tokenwheel.api.loading import opened
+from tokenwheel.errors import InputError
+from tokenwheel.language_model import Model
+from tokenwheel.progress import SILENT, Progress
+from tokenwheel.settings import require_whole
+from tokenwheel.text.files import Source
+from tokenwheel.text.sources import Reading, documents_of
+
+if TYPE_CHECKING:
+    pass
+
+DEFAULT_COPIES, MAX_COPIES = 8, 100
+CALIBRATION_CHARACTERS = 1_000_000
+
+
+def reinforce(
+    model: Model | str | Path,
+    *,
+    sentence: str | Sequence[str] | None = None,
+    copies: int = DEFAULT_COPIES,
+    progress: Progress = SILENT,
+) -> reinforcement.Reinforcement:
+    """Measures how each copy of a sentence changes the odds of the next."""
+    require_whole("copies", copies, 2, MAX_COPIES)
+    return reinforcement.reinforce(opened(model), listed(sentence), copies, progress)
+
+
+def calibrate(
+    model: Model | str | Path,
+    *,
+    quiz: Source | None = None,
+    text: Source | None = None,
+    chat: bool = False,
+    encoding: str = "utf-8",
+    progress: Progress = SILENT,
+) -> calibration.Calibration:
+    """Sets the favourite's share against how often it is right: on a quiz, or on the next piece."""
+    if quiz is not None and text is not None:
+        raise InputError("--quiz and --text are two different tests. Give only one.")
+    if chat and quiz is None:
+        raise InputError("--chat puts questions to a model, so it needs --quiz.")
+    questions = None if quiz is None else quizzes.read_quiz(quiz, encoding)
+    documents = (
+        None if text is None else documents_of(text, Reading(encoding), CALIBRATION_CHARACTERS)
+    )
+    model = opened(model)
+    if questions:
+        cases = quizzes.quiz_cases(model, questions, chat, progress)
+    else:
+        documents_or_own = documents or prompt_sources.reference_text(model, progress)
+        cases = calibration.next_piece_cases(model, documents_or_own, progress)
+    result = calibration.calibrate(*cases)
+    result.model, result.task = model.name, "quiz" if questions else "next piece"
+    return result

@@ -1,0 +1,48 @@
+"""Flags that follow from the fields of a Settings class, so that each is declared once."""
+
+import inspect
+import typing
+from collections.abc import Callable, Collection
+from typing import Annotated, Any, TypeVar
+
+from typer import Option
+
+from tokenwheel.settings import Flag, Settings
+
+Command = TypeVar("Command", bound=Callable[..., None])
+
+
+def with_flags(
+    settings: type[Settings], only: Collection[str] | None = None
+) -> Callable[[Command], Command]:
+    """Gives a command a flag for each field. Its `**values` get them, as None where not given."""
+
+    def add_flags(command: Command) -> Command:
+        own = inspect.signature(command).parameters.values()
+        parameters = [each for each in own if each.kind != each.VAR_KEYWORD]
+        for name, field in settings.model_fields.items():
+            flag = settings.flag_of(name)
+            if flag and (only is None or name in only):
+                parameters.append(_parameter(name, field.annotation, flag))
+        command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        return command
+
+    return add_flags
+
+
+def _parameter(name: str, annotation: Any, flag: Flag) -> inspect.Parameter:
+    kinds = typing.get_args(annotation) or [annotation]
+    kind = kinds[0] if kinds[0] in (bool, int, float) else str
+    option = Option(
+        "--" + name.replace("_", "-"),
+        help=flag.help,
+        metavar=flag.metavar,
+        show_default=False,
+        rich_help_panel=flag.group,
+    )
+    return inspect.Parameter(
+        name,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=None,
+        annotation=Annotated[kind | None, option],
+    )

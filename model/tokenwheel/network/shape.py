@@ -1,0 +1,28 @@
+"""The sizes and constants of a GPT. They need no torch."""
+
+from dataclasses import dataclass
+
+NORM_EPSILON = 1e-6  # keeps the norm of an all-zero vector finite
+ROTARY_BASE = 10_000.0  # the slowest pair of a head turns once in about this many × 2π positions
+
+
+@dataclass(frozen=True)
+class Shape:
+    pieces: int
+    context: int
+    layers: int
+    width: int
+    hidden: int
+    head_size: int = 32
+
+    @property
+    def heads(self) -> int:
+        return self.width // self.head_size
+
+    @property
+    def matrix_parameters(self) -> int:
+        return self.width * (self.pieces + self.layers * (4 * self.width + 3 * self.hidden))
+
+    def training_flops(self, length: int) -> float:
+        """For one token, forward and back. Attention counts its causal half only."""
+        return 6 * (self.matrix_parameters + self.layers * self.width * length)

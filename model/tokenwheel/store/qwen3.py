@@ -1,0 +1,78 @@
+"""Our network and tokenizer in the names that transformers uses."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from tokenwheel.network.gpt import GPT
+from tokenwheel.network.shape import NORM_EPSILON, ROTARY_BASE, Shape
+from tokenwheel.text.tokenizer import Tokenizer
+
+# Our fused matrices are these, stacked.
+BLOCK_NAMES = {
+    "attention_norm": ["input_layernorm"],
+    "qkv": ["self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"],
+    "query_norm": ["self_attn.q_norm"],
+    "key_norm": ["self_attn.k_norm"],
+    "out": ["self_attn.o_proj"],
+    "mlp_norm": ["post_attention_layernorm"],
+    "gate_up": ["mlp.gate_proj", "mlp.up_proj"],
+    "down": ["mlp.down_proj"],
+}
+SHAPE_NAMES = {
+    "pieces": "vocab_size",
+    "context": "max_position_embeddings",
+    "layers": "num_hidden_layers",
+    "width": "hidden_size",
+    "hidden": "intermediate_size",
+    "head_size": "head_dim",
+}
+
+
+def standard_weights(network: GPT) -> dict[str, Tensor]:
+    """Views of the network's own weights: writing into them loads it."""
+    views = {"model.embed_tokens.weight": network.embedding, "model.norm.weight": network.last_norm}
+    weights = {name: weight.detach() for name, weight in views.items()}
+    for layer, block in enumerate(network.blocks):
+        for ours, theirs in BLOCK_NAMES.items():
+            parts = block.get_parameter(ours).detach().chunk(len(theirs))
+            for name, part in zip(theirs, parts, strict=True):
+                weights[f"model.layers.{layer}.{name}.weight"] = part
+    return weights
+
+
+def config_of(shape: Shape, tokenizer: Tokenizer) -> dict[str, Any]:
+    """Everything is stated, since qwen3's defaults are those of a large model."""
+    return {
+        "architectures": ["Qwen3ForCausalLM"],
+        "model_type": "qwen3",
+        **{theirs: getattr(shape, ours) for ours, theirs in SHAPE_NAMES.items()},
+        "num_attention_heads": shape.heads,
+        "num_key_value_heads": shape.heads,
+        "hidden_act": "silu",
+        "attention_bias": False,
+        "rms_norm_eps": NORM_EPSILON,
+        "rope_theta": ROTARY_BASE,
+        "tie_word_embeddings": True,
+        "bos_token_id": tokenizer.end_of_text,
+        "eos_token_id": tokenizer.end_of_text,
+        "pad_token_id": tokenizer.end_of_text,
+        "dtype": str(torch.float32).removeprefix("torch."),
+    }
+
+
+def shape_of(config: dict[str, Any]) -> Shape:
+    return Shape(**{ours: config[theirs] for ours, theirs in SHAPE_NAMES.items()})
+
+
+def tokenizer_config_of(tokenizer: Tokenizer) -> dict[str, Any]:
+    return {
+        # Without this, AutoTokenizer applies Qwen's own splitting and gives other ids.
+        "tokenizer_class": "PreTrainedTokenizerFast",
+        "eos_token": tokenizer.end_token,
+        "pad_token": tokenizer.end_token,
+        "split_special_tokens": True,
+        "clean_up_tokenization_spaces": False,
+        "model_input_names": ["input_ids", "attention_mask"],
+    }

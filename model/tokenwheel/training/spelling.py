@@ -1,0 +1,46 @@
+"""Trains a piece's embedding as a sum of rows that it shares with pieces spelled like it, so that
+a rare piece learns from its relatives. Only the sum is in the network."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+MAX_SPELLED_PIECES = 8_192  # beyond this, the table of parts costs more time than it earns
+
+
+def spelling_parts(pieces: Sequence[bytes]) -> Tensor:
+    """(pieces, parts): rows of a table that similar pieces share, such as " King" and "king"."""
+    if len(pieces) > MAX_SPELLED_PIECES:
+        return torch.arange(len(pieces))[:, None]
+    rows: dict[tuple[int, object], int] = {}
+    described = (
+        (id_, piece.lstrip(b" ").lower(), piece[:1], piece[:2], piece[-1:], piece[-2:])
+        for id_, piece in enumerate(pieces)
+    )
+    return torch.tensor(
+        [[rows.setdefault(part, len(rows)) for part in enumerate(parts)] for parts in described]
+    )
+
+
+class SpelledEmbedding:
+    """`table` is what the optimizer changes; `embedding` follows from it."""
+
+    def __init__(self, embedding: Tensor, pieces: Sequence[bytes]) -> None:
+        self.embedding = embedding
+        self.parts = spelling_parts(pieces).to(embedding.device)
+        self.part_scale = self.parts.shape[1] ** -0.5
+        self.table = embedding.new_zeros(int(self.parts.max()) + 1, embedding.shape[1])
+        self.table[self.parts[:, 0]] = embedding.detach() / self.part_scale
+        rows, order = self.parts.flatten().sort(stable=True)
+        self.users = order // self.parts.shape[1]  # the pieces that use row 0, then row 1, …
+        all_rows = torch.arange(len(self.table), device=embedding.device)
+        self.first_user = torch.searchsorted(rows, all_rows)
+
+    def table_gradient(self, embedding_gradient: Tensor) -> Tensor:
+        return functional.embedding_bag(self.users, embedding_gradient, self.first_user, mode="sum")
+
+    def update_embedding(self) -> None:
+        sums = functional.embedding_bag(self.parts, self.table, mode="sum")
+        torch.mul(sums, self.part_scale, out=self.embedding.data)
