@@ -9,8 +9,8 @@ import pytest
 import torch
 
 from tokenwheel.language_model import Model
-from tokenwheel.network.compiler import kernel
 from tokenwheel.network.gpt import GPT
+from tokenwheel.network.native.library import library
 from tokenwheel.progress import Progress
 
 ROOT = Path(__file__).parent.parent
@@ -23,8 +23,7 @@ needs_shared = pytest.mark.skipif(not SHARED.exists(), reason="the corpora in ..
 
 
 def require_kernels():
-    if not (kernel("train") and kernel("read")):
-        pytest.skip("the C kernels need Linux and a compiler with OpenMP")
+    assert library(), "the C kernels did not build or load"
 
 
 class TableNetwork:

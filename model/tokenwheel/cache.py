@@ -1,4 +1,4 @@
-"""Where downloads, token files and compiled kernels are kept. All of it is safe to delete."""
+"""Where downloads and token files are kept. All of it is safe to delete."""
 
 import os
 from pathlib import Path

@@ -7,8 +7,8 @@ from support import ListTokenizer, random_network, require_kernels
 from tokenwheel.decoding.loop import Start, steps
 from tokenwheel.decoding.windows import scores_along, window_start
 from tokenwheel.language_model import Batch
-from tokenwheel.network import compiler
-from tokenwheel.network.runner import NativeRunner, as_model
+from tokenwheel.network.native.inference import NativeInference
+from tokenwheel.network.runner import as_model
 from tokenwheel.network.shape import Shape
 
 SHAPE = Shape(pieces=61, context=70, layers=2, width=64, hidden=96)
@@ -22,7 +22,7 @@ def both(request, monkeypatch):
         require_kernels()
     network = random_network(SHAPE).requires_grad_(False)
     model = as_model("random", network, ListTokenizer([chr(65 + i) for i in range(61)]), [])
-    assert isinstance(model.network, NativeRunner) == (request.param == "kernels")
+    assert isinstance(model.network, NativeInference) == (request.param == "kernels")
     return network, model
 
 
@@ -70,12 +70,3 @@ def test_a_slot_can_be_read_again_from_an_earlier_position(both):
     model.network.next_scores(Batch.of([range(18)], [0], [0]), cache)
     scores = model.network.next_scores(Batch.of([[40, 41]], [3], [0]), cache)
     np.testing.assert_allclose(scores, network(torch.tensor([[0, 1, 2, 40, 41]]))[:, -1], atol=1e-4)
-
-
-@pytest.mark.parametrize("broken", ["no-such-compiler", "false"])
-def test_without_a_working_compiler_torch_does_the_work(broken, monkeypatch, folder, model):
-    monkeypatch.setenv("CC", broken)
-    assert compiler.kernel("read") is None
-    assert tw.generate(folder, "The", seed=1, max_new_tokens=30) == tw.generate(
-        model, "The", seed=1, max_new_tokens=30
-    )

@@ -24,7 +24,7 @@ def test_the_kernel_gives_autograds_loss_and_gradients(shape, windows, length, d
     objective = Objective(network, dropout)
     ids = torch.from_numpy(luck.integers(shape.pieces, size=(windows, length + 1)))
     masks, results = objective.draw_masks(windows, luck), []
-    assert objective.kernel is not None
+    objective.kernel.bfloat16 = False
     for kernel in (objective.kernel, None):
         objective.kernel = kernel
         loss = objective(ids, masks)

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 from tokenwheel.api.arguments import listed
 from tokenwheel.errors import InputError, about
-from tokenwheel.network.compiler import build_in_background
 from tokenwheel.progress import SILENT, Progress
 from tokenwheel.recipe import Recipe
 from tokenwheel.settings import require_whole
@@ -48,7 +47,6 @@ def train(
     if max_bytes is not None:
         require_whole("max_bytes", max_bytes, 1, 10**15)
     settings = _recipe(config, encoding, recipe)
-    build_in_background()
 
     from tokenwheel.training import run
     from tokenwheel.training.job import Inputs, Job

@@ -5,15 +5,16 @@ from pathlib import Path
 from tokenwheel.atomic import check_writable, replacing
 from tokenwheel.errors import InputError, needs_extra
 from tokenwheel.network.shape import NORM_EPSILON, ROTARY_BASE
-from tokenwheel.store import qwen3
-from tokenwheel.store.reading import read_model
+from tokenwheel.store import qwen3, reading
 
 
 def export_gguf(folder: Path, path: Path) -> None:
     with needs_extra("gguf", "Exporting"):
         import gguf
-    stored = read_model(folder)
-    shape, tokenizer = stored.network.shape, stored.tokenizer
+    reading.require_model(folder)
+    shape = reading.read_shape(folder)
+    tokenizer = reading.read_tokenizer(folder)
+    weights = reading.read_weights(folder, shape, tokenizer)
     if not tokenizer.splits_like_gpt2:
         raise InputError(
             f"{folder}: its tokenizer does not split text as GPT-2's does. "
@@ -49,8 +50,8 @@ def export_gguf(folder: Path, path: Path) -> None:
         writer.add_add_bos_token(False)
 
         names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.QWEN3, shape.layers)
-        for name, weight in qwen3.standard_weights(stored.network).items():
-            writer.add_tensor(str(names.get_name(name, [".weight"])), weight.numpy())
+        for name, weight in qwen3.standard_views(weights).items():
+            writer.add_tensor(str(names.get_name(name, [".weight"])), weight)
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_tensors_to_file()

@@ -3,12 +3,36 @@
 from pathlib import Path
 
 from tokenwheel.language_model import Model
-from tokenwheel.network.devices import choose_device
-from tokenwheel.network.runner import as_model
+from tokenwheel.network.native.agreement import library_for
+from tokenwheel.network.native.inference import NativeInference
+from tokenwheel.network.weights import cache_bytes_per_token
 from tokenwheel.store import reading
 
 
 def open_own(folder: str | Path, device: str | None) -> Model:
+    """A model that the kernels take runs on them, without torch, unless a GPU is named."""
+    path = Path(folder)
+    reading.require_model(path)
+    shape = reading.read_shape(path)
+    library = library_for(shape) if device in (None, "auto", "cpu") else None
+    if library is None:
+        return _open_on_torch(folder, device)
+    tokenizer = reading.read_tokenizer(path)
+    weights = reading.read_weights(path, shape, tokenizer)
+    return Model(
+        str(folder),
+        NativeInference(library, shape, weights),
+        tokenizer,
+        reading.read_held_out(path),
+        parameters=sum(weight.size for weight in weights.values()),
+        cache_bytes_per_token=cache_bytes_per_token(shape),
+    )
+
+
+def _open_on_torch(folder: str | Path, device: str | None) -> Model:
+    from tokenwheel.network.devices import choose_device
+    from tokenwheel.network.runner import as_model
+
     chosen = choose_device(device)
     stored = reading.read_model(Path(folder))
     return as_model(str(folder), stored.network.to(chosen), stored.tokenizer, stored.held_out)

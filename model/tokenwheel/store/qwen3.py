@@ -1,14 +1,19 @@
 """Our network and tokenizer in the names that transformers uses."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
 
-import torch
-from torch import Tensor
-
-from tokenwheel.network.gpt import GPT
 from tokenwheel.network.shape import NORM_EPSILON, ROTARY_BASE, Shape
 from tokenwheel.text.tokenizer import Tokenizer
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from tokenwheel.network.gpt import GPT
+
+Array = TypeVar("Array", bound=Any)  # NumPy's or torch's
+
+OUTER_NAMES = {"embedding": "embed_tokens", "last_norm": "norm"}
 # Our fused matrices are these, stacked.
 BLOCK_NAMES = {
     "attention_norm": ["input_layernorm"],
@@ -30,16 +35,32 @@ SHAPE_NAMES = {
 }
 
 
-def standard_weights(network: GPT) -> dict[str, Tensor]:
-    """Views of the network's own weights: writing into them loads it."""
-    views = {"model.embed_tokens.weight": network.embedding, "model.norm.weight": network.last_norm}
-    weights = {name: weight.detach() for name, weight in views.items()}
-    for layer, block in enumerate(network.blocks):
-        for ours, theirs in BLOCK_NAMES.items():
-            parts = block.get_parameter(ours).detach().chunk(len(theirs))
-            for name, part in zip(theirs, parts, strict=True):
-                weights[f"model.layers.{layer}.{name}.weight"] = part
-    return weights
+def standard_names(name: str) -> list[str]:
+    """The names of a weight's parts. One that a learner has added to gpt.py keeps its own."""
+    match name.split("."):
+        case [ours] if ours in OUTER_NAMES:
+            return [f"model.{OUTER_NAMES[ours]}.weight"]
+        case ["blocks", layer, ours] if ours in BLOCK_NAMES:
+            return [f"model.layers.{layer}.{theirs}.weight" for theirs in BLOCK_NAMES[ours]]
+        case _:
+            return [name]
+
+
+def standard_views(weights: Mapping[str, Array]) -> dict[str, Array]:
+    """Our weights, cut and named as transformers has them. Writing into a view changes ours."""
+    views = {}
+    for ours, weight in weights.items():
+        names = standard_names(ours)
+        if len(names) == 1:
+            views[names[0]] = weight
+        else:
+            parts = weight.reshape(len(names), -1, *weight.shape[1:])
+            views |= dict(zip(names, parts, strict=True))
+    return views
+
+
+def standard_weights(network: "GPT") -> dict[str, "Tensor"]:
+    return standard_views({name: weight.detach() for name, weight in network.named_parameters()})
 
 
 def config_of(shape: Shape, tokenizer: Tokenizer) -> dict[str, Any]:
@@ -58,7 +79,7 @@ def config_of(shape: Shape, tokenizer: Tokenizer) -> dict[str, Any]:
         "bos_token_id": tokenizer.end_of_text,
         "eos_token_id": tokenizer.end_of_text,
         "pad_token_id": tokenizer.end_of_text,
-        "dtype": str(torch.float32).removeprefix("torch."),
+        "dtype": "float32",
     }
 
 

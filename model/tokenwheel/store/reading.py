@@ -6,16 +6,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import safetensors.torch
-import torch
+import numpy as np
+import safetensors
 
 from tokenwheel.errors import InputError, first_line
-from tokenwheel.network.gpt import GPT
+from tokenwheel.network.forks import survive_fork
 from tokenwheel.network.shape import Shape
+from tokenwheel.network.weights import Weights, weight_shapes, weights_of
 from tokenwheel.store import layout, qwen3
 from tokenwheel.text.tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    from tokenwheel.network.gpt import GPT
+
+FLOAT_TYPES = {"F16": "<f2", "F32": "<f4", "F64": "<f8"}  # safetensors' names, and NumPy's
 
 
 def locate(folder: Path, name: str) -> Path:
@@ -86,12 +92,12 @@ def read_held_out(folder: Path) -> list[str]:
 
 @dataclass(frozen=True)
 class Stored:
-    network: GPT
+    network: "GPT"
     tokenizer: Tokenizer
     held_out: list[str]
 
 
-def read_model(folder: Path) -> Stored:
+def require_model(folder: Path) -> None:
     if not is_ours(folder):
         raise InputError(
             f"{folder}: not a folder that tokenwheel trained. Check the path; "
@@ -103,18 +109,59 @@ def read_model(folder: Path) -> Stored:
             f"{folder}: there is no model yet ({layout.WEIGHTS} is missing). Let training finish, "
             f"or run it again with --out {shlex.quote(str(folder))}."
         )
-    shape, tokenizer = read_shape(folder), read_tokenizer(folder)
+
+
+def read_model(folder: Path) -> Stored:
+    """The model as a torch network."""
+    from tokenwheel.network.gpt import GPT
+
+    survive_fork()
+    require_model(folder)
+    shape = read_shape(folder)
+    tokenizer = read_tokenizer(folder)
+    saved = _read_tensors(folder, shape, tokenizer)
+    with part_of(folder, layout.WEIGHTS):
+        network = GPT(shape).float().requires_grad_(False)
+        _load_into(weights_of(network), saved)
+    return Stored(network, tokenizer, read_held_out(folder))
+
+
+def read_weights(folder: Path, shape: Shape, tokenizer: Tokenizer) -> Weights:
+    """The model's weights, without torch."""
+    saved = _read_tensors(folder, shape, tokenizer)
+    with part_of(folder, layout.WEIGHTS):
+        weights = {name: np.empty(size, np.float32) for name, size in weight_shapes(shape).items()}
+        _load_into(weights, saved)
+    return weights
+
+
+def _read_tensors(folder: Path, shape: Shape, tokenizer: Tokenizer) -> Weights:
+    """The file's own tensors. They are counted before memory is set aside for `shape`."""
     with part_of(folder, layout.WEIGHTS) as path:
-        saved = safetensors.torch.load_file(path)
-        if not 0 < shape.matrix_parameters < sum(weight.numel() for weight in saved.values()):
-            raise ValueError(f"it does not fit {layout.CONFIG}")
-        network = GPT(shape).requires_grad_(False)
-        weights = qwen3.standard_weights(network)
-        if {k: v.shape for k, v in saved.items()} != {k: v.shape for k, v in weights.items()}:
+        tensors = safetensors.deserialize(path.read_bytes())
+        saved = {name: _as_float32(tensor) for name, tensor in tensors}
+        if not 0 < shape.matrix_parameters < sum(weight.size for weight in saved.values()):
             raise ValueError(f"it does not fit {layout.CONFIG}")
         if len(tokenizer.pieces) != shape.pieces:
             raise ValueError(f"it does not fit {layout.TOKENIZER}")
-        for name, weight in weights.items():
-            if not torch.isfinite(weight.copy_(saved[name])).all():
-                raise ValueError("it holds NaN or infinite weights")
-    return Stored(network, tokenizer, read_held_out(folder))
+        if not all(np.isfinite(weight).all() for weight in saved.values()):
+            raise ValueError("it holds NaN or infinite weights")
+    return saved
+
+
+def _as_float32(tensor: dict[str, Any]) -> np.typing.NDArray[np.float32]:
+    if tensor["dtype"] == "BF16":  # NumPy has no such type; it is the upper half of a float32
+        numbers = (np.frombuffer(tensor["data"], "<u2").astype(np.uint32) << 16).view(np.float32)
+    elif tensor["dtype"] in FLOAT_TYPES:
+        numbers = np.frombuffer(tensor["data"], FLOAT_TYPES[tensor["dtype"]])
+    else:
+        raise ValueError(f"it holds numbers of type {tensor['dtype']}")
+    return numbers.astype(np.float32, copy=False).reshape(tensor["shape"])
+
+
+def _load_into(weights: Weights, saved: Weights) -> None:
+    views = qwen3.standard_views(weights)
+    if {k: v.shape for k, v in saved.items()} != {k: v.shape for k, v in views.items()}:
+        raise ValueError(f"it does not fit {layout.CONFIG}")
+    for name, view in views.items():
+        view[...] = saved[name]

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 
 from tokenwheel.network.gpt import GPT
+from tokenwheel.network.native.muon import MuonMatrix, NativeMuon
+from tokenwheel.network.runner import kernels_for
 
 MOMENTUM = 0.9
 # x ← ax + bx³ + cx⁵ on the singular values: steep at 0, and flat near 1.
@@ -52,9 +54,17 @@ class Muon:
             [block.get_parameter(name) for block in network.blocks] for name in MATRICES
         ]
         self.momenta = [kind[0].new_zeros(len(kind), *kind[0].shape) for kind in self.matrices]
+        self.kernel: NativeMuon | None = None
+        if library := kernels_for(network):
+            self.kernel = NativeMuon(
+                library, network.shape.width, MOMENTUM, NEWTON_SCHULZ, NEWTON_SCHULZ_STEPS
+            )
 
     @torch.no_grad()
     def step(self, lr: float, weight_decay: float) -> None:
+        if self.kernel:
+            self.kernel.step(self._for_kernel(), lr, weight_decay)
+            return
         directions = []
         for weights, momentum in zip(self.matrices, self.momenta, strict=True):
             gradients = torch.stack([gradient_of(weight) for weight in weights])
@@ -67,6 +77,14 @@ class Muon:
             for weight, update in zip(weights, updates, strict=True):
                 weight.mul_(1 - lr * weight_decay)
                 weight.sub_(update, alpha=lr * size)
+
+    def _for_kernel(self) -> list[MuonMatrix]:
+        kinds = zip(self.matrices, self.momenta, MATRICES.values(), strict=True)
+        return [
+            MuonMatrix(weight.detach().numpy(), gradient_of(weight).numpy(), momentum, outputs)
+            for weights, momenta, outputs in kinds
+            for weight, momentum in zip(weights, momenta.numpy(), strict=True)
+        ]
 
 
 def gradient_of(weight: Tensor) -> Tensor:

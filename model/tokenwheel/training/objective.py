@@ -1,6 +1,7 @@
 """The loss that training lowers, through the C kernel where there is one, else through torch."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from tokenwheel.network.gpt import GPT
-from tokenwheel.network.native import NativeLoss, in_kernel_order, library_for
+from tokenwheel.network.native import threads
+from tokenwheel.network.native.training import Masks, NativeLoss
+from tokenwheel.network.runner import kernels_for
 
 MASK_STARTS = 1 << 18  # distinct masks: enough that none is met often
 BLOCK_DROPOUT = 0.4  # of the embedding's: noise helps most at the input
@@ -21,51 +24,69 @@ class _KernelLoss(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, kernel: NativeLoss, windows: Tensor, masks: Any, *weights: Tensor
+        ctx: Any, kernel: NativeLoss, windows: Tensor, masks: Masks | None, *weights: Tensor
     ) -> Tensor:
         ctx.gradients = [torch.empty_like(weight) for weight in weights]
-        return kernel(weights, windows, masks, ctx.gradients).mean()
+        losses = kernel(_arrays(weights), _array(windows), masks, _arrays(ctx.gradients))
+        return torch.from_numpy(losses).mean()
 
     @staticmethod
     def backward(ctx: Any, *outer: Tensor) -> tuple[Tensor | None, ...]:
-        gradients, ctx.gradients = ctx.gradients, None  # let go, so autograd need not copy them
-        return (
-            None,
-            None,
-            None,
-            *(gradients if outer[0] == 1 else (g * outer[0] for g in gradients)),
-        )
+        gradients = ctx.gradients
+        ctx.gradients = None  # let go, so that autograd need not copy them
+        if outer[0] != 1:
+            gradients = [gradient * outer[0] for gradient in gradients]
+        return None, None, None, *gradients
+
+
+def _array(tensor: Tensor) -> Any:
+    return tensor.detach().contiguous().numpy()
+
+
+def _arrays(tensors: Iterable[Tensor]) -> list[Any]:
+    return [_array(tensor) for tensor in tensors]
 
 
 class Objective(nn.Module):
-    """Dropout's masks are slices of one pool drawn at the start: fresh random numbers for each
-    would cost a fifth of a step."""
+    """The next-token loss of a network, with dropout.
+
+    Dropout's masks are slices of one pool drawn at the start: fresh random numbers for each would
+    cost a fifth of a step.
+    """
 
     def __init__(self, network: GPT, dropout: float = 0.0, seed: int = 0) -> None:
         super().__init__()
-        self.network, self.device = network, network.embedding.device
-        library = library_for("train", network.shape, self.device)
-        self.kernel = NativeLoss(library, network) if library else None
+        self.network = network
+        self.device = network.embedding.device
+        self.kernel: NativeLoss | None = None
+        if library := kernels_for(network):
+            self.kernel = NativeLoss(library, network.shape, network.rotations.numpy())
+            self.kernel_weights = [network.get_parameter(name) for name in self.kernel.sizes]
         self.pool: Tensor | None = None
         if dropout:
             size = MASK_STARTS + network.shape.context * network.shape.width
-            draws = torch.rand(size, generator=torch.Generator().manual_seed(seed))
-            masks = [(draws >= rate) / (1 - rate) for rate in (dropout, dropout * BLOCK_DROPOUT)]
+            rng = torch.Generator().manual_seed(seed)
+            draws = torch.rand(size, generator=rng, dtype=torch.float32)
+            rates = dropout, dropout * BLOCK_DROPOUT
+            masks = [(draws >= rate).float() / (1 - rate) for rate in rates]
             self.pool = torch.cat(masks).to(self.device)
 
-    def draw_masks(self, windows: int, luck: np.random.Generator) -> Tensor:
+    def own_threads(self) -> AbstractContextManager[None]:
+        """Goes around a run of steps: it keeps torch's threads off the kernel's cores."""
+        return threads.lent_by_torch() if self.kernel else nullcontext()
+
+    def draw_masks(self, windows: int, rng: np.random.Generator) -> Tensor:
         """Where in the pool each window's masks start: one for the embedding, two a block."""
         sites = 1 + 2 * self.network.shape.layers
-        starts = luck.integers(MASK_STARTS, size=(windows, sites))
+        starts = rng.integers(MASK_STARTS, size=(windows, sites))
         starts[:, 1:] += 0 if self.pool is None else len(self.pool) // 2
         return torch.from_numpy(starts)
 
     def forward(self, windows: Tensor, mask_starts: Tensor) -> Tensor:
         """The mean loss, in nats, of predicting each id of `windows` from those before it."""
         if self.kernel:
-            masks = None if self.pool is None else (self.pool, mask_starts.contiguous())
-            weights = in_kernel_order(self.network)
-            loss: Tensor = _KernelLoss.apply(self.kernel, windows, masks, *weights)  # type: ignore[no-untyped-call]
+            masks = None if self.pool is None else Masks(_array(self.pool), _array(mask_starts))
+            loss: Tensor = _KernelLoss.apply(self.kernel, windows, masks, *self.kernel_weights)  # type: ignore[no-untyped-call]
             return loss
         half = self.device.type == "cuda" and torch.cuda.is_bf16_supported(
             including_emulation=False
@@ -77,7 +98,7 @@ class Objective(nn.Module):
     def losses(self, windows: Tensor) -> Tensor:
         """Each token's loss, in float32 and without dropout: (windows, length)."""
         if self.kernel:
-            return self.kernel(in_kernel_order(self.network), windows)
+            return torch.from_numpy(self.kernel(_arrays(self.kernel_weights), _array(windows)))
         rows = max(1, SCORES_AT_ONCE // (windows.shape[1] * self.network.shape.pieces))
         return torch.cat([self._losses(part, None).cpu() for part in windows.split(rows)])
 
@@ -88,8 +109,12 @@ class Objective(nn.Module):
         return losses.view(len(windows), -1)
 
     def _masks(self, starts: Tensor, length: int) -> Iterator[Tensor] | None:
-        if self.pool is None:
+        """For each site in turn, its masks: (windows, length, width)."""
+        if (pool := self.pool) is None:
             return None
-        slices = self.pool.unfold(0, length * self.network.shape.width, 1)
-        sites = starts.to(self.device).T
-        return (slices.index_select(0, site).view(len(starts), length, -1) for site in sites)
+        size = length * self.network.shape.width
+        # Plain slices: to index an overlapping view, MPS would copy all its gigabytes.
+        return (
+            torch.stack([pool[start : start + size] for start in site]).view(len(site), length, -1)
+            for site in starts.T.tolist()
+        )

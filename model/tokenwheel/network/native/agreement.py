@@ -1,0 +1,104 @@
+"""The kernels stand in for gpt.py only while they compute what it does.
+
+While gpt.py is as it was released, the tests vouch for that. Once it has been edited or patched,
+the two are compared on a random network, and torch takes over if they differ.
+"""
+
+import functools
+import inspect
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from tokenwheel.network.forks import survive_fork
+from tokenwheel.network.native.build import digest
+from tokenwheel.network.native.library import Library, library, say_once, suits
+from tokenwheel.network.native.training import Masks, NativeLoss
+from tokenwheel.network.shape import Shape
+from tokenwheel.network.weights import rotary_table, weight_shapes
+
+GPT_FILE = Path(__file__).parent.with_name("gpt.py")
+TESTED_GPT = "23f157cbb988"  # the digest of that file; a test keeps it up to date
+TOLERANCE = 1e-3  # of the largest number compared
+
+
+def library_for(shape: Shape) -> Library | None:
+    """The kernels, if they can stand in for a GPT of this shape."""
+    loaded = library() if suits(shape) else None
+    if loaded is None:
+        return None
+    patches = _patches()
+    if (gpt_digest() == TESTED_GPT and not patches) or _agree(loaded, shape, patches):
+        return loaded
+    say_once(
+        "gpt.py has been changed, and the fast kernels still compute the old network. "
+        "torch runs the new one, more slowly."
+    )
+    return None
+
+
+@functools.cache
+def gpt_digest() -> str:
+    return digest(GPT_FILE.read_text("utf-8").encode()) if GPT_FILE.exists() else ""
+
+
+def _patches() -> tuple[object, ...]:
+    """The functions and classes that a program, such as a notebook, has put into the module."""
+    gpt = sys.modules.get("tokenwheel.network.gpt")
+    classes = [getattr(gpt, name) for name in ("Block", "GPT") if hasattr(gpt, name)]
+    members = [value for space in (gpt, *classes) if space for value in vars(space).values()]
+    return tuple(
+        member
+        for member in members
+        if (inspect.isfunction(member) or inspect.isclass(member))
+        and not member.__module__.startswith(("tokenwheel.", "collections.", "torch"))
+    )
+
+
+@functools.cache
+def _agree(loaded: Library, shape: Shape, _patches: tuple[object, ...]) -> bool:
+    """Compares the losses and gradients of one whole window, with dropout."""
+    import torch
+
+    from tokenwheel.network.gpt import GPT
+
+    survive_fork()
+    rng = np.random.default_rng(0)
+    sizes = weight_shapes(shape)
+    weights = {name: _random_weight(rng, size) for name, size in sizes.items()}
+    window = rng.integers(shape.pieces, size=(1, shape.context + 1))
+    mask_shape = 1 + 2 * shape.layers, 1, shape.context, shape.width
+    masks = rng.uniform(0.5, 1.5, mask_shape).astype(np.float32)
+
+    kernel = NativeLoss(loaded, shape, rotary_table(shape))
+    kernel.bfloat16 = False
+    gradients = [np.empty_like(weight) for weight in weights.values()]
+    starts = np.arange(0, masks.size, masks[0].size)[None]
+    losses = kernel(list(weights.values()), window, Masks(masks.ravel(), starts), gradients)
+
+    with torch.inference_mode(False), torch.enable_grad(), torch.autocast("cpu", enabled=False):
+        network = GPT(shape).float().cpu()
+        if {name: weight.shape for name, weight in network.named_parameters()} != sizes:
+            return False
+        network.load_state_dict({k: torch.from_numpy(v) for k, v in weights.items()}, strict=False)
+        ids = torch.from_numpy(window)
+        logits = network(ids[:, :-1], masks=iter(torch.from_numpy(masks)))[0]
+        expected = torch.nn.functional.cross_entropy(logits, ids[0, 1:], reduction="none")
+        parameters = [network.get_parameter(name) for name in sizes]
+        expected_gradients = torch.autograd.grad(
+            expected.mean(), parameters, materialize_grads=True
+        )
+
+    pairs = zip([losses[0], *gradients], [expected.detach(), *expected_gradients], strict=True)
+    return all(
+        abs(ours - theirs.numpy()).max() <= TOLERANCE * abs(ours).max() for ours, theirs in pairs
+    )
+
+
+def _random_weight(
+    rng: np.random.Generator, size: tuple[int, ...]
+) -> np.typing.NDArray[np.float32]:
+    if len(size) == 1:
+        return rng.uniform(0.5, 1.5, size).astype(np.float32)
+    return rng.normal(0, size[1] ** -0.5, size).astype(np.float32)

@@ -1,0 +1,211 @@
+// The forward pass for generation: tokens go into the key/value cache, and logits come out.
+#include "inference.h"
+
+#include "threads.h"
+
+enum { GROUP_TOKENS = 48 }; // enough to reuse each weight, and little memory
+
+Group take_group(Arena *arena, const Network *network, const Cache *cache, int64_t tokens) {
+    const Shape *s = &network->shape;
+    int room = tokens < GROUP_TOKENS ? (int)tokens : GROUP_TOKENS;
+    Group group = {.network = network, .cache = cache, .room = room};
+    group.tokens = take_bytes(arena, room * sizeof(Token));
+    group.x = take_matrix(arena, room, s->width);
+    group.normed = take_matrix(arena, room, s->width);
+    group.qkv = take_matrix(arena, room, 3 * s->width);
+    group.gate_up = take_matrix(arena, room, 2 * s->hidden);
+    group.hidden = take_matrix(arena, room, s->hidden);
+    group.logits = take_matrix(arena, room, s->pieces);
+    group.attention = take_bytes(arena, cache->capacity * sizeof(float));
+    group.head_scales = take_bytes(arena, 2 * s->heads * sizeof(float));
+    return group;
+}
+
+// Keys are kept in panels of (head_size, LANES positions), so one vector scores LANES of them.
+static void remember(float *keys, float *values, const float *key, const float *value, int size,
+                     int position) {
+    int lane = position % LANES;
+    float *panel = keys + (position - lane) * size;
+    if (lane == 0) fill(panel, 0, LANES * size);
+    for (int i = 0; i < size; i++) panel[i * LANES + lane] = key[i];
+    copy(values + position * size, value, size);
+}
+
+// mixed = softmax(query · keys) · values, over n positions. Sums are split, because each addition
+// to one sum must wait for the one before.
+static void attend(float *mixed, float *attention, const float *query, const float *keys,
+                   const float *values, int size, int n) {
+    for (int t = 0; t < n; t += LANES) {
+        const float *panel = keys + t * size;
+        Vector sums[4] = {{0}};
+        for (int i = 0; i < size; i += 4) {
+#pragma GCC unroll 4
+            for (int j = 0; j < 4; j++) sums[j] += query[i + j] * load(panel + (i + j) * LANES);
+        }
+        store(attention + t, (sums[0] + sums[1]) + (sums[2] + sums[3]));
+    }
+    softmax(attention, n);
+    for (int i = 0; i < size; i += 2 * LANES) {
+        Vector sums[4] = {{0}};
+        for (int t = 0; t < n; t += 2) {
+            const float *even = values + t * size + i;
+            sums[0] += attention[t] * load(even);
+            sums[1] += attention[t] * load(even + LANES);
+            if (t + 1 == n) break;
+            sums[2] += attention[t + 1] * load(even + size);
+            sums[3] += attention[t + 1] * load(even + size + LANES);
+        }
+        store(mixed + i, sums[0] + sums[2]);
+        store(mixed + i + LANES, sums[1] + sums[3]);
+    }
+}
+
+static void attention(const Group *g, int layer) {
+    const Shape *s = &g->network->shape;
+    const Matrix *w = g->network->weights + block_start(layer);
+    int size = s->head_size;
+    int64_t floats_per_head = (int64_t)g->cache->capacity * size;
+
+    for (int t = 0; t < g->count; t++) {
+        rms_norm(s, row(g->normed, t), row(g->x, t), w[ATTENTION_NORM].data, s->width);
+    }
+    matmul(g->qkv, SET, g->normed, w[QKV], g->count, s->width, 3 * s->width);
+
+    Matrix mixed = g->normed;
+    for (int t = 0; t < g->count; t++) {
+        Token token = g->tokens[t];
+        float *qkv = row(g->qkv, t);
+        norm_and_rotate(s, qkv, g->head_scales, qkv, w[QUERY_NORM].data, w[KEY_NORM].data,
+                        token.position);
+        for (int head = 0; head < s->heads; head++) {
+            int64_t place = ((int64_t)token.slot * s->layers + layer) * s->heads + head;
+            float *keys = g->cache->data + place * 2 * floats_per_head;
+            float *values = keys + floats_per_head;
+            const float *query = qkv + head * size;
+            remember(keys, values, query + s->width, query + 2 * s->width, size, token.position);
+            attend(row(mixed, t) + head * size, g->attention, query, keys, values, size,
+                   token.position + 1);
+        }
+    }
+    matmul(g->x, ADD, mixed, w[OUT], g->count, s->width, s->width);
+}
+
+static void mlp(const Group *g, int layer) {
+    const Shape *s = &g->network->shape;
+    const Matrix *w = g->network->weights + block_start(layer);
+    for (int t = 0; t < g->count; t++) {
+        rms_norm(s, row(g->normed, t), row(g->x, t), w[MLP_NORM].data, s->width);
+    }
+    matmul(g->gate_up, SET, g->normed, w[GATE_UP], g->count, s->width, 2 * s->hidden);
+    for (int t = 0; t < g->count; t++) swiglu(s, row(g->hidden, t), row(g->gate_up, t));
+    matmul(g->x, ADD, g->hidden, w[DOWN], g->count, s->hidden, s->width);
+}
+
+static void write_logits(const Group *g) {
+    const Shape *s = &g->network->shape;
+    const Matrix *w = g->network->weights;
+    int wanted = 0;
+    for (int t = 0; t < g->count; t++) {
+        if (!g->tokens[t].logits) continue;
+        rms_norm(s, row(g->normed, wanted), row(g->x, t), w[last_norm(s)].data, s->width);
+        wanted++;
+    }
+    matmul(g->logits, SET, g->normed, w[EMBEDDING], wanted, s->width, s->pieces);
+
+    int whole = s->pieces / LANES * LANES; // the caller's rows have no padding
+    int next = 0;
+    for (int t = 0; t < g->count; t++) {
+        float *to = g->tokens[t].logits;
+        if (!to) continue;
+        const float *from = row(g->logits, next++);
+        copy(to, from, whole);
+        for (int i = whole; i < s->pieces; i++) to[i] = from[i];
+    }
+}
+
+void flush(Group *g) {
+    const Shape *s = &g->network->shape;
+    for (int t = 0; t < g->count; t++) {
+        copy(row(g->x, t), g->network->embedding + (int64_t)g->tokens[t].id * s->width, s->width);
+    }
+    for (int layer = 0; layer < s->layers; layer++) {
+        attention(g, layer);
+        mlp(g, layer);
+    }
+    write_logits(g);
+    g->count = 0;
+}
+
+void add_token(Group *g, Token token) {
+    if (g->count == g->room) flush(g);
+    g->tokens[g->count++] = token;
+}
+
+// ----------------------------------------------------------------------------
+// A batch of rows, shared between threads
+
+typedef struct {
+    int rows;
+    int length;
+    const int64_t *ids;    // (rows, length), padded on the right
+    const int64_t *counts; // (rows) how many of each row's ids are real
+    const int64_t *starts; // (rows) the position of the first
+    const int64_t *slots;  // (rows)
+    int every_token;       // whether logits are wanted after each id, or only after a row's last
+    float *logits;         // (rows, length, pieces) or (rows, pieces)
+} InferenceBatch;
+
+typedef struct {
+    const InferenceBatch *batch;
+    Group *groups;
+    int threads;
+} Job;
+
+static void infer_share(void *untyped, int thread) {
+    const Job *job = untyped;
+    const InferenceBatch *b = job->batch;
+    Group group = job->groups[thread];
+    int64_t pieces = group.network->shape.pieces;
+    for (int64_t r = thread; r < b->rows; r += job->threads) {
+        for (int t = 0; t < b->counts[r]; t++) {
+            Token token = {b->ids[r * b->length + t], b->starts[r] + t, b->slots[r], NULL};
+            if (b->every_token) {
+                token.logits = b->logits + (r * b->length + t) * pieces;
+            } else if (t == b->counts[r] - 1) {
+                token.logits = b->logits + r * pieces;
+            }
+            add_token(&group, token);
+        }
+    }
+    flush(&group);
+}
+
+static int check(const Shape *s, const Cache *cache, const InferenceBatch *b) {
+    int room = min(cache->capacity, s->context);
+    for (int64_t r = 0; r < b->rows; r++) {
+        if (b->slots[r] < 0 || b->slots[r] >= cache->slots) return BAD_SLOT;
+        if (b->counts[r] < 1 || b->counts[r] > b->length) return BAD_POSITION;
+        if (b->starts[r] < 0 || b->starts[r] > room - b->counts[r]) return BAD_POSITION;
+        for (int t = 0; t < b->counts[r]; t++) {
+            int64_t id = b->ids[r * b->length + t];
+            if (id < 0 || id >= s->pieces) return BAD_ID;
+        }
+    }
+    return DONE;
+}
+
+EXPORT int64_t infer(Arena *arena, int threads, const Network *network, const Cache *cache,
+                     const InferenceBatch *batch) {
+    int fault = check(&network->shape, cache, batch);
+    if (fault) return fault;
+
+    Job job = {batch, take_bytes(arena, threads * sizeof(Group)), threads};
+    if (overflowed(arena)) return arena->used;
+    for (int thread = 0; thread < threads; thread++) {
+        job.groups[thread] = take_group(arena, network, cache, (int64_t)batch->rows * batch->length);
+    }
+    if (overflowed(arena)) return arena->used;
+
+    parallel_for(infer_share, &job, threads);
+    return DONE;
+}

@@ -1,0 +1,54 @@
+// Matrices of floats, their products, and the memory that they live in.
+#pragma once
+
+#include "vector.h"
+
+// Products and transposes write whole strips of columns, so every row has room for a multiple of
+// PADDING floats. What lies past a matrix's last column is never used.
+enum { PADDING = 32, CACHE_LINE = 64 };
+
+typedef struct {
+    float *data;
+    int64_t row_stride;
+    int64_t column_stride; // 1, unless this is a transposed view
+} Matrix;
+
+INLINE Matrix matrix(float *data, int64_t row_stride) { return (Matrix){data, row_stride, 1}; }
+INLINE float *row(Matrix m, int i) { return m.data + i * m.row_stride; }
+INLINE Matrix transposed(Matrix m) { return (Matrix){m.data, m.column_stride, m.row_stride}; }
+
+// NumPy's m[i:, j:]
+INLINE Matrix slice(Matrix m, int i, int j) {
+    return (Matrix){row(m, i) + j * m.column_stride, m.row_stride, m.column_stride};
+}
+
+// The kernels allocate nothing. The caller lends a workspace, and an Arena hands out its parts.
+// A kernel whose workspace is too small does no work, and returns the bytes that it needs.
+typedef struct {
+    char *memory;
+    int64_t size;
+    int64_t used;
+} Arena;
+
+enum { DONE = 0, BAD_ID = -1, BAD_POSITION = -2, BAD_SLOT = -3 }; // what else a kernel returns
+
+INLINE bool overflowed(const Arena *arena) { return arena->used > arena->size; }
+void *take_bytes(Arena *arena, int64_t bytes);
+Matrix take_matrix(Arena *arena, int rows, int columns);
+
+typedef enum { SET, ADD } Mode;
+
+// c (rows, columns) = or += a (rows, depth) · b (depth, columns). Only a may be a transposed view.
+// A row's result has the same bits whatever other rows come with it.
+void matmul(Matrix c, Mode mode, Matrix a, Matrix b, int rows, int depth, int columns);
+
+// Copies `from` (rows, columns) into `to` (columns, rows).
+void transpose(Matrix to, Matrix from, int rows, int columns);
+
+// Some processors multiply bfloat16 twice as fast as float32. Their instruction wants two
+// neighbours along the depth in each 32-bit cell, so a is made by pair_columns and b by pair_rows.
+#ifdef __AVX512BF16__
+void pair_columns(Matrix to, Matrix from, int rows, int columns);
+void pair_rows(Matrix to, Matrix from, int rows, int columns);
+void matmul_bfloat16(Matrix c, Mode mode, Matrix a, Matrix b, int rows, int depth, int columns);
+#endif

@@ -1,0 +1,76 @@
+// Work shared between threads that Python starts (threads.py), so that nothing here depends on the
+// system. The caller works too, and takes whatever no helper has claimed: helpers that are late,
+// asleep or lost in a fork only make it slower.
+#include "threads.h"
+
+#include <stdatomic.h>
+
+#include "vector.h"
+
+enum { PAUSES_PER_YIELD = 64, IDLE_YIELDS = 1000 }; // together, a millisecond or two
+
+static struct {
+    atomic_bool busy;
+    Task *task;
+    void *job;
+    int count;
+    atomic_int unclaimed;
+    atomic_int unfinished;
+    int (*yield)(void); // the system's way to offer this core to another thread
+} pool;
+
+// Called when the library is loaded, and again in a forked child.
+EXPORT void reset_threads(int (*yield)(void)) {
+    pool.yield = yield;
+    pool.unclaimed = 0;
+    pool.busy = false;
+}
+
+static void wait_a_moment(int waits) {
+#ifdef __x86_64__
+    __asm__ volatile("pause");
+#else
+    __asm__ volatile("isb");
+#endif
+    if (waits % PAUSES_PER_YIELD == 0) pool.yield();
+}
+
+static bool run_one_task(void) {
+    int left = pool.unclaimed;
+    while (left > 0) {
+        if (atomic_compare_exchange_weak(&pool.unclaimed, &left, left - 1)) {
+            pool.task(pool.job, pool.count - left);
+            pool.unfinished--;
+            return true;
+        }
+    }
+    return false;
+}
+
+// A helper thread stays in here until there has been no work for a while.
+EXPORT void help(void) {
+    for (int waits = 1; waits < PAUSES_PER_YIELD * IDLE_YIELDS; waits++) {
+        if (run_one_task()) {
+            waits = 0;
+        } else {
+            wait_a_moment(waits);
+        }
+    }
+}
+
+void parallel_for(Task *task, void *job, int count) {
+    if (count == 1 || atomic_exchange(&pool.busy, true)) { // another caller has the helpers
+        for (int index = 0; index < count; index++) task(job, index);
+        return;
+    }
+    pool.task = task;
+    pool.job = job;
+    pool.count = count;
+    pool.unfinished = count;
+    pool.unclaimed = count; // last, since this is what the helpers watch
+    while (run_one_task()) {}
+    for (int waits = 1; pool.unfinished > 0; waits = waits % PAUSES_PER_YIELD + 1) {
+        wait_a_moment(waits);
+    }
+    pool.busy = false;
+}

@@ -1,0 +1,119 @@
+"""Our GPT behind the LanguageModel protocol, through c/inference.c."""
+
+import ctypes
+from ctypes import byref, c_int, c_void_p
+
+import numpy as np
+
+from tokenwheel.language_model import Batch, Floats, Ints
+from tokenwheel.network.native.boundary import (
+    PADDING,
+    CMatrix,
+    CShape,
+    Float32s,
+    Workspace,
+    address,
+    aligned_zeros,
+    describe,
+    fields,
+    round_up,
+)
+from tokenwheel.network.shape import Shape
+from tokenwheel.network.weights import Weights, rotary_table, weight_shapes
+
+
+class _CNetwork(ctypes.Structure):
+    _fields_ = (("shape", CShape), *fields(c_void_p, "embedding weights"))
+
+
+class _CCache(ctypes.Structure):
+    _fields_ = (("data", c_void_p), *fields(c_int, "slots capacity"))
+
+
+class _CBatch(ctypes.Structure):
+    _fields_ = (
+        *fields(c_int, "rows length"),
+        *fields(c_void_p, "ids counts starts slots"),
+        ("every_token", c_int),
+        ("logits", c_void_p),
+    )
+
+
+class KeyValueCache:
+    """It has its own workspace, so that several threads can use one model, each with a cache."""
+
+    def __init__(self, library: ctypes.CDLL, shape: Shape, slots: int, capacity: int) -> None:
+        capacity = round_up(capacity, PADDING)
+        self.shape = shape
+        self.data = aligned_zeros(slots, shape.layers, 2, capacity, shape.width)
+        self.described = _CCache(self.data.ctypes.data, slots, capacity)
+        self.workspace = Workspace(library)
+
+
+class NativeInference:
+    """Keeps a copy of the weights, laid out for generation."""
+
+    def __init__(self, library: ctypes.CDLL, shape: Shape, weights: Weights) -> None:
+        self.library = library
+        self.shape = shape
+        self.context = shape.context
+        self._rotations = rotary_table(shape)
+        self._embedding = weights["embedding"].copy()
+        sizes = weight_shapes(shape)
+        self._copies = [_transposed(weights[name], size) for name, size in sizes.items()]
+        matrices = [CMatrix(copy.ctypes.data, copy.shape[1], 1) for copy in self._copies]
+        self._matrices = (CMatrix * len(matrices))(*matrices)
+        self.described = _CNetwork(
+            describe(shape, self._rotations),
+            address(self._embedding, np.float32, sizes["embedding"]),
+            ctypes.addressof(self._matrices),
+        )
+
+    def new_cache(self, slots: int, capacity: int) -> KeyValueCache:
+        return KeyValueCache(self.library, self.shape, slots, capacity)
+
+    def next_scores(self, batch: Batch, cache: KeyValueCache) -> Floats:
+        logits = np.empty((len(batch.ids), self.shape.pieces), np.float32)
+        self._infer(batch, cache, logits)
+        return logits
+
+    def all_scores(self, ids: Ints) -> Floats:
+        rows, length = ids.shape
+        logits = np.empty((rows, length, self.shape.pieces), np.float32)
+        batch = Batch(
+            np.ascontiguousarray(ids, np.int64),
+            counts=np.full(rows, length),
+            starts=np.zeros(rows, np.int64),
+            slots=np.arange(rows),
+        )
+        self._infer(batch, self.new_cache(rows, length), logits)
+        return logits
+
+    def _infer(self, batch: Batch, cache: KeyValueCache, logits: Float32s) -> None:
+        if cache.shape is not self.shape:
+            raise TypeError("This cache was made by another model.")
+        rows, length = batch.ids.shape
+        described = _CBatch(
+            rows,
+            length,
+            address(batch.ids, np.int64, (rows, length)),
+            address(batch.counts, np.int64, (rows,)),
+            address(batch.starts, np.int64, (rows,)),
+            address(batch.slots, np.int64, (rows,)),
+            logits.ndim == 3,
+            logits.ctypes.data,
+        )
+        cache.workspace.run(
+            "infer", rows, byref(self.described), byref(cache.described), byref(described)
+        )
+
+
+def _transposed(weight: Float32s, size: tuple[int, ...]) -> Float32s:
+    """(inputs, outputs), in rows that are padded as c/matrix.c pads them. A gain is one row."""
+    address(weight, np.float32, size)
+    turned = np.atleast_2d(weight.T)
+    inputs, outputs = turned.shape
+    stride = round_up(outputs, PADDING)
+    padded = aligned_zeros(inputs, stride if stride % 128 else stride + 16)
+    padded[:, :outputs] = turned
+    return padded
