@@ -9,7 +9,7 @@ import transformers
 
 import tokenwheel as tw
 from support import ROOT, SHARED, TINY, Notices, needs_shared, story
-from tokenwheel.training.trainer import Trainer
+from tokenwheel.training import step
 
 ANY_PIECES = TINY | {"pieces": None}
 
@@ -172,14 +172,14 @@ def test_a_recipe_file_sets_and_a_flag_overrides(corpus):
 
 
 def test_a_nan_loss_stops_the_run_with_the_last_good_weights(corpus, monkeypatch):
-    learn = Trainer.learn
+    optimizer_step = step.optimizer_step
 
-    def break_weights(self, loss):
-        learn(self, loss)
-        if self.position.step == 45:
-            self.network.last_norm.data[0] = torch.nan
+    def break_weights(state):
+        optimizer_step(state)
+        if state.position.step == 44:
+            state.learner.network.last_norm.data[0] = torch.nan
 
-    monkeypatch.setattr(Trainer, "learn", break_weights)
+    monkeypatch.setattr(step, "optimizer_step", break_weights)
     with pytest.raises(tw.InputError, match=r"NaN at step 46.*--learning-rate"):
         tw.train(corpus, out="m", steps=100, **TINY)
     assert tw.evaluate("m", corpus).bits_per_byte < 3

@@ -58,8 +58,8 @@ class FolderWriter:
     def save_curve(self, curve: Sequence[dict[str, Any]]) -> None:
         write_whole(self.place / layout.METRICS, _jsonl(curve))
 
-    def save_resume(self, tensors: dict[str, Tensor], notes: dict[str, Any]) -> None:
-        self._save_tensors(layout.RESUME, tensors, {"notes": json.dumps(notes)})
+    def save_resume(self, tensors: dict[str, Tensor], notes: str) -> None:
+        self._save_tensors(layout.RESUME, tensors, {"notes": notes})
 
     def _save_tensors(self, name: str, tensors: dict[str, Tensor], notes: dict[str, str]) -> None:
         # Through bytes: safetensors' own files are readable by their owner alone.

@@ -18,15 +18,17 @@ def windows(tokens: Tokens, length: int, first: int, count: int, seed: int) -> I
     passes, places = np.divmod(np.arange(first, first + count), per_pass)
     starts = np.empty(count, np.int64)
     for number in np.unique(passes):
-        luck = np.random.default_rng([seed, length, int(number)])
+        rng = np.random.default_rng([seed, length, int(number)])
         # Going round in strides that share no factor with the count visits each window once.
-        stride = int(per_pass * luck.uniform(0.2, 0.8)) + 1
+        stride = int(per_pass * rng.uniform(0.2, 0.8)) + 1
         while math.gcd(stride, per_pass) > 1:
             stride += 1
         here = passes == number
-        starts[here] = places[here] * stride % per_pass * length + luck.integers(len(tokens))
+        shuffled = places[here] * stride % per_pass
+        starts[here] = shuffled * length + rng.integers(len(tokens))
     # The text is read as a ring; its last token and its first are both end-of-text.
-    return tokens[(starts[:, None] + np.arange(length + 1)) % (len(tokens) - 1)].astype(np.int64)
+    positions = (starts[:, None] + np.arange(length + 1)) % (len(tokens) - 1)
+    return tokens[positions].astype(np.int64)
 
 
 class Openings:
@@ -41,14 +43,16 @@ class Openings:
         self.ends_line = np.array([piece.endswith(b"\n") for piece in tokenizer.pieces])
         self.starts_word = np.array([piece.startswith(b" ") for piece in tokenizer.pieces])
         counts = np.bincount(tokens[1:LOOKED_AT], minlength=len(tokenizer.pieces))
-        self.few_documents = counts[self.end] * LONG_DOCUMENT < max(counts.sum(), 2 * LONG_DOCUMENT)
+        documents = counts[self.end]
+        self.few_documents = documents < max(2, counts.sum() / LONG_DOCUMENT)
         self.unseen = np.flatnonzero(counts == 0)
 
-    def add(self, ids: Ints, luck: np.random.Generator) -> None:
-        """One window starts with an unseen piece; one, at a line or word, with end-of-text."""
+    def add(self, ids: Ints, rng: np.random.Generator) -> None:
+        """Starts one window with an unseen piece, and one with end-of-text."""
         if len(self.unseen):
-            ids[-1, 0] = luck.choice(self.unseen)
+            ids[-1, 0] = rng.choice(self.unseen)
         if self.few_documents:
+            # The window that most looks like a beginning: a new line, else a new word.
             fitness = 2 * self.ends_line[ids[:, 0]] + self.starts_word[ids[:, 1]]
             ids[fitness.argmax(), 0] = self.end
 
@@ -63,10 +67,10 @@ def halves_of(tokenizer: Tokenizer) -> Ints:
     return halves
 
 
-def split_some(ids: Ints, halves: Ints, share: float, luck: np.random.Generator) -> Ints:
+def split_some(ids: Ints, halves: Ints, share: float, rng: np.random.Generator) -> Ints:
     """Spells some pieces as their two halves: the same text, but harder to learn by heart."""
     whole = np.stack([ids, np.full_like(ids, -1)], axis=-1)
-    chosen = luck.random(ids.shape) < share
+    chosen = rng.random(ids.shape) < share
     pairs = np.where(chosen[..., None], halves[ids], whole).reshape(len(ids), -1)
     gaps_last = np.argsort(pairs < 0, axis=1, kind="stable")
     return np.take_along_axis(pairs, gaps_last[:, : ids.shape[1]], axis=1)

@@ -5,65 +5,72 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from tokenwheel.errors import InputError, Interrupted, first_line
-from tokenwheel.training.checkpoints import Checkpoints
+from tokenwheel.training.monitor import Monitor
 from tokenwheel.training.schedule import Clock
-from tokenwheel.training.trainer import Trainer
+from tokenwheel.training.state import TrainState
+from tokenwheel.training.step import train_step
 
 
 @contextmanager
-def signals_noted() -> Iterator[list[int]]:
-    """Ctrl-C and SIGTERM wait for the end of the step, where the state is whole."""
-    heard: list[int] = []
-    in_main = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if in_main else ()
-    earlier = {n: signal.signal(n, lambda number, _: heard.append(number)) for n in numbers}
+def deferred_signals() -> Iterator[list[int]]:
+    """Lists Ctrl-C and SIGTERM, so that they can wait for the end of a step, where all is whole."""
+    signals: list[int] = []
+    earlier = {}
+    if threading.current_thread() is threading.main_thread():
+        for number in (signal.SIGINT, signal.SIGTERM):
+            earlier[number] = signal.signal(number, lambda heard, _: signals.append(heard))
     try:
-        yield heard
+        yield signals
     finally:
         for number, handler in earlier.items():
             signal.signal(number, handler)
 
 
-def run_steps(
-    trainer: Trainer, clock: Clock, checkpoints: Checkpoints | None, heard: list[int]
-) -> None:
-    """Only the leader has `checkpoints`, and only its clock counts."""
-    at, team = trainer.position, trainer.team
-    while at.fraction < 1:
-        try:
-            own_loss = trainer.measure()
-            loss, fraction, stopping = team.total(
-                own_loss, clock.fraction(at.step + 1) if team.leads else 0, len(heard)
-            )
-        except RuntimeError as error:
-            if team.size == 1:
-                raise
-            if checkpoints:
-                checkpoints.save_now(resumable=True)
-            raise InputError(
-                f"Lost touch with another process at step {at.step:,} "
-                f"({first_line(error)[-120:]}). Run the same command with --resume."
-            ) from error
-        if not math.isfinite(loss):
-            raise _diverged(at.step, checkpoints)
-        trainer.learn(loss)
-        earlier, at.fraction = at.fraction, fraction
-        if checkpoints:
-            checkpoints.after_step(earlier)
-        if stopping and at.fraction < 1:
-            if checkpoints:
-                checkpoints.save_now(resumable=True)
-            place = checkpoints.writer.place if checkpoints else None
-            raise Interrupted(heard[0] if heard else signal.SIGTERM, place)
+def run_steps(state: TrainState, clock: Clock, monitor: Monitor | None, signals: list[int]) -> None:
+    """Trains until the clock runs out. Only the leader has a monitor, and only its clock counts."""
+    position = state.position
+    group = state.group
+    while position.fraction < 1:
+        earlier_fraction = position.fraction
+        with _saving_if_a_process_is_lost(state, monitor):
+            if not math.isfinite(train_step(state)):
+                raise _diverged(position.step, monitor)
+            position.fraction = clock.fraction(position.step) if group.is_leader else 0
+            position.fraction, stopping = group.all_reduce(position.fraction, len(signals))
+        if monitor:
+            monitor.after_step(earlier_fraction)
+        if stopping and position.fraction < 1:
+            place = _save(monitor, resumable=True)
+            raise Interrupted(signals[0] if signals else signal.SIGTERM, place)
 
 
-def _diverged(step: int, checkpoints: Checkpoints | None) -> InputError:
-    kept = ""
-    if checkpoints:
-        checkpoints.save_now(resumable=False)
-        kept = f" The last good weights are in {checkpoints.writer.place}."
+def _save(monitor: Monitor | None, resumable: bool) -> Path | None:
+    if monitor is None:
+        return None
+    monitor.save_between_checks(resumable)
+    return monitor.writer.place
+
+
+@contextmanager
+def _saving_if_a_process_is_lost(state: TrainState, monitor: Monitor | None) -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        if state.group.size == 1:
+            raise
+        _save(monitor, resumable=True)
+        raise InputError(
+            f"Lost touch with another process at step {state.position.step:,} "
+            f"({first_line(error)[-120:]}). Run the same command with --resume."
+        ) from error
+
+
+def _diverged(step: int, monitor: Monitor | None) -> InputError:
+    place = _save(monitor, resumable=False)
+    kept = f" The last good weights are in {place}." if place else ""
     return InputError(
         f"The loss became NaN at step {step + 1:,}.{kept} "
         "Train again with --overwrite and a lower --learning-rate."

@@ -1,5 +1,6 @@
 """What this machine can do: how fast it trains a model, and whether the model fits."""
 
+import math
 import time
 from pathlib import Path
 
@@ -8,11 +9,10 @@ import torch
 
 from tokenwheel.errors import InputError
 from tokenwheel.progress import size_in_words
-from tokenwheel.text.token_file import Tokens
-from tokenwheel.text.tokenizer import Tokenizer
+from tokenwheel.training.distributed import ProcessGroup
 from tokenwheel.training.plan import Plan
-from tokenwheel.training.team import Team
-from tokenwheel.training.trainer import Trainer
+from tokenwheel.training.state import TrainState
+from tokenwheel.training.step import train_step
 
 TIMED_STEPS = 3
 # Weights, gradient, optimizer, average and best, and two copies of them all while saving.
@@ -20,25 +20,26 @@ WEIGHT_COPIES = 20
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
-def step_seconds(plan: Plan, tokenizer: Tokenizer, tokens: Tokens, device: torch.device) -> float:
-    trainer, times = Trainer(plan, tokenizer, tokens, Team(device)), []
+def step_seconds(state: TrainState) -> float:
+    times = []
     for _ in range(TIMED_STEPS):
         started = time.perf_counter()
-        trainer.learn(trainer.measure())
+        train_step(state)
         times.append(time.perf_counter() - started)
     return min(times)  # the first step also pays for warming up
 
 
-def require_memory(plan: Plan, team: Team) -> None:
-    windows = -(-plan.batch // (plan.accumulate * team.size))
+def require_memory(plan: Plan, group: ProcessGroup) -> None:
+    windows = math.ceil(plan.batch / (plan.accumulate * group.size))
     per_token = plan.layers * (20 * plan.width + 5 * plan.hidden) + 3 * plan.pieces
     floats = WEIGHT_COPIES * plan.shape.matrix_parameters + windows * plan.context * per_token
-    needed, room = floats * torch.float32.itemsize, _memory(team.device)
+    needed = floats * torch.float32.itemsize
+    room = _memory(group.device)
     if needed > room:
         raise InputError(
             f"This model ({plan.layers} layers, width {plan.width}, batch {plan.batch} × context "
-            f"{plan.context}) needs about {size_in_words(needed)} of memory, and {team.device} has "
-            f"{size_in_words(room)}. Lower --layers, --width or --batch, or raise --accumulate."
+            f"{plan.context}) needs about {size_in_words(needed)} of memory, and {group.device} "
+            f"has {size_in_words(room)}. Lower --layers, --width or --batch, or raise --accumulate."
         )
 
 

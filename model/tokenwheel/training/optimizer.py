@@ -17,6 +17,34 @@ EMBEDDING_DECAY = 2.5  # times the blocks' weight decay
 GAIN_RATE = 0.5  # times the embedding's rate
 
 
+class AdamW:
+    """torch's AdamW, with state that is there from the start and can be written into."""
+
+    def __init__(self, weights: list[Tensor]) -> None:
+        self.weights = weights
+        self.means = [torch.zeros_like(weight) for weight in weights]
+        self.squares = [torch.zeros_like(weight) for weight in weights]
+        self.counts = [weight.new_zeros(()) for weight in weights]
+
+    def step(self, gradients: list[Tensor], lr: float, weight_decay: float) -> None:
+        adamw(
+            self.weights,
+            gradients,
+            self.means,
+            self.squares,
+            max_exp_avg_sqs=[],
+            state_steps=self.counts,
+            fused=self.weights[0].device.type in ("cpu", "cuda"),
+            amsgrad=False,
+            beta1=ADAM_BETAS[0],
+            beta2=ADAM_BETAS[1],
+            lr=lr,
+            weight_decay=weight_decay,
+            eps=1e-10,
+            maximize=False,
+        )
+
+
 class Optimizer:
     def __init__(self, network: GPT, pieces: Sequence[bytes], plan: Plan) -> None:
         self.network = network
@@ -25,13 +53,15 @@ class Optimizer:
         self.spelling = SpelledEmbedding(network.embedding, pieces)
         self.table = self.spelling.table
         self.gains: list[Tensor] = [weight for weight in network.parameters() if weight.ndim == 1]
-        adam_weights = [self.table, *self.gains]
-        self.means = [torch.zeros_like(weight) for weight in adam_weights]
-        self.squares = [torch.zeros_like(weight) for weight in adam_weights]
-        self.counts = [self.table.new_zeros(()) for _ in adam_weights]
+        self.table_adam = AdamW([self.table])
+        self.gain_adam = AdamW(self.gains)
 
     def state(self) -> list[Tensor]:
-        return [self.table, *self.muon.momenta, *self.means, *self.squares, *self.counts]
+        """The live tensors. Saved runs depend on their order."""
+        means = self.table_adam.means + self.gain_adam.means
+        squares = self.table_adam.squares + self.gain_adam.squares
+        counts = self.table_adam.counts + self.gain_adam.counts
+        return [self.table, *self.muon.momenta, *means, *squares, *counts]
 
     @torch.no_grad()
     def draw_weights(self, seed: int) -> None:
@@ -42,32 +72,12 @@ class Optimizer:
             cast(Block, block).initialise(rng)
 
     @torch.no_grad()
-    def step(self, pace: float) -> None:
-        """`pace` is the schedule's share of the full learning rates."""
-        self.muon.step(pace * self.plan.learning_rate, self.plan.weight_decay)
-        table = self.spelling.table_gradient(gradient_of(self.network.embedding))
-        gradients, weights = [table, *map(gradient_of, self.gains)], [self.table, *self.gains]
-        rate = pace * self.plan.embedding_rate
-        groups = (
-            (slice(1), rate, EMBEDDING_DECAY * self.plan.weight_decay),
-            (slice(1, None), GAIN_RATE * rate, 0.0),
-        )
-        for group, group_rate, decay in groups:
-            adamw(
-                weights[group],
-                gradients[group],
-                self.means[group],
-                self.squares[group],
-                max_exp_avg_sqs=[],
-                state_steps=self.counts[group],
-                fused=self.table.device.type in ("cpu", "cuda"),
-                amsgrad=False,
-                beta1=ADAM_BETAS[0],
-                beta2=ADAM_BETAS[1],
-                lr=group_rate,
-                weight_decay=decay,
-                eps=1e-10,
-                maximize=False,
-            )
+    def step(self, lr_scale: float) -> None:
+        """Applies the gradients, at this share of the full learning rates."""
+        plan = self.plan
+        self.muon.step(lr_scale * plan.learning_rate, plan.weight_decay)
+        lr = lr_scale * plan.embedding_rate
+        table_gradient = self.spelling.table_gradient(gradient_of(self.network.embedding))
+        self.table_adam.step([table_gradient], lr, EMBEDDING_DECAY * plan.weight_decay)
+        self.gain_adam.step([gradient_of(gain) for gain in self.gains], GAIN_RATE * lr, 0.0)
         self.spelling.update_embedding()
-        self.network.zero_grad()

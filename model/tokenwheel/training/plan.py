@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from tokenwheel.errors import InputError
 from tokenwheel.network.shape import Shape
 from tokenwheel.recipe import HEAD_SIZE
 
@@ -27,6 +28,10 @@ class Plan:
     dropout: float
     split_pieces: float
     max_passes: float | None
+
+    def __post_init__(self) -> None:
+        if self.early_context > self.context:
+            raise InputError(f"early_context is more than the context of {self.context}. Lower it.")
 
     @property
     def shape(self) -> Shape:

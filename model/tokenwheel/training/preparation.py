@@ -6,9 +6,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import torch
 
@@ -25,27 +23,18 @@ from tokenwheel.text.files import name_of
 from tokenwheel.text.sources import documents_of, read_corpus
 from tokenwheel.text.token_file import Tokens, open_tokens, token_file
 from tokenwheel.text.tokenizer import BYTE_PIECES, Tokenizer
-from tokenwheel.training import machine, resume, sizing
+from tokenwheel.training import checkpoint, machine, sizing
+from tokenwheel.training.checkpoint import Checkpoint, Fingerprint
+from tokenwheel.training.distributed import ProcessGroup
+from tokenwheel.training.gpt_learner import GPTLearner
 from tokenwheel.training.job import Inputs, Job
 from tokenwheel.training.plan import Plan
-from tokenwheel.training.team import Team
+from tokenwheel.training.run_setup import Setup
+from tokenwheel.training.state import TrainState
 
 MIN_CORPUS_BYTES = 500
 MAX_VALIDATION = 1_500_000  # characters of --validation that are used
 SHAPE_FIELDS = "pieces", "layers", "width", "hidden"
-
-
-@dataclass(frozen=True)
-class Prepared:
-    """What the leader hands to every process."""
-
-    plan: Plan
-    tokenizer: Tokenizer
-    token_file_name: str
-    held_out: list[str]
-    notes: dict[str, Any]  # saved with the run
-    start: GPT | None = None
-    saved_state: dict[str, torch.Tensor] | None = None
 
 
 @contextmanager
@@ -72,23 +61,26 @@ def _read(inputs: Inputs, progress: Progress) -> Iterator[tuple[Corpus, list[str
         yield corpus, held_out
 
 
-def _fingerprint(corpus: Corpus, held_out: list[str]) -> dict[str, Any]:
-    return {
-        "bytes": corpus.size - corpus.documents,
-        "documents": corpus.documents,
-        "sha256": corpus.sha256,
-        "held_out_sha256": hashlib.sha256("\0".join(held_out).encode()).hexdigest(),
-    }
+def _fingerprint(corpus: Corpus, held_out: list[str]) -> Fingerprint:
+    return Fingerprint(
+        bytes=corpus.size - corpus.documents,
+        documents=corpus.documents,
+        sha256=corpus.sha256,
+        held_out_sha256=hashlib.sha256("\0".join(held_out).encode()).hexdigest(),
+    )
 
 
-def prepare_new(job: Job, team: Team, writer: FolderWriter, progress: Progress) -> Prepared:
-    inputs, recipe = job.inputs, job.recipe.changed(seed=seed_or_drawn(job.recipe.seed))
+def prepare_new(
+    job: Job, group: ProcessGroup, writer: FolderWriter, progress: Progress
+) -> tuple[Setup, GPT | None, None]:
+    inputs = job.inputs
+    recipe = job.recipe.changed(seed=seed_or_drawn(job.recipe.seed))
     if recipe.steps is None and recipe.minutes is None:
         recipe = recipe.changed(minutes=sizing.DEFAULT_MINUTES)
     start, tokenizer, recipe = _starting_point(inputs, recipe)
     with _read(inputs, progress) as (corpus, held_out):
-        if recipe.minutes and team.device.type == "cpu":
-            readable = sizing.readable_bytes(recipe.minutes, torch.get_num_threads() * team.size)
+        if recipe.minutes and group.device.type == "cpu":
+            readable = sizing.readable_bytes(recipe.minutes, torch.get_num_threads() * group.size)
             corpus.used_share = min(1.0, readable / corpus.training_size)
         if tokenizer is None:
             pieces = recipe.pieces or sizing.pieces_for(recipe, corpus.training_size)
@@ -98,30 +90,52 @@ def prepare_new(job: Job, team: Team, writer: FolderWriter, progress: Progress) 
     tokens = open_tokens(path)
     progress.notice(_describe(corpus, held_out, len(tokens)))
     recipe = recipe.changed(pieces=len(tokenizer.pieces))
-    plan, steps = _plan(job, recipe, tokenizer, tokens, team, start is not None)
-    manifest = {"recipe": dataclasses.asdict(plan), "corpus": _fingerprint(corpus, held_out)}
-    writer.describe(manifest | {"seed": plan.seed}, plan.shape, tokenizer, held_out)
-    notes = {
-        "inputs": inputs.as_notes(),
-        "asked": job.recipe.named(),
-        "used_share": corpus.used_share,
-        "expected_steps": steps,
+    plan, steps = _plan(job, recipe, tokenizer, tokens, group, start is not None)
+    manifest = {
+        "recipe": dataclasses.asdict(plan),
+        "corpus": dataclasses.asdict(_fingerprint(corpus, held_out)),
+        "seed": plan.seed,
     }
-    return Prepared(plan, tokenizer, path.name, held_out, notes, start)
+    writer.describe(manifest, plan.shape, tokenizer, held_out)
+    setup = Setup(
+        inputs=Inputs(**inputs.as_notes()),
+        asked=job.recipe,
+        plan=plan,
+        expected_steps=steps,
+        tokenizer=tokenizer,
+        token_file=path.name,
+        used_share=corpus.used_share,
+        held_out=held_out,
+    )
+    return setup, start, None
 
 
-def prepare_resumed(job: Job, writer: FolderWriter, progress: Progress) -> Prepared:
-    saved = resume.read_run(writer.place)
-    resume.require_same_recipe(saved, job.recipe)
-    inputs = job.inputs.or_else(saved.notes["inputs"])
+def prepare_resumed(
+    job: Job, writer: FolderWriter, progress: Progress
+) -> tuple[Setup, None, Checkpoint]:
+    saved = checkpoint.read(writer.place)
+    notes = saved.notes
+    saved.require_same_recipe(job.recipe)
+    inputs = job.inputs.or_else(notes.inputs)
     sources = {name: inputs.as_notes()[name] for name in ("tokenizer", "from_model")}
-    resume.require_same("recipe", saved.notes["inputs"], sources)
+    checkpoint.require_same("recipe", notes.inputs, sources)
     tokenizer = reading.read_tokenizer(writer.place)
     with _read(inputs, progress) as (corpus, held_out):
-        resume.require_same("corpus", saved.fingerprint, _fingerprint(corpus, held_out))
-        corpus.used_share = saved.notes["used_share"]
+        fingerprint = _fingerprint(corpus, held_out)
+        checkpoint.require_same("corpus", vars(saved.fingerprint), vars(fingerprint))
+        corpus.used_share = notes.used_share
         path = token_file(corpus, tokenizer, progress)
-    return Prepared(saved.plan, tokenizer, path.name, held_out, saved.notes, None, saved.tensors)
+    setup = Setup(
+        inputs=Inputs(**notes.inputs),
+        asked=Recipe(**notes.asked),
+        plan=saved.plan,
+        expected_steps=notes.expected_steps,
+        tokenizer=tokenizer,
+        token_file=path.name,
+        used_share=notes.used_share,
+        held_out=held_out,
+    )
+    return setup, None, saved
 
 
 def _starting_point(inputs: Inputs, recipe: Recipe) -> tuple[GPT | None, Tokenizer | None, Recipe]:
@@ -145,20 +159,27 @@ def _starting_point(inputs: Inputs, recipe: Recipe) -> tuple[GPT | None, Tokeniz
 
 
 def _plan(
-    job: Job, recipe: Recipe, tokenizer: Tokenizer, tokens: Tokens, team: Team, trained: bool
+    job: Job,
+    recipe: Recipe,
+    tokenizer: Tokenizer,
+    tokens: Tokens,
+    group: ProcessGroup,
+    trained: bool,
 ) -> tuple[Plan, int]:
     def speed(plan: Plan) -> float:
-        machine.require_memory(plan, team)
-        alone = dataclasses.replace(plan, accumulate=min(plan.batch, plan.accumulate * team.size))
-        return team.size / machine.step_seconds(alone, tokenizer, tokens, team.device)
+        machine.require_memory(plan, group)
+        alone = dataclasses.replace(plan, accumulate=min(plan.batch, plan.accumulate * group.size))
+        learner = GPTLearner(alone, tokenizer, tokens, group.device)
+        state = TrainState(learner, alone, tokens, ProcessGroup(group.device))
+        return group.size / machine.step_seconds(state)
 
-    situation = sizing.Situation(recipe, len(tokens), team.size, trained)
+    constraints = sizing.Constraints(recipe, len(tokens), group.size, trained)
     if recipe.minutes is None:
-        plan, steps = sizing.plan_for_steps(situation)
+        plan, steps = sizing.plan_for_steps(constraints)
     else:
         seconds = sizing.training_seconds(recipe.minutes, time.monotonic() - job.started)
-        plan, steps = sizing.plan_for_time(situation, seconds, speed)
-    machine.require_memory(plan, team)
+        plan, steps = sizing.plan_for_time(constraints, seconds, speed)
+    machine.require_memory(plan, group)
     return plan, steps
 
 

@@ -7,21 +7,22 @@ from tokenwheel.training.plan import Plan
 
 WARM_UP_STEPS = 10
 COOLING_SHARE = 0.7
-FINAL_PACE = 0.15  # not zero: averaging the weights removes the noise that is left
+FINAL_LR_SCALE = 0.15  # not zero: averaging the weights removes the noise that is left
 AVERAGED_SHARE = 0.05  # the average reaches back over about this much of the run so far
 EARLY_SHARE = 0.7  # short windows are cheaper, and teach most of what there is to learn
 LONG_EVERY = 8  # so that a run stopped early has still learnt its whole context
 SPLITTING_SHARE = 0.85  # after it, the model sees text as the tokenizer really cuts it
 
 
-def pace(step: int, fraction: float) -> float:
+def lr_scale(step: int, fraction: float) -> float:
     """The share of the full learning rates."""
-    cooled = FINAL_PACE + (1 - FINAL_PACE) * (1 - fraction) / COOLING_SHARE
-    return min(1, (step + 1) / WARM_UP_STEPS, cooled)
+    warming = (step + 1) / WARM_UP_STEPS
+    cooling = FINAL_LR_SCALE + (1 - FINAL_LR_SCALE) * (1 - fraction) / COOLING_SHARE
+    return min(1, warming, cooling)
 
 
 def window_length(plan: Plan, step: int, fraction: float) -> int:
-    early = fraction < EARLY_SHARE and (step + 1) % LONG_EVERY
+    early = fraction < EARLY_SHARE and (step + 1) % LONG_EVERY != 0
     return plan.early_context if early else plan.context
 
 
@@ -43,4 +44,5 @@ class Clock:
         if self.deadline is None:
             return by_steps
         spent = (time.monotonic() - self.started) / (self.deadline - self.started)
-        return min(1, max(by_steps, self.first_fraction + (1 - self.first_fraction) * spent))
+        by_time = self.first_fraction + (1 - self.first_fraction) * spent
+        return min(1, max(by_steps, by_time))

@@ -5,6 +5,7 @@ import dataclasses
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from tokenwheel.training.plan import Plan
 DEFAULT_MINUTES = 1.0
 BYTES_PER_TOKEN = 2.5  # typical of our small vocabularies; used before the true figure is known
 # (layers, width); each has about 1.5 times the weights of the one before.
-LADDER = (
+SIZES = (
     (1, 64), (2, 64), (3, 64), (2, 96), (3, 96), (3, 128), (4, 128), (4, 160), (4, 192), (6, 192),
     (6, 256), (8, 256), (8, 320), (8, 384), (12, 384), (12, 512), (12, 640), (12, 768),
 )  # fmt: skip
@@ -27,14 +28,19 @@ CAPACITY = 2_600
 MAX_PASSES = 50
 TYPICAL_FLOPS = 6e10  # only a first guess, to choose the model that is timed
 MIN_TRAINING_SHARE = 0.25  # of the time asked for, however long getting ready took
+MAX_STEP_TOKENS = 1 << 17
+
+Size = tuple[int, int]  # layers, width
 
 
 @dataclass(frozen=True)
-class Situation:
+class Constraints:
+    """What a plan has to suit."""
+
     recipe: Recipe  # with its seed and pieces settled
     corpus_tokens: int
     processes: int = 1
-    trained: bool = False  # it starts from a model
+    fine_tuning: bool = False
 
 
 def pieces_for(recipe: Recipe, corpus_bytes: int) -> int:
@@ -60,101 +66,123 @@ def training_seconds(minutes: float, spent: float, done: float = 0) -> float:
 
 
 def last_step(plan: Plan, corpus_tokens: int) -> int | None:
-    by_passes = plan.max_passes and math.ceil(plan.max_passes * corpus_tokens / plan.step_tokens)
-    return min(filter(None, (plan.steps, by_passes)), default=None)  # type: ignore[return-value]
+    """The step at which `steps` or `max_passes` ends the run, if either is set."""
+    limits = [plan.steps] if plan.steps else []
+    if plan.max_passes:
+        limits.append(math.ceil(plan.max_passes * corpus_tokens / plan.step_tokens))
+    return min(limits, default=None)
 
 
-def plan_for_steps(situation: Situation) -> tuple[Plan, int]:
-    """Nothing is timed, so the same command gives the same plan on any machine."""
-    recipe = situation.recipe
+def plan_for_steps(constraints: Constraints) -> tuple[Plan, int]:
+    """A plan and its steps. Nothing is timed, so a command gives the same plan on any machine."""
+    recipe = constraints.recipe
     assert recipe.steps
     step_tokens = recipe.batch * (recipe.context or 256) if recipe.batch else 2048
-    tokens = recipe.steps * min(step_tokens, max(256, situation.corpus_tokens // 16))
-    plan = _fill(situation, _rung(situation, lambda _: tokens), tokens, step_tokens)
-    return plan, last_step(plan, situation.corpus_tokens) or recipe.steps
+    tokens = recipe.steps * min(step_tokens, max(256, constraints.corpus_tokens // 16))
+    size = _largest_size(constraints, lambda _: tokens)
+    plan = _complete_plan(constraints, size, tokens, step_tokens)
+    return plan, last_step(plan, constraints.corpus_tokens) or recipe.steps
 
 
 def plan_for_time(
-    situation: Situation, seconds: float, steps_a_second: Callable[[Plan], float]
+    constraints: Constraints, seconds: float, steps_a_second: Callable[[Plan], float]
 ) -> tuple[Plan, int]:
-    """Times a first guess, and sizes from the speed found; again, if that was far off."""
-    plan = _plan_for_flops(situation, min(seconds, 20) * TYPICAL_FLOPS)[0]
+    """A plan and its likely steps, from timing a first guess; and again, if that was far off."""
+    plan, steps = _plan_for_flops(constraints, min(seconds, 20) * TYPICAL_FLOPS)
     for _ in range(3):
         timed = plan
-        flops = (
-            steps_a_second(timed)
-            * timed.step_tokens
-            * timed.shape.training_flops(timed.early_context)
-        )
-        plan, steps = _plan_for_flops(situation, seconds * flops)
+        step_flops = timed.step_tokens * timed.shape.training_flops(timed.early_context)
+        plan, steps = _plan_for_flops(constraints, seconds * steps_a_second(timed) * step_flops)
         if plan.shape.matrix_parameters < 4 * timed.shape.matrix_parameters:
             break
-    return plan, min(steps, last_step(plan, situation.corpus_tokens) or steps)
+    return plan, min(steps, last_step(plan, constraints.corpus_tokens) or steps)
 
 
-def _plan_for_flops(situation: Situation, flops: float) -> tuple[Plan, int]:
-    def tokens_for(rung: tuple[int, int]) -> float:
-        plan = _fill(situation, rung, 1e6)
-        return flops / plan.shape.training_flops((2 * plan.early_context + plan.context) // 3)
+def _plan_for_flops(constraints: Constraints, flops: float) -> tuple[Plan, int]:
+    def tokens_for(size: Size) -> float:
+        plan = _complete_plan(constraints, size, 1e6)  # for its shape, which any number gives
+        usual_length = (2 * plan.early_context + plan.context) // 3
+        return flops / plan.shape.training_flops(usual_length)
 
-    rung = _rung(situation, tokens_for)
-    plan = _fill(situation, rung, tokens_for(rung))
-    if situation.recipe.max_passes is None:
+    size = _largest_size(constraints, tokens_for)
+    plan = _complete_plan(constraints, size, tokens_for(size))
+    if constraints.recipe.max_passes is None:
         plan = dataclasses.replace(plan, max_passes=MAX_PASSES)
-    return plan, max(1, int(tokens_for(rung) / plan.step_tokens))
+    return plan, max(1, int(tokens_for(size) / plan.step_tokens))
 
 
 def _block_weights(layers: int, width: int) -> int:
     return 10 * layers * width**2
 
 
-def _rung(situation: Situation, tokens_for: Callable[[tuple[int, int]], float]) -> tuple[int, int]:
+def _capacity(corpus_tokens: int) -> float:
+    return CAPACITY * math.sqrt(corpus_tokens)
+
+
+def _largest_size(constraints: Constraints, tokens_for: Callable[[Size], float]) -> Size:
     """The largest model that the run can feed and the corpus can fill."""
-    room = CAPACITY * math.sqrt(situation.corpus_tokens)
 
-    def fits(rung: tuple[int, int]) -> bool:
-        tokens = tokens_for(rung)
-        passes = tokens / situation.corpus_tokens
-        fed = tokens / np.interp(passes, (1, FEW_PASSES), TOKENS_PER_WEIGHT)
-        return bool(_block_weights(*rung) <= (room if passes >= MAX_PASSES else min(room, fed)))
+    def fits(size: Size) -> bool:
+        tokens = tokens_for(size)
+        passes = tokens / constraints.corpus_tokens
+        most_weights = _capacity(constraints.corpus_tokens)
+        if passes < MAX_PASSES:
+            tokens_per_weight = float(np.interp(passes, (1, FEW_PASSES), TOKENS_PER_WEIGHT))
+            most_weights = min(most_weights, tokens / tokens_per_weight)
+        return _block_weights(*size) <= most_weights
 
-    return [LADDER[0], *filter(fits, LADDER)][-1]
+    fitting = [size for size in SIZES if fits(size)]
+    return fitting[-1] if fitting else SIZES[0]
 
 
 def _power_of_two(value: float, low: int, high: int) -> int:
     return int(np.clip(2 ** round(math.log2(max(1, value))), low, high))
 
 
-def _fill(situation: Situation, rung: tuple[int, int], tokens: float, step_tokens: int = 0) -> Plan:
-    """Everything else follows from the model's size and the `tokens` that it will read."""
-    recipe, corpus = situation.recipe, situation.corpus_tokens
+def _memorising_risk(weights: int, corpus_tokens: int, passes: float) -> float:
+    """How well the model could learn the corpus by heart: 0 for a few passes, 1 for very many."""
+    repetition = math.log(max(passes, 1) / FEW_PASSES) / math.log(MAX_PASSES / FEW_PASSES)
+    crowding: float = min(1.0, weights / _capacity(corpus_tokens)) ** 0.25
+    return float(np.clip(repetition, 0, 1)) * crowding
+
+
+def _weight_decay(passes: float, steps: float) -> float:
+    """Decay forgets with a time scale of 1 ÷ (rate × decay) steps: that should be about a pass."""
+    time_scales: float = 1 + 0.8 * passes**0.75
+    return round(min(0.6, time_scales / (0.02 * max(steps, 200))), 3)
+
+
+def batch_for(constraints: Constraints, wanted: int) -> int:
+    """The batch that was named, else one that gives every micro-batch a window."""
+    recipe = constraints.recipe
+    micro_batches = constraints.processes * (recipe.accumulate or 1)
+    batch = recipe.batch or max(micro_batches, wanted)
+    if batch < micro_batches:
+        raise InputError(
+            f"A batch of {batch} cannot be shared {micro_batches} ways. Raise --batch."
+        )
+    return batch
+
+
+def _complete_plan(
+    constraints: Constraints, size: Size, tokens: float, step_tokens: int = 0
+) -> Plan:
+    """Chooses all that the recipe leaves out, from the size and the `tokens` that will be read."""
+    recipe = constraints.recipe
+    corpus = constraints.corpus_tokens
     if recipe.minutes or recipe.max_passes:
         tokens = min(tokens, (recipe.max_passes or MAX_PASSES) * corpus)
-    layers, width = recipe.layers or rung[0], recipe.width or rung[1]
-    context = recipe.context or min(
-        256 if width < 384 else 512, _power_of_two(corpus / 32, 32, 512)
-    )
-    step_tokens = step_tokens or _power_of_two(1.3 * math.sqrt(tokens), 512, 1 << 17)
-    step_tokens = min(step_tokens, _power_of_two(corpus / 16, 256, 1 << 17))
-    shares = situation.processes * (recipe.accumulate or 1)
-    batch = recipe.batch or max(shares, 2, step_tokens // context)
-    if batch < shares:
-        raise InputError(f"A batch of {batch} cannot be shared {shares} ways. Raise --batch.")
-    if (recipe.early_context or 0) > context:
-        raise InputError(f"early_context is more than the context of {context}. Lower it.")
-
-    # How hard the model could learn the corpus by heart: 0 for a few passes, 1 for very many.
-    passes, steps = tokens / corpus, max(1.0, tokens / (batch * context))
-    crowding = min(1.0, _block_weights(layers, width) / (CAPACITY * math.sqrt(corpus))) ** 0.25
-    risk = (
-        float(
-            np.clip(math.log(max(passes, 1) / FEW_PASSES) / math.log(MAX_PASSES / FEW_PASSES), 0, 1)
-        )
-        * crowding
-    )
-    # Decay forgets with a time scale of 1 ÷ (rate × decay) steps: that should be about a pass.
-    forgettings = 1 + 0.8 * passes**0.75
-    chosen = {
+    layers = recipe.layers or size[0]
+    width = recipe.width or size[1]
+    longest_context = 256 if width < 384 else 512
+    context = recipe.context or _power_of_two(corpus / 32, 32, longest_context)
+    step_tokens = step_tokens or _power_of_two(1.3 * math.sqrt(tokens), 512, MAX_STEP_TOKENS)
+    step_tokens = min(step_tokens, _power_of_two(corpus / 16, 256, MAX_STEP_TOKENS))
+    batch = batch_for(constraints, max(2, step_tokens // context))
+    passes = tokens / corpus
+    steps = max(1.0, tokens / (batch * context))
+    risk = _memorising_risk(_block_weights(layers, width), corpus, passes)
+    chosen: dict[str, Any] = {
         "minutes": None,
         "steps": None,
         "max_passes": None,
@@ -165,9 +193,9 @@ def _fill(situation: Situation, rung: tuple[int, int], tokens: float, step_token
         "early_context": min(context, max(32, context // 4)),
         "batch": batch,
         "accumulate": 1,
-        "learning_rate": 0.01 if situation.trained else 0.02,
-        "embedding_rate": 0.005 if situation.trained else 0.01,
-        "weight_decay": round(min(0.6, forgettings / (0.02 * max(steps, 200))), 3),
+        "learning_rate": 0.01 if constraints.fine_tuning else 0.02,
+        "embedding_rate": 0.005 if constraints.fine_tuning else 0.01,
+        "weight_decay": _weight_decay(passes, steps),
         "dropout": round(0.35 * risk, 2),
         "split_pieces": round(max(0.0, 0.25 * risk - 0.1), 2),
     }

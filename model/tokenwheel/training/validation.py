@@ -1,31 +1,52 @@
-"""Bits per byte on the held-out text, quickly enough to ask while training."""
+"""Tries a network on the held-out text, quickly enough to ask while training."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 import torch
+from torch import nn
 
 from tokenwheel.analysis.loss import scoring_windows
-from tokenwheel.network.gpt import GPT
-from tokenwheel.text.tokenizer import Tokenizer
-from tokenwheel.training.objective import Objective
+from tokenwheel.decoding.loop import Start, steps
+from tokenwheel.decoding.rules import Sampling
+from tokenwheel.decoding.samples import Sample, gather
+from tokenwheel.decoding.seeds import sample_seeds
+from tokenwheel.training.learner import Learner
+from tokenwheel.training.run_setup import Setup
+
+TEMPERATURE = 0.8
 
 
 class Validation:
-    def __init__(self, documents: Sequence[str], tokenizer: Tokenizer, context: int) -> None:
-        self.end_of_text = tokenizer.end_of_text
-        self.encoded = [tokenizer.encode(text) for text in documents]
-        ids = (id_ for document in self.encoded for id_ in (*document, self.end_of_text))
-        self.windows = torch.tensor(list(scoring_windows(ids, self.end_of_text, context, pad=True)))
-        self.size = sum(len(text.encode()) for text in documents)
-        self.tokens = sum(map(len, self.encoded))
+    def __init__(self, setup: Setup, learner: Learner) -> None:
+        self.learner = learner
+        self.seed = setup.plan.seed
+        self.end_of_text = setup.tokenizer.end_of_text
+        self.documents = [setup.tokenizer.encode(text) for text in setup.held_out]
+        ids = (id_ for document in self.documents for id_ in (*document, self.end_of_text))
+        windows = scoring_windows(ids, self.end_of_text, setup.plan.context, pad=True)
+        self.windows = torch.tensor(list(windows))
+        self.size = sum(len(text.encode()) for text in setup.held_out)
+        self.tokens = sum(map(len, self.documents))
 
-    def bits_per_byte(self, network: GPT, most_tokens: int | None = None) -> float:
-        """With `most_tokens`, an estimate from that many, spread over the text."""
+    def bits_per_byte(self, network: nn.Module, most_tokens: int | None = None) -> float:
+        """The loss on the held-out text. With `most_tokens`, on that many, spread over it."""
         every = math.ceil(self.windows.numel() / most_tokens) if most_tokens else 1
         windows = self.windows[::every]
-        losses = Objective(network).losses(windows)[windows[:, 1:] != self.end_of_text]
-        return (
-            float(np.mean(losses.numpy(), dtype=np.float64)) * self.tokens / self.size / math.log(2)
-        )
+        is_text = windows[:, 1:] != self.end_of_text
+        losses = self.learner.losses(network, windows)[is_text]
+        nats_per_token = float(np.mean(losses.numpy(), dtype=np.float64))
+        return nats_per_token * self.tokens / self.size / math.log(2)
+
+    def samples(self, network: nn.Module, first: int, count: int, length: int) -> list[Sample]:
+        """Each goes on from the first piece of a held-out document, from number `first` on."""
+        model = self.learner.as_model(network)
+        starts = []
+        for number, seed in enumerate(sample_seeds(self.seed, count), first):
+            document = self.documents[number % len(self.documents)]
+            starts.append(Start([self.end_of_text], seed, document[:1]))
+        samples = gather(model, steps(model, starts, Sampling(temperature=TEMPERATURE), length))
+        for start, sample in zip(starts, samples, strict=True):
+            sample.token_ids[:0] = start.written
+            sample.text = model.text_of(sample.token_ids)
+        return samples

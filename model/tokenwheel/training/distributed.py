@@ -18,18 +18,18 @@ from tokenwheel.cache import WAY_OUT, cache_folder
 from tokenwheel.errors import InputError
 
 T = TypeVar("T")
-PATIENCE = timedelta(hours=2)  # the others wait while the leader prepares the corpus
+TIMEOUT = timedelta(hours=2)  # the others wait while the leader prepares the corpus
 SEND_BYTES = 1 << 25
 
 
 @dataclass(frozen=True)
-class Team:
+class ProcessGroup:
     device: torch.device
     rank: int = 0
     size: int = 1
 
     @property
-    def leads(self) -> bool:
+    def is_leader(self) -> bool:
         """The leader prepares, keeps time, reports and writes."""
         return self.rank == 0
 
@@ -38,7 +38,7 @@ class Team:
         if self.size == 1:
             return work()
         box: list[Any] = [None]
-        if self.leads:
+        if self.is_leader:
             try:
                 box[0] = work()
             except InputError as error:
@@ -49,52 +49,62 @@ class Team:
         result: T = box[0]
         return result
 
-    def total(self, *values: float) -> list[float]:
+    def all_reduce(self, *values: float) -> list[float]:
+        """The sum of each value over the processes."""
         if self.size == 1:
             return list(values)
         sums = torch.tensor(values, dtype=torch.float64)
         distributed.all_reduce(sums)
         return sums.tolist()
 
+    def mean(self, value: float) -> float:
+        (total,) = self.all_reduce(value)
+        return total / self.size
+
     def share_tokens(self, name: str) -> Path:
         """The token file in this machine's cache, sent by the leader to machines that lack it."""
         path = cache_folder("tokens") / name
-        writes = not path.exists() and os.environ.get("LOCAL_RANK", "0") == "0"
-        if self.total(writes)[0]:
-            with ExitStack() as files:
-                if self.leads:
-                    file = files.enter_context(open(path, "rb"))
-                if writes:
-                    copy = files.enter_context(
-                        open(files.enter_context(replacing(path, WAY_OUT)), "wb")
-                    )
-                while chunk := self.from_leader(lambda: file.read(SEND_BYTES)):
-                    if writes:
-                        copy.write(chunk)
-            self.total(0)  # waits until every copy is in place
+        receives = os.environ.get("LOCAL_RANK", "0") == "0" and not path.exists()
+        (receivers,) = self.all_reduce(receives)
+        if receivers:
+            self._send(path, receives)
+            self.all_reduce(0)  # waits until every copy is in place
         return path
 
-    def together(self, module: nn.Module) -> nn.Module:
-        """Averages gradients over the team."""
+    def _send(self, path: Path, receives: bool) -> None:
+        with ExitStack() as files:
+            if self.is_leader:
+                original = files.enter_context(open(path, "rb"))
+            if receives:
+                partial = files.enter_context(replacing(path, WAY_OUT))
+                copy = files.enter_context(open(partial, "wb"))
+            while chunk := self.from_leader(lambda: original.read(SEND_BYTES)):
+                if receives:
+                    copy.write(chunk)
+
+    def wrap_ddp(self, module: nn.Module) -> nn.Module:
+        """Makes the module's backward pass average the gradients over the processes."""
         if self.size == 1:
             return module
         return nn.parallel.DistributedDataParallel(module)
 
-    @staticmethod
-    def alone(module: nn.Module) -> AbstractContextManager[Any]:
-        """Within it gradients add up here, unsent."""
-        parallel = isinstance(module, nn.parallel.DistributedDataParallel)
-        return module.no_sync() if parallel else nullcontext()  # type: ignore[operator]
+
+def no_sync(module: nn.Module) -> AbstractContextManager[Any]:
+    """Within it, gradients add up in this process and are not sent."""
+    if isinstance(module, nn.parallel.DistributedDataParallel):
+        return module.no_sync()
+    return nullcontext()
 
 
 @contextmanager
-def join(device: torch.device) -> Iterator[Team]:
-    """Let go of what `together` returned before leaving, or the group's threads stay.
+def join(device: torch.device) -> Iterator[ProcessGroup]:
+    """Joins the processes that torchrun started, if it did.
 
-    One that is still there while Python exits can abort the process.
+    Let go of what `wrap_ddp` returned before leaving, or the group's threads stay: one that is
+    still there while Python exits can abort the process.
     """
     if "RANK" not in os.environ or int(os.environ.get("WORLD_SIZE", "1")) == 1:
-        yield Team(device)
+        yield ProcessGroup(device)
         return
     if device.type == "cuda":
         device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")))
@@ -102,9 +112,9 @@ def join(device: torch.device) -> Iterator[Team]:
     backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
     # DistributedDataParallel imports this, and its default arguments would hold the group for good.
     importlib.import_module("torch.distributed.nn")
-    distributed.init_process_group(backend, timeout=PATIENCE)
+    distributed.init_process_group(backend, timeout=TIMEOUT)
     try:
-        yield Team(device, distributed.get_rank(), distributed.get_world_size())
+        yield ProcessGroup(device, distributed.get_rank(), distributed.get_world_size())
     except BaseException as error:
         traceback.clear_frames(error.__traceback__)  # their variables hold the group too
         raise

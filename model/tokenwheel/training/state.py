@@ -1,0 +1,120 @@
+"""All that the next step of a run depends on."""
+
+import copy
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tokenwheel.text.token_file import Tokens
+from tokenwheel.training import batches, schedule
+from tokenwheel.training.distributed import ProcessGroup, no_sync
+from tokenwheel.training.learner import Batch, Learner
+from tokenwheel.training.plan import Plan
+
+RECENT_STEPS = 20  # the loss that is shown is a mean over about this many
+
+
+@dataclass
+class Check:
+    """One scoring of the held-out text: a line of metrics.jsonl."""
+
+    step: int
+    seconds: float
+    loss: float | None
+    bits_per_byte: float
+
+
+@dataclass
+class Position:
+    """How far a run has come."""
+
+    step: int = 0
+    fraction: float = 0.0
+    seconds: float = 0.0
+    drawn: dict[int, int] = field(default_factory=dict)  # windows so far, by their length
+    loss: float | None = None  # of the recent steps
+    best_score: float | None = None
+    best_step: int = 0
+    curve: list[Check] = field(default_factory=list)
+
+    def advance(self, batch: Batch, loss: float) -> None:
+        """Counts a step that has been taken."""
+        length = batch.windows.shape[1] - 1
+        self.drawn[length] = self.drawn.get(length, 0) + len(batch.windows)
+        if self.loss is None:
+            self.loss = loss
+        reach = min(RECENT_STEPS, 1 + self.step / 5)  # short at first, when the loss falls fast
+        self.loss += (loss - self.loss) / reach
+        self.step += 1
+
+
+class TrainState:
+    """`average` follows the network and is the better model; `best` is its best state so far."""
+
+    def __init__(self, learner: Learner, plan: Plan, tokens: Tokens, group: ProcessGroup) -> None:
+        self.learner = learner
+        self.plan = plan
+        self.tokens = tokens
+        self.group = group
+        self.position = Position()
+        network = learner.network
+        self.names = [name for name, weight in network.named_parameters() if weight.requires_grad]
+        self.average = _copy_of(network)
+        self.best = _copy_of(network)
+        self.weights = self._weights_of(network)
+        self.average_weights = self._weights_of(self.average)
+        self.objective = group.wrap_ddp(learner.objective)
+
+    def next_batch(self) -> Batch:
+        """The batch of this step, which follows from the seed and the position alone."""
+        plan = self.plan
+        position = self.position
+        length = schedule.window_length(plan, position.step, position.fraction)
+        first = position.drawn.get(length, 0)
+        ids = batches.windows(self.tokens, length, first, plan.step_tokens // length, plan.seed)
+        rng = np.random.default_rng([plan.seed, position.step])
+        return self.learner.make_batch(ids, position.fraction, rng)
+
+    def micro_batches(self, batch: Batch) -> Iterator[tuple[Batch, float]]:
+        """This process's parts of the batch, each with the share by which its loss counts.
+
+        Every process draws the whole batch, so their number changes nothing.
+        """
+        group = self.group
+        count = group.size * self.plan.accumulate
+        parts = map(Batch, batch.windows.tensor_split(count), batch.noise.tensor_split(count))
+        *earlier, last = [
+            (part, len(part.windows) * group.size / len(batch.windows))
+            for part in list(parts)[group.rank :: group.size]
+        ]
+        with no_sync(self.objective):  # the gradients are sent once, with the last part
+            yield from earlier
+        yield last
+
+    @torch.no_grad()
+    def keep_average_as_best(self) -> None:
+        for best, average in zip(self._weights_of(self.best), self.average_weights, strict=True):
+            best.copy_(average)
+
+    def tensors(self) -> dict[str, Tensor]:
+        """The live tensors: reading them saves the run, and writing into them restores it."""
+        networks = {"network": self.learner.network, "average": self.average, "best": self.best}
+        tensors = {}
+        for role, network in networks.items():
+            for name in self.names:
+                tensors[f"{role}.{name}"] = network.get_parameter(name).detach()
+        for index, tensor in enumerate(self.learner.optimizer_state()):
+            tensors[f"optimizer.{index}"] = tensor
+        return tensors
+
+    def _weights_of(self, network: nn.Module) -> list[Tensor]:
+        return [network.get_parameter(name) for name in self.names]
+
+
+def _copy_of(network: nn.Module) -> nn.Module:
+    """A copy that is not trained. It shares the weights that never change."""
+    shared = {id(weight): weight for weight in network.parameters() if not weight.requires_grad}
+    return copy.deepcopy(network, shared).requires_grad_(False)
