@@ -118,8 +118,11 @@ def test_parquet_and_data_set_folders_are_read_without_the_network(monkeypatch):
         ("a.csv", 'id,text\n1,"a\n2,b\n', "line 2: a quote"),
         ("a.csv", "text,text\na,b\n", "two columns"),
         ("a.jsonl", '{"text": "a"}\n\n{"text": \n', "line 3: not valid JSON"),
-        ("a.jsonl", '{"text": "a"}\n{"txet": "b"}\n', "line 2: there is no 'text'"),
-        ("a.jsonl", '{"text": "a"}\n{"text": ["b"]}\n', "line 2: 'text' holds a list"),
+        (
+            "a.jsonl",
+            '{"text": "a"}\n{"text": {"en": "b"}}\n',
+            "line 2: 'text' holds a list.*text.en",
+        ),
         ("a.jsonl", '{"text": "\\ud800"}\n', "line 1: character 1"),
         ("a.parquet", "not parquet", "Parquet"),
     ],
@@ -140,7 +143,7 @@ def test_only_line_ends_and_a_typed_end_of_text_split_documents():
     assert documents(name, lines=True) == ["a\u2028b\x0cc", " d <|end ", "e"]
 
 
-def test_folders_and_globs_skip_and_count_what_is_not_text():
+def test_folders_and_globs_skip_and_name_what_is_not_text():
     for name, content in {
         "b.txt": "b",
         "sub/a.md": "a",
@@ -150,7 +153,10 @@ def test_folders_and_globs_skip_and_count_what_is_not_text():
         saved(f"notes [2024]/{name}", content)
     notices = Notices()
     assert documents("notes [2024]", progress=notices) == ["b\n", "a\n"]
-    assert notices.text == "Skipped 1 hidden file and 1 binary file.\n"
+    assert notices.text == (
+        "Skipped notes [2024]/.hidden: hidden.\nSkipped notes [2024]/x.png: this is a binary "
+        "file: a picture (PNG). Get its text with an OCR program.\n"
+    )
     assert documents("notes [2024]/**/*.md") == ["a\n"]
 
 

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from tokenwheel.analysis import loss
+from tokenwheel.api.arguments import listed
 from tokenwheel.api.loading import opened
 from tokenwheel.language_model import Model
 from tokenwheel.progress import SILENT, Progress
 from tokenwheel.text.files import Source
 from tokenwheel.text.sources import Reading, read_documents
-
-if TYPE_CHECKING:
-    pass
 
 
 def evaluate(
@@ -21,10 +19,25 @@ def evaluate(
     file: Source,
     *,
     text_column: str | None = None,
+    template: str | None = None,
+    records: str | None = None,
     lines: bool = False,
+    separator: str | None = None,
+    remove: str | Sequence[str] | None = None,
+    raw: bool = False,
     encoding: str = "utf-8",
     progress: Progress = SILENT,
 ) -> loss.Evaluation:
-    """Bits per byte on a file of any size."""
-    parts = read_documents(file, Reading(encoding, text_column, lines))
+    """Measures bits per byte on a file of any size, read as `train` would read it."""
+    reading = Reading(
+        encoding=encoding,
+        text_column=text_column,
+        template=template,
+        records=records,
+        lines=lines,
+        separator=separator,
+        remove=tuple(listed(remove)),
+        raw=raw,
+    )
+    parts = read_documents(file, reading, progress)
     return loss.evaluate(opened(model), parts, progress)

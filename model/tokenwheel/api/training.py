@@ -6,24 +6,36 @@ import os
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from tokenwheel.api.arguments import listed
 from tokenwheel.errors import InputError, about
 from tokenwheel.progress import SILENT, Progress
 from tokenwheel.recipe import Recipe
 from tokenwheel.settings import require_whole
-from tokenwheel.text.files import Source, read_toml
-from tokenwheel.text.sources import corpus_name
+from tokenwheel.text.files import Source, name_of, read_toml
+from tokenwheel.text.preview import Preview, preview_of
+from tokenwheel.text.reading import RULES_VERSION
+from tokenwheel.text.sources import corpus_name, read_corpus
+from tokenwheel.training.job import Inputs, Job
 
 if TYPE_CHECKING:
     from tokenwheel.training.run import Trained
 
 
+@overload
+def train(
+    data: Source | Sequence[Source] | None = None, *, preview: Literal[False] = False, **more: Any
+) -> Trained: ...
+@overload
+def train(
+    data: Source | Sequence[Source] | None = None, *, preview: Literal[True], **more: Any
+) -> Preview: ...
 def train(
     data: Source | Sequence[Source] | None = None,
     *,
     out: str | Path | None = None,
+    preview: bool = False,
     validation: Source | None = None,
     config: Source | None = None,
     resume: bool = False,
@@ -31,45 +43,77 @@ def train(
     tokenizer: str | Path | None = None,
     from_model: str | Path | None = None,
     text_column: str | None = None,
+    template: str | None = None,
+    records: str | None = None,
     lines: bool = False,
+    separator: str | None = None,
+    remove: str | Sequence[str] | None = None,
+    raw: bool = False,
     encoding: str = "utf-8",
     max_bytes: int | None = None,
     device: str | None = None,
     progress: Progress = SILENT,
     _started: float | None = None,
     **recipe: Any,
-) -> Trained:
+) -> Trained | Preview:
     """Trains a model on `data` and writes its folder. `recipe` takes `minutes`, `steps`, `seed`
-    and the other keys of a recipe file, and overrides those in `config`."""
-    started, sources = _started or time.monotonic(), listed(data)
+    and the other keys of a recipe file, and overrides those in `config`. Returns a `Trained`;
+    with `preview` it trains nothing, and returns a `Preview` of the text."""
+    started = _started or time.monotonic()
+    sources = listed(data)
     if resume and overwrite:
         raise InputError("--resume goes on with a run and --overwrite starts again. Give only one.")
+    if resume and preview:
+        raise InputError("--preview shows the text of a new run. Drop --resume.")
     if max_bytes is not None:
         require_whole("max_bytes", max_bytes, 1, 10**15)
     settings = _recipe(config, encoding, recipe)
+    inputs = Inputs(
+        data=tuple(sources),
+        validation=validation,
+        max_bytes=max_bytes,
+        tokenizer=None if tokenizer is None else str(tokenizer),
+        from_model=from_model,
+        encoding=encoding,
+        text_column=text_column,
+        template=template,
+        records=records,
+        lines=lines,
+        separator=separator,
+        remove=tuple(listed(remove)),
+        raw=raw,
+        rules_version=RULES_VERSION,
+    )
+    if preview:
+        return _preview(inputs, progress)
+    folder = Path("runs", corpus_name(sources)) if out is None else Path(out)
+    if os.path.isdir(folder) and any(
+        os.path.isdir(name) and folder.samefile(name) for name in sources
+    ):
+        raise InputError(f"{folder}: this is the corpus. Give --out a folder of its own.")
 
     from tokenwheel.training import run
-    from tokenwheel.training.job import Inputs, Job
 
-    named_tokenizer = None if tokenizer is None else str(tokenizer)
-    inputs = Inputs(
-        tuple(sources),
-        validation,
-        max_bytes,
-        named_tokenizer,
-        from_model,
-        encoding,
-        text_column,
-        lines,
-    )
-    folder = Path("runs", corpus_name(sources)) if out is None else Path(out)
-    if folder.is_dir() and any(os.path.isdir(name) and folder.samefile(name) for name in sources):
-        raise InputError(f"{folder}: this is the corpus. Give --out a folder of its own.")
     return run.train(Job(inputs, settings, folder, resume, overwrite, device, started), progress)
 
 
+def _preview(inputs: Inputs, progress: Progress) -> Preview:
+    chunks = read_corpus(inputs.data, inputs.reading, progress)
+    shown = preview_of(chunks, inputs.max_bytes, progress)
+    if not shown.bytes:
+        names = ", ".join(map(name_of, inputs.data[:3])) or "The corpus"
+        raise InputError(f"{names}: no text in it. Check the files, and the flags that read them.")
+    if inputs.validation is not None:
+        held_out = preview_of(
+            read_corpus([inputs.validation], inputs.reading, SILENT), None, SILENT
+        )
+        progress.notice(f"{name_of(inputs.validation)}: {held_out.amount}, to be held out.")
+    return shown
+
+
 def _recipe(config: Source | None, encoding: str, flags: dict[str, Any]) -> Recipe:
-    named, base = Recipe(**flags).named(), {}
+    named = Recipe(**flags).named()
+    base = {}
     if config is not None:
         table = read_toml(config, encoding)
         with about(config):

@@ -7,14 +7,16 @@ import typer
 
 from tokenwheel import cli
 from tokenwheel.cli.flags import with_flags
-from tokenwheel.cli.options import (
-    Device,
-    Encoding,
-    Json,
+from tokenwheel.cli.options import Device, Encoding, Json, option, print_json
+from tokenwheel.cli.reading import (
     Lines,
+    Raw,
+    Records,
+    Remove,
+    Separator,
+    Template,
     TextColumn,
-    option,
-    print_json,
+    with_line_ends,
 )
 from tokenwheel.errors import Interrupted
 from tokenwheel.recipe import Recipe
@@ -23,7 +25,7 @@ if TYPE_CHECKING:
     from tokenwheel.training.run import Trained
 
 DATA_HELP = (
-    "Files, folders, globs, - (standard input), shakespeare, or hf:NAME[:CONFIG[:SPLIT]]. "
+    "Files, folders, zips, globs, - (standard input), shakespeare, or hf:NAME[:CONFIG[:SPLIT]]. "
     "Default: the prose of Python's manual."
 )
 
@@ -33,6 +35,9 @@ def train(
     ctx: typer.Context,
     data: Annotated[list[str] | None, typer.Argument(metavar="[DATA]...", help=DATA_HELP)] = None,
     out: Annotated[Path | None, option("The model's folder. Default: runs/NAME.", "DIR")] = None,
+    preview: Annotated[
+        bool, option("Show what the model would read, and train nothing.", None, "--preview")
+    ] = False,
     validation: Annotated[
         str | None, option("Held-out text. Default: 10% of DATA.", "FILE")
     ] = None,
@@ -48,7 +53,12 @@ def train(
         str | None, option("bytes, gpt2 or a model. Default: learn one.", "NAME")
     ] = None,
     text_column: TextColumn = None,
+    template: Template = None,
+    records: Records = None,
     lines: Lines = False,
+    separator: Separator = None,
+    remove: Remove = None,
+    raw: Raw = False,
     encoding: Encoding = "utf-8",
     max_bytes: Annotated[int | None, option("Read only this much text.", "N")] = None,
     device: Device = None,
@@ -59,13 +69,17 @@ def train(
     import dataclasses
 
     from tokenwheel.api import training
+    from tokenwheel.text.preview import Preview
     from tokenwheel.views.meter import Meter
+    from tokenwheel.views.preview import preview_text
 
     # The flags are the library's keyword arguments.
     arguments = {name: value for name, value in ctx.params.items() if name != "as_json"}
     with Meter() as meter:
         try:
-            trained = training.train(**arguments, progress=meter, _started=cli.STARTED)
+            trained = training.train(
+                **with_line_ends(arguments), progress=meter, _started=cli.STARTED
+            )
         except Interrupted as stop:
             meter.close()
             if stop.saved:
@@ -76,6 +90,8 @@ def train(
         return
     if as_json:
         print_json(dataclasses.asdict(trained))
+    elif isinstance(trained, Preview):
+        print(preview_text(trained))
     else:
         show_trained(trained)
         show_next_commands(trained.folder, ["generate {} --temperature 0.8", "compare {}"])

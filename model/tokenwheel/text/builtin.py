@@ -4,6 +4,7 @@ import hashlib
 import http.client
 import re
 import urllib.request
+from contextlib import suppress
 from pathlib import Path
 
 from tokenwheel.atomic import write_whole
@@ -42,8 +43,9 @@ def _is_prose(paragraph: str) -> bool:
 
 def shakespeare() -> Path:
     path = cache_folder("corpora") / "shakespeare.txt"
-    if path.exists() and _is_shakespeare(path.read_bytes()):
-        return path
+    with suppress(OSError):  # a copy that cannot be read is fetched again, as a damaged one is
+        if _is_shakespeare(path.read_bytes()):
+            return path
     way_out = f"Save {SHAKESPEARE_URL} yourself and give its path."
     try:
         with urllib.request.urlopen(SHAKESPEARE_URL, timeout=DOWNLOAD_SECONDS) as response:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import IO
 
 from tokenwheel.progress import Progress, size_in_words
-from tokenwheel.text.sources import END, document_parts
+from tokenwheel.text.sources import END, document_parts, stop_reading
 
 Span = tuple[int, int]  # byte offsets: start, end
 END_BYTE = END.encode()
@@ -15,10 +15,12 @@ HELD_OUT_SHARE = 0.1
 HELD_OUT_LIMIT = 120_000  # bytes: the loss is steady to about 1 %, and takes under a second
 ENOUGH_DOCUMENTS = 20  # with fewer, a tenth of them says little about the rest
 STRETCH_BYTES = 2_500  # room for a prompt and its continuation
-MIN_STRETCHES, MIN_STRETCH_BYTES = 4, 200
+MIN_STRETCHES = 4
+MIN_STRETCH_BYTES = 200
 KNOWN_DOCUMENTS = 1 << 17  # the most whose places are remembered
 BLOCK_BYTES = 1 << 18
 PART_BYTES = 1 << 14  # small enough that a sample has parts from all over
+REPORT_BYTES = 1 << 23
 MAX_REACH = 1 << 11  # how far a cut moves to spare a line
 
 
@@ -81,29 +83,45 @@ class Corpus:
 def spool(
     chunks: Iterable[str], file: IO[bytes], max_bytes: int | None, progress: Progress
 ) -> Corpus:
-    corpus, digest = Corpus(file), hashlib.sha256()
-    start, stride, reported = 0, 1, 0
-    for text, ends in document_parts(chunks):
-        data = text.encode()
-        full = max_bytes is not None and corpus.size + len(data) >= max_bytes
-        if max_bytes is not None and full:
-            data = data[: max(0, max_bytes - corpus.size)].decode(errors="ignore").encode()
-        data += END_BYTE * (ends or full)
+    """Writes the text to `file`, and notes its size, its hash and where documents lie."""
+    corpus = Corpus(file)
+    digest = hashlib.sha256()
+    start = 0
+    stride = 1  # the place of one document in this many is remembered
+    for data, ends in encoded_parts(chunks, max_bytes, progress):
         digest.update(data)
         corpus.size += file.write(data)
-        if ends or full:
+        if ends:
             if corpus.documents % stride == 0:
                 corpus.known.append((start, corpus.size))
             if len(corpus.known) > KNOWN_DOCUMENTS:
-                corpus.known, stride = corpus.known[::2], stride * 2
-            corpus.documents, start = corpus.documents + 1, corpus.size
-        if corpus.size - reported > 32 * BLOCK_BYTES:
-            reported = corpus.size
-            progress.advance("Reading", corpus.size, max_bytes, size_in_words(corpus.size))
-        if full:
-            break
+                corpus.known = corpus.known[::2]
+                stride *= 2
+            corpus.documents += 1
+            start = corpus.size
     corpus.sha256 = digest.hexdigest()
     return corpus
+
+
+def encoded_parts(
+    chunks: Iterable[str], max_bytes: int | None, progress: Progress
+) -> Iterator[tuple[bytes, bool]]:
+    """Yields UTF-8 up to `max_bytes`, each part with whether it ends a document, and so in END."""
+    size = reported = 0
+    for text, ends in document_parts(chunks):
+        data = text.encode()
+        if max_bytes is not None and size + len(data) >= max_bytes:
+            whole_characters = data[: max(0, max_bytes - size)].decode(errors="ignore")
+            yield whole_characters.encode() + END_BYTE, True
+            stop_reading(chunks)
+            return
+        if ends:
+            data += END_BYTE
+        yield data, ends
+        size += len(data)
+        if size - reported > REPORT_BYTES:
+            reported = size
+            progress.advance("Reading", size, max_bytes, size_in_words(size))
 
 
 def choose_held_out(corpus: Corpus) -> list[Span]:

@@ -9,41 +9,54 @@ from typing import NamedTuple
 
 from tokenwheel.errors import InputError
 from tokenwheel.progress import counted
-from tokenwheel.text.files import MAX_WHOLE_FILE, Source, kind_of, read_lines
+from tokenwheel.text.fields import LETTER
+from tokenwheel.text.files import MAX_WHOLE_FILE, File, kind_of, read_lines
 
 HEAD_LINES = 200  # enough to see the table's shape
 TITLE_ROWS = 10  # the header is among this many first rows
+HEADER_WORDS = 4  # a column with a longer name is more likely a first record
+IF_NO_HEADER = "If the file has no header, add one, or rename it to .txt and give --lines."
 SPREADSHEET_QUOTED = re.compile(r'"(?:[^"]*"")+[^"]*"')
 
 
 class _Layout(NamedTuple):
-    certainty: tuple[bool, int, int]
+    named: bool  # the header has an expected name
+    certainty: tuple[int, int]
     separator: str
     header_line: int
 
 
 def read_delimited(
-    source: Source, encoding: str, expected: Collection[str]
+    source: File, encoding: str, expected: Collection[str], rules_version: int = 2
 ) -> Iterator[tuple[str, dict[str, object]]]:
-    """(place, row) pairs, every cell as typed. A row with an `expected` name is the header."""
+    """Yields (place, row), every cell as typed. A row with an `expected` name is the header."""
     csv.field_size_limit(MAX_WHOLE_FILE)
     lines = read_lines(source, encoding)
     head = list(itertools.islice(lines, HEAD_LINES))
     misnamed = not any("\t" in line for line in head) and re.search("[,;]", "".join(head[:1]))
     tsv = kind_of(source) == ".tsv" and not misnamed
-    layouts = [_layout(head, separator, expected, tsv) for separator in ("\t" if tsv else ",;\t")]
-    _, separator, header_line = max(layouts, key=lambda layout: layout.certainty)
+    allow_spaces = rules_version > 1
+    separators = "\t" if tsv else ",;\t"
+    layouts = [_layout(head, each, expected, tsv, allow_spaces) for each in separators]
+    layout = max(layouts, key=lambda layout: (layout.named, layout.certainty))
+    header_line = layout.header_line
+    header = "".join(head[header_line : header_line + 1])
     # In a TSV a quote is text, so a stray one cannot merge rows; unless even the header is quoted.
-    literal = tsv and not "".join(head[header_line : header_line + 1]).startswith('"')
+    literal = tsv and not header.startswith('"')
+    # The header shows whether a space follows each separator by habit. If not, a space is text.
+    spaced = 0 < header.count(layout.separator + " ") == header.count(layout.separator)
     reader = csv.reader(
         itertools.chain(head[header_line:], lines),
-        delimiter=separator,
+        delimiter=layout.separator,
         quoting=csv.QUOTE_NONE if literal else csv.QUOTE_MINIMAL,
+        skipinitialspace=spaced and allow_spaces,
         strict=True,
     )
     place = f"{source}, line {header_line + 1}"
     try:
         names = _trimmed([name.strip() for name in next(reader, [])])
+        if rules_version > 1 and not layout.named and _is_first_record(names):
+            raise no_header(source, next(iter(expected)))
         if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
             raise InputError(f"{place}: two columns are called {repeated[0]!r}. Rename one.")
         while True:
@@ -54,9 +67,10 @@ def read_delimited(
                 continue
             if len(filled) > len(names) or len(cells) < len(names):
                 cure = "Save as CSV if a cell holds a tab or line end" if tsv else "Quote the text"
+                or_no_header = "" if layout.named or len(names) > 1 else f" {IF_NO_HEADER}"
                 raise InputError(
                     f"{place}: {counted(len(cells), 'cell')} under a header of {len(names)}. "
-                    f"{cure}, or mend the row."
+                    f"{cure}, or mend the row.{or_no_header}"
                 )
             yield place, dict(zip(names, map(_unquoted, cells) if literal else cells, strict=False))
     except csv.Error as error:
@@ -65,29 +79,54 @@ def read_delimited(
         ) from error
 
 
-def _layout(head: list[str], separator: str, expected: Collection[str], tsv: bool) -> _Layout:
-    reader = csv.reader(
-        head, delimiter=separator, quoting=csv.QUOTE_NONE if tsv else csv.QUOTE_MINIMAL
+def no_header(source: File, column: str) -> InputError:
+    return InputError(
+        f"{source}: it has no header: its first row reads like text, not a header. Add a first "
+        f"row that names the columns, such as {column}; or, if each line is one text, rename the "
+        "file to .txt and give --lines."
     )
-    rows, line = {}, 0
+
+
+def _is_first_record(names: list[str]) -> bool:
+    """Says whether a row is data. One long name among short ones may be a survey's question."""
+    wordy = [name for name in names if LETTER.search(name)]
+    return bool(wordy) and all(map(_is_sentence, wordy))
+
+
+def _is_sentence(cell: str) -> bool:
+    words = len(cell.split())
+    return words > HEADER_WORDS or (words > 2 and cell.endswith((".", "!"))) or cell.endswith("。")
+
+
+def _layout(
+    head: list[str], separator: str, expected: Collection[str], tsv: bool, allow_spaces: bool
+) -> _Layout:
+    reader = csv.reader(
+        head,
+        delimiter=separator,
+        quoting=csv.QUOTE_NONE if tsv else csv.QUOTE_MINIMAL,
+        skipinitialspace=allow_spaces,
+    )
+    rows = {}
+    line = 0
     for cells in reader:
         if _trimmed(cells):
             rows[line] = cells
         line = reader.line_num
     if not rows:
-        return _Layout((False, 0, 0), separator, 0)
+        return _Layout(False, (0, 0), separator, 0)
     width, agreeing = Counter(map(len, rows.values())).most_common(1)[0]
     top = list(rows.items())[:TITLE_ROWS]
     wanted = {name.lower() for name in expected}
     for line, cells in top:
         if wanted & {cell.strip(' "').lower() for cell in cells}:
-            return _Layout((True, len(cells), agreeing), separator, line)
+            return _Layout(True, (len(cells), agreeing), separator, line)
     # A title has words in one cell, though a spreadsheet pads it to the table's width.
     for line, cells in top:
         names = [cell for cell in cells if cell.strip() and not cell.strip().isdigit()]
         if len(cells) == width and (len(names) > 1 or (names and not cells[0].strip())):
-            return _Layout((False, agreeing, width), separator, line)
-    return _Layout((False, 0, 0), separator, top[0][0])
+            return _Layout(False, (agreeing, width), separator, line)
+    return _Layout(False, (0, 0), separator, top[0][0])
 
 
 def _trimmed(cells: list[str]) -> list[str]:

@@ -2,76 +2,127 @@
 
 import gzip
 import io
+import itertools
 import sys
 import tomllib
+import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, cast
 
 import webencodings
 
-from tokenwheel.errors import InputError, file_errors
+from tokenwheel.errors import InputError, file_errors, first_line
 from tokenwheel.progress import size_in_words
+from tokenwheel.text import binary
+from tokenwheel.text.binary import UnreadableError
 
-Source = str | Path
 STDIN = "-"
 CHUNK_BYTES = 1 << 20
 MAX_WHOLE_FILE = 200_000_000  # characters held in memory at once: a JSON file, or one record
+MAX_TOML = 1 << 20
+MAX_TOML_DEPTH = 20
+SIGNATURE_BYTES = 8
 
 
-class BinaryFileError(InputError):
-    def __init__(self, source: Source) -> None:
-        super().__init__(
-            f"{name_of(source)}: this is a binary file, not text. Export it as plain text; "
-            "if it is UTF-16 without a byte-order mark, give --encoding utf-16le."
-        )
+@dataclass(frozen=True)
+class Member:
+    """A file inside an open zip archive."""
+
+    name: str  # the archive's, and then its own
+    archive: zipfile.ZipFile
+    entry: zipfile.ZipInfo
+
+    def __str__(self) -> str:
+        return self.name
 
 
-def name_of(source: Source) -> str:
+Source = str | Path
+File = Source | Member
+
+
+def name_of(source: File) -> str:
     return "standard input" if source == STDIN else str(source)
 
 
-def kind_of(source: Source) -> str:
-    """The extension that says what is inside: `.csv` for NOTES.CSV.gz."""
+def kind_of(source: File) -> str:
+    """Returns the extension that says what is inside: `.csv` for NOTES.CSV.gz."""
     return Path(str(source).lower().removesuffix(".gz")).suffix
 
 
-def read_chunks(source: Source, encoding: str = "utf-8") -> Iterator[str]:
+def is_gzip(source: File) -> bool:
+    return str(source).lower().endswith(".gz")
+
+
+@contextmanager
+def open_bytes(source: File) -> Iterator[IO[bytes]]:
+    """Opens a file, unpacking it as it is read. Any failure within becomes one line."""
+    with file_errors(source, "read", "Check the path and its permissions."):
+        try:
+            with _open(source) as file:
+                yield file
+        except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
+            packing = "zip" if isinstance(source, Member) else "gzip"
+            raise InputError(
+                f"{source}: damaged {packing} ({first_line(error)}). Compress it again."
+            ) from error
+
+
+@contextmanager
+def _open(source: File) -> Iterator[IO[bytes]]:
+    if isinstance(source, Member):
+        with source.archive.open(source.entry) as file:
+            yield file
+    elif source == STDIN:
+        yield sys.stdin.buffer
+    else:
+        with gzip.open(source) if is_gzip(source) else open(source, "rb") as opened:
+            yield cast(IO[bytes], opened)
+
+
+def read_chunks(source: File, encoding: str = "utf-8", allow_nul: bool = False) -> Iterator[str]:
     """Decodes by the byte-order mark, else by `encoding`, strictly. Every line end becomes LF."""
-    if webencodings.lookup(encoding) is None:
-        raise InputError(
-            f"--encoding {encoding}: not a known name. Try utf-8, windows-1252 or shift_jis."
-        )
+    require_encoding(encoding)
     decoder = webencodings.IncrementalDecoder(encoding, errors="strict")
     line_ends = io.IncrementalNewlineDecoder(None, translate=True)
-    line, more = 1, True
-    with file_errors(source, "read", "Check the path."), _open(source) as file:
-        while more:
+    line = 1
+    start = b""
+    finished = False
+    with open_bytes(source) as file:
+        while not finished:
+            raw = file.read(CHUNK_BYTES)
+            finished = not raw
+            start = start or raw[:SIGNATURE_BYTES]
             try:
-                more = bool(raw := file.read(CHUNK_BYTES))
-                text = line_ends.decode(decoder.decode(raw, final=not more), final=not more)
-            except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-                raise InputError(f"{source}: damaged gzip ({error}). Compress it again.") from error
+                text = line_ends.decode(decoder.decode(raw, final=finished), final=finished)
             except UnicodeDecodeError as error:
-                raise _undecodable(source, line, error) from error
-            if "\0" in text:
-                raise BinaryFileError(source)
+                raise _undecodable(source, start, line, error) from error
+            if "\0" in text and not allow_nul:
+                raise binary_file(source, start)
             line += text.count("\n")
             if text:
                 yield text
 
 
-def _open(source: Source) -> AbstractContextManager[IO[bytes] | gzip.GzipFile]:
-    if source == STDIN:
-        return nullcontext(sys.stdin.buffer)
-    return gzip.open(source) if str(source).lower().endswith(".gz") else open(source, "rb")
+def require_encoding(encoding: str) -> None:
+    if webencodings.lookup(encoding) is None:
+        raise InputError(
+            f"--encoding {encoding}: not a known name. Try utf-8, windows-1252 or shift_jis."
+        )
 
 
-def _undecodable(source: Source, line: int, error: UnicodeDecodeError) -> InputError:
-    if b"\0" in error.object and not error.encoding.startswith("utf-16"):
-        return BinaryFileError(source)
+def binary_file(source: File, start: bytes = b"") -> UnreadableError:
+    reason = binary.known_format(kind_of(source), start) or binary.UNKNOWN
+    return UnreadableError(name_of(source), reason)
+
+
+def _undecodable(source: File, start: bytes, line: int, error: UnicodeDecodeError) -> InputError:
+    holds_nul = b"\0" in error.object and not error.encoding.startswith("utf-16")
+    if holds_nul or binary.known_format(kind_of(source), start):
+        return binary_file(source, start)
     line += error.object[: error.start].count(b"\n")
     return InputError(
         f"{name_of(source)}, line {line}: byte 0x{error.object[error.start]:02X} is not valid "
@@ -80,45 +131,86 @@ def _undecodable(source: Source, line: int, error: UnicodeDecodeError) -> InputE
     )
 
 
-def read_text(source: Source, encoding: str = "utf-8", limit: int = MAX_WHOLE_FILE) -> str:
-    chunks, size = [], 0
-    for chunk in read_chunks(source, encoding):
-        chunks.append(chunk)
-        if (size := size + len(chunk)) > limit:
-            raise _too_long(name_of(source), limit)
-    return "".join(chunks)
+def read_text(source: File, encoding: str = "utf-8", limit: int = MAX_WHOLE_FILE) -> str:
+    return joined(read_chunks(source, encoding), source, limit)
 
 
-def read_lines(source: Source, encoding: str = "utf-8") -> Iterator[str]:
-    """Lines with their ends. Unlike str.splitlines, U+2028 and form feeds do not end one."""
+def joined(chunks: Iterable[str], source: File, limit: int = MAX_WHOLE_FILE) -> str:
+    """Joins a file's chunks, and refuses more than `limit` characters."""
+    kept = []
+    size = 0
+    for chunk in chunks:
+        kept.append(chunk)
+        size += len(chunk)
+        if size > limit:
+            raise too_long(name_of(source), limit)
+    return "".join(kept)
+
+
+def peek(chunks: Iterator[str], size: int) -> tuple[str, Iterator[str]]:
+    """Returns the first `size` characters, and the chunks with nothing missing."""
+    read = []
+    missing = size
+    while missing > 0 and (chunk := next(chunks, None)) is not None:
+        read.append(chunk)
+        missing -= len(chunk)
+    start = "".join(read)
+    return start[:size], itertools.chain([start] if start else [], chunks)
+
+
+def read_lines(source: File, encoding: str = "utf-8") -> Iterator[str]:
+    return lines_of(read_chunks(source, encoding), source)
+
+
+def lines_of(chunks: Iterable[str], source: File) -> Iterator[str]:
+    """Yields lines with their ends. Unlike str.splitlines, U+2028 and form feeds do not end one."""
     unfinished: list[str] = []
-    for chunk in read_chunks(source, encoding):
+    for chunk in chunks:
         *whole, rest = chunk.split("\n")
         if whole:
-            whole[0], unfinished = "".join([*unfinished, whole[0]]), []
+            whole[0] = "".join([*unfinished, whole[0]])
+            unfinished = []
         yield from (line + "\n" for line in whole)
         unfinished.append(rest)
         if sum(map(len, unfinished)) > MAX_WHOLE_FILE:
-            raise _too_long(f"a line of {name_of(source)}", MAX_WHOLE_FILE)
+            raise too_long(f"a line of {name_of(source)}", MAX_WHOLE_FILE)
     if last := "".join(unfinished):
         yield last
 
 
-def _too_long(what: str, limit: int) -> InputError:
+def too_long(what: str, limit: int) -> InputError:
     return InputError(f"{what}: longer than the limit of {size_in_words(limit)}. Split or cut it.")
 
 
 def read_toml(source: Source, encoding: str = "utf-8") -> dict[str, Any]:
+    text = read_text(source, encoding, limit=MAX_TOML)
     try:
-        return tomllib.loads(read_text(source, encoding, limit=CHUNK_BYTES))
+        table = tomllib.loads(text)
+        _check_toml(table)
     except tomllib.TOMLDecodeError as error:
-        raise InputError(
-            f"{name_of(source)}: not valid TOML: {error}. Write lines such as name = value."
-        ) from error
+        problem = f"not valid TOML: {error}"
+    except RecursionError:
+        problem = "it is nested too deeply"
+    except ValueError:
+        problem = "a number in it is too long"
+    else:
+        return table
+    raise InputError(f"{name_of(source)}: {problem}. Write lines such as name = value.")
+
+
+def _check_toml(value: object, depth: int = 0) -> None:
+    """Raises what the parser raises for yet larger values: these would break a later message."""
+    if depth > MAX_TOML_DEPTH:
+        raise RecursionError
+    if isinstance(value, int) and value.bit_length() > 64:  # TOML's own limit
+        raise ValueError
+    if isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            _check_toml(inner, depth + 1)
 
 
 def require_unicode(text: str, what: str) -> str:
-    """A lone surrogate has no bytes; tokenizers would replace it in silence."""
+    """Refuses a lone surrogate: it has no bytes, and tokenizers would replace it in silence."""
     if not isinstance(text, str):
         raise InputError(f"{what} cannot be a {type(text).__name__}. Give one string.")
     try:
@@ -129,3 +221,8 @@ def require_unicode(text: str, what: str) -> str:
             "character or a byte that is not UTF-8. Remove it."
         ) from error
     return text
+
+
+def with_lf(text: str) -> str:
+    """Makes every line end LF, in text that did not come through `read_chunks`."""
+    return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -1,86 +1,133 @@
 """Whatever the user names as DATA → one stream of text, with END after each document."""
 
-import glob
-import itertools
-import os
-import re
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import suppress
 
-from tokenwheel.errors import InputError, file_errors
-from tokenwheel.progress import SILENT, Progress, counted
-from tokenwheel.text import builtin
-from tokenwheel.text.files import STDIN, BinaryFileError, Source, name_of, read_chunks
-from tokenwheel.text.records import HUB_PREFIX, has_records, read_column
+from tokenwheel.errors import InputError
+from tokenwheel.progress import SILENT, Progress
+from tokenwheel.text import archives, builtin, editing
+from tokenwheel.text.binary import UnreadableError
+from tokenwheel.text.editing import END, END_OF_TEXT
+from tokenwheel.text.files import File, Source, name_of
+from tokenwheel.text.formats import read_file
+from tokenwheel.text.names import corpus_name, expand
+from tokenwheel.text.notices import Notices
+from tokenwheel.text.reading import Reading
 
-END = "\0"  # no text holds it: a file with NUL is refused as binary
-END_OF_TEXT = "<|endoftext|>"
-TYPED_END = re.compile(re.escape(END_OF_TEXT) + "\n?")
+__all__ = [
+    "END",
+    "END_OF_TEXT",
+    "Reading",
+    "corpus_name",
+    "document_parts",
+    "documents_of",
+    "read_corpus",
+    "read_documents",
+    "stop_reading",
+    "whole_documents",
+]
 
-
-@dataclass(frozen=True)
-class Reading:
-    """How to read a source: the flags of the same names."""
-
-    encoding: str = "utf-8"
-    text_column: str | None = None
-    lines: bool = False
-
-
-def corpus_name(data: Sequence[Source]) -> str:
-    """A name for the model's folder."""
-    if not data:
-        return "python-manual"
-    if data[0] == STDIN:
-        return "stdin"
-    path = Path(str(data[0]).removeprefix(HUB_PREFIX))
-    while not path.exists() and glob.has_magic(str(path)):
-        path = path.parent
-    name = Path(os.path.abspath(path)).name
-    stem = name if path.is_dir() else Path(re.sub(r"(?i)\.gz$", "", name)).stem
-    return re.sub(r"[^\w.-]+", "-", stem).strip(".-") or "model"
+FEW_FILES = 10  # with more, the files themselves are the documents, and no hint is given
 
 
 def read_corpus(data: Sequence[Source], reading: Reading, progress: Progress) -> Iterator[str]:
-    if not data:
-        yield from _with_ends([builtin.python_manual(), END], reading.lines)
-    skipped: Counter[str] = Counter()
-    # Every name is checked before any is read, and a file named twice is read once.
-    sources = dict(pair for name in data for pair in _expand(name, skipped))
-    for source, named in sources.items():
-        chunks = _read_source(source, reading, end_last_line=True)
-        try:
-            first = next(chunks, END)
-        except BinaryFileError:
-            if named:
-                raise
-            skipped["binary file"] += 1
-            continue
-        yield from itertools.chain([first], chunks)
-    if skipped:
-        progress.notice(f"Skipped {' and '.join(counted(n, what) for what, n in skipped.items())}.")
+    """Yields the text to train on. What the user should know about it is told at the end."""
+    return _read(data, reading, progress, training=True)
 
 
-def read_documents(source: Source, reading: Reading) -> Iterator[tuple[str, bool]]:
-    """One file exactly as it is, for scoring: parts of text, and whether each ends a document."""
-    if source != STDIN and Path(source).is_dir():
-        raise InputError(f"{source}: this is a folder. Name one file.")
+def read_documents(
+    source: Source, reading: Reading, progress: Progress = SILENT
+) -> Iterator[tuple[str, bool]]:
+    """Yields text to score, with no line end added: its parts, and whether each ends a document."""
+    chunks = _read([source], reading, progress, training=False)
     empty = True
-    for part in document_parts(_read_source(source, reading, end_last_line=False)):
-        empty = False
-        yield part
+    try:
+        for part in document_parts(chunks):
+            empty = False
+            yield part
+    finally:
+        stop_reading(chunks)
     if empty:
         raise InputError(f"{name_of(source)}: there is no text in it. Name a file that has some.")
 
 
+def stop_reading(chunks: Iterable[object]) -> None:
+    """Ends a reading early, so that its files are closed and its notices told now."""
+    if isinstance(chunks, Generator):
+        chunks.close()
+
+
+def _read(
+    data: Sequence[Source], reading: Reading, progress: Progress, training: bool
+) -> Iterator[str]:
+    notices = Notices()
+    # Every name is checked before any is read, and a file named twice is read once.
+    sources = dict(pair for name in data for pair in expand(name, notices))
+
+    def chunks() -> Iterator[str]:
+        if not data:
+            yield builtin.python_manual() + END
+        for source, named in sources.items():
+            yield from _read_source(source, named, reading, notices, training)
+
+    with suppress(GeneratorExit):  # the reader has enough, as with --max-bytes
+        yield from _edited(chunks(), reading)
+    if not training or len(sources) > FEW_FILES or "shakespeare" in data:
+        notices.hint = None
+    notices.tell(progress)
+
+
+def _edited(chunks: Iterable[str], reading: Reading) -> Iterator[str]:
+    for pattern in reading.remove:
+        chunks = editing.remover(pattern)(chunks)
+    if reading.separator:
+        chunks = editing.split_at(reading.separator, chunks)
+    return editing.with_ends(chunks, reading.lines)
+
+
+def _read_source(
+    source: File, named: bool, reading: Reading, notices: Notices, training: bool
+) -> Iterator[str]:
+    """A file that was only found in a folder is skipped if it has no text for us."""
+    is_archive = archives.is_archive(source) and reading.rules_version > 1
+    if is_archive:
+        chunks = _read_archive(source, named, reading, notices, training)
+    else:
+        chunks = read_file(source, reading, notices, end_last_line=training)
+    try:
+        first = next(chunks, END)
+    except UnreadableError as error:
+        if named:
+            raise
+        notices.skip(source, error.reason)
+        return
+    yield first
+    yield from chunks
+
+
+def _read_archive(
+    source: File, named: bool, reading: Reading, notices: Notices, training: bool
+) -> Iterator[str]:
+    with archives.open_archive(source) as archive:
+        for member in archives.members_of(archive, str(source), notices):
+            try:
+                yield from _read_source(member, False, reading, notices, training)
+            except InputError as error:
+                if named:
+                    raise
+                # An archive that happens to lie in the folder must not stop the rest.
+                notices.skip(member, str(error).removeprefix(str(member)).lstrip(":, "))
+                yield END
+
+
 def whole_documents(parts: Iterable[tuple[str, bool]], limit: int) -> tuple[list[str], bool]:
-    """The first `limit` characters as documents, and whether that was all."""
+    """Returns the first `limit` characters as documents, and whether that was all."""
     documents = [""]
     for text, ends in parts:
         documents[-1] += text[:limit]
-        if (limit := limit - len(text)) < 0:
+        limit -= len(text)
+        if limit < 0:
+            stop_reading(parts)
             break
         if ends:
             documents.append("")
@@ -88,91 +135,25 @@ def whole_documents(parts: Iterable[tuple[str, bool]], limit: int) -> tuple[list
 
 
 def document_parts(chunks: Iterable[str]) -> Iterator[tuple[str, bool]]:
-    """Drops documents that are empty or all white space."""
-    blank_start, started = "", False
+    """Yields parts of text, and whether each ends a document. Blank documents are dropped."""
+    blank_start = ""
+    started = False
     for chunk in chunks:
         parts = chunk.split(END)
         for index, text in enumerate(parts, 1):
             ends = index < len(parts)
             if started or (text and not text.isspace()):
                 yield blank_start + text, ends
-                blank_start, started = "", not ends
+                blank_start = ""
+                started = not ends
             else:
                 blank_start = "" if ends else blank_start + text
-
-
-def _expand(name: Source, skipped: Counter[str]) -> Iterator[tuple[Source, bool]]:
-    """The sources that a name stands for, each with whether the user named it outright."""
-    if name == STDIN:
-        yield name, True
-    elif "\n" in str(name) and not os.path.exists(name):
-        raise InputError(f"{str(name)[:40]!r}…: this is text, not a path. Save it in a file.")
-    elif os.path.exists(name):
-        yield from _walk(Path(name), skipped) if os.path.isdir(name) else [(Path(name), True)]
-    elif name == "shakespeare":
-        yield builtin.shakespeare(), True
-    elif str(name).startswith(HUB_PREFIX):
-        yield str(name), True
-    elif matches := _glob(Path(name).expanduser()):
-        for path in matches:
-            yield from _walk(path, skipped) if path.is_dir() else [(path, False)]
-    else:
-        raise InputError(f"{name}: no such file or folder. Check the path.")
-
-
-def _glob(pattern: Path) -> list[Path]:
-    # The part that exists is a name, never a pattern: "notes [2024]/*.txt".
-    root = next((parent for parent in pattern.parents if os.path.isdir(parent)), Path())
-    matches = glob.glob(str(pattern.relative_to(root)), root_dir=root, recursive=True)
-    return sorted(root / match for match in matches)
-
-
-def _walk(folder: Path, skipped: Counter[str]) -> Iterator[tuple[Source, bool]]:
-    with file_errors(folder, "listed", "Check its permissions."):
-        entries = sorted(folder.iterdir())
-    for path in entries:
-        if path.name.startswith("."):
-            skipped["hidden file"] += 1
-        elif path.is_file():
-            yield path, False
-        elif path.is_symlink() or not path.is_dir():
-            skipped["linked folder or special file"] += 1
-        elif (path / "tokenwheel.json").exists():  # training on "." must not read runs/
-            skipped["model folder"] += 1
-        else:
-            yield from _walk(path, skipped)
-
-
-def _read_source(source: Source, reading: Reading, end_last_line: bool) -> Iterator[str]:
-    if has_records(source):
-        texts = read_column(source, reading.encoding, reading.text_column)
-        return _with_ends((text + END for text in texts), reading.lines)
-    return _with_ends(_text_file(source, reading.encoding, end_last_line), reading.lines)
-
-
-def _text_file(source: Source, encoding: str, end_last_line: bool) -> Iterator[str]:
-    chunk = "\n"
-    for chunk in read_chunks(source, encoding):
-        yield chunk
-    yield "\n" + END if end_last_line and not chunk.endswith("\n") else END
-
-
-def _with_ends(chunks: Iterable[str], lines: bool) -> Iterator[str]:
-    """A typed end-of-text, even one cut by a chunk's edge, becomes END; so may each line end."""
-    held = ""
-    for chunk in chunks:
-        text = held + chunk
-        cut = text.rfind("<", -len(END_OF_TEXT))
-        if cut < 0 or not END_OF_TEXT.startswith(text[cut:]):
-            cut = len(text)
-        text, held = TYPED_END.sub(END, text[:cut]), text[cut:]
-        yield text.replace("\n", END) if lines else text
 
 
 def documents_of(
     source: Source, reading: Reading, limit: int, progress: Progress = SILENT
 ) -> list[str]:
-    documents, whole = whole_documents(read_documents(source, reading), limit)
+    documents, whole = whole_documents(read_documents(source, reading, progress), limit)
     if not whole:
         progress.notice(f"{name_of(source)}: using its first {limit:,} characters.")
     return documents

@@ -1,49 +1,53 @@
 """What the user asked `train` for."""
 
-import dataclasses
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from tokenwheel.errors import InputError
 from tokenwheel.recipe import Recipe
+from tokenwheel.text.conversations import ChatTemplate
 from tokenwheel.text.files import STDIN, Source
-from tokenwheel.text.sources import Reading
+from tokenwheel.text.reading import RULES_VERSION, Reading
 
 
-@dataclass(frozen=True)
-class Inputs:
-    """Where the text and its pieces come from."""
+@dataclass(frozen=True, kw_only=True)
+class Inputs(Reading):
+    """Where the text and its pieces come from, and how it is read."""
 
     data: tuple[Source, ...] = ()
     validation: Source | None = None
     max_bytes: int | None = None
     tokenizer: str | None = None
     from_model: Source | None = None
-    encoding: str = "utf-8"
-    text_column: str | None = None
-    lines: bool = False
+    rules_version: int = 1  # the first release's notes name none; a new run gives RULES_VERSION
 
     @property
     def reading(self) -> Reading:
-        return Reading(self.encoding, self.text_column, self.lines)
+        return self
+
+    def with_chat_template(self, chat_template: ChatTemplate | None) -> "Inputs":
+        return replace(self, chat_template=chat_template)
 
     def as_notes(self) -> dict[str, Any]:
-        """With absolute paths, so that a run resumes from any folder."""
-        return (
-            dataclasses.asdict(self)
-            | {
-                name: _absolute(getattr(self, name))
-                for name in ("validation", "tokenizer", "from_model")
-            }
-            | {"data": [_absolute(name) for name in self.data]}
-        )
+        """Returns what a run stores of these. Paths are absolute, so it resumes from any folder."""
+        notes = dict(vars(self))
+        del notes["chat_template"]
+        for name in ("validation", "tokenizer", "from_model"):
+            notes[name] = _absolute(notes[name])
+        notes["data"] = [_absolute(name) for name in self.data]
+        return notes
 
     def or_else(self, notes: dict[str, Any]) -> "Inputs":
-        """Whatever was not named this time is as it was."""
-        named = {
-            name: value for name, value in vars(self).items() if value != getattr(Inputs, name)
-        }
+        """Takes from a run's notes whatever was not named this time, and its rules for reading."""
+        if notes.get("rules_version", 1) > RULES_VERSION:
+            raise InputError("This run was begun by a later release. Upgrade tokenwheel to resume.")
+        defaults = vars(Inputs())
+        named = {name: value for name, value in vars(self).items() if value != defaults[name]}
+        named.pop("rules_version", None)
+        if self.text_column or self.template:  # they exclude each other, so one replaces either
+            named |= {"text_column": self.text_column, "template": self.template}
         return Inputs(**notes | named)
 
 

@@ -1,0 +1,39 @@
+"""Lists of messages, in the two shapes that chat data sets have."""
+
+from collections.abc import Callable
+from typing import Any, TypeGuard
+
+from tokenwheel.errors import InputError, first_line
+
+Message = dict[str, str]  # role and content
+ChatTemplate = Callable[[list[Message]], str]
+SHAPES = [("role", "content"), ("from", "value")]
+USUAL_ROLES = {"human": "user", "gpt": "assistant"}
+
+
+def turn_of(message: object) -> tuple[str, object] | None:
+    """Returns a message's role and content, or None for what is no message."""
+    if isinstance(message, dict):
+        for speaker, content in SHAPES:
+            if isinstance(role := message.get(speaker), str) and content in message:
+                return USUAL_ROLES.get(role, role), message[content]
+    return None
+
+
+def is_conversation(value: object) -> TypeGuard[list[Any]]:
+    return isinstance(value, list) and bool(value) and turn_of(value[0]) is not None
+
+
+def render(messages: list[Message], chat_template: ChatTemplate | None) -> str:
+    """Makes one document of all the turns: by a model's template, or as `role: content` lines."""
+    if not messages:
+        return ""
+    if chat_template is None:
+        return "\n".join(f"{message['role']}: {message['content']}" for message in messages)
+    try:
+        return chat_template(messages)
+    except Exception as error:  # a template is a program, and may raise anything
+        raise InputError(
+            f"the model's chat template refuses it ({first_line(error)}). "
+            "Mend or remove the conversation."
+        ) from error
