@@ -16,7 +16,8 @@ import transformers
 
 import tokenwheel as tw
 from benchmarks.setting import COMMAND, THREADS, Figure, Setting, seconds, timed_command
-from tokenwheel.decoding.wheel import spin, wheel
+from tokenwheel.decoding import fused
+from tokenwheel.decoding.draw import draw
 
 PROMPT, TOKENS, CONTEXT = "ROMEO:", 256, 512
 SAMPLING = {"temperature": 0.8, "top_p": 0.9}
@@ -132,7 +133,9 @@ def measure_pretrained(setting: Setting) -> Iterator[Figure]:
 
     times = setting.medians(
         ours_ms=lambda: (
-            seconds(lambda: [spin(wheel(row, sampling), [luck]) for row in rows]) * 1e3 / len(rows)
+            seconds(lambda: [draw(fused.probabilities(row, sampling), [luck]) for row in rows])
+            * 1e3
+            / len(rows)
         ),
         transformers_ms=lambda: (
             seconds(lambda: [their_wheel(torch.from_numpy(row)).multinomial(1) for row in rows])
@@ -147,7 +150,9 @@ def measure_pretrained(setting: Setting) -> Iterator[Figure]:
         details=times,
     )
     gaps = [
-        np.abs(wheel(row, sampling) - their_wheel(torch.from_numpy(row).double()).numpy()).max()
+        np.abs(
+            fused.probabilities(row, sampling) - their_wheel(torch.from_numpy(row).double()).numpy()
+        ).max()
         for row in rows
     ]
     yield Figure(

@@ -38,6 +38,9 @@ class TableNetwork:
     def next_scores(self, batch, cache):
         return self.table[batch.ids[np.arange(len(batch.ids)), batch.counts - 1]]
 
+    def copy_slots(self, cache, sources, targets):
+        pass
+
     def all_scores(self, ids):
         return self.table[ids]
 

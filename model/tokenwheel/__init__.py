@@ -18,12 +18,18 @@ if TYPE_CHECKING:
     from tokenwheel.api.loading import load
     from tokenwheel.api.training import train
     from tokenwheel.decoding.rules import Sampling
+    from tokenwheel.decoding.samples import Sample
+    from tokenwheel.decoding.step import Step
+    from tokenwheel.language_model import Model
 
 __version__ = "0.1.0"
 __all__ = [
     "InputError",
+    "Model",
     "Progress",
+    "Sample",
     "Sampling",
+    "Step",
     "calibrate",
     "compare",
     "distribution",
@@ -35,6 +41,9 @@ __all__ = [
     "train",
 ]
 _HOMES = {
+    "Model": "language_model",
+    "Sample": "decoding.samples",
+    "Step": "decoding.step",
     "Sampling": "decoding.rules",
     "calibrate": "api.instruments",
     "compare": "api.comparison",
@@ -51,7 +60,11 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'tokenwheel' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"tokenwheel.{_HOMES[name]}"), name)
+    found = getattr(importlib.import_module(f"tokenwheel.{_HOMES[name]}"), name)
+    if not isinstance(found, type):
+        found = importlib.import_module("tokenwheel.api.for_python").for_python(found)
+    globals()[name] = found
+    return found
 
 
 def __dir__() -> list[str]:

@@ -9,6 +9,17 @@ class InputError(ValueError):
     """Bad input. The message is one line: what was wrong, why, and the way out."""
 
 
+class SettingError(InputError):
+    """Bad input that one setting, `name`, is to blame for."""
+
+    def __init__(self, name: str, message: str) -> None:
+        super().__init__(message)
+        self.name = name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.name, str(self))
+
+
 @contextmanager
 def file_errors(name: object, action: str, way_out: str) -> Iterator[None]:
     """Turn the system's refusal into a line such as "x: cannot be read (...). Check the path."."""
@@ -50,4 +61,5 @@ class Interrupted(KeyboardInterrupt):
 
     def __init__(self, signal_number: int, saved: Any) -> None:
         super().__init__()
-        self.signal_number, self.saved = signal_number, saved
+        self.signal_number = signal_number
+        self.saved = saved

@@ -1,6 +1,8 @@
 """All that decoding and analysis know of a model: ids in, scores out, and its pieces."""
 
-from collections.abc import Callable, Sequence
+import codecs
+import operator
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
@@ -8,6 +10,9 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from tokenwheel.errors import InputError
+
+Prompt = str | Iterable[int]
 Ints = NDArray[np.int64]
 Floats = NDArray[np.floating[Any]]
 
@@ -45,6 +50,9 @@ class LanguageModel(Protocol):
     def next_scores(self, batch: Batch, cache: Any) -> Floats:
         """Scores for the piece after each row's last id: (rows, pieces)."""
 
+    def copy_slots(self, cache: Any, sources: Sequence[int], targets: Sequence[int]) -> None:
+        """Makes each target slot hold what its source holds. No target is also a source."""
+
     def all_scores(self, ids: Ints) -> Floats:
         """ids (rows, time), read from position 0 → scores (rows, time, pieces)."""
 
@@ -70,16 +78,83 @@ class Model:
     held_out: Sequence[str] = field(default=(), repr=False)  # documents it never trained on
     parameters: int = 0
     cache_bytes_per_token: int = field(default=0, repr=False)
-    # What a SentencePiece-style model expects before every text, such as <s>.
+    # What a SentencePiece-style model expects at the start of every window, such as <s>.
     opening: tuple[int, ...] = field(default=(), repr=False)
+    # Trained on short documents: a prompt is then the start of one, and follows end-of-text.
+    short_documents: bool = field(default=False, repr=False)
     # Ids that end a text besides end-of-text, such as a chat model's end of turn.
     other_endings: frozenset[int] = field(default=frozenset(), repr=False)
     # A user's message → the ids of a chat up to the start of the answer.
     chat_ids: Callable[[str], list[int]] | None = field(default=None, repr=False)
 
-    def prompt_ids(self, prompt: str) -> list[int]:
-        """The empty prompt is the start of a document."""
-        return [*self.opening, *self.tokenizer.encode(prompt)] or [self.tokenizer.end_of_text]
+    def encode(self, text: str) -> list[int]:
+        """The ids that the model reads for this text, with any that it expects before a text."""
+        return [*self.document_opening, *self.tokenizer.encode(text)]
+
+    def decode(self, ids: Iterable[int]) -> str:
+        """The text of these ids. End-of-text has none, and part of a character is U+FFFD."""
+        ids = self.checked(ids)
+        opening = self.opening_length(ids)
+        text = self.bytes_of(ids[opening:]).decode(errors="replace")
+        adds_space = self.text_of(self.tokenizer.encode("a")) == " a" if opening else False
+        return text.removeprefix(" ") if adds_space else text
+
+    def scores(self, prompt: Prompt) -> Floats:
+        """The score (logit) of each piece that could come next, by its id."""
+        window = self.last_window(self.prompt_ids(prompt), self.network.context)
+        cache = self.network.new_cache(1, len(window))
+        scores = self.network.next_scores(Batch.of([window], [0], [0]), cache)
+        return self.without_gaps(scores.ravel())
+
+    def prompt_ids(self, prompt: Prompt) -> list[int]:
+        """Ids are taken as they are. The empty prompt is the start of a document."""
+        ids = self.encode(prompt) if isinstance(prompt, str) else self.checked(prompt)
+        return ids or list(self.opening) or [self.tokenizer.end_of_text]
+
+    def checked(self, ids: Iterable[int]) -> list[int]:
+        try:
+            if isinstance(ids, bytes):
+                raise TypeError
+            whole = [operator.index(id_) for id_ in ids]
+        except TypeError:
+            raise InputError(
+                f"This {type(ids).__name__} is not a text's ids. "
+                "Give one string, or one list of whole numbers."
+            ) from None
+        count = len(self.tokenizer.pieces)
+        if unknown := [id_ for id_ in whole if not 0 <= id_ < count]:
+            raise InputError(
+                f"This model has no piece {unknown[0]}. Ids run from 0 to {count - 1}."
+            )
+        return whole
+
+    def encode_in_passing(self, text: str) -> list[int]:
+        """As in mid-text, where SentencePiece adds no space of its own."""
+        alone = self.tokenizer.encode(text)
+        if self.bytes_of(alone) == text.encode():
+            return alone
+        head = self.tokenizer.encode("\n")
+        whole = self.tokenizer.encode("\n" + text)
+        return whole[len(head) :] if whole[: len(head)] == head else alone
+
+    def opening_length(self, ids: Sequence[int]) -> int:
+        """How many of the first ids every window of this text must keep."""
+        return len(self.opening) if tuple(ids[: len(self.opening)]) == self.opening else 0
+
+    def last_window(self, ids: Sequence[int], size: int) -> list[int]:
+        opening = self.opening_length(ids)
+        return [*ids[:opening], *ids[opening + max(0, len(ids) - size) :]]
+
+    def without_gaps(self, scores: Floats) -> Floats:
+        """Rules out ids that have no piece: some models have more score rows than pieces."""
+        if self.gaps or scores.shape[-1] > len(self.tokenizer.pieces):
+            scores[..., len(self.tokenizer.pieces) :] = -np.inf
+            scores[..., [id_ for id_ in self.gaps if id_ < scores.shape[-1]]] = -np.inf
+        return scores
+
+    @property
+    def document_opening(self) -> tuple[int, ...]:
+        return (self.tokenizer.end_of_text,) if self.short_documents else self.opening
 
     @cached_property
     def endings(self) -> frozenset[int]:
@@ -91,5 +166,9 @@ class Model:
         empty = (id_ for id_, piece in enumerate(self.tokenizer.pieces) if not piece)
         return [id_ for id_ in empty if id_ not in self.endings]
 
-    def text_of(self, ids: Sequence[int]) -> str:
-        return b"".join(self.tokenizer.pieces[id_] for id_ in ids).decode(errors="replace")
+    def bytes_of(self, ids: Iterable[int]) -> bytes:
+        return b"".join(self.tokenizer.pieces[id_] for id_ in ids)
+
+    def text_of(self, ids: Iterable[int]) -> str:
+        """For showing: a character that the last id leaves unfinished is left out."""
+        return codecs.utf_8_decode(self.bytes_of(ids), "replace", False)[0]

@@ -3,16 +3,18 @@
 import difflib
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
-from tokenwheel.errors import InputError
+from tokenwheel.errors import InputError, SettingError
 
 MAX_SEED = 2**32 - 1
 DEFAULT_LENGTH = 256
 MAX_NEW_TOKENS = 10_000_000
 MAX_SAMPLES = 10_000
+SHOWN_CHARACTERS = 60
+Mark = TypeVar("Mark")
 
 
 @dataclass(frozen=True)
@@ -34,43 +36,69 @@ class Settings(BaseModel):
         try:
             super().__init__(**values)
         except ValidationError as error:
-            fields, name = type(self).model_fields, str(error.errors()[0]["loc"][0])
+            fields = type(self).model_fields
+            name = str(error.errors()[0]["loc"][0])
             if name not in fields:
                 raise unknown_key(name, [*fields, *self.also_known]) from None
-            accepted = fields[name].description
-            raise InputError(f"{name} cannot be {values[name]!r}. Give {accepted}.") from None
+            message = f"{name} cannot be {brief(values[name])}. Give {fields[name].description}."
+            raise SettingError(name, message) from None
+        self.check_together()
+
+    def check_together(self) -> None:
+        """Refuses settings that are each valid, but cannot be combined."""
 
     @field_validator("*", mode="before")
     @classmethod
-    def _not_a_truth_value(cls, value: object) -> object:
-        if isinstance(value, bool):  # pydantic would take true for 1
-            raise ValueError("a number is needed")
+    def _not_a_truth_value(cls, value: object, info: ValidationInfo) -> object:
+        kind = cls.model_fields[str(info.field_name)].annotation
+        if isinstance(value, bool) and bool not in (kind, *get_args(kind)):
+            raise ValueError("a number is needed")  # pydantic would take true for 1
         return value
 
     @classmethod
-    def flag_of(cls, name: str) -> Flag | None:
-        return next((m for m in cls.model_fields[name].metadata if isinstance(m, Flag)), None)
+    def marked_with(cls, kind: type[Mark]) -> dict[str, Mark]:
+        """The fields that are annotated with an object of this kind, and that object."""
+        return {
+            name: mark
+            for name, field in cls.model_fields.items()
+            for mark in field.metadata
+            if isinstance(mark, kind)
+        }
 
     def named(self) -> dict[str, Any]:
         """The settings that differ from their defaults."""
-        return self.model_dump(exclude_defaults=True)
+        fields = type(self).model_fields
+        return {name: value for name, value in self if value != fields[name].default}
 
     def changed(self, **values: Any) -> Self:
-        return type(self)(**self.named() | values)
+        given = {name: getattr(self, name) for name in self.model_fields_set}
+        return type(self)(**given | values)
+
+
+def brief(value: object) -> str:
+    """A value as a message shows it, however long it is."""
+    if isinstance(value, int) and abs(value) >= 10**SHOWN_CHARACTERS:
+        return "a number of so many digits"
+    shown = repr(value)
+    return shown if len(shown) <= SHOWN_CHARACTERS else shown[:SHOWN_CHARACTERS] + "…"
 
 
 def unknown_key(name: str, known: Iterable[str]) -> InputError:
     known = list(known)
     if name == "greedy":
-        return InputError("'greedy' is not a setting here. For greedy decoding, set temperature=0.")
+        return SettingError(
+            name, "'greedy' is not a setting here. For greedy decoding, set temperature=0."
+        )
     close = difflib.get_close_matches(name, known, n=1)
     way_out = f"Did you mean {close[0]}?" if close else f"Use one of: {', '.join(known)}."
-    return InputError(f"{name!r} is not a setting. {way_out}")
+    return SettingError(name, f"{name!r} is not a setting. {way_out}")
 
 
 def require_whole(name: str, value: int, low: int, high: int) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__") or not low <= value <= high:
-        raise InputError(f"{name} cannot be {value!r}. Give a whole number from {low} to {high:,}.")
+        raise InputError(
+            f"{name} cannot be {brief(value)}. Give a whole number from {low} to {high:,}."
+        )
     return int(value)
 
 

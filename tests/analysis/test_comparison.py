@@ -7,6 +7,7 @@ import pytest
 import tokenwheel as tw
 from support import ROOT, Notices, table_model
 from tokenwheel.analysis.strategies import parse_strategies, read_strategy_set
+from tokenwheel.decoding.specs import spec_of
 
 
 def test_sweeps_include_both_ends_and_multiply():
@@ -22,7 +23,7 @@ def test_sweeps_include_both_ends_and_multiply():
     "spec", ["greedy", "greedy,repetition_penalty=1.2", "temperature=0.8,top_k=40", "temperature=1"]
 )
 def test_a_spec_is_its_rows_name_and_comes_back_from_its_settings(spec):
-    assert parse_strategies([spec])[spec].spec() == spec
+    assert spec_of(parse_strategies([spec])[spec]) == spec
 
 
 @pytest.mark.parametrize(
@@ -96,8 +97,8 @@ def test_other_systems_texts_need_no_model(cli, folder):
 
 
 def test_recommend_finds_the_settings_that_wrote_the_human_text():
-    luck, words = np.random.default_rng(0), [f" w{number}" for number in range(60)]
-    table = np.hstack([luck.normal(0, 2, (61, 60)), np.full((61, 1), -99)])
+    rng, words = np.random.default_rng(0), [f" w{number}" for number in range(60)]
+    table = np.hstack([rng.normal(0, 2, (61, 60)), np.full((61, 1), -99)])
     written = tw.generate(
         table_model(words, table),
         " w0",

@@ -13,15 +13,14 @@ from support import ROOT, ListTokenizer, TableNetwork, table_model
 from tokenwheel.analysis import calibration, segments
 from tokenwheel.analysis.next_words import WordFinder
 from tokenwheel.analysis.quiz import read_quiz
-from tokenwheel.decoding.wheel import wheel
 from tokenwheel.language_model import Model
 from tokenwheel.views import findings
 
 
 def calibrated_cases(count):
-    luck = np.random.default_rng(0)
-    scores = luck.normal(0, 1.5, (count, 4))
-    return scores, (scores + luck.gumbel(size=scores.shape)).argmax(axis=1)
+    rng = np.random.default_rng(0)
+    scores = rng.normal(0, 1.5, (count, 4))
+    return scores, (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
 
 
 def test_scores_made_too_sharp_give_back_the_factor():
@@ -121,7 +120,7 @@ def test_next_words_are_whole_and_their_shares_multiply():
 
 def test_the_tail_and_the_cut_add_up_and_the_pointer_is_on_the_drawn_piece():
     scores = np.log([0.1, 0.4, 0.05, 0.3, 0.15])
-    shares = wheel(scores[None], tw.Sampling(top_k=4))[0]
+    shares = tw.distribution(torch.tensor(scores), tw.Sampling(top_k=4)).numpy()
     view = segments.describe(scores, shares, str, top=2)
     assert [segment.id for segment in view.segments] == [1, 3]
     assert (view.tail.count, view.tail.plain_share) == (2, pytest.approx(0.25))

@@ -9,8 +9,9 @@ from scipy import stats
 import tokenwheel as tw
 from support import table_model
 from tokenwheel.analysis import intervals
+from tokenwheel.analysis.continuations import Continuation
 from tokenwheel.analysis.repetition import final_loop, rep_4, repeated_words
-from tokenwheel.analysis.rows import Continuation, measure_row
+from tokenwheel.analysis.rows import measure_row
 from tokenwheel.analysis.variety import Variety
 
 
@@ -59,9 +60,9 @@ def test_loops_entered_at_different_points_are_one_phrase():
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("seed", range(20))
 def test_self_bleu_equals_nltks_and_distinct_2_a_plain_count(seed):
-    luck = random.Random(seed)
-    everything = [luck.choices("abc", k=luck.randrange(4, 25)) for _ in range(9)]
-    chosen = np.array([True, True, *(luck.random() < 0.7 for _ in range(7))])
+    rng = random.Random(seed)
+    everything = [rng.choices("abc", k=rng.randrange(4, 25)) for _ in range(9)]
+    chosen = np.array([True, True, *(rng.random() < 0.7 for _ in range(7))])
     texts = [text for text, used in zip(everything, chosen, strict=True) if used]
     bleu = np.mean(
         [sentence_bleu(texts[:n] + texts[n + 1 :], text) for n, text in enumerate(texts)]
@@ -79,15 +80,15 @@ def test_interval_constants_equal_scipys():
 
 
 def test_intervals_cover_the_truth_about_95_times_in_100():
-    luck, rows = np.random.default_rng(0), []
+    rng, rows = np.random.default_rng(0), []
     odds = 1 / np.arange(1, 31) ** 1.2
     for _ in range(300):
         texts = []
         for prompt in range(40):
-            ids = luck.choice(30, luck.integers(15, 40), p=odds / odds.sum()).tolist()
-            if luck.random() < 0.3:
+            ids = rng.choice(30, rng.integers(15, 40), p=odds / odds.sum()).tolist()
+            if rng.random() < 0.3:
                 ids += ids[-3:] * 3
-            texts.append(Continuation(prompt, "", ids, -len(ids) * luck.normal(3, 0.4)))
+            texts.append(Continuation(prompt, "", ids, -len(ids) * rng.normal(3, 0.4)))
         rows.append(measure_row("row", texts, "token", None))
     for key in (
         "rep_4",

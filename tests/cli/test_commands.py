@@ -12,7 +12,7 @@ import pytest
 
 import tokenwheel as tw
 from support import COMMAND, ROOT, TINY_FLAGS
-from tokenwheel.analysis.comparison import Bench
+from tokenwheel.analysis.comparison import Experiment
 from tokenwheel.cli import demo
 from tokenwheel.cli.main import COMMANDS
 from tokenwheel.recipe import Recipe
@@ -157,14 +157,14 @@ def test_a_saved_comparison_is_shown_again_and_its_command_repeats_it(cli, folde
 
 
 def test_an_interrupted_comparison_keeps_its_finished_rows(cli, folder, monkeypatch):
-    row = Bench.strategy_row
+    row = Experiment.strategy_row
 
     def interrupted(self, name, sampling):
         if name == "top_k=5":
             raise KeyboardInterrupt
         return row(self, name, sampling)
 
-    monkeypatch.setattr(Bench, "strategy_row", interrupted)
+    monkeypatch.setattr(Experiment, "strategy_row", interrupted)
     outcome = cli(
         "compare",
         folder,

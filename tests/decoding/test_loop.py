@@ -1,3 +1,5 @@
+import codecs
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,9 +7,9 @@ from hypothesis import strategies as st
 
 import tokenwheel as tw
 from support import Notices, reciting, table_model
-from tokenwheel.decoding.loop import Start, steps
-from tokenwheel.decoding.samples import batch_size, gather, steps_in_batches
+from tokenwheel.decoding.samples import batch_size, gather, steps
 from tokenwheel.decoding.text_stream import TextStream
+from tokenwheel.decoding.texts import Start
 from tokenwheel.decoding.windows import window_start
 
 GREEDY = tw.Sampling(temperature=0)
@@ -44,7 +46,11 @@ def test_a_character_split_over_pieces_arrives_whole():
     st.lists(st.text("abé", min_size=1, max_size=4), max_size=3),
 )
 def test_streamed_text_equals_the_whole_text_cut_at_the_first_stop(pieces, stops):
-    whole, stream, shown = b"".join(pieces).decode(errors="replace"), TextStream(stops), ""
+    whole, stream, shown = (
+        codecs.getincrementaldecoder("utf-8")("replace").decode(b"".join(pieces)),
+        TextStream(stops),
+        "",
+    )
     for number, piece in enumerate(pieces, 1):
         shown += stream.push(piece, last=number == len(pieces))
         if stream.stopped:
@@ -97,8 +103,7 @@ def test_the_memory_bound_changes_the_batches_but_not_the_text(model):
     starts = [Start([5, 6], seed) for seed in range(7)]
     assert batch_size(model, 22, 3e-4) == 3
     small, large = (
-        gather(model, steps_in_batches(model, starts, tw.Sampling(), 20, (), gb))
-        for gb in (3e-4, 2)
+        gather(model, steps(model, starts, tw.Sampling(), 20, (), gb)) for gb in (3e-4, 2)
     )
     assert small == large
 

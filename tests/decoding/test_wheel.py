@@ -5,11 +5,9 @@ import numpy as np
 import pytest
 import torch
 from scipy.stats import chisquare, kstest
-from transformers.generation import logits_process as theirs
 
 import tokenwheel as tw
-from tokenwheel.decoding.penalties import Penalties
-from tokenwheel.decoding.wheel import spin, wheel
+from tokenwheel.decoding.draw import draw
 
 CAT = [3.0, 2.0, -1.0]
 
@@ -74,57 +72,22 @@ def test_distribution_keeps_shape_and_type(kind):
     torch.testing.assert_close(tw.distribution(scores), scores.softmax(-1))
 
 
-def test_equals_transformers_on_random_cases():
-    luck = np.random.default_rng(0)
-    processors = {
-        "repetition_penalty": (
-            theirs.RepetitionPenaltyLogitsProcessor,
-            lambda: luck.uniform(0.5, 2),
-        ),
-        "no_repeat_ngram_size": (
-            theirs.NoRepeatNGramLogitsProcessor,
-            lambda: int(luck.integers(1, 4)),
-        ),
-        "temperature": (theirs.TemperatureLogitsWarper, lambda: luck.uniform(0.1, 3)),
-        "top_k": (theirs.TopKLogitsWarper, lambda: int(luck.integers(1, 80))),
-        "top_p": (theirs.TopPLogitsWarper, luck.random),
-        "min_p": (theirs.MinPLogitsWarper, lambda: luck.random() ** 3),
-    }
-    for _ in range(3000):
-        scores = luck.normal(0, luck.uniform(0.3, 5), luck.integers(6, 200))
-        history = luck.integers(5, size=luck.integers(1, 14)).tolist()
-        named = {name: draw() for name, (_, draw) in processors.items() if luck.random() < 0.5}
-        expected = torch.tensor(scores)[None]
-        for name, value in named.items():
-            expected = processors[name][0](value)(torch.tensor([history]), expected)
-        sampling, cut = tw.Sampling(**named), luck.integers(len(history) + 1)
-        ours = wheel(
-            Penalties(sampling, history[:cut], history[cut:]).apply(scores)[None], sampling
-        )
-        np.testing.assert_allclose(ours, expected.softmax(-1), rtol=1e-9, atol=1e-300)
-
-
-def test_openai_penalties_count_the_output_alone():
-    sampling = tw.Sampling(presence_penalty=0.5, frequency_penalty=0.25)
-    penalties = Penalties(sampling, prompt=[0, 0], written=[1])
-    for id_ in (1, 1, 2):
-        penalties.note(id_)
-    assert penalties.apply(np.zeros(4)).tolist() == [0, -1.25, -0.75, 0]
-
-
 def test_spins_fit_the_wheel():
     scores = np.random.default_rng(0).normal(size=(1, 500))
-    wheel_shares, luck = wheel(scores, tw.Sampling(top_k=300))[0], random.Random(1)
-    ids, landings = spin(np.broadcast_to(wheel_shares, (40_000, 500)), [luck] * 40_000)
+    wheel_shares, rng = (
+        tw.distribution(torch.tensor(scores), tw.Sampling(top_k=300))[0].numpy(),
+        random.Random(1),
+    )
+    ids, landings = draw(np.broadcast_to(wheel_shares, (40_000, 500)), [rng] * 40_000)
     counts, on = np.bincount(ids, minlength=500), wheel_shares > 0
     assert not counts[~on].any()
     assert chisquare(counts[on], 40_000 * wheel_shares[on]).pvalue > 0.01
     assert kstest(landings, "uniform").pvalue > 0.01
 
 
-@pytest.mark.parametrize("draw", [0.0, 1 - 2**-53])
-def test_the_rims_very_ends_never_land_on_a_cut_piece(draw):
-    luck = random.Random()
-    luck.random = lambda: draw
+@pytest.mark.parametrize("place", [0.0, 1 - 2**-53])
+def test_the_rims_very_ends_never_land_on_a_cut_piece(place):
+    rng = random.Random()
+    rng.random = lambda: place
     shares = np.array([[0.0] * 200 + [0.1, 0.2, 0.7] + [0.0] * 200])
-    assert spin(shares, [luck])[0] == [202 if draw else 200]
+    assert draw(shares, [rng])[0] == [202 if place else 200]

@@ -7,8 +7,8 @@ import transformers
 import tokenwheel as tw
 from support import Notices, story
 from tokenwheel.analysis.next_words import WordFinder
-from tokenwheel.decoding.loop import Start, steps
-from tokenwheel.decoding.samples import batch_size, gather
+from tokenwheel.decoding.samples import batch_size, gather, steps
+from tokenwheel.decoding.texts import Start
 from tokenwheel.decoding.windows import window_start
 from tokenwheel.language_model import Batch
 

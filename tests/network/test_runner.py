@@ -4,7 +4,8 @@ import torch
 
 import tokenwheel as tw
 from support import ListTokenizer, random_network, require_kernels
-from tokenwheel.decoding.loop import Start, steps
+from tokenwheel.decoding.samples import steps
+from tokenwheel.decoding.texts import Start
 from tokenwheel.decoding.windows import scores_along, window_start
 from tokenwheel.language_model import Batch
 from tokenwheel.network.native.inference import NativeInference

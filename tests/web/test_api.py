@@ -106,7 +106,10 @@ def test_prompts_may_be_lists_or_ids(client, model):
     "wrong",
     [
         {"suffix": "x"},
-        {"logit_bias": {"1": 5}},
+        {"logit_bias": {"the": 5}},
+        {"logit_bias": {"99999": 5}},
+        {"custom": "mine.py:sampler"},
+        {"dry_base": 2},
         {"best_of": 3},
         {"tools": []},
         {"temperature": -1},

@@ -8,7 +8,7 @@ import numpy as np
 
 from tokenwheel.analysis.loss import scored_text
 from tokenwheel.analysis.result import Result
-from tokenwheel.decoding.wheel import log_shares
+from tokenwheel.decoding import samplers
 from tokenwheel.errors import InputError
 from tokenwheel.language_model import Floats, Ints, Model
 from tokenwheel.progress import Progress
@@ -51,17 +51,19 @@ class Calibration(Result):
 
 def reliability(said: Floats, right: np.ndarray) -> list[Bin]:
     places = np.minimum((said * BINS).astype(int), BINS - 1)
-    return [
-        Bin(
-            low=place / BINS,
-            high=(place + 1) / BINS,
-            count=int(here.sum()),
-            said=float(said[here].mean()),
-            right=float(right[here].mean()),
+    bins = []
+    for place in np.unique(places).tolist():
+        here = places == place
+        bins.append(
+            Bin(
+                low=place / BINS,
+                high=(place + 1) / BINS,
+                count=int(here.sum()),
+                said=float(said[here].mean()),
+                right=float(right[here].mean()),
+            )
         )
-        for place in np.unique(places).tolist()
-        for here in [places == place]
-    ]
+    return bins
 
 
 def ece(bins: list[Bin]) -> float:
@@ -71,7 +73,7 @@ def ece(bins: list[Bin]) -> float:
 
 def _shares(scores: Floats, temperature: float) -> Iterator[tuple[Floats, Floats]]:
     for part in np.array_split(scores, math.ceil(scores.size / SCORES_AT_ONCE)):
-        yield part, np.exp(log_shares(part / temperature))
+        yield part, samplers.softmax(samplers.temperature(part, temperature))
 
 
 def confidence(scores: Floats, temperature: float) -> Floats:
@@ -97,14 +99,14 @@ def calibrate(scores: Floats, answers: Ints) -> Calibration:
         raise InputError(
             f"Calibration needs {MIN_CASES} or more cases, and has {len(answers)}. Add more."
         )
-    luck = np.random.default_rng(0)  # a fixed shuffle: the same cases give the same report
-    fitting, testing = np.array_split(luck.permutation(len(answers)), 2)
+    rng = np.random.default_rng(0)  # a fixed shuffle: the same cases give the same report
+    fitting, testing = np.array_split(rng.permutation(len(answers)), 2)
     temperature = fit_temperature(scores[fitting], answers[fitting])
     tested = scores[testing]
     right = tested.argmax(axis=1) == answers[testing]  # no temperature changes the favourite
     before, after = confidence(tested, 1), confidence(tested, temperature)
     perfect = (
-        ece(reliability(before, luck.random(len(before)) < before)) for _ in range(SIMULATIONS)
+        ece(reliability(before, rng.random(len(before)) < before)) for _ in range(SIMULATIONS)
     )
     bins_before, bins_after = reliability(before, right), reliability(after, right)
     return Calibration(
@@ -133,6 +135,7 @@ def next_piece_cases(
     for part, _ in scored_text(model, ids):
         if not done:
             scores = np.empty((len(answers), part.shape[1]), np.float32)
-        scores[done : (done := done + len(part))] = part
+        scores[done : done + len(part)] = part
+        done += len(part)
         progress.advance("Scoring", done, len(answers))
     return scores, answers

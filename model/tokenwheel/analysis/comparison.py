@@ -4,16 +4,18 @@ import signal
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from tokenwheel.analysis.continuations import Continuation
 from tokenwheel.analysis.prompts import Prompt
 from tokenwheel.analysis.repetition import Unit
 from tokenwheel.analysis.result import Result
-from tokenwheel.analysis.rows import HUMAN, Continuation, Row, measure_row
-from tokenwheel.decoding.loop import Start, Step
+from tokenwheel.analysis.rows import HUMAN, Row, measure_row
+from tokenwheel.decoding.logprobs import log_probability
 from tokenwheel.decoding.rules import Sampling
-from tokenwheel.decoding.samples import gather, steps_in_batches
+from tokenwheel.decoding.samples import gather, steps
 from tokenwheel.decoding.seeds import sample_seeds
-from tokenwheel.decoding.wheel import log_share
-from tokenwheel.decoding.windows import scores_along
+from tokenwheel.decoding.step import Step
+from tokenwheel.decoding.texts import Start
+from tokenwheel.decoding.windows import rows_along
 from tokenwheel.errors import Interrupted
 from tokenwheel.language_model import Model
 from tokenwheel.progress import Progress
@@ -55,7 +57,7 @@ class Comparison(Result):
 
 
 @dataclass
-class Bench:
+class Experiment:
     """Everything that the rows of one comparison share."""
 
     model: Model
@@ -82,12 +84,8 @@ class Bench:
         texts = []
         for number, prompt in enumerate(self.prompts):
             if prompt.human:
-                seen = (
-                    row
-                    for part in scores_along(self.model, prompt.ids, prompt.human)
-                    for row in part
-                )
-                total = sum(map(log_share, seen, prompt.human))
+                seen = rows_along(self.model, prompt.ids, prompt.human)
+                total = sum(map(log_probability, seen, prompt.human))
                 texts.append(
                     Continuation(number, self.model.text_of(prompt.human), prompt.human, total)
                 )
@@ -96,7 +94,7 @@ class Bench:
 
     def strategy_row(self, name: str, sampling: Sampling) -> Row:
         seeds = sample_seeds(self.seed, len(self.prompts) * self.samples)
-        copies = self.samples if sampling.greedy else 1  # greedy would write the same each time
+        copies = self.samples if sampling.deterministic else 1  # it would write the same each time
         starts = [
             Start(self.prompts[index // self.samples].ids, seeds[index])
             for index in range(0, len(seeds), copies)
@@ -104,41 +102,43 @@ class Bench:
         totals = [0.0] * len(starts)
 
         def noted() -> Iterator[Step]:
-            steps = steps_in_batches(self.model, starts, sampling, self.length, (), self.memory_gb)
-            for count, step in enumerate(steps):
+            made = steps(self.model, starts, sampling, self.length, (), self.memory_gb)
+            for count, step in enumerate(made):
                 if step.token_id not in self.model.endings:
-                    totals[step.sample] += log_share(step.scores, step.token_id)
+                    totals[step.sample] += log_probability(step.scores, step.token_id)
                 if count % REPORT_EVERY == 0:
                     self._report(name, count / (len(starts) * self.length))
                 yield step
 
-        written = list(zip(gather(self.model, noted()), totals, strict=True))
-        texts = [
-            Continuation(index // self.samples, sample.text, sample.token_ids, total, seed)
-            for index, seed in enumerate(seeds)
-            for sample, total in [written[index // copies]]
-        ]
+        samples = gather(self.model, noted())
+        texts = []
+        for index, seed in enumerate(seeds):
+            sample = samples[index // copies]
+            total = totals[index // copies]
+            texts.append(
+                Continuation(index // self.samples, sample.text, sample.token_ids, total, seed)
+            )
         return self._row(name, texts)
 
 
-def compare(bench: Bench, strategies: Mapping[str, Sampling]) -> Comparison:
+def compare(experiment: Experiment, strategies: Mapping[str, Sampling]) -> Comparison:
     """Ctrl-C raises Interrupted, with the finished rows as its `saved`."""
-    has_human = any(prompt.human for prompt in bench.prompts)
-    bench.rows_planned = has_human + len(strategies)
+    has_human = any(prompt.human for prompt in experiment.prompts)
+    experiment.rows_planned = has_human + len(strategies)
     result = Comparison(
         rows=[],
-        model=bench.model.name,
-        prompts=[prompt.text for prompt in bench.prompts],
-        samples=bench.samples,
-        max_new_tokens=bench.length,
-        seed=bench.seed,
-        unit=bench.unit,
+        model=experiment.model.name,
+        prompts=[prompt.text for prompt in experiment.prompts],
+        samples=experiment.samples,
+        max_new_tokens=experiment.length,
+        seed=experiment.seed,
+        unit=experiment.unit,
     )
     try:
         if has_human:
-            result.rows.append(bench.human_row())
+            result.rows.append(experiment.human_row())
         for name, sampling in strategies.items():
-            result.rows.append(bench.strategy_row(name, sampling))
+            result.rows.append(experiment.strategy_row(name, sampling))
     except KeyboardInterrupt as stop:
         result.unfinished = [name for name in strategies if not result.row(name)]
         raise Interrupted(getattr(stop, "signal_number", signal.SIGINT), result) from None

@@ -9,7 +9,7 @@ from tokenwheel.analysis.variety import Chosen
 from tokenwheel.language_model import Ints
 
 Interval = tuple[float, float]
-Measure = Callable[[Chosen], float | None]
+Statistic = Callable[[Chosen], float | None]
 Z = 1.96
 # Student's t at 97.5 %, for 1 to 19 degrees of freedom.
 T = (12.71, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228,
@@ -25,13 +25,13 @@ def wilson(rate: float, trials: int) -> Interval:
     return max(0.0, min(low, rate)), min(1.0, max(high, rate))
 
 
-def jackknife(measure: Measure, value: float, prompts: Ints, is_share: bool) -> Interval | None:
+def jackknife(statistic: Statistic, value: float, prompts: Ints, is_share: bool) -> Interval | None:
     """Leaves out one group of prompts at a time. `prompts` has each text's prompt number.
 
     The interval is even on a log scale (log odds for a share), since these measures are skewed.
     """
     groups = prompts % GROUPS
-    without = [measure(groups != group) for group in np.unique(groups)]
+    without = [statistic(groups != group) for group in np.unique(groups)]
     if len(without) < 2 or None in without:
         return None
     error = T[len(without) - 2] * math.sqrt((len(without) - 1) * np.var(np.array(without)))

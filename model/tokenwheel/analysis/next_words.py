@@ -7,9 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tokenwheel.analysis.result import Result
-from tokenwheel.analysis.segments import top_ids
-from tokenwheel.decoding.wheel import log_shares
-from tokenwheel.decoding.windows import on_the_wheel
+from tokenwheel.decoding.logprobs import log_softmax, top_ids
 from tokenwheel.language_model import Batch, Model
 
 WORDS = 3
@@ -42,8 +40,8 @@ class WordFinder:
     def likeliest(self, ids: Sequence[int]) -> list[Word]:
         network = self.model.network
         longest = min(MAX_PIECES, network.context // 2)
-        seen = list(ids[-(network.context - longest) :])
-        begun = WORD_SO_FAR.search(self.model.text_of(seen[-MAX_PIECES:]))
+        seen = self.model.last_window(ids, network.context - longest)
+        begun = WORD_SO_FAR.search(self.model.bytes_of(seen[-MAX_PIECES:]).decode(errors="replace"))
         cache = network.new_cache(1, len(seen) + longest)
         found: dict[str, Word] = {}
         waiting: list[tuple[float, tuple[int, ...]]] = [(-1.0, ())]
@@ -53,9 +51,9 @@ class WordFinder:
                 break
             minus_share, added = heapq.heappop(waiting)
             batch = Batch.of([added], [len(seen)], [0]) if added else Batch.of([seen], [0], [0])
-            scores = on_the_wheel(self.model, network.next_scores(batch, cache))[0]
-            shares = -minus_share * np.exp(log_shares(scores))[: len(self.goes_on)]
-            text = self.model.text_of(added)
+            scores = self.model.without_gaps(network.next_scores(batch, cache))[0]
+            shares = -minus_share * np.exp(log_softmax(scores))[: len(self.goes_on)]
+            text = self.model.bytes_of(added).decode(errors="replace")
             if word := text.strip():
                 word = begun[0] + word if begun and not text[0].isspace() else word
                 ended = float(shares[~self.goes_on[: len(shares)]].sum())

@@ -53,7 +53,7 @@ def held_out_prompts(model: Model, count: int, length: int, progress: Progress) 
     return [
         Prompt(
             model.text_of(ids[start:cut]),
-            [*model.opening, *ids[start:cut]],
+            [*(model.opening if start else model.document_opening), *ids[start:cut]],
             ids[cut : cut + length],
         )
         for ids, start, cut in (found[index] for index in spread(len(found), count))

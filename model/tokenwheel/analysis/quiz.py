@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tokenwheel.decoding.wheel import log_share
+from tokenwheel.decoding.logprobs import log_probability
 from tokenwheel.decoding.windows import scores_along
 from tokenwheel.errors import InputError
 from tokenwheel.language_model import Floats, Ints, Model
@@ -82,4 +82,4 @@ def _letter_scores(model: Model, prompt: list[int], letters: list[tuple[int, ...
     def seen(before_last: tuple[int, ...]) -> Floats:
         return np.concatenate(list(scores_along(model, prompt, [*before_last, 0])))
 
-    return [sum(map(log_share, seen(ids[:-1]), ids)) for ids in letters]
+    return [sum(map(log_probability, seen(ids[:-1]), ids)) for ids in letters]

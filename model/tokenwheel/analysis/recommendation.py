@@ -5,10 +5,11 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from tokenwheel.analysis.comparison import Bench, Comparison, Recommendation, Tried, compare
+from tokenwheel.analysis.comparison import Comparison, Experiment, Recommendation, Tried, compare
 from tokenwheel.analysis.intervals import overlap
 from tokenwheel.analysis.rows import HUMAN, Row
 from tokenwheel.decoding.rules import Sampling
+from tokenwheel.decoding.specs import flags_of, spec_of
 from tokenwheel.errors import InputError
 
 MIN_PROMPTS = 4
@@ -35,26 +36,26 @@ def distance(row: Row, human: Row) -> float:
     return math.hypot(*gaps)
 
 
-def recommend(bench: Bench, strategies: Mapping[str, Sampling]) -> Comparison:
-    prompts = [prompt for prompt in bench.prompts if prompt.human]
+def recommend(experiment: Experiment, strategies: Mapping[str, Sampling]) -> Comparison:
+    prompts = [prompt for prompt in experiment.prompts if prompt.human]
     if len(prompts) < MIN_PROMPTS:
         raise InputError(
             f"--recommend needs {MIN_PROMPTS} or more prompts with a human continuation, and has "
             f"{len(prompts)}. Give --prompts a JSONL file with `prompt` and `continuation`."
         )
-    search = dataclasses.replace(bench, prompts=prompts[::2], samples=1, task="Searching")
+    search = dataclasses.replace(experiment, prompts=prompts[::2], samples=1, task="Searching")
     tried = _search(search)
     best = min(tried, key=lambda sampling: tried[sampling].distance)
     result = compare(
-        dataclasses.replace(bench, prompts=prompts[1::2]), {best.spec(): best, **strategies}
+        dataclasses.replace(experiment, prompts=prompts[1::2]), {spec_of(best): best, **strategies}
     )
-    human, chosen = result.row(HUMAN), result.row(best.spec())
+    human, chosen = result.row(HUMAN), result.row(spec_of(best))
     assert human is not None
     assert chosen is not None
     keys = [key for key in ("rep_4", "perplexity") if key in human.intervals]
     result.recommendation = Recommendation(
-        name=best.spec(),
-        flags=best.flags(),
+        name=spec_of(best),
+        flags=" ".join(flags_of(best)),
         confirmed=all(overlap(human.intervals[key], chosen.intervals.get(key)) for key in keys),
         search_prompts=len(search.prompts),
         tried=sorted(tried.values(), key=lambda each: each.distance),
@@ -62,14 +63,14 @@ def recommend(bench: Bench, strategies: Mapping[str, Sampling]) -> Comparison:
     return result
 
 
-def _search(bench: Bench) -> dict[Sampling, Tried]:
-    bench.rows_planned = 1 + sum(len(line).bit_length() for line in LINES)
-    human, tried = bench.human_row(), {}
+def _search(experiment: Experiment) -> dict[Sampling, Tried]:
+    experiment.rows_planned = 1 + sum(len(line).bit_length() for line in LINES)
+    human, tried = experiment.human_row(), {}
     for line in LINES:
         while line:
             middle = len(line) // 2
             sampling = Sampling(**{key: round(value, 3) for key, value in line[middle].items()})
-            row = bench.strategy_row(sampling.spec(), sampling)
+            row = experiment.strategy_row(spec_of(sampling), sampling)
             tried[sampling] = Tried(
                 name=row.name,
                 rep_4=row.rep_4,

@@ -7,7 +7,7 @@ import numpy as np
 
 from tokenwheel.analysis.prompts import reference_text, spread
 from tokenwheel.analysis.result import Result
-from tokenwheel.decoding.wheel import log_shares
+from tokenwheel.decoding.logprobs import log_softmax
 from tokenwheel.decoding.windows import scores_along
 from tokenwheel.errors import InputError
 from tokenwheel.language_model import Floats, Model
@@ -43,7 +43,7 @@ def reinforce(
     fresh = _fresh_sentences(model, copies, progress)
     if any(not sentence.strip() for sentence in sentences):
         raise InputError("A sentence is empty. Give it some words.")
-    repeated = [_encode_in_passing(model, " " + text.strip()) for text in sentences] or fresh
+    repeated = [model.encode_in_passing(" " + text.strip()) for text in sentences] or fresh
     if (copies + 1) * max(map(len, repeated)) > model.network.context:
         progress.notice(f"Early copies pass out of the context of {model.network.context} tokens.")
     # A fresh sentence leads, so that the first copy has a context too. The control goes round the
@@ -63,12 +63,6 @@ def reinforce(
     )
 
 
-def _encode_in_passing(model: Model, text: str) -> list[int]:
-    """As in mid-text, where SentencePiece adds no space of its own."""
-    head, whole = model.tokenizer.encode("a"), model.tokenizer.encode("a" + text)
-    return whole[len(head) :] if whole[: len(head)] == head else model.tokenizer.encode(text)
-
-
 def _fresh_sentences(model: Model, copies: int, progress: Progress) -> list[list[int]]:
     documents = reference_text(model, progress)
     low, high = SENTENCE_TOKENS
@@ -77,7 +71,7 @@ def _fresh_sentences(model: Model, copies: int, progress: Progress) -> list[list
     lines = ["\n" + line for text in documents for line in text.split("\n")]
     for texts, least, most in ((sentences, low, fitting), (sentences, low, high), (lines, 2, None)):
         distinct = dict.fromkeys(text for text in texts if text.strip())
-        encoded = (_encode_in_passing(model, text)[: None if most else high] for text in distinct)
+        encoded = (model.encode_in_passing(text)[: None if most else high] for text in distinct)
         found = [ids for ids in encoded if least <= len(ids) <= (most or high)]
         if len(found) > copies:
             return [found[index] for index in spread(len(found), max(SENTENCES, copies + 1))]
@@ -94,8 +88,9 @@ def _measure(model: Model, sentences: list[list[int]]) -> Floats:
     shares, favourite = np.empty(len(ids)), np.empty(len(ids), bool)
     done = 0
     for scores in scores_along(model, [*model.opening, *lead], ids.tolist()):
-        here = slice(done, done := done + len(scores))
-        shares[here] = np.exp(log_shares(scores)[np.arange(len(scores)), ids[here]])
+        here = slice(done, done + len(scores))
+        done = here.stop
+        shares[here] = np.exp(log_softmax(scores)[np.arange(len(scores)), ids[here]])
         favourite[here] = scores.argmax(axis=1) == ids[here]
     edges = np.cumsum([len(sentence) for sentence in scored])[:-1]
     pairs = zip(np.split(shares, edges), np.split(favourite, edges), strict=True)

@@ -1,24 +1,17 @@
 """A wheel described for people: its largest segments, the long tail, and what was cut."""
 
-import math
-import random
-from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
 
 from tokenwheel.analysis.result import Result
-from tokenwheel.decoding.loop import Step
-from tokenwheel.decoding.rules import Sampling
-from tokenwheel.decoding.wheel import spin, wheel
-from tokenwheel.errors import InputError
+from tokenwheel.decoding.logprobs import top_ids
+from tokenwheel.decoding.samplers import softmax
+from tokenwheel.decoding.step import Cuts, Step
 from tokenwheel.language_model import Floats, Model
 
 TRACED_PIECES = 5
-MAX_SPINS, SPINS_AT_ONCE = 1_000_000, 1_000
-MAX_SCORE = 1e15
-MAX_EXPONENT = 700  # e to more than this is past float64
 END_LABEL = "<end of text>"
 
 
@@ -28,6 +21,7 @@ class Segment(Result):
     score: float
     plain_share: float
     share: float
+    cut_by: str | None = None  # the setting that took it off the wheel
 
 
 class Group(Result):
@@ -36,10 +30,19 @@ class Group(Result):
     share: float
 
 
+class BeamView(Result):
+    text: str  # its last few pieces
+    log_probability: float
+    ended: bool
+    wins: bool
+
+
 class WheelView(Result):
     segments: list[Segment]
     tail: Group  # on the wheel, but too small to list
     cut: Group  # taken off the wheel by the settings, and not listed
+    cut_by: dict[str, Group] = {}  # the same, for each setting
+    beams: list[BeamView] = []
 
 
 def piece_label(model: Model, id_: int) -> str:
@@ -49,39 +52,64 @@ def piece_label(model: Model, id_: int) -> str:
     return model.tokenizer.pieces[id_].decode(errors="backslashreplace")
 
 
-def top_ids(values: Floats, count: int) -> list[int]:
-    """The ids of the highest finite values, in order; ties go to the lowest id."""
-    least = np.partition(values, -min(count, len(values)))[-min(count, len(values))]
-    ids = np.flatnonzero((values >= least) & np.isfinite(values))
-    return ids[np.argsort(-values[ids], kind="stable")][:count].tolist()  # type: ignore[no-any-return]
+def cut_by(cuts: Cuts | None, id_: int) -> str | None:
+    return next((name for name, cut in (cuts or {}).items() if cut[id_]), None)
 
 
 def describe(
-    scores: Floats, shares: Floats, label: Callable[[int], str], top: int, also: Sequence[int] = ()
+    scores: Floats,
+    shares: Floats,
+    label: Callable[[int], str],
+    top: int,
+    also: Sequence[int] = (),
+    cuts: Cuts | None = None,
 ) -> WheelView:
-    plain = wheel(scores[None], Sampling())[0]
+    plain = softmax(scores.astype(np.float64))
     # A penalty can put a piece high on the wheel although its score is low.
     listed = {*top_ids(scores, top), *(id_ for id_ in top_ids(shares, top) if shares[id_]), *also}
     ids = sorted(listed, key=lambda id_: (-scores[id_], id_))
-    tail, cut = shares > 0, (shares == 0) & np.isfinite(scores)
-    tail[ids] = cut[ids] = False
+    unlisted = np.isfinite(scores)
+    unlisted[ids] = False
 
     def group(members: np.ndarray) -> Group:
+        members = members & unlisted
         return Group(
             count=members.sum(), plain_share=plain[members].sum(), share=shares[members].sum()
         )
 
     segments = [
-        Segment(id=i, piece=label(i), score=scores[i], plain_share=plain[i], share=shares[i])
-        for i in ids
+        Segment(
+            id=id_,
+            piece=label(id_),
+            score=scores[id_],
+            plain_share=plain[id_],
+            share=shares[id_],
+            cut_by=cut_by(cuts, id_),
+        )
+        for id_ in ids
     ]
-    return WheelView(segments=segments, tail=group(tail), cut=group(cut))
+    by_setting = {name: group(cut) for name, cut in (cuts or {}).items()}
+    return WheelView(
+        segments=segments,
+        tail=group(shares > 0),
+        cut=group(shares == 0),
+        cut_by={name: each for name, each in by_setting.items() if each.count},
+    )
 
 
 def describe_step(model: Model, step: Step) -> WheelView:
-    return describe(
-        step.scores, step.shares, partial(piece_label, model), TRACED_PIECES, [step.token_id]
-    )
+    label = partial(piece_label, model)
+    view = describe(step.scores, step.shares, label, TRACED_PIECES, [step.token_id], step.cuts)
+    view.beams = [
+        BeamView(
+            text=model.text_of(rival.last_ids),
+            log_probability=rival.log_probability,
+            ended=rival.ended,
+            wins=rival.wins,
+        )
+        for rival in step.rivals
+    ]
+    return view
 
 
 def pointer_for(view: WheelView, shares: Floats, id_: int, landing: float) -> float:
@@ -94,70 +122,3 @@ def pointer_for(view: WheelView, shares: Floats, id_: int, landing: float) -> fl
             shares[listed].sum() + np.delete(shares[:id_], [i for i in listed if i < id_]).sum()
         )
     return float(before + landing * shares[id_])
-
-
-def count_spins(shares: Floats, spins: int, seed: int) -> Counter[int]:
-    luck, counts = random.Random(seed), Counter[int]()
-    for done in range(0, spins, SPINS_AT_ONCE):
-        rows = min(SPINS_AT_ONCE, spins - done)
-        counts.update(spin(np.broadcast_to(shares, (rows, len(shares))), [luck] * rows)[0])
-    return counts
-
-
-class TypedSegment(Segment):
-    scaled: float | None  # score ÷ T
-    weight: float | None  # e^(scaled − subtracted)
-    count: int | None
-
-
-class TypedWheel(Result):
-    """Softmax in its three steps. Greedy divides by nothing, so it has no `total`."""
-
-    segments: list[TypedSegment]
-    total: float | None
-    subtracted: float  # from every scaled score, where e^ of it would not fit a number
-    settings: Sampling
-    spins: int
-    seed: int
-
-
-def typed_wheel(
-    typed: Sequence[tuple[str, float]], sampling: Sampling, spins: int, seed: int
-) -> TypedWheel:
-    for piece, score in typed:
-        if not abs(score) <= MAX_SCORE:
-            raise InputError(f"{piece}: the score cannot be {score}. Give a number within ±1e15.")
-    if twice := [
-        piece for piece, times in Counter(piece for piece, _ in typed).items() if times > 1
-    ]:
-        raise InputError(f"{twice[0]}: it is given twice. Give each piece one score.")
-    scores = np.array([[score for _, score in typed]], np.float64)
-    plain, shares = wheel(scores, Sampling())[0], wheel(scores, sampling)[0]
-    counts = count_spins(shares, spins, seed)
-    scaled = [score / sampling.temperature for _, score in typed] if sampling.temperature else []
-    if not all(map(math.isfinite, scaled)):
-        scaled = []
-    subtracted = max(scaled) if scaled and abs(max(scaled)) > MAX_EXPONENT else 0.0
-    weights = [math.exp(value - subtracted) for value in scaled]
-    segments = [
-        TypedSegment(
-            id=id_,
-            piece=piece,
-            score=score,
-            plain_share=plain[id_],
-            share=shares[id_],
-            scaled=scaled[id_] if scaled else None,
-            weight=weights[id_] if scaled else None,
-            count=counts[id_] if spins else None,
-        )
-        for id_, (piece, score) in enumerate(typed)
-    ]
-    total = sum(weights) if scaled else None
-    return TypedWheel(
-        segments=segments,
-        total=total,
-        subtracted=subtracted,
-        settings=sampling,
-        spins=spins,
-        seed=seed,
-    )

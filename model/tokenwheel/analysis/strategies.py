@@ -5,8 +5,12 @@ import math
 import re
 from collections.abc import Iterable
 from decimal import Decimal, InvalidOperation
+from typing import Any
 
+from tokenwheel.analysis.rows import HUMAN
+from tokenwheel.decoding import custom
 from tokenwheel.decoding.rules import Sampling
+from tokenwheel.decoding.specs import parse_biases, spec_of
 from tokenwheel.errors import InputError, about
 from tokenwheel.settings import unknown_key
 from tokenwheel.text.files import Source, read_toml
@@ -20,18 +24,43 @@ DEFAULT_STRATEGIES = (
     "top_p=0.9",
 )
 MAX_STRATEGIES = 200
+SETTING = re.compile(r'(?:(?<==)"(?:[^"\\]|\\.)*"|[^,])+')  # up to a comma that is not in quotes
+Strategy = str | Sampling | custom.Sampler
 
 
-def parse_strategies(specs: Iterable[str | Sampling]) -> dict[str, Sampling]:
+def parse_strategies(specs: Iterable[Strategy], may_run_code: bool = True) -> dict[str, Sampling]:
+    """Each row's name and settings."""
     strategies: dict[str, Sampling] = {}
     for spec in specs:
-        if isinstance(spec, Sampling):
-            strategies[spec.spec()] = spec
-        else:
+        if isinstance(spec, str):
             with about(f"strategy {spec!r}"):
-                strategies |= _parse(spec)
+                strategies |= _parse(spec, may_run_code)
+        elif isinstance(spec, Sampling):
+            _add(strategies, spec_of(spec), spec)
+        elif callable(spec):
+            _add(strategies, custom.name_of(spec), Sampling(custom=spec))
+        else:
+            raise InputError(
+                f"A strategy cannot be a {type(spec).__name__}. "
+                "Give a SPEC, tw.Sampling(…) or a function."
+            )
         _require_few(len(strategies))
     return strategies
+
+
+def _add(strategies: dict[str, Sampling], name: str, sampling: Sampling) -> None:
+    """Different functions may share a name, as lambdas do, and none may take the human row's."""
+    names = itertools.chain([name], (f"{name} ({number})" for number in itertools.count(2)))
+    free = (each for each in names if each != HUMAN and strategies.get(each, sampling) == sampling)
+    strategies[next(free)] = sampling
+
+
+def files_run(strategies: Iterable[str]) -> list[str]:
+    """The Python files that these SPECs name."""
+    settings = (part.partition("=") for spec in strategies for part in SETTING.findall(spec))
+    return [
+        value.strip().rpartition(":")[0] for key, _, value in settings if key.strip() == "custom"
+    ]
 
 
 def read_strategy_set(path: Source, encoding: str) -> list[str]:
@@ -42,34 +71,59 @@ def read_strategy_set(path: Source, encoding: str) -> list[str]:
         specs = table.get("strategies")
         if not specs or not isinstance(specs, list) or not all(isinstance(s, str) for s in specs):
             raise InputError('no list of strategies. Write strategies = ["greedy", "top_p=0.9"].')
-        parse_strategies(specs)
+        parse_strategies(specs, may_run_code=False)
     return specs
 
 
-def _parse(spec: str) -> dict[str, Sampling]:
+def _parse(spec: str, may_run_code: bool) -> dict[str, Sampling]:
     if re.search(r"=\s*\d+,\d", spec):
         raise InputError("a comma separates settings. Write decimals with a point, as in 0.8.")
-    greedy, choices = False, dict[str, list[str]]()
-    for part in spec.split(","):
-        key, has_value, value = (word.strip() for word in part.partition("="))
-        key = key.replace("-", "_")
-        if key == "greedy" and not has_value:
-            greedy = True
-        elif key in choices:
-            raise InputError(f"{key} is given twice. Drop one.")
-        elif key not in Sampling.model_fields and key != "greedy":
-            raise unknown_key(key, ["greedy", *Sampling.model_fields])
-        elif not has_value or key == "greedy":
-            raise InputError("not understood. Write greedy, or such as temperature=0.8,top_k=40.")
+    typed = _typed_settings(spec)
+    greedy = typed.pop("greedy", None) is not None
+    fixed: dict[str, Any] = {}
+    sweeps: dict[str, list[str]] = {}
+    for key, values in typed.items():
+        value = values[0].strip()
+        if key == "logit_bias":
+            fixed[key] = parse_biases(values)
+        elif key == "custom" and not may_run_code:
+            raise InputError("a file of settings may not run code. Give custom= in --strategy.")
+        elif key == "custom":
+            fixed[key] = custom.FromFile(value)
+        elif ":" in value:
+            sweeps[key] = _sweep(value)
         else:
-            choices[key] = _sweep(value) if ":" in value else [value]
-    _require_few(math.prod(map(len, choices.values())))
+            fixed[key] = value or True
+    if not sweeps:
+        return {spec: Sampling.of(greedy, fixed)}
+    _require_few(math.prod(map(len, sweeps.values())))
     strategies = {}
-    for values in itertools.product(*choices.values()):
-        named = dict(zip(choices, values, strict=True))
-        words = ["greedy"] * greedy + [f"{key}={value}" for key, value in named.items()]
-        strategies[",".join(words) if ":" in spec else spec] = Sampling.of(greedy, named)
+    for point in itertools.product(*sweeps.values()):
+        swept = dict(zip(sweeps, point, strict=True))
+        words = ["greedy"] if greedy else []
+        for key, values in typed.items():
+            words += [
+                f"{key}={value}".rstrip("=") for value in ([swept[key]] if key in swept else values)
+            ]
+        strategies[",".join(words)] = Sampling.of(greedy, fixed | swept)
     return strategies
+
+
+def _typed_settings(spec: str) -> dict[str, list[str]]:
+    """Each key's values, as typed. Only a bias may be given more than once."""
+    typed: dict[str, list[str]] = {}
+    for part in SETTING.findall(spec) or [""]:
+        key, _, value = part.partition("=")
+        key = key.strip().replace("-", "_")
+        if key not in Sampling.model_fields and key != "greedy":
+            raise unknown_key(key, ["greedy", *Sampling.model_fields])
+        if key in typed and key != "logit_bias":
+            raise InputError(f"{key} is given twice. Drop one.")
+        is_switch = key == "greedy" or Sampling.model_fields[key].annotation is bool
+        if (key == "greedy" and value) or not (is_switch or value.strip()):
+            raise InputError("not understood. Write greedy, or such as temperature=0.8,top_k=40.")
+        typed.setdefault(key, []).append(value if key == "logit_bias" else value.strip())
+    return typed
 
 
 def _sweep(text: str) -> list[str]:

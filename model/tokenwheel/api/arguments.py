@@ -15,4 +15,8 @@ def listed(value: Any) -> list[Any]:
     """One value, several, or none."""
     if value is None:
         return []
-    return [value] if isinstance(value, str | os.PathLike | Sampling) else list(value)
+    return (
+        [value]
+        if isinstance(value, str | os.PathLike | Sampling) or callable(value)
+        else list(value)
+    )

@@ -11,10 +11,14 @@ from typing import TYPE_CHECKING, get_args
 from tokenwheel.analysis import comparison, recommendation
 from tokenwheel.analysis import prompts as prompt_sources
 from tokenwheel.analysis.repetition import Unit
-from tokenwheel.analysis.strategies import DEFAULT_STRATEGIES, parse_strategies, read_strategy_set
+from tokenwheel.analysis.strategies import (
+    DEFAULT_STRATEGIES,
+    Strategy,
+    parse_strategies,
+    read_strategy_set,
+)
 from tokenwheel.api.arguments import listed
 from tokenwheel.api.loading import opened
-from tokenwheel.decoding.rules import Sampling
 from tokenwheel.decoding.samples import MEMORY_GB
 from tokenwheel.decoding.seeds import seed_or_drawn
 from tokenwheel.errors import InputError
@@ -34,7 +38,7 @@ SLOW_PROMPTS, SLOW_LENGTH = 24, 100
 def compare(
     model: Model | str | Path | None = None,
     *,
-    strategy: str | Sampling | Sequence[str | Sampling] | None = None,
+    strategy: Strategy | Sequence[Strategy] | None = None,
     config: Source | None = None,
     prompts: Source | Sequence[str] | None = None,
     texts: Source | Sequence[Source] | None = None,
@@ -72,8 +76,10 @@ def compare(
         require_whole("max_new_tokens", max_new_tokens, 1, MAX_NEW_TOKENS)
     model = opened(model)
     chosen, length = _prompts_for(model, prompts, max_prompts, max_new_tokens, encoding, progress)
-    bench = comparison.Bench(model, chosen, samples, length, seed, unit, memory_gb, progress)
-    return (recommendation.recommend if recommend else comparison.compare)(bench, strategies)
+    experiment = comparison.Experiment(
+        model, chosen, samples, length, seed, unit, memory_gb, progress
+    )
+    return (recommendation.recommend if recommend else comparison.compare)(experiment, strategies)
 
 
 def _prompts_for(
@@ -85,13 +91,17 @@ def _prompts_for(
     progress: Progress,
 ) -> tuple[list[prompt_sources.Prompt], int]:
     if model.parameters > SLOW_PARAMETERS:
-        smaller = [f"--max-prompts {SLOW_PROMPTS}"] * (prompts is None and count is None)
-        smaller += [f"--max-new-tokens {SLOW_LENGTH}"] * (length is None)
+        smaller = []
+        if prompts is None and count is None:
+            count = SLOW_PROMPTS
+            smaller.append(f"--max-prompts {count}")
+        if length is None:
+            length = SLOW_LENGTH
+            smaller.append(f"--max-new-tokens {length}")
         if smaller:
             progress.notice(
                 f"This model is slow, so the defaults are smaller: {' '.join(smaller)}."
             )
-        count, length = count or (SLOW_PROMPTS if prompts is None else None), length or SLOW_LENGTH
     length = length or DEFAULT_LENGTH
     if prompts is None:
         return prompt_sources.held_out_prompts(

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 from tokenwheel.api.arguments import listed
 from tokenwheel.api.loading import opened
-from tokenwheel.decoding.loop import Start, Step
+from tokenwheel.decoding.chain import wheel_without_text
 from tokenwheel.decoding.rules import Sampling
-from tokenwheel.decoding.samples import Sample, gather, steps_in_batches
-from tokenwheel.decoding.seeds import sample_seeds, seed_or_drawn
-from tokenwheel.decoding.wheel import wheel
+from tokenwheel.decoding.samples import Sample, gather, starts_for, steps
+from tokenwheel.decoding.seeds import seed_or_drawn
+from tokenwheel.decoding.step import Step
 from tokenwheel.errors import InputError
-from tokenwheel.language_model import Model
+from tokenwheel.language_model import Model, Prompt
 from tokenwheel.progress import SILENT, Progress
 from tokenwheel.settings import DEFAULT_LENGTH, MAX_NEW_TOKENS, MAX_SAMPLES, require_whole
 from tokenwheel.text.files import require_unicode
@@ -38,15 +38,13 @@ def distribution(scores: Tensor, sampling: Sampling | None = None) -> Tensor:
         raise InputError("There are no scores. Give a tensor whose last dimension is the pieces.")
     kind = scores.dtype if scores.is_floating_point() else torch.float32
     rows = scores.detach().reshape(-1, scores.shape[-1]).cpu()
-    shares = wheel(
-        (rows if rows.dtype == torch.float32 else rows.double()).numpy(), _sampling(sampling)
-    )
+    shares, _ = wheel_without_text(rows.double().numpy(), _sampling(sampling))
     return torch.from_numpy(shares).reshape(scores.shape).to(scores.device, kind)
 
 
 def stream(
     model: Model | str | Path,
-    prompt: str = "",
+    prompt: Prompt = "",
     sampling: Sampling | None = None,
     *,
     seed: int | None = None,
@@ -54,30 +52,51 @@ def stream(
     max_new_tokens: int = DEFAULT_LENGTH,
     stop: str | Sequence[str] | None = None,
     progress: Progress = SILENT,
+    _explain: bool = False,
 ) -> Iterator[Step]:
     """Yields each step as it is chosen; those of several samples come interleaved."""
-    seeds = sample_seeds(seed_or_drawn(seed), require_whole("samples", samples, 1, MAX_SAMPLES))
+    sampling = _sampling(sampling)
+    seed = seed_or_drawn(seed)
+    require_whole("samples", samples, 1, MAX_SAMPLES)
     require_whole("max_new_tokens", max_new_tokens, 1, MAX_NEW_TOKENS)
     stops = [require_unicode(text, "stop") for text in listed(stop)]
     if "" in stops:
         raise InputError("A stop string is empty. Give it some text, or drop it.")
     model = opened(model)
-    ids = model.prompt_ids(require_unicode(prompt, "The prompt"))
-    if prompt.endswith(" "):
+    ids = model.prompt_ids(
+        require_unicode(prompt, "The prompt") if isinstance(prompt, str) else prompt
+    )
+    if isinstance(prompt, str) and prompt.endswith(" ") and not sampling.token_healing:
         progress.notice(
             "The prompt ends in a space, which spoils the next piece: words bring their own."
         )
+    _explain_biases(model, sampling, progress)
     if len(ids) > (context := model.network.context):
         progress.notice(
             f"The prompt has {len(ids):,} tokens; the model reads the last {context:,}."
         )
-    starts = [Start(ids, each) for each in seeds]
-    return steps_in_batches(model, starts, _sampling(sampling), max_new_tokens, stops)
+    starts = starts_for(ids, seed, samples, sampling)
+    return steps(model, starts, sampling, max_new_tokens, stops, explain=_explain)
+
+
+def _explain_biases(model: Model, sampling: Sampling, progress: Progress) -> None:
+    """A text is seldom spelled as its user thinks."""
+    for text in sampling.logit_bias:
+        if not isinstance(text, str):
+            continue
+        ids = model.encode_in_passing(text)
+        if text[0].isalnum() and len(model.encode_in_passing(" " + text)) <= len(ids):
+            progress.notice(
+                f"logit_bias: words bring their own space. Did you mean {' ' + text!r}?"
+            )
+        if len(ids) > 1:
+            pieces = " + ".join(repr(model.decode([id_])) for id_ in ids)
+            progress.notice(f"logit_bias: {text!r} is {pieces}. It acts on the last of them.")
 
 
 def generate(
     model: Model | str | Path,
-    prompt: str = "",
+    prompt: Prompt = "",
     sampling: Sampling | None = None,
     *,
     seed: int | None = None,
@@ -86,9 +105,9 @@ def generate(
     stop: str | Sequence[str] | None = None,
     progress: Progress = SILENT,
 ) -> list[Sample]:
-    """Continues `prompt`. Each sample has `text`, `token_ids`, `seed` and `finish_reason`."""
+    """Continues a text, or its ids. Each sample has `text`, `token_ids`, `seed` and `finish_reason`."""
     model = opened(model)
-    steps = stream(
+    made = stream(
         model,
         prompt,
         sampling,
@@ -98,4 +117,4 @@ def generate(
         stop=stop,
         progress=progress,
     )
-    return gather(model, steps)
+    return gather(model, made)

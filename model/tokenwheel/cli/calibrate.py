@@ -11,8 +11,8 @@ from tokenwheel.cli.options import (
     command_line,
     option,
     print_json,
-    writer,
 )
+from tokenwheel.cli.outputs import writer
 
 
 def calibrate(

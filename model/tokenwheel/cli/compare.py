@@ -13,8 +13,8 @@ from tokenwheel.cli.options import (
     command_line,
     option,
     print_json,
-    writer,
 )
+from tokenwheel.cli.outputs import writer
 from tokenwheel.errors import InputError, Interrupted
 
 if TYPE_CHECKING:
@@ -56,6 +56,7 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Measure repetition and variety for each strategy."""
+    from tokenwheel.analysis.strategies import files_run
     from tokenwheel.api import comparison, loading
     from tokenwheel.views.meter import Meter
     from tokenwheel.views.spreadsheet import comparison_csv
@@ -67,7 +68,7 @@ def compare(
     models = [name for name in names or () if name not in files]
     if len(models) > 1:
         raise InputError(f"{models[1]}: no such file, and only one MODEL can be named. Check it.")
-    inputs = prompts, config, from_json, *files
+    inputs = prompts, config, from_json, *files, *files_run(strategy or ())
     write_report, write_csv = writer(report, csv, *inputs), writer(csv, *inputs)
     stopped = None
     if from_json:

@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from tokenwheel.cli.options import Json, option, print_json
+from tokenwheel.cli.outputs import check_output
 
 
 def export(
@@ -16,6 +17,7 @@ def export(
     from tokenwheel.store.gguf_export import export_gguf
     from tokenwheel.views.terminal import one_line
 
+    check_output(gguf)
     export_gguf(model, gguf)
     if as_json:
         print_json({"file": str(gguf), "bytes": gguf.stat().st_size})

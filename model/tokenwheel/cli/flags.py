@@ -20,10 +20,9 @@ def with_flags(
     def add_flags(command: Command) -> Command:
         own = inspect.signature(command).parameters.values()
         parameters = [each for each in own if each.kind != each.VAR_KEYWORD]
-        for name, field in settings.model_fields.items():
-            flag = settings.flag_of(name)
-            if flag and (only is None or name in only):
-                parameters.append(_parameter(name, field.annotation, flag))
+        for name, flag in settings.marked_with(Flag).items():
+            if only is None or name in only:
+                parameters.append(_parameter(name, settings.model_fields[name].annotation, flag))
         command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         return command
 
@@ -31,8 +30,11 @@ def with_flags(
 
 
 def _parameter(name: str, annotation: Any, flag: Flag) -> inspect.Parameter:
-    kinds = typing.get_args(annotation) or [annotation]
-    kind = kinds[0] if kinds[0] in (bool, int, float) else str
+    kind: Any = str
+    if typing.get_origin(annotation) is dict:  # an entry at a time
+        kind = list[str]
+    elif (first := (*typing.get_args(annotation), annotation)[0]) in (bool, int, float):
+        kind = first
     option = Option(
         "--" + name.replace("_", "-"),
         help=flag.help,

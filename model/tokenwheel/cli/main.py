@@ -1,7 +1,7 @@
 """The `tokenwheel` command: its parts, and how each kind of failure ends it."""
 
-import io
 import os
+import re
 import signal
 import sys
 from collections.abc import Callable
@@ -19,12 +19,15 @@ from tokenwheel.cli import (
     generate,
     reinforce,
     serve,
+    streams,
     train,
     wheel,
 )
+from tokenwheel.cli.command import Command
 from tokenwheel.errors import InputError, Interrupted
 
 BAD_INPUT = 2
+SIGPIPE = 13  # Windows has no name for it
 BY_SIGNAL = 128  # plus the signal's number, as shells report it
 COMMANDS: dict[str, Callable[..., None]] = {
     "demo": demo.demo,
@@ -62,7 +65,7 @@ def run(arguments: list[str]) -> int:
     """Returns the exit status."""
     app = typer.Typer(callback=_root, add_completion=False, rich_markup_mode=None)
     for name, function in COMMANDS.items():
-        app.command(name)(function)
+        app.command(name, cls=Command)(function)
     command = typer.main.get_command(app)
     try:
         with command.make_context(
@@ -79,13 +82,22 @@ def run(arguments: list[str]) -> int:
         part = f" {arguments[0]}" if arguments[0] in COMMANDS else ""
         problem = error.format_message()
         problem += "" if problem.endswith((".", "?")) else "."
+        if arguments[0] == "wheel" and re.search(r"option:? '?-[\d.]", problem):
+            problem = f"Give each score a name, as in: {wheel.EXAMPLE}."
         return _refuse(f"{problem} See `tokenwheel{part} --help`.")
     except InputError as error:
         return _refuse(str(error))
     except KeyboardInterrupt as stop:
         return BY_SIGNAL + int(getattr(stop, "signal_number", signal.SIGINT))
-    except BrokenPipeError:  # the reader has all that it wants, as with `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        streams.give_up_stdout()
+        if not streams.is_closed_pipe(error):
+            place = error.filename or "The output"
+            return _refuse(
+                f"{str(place)[:200]}: {error.strerror or error}. Mend that, and try again."
+            )
+        # The reader has all that it wants, as with `| head`. Only the demo prints before it saves.
+        return BY_SIGNAL + SIGPIPE if arguments[0] == "demo" else 0
     return 0
 
 
@@ -102,10 +114,6 @@ def _terminate(number: int, _frame: object) -> NoReturn:
 
 
 def main(*command: str) -> NoReturn:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):  # a file or pipe gets UTF-8 under any locale
-            stream.reconfigure(
-                encoding=None if stream.isatty() else "utf-8", errors="backslashreplace"
-            )
+    streams.prepare()
     signal.signal(signal.SIGTERM, _terminate)
     sys.exit(run([*command, *sys.argv[1:]]))

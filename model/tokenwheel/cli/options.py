@@ -3,15 +3,18 @@
 import json
 import re
 import shlex
-from collections.abc import Callable
+import subprocess
+import sys
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
-if TYPE_CHECKING:
-    from tokenwheel.decoding.rules import Sampling
+from tokenwheel.decoding.custom import FromFile
+from tokenwheel.decoding.rules import LESSON, Sampling
+from tokenwheel.decoding.specs import parse_biases
 
 
 def option(help_: str, metavar: str | None = None, *names: str) -> Any:
@@ -29,19 +32,18 @@ Encoding = Annotated[str, option("Of files that are not UTF-8, such as windows-1
 TextColumn = Annotated[str | None, option("The column or field that holds the text.", "NAME")]
 Lines = Annotated[bool, option("Each line is a document.", None, "--lines")]
 Report = Annotated[Path | None, option("Write a self-contained HTML report.", "FILE.html")]
-Greedy = Annotated[bool, option("Always take the favourite.", None, "--greedy")]
-Temperature = Annotated[float | None, option("Divide the scores by T: below 1 sharpens.", "T")]
-TopK = Annotated[int | None, option("Keep the K likeliest pieces.", "K")]
-TopP = Annotated[float | None, option("Keep the fewest pieces whose shares reach P.", "P")]
-MinP = Annotated[
-    float | None, option("Keep pieces at least P times as likely as the favourite.", "P")
+Greedy = Annotated[
+    bool, Option("--greedy", help="Always take the favourite.", rich_help_panel=LESSON)
 ]
 
 
-def sampling_from(greedy: bool, **values: float | None) -> "Sampling":
-    from tokenwheel.decoding.rules import Sampling
-
-    return Sampling.of(greedy, {name: value for name, value in values.items() if value is not None})
+def sampling_from(greedy: bool, flags: dict[str, Any]) -> Sampling:
+    named = {name: value for name, value in flags.items() if value is not None}
+    if "logit_bias" in named:
+        named["logit_bias"] = parse_biases(named["logit_bias"])
+    if "custom" in named:
+        named["custom"] = FromFile(named["custom"])
+    return Sampling.of(greedy, named)
 
 
 def typed(text: str) -> str:
@@ -56,29 +58,11 @@ def print_json(value: Any) -> None:
     print(json.dumps(value.model_dump() if hasattr(value, "model_dump") else value))
 
 
+def shell_line(words: Iterable[object]) -> str:
+    """Words quoted for this system's shell."""
+    texts = [str(word) for word in words]
+    return subprocess.list2cmdline(texts) if sys.platform == "win32" else shlex.join(texts)
+
+
 def command_line(context: typer.Context, *more: str) -> str:
-    return shlex.join(["tokenwheel", *context.obj, *more])
-
-
-def writer(path: Path | None, *inputs: object) -> Callable[[Callable[[], str]], None]:
-    """Checks now that `path` can be written. Returns what writes it, if it was asked for."""
-    from tokenwheel.atomic import check_writable, write_whole
-    from tokenwheel.errors import InputError
-
-    if path is not None:
-        if path.suffix.lower() in (".pdf", ".xlsx", ".docx"):
-            raise InputError(
-                f"{path}: a report is HTML and a table CSV. Name a .html or .csv file."
-            )
-        if any(name and Path(str(name)).resolve() == path.resolve() for name in inputs):
-            raise InputError(f"{path}: this command also reads or writes it. Choose another name.")
-        check_writable(path)
-
-    def write(content: Callable[[], str]) -> None:
-        from tokenwheel.views.meter import Meter
-
-        if path is not None:
-            write_whole(path, content())
-            Meter().notice(f"Wrote {path}.")
-
-    return write
+    return shell_line(["tokenwheel", *context.obj, *more])

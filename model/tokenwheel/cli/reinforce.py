@@ -11,8 +11,8 @@ from tokenwheel.cli.options import (
     option,
     print_json,
     typed,
-    writer,
 )
+from tokenwheel.cli.outputs import writer
 
 
 def reinforce(

@@ -1,46 +1,36 @@
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from tokenwheel.cli.options import (
-    Greedy,
-    Json,
-    MinP,
-    Seed,
-    Temperature,
-    TopK,
-    TopP,
-    option,
-    print_json,
-    sampling_from,
-    typed,
-)
+from tokenwheel.cli.flags import with_flags
+from tokenwheel.cli.options import Greedy, Json, Seed, option, print_json, sampling_from, typed
+from tokenwheel.decoding.rules import CUTTING, Sampling
 from tokenwheel.errors import InputError
 
 EXAMPLE = "sat=3 slept=2 flew=-1"
+FLAGS = *CUTTING, "xtc_threshold", "order", "custom"  # the others need a text
 
 
+@with_flags(Sampling, only=FLAGS)
 def wheel(
     scores: Annotated[
         list[str], typer.Argument(metavar="PIECE=SCORE...", help=f"Such as {EXAMPLE}")
     ],
     greedy: Greedy = False,
-    temperature: Temperature = None,
-    top_k: TopK = None,
-    top_p: TopP = None,
-    min_p: MinP = None,
     spins: Annotated[int, option("Spin N times and count.", "N")] = 0,
     seed: Seed = None,
     as_json: Json = False,
+    **settings: Any,
 ) -> None:
     """Turn scores that you type into a wheel."""
-    from tokenwheel.analysis.segments import MAX_SPINS, typed_wheel
+    from tokenwheel.analysis.typed_wheel import typed_wheel
+    from tokenwheel.decoding.draw import MAX_SPINS
     from tokenwheel.decoding.seeds import seed_or_drawn
     from tokenwheel.settings import require_whole
     from tokenwheel.views.terminal import new_console
     from tokenwheel.views.wheels import show_typed
 
-    sampling = sampling_from(greedy, temperature=temperature, top_k=top_k, top_p=top_p, min_p=min_p)
+    sampling = sampling_from(greedy, settings)
     require_whole("spins", spins, 0, MAX_SPINS)
     result = typed_wheel(
         [_scored(typed(text)) for text in scores], sampling, spins, seed_or_drawn(seed)
@@ -61,5 +51,5 @@ def _scored(text: str) -> tuple[str, float]:
         return piece, float(score.replace("\N{MINUS SIGN}", "-").removesuffix(","))
     except ValueError:
         raise InputError(
-            f"{text!r} is not PIECE=SCORE. Write such as {EXAMPLE} or ran=0.5."
+            f"{text!r} is not PIECE=SCORE. Give each score a name, as in: {EXAMPLE}"
         ) from None

@@ -1,15 +1,28 @@
 """Many samples: in batches that fit in memory, and gathered from their steps."""
 
+import dataclasses
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from tokenwheel.decoding.loop import FinishReason, Start, Step, steps
+from tokenwheel.decoding import healing
+from tokenwheel.decoding.beam import beam_search
+from tokenwheel.decoding.chain import Chain
+from tokenwheel.decoding.generate import generate
 from tokenwheel.decoding.rules import Sampling
+from tokenwheel.decoding.seeds import sample_seeds
+from tokenwheel.decoding.sequences import Sequences
+from tokenwheel.decoding.step import Step
+from tokenwheel.decoding.text_stream import Stop
+from tokenwheel.decoding.texts import FinishReason, Start, Text
+from tokenwheel.decoding.windows import rows_along
+from tokenwheel.errors import SettingError
 from tokenwheel.language_model import Model
 
 MEMORY_GB = 2.0  # beyond the weights
 MAX_BATCH = 128  # more gains no speed, and the cache falls out of the processor's
 WHEEL_BYTES_PER_PIECE = 64  # the scores, and the wheel's working copies in float64
+ID_BYTES = 8
 WORKING_ROOM = 1.5  # a cache's size again by half, for the activations while it is filled
 
 
@@ -23,27 +36,63 @@ class Sample:
     finish_reason: FinishReason = "length"
 
 
+def starts_for(prompt: Sequence[int], seed: int, samples: int, sampling: Sampling) -> list[Start]:
+    """Several samples of one prompt. Those of a beam search are its best texts, in order."""
+    if samples > sampling.num_beams > 1:
+        raise SettingError(
+            "num_beams",
+            f"num_beams={sampling.num_beams} finds only that many texts, not {samples}. "
+            "Raise it, or ask for fewer.",
+        )
+    return [Start(prompt, each, rank=rank) for rank, each in enumerate(sample_seeds(seed, samples))]
+
+
 def batch_size(model: Model, tokens: int, memory_gb: float) -> int:
     cache = min(tokens, model.network.context) * model.cache_bytes_per_token
-    each = WORKING_ROOM * cache + WHEEL_BYTES_PER_PIECE * len(model.tokenizer.pieces)
+    wheel = WHEEL_BYTES_PER_PIECE * len(model.tokenizer.pieces)
+    each = WORKING_ROOM * cache + wheel + ID_BYTES * tokens
     return max(1, min(MAX_BATCH, int(memory_gb * 1e9 / each)))
 
 
-def steps_in_batches(
+def steps(
     model: Model,
     starts: Sequence[Start],
     sampling: Sampling,
     max_new_tokens: int,
-    stop: Sequence[str] = (),
+    stop: Stop = (),
     memory_gb: float = MEMORY_GB,
+    explain: bool = False,
 ) -> Iterator[Step]:
-    most = batch_size(model, max(len(s.prompt) for s in starts) + max_new_tokens, memory_gb)
-    batches = -(-len(starts) // most)
-    size = -(-len(starts) // batches)  # even batches: a small last one would be slow
+    """Every sample's steps. Those of one batch come interleaved."""
+    chain = Chain(sampling, model, explain)
+    if sampling.token_healing:
+        starts = [healing.step_back(model, start) for start in starts]
+    longest = max(len(start.prompt) for start in starts) + max_new_tokens
+    most = max(1, batch_size(model, longest, memory_gb) // sampling.num_beams)
+    batches = math.ceil(len(starts) / most)
+    size = math.ceil(len(starts) / batches)  # even batches: a small last one would be slow
     for first in range(0, len(starts), size):
-        for step in steps(model, starts[first : first + size], sampling, max_new_tokens, stop):
-            step.sample += first
-            yield step
+        numbered = enumerate(starts[first : first + size], first)
+        texts = [Text(model, start, number, max_new_tokens, stop) for number, start in numbered]
+        if sampling.num_beams > 1:
+            yield from beam_search(model, texts, chain)
+            continue
+        if sampling.mirostat_tau:
+            for text in texts:
+                text.surprise = _surprise_so_far(model, text.start, chain)
+        yield from generate(Sequences(model, texts), chain)
+
+
+def _surprise_so_far(model: Model, start: Start, chain: Chain) -> float:
+    """Builds the wheels of the written ids again, since mirostat steers by them."""
+    text = Text(model, dataclasses.replace(start, written=()))
+    for id_, logits in zip(
+        start.written, rows_along(model, start.prompt, start.written), strict=True
+    ):
+        probs, _ = chain.apply(logits[None], [text])
+        # A piece that was put there by hand may have been cut. It then counts as on target.
+        text.append(id_, probs[0, id_] or 2**-chain.sampling.mirostat_tau)
+    return text.surprise
 
 
 def gather(model: Model, all_steps: Iterable[Step]) -> list[Sample]:
@@ -56,5 +105,6 @@ def gather(model: Model, all_steps: Iterable[Step]) -> list[Sample]:
         if step.token_id not in model.endings:
             sample.token_ids.append(step.token_id)
         if step.finish_reason:
-            sample.text, sample.finish_reason = "".join(texts), step.finish_reason
+            sample.text = "".join(texts)
+            sample.finish_reason = step.finish_reason
     return [sample for sample, _ in samples.values()]

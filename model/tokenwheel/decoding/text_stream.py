@@ -3,18 +3,24 @@
 import codecs
 from collections.abc import Sequence
 
+Stop = Sequence[str]
+
 
 class TextStream:
-    def __init__(self, stop: Sequence[str] = ()) -> None:
-        self.stop, self.stopped = stop, False
-        self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+    def __init__(self, stop: Stop = ()) -> None:
+        self.stop = stop
+        self.stopped = False
+        self._half = b""  # of a character; if the text ends here, it is never shown
         self._held = ""  # text that may yet turn out to begin a stop string
 
     def push(self, piece: bytes, last: bool = False) -> str:
-        """The text that is now safe to show. After the `last` piece nothing is held back."""
-        text = self._held + self._decoder.decode(piece, last)
+        """The text that is now safe to show. After the `last` piece no text is held back."""
+        pending = self._half + piece
+        decoded, used = codecs.utf_8_decode(pending, "replace", False)
+        self._half = pending[used:]
         if not self.stop:
-            return text
+            return decoded
+        text = self._held + decoded
         # The stop string that is complete first wins, however the text was cut into pieces.
         if found := [(text.find(s) + len(s), text.find(s)) for s in self.stop if s in text]:
             self.stopped = True

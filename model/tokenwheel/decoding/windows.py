@@ -1,5 +1,6 @@
 """Which part of a long text the model sees, and the scores of a given text under that rule."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -7,34 +8,39 @@ import numpy as np
 from tokenwheel.language_model import Floats, Model
 
 
-def window_start(prompt_length: int, length: int, context: int) -> int:
-    """Where reading starts when a text has `length` tokens.
+def window_start(prompt_length: int, length: int, context: int, opening: int = 0) -> int:
+    """How many tokens the model leaves out of a text that has `length`.
 
     A long prompt keeps its end. From then on, each time the text outgrows the context, its last
-    half is kept and read again from position 0.
+    half is kept and read again from position 0. The first `opening` tokens always stay.
     """
     start = max(0, prompt_length - context)
-    stride = context + 1 - max(1, context // 2)
+    room = context - opening
+    stride = room + 1 - max(1, room // 2)
     overflow = max(0, length - start - context)
-    return start + -(-overflow // stride) * stride
-
-
-def on_the_wheel(model: Model, scores: Floats) -> Floats:
-    """Rules out ids that have no piece: some models have more score rows than pieces."""
-    if model.gaps or scores.shape[-1] > len(model.tokenizer.pieces):
-        scores[..., len(model.tokenizer.pieces) :] = -np.inf
-        scores[..., [id_ for id_ in model.gaps if id_ < scores.shape[-1]]] = -np.inf
-    return scores
+    return start + math.ceil(overflow / stride) * stride
 
 
 def scores_along(
     model: Model, prompt: Sequence[int], continuation: Sequence[int]
 ) -> Iterator[Floats]:
     """The scores that generation would have seen before each token, a window at a time."""
-    ids, context, length = [*prompt, *continuation], model.network.context, len(prompt)
+    ids = [*prompt, *continuation]
+    context = model.network.context
+    opening = model.opening_length(prompt)
+    length = len(prompt)
     while length < len(ids):
-        start = window_start(len(prompt), length, context)
-        end = min(start + context, len(ids) - 1)
-        scores = model.network.all_scores(np.array([ids[start:end]], np.int64))[0]
-        yield on_the_wheel(model, scores[length - start - 1 :])
+        skipped = window_start(len(prompt), length, context, opening)
+        end = min(skipped + context, len(ids) - 1)
+        window = ids[:opening] + ids[opening + skipped : end]
+        scores = model.network.all_scores(np.array([window], np.int64))[0]
+        yield model.without_gaps(scores[length - skipped - 1 :])
         length = end + 1
+
+
+def rows_along(
+    model: Model, prompt: Sequence[int], continuation: Sequence[int]
+) -> Iterator[Floats]:
+    """The same, a token at a time."""
+    for window in scores_along(model, prompt, continuation):
+        yield from window

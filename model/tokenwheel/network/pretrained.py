@@ -1,13 +1,15 @@
 """Any causal model that transformers opens, behind the LanguageModel protocol."""
 
 import inspect
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from transformers import DynamicCache
-from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
+from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer, LinearAttentionLayer
 
 from tokenwheel.language_model import Batch, Floats, Ints
 
@@ -15,6 +17,7 @@ UNSTATED_CONTEXT = 2048  # for models without positions, whose configs give no l
 READ_TOKENS = 1024  # of a batch's prompts at once; more would only take memory
 SPARE_COLUMNS = 16
 ATTENTION_LAYERS = DynamicLayer, DynamicSlidingWindowLayer
+CONTEXT_KEYS = "max_position_embeddings", "max_seq_len", "max_sequence_length", "seq_length"
 
 
 class _GrowingLayer(DynamicLayer):
@@ -22,7 +25,8 @@ class _GrowingLayer(DynamicLayer):
 
     def __init__(self, capacity: int) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self.capacity, self.rooms = capacity, list[Tensor]()
+        self.capacity = capacity
+        self.rooms: list[Tensor] = []
 
     def update(self, keys: Tensor, values: Tensor, *_: Any, **__: Any) -> tuple[Tensor, Tensor]:  # type: ignore[override]
         start = self.get_seq_length()
@@ -36,6 +40,13 @@ class _GrowingLayer(DynamicLayer):
             room[:, :, start:end] = new
         self.keys, self.values = (room[:, :, :end] for room in self.rooms)
         return self.keys, self.values
+
+    def reorder_cache(self, beam_idx: Tensor) -> None:
+        """In place, and only the rows that change."""
+        moved = (beam_idx != torch.arange(len(beam_idx), device=beam_idx.device)).nonzero()[:, 0]
+        end = self.get_seq_length()
+        for room in self.rooms:
+            room[moved, :, :end] = room[beam_idx[moved], :, :end]
 
 
 @dataclass
@@ -54,12 +65,34 @@ class Pretrained:
     def __init__(self, network: Any) -> None:
         self.network = network
         self.config = network.config.get_text_config()
-        self.context: int = getattr(self.config, "max_position_embeddings", UNSTATED_CONTEXT)
+        stated = (getattr(self.config, key, None) for key in CONTEXT_KEYS)
+        self.context: int = next((size for size in stated if size and size > 0), UNSTATED_CONTEXT)
         self.accepted = inspect.signature(network.forward).parameters
         self.caches = "cache" in self.accepted and network._supports_default_dynamic_cache()
+        self.has_state = False  # a layer sums up the past, as in Mamba or Qwen3.5
         if self.caches:
             layers = DynamicCache(config=self.config).layers
-            self.caches = all(type(layer) in ATTENTION_LAYERS for layer in layers)
+            others = [layer for layer in layers if type(layer) not in ATTENTION_LAYERS]
+            self.has_state = bool(others)
+            self.caches = all(isinstance(layer, LinearAttentionLayer) for layer in others)
+
+    def is_causal(self) -> bool:
+        """Whether a later token leaves earlier scores alone. Configs do not say so reliably."""
+        first, second = self.all_scores(np.array([[5, 6, 7], [5, 6, 8]]))[:, :2]
+        return bool(np.allclose(first, second, rtol=1e-4, atol=1e-4))
+
+    @torch.inference_mode()
+    def copy_slots(self, cache: _Cache, sources: Sequence[int], targets: Sequence[int]) -> None:
+        order = torch.arange(len(cache.mask))
+        for source, target in zip(sources, targets, strict=True):
+            cache.windows[target] = cache.windows[source]
+            if source in cache.rows and target in cache.rows:
+                order[cache.rows[target]] = cache.rows[source]
+            else:
+                cache.rows.pop(target, None)  # so that it is read afresh
+        if cache.past is not None:
+            cache.past.reorder_cache(order.to(self.network.device))
+            cache.mask = cache.mask[order]
 
     def new_cache(self, slots: int, capacity: int) -> _Cache:
         return _Cache(capacity + SPARE_COLUMNS)
@@ -70,9 +103,8 @@ class Pretrained:
         in_turn = batch.starts.tolist() == [len(cache.windows.get(slot, ())) for slot in slots]
         for slot, ids, count, start in zip(slots, *batch[:3], strict=True):
             cache.windows[slot] = cache.windows.get(slot, [])[:start] + ids[:count].tolist()
-        if not self.caches:  # a recurrent model: slow, but right
-            whole = Batch.of([cache.windows[slot] for slot in slots], batch.starts.tolist(), slots)
-            return self.all_scores(whole.ids)[range(len(slots)), whole.counts - 1]
+        if not self.caches:  # slow, but right
+            return np.concatenate([self._read_alone(cache.windows[slot]) for slot in slots])
 
         if batch.starts.all() and cache.rows.keys() >= set(slots):
             has_room = cache.mask.shape[1] < min(cache.capacity, self.context)
@@ -87,6 +119,12 @@ class Pretrained:
             if len(cache.mask) == 1 and all(type(x) is _GrowingLayer for x in cache.past.layers):
                 return self._read_from_earlier(batch, cache)
         return self._read_afresh(slots, cache)
+
+    def _read_alone(self, window: list[int]) -> Floats:
+        last_only = {"logits_to_keep": 1} if "logits_to_keep" in self.accepted else {}
+        ids = torch.tensor([window], device=self.network.device)
+        scores: Tensor = self.network(input_ids=ids, use_cache=False, **last_only).logits[:, -1]
+        return scores.float().cpu().numpy().copy()  # a view would keep every position's scores
 
     def _read_one_more(self, batch: Batch, cache: _Cache) -> Floats:
         cache.rows = {slot: cache.rows[slot] for slot in batch.slots.tolist()}
@@ -105,13 +143,15 @@ class Pretrained:
         longest = max(map(len, windows))
         ids = torch.tensor([[0] * (longest - len(window)) + window for window in windows])
         mask = torch.tensor([[0] * (longest - len(w)) + [1] * len(w) for w in windows])
-        cache.rows, cache.mask = {slot: row for row, slot in enumerate(slots)}, mask[:, :0]
+        cache.rows = {slot: row for row, slot in enumerate(slots)}
+        cache.mask = mask[:, :0]
         cache.past = DynamicCache(config=self.config)
         cache.past.layers = [
             _GrowingLayer(cache.capacity) if type(layer) is DynamicLayer else layer
             for layer in cache.past.layers
         ]
-        columns = max(1, READ_TOKENS // len(ids))
+        # Not every model with a state can go on from it by several tokens at once.
+        columns = longest if self.has_state else max(1, READ_TOKENS // len(ids))
         for part, real in zip(ids.split(columns, 1), mask.split(columns, 1), strict=True):
             scores = self._read(part, real, cache)
         return scores

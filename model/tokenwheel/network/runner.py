@@ -1,5 +1,7 @@
 """Our GPT behind the LanguageModel protocol, on torch, with its key/value cache."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -51,6 +53,9 @@ class Runner:
         scores: Tensor = self.network(ids, positions, attend, only=counts - 1)
         return scores.cpu().numpy()
 
+    def copy_slots(self, cache: Tensor, sources: Sequence[int], targets: Sequence[int]) -> None:
+        cache[:, :, targets] = cache[:, :, sources]
+
     @torch.no_grad()
     def all_scores(self, ids: Ints) -> Floats:
         survive_fork()
@@ -63,6 +68,10 @@ def kernels_for(network: GPT) -> Library | None:
     on_cpu = network.embedding.device.type == "cpu"
     float32 = all(x.dtype == torch.float32 for x in (*network.parameters(), *network.buffers()))
     return library_for(network.shape) if on_cpu and float32 and type(network) is GPT else None
+
+    def copy_slots(self, cache: Tensor, sources: Sequence[int], targets: Sequence[int]) -> None:
+        for source, target in zip(sources, targets, strict=True):
+            cache[target] = cache[source]
 
 
 def runner_for(network: GPT) -> LanguageModel:

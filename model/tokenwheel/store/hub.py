@@ -17,7 +17,11 @@ from tokenwheel.store import layout, reading
 from tokenwheel.text.tokenizer import Tokenizer
 
 HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
-SHORT_NAMES = {"gpt2": "openai-community/gpt2", "distilgpt2": "distilbert/distilgpt2"}
+GPT2_SIZES = "gpt2", "gpt2-medium", "gpt2-large", "gpt2-xl"
+SHORT_NAMES = {name: f"openai-community/{name}" for name in GPT2_SIZES}
+SHORT_NAMES["distilgpt2"] = "distilbert/distilgpt2"
+# Without it, transformers asks a server to convert old weights, which opens a pull request.
+NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
 RUNS = "runs"
 MESSAGE_MARK = "TOKENWHEEL-MESSAGE"
 
@@ -39,6 +43,8 @@ def pretrained_name(name: str) -> str:
     here = [str(found.parent) for found in Path(RUNS).glob(f"*/{layout.MANIFEST}")]
     near = difflib.get_close_matches(name, here, n=5, cutoff=0)
     way_out = f"Models here: {', '.join(near)}." if near else "Train one with `tokenwheel train`."
+    if len(path.parts) == 1:
+        way_out += " A Hugging Face name has the form OWNER/NAME."
     raise InputError(f"{name}: no such model folder. {way_out}")
 
 
@@ -51,22 +57,43 @@ def _loading(name: str) -> Iterator[Any]:
     verbosity = logging.get_verbosity()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
+    earlier = os.environ.get(NO_CONVERSION)
+    os.environ[NO_CONVERSION] = "1"
     try:
         yield transformers
     except InputError:
         raise
     except Exception as error:  # it passes on the errors of every file format and transport
-        if os.path.isdir(name) or isinstance(error, ValueError):
-            raise InputError(
-                f"{name}: cannot be opened as a causal model without remote code "
-                f"({first_line(error)[:200]}). Choose another, or copy it again."
-            ) from error
-        raise InputError(
-            f"{name}: no such model folder, and Hugging Face gave no model of that name. "
-            "Check the spelling, and the connection if it is a Hugging Face name."
-        ) from error
+        raise _explained(name, error) from error
     finally:
         logging.set_verbosity(verbosity)
+        os.environ.pop(NO_CONVERSION, None)
+        if earlier is not None:
+            os.environ[NO_CONVERSION] = earlier
+
+
+def _explained(name: str, error: BaseException) -> InputError:
+    from huggingface_hub.errors import GatedRepoError
+
+    if isinstance(error, GatedRepoError) or isinstance(error.__cause__, GatedRepoError):
+        return InputError(
+            f"{name}: this model is gated. Accept its terms at huggingface.co/{name}, "
+            "then log in with `hf auth login` or set HF_TOKEN."
+        )
+    if "file named model.safetensors" in str(error):
+        return InputError(
+            f"{name}: it has no safetensors weights, and other formats can hold code. "
+            "Choose a copy that has them."
+        )
+    if os.path.isdir(name) or not isinstance(error, OSError):
+        return InputError(
+            f"{name}: cannot be opened as a causal model without remote code "
+            f"({first_line(error)[:200]}). Choose another, or copy it again."
+        )
+    return InputError(
+        f"{name}: no such model folder, and Hugging Face gave no model of that name. "
+        "Check the spelling, and the connection if it is a Hugging Face name."
+    )
 
 
 def _cached_first(load: Callable[..., Any], name: str, **options: Any) -> Any:
@@ -113,9 +140,10 @@ def open_pretrained(name: str, device: str | None) -> Model:
             use_safetensors=True,
             output_loading_info=True,
         )
-        if report["missing_keys"] or getattr(network.config, "is_decoder", None) is False:
+        adapter = Pretrained(network.to(chosen).eval())
+        may_be_encoder = getattr(network.config, "is_decoder", None) is False
+        if report["missing_keys"] or (may_be_encoder and not adapter.is_causal()):
             raise ValueError("it lacks weights, or was not trained to predict the next piece")
-    adapter = Pretrained(network.to(chosen).eval())
     config, endings = adapter.config, network.generation_config.eos_token_id
     heads = getattr(config, "num_attention_heads", 1)
     head_size = getattr(config, "head_dim", None) or config.hidden_size // heads

@@ -73,19 +73,22 @@ class Tokenizer:
     def pieces(self) -> list[bytes]:
         """Each id's bytes, which may be part of a character. End-of-text has none."""
         pieces = [b""] * (max(self.vocabulary.values()) + 1)
-        added = {token["id"]: token["content"] for token in self._parts["added_tokens"]}
+        added = {token["id"] for token in self._parts["added_tokens"]}
         byte_level = "ByteLevel" in json.dumps(self._parts["decoder"])
         alphabet, anchor = _byte_alphabet(), self.encode("a")[-1:]
-        before = self._general.decode(anchor)
+        before = self._general.decode(anchor, skip_special_tokens=False)
         for token, id_ in self.vocabulary.items():
-            if id_ in added:
-                pieces[id_] = b"" if id_ == self.end_of_text else token.encode()
+            if id_ == self.end_of_text:
+                continue
+            if byte_level and id_ in added:
+                pieces[id_] = token.encode()
             elif byte_level and set(token) <= alphabet.keys():
                 pieces[id_] = bytes(alphabet[letter] for letter in token)
             elif byte := BYTE_FALLBACK.fullmatch(token):
                 pieces[id_] = bytes.fromhex(byte[1])
             else:  # SentencePiece drops the space of a text's first piece, so put one before it
-                pieces[id_] = self._general.decode([*anchor, id_]).removeprefix(before).encode()
+                both = self._general.decode([*anchor, id_], skip_special_tokens=False)
+                pieces[id_] = both.removeprefix(before).encode()
         return pieces
 
     @cached_property

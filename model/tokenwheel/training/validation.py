@@ -7,7 +7,8 @@ import torch
 from torch import nn
 
 from tokenwheel.analysis.loss import scoring_windows
-from tokenwheel.decoding.loop import Start, steps
+from tokenwheel.decoding.samples import steps
+from tokenwheel.decoding.texts import Start
 from tokenwheel.decoding.rules import Sampling
 from tokenwheel.decoding.samples import Sample, gather
 from tokenwheel.decoding.seeds import sample_seeds

@@ -4,7 +4,7 @@ import csv
 import io
 
 from tokenwheel.analysis.comparison import Comparison
-from tokenwheel.analysis.rows import MEASURES
+from tokenwheel.analysis.measures import MEASURES
 from tokenwheel.views.terminal import safe
 
 FORMULA_STARTS = tuple("=+-@＝＋－＠")  # noqa: RUF001
@@ -22,15 +22,13 @@ def comparison_csv(comparison: Comparison) -> str:
     output = io.StringIO()
     # Text is always quoted, so that no reader's choice of separator starts a new cell within it.
     writer = csv.writer(output, quoting=csv.QUOTE_NONNUMERIC)
-    figures = [key + end for key in MEASURES for end in ("", "_low", "_high")]
+    keys = [measure.key for measure in MEASURES]
+    figures = [key + end for key in keys for end in ("", "_low", "_high")]
     writer.writerow(["name", "texts", *figures, "example"])
     for row in comparison.rows:
-        values = [
-            v
-            for key in MEASURES
-            for v in (getattr(row, key), *row.intervals.get(key, (None, None)))
-        ]
-        writer.writerow(
-            [_text_cell(row.name), len(row.texts), *values, _text_cell("".join(row.texts[:1]))]
-        )
+        values = []
+        for key in keys:
+            values += [getattr(row, key), *row.intervals.get(key, (None, None))]
+        example = row.texts[0] if row.texts else ""
+        writer.writerow([_text_cell(row.name), len(row.texts), *values, _text_cell(example)])
     return output.getvalue()

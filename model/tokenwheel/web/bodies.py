@@ -1,9 +1,9 @@
 """JSON bodies → checked objects, with a message that names the field."""
 
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, get_origin
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 from starlette.requests import Request
 
 from tokenwheel.decoding.rules import Sampling
@@ -28,20 +28,34 @@ class Body(BaseModel):
             raise Refusal(f"{name or 'The body'}: {cause}.", name) from None
 
 
-def checked_sampling(values: dict[str, Any]) -> Sampling:
-    named = {name: value for name, value in values.items() if value is not None}
-    for name, value in named.items():
-        try:
-            Sampling(**{name: value})
-        except InputError as error:
-            raise Refusal(str(error), name) from None
+def _http_type(annotation: Any) -> Any:
+    """JSON's keys are strings, so ids come as digits."""
+    return (dict[str, float] if get_origin(annotation) is dict else annotation) | None
+
+
+# Every setting but `custom`: a request never names code. As in OpenAI's API, null is the default.
+_FIELDS: Any = {
+    name: (_http_type(field.annotation), None)
+    for name, field in Sampling.model_fields.items()
+    if name != "custom"
+}
+if TYPE_CHECKING:
+    SamplingBody = Body
+else:
+    SamplingBody = create_model("SamplingBody", __base__=Body, **_FIELDS)
+
+
+def sampling_of(body: Body) -> Sampling:
+    named = body.model_dump(include=set(_FIELDS), exclude_none=True)
+    if biases := named.get("logit_bias"):
+        if not all(key.isdecimal() and len(key) < 10 for key in biases):
+            raise Refusal('logit_bias: its keys are ids, as in {"42": -5}.', "logit_bias")
+        named["logit_bias"] = {int(key): bias for key, bias in biases.items()}
     return Sampling(**named)
 
 
 def checked_ids(model: Model, ids: Iterable[int], param: str) -> list[int]:
-    ids, count = list(ids), len(model.tokenizer.pieces)
-    if unknown := [id_ for id_ in ids if not 0 <= id_ < count]:
-        raise Refusal(
-            f"{param}: this model has no piece {unknown[0]}. Ids run from 0 to {count - 1}.", param
-        )
-    return ids
+    try:
+        return model.checked(ids)
+    except InputError as error:
+        raise Refusal(f"{param}: {error}", param) from None

@@ -4,12 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tokenwheel.analysis.segments import top_ids
-from tokenwheel.decoding.loop import Start
+from tokenwheel.decoding.logprobs import log_softmax, top_ids
 from tokenwheel.decoding.rules import Sampling
-from tokenwheel.decoding.samples import steps_in_batches
+from tokenwheel.decoding.samples import steps
 from tokenwheel.decoding.text_stream import TextStream
-from tokenwheel.decoding.wheel import log_shares
+from tokenwheel.decoding.texts import Start
 from tokenwheel.decoding.windows import scores_along
 from tokenwheel.language_model import Floats, Model
 from tokenwheel.web import limits
@@ -56,7 +55,7 @@ class Completion:
     def _generated(self, indices: range, first_offset: int, ids: list[int]) -> Iterator[Choice]:
         starts = [Start(ids, seed) for seed in self.seeds]
         streams, offsets = [TextStream() for _ in starts], [first_offset] * len(starts)
-        for step in steps_in_batches(
+        for step in steps(
             self.model, starts, self.sampling, self.max_tokens, self.stop, limits.REQUEST_GB
         ):
             entry = None
@@ -79,7 +78,7 @@ class Completion:
         """Of the model's plain distribution, before any setting."""
         own = top = None
         if scores is not None:
-            logs = log_shares(scores).clip(min=-9999)  # JSON has no minus infinity
+            logs = log_softmax(scores).clip(min=-9999)  # JSON has no minus infinity
             likeliest = top_ids(scores, self.logprobs) if self.logprobs else []
             own, top = float(logs[id_]), {self._token(i): float(logs[i]) for i in (*likeliest, id_)}
         return dict(zip(LOGPROB_KEYS, ([self._token(id_)], [own], [top], [offset]), strict=True))

@@ -5,7 +5,7 @@ from typing import Any
 
 from starlette.responses import Response
 
-from tokenwheel.errors import InputError
+from tokenwheel.errors import InputError, SettingError
 
 BODY_BYTES = 256_000
 BODY_SECONDS = 10
@@ -33,7 +33,9 @@ def error_body(error: InputError) -> dict[str, Any]:
         "error": {
             "message": str(error),
             "type": kind,
-            "param": getattr(error, "param", None),
+            "param": error.name
+            if isinstance(error, SettingError)
+            else getattr(error, "param", None),
             "code": None,
         }
     }

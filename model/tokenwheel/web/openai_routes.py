@@ -13,16 +13,15 @@ from pydantic import Field
 from starlette.requests import ClientDisconnect
 from starlette.responses import StreamingResponse
 
-from tokenwheel.decoding.rules import Sampling
 from tokenwheel.decoding.seeds import sample_seeds, seed_or_drawn
 from tokenwheel.errors import InputError
 from tokenwheel.language_model import Model
 from tokenwheel.settings import MAX_SEED
 from tokenwheel.web import limits
-from tokenwheel.web.bodies import Body, checked_ids, checked_sampling
+from tokenwheel.web.bodies import Body, SamplingBody, checked_ids, sampling_of
 from tokenwheel.web.choices import Completion, joined
-from tokenwheel.web.lanes import Lane
 from tokenwheel.web.limits import Refusal, as_json, error_body
+from tokenwheel.web.worker import Worker
 
 DEFAULT_MAX_TOKENS = 16  # OpenAI's
 
@@ -31,7 +30,7 @@ class StreamOptions(Body):
     include_usage: bool | None = None
 
 
-class CompletionBody(Body):
+class CompletionBody(SamplingBody):
     """As in OpenAI's API, null means the default."""
 
     model: str | None = None  # there is only one, whatever the client calls it
@@ -45,24 +44,14 @@ class CompletionBody(Body):
     stream: bool | None = None
     stream_options: StreamOptions | None = None
     user: str | None = None
-    temperature: float | None = None
-    top_p: float | None = None
-    top_k: int | None = None
-    min_p: float | None = None
-    presence_penalty: float | None = None
-    frequency_penalty: float | None = None
-    repetition_penalty: float | None = None
-    no_repeat_ngram_size: int | None = None
     # Clients send these at their defaults. Any other value is refused.
     best_of: int | None = None
-    logit_bias: dict[str, float] | None = None
     suffix: str | None = None
 
 
 def _completion(model: Model, body: CompletionBody, seed: int) -> Completion:
     unsupported = {
         "best_of": body.best_of not in (None, 1, body.n),
-        "logit_bias": body.logit_bias,
         "suffix": body.suffix,
     }
     for name, used in unsupported.items():
@@ -99,7 +88,7 @@ def _completion(model: Model, body: CompletionBody, seed: int) -> Completion:
         model,
         prompts,
         sample_seeds(seed, body.n or 1),
-        checked_sampling(body.model_dump(include=set(Sampling.model_fields))),
+        sampling_of(body),
         DEFAULT_MAX_TOKENS if body.max_tokens is None else body.max_tokens,
         stop,
         bool(body.echo),
@@ -121,7 +110,7 @@ def short_name(model: Model) -> str:
     return Path(model.name).resolve().name if Path(model.name).is_dir() else model.name
 
 
-def openai_routes(model: Model, lane: Lane) -> APIRouter:
+def openai_routes(model: Model, worker: Worker) -> APIRouter:
     router, name = APIRouter(prefix="/v1"), short_name(model)
     card = {"id": name, "object": "model", "created": int(time.time()), "owned_by": "tokenwheel"}
 
@@ -140,7 +129,7 @@ def openai_routes(model: Model, lane: Lane) -> APIRouter:
         body = await CompletionBody.of(request)
         seed = seed_or_drawn(body.seed)
         completion = _completion(model, body, seed)
-        turns = lane.in_turns(request, completion.parts())
+        turns = worker.in_turns(request, completion.parts())
         head = {
             "id": f"cmpl-{secrets.token_hex(12)}",
             "object": "text_completion",

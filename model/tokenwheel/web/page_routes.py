@@ -1,6 +1,7 @@
 """What the page asks for. It decides nothing itself: every wheel and draw comes from here."""
 
 import dataclasses
+import itertools
 import math
 from functools import partial
 from typing import Any
@@ -10,18 +11,22 @@ from pydantic import Field
 
 from tokenwheel.analysis import repetition, segments
 from tokenwheel.analysis.next_words import WordFinder
-from tokenwheel.decoding.loop import Start, steps
+from tokenwheel.analysis.typed_wheel import typed_wheel
+from tokenwheel.decoding.draw import count_spins
+from tokenwheel.decoding.logprobs import log_probability
+from tokenwheel.decoding.rules import LESSON, Sampling, Slider
+from tokenwheel.decoding.samples import steps
 from tokenwheel.decoding.text_stream import TextStream
-from tokenwheel.decoding.wheel import log_share
-from tokenwheel.decoding.windows import scores_along
+from tokenwheel.decoding.texts import Start
+from tokenwheel.decoding.windows import rows_along
 from tokenwheel.language_model import Model
-from tokenwheel.settings import MAX_SEED
+from tokenwheel.settings import MAX_SEED, Flag
 from tokenwheel.web import limits
-from tokenwheel.web.bodies import Body, checked_ids, checked_sampling
-from tokenwheel.web.lanes import Lane
-from tokenwheel.web.limits import as_json
+from tokenwheel.web.bodies import Body, checked_ids
+from tokenwheel.web.cached_scores import CachedScores
+from tokenwheel.web.limits import Refusal, as_json
 from tokenwheel.web.openai_routes import short_name
-from tokenwheel.web.remembering import Remembering
+from tokenwheel.web.worker import Worker
 
 LISTED_PIECES = 10
 EXAMPLE_WORDS, EXAMPLE_CHARACTERS = 4, 40
@@ -52,26 +57,52 @@ class TypedBody(Spinning):
     shift: float = 0
 
 
+def controls() -> list[dict[str, Any]]:
+    """A slider for each setting that declares one."""
+    flags = Sampling.marked_with(Flag)
+    return [
+        {
+            "name": name,
+            "off": Sampling.model_fields[name].default,
+            "help": flags[name].help,
+            "basic": flags[name].group == LESSON,
+            **dataclasses.asdict(slider),
+        }
+        for name, slider in Sampling.marked_with(Slider).items()
+    ]
+
+
+def _page_sampling(settings: dict[str, Any]) -> Sampling:
+    if others := settings.keys() - Sampling.marked_with(Slider).keys():
+        raise Refusal(f"{min(others)} is not a setting of the page.", min(others))
+    return Sampling(**settings)
+
+
 def _wheel(model: Model, body: WheelBody) -> dict[str, Any]:
     start = Start(
         model.prompt_ids(body.prompt), body.seed, checked_ids(model, body.written, "written")
     )
-    step = next(steps(model, [start], checked_sampling(body.settings), 1))
+    step = next(steps(model, [start], _page_sampling(body.settings), 1, explain=True))
     label = partial(segments.piece_label, model)
     view = segments.describe(
-        step.scores, step.shares, label, LISTED_PIECES, checked_ids(model, body.also, "also")
+        step.scores,
+        step.shares,
+        label,
+        LISTED_PIECES,
+        checked_ids(model, body.also, "also"),
+        step.cuts,
     )
 
     def pick(id_: int, landing: float = 0.5) -> dict[str, Any]:
         return {
             "id": id_,
             "piece": label(id_),
-            "plain_share": math.exp(log_share(step.scores, id_)),
+            "plain_share": math.exp(log_probability(step.scores, id_)),
             "pointer": segments.pointer_for(view, step.shares, id_, landing),
             "ends": id_ in model.endings,
         }
 
-    counts = segments.count_spins(step.shares, body.spins, body.seed)
+    counts = count_spins(step.shares, body.spins, body.seed)
     listed = [s.model_dump() | pick(s.id) | {"spins": counts.pop(s.id, 0)} for s in view.segments]
     return {
         "segments": listed,
@@ -93,8 +124,8 @@ def _text(model: Model, body: ReadBody) -> dict[str, Any]:
         letters = bytearray(len(whole))
         for start, end in repetition.repeated_words(whole):
             letters[start:end] = b"\1" * (end - start)
-        at = 0
-        repeated = [any(letters[at : (at := at + len(text))]) for text in texts]
+        edges = itertools.accumulate(map(len, texts), initial=0)
+        repeated = [any(letters[start:end]) for start, end in itertools.pairwise(edges)]
     else:
         repeated = repetition.repeated_units(ids)
     pieces = [
@@ -102,11 +133,9 @@ def _text(model: Model, body: ReadBody) -> dict[str, Any]:
         for id_, text, again in zip(ids, texts, repeated, strict=True)
     ]
     if body.shares:
-        seen = (
-            row for part in scores_along(model, model.prompt_ids(body.prompt), ids) for row in part
-        )
+        seen = rows_along(model, model.prompt_ids(body.prompt), ids)
         for piece, id_, scores in zip(pieces, ids, seen, strict=True):
-            piece["plain_share"] = math.exp(log_share(scores, id_))
+            piece["plain_share"] = math.exp(log_probability(scores, id_))
     loop = repetition.final_loop(kept)
     return {
         "pieces": pieces,
@@ -127,9 +156,9 @@ def _example_prompt(model: Model) -> str:
     return " ".join(lines[0].split()[:EXAMPLE_WORDS])[:EXAMPLE_CHARACTERS] if lines else ""
 
 
-def page_routes(model: Model, quick: Lane, slow: Lane) -> APIRouter:
+def page_routes(model: Model, quick: Worker, slow: Worker) -> APIRouter:
     router, finder = APIRouter(prefix="/api"), WordFinder(model)
-    stepping = dataclasses.replace(model, network=Remembering(model.network))
+    stepping = dataclasses.replace(model, network=CachedScores(model.network))
 
     @router.get("/model")
     async def describe_model() -> Response:
@@ -139,6 +168,7 @@ def page_routes(model: Model, quick: Lane, slow: Lane) -> APIRouter:
                 "parameters": model.parameters,
                 "pieces": len(model.tokenizer.pieces),
                 "context": model.network.context,
+                "controls": controls(),
                 "example": _example_prompt(model),
             }
         )
@@ -166,9 +196,7 @@ def page_routes(model: Model, quick: Lane, slow: Lane) -> APIRouter:
     async def softmax(request: Request) -> Response:
         body = await TypedBody.of(request)
         scores = [(piece, score + body.shift) for piece, score in body.scores]
-        work = partial(
-            segments.typed_wheel, scores, checked_sampling(body.settings), body.spins, body.seed
-        )
+        work = partial(typed_wheel, scores, _page_sampling(body.settings), body.spins, body.seed)
         return as_json((await quick.run(request, work)).model_dump())
 
     return router

@@ -16,10 +16,10 @@ from tokenwheel.errors import InputError
 from tokenwheel.language_model import Model
 from tokenwheel.settings import require_whole
 from tokenwheel.web.guard import Guard
-from tokenwheel.web.lanes import Lane
 from tokenwheel.web.limits import Refusal, refuse
 from tokenwheel.web.openai_routes import openai_routes
 from tokenwheel.web.page_routes import page_routes
+from tokenwheel.web.worker import Worker
 
 STATIC = Path(__file__).with_name("static")
 # Stated here: on Windows the registry may call a script plain text, which browsers then refuse.
@@ -35,7 +35,7 @@ SHUTDOWN_SECONDS = 1
 
 def create_app(model: Model, host: str = "127.0.0.1", other_names: Collection[str] = ()) -> ASGIApp:
     app = FastAPI(openapi_url=None)  # its docs pages would load scripts from the network
-    quick, slow = Lane(), Lane()  # a slider never queues behind long answers
+    quick, slow = Worker(), Worker()  # a slider never queues behind long answers
     app.include_router(page_routes(model, quick, slow))
     app.include_router(openai_routes(model, slow))
     files = {path.name: path for path in STATIC.iterdir() if path.suffix in MEDIA_TYPES}

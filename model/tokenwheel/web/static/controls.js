@@ -1,10 +1,23 @@
 // The inputs that all views share: prompt, sliders and seed.
-import { byId, onPress } from "./dom.js";
+import { byId, html, onPress } from "./dom.js";
 import { OFF, state, writeAddress } from "./state.js";
 
 function described(name, value) {
   if (name === "temperature") return value === 0 ? "0 (greedy)" : String(value);
   return value === OFF[name] ? "off" : String(value);
+}
+
+export function buildSliders(controls) {
+  for (const { name, off, help, basic, low, high, step } of controls) {
+    OFF[name] = off;
+    const title = name[0].toUpperCase() + name.slice(1).replaceAll("_", "-");
+    byId(basic ? "sliders" : "more-sliders").append(
+      html("div", { class: "slider" },
+        html("label", { for: name }, title),
+        html("output", { for: name }),
+        html("input", { id: name, type: "range", min: low, max: high, step }),
+        html("small", {}, help)));
+  }
 }
 
 export function showSettings() {

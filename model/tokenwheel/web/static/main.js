@@ -1,5 +1,5 @@
 // Starts the page and switches between its views.
-import { connectControls } from "./controls.js";
+import { buildSliders, connectControls } from "./controls.js";
 import { byId, counted } from "./dom.js";
 import { raceView } from "./race-view.js";
 import { ask, showProblem } from "./server.js";
@@ -31,6 +31,7 @@ function noteOnPrompt(tokens, context) {
 async function start() {
   const model = await ask("model");
   byId("model").textContent = [model.name, counted(model.parameters, "parameter"), counted(model.pieces, "piece")].join(" · ");
+  buildSliders(model.controls);
   readAddress(model.example);
   connectControls({
     promptChanged: () => Object.values(views).forEach((view) => view.promptChanged()),

@@ -41,7 +41,7 @@ const refresh = oneAtATime(async () => {
     html("tr", { class: cutting && !segment.share ? "cut" : "" },
       html("th", { scope: "row" }, swatch(colourOf(rank)), html("span", { class: "name" }, printable(segment.piece))),
       [segment.score, segment.scaled, segment.weight].map((value) => html("td", {}, figure(value))),
-      cutting && html("td", {}, typed.total ? percent(segment.weight / typed.total) : ""),
+      cutting && html("td", {}, typed.total ? percent(segment.uncut_share) : ""),
       shareCell(segment.share, cutting && !segment.share),
       spun && html("td", { class: "spins" }, segment.count)));
   const sums = ["", "", figure(typed.total), cutting && "", "100%", spun && "100"].filter((sum) => sum !== false);

@@ -1,6 +1,6 @@
 // What a link holds: the view, the prompt, the settings, the seed and the pieces written.
 
-export const OFF = { temperature: 1, top_k: 0, top_p: 1, min_p: 0 };
+export const OFF = {}; // each setting's value while it is off, as the server declares it
 export const VIEWS = ["wheel", "race", "softmax"];
 const DEFAULT_SCORES = "sat 3\nslept 2\nflew -1";
 const WRITE_DELAY = 250; // browsers limit how often the address may change

@@ -12,7 +12,7 @@ T = TypeVar("T")
 TURN_SECONDS = 0.01
 
 
-class Lane:
+class Worker:
     def __init__(self) -> None:
         self.thread, self.turn = ThreadPoolExecutor(1), asyncio.Lock()
 

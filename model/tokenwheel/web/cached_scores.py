@@ -1,6 +1,7 @@
 """A slider changes the settings but not the scores, so the last few are kept."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 from tokenwheel.language_model import Batch, Floats, Ints, LanguageModel
@@ -8,11 +9,12 @@ from tokenwheel.language_model import Batch, Floats, Ints, LanguageModel
 REMEMBERED = 256
 
 
-class Remembering:
+class CachedScores:
     """A LanguageModel for single steps: one row, read from position 0."""
 
     def __init__(self, network: LanguageModel) -> None:
-        self.network, self.context = network, network.context
+        self.network = network
+        self.context = network.context
         self._scores = functools.lru_cache(REMEMBERED)(self._read)
 
     def _read(self, ids: tuple[int, ...]) -> Floats:
@@ -26,6 +28,9 @@ class Remembering:
     def next_scores(self, batch: Batch, cache: Any) -> Floats:
         assert batch.starts.tolist() == [0]
         return self._scores(tuple(batch.ids[0].tolist())).copy()
+
+    def copy_slots(self, cache: Any, sources: Sequence[int], targets: Sequence[int]) -> None:
+        """There is no cache to copy."""
 
     def all_scores(self, ids: Ints) -> Floats:
         return self.network.all_scores(ids)

@@ -1,0 +1,56 @@
+"""What every command does alike: --help in groups, and care with a flag that is given twice."""
+
+import copy
+import sys
+from collections import defaultdict
+from typing import Any
+
+from typer.core import TyperCommand, TyperOption
+
+from tokenwheel.errors import InputError
+
+# Flags that take one of these bring data, which a second value would silently drop. The others
+# only choose a way of working, and scripts rely on a later one overriding an earlier.
+DATA_METAVARS = "FILE", "TEXT", "NAME", "MODEL", "REGEX", "TEMPLATE", "PATH"
+NOT_DATA = {"device", "encoding"}
+MAIN_GROUP = "Options"
+
+
+class Command(TyperCommand):
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        groups = defaultdict(list)
+        for parameter in self.get_params(ctx):
+            if record := parameter.get_help_record(ctx):
+                group = "Arguments"
+                if isinstance(parameter, TyperOption):
+                    group = parameter.rich_help_panel or MAIN_GROUP
+                groups[group].append(record)
+        for group, records in groups.items():
+            with formatter.section(group):
+                formatter.write_dl(records)
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        for option, values in self._repeated(ctx, args):
+            flag = option.opts[0]
+            if (option.metavar or "").startswith(DATA_METAVARS) and option.name not in NOT_DATA:
+                raise InputError(
+                    f"{flag} is given twice, as {values[0]!r} and {values[1]!r}, and takes only "
+                    "one. Drop the other."
+                )
+            print(f"{flag} is given twice. The last one counts.", file=sys.stderr)
+        return super().parse_args(ctx, args)
+
+    def _repeated(self, ctx: Any, args: list[str]) -> list[tuple[TyperOption, list[str]]]:
+        """Parses with every option made repeatable, to see the values that would be lost."""
+        lenient = copy.copy(self)
+        lenient.params = [copy.copy(parameter) for parameter in self.params]
+        single = [
+            option
+            for option in lenient.params
+            if isinstance(option, TyperOption) and not option.multiple and not option.is_flag
+        ]
+        for option in single:
+            option.multiple = True
+        given = lenient.make_parser(ctx).parse_args(list(args))[0]
+        values = [list(dict.fromkeys(given.get(str(option.name), ()))) for option in single]
+        return [pair for pair in zip(single, values, strict=True) if len(pair[1]) > 1]

@@ -1,0 +1,119 @@
+"""The rules that are switched on, in order: from the model's logits to the wheel."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tokenwheel.decoding import custom, fused, samplers
+from tokenwheel.decoding.rules import CUTTING, ORDERS, RULES, Rule, Sampling
+from tokenwheel.decoding.step import Cuts
+from tokenwheel.decoding.texts import Start, Text
+from tokenwheel.errors import InputError, SettingError
+from tokenwheel.language_model import Floats, Model
+
+Link = Callable[[Floats, Sequence[Text]], Floats]  # (rows, vocabulary) → the same
+
+
+class Chain:
+    """With `explain`, it also says which rule cut each token."""
+
+    def __init__(self, sampling: Sampling, model: Model | None, explain: bool = False) -> None:
+        self.sampling = sampling
+        self.explain = explain
+        self.links = {name: _link(name, sampling, model) for name in names_in_order(sampling)}
+        if (function := sampling.custom) is not None:
+            self.links[f"custom {custom.name_of(function)}"] = _by_row(custom.apply, [function])
+        # Last, so that it picks the favourite of what the user's function leaves.
+        if sampling.temperature == 0 and sampling.num_beams == 1:
+            self.links["greedy"] = lambda logits, _: samplers.greedy(logits)
+        self.penalties = [name for name in self.links if name in RULES and name not in CUTTING]
+        self.cuts = [name for name in self.links if name not in self.penalties]
+        self.fused = not explain and fused.covers(self.cuts)
+
+    def apply(self, logits: Floats, texts: Sequence[Text]) -> tuple[Floats, Sequence[Cuts | None]]:
+        """Each row's probabilities, and with `explain` what each rule cut from it."""
+        require_usable(logits)
+        if self.fused:
+            penalised = self._run(self.penalties, logits, texts) if self.penalties else logits
+            return fused.probabilities(penalised, self.sampling), [None] * len(texts)
+        cuts: list[dict[str, Any]] = [{} for _ in texts]
+        logits = self._run(list(self.links), logits, texts, cuts if self.explain else ())
+        return samplers.softmax(logits), [row or None for row in cuts]
+
+    def logits(self, logits: Floats, texts: Sequence[Text]) -> Floats:
+        """The rules alone, for a decoder that builds no wheel."""
+        return self._run(list(self.links), logits, texts)
+
+    def _run(
+        self,
+        names: Sequence[str],
+        logits: Floats,
+        texts: Sequence[Text],
+        cuts: Sequence[dict[str, Any]] = (),
+    ) -> Floats:
+        logits = logits.astype(np.float64)
+        for name in names:
+            before = logits
+            with np.errstate(over="ignore"):  # a huge penalty at a tiny temperature gives -inf
+                logits = self.links[name](before, texts)
+            if name not in CUTTING and np.isneginf(logits.max(axis=1)).any():
+                raise SettingError(
+                    name, f"{name} has ruled out every piece, so there is no wheel. Loosen it."
+                )
+            for row, row_cuts in enumerate(cuts):
+                row_cuts[name] = np.isneginf(logits[row]) & np.isfinite(before[row])
+        return logits
+
+
+def require_usable(logits: Floats) -> None:
+    if not np.isfinite(logits.max(axis=1)).all():
+        raise InputError(
+            "The scores hold NaN or infinity, or rule out every piece, so there is no wheel. "
+            "If they are a model's, its weights are damaged."
+        )
+
+
+def names_in_order(sampling: Sampling) -> list[str]:
+    """The built-in rules that act."""
+    names = [name for name, rule in RULES.items() if rule.stage == "bias"]
+    names += [name for name, rule in RULES.items() if rule.stage == "penalty"]
+    names += dict.fromkeys([*ORDERS[sampling.order].split(), *CUTTING])
+    if sampling.temperature == 0:  # it leaves one token, and later cuts nothing to do
+        names = names[: names.index("temperature")]
+    named = sampling.named()
+    return [name for name in names if name in named]
+
+
+def _link(name: str, sampling: Sampling, model: Model | None) -> Link:
+    rule: Rule = RULES[name]
+    value = getattr(sampling, name)
+    if rule.prepare:
+        value = rule.prepare(value, model)
+    arguments = [value, *(getattr(sampling, option) for option in rule.options)]
+    if rule.reads_text:
+        return _by_row(rule.function, arguments)
+    return lambda logits, _: rule.function(logits, *arguments)
+
+
+def _by_row(function: Callable[..., Floats], arguments: Sequence[Any]) -> Link:
+    def link(logits: Floats, texts: Sequence[Text]) -> Floats:
+        rows = zip(logits, texts, strict=True)
+        return np.array([function(row, text, *arguments) for row, text in rows])
+
+    return link
+
+
+def wheel_without_text(
+    logits: Floats, sampling: Sampling, explain: bool = False
+) -> tuple[Floats, Sequence[Cuts | None]]:
+    """The odds of each token where the logits come from no text, so that no penalty acts."""
+    if sampling.num_beams > 1:
+        raise SettingError("num_beams", "num_beams needs a model, and builds no wheel. Drop it.")
+    toss = sampling.xtc_probability
+    if 0 < toss < 1:  # the odds over both sides of XTC's coin
+        heads, _ = wheel_without_text(logits, sampling.changed(xtc_probability=1))
+        tails, cuts = wheel_without_text(logits, sampling.changed(xtc_probability=0), explain)
+        return toss * heads + (1 - toss) * tails, cuts
+    blank = Text(None, Start([], seed=0))
+    return Chain(sampling, None, explain).apply(logits, [blank] * len(logits))

@@ -1,0 +1,54 @@
+"""The rules that shape a wheel, one function each.
+
+Each takes logits, the model's scores, with the vocabulary as their last axis, and returns new
+logits. A logit of -inf cuts its token: softmax gives it a probability of 0.
+"""
+
+import numpy as np
+
+from tokenwheel.language_model import Floats
+
+ROUNDING = 1e-12  # so that probabilities of 0.5 and 0.3 reach a top-p of 0.8, as they do on paper
+COLDEST = 1e-100  # dividing by less could overflow
+
+
+def softmax(logits: Floats) -> Floats:
+    """Turn logits into probabilities: raise e to each, and divide by the sum."""
+    # Only the gaps matter, and with the highest at 0 no power overflows.
+    weights: Floats = np.exp(logits - logits.max(-1, keepdims=True))
+    total: Floats = weights.sum(-1, keepdims=True)
+    return weights / total
+
+
+def temperature(logits: Floats, t: float) -> Floats:
+    """Divide by `t`: below 1 the gaps widen, above 1 they narrow."""
+    return logits / max(t, COLDEST)
+
+
+def greedy(logits: Floats) -> Floats:
+    """Keep the likeliest token alone."""
+    ids = np.arange(logits.shape[-1])
+    return np.where(ids == logits.argmax(-1, keepdims=True), logits, -np.inf)
+
+
+def top_k(logits: Floats, k: int) -> Floats:
+    """Keep the `k` likeliest tokens (Fan et al. 2018). Of equals, the lowest ids stay."""
+    likeliest_first = np.argsort(-logits, stable=True)
+    ranks = np.argsort(likeliest_first)
+    return np.where(ranks < k, logits, -np.inf)
+
+
+def top_p(logits: Floats, p: float) -> Floats:
+    """Keep the nucleus: the fewest tokens whose probabilities reach `p` (Holtzman et al. 2020)."""
+    likeliest_first = np.argsort(-logits, stable=True)
+    ranks = np.argsort(likeliest_first)
+    falling = np.take_along_axis(softmax(logits), likeliest_first, -1)
+    short_of_p = (falling.cumsum(-1) < p - ROUNDING).sum(-1, keepdims=True)
+    return np.where(ranks <= short_of_p, logits, -np.inf)  # one more, to reach p
+
+
+def min_p(logits: Floats, fraction: float) -> Floats:
+    """Keep the tokens at least `fraction` as likely as the likeliest (Nguyen et al. 2024)."""
+    probs = softmax(logits)
+    floor = fraction * probs.max(-1, keepdims=True)
+    return np.where(probs >= floor * (1 - ROUNDING), logits, -np.inf)

@@ -1,0 +1,38 @@
+"""What a decoder reports about each token."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokenwheel.decoding.texts import FinishReason
+from tokenwheel.language_model import Floats
+
+Cuts = Mapping[str, NDArray[np.bool_]]  # a setting's name → the tokens that it cut
+
+
+class Rival(NamedTuple):
+    """One text in a round of beam search."""
+
+    last_ids: list[int]
+    log_probability: float  # summed over all of its tokens
+    ended: bool
+    wins: bool  # the sample begins with it
+
+
+@dataclass(slots=True)
+class Step:
+    """One token of one sample."""
+
+    sample: int
+    seed: int
+    token_id: int
+    text: str  # what became safe to show; joined, these are the sample's text
+    finish_reason: FinishReason | None
+    landing: float = field(repr=False)  # how far into its segment the pointer stopped, 0 to 1
+    scores: Floats = field(repr=False)  # the model's own, before any setting
+    shares: Floats = field(repr=False)  # the wheel that was spun
+    cuts: Cuts | None = field(default=None, repr=False)  # only in a trace
+    rivals: Sequence[Rival] = field(default=(), repr=False)  # only in a trace of beam search
