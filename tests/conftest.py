@@ -1,6 +1,11 @@
 import json
+import shutil
+import socket
+import subprocess
+import time
 from dataclasses import dataclass
 
+import httpx
 import hypothesis
 import pytest
 
@@ -74,3 +79,32 @@ def cli(capsys):
         return Outcome(status, *capsys.readouterr())
 
     return call
+
+
+@pytest.fixture(scope="session")
+def llama_server(folder, tmp_path_factory):
+    """The address of llama.cpp's server, with our small model."""
+    if not shutil.which("llama-server"):
+        pytest.skip("llama.cpp is not on PATH")
+    gguf = tmp_path_factory.mktemp("gguf") / "model.gguf"
+    assert run(["export", str(folder), "--gguf", str(gguf)]) == 0
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    flags = f"--host 127.0.0.1 --port {port} -t 1 -np 2 -c 512 -ctk f32 -ctv f32 -fa off".split()
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(["llama-server", "-m", gguf, *flags], **quiet) as process:
+        address = f"http://127.0.0.1:{port}"
+        try:
+            while not _is_ready(address):
+                assert process.poll() is None
+                time.sleep(0.05)
+            yield address
+        finally:
+            process.kill()
+
+
+def _is_ready(address):
+    try:
+        return httpx.get(f"{address}/health").status_code == 200
+    except httpx.TransportError:
+        return False

@@ -105,7 +105,7 @@ def generate(
     stop: str | Sequence[str] | None = None,
     progress: Progress = SILENT,
 ) -> list[Sample]:
-    """Continues a text, or its ids. Each sample has `text`, `token_ids`, `seed` and `finish_reason`."""
+    """Continues a text, or its ids. A sample has `text`, `token_ids`, `seed`, `finish_reason`."""
     model = opened(model)
     made = stream(
         model,

@@ -1,6 +1,7 @@
 """Our GPT behind the LanguageModel protocol, through c/inference.c."""
 
 import ctypes
+from collections.abc import Sequence
 from ctypes import byref, c_int, c_void_p
 
 import numpy as np
@@ -76,6 +77,12 @@ class NativeInference:
         logits = np.empty((len(batch.ids), self.shape.pieces), np.float32)
         self._infer(batch, cache, logits)
         return logits
+
+    def copy_slots(
+        self, cache: KeyValueCache, sources: Sequence[int], targets: Sequence[int]
+    ) -> None:
+        for source, target in zip(sources, targets, strict=True):
+            cache.data[target] = cache.data[source]
 
     def all_scores(self, ids: Ints) -> Floats:
         rows, length = ids.shape
