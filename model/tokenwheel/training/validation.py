@@ -7,11 +7,10 @@ import torch
 from torch import nn
 
 from tokenwheel.analysis.loss import scoring_windows
-from tokenwheel.decoding.samples import steps
-from tokenwheel.decoding.texts import Start
 from tokenwheel.decoding.rules import Sampling
-from tokenwheel.decoding.samples import Sample, gather
+from tokenwheel.decoding.samples import Sample, gather, steps
 from tokenwheel.decoding.seeds import sample_seeds
+from tokenwheel.decoding.texts import Start
 from tokenwheel.training.learner import Learner
 from tokenwheel.training.run_setup import Setup
 
