@@ -1,3 +1,4 @@
+import hashlib
 import json
 import os
 import shutil
@@ -6,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import safetensors
 
 import tokenwheel as tw
 from support import COMMAND, ROOT, TINY, TINY_FLAGS
@@ -116,6 +118,7 @@ def test_killed_at_any_moment_the_folder_is_whole_or_has_no_model_yet(corpus):
     subprocess.run([sys.executable, script, corpus, json.dumps(TINY)], check=True, env=environment)
     old, new = (tw.generate(name, seed=1, max_new_tokens=20) for name in ("old", "unbroken"))
     outcomes = []
+    refusals = set()
     for killed in sorted(Path().glob("killed-*")):
         replacing = "replacing" in killed.name
         try:
@@ -124,11 +127,16 @@ def test_killed_at_any_moment_the_folder_is_whole_or_has_no_model_yet(corpus):
         except tw.InputError as error:
             outcomes.append("none" if "no model yet" in str(error) else str(error))
         assert outcomes[-1] in (("old", "new") if replacing else ("none", "partly trained", "new"))
-        if any(killed.rglob(layout.RESUME)):
+        try:
             tw.train(out=killed, resume=True)
-        else:
-            tw.train(corpus, out=killed, overwrite=True, steps=10, **TINY)
+        except tw.InputError as error:
+            refusals.add((outcomes[-1], str(error).split("; ")[1].split(",")[0].split(".")[0]))
+            if outcomes[-1] != "new":
+                tw.train(corpus, out=killed, overwrite=True, steps=10, **TINY)
         assert tw.generate(killed, seed=1, max_new_tokens=20) == new
+        assert not {layout.STAGED, layout.READY, layout.RESUME} & set(os.listdir(killed))
+    assert ("old", "it holds the old model") in refusals
+    assert "partly trained" not in {outcome for outcome, _ in refusals}
     assert len(outcomes) >= 50
     assert set(outcomes) == {"old", "new", "none", "partly trained"}
 
@@ -136,3 +144,23 @@ def test_killed_at_any_moment_the_folder_is_whole_or_has_no_model_yet(corpus):
 def test_a_folder_shared_without_its_held_out_text_still_writes(folder, model):
     shutil.copytree(folder, "shared", ignore=shutil.ignore_patterns("validation.jsonl"))
     assert tw.generate("shared", "The", seed=1) == tw.generate(model, "The", seed=1)
+
+
+def test_a_replacement_that_fails_at_the_last_moment_resumes(corpus, monkeypatch):
+    def refuse(*_):
+        raise PermissionError
+
+    tw.train(corpus, out="m", steps=2, **TINY | {"context": 16})
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "rename", refuse)
+        with pytest.raises(tw.InputError, match="cannot be written"):
+            tw.train(corpus, out="m", steps=20, overwrite=True, **TINY)
+    assert tw.load("m").network.context == 16
+    assert tw.train(out="m", resume=True).steps == 20
+    assert tw.load("m").network.context == 32
+
+
+def test_the_weights_name_their_tokenizer(folder, model):
+    with safetensors.safe_open(folder / layout.WEIGHTS, "np") as file:
+        stored = file.metadata()["tokenizer_sha256"]
+    assert stored == hashlib.sha256(b"\0".join(model.tokenizer.pieces)).hexdigest()

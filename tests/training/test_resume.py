@@ -1,6 +1,7 @@
 import json
 import os
 import shlex
+import shutil
 import signal
 import socket
 import subprocess
@@ -77,6 +78,15 @@ def test_a_changed_recipe_or_corpus_is_refused_with_the_difference(corpus):
     corpus.write_text(story() + "More.\n", "utf-8")
     with pytest.raises(tw.InputError, match=f"bytes was {size} and is now {size + 6}"):
         tw.train(corpus, out="m", resume=True)
+
+
+@pytest.mark.parametrize("pieces", [300, 290])
+def test_another_models_tokenizer_is_refused(corpus, pieces):
+    stopped_at(0.1, corpus, steps=30, **TINY)
+    tw.train(out="other", steps=1, **TINY | {"pieces": pieces})
+    shutil.copy("other/tokenizer.json", "m")
+    with pytest.raises(tw.InputError, match=r"tokenizer\.json: not the tokenizer that this run"):
+        tw.train(out="m", resume=True)
 
 
 def test_a_stopped_replacement_leaves_the_old_model_until_it_is_resumed(corpus):

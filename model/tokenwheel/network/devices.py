@@ -1,14 +1,18 @@
-"""Where the work runs."""
+"""Where the work runs, and in what state torch does it."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
 import torch
 
-from tokenwheel.errors import InputError
+from tokenwheel.errors import InputError, first_line
 
 
 def choose_device(name: str | None) -> torch.device:
-    """CUDA where there is one, else the CPU. MPS is never chosen unasked: it is untested."""
+    """CUDA where it works, else the CPU. MPS is never chosen unasked: it is untested."""
     if name in (None, "auto"):
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        works = torch.cuda.is_available() and _failure_on("cuda") is None
+        return torch.device("cuda" if works else "cpu")
     present = ["cpu"]
     if torch.cuda.is_available():
         present += ["cuda", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
@@ -16,4 +20,36 @@ def choose_device(name: str | None) -> torch.device:
         present.append("mps")
     if name not in present:
         raise InputError(f"device {name}: not on this machine. Use {' or '.join(present)}.")
+    if failure := _failure_on(name):
+        raise InputError(
+            f"device {name}: this build of torch cannot run on it ({failure}). "
+            "Install a build for this card, or give --device cpu."
+        )
     return torch.device(name)
+
+
+def _failure_on(device: str) -> str | None:
+    """Tries a sum. torch lists a card as available even when it has no code for it."""
+    try:
+        torch.ones(1, device=device).add(1).item()
+    except RuntimeError as error:
+        return first_line(error)
+    return None
+
+
+@contextmanager
+def torch_defaults() -> Iterator[None]:
+    """Within this, torch is as on import, whatever a notebook has set: new tensors are float32
+    and on the CPU, gradients are recorded, and there is no autocast. It is also a decorator."""
+    with ExitStack() as stack:
+        if (dtype := torch.get_default_dtype()) != torch.float32:
+            stack.callback(torch.set_default_dtype, dtype)
+            torch.set_default_dtype(torch.float32)
+        if torch.get_default_device().type != "cpu":
+            stack.enter_context(torch.device("cpu"))
+        stack.enter_context(torch.inference_mode(False))
+        stack.enter_context(torch.enable_grad())
+        for device_type in ("cpu", "cuda", "mps"):
+            if torch.is_autocast_enabled(device_type):
+                stack.enter_context(torch.autocast(device_type, enabled=False))
+        yield

@@ -1,5 +1,8 @@
 """The model folder's files."""
 
+import hashlib
+from collections.abc import Sequence
+
 FORMAT_VERSION = 1
 MANIFEST = "tokenwheel.json"
 CONFIG = "config.json"
@@ -14,3 +17,9 @@ FILES = (MANIFEST, CONFIG, TOKENIZER, TOKENIZER_CONFIG, VALIDATION, METRICS, RES
 LOCK = ".lock"
 STAGED = ".staged"  # a run that will replace this folder's model
 READY = ".ready"  # the same, whole, while its files are moved into place
+TOKENIZER_KEY = "tokenizer_sha256"  # in the metadata of WEIGHTS and RESUME
+
+
+def tokenizer_sha256(pieces: Sequence[bytes]) -> str:
+    """Ties weights to the tokenizer that they were trained with."""
+    return hashlib.sha256(b"\0".join(pieces)).hexdigest()

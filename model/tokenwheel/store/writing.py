@@ -24,6 +24,9 @@ def _jsonl(records: Sequence[dict[str, Any]]) -> str:
 
 
 def unfinished_run(folder: Path) -> Path | None:
+    """Where the folder holds a run that can be resumed, if it does."""
+    if (folder / layout.READY).exists():
+        return None
     places = folder / layout.STAGED, folder
     return next((place for place in places if (place / layout.RESUME).exists()), None)
 
@@ -39,10 +42,8 @@ class FolderWriter:
     ) -> None:
         """Everything that is written once."""
         with file_errors(self.place, "written", "Choose another folder with --out."):
-            if self.place != self.folder and self.place.exists():
-                shutil.rmtree(self.place)
-            self.place.mkdir(exist_ok=True)
-            (self.place / layout.RESUME).unlink(missing_ok=True)
+            for name in (layout.RESUME, layout.WEIGHTS, layout.METRICS):  # of an abandoned run
+                (self.place / name).unlink(missing_ok=True)
         for name, content in {
             layout.MANIFEST: {"format_version": layout.FORMAT_VERSION, **manifest},
             layout.CONFIG: qwen3.config_of(shape, tokenizer),
@@ -52,36 +53,45 @@ class FolderWriter:
         write_whole(self.place / layout.TOKENIZER, tokenizer.definition)
         write_whole(self.place / layout.VALIDATION, _jsonl([{"text": text} for text in held_out]))
 
-    def save_weights(self, weights: dict[str, Tensor]) -> None:
-        self._save_tensors(layout.WEIGHTS, weights, {"format": "pt"})
+    def save_weights(self, weights: dict[str, Tensor], tokenizer: Tokenizer) -> None:
+        self._save_tensors(layout.WEIGHTS, weights, tokenizer, format="pt")
 
     def save_curve(self, curve: Sequence[dict[str, Any]]) -> None:
         write_whole(self.place / layout.METRICS, _jsonl(curve))
 
-    def save_resume(self, tensors: dict[str, Tensor], notes: str) -> None:
-        self._save_tensors(layout.RESUME, tensors, {"notes": notes})
+    def save_resume(self, tensors: dict[str, Tensor], notes: str, tokenizer: Tokenizer) -> None:
+        self._save_tensors(layout.RESUME, tensors, tokenizer, notes=notes)
 
-    def _save_tensors(self, name: str, tensors: dict[str, Tensor], notes: dict[str, str]) -> None:
+    def _save_tensors(
+        self, name: str, tensors: dict[str, Tensor], tokenizer: Tokenizer, **metadata: str
+    ) -> None:
+        metadata[layout.TOKENIZER_KEY] = layout.tokenizer_sha256(tokenizer.pieces)
+        on_cpu = {key: tensor.detach().cpu().contiguous() for key, tensor in tensors.items()}
         # Through bytes: safetensors' own files are readable by their owner alone.
-        copies = {key: tensor.detach().to("cpu", copy=True) for key, tensor in tensors.items()}
-        write_whole(self.place / name, safetensors.torch.save(copies, notes))
+        write_whole(self.place / name, safetensors.torch.save(on_cpu, metadata))
 
     def finish(self) -> None:
+        """Ends the run in one step, so that until then it can be resumed."""
         with file_errors(self.folder, "written", "Run the command again."):
-            (self.place / layout.RESUME).unlink(missing_ok=True)
-            if self.place != self.folder:
+            if self.place == self.folder:
                 (self.folder / layout.RESUME).unlink(missing_ok=True)
-                self.place.rename(self.folder / layout.READY)  # the moment of replacement
+                shutil.rmtree(self.folder / layout.STAGED, ignore_errors=True)  # never saved
+            else:
+                self.place.rename(self.folder / layout.READY)
                 _move_into_place(self.folder)
 
 
 def _move_into_place(folder: Path) -> None:
     """Readers look in READY first, so they see the new model throughout."""
-    if (ready := folder / layout.READY).exists():
-        for name in layout.FILES:
-            if (ready / name).exists():
-                (ready / name).replace(folder / name)
-        shutil.rmtree(ready)
+    ready = folder / layout.READY
+    if not ready.exists():
+        return
+    for place in (ready, folder):
+        (place / layout.RESUME).unlink(missing_ok=True)
+    for name in layout.FILES:
+        if (ready / name).exists():
+            (ready / name).replace(folder / name)
+    shutil.rmtree(ready)
 
 
 @contextmanager
@@ -99,15 +109,17 @@ def claim(folder: Path, resume: bool, overwrite: bool) -> Iterator[FolderWriter]
             ) from error
     try:
         with file_errors(folder, "written", "Choose another folder with --out."):
-            for partial in [
-                *folder.glob(f".*{PARTIAL}"),
-                *folder.glob(f"{layout.STAGED}/.*{PARTIAL}"),
-            ]:
-                partial.unlink()
+            for each in (folder, folder / layout.STAGED):
+                for partial in each.glob(f".*{PARTIAL}"):
+                    partial.unlink()
             _move_into_place(folder)
             place = _place_for(folder, resume, overwrite)
+            place.mkdir(exist_ok=True)  # if the run is killed, STAGED shows that it began
         yield FolderWriter(folder, place)
     finally:
+        if not resume:
+            with suppress(OSError):  # unless the run has written into it
+                (folder / layout.STAGED).rmdir()
         with suppress(OSError):  # Windows cannot remove it while it is held; it does no harm
             (folder / layout.LOCK).unlink()
         lock.release()
@@ -120,15 +132,28 @@ def _can_resume(folder: Path) -> bool:
     return os.access(folder, os.X_OK) and unfinished_run(folder) is not None
 
 
+def _nothing_to_resume(folder: Path) -> InputError:
+    if not (folder / layout.WEIGHTS).exists():
+        cause = "no run was saved there"
+        way_out = "Start without --resume"
+    elif (folder / layout.STAGED).exists():
+        cause = "it holds the old model, and the run to replace it stopped before its first save"
+        way_out = "Start again with --overwrite"
+    else:
+        cause = "it holds a finished model, and no later run was saved"
+        way_out = "Use --from to train it further, or --overwrite to replace it"
+    if others := [other for other in folder.parent.iterdir() if _can_resume(other)]:
+        way_out += f". For the unfinished run beside it, give --out {min(others)}"
+    return InputError(f"{folder}: nothing to resume; {cause}. {way_out}.")
+
+
 def _place_for(folder: Path, resume: bool, overwrite: bool) -> Path:
-    unfinished, has_model = unfinished_run(folder), (folder / layout.WEIGHTS).exists()
+    """Where this run is to write, if it may."""
+    unfinished = unfinished_run(folder)
+    has_model = (folder / layout.WEIGHTS).exists()
     if resume:
         if unfinished is None:
-            cause = "its run has finished" if has_model else "no run was saved there"
-            way_out = "Use --from to train it further" if has_model else "Start without --resume"
-            if others := [other for other in folder.parent.iterdir() if _can_resume(other)]:
-                way_out = f"For the unfinished run beside it, give --out {min(others)}"
-            raise InputError(f"{folder}: nothing to resume; {cause}. {way_out}.")
+            raise _nothing_to_resume(folder)
         return unfinished
     if not (folder / layout.MANIFEST).exists():
         if foreign := [name for name in layout.FILES if (folder / name).exists()]:
@@ -136,11 +161,13 @@ def _place_for(folder: Path, resume: bool, overwrite: bool) -> Path:
                 f"{folder}: holds a {foreign[0]} that tokenwheel did not write. "
                 "Choose another folder with --out."
             )
-    elif (has_model or unfinished) and not overwrite:
-        holds = (
-            "an unfinished run. Give --resume to go on with it," if unfinished else "a model. Give"
-        )
+    elif unfinished and not overwrite:
         raise InputError(
-            f"{folder}: already holds {holds} --overwrite to replace it, or another --out."
+            f"{folder}: already holds an unfinished run. Give --resume to go on with it, "
+            "--overwrite to replace it, or another --out."
+        )
+    elif has_model and not overwrite:
+        raise InputError(
+            f"{folder}: already holds a model. Give --overwrite to replace it, or another --out."
         )
     return folder / layout.STAGED if has_model else folder

@@ -13,6 +13,7 @@ from tokenwheel.errors import InputError
 from tokenwheel.recipe import Recipe
 from tokenwheel.store import layout, reading
 from tokenwheel.store.writing import FolderWriter
+from tokenwheel.text.tokenizer import Tokenizer
 from tokenwheel.training.plan import Plan
 from tokenwheel.training.run_setup import Setup
 from tokenwheel.training.state import Position, TrainState
@@ -50,6 +51,7 @@ class Checkpoint:
     fingerprint: Fingerprint
     notes: Notes
     tensors: dict[str, Tensor]
+    tokenizer_sha256: str | None  # the first release stored none
 
     def restore(self, state: TrainState) -> None:
         state.position = self.notes.position
@@ -57,8 +59,16 @@ class Checkpoint:
             for name, tensor in state.tensors().items():
                 saved = self.tensors.pop(name, None)
                 if saved is None or saved.shape != tensor.shape:
-                    raise ValueError(f"it does not fit {layout.MANIFEST}")
+                    raise ValueError(f"it does not fit {layout.MANIFEST} or {layout.TOKENIZER}")
                 tensor.copy_(saved)
+
+    def require_same_tokenizer(self, tokenizer: Tokenizer) -> None:
+        same_pieces = self.tokenizer_sha256 in (None, layout.tokenizer_sha256(tokenizer.pieces))
+        if not same_pieces or len(tokenizer.pieces) != self.plan.pieces:
+            raise InputError(
+                f"{self.place / layout.TOKENIZER}: not the tokenizer that this run began with. "
+                f"Put that one back, {WAY_OUT}."
+            )
 
     def require_same_recipe(self, recipe: Recipe) -> None:
         # The plan may hold less than was asked for: a small corpus has few pieces to learn.
@@ -79,8 +89,8 @@ def save(
             expected_steps=setup.expected_steps,
             position=position,
         )
-        writer.save_resume(state.tensors(), json.dumps(dataclasses.asdict(notes)))
-    writer.save_weights(state.learner.standard_weights(network))
+        writer.save_resume(state.tensors(), json.dumps(dataclasses.asdict(notes)), setup.tokenizer)
+    writer.save_weights(state.learner.standard_weights(network), setup.tokenizer)
 
 
 def read(place: Path) -> Checkpoint:
@@ -89,9 +99,10 @@ def read(place: Path) -> Checkpoint:
         plan = TypeAdapter(Plan).validate_python(manifest["recipe"])
         fingerprint = Fingerprint(**manifest["corpus"])
     with reading.part_of(place, layout.RESUME) as path, safetensors.safe_open(path, "pt") as file:
-        notes = TypeAdapter(Notes).validate_python(json.loads(file.metadata()["notes"]))
+        metadata = file.metadata()
+        notes = TypeAdapter(Notes).validate_python(json.loads(metadata["notes"]))
         tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-    return Checkpoint(place, plan, fingerprint, notes, tensors)
+    return Checkpoint(place, plan, fingerprint, notes, tensors, metadata.get(layout.TOKENIZER_KEY))
 
 
 def require_same(what: str, saved: dict[str, Any], now: dict[str, Any]) -> None:

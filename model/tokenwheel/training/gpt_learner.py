@@ -1,5 +1,6 @@
 """Our own GPT as a Learner."""
 
+from contextlib import AbstractContextManager
 from typing import cast
 
 import numpy as np
@@ -40,6 +41,9 @@ class GPTLearner:
         self.objective = Objective(self.network, plan.dropout, plan.seed)
         self.openings = batches.Openings(tokenizer, tokens)
         self.halves = batches.halves_of(tokenizer) if plan.split_pieces else None
+
+    def own_threads(self) -> AbstractContextManager[None]:
+        return self.objective.own_threads()
 
     def describe(self) -> str:
         plan = self.plan

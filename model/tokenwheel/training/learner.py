@@ -1,5 +1,6 @@
 """All that the training loop knows of the network that it trains."""
 
+from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -25,6 +26,9 @@ class Learner(Protocol):
     @property
     def objective(self) -> nn.Module:
         """A Batch's two tensors → the mean loss."""
+
+    def own_threads(self) -> AbstractContextManager[None]:
+        """Goes around a run of steps."""
 
     def describe(self) -> str:
         """The model in a few words, for the user."""

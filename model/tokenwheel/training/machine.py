@@ -1,5 +1,6 @@
 """What this machine can do: how fast it trains a model, and whether the model fits."""
 
+import dataclasses
 import math
 import time
 from pathlib import Path
@@ -22,30 +23,45 @@ CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 def step_seconds(state: TrainState) -> float:
     times = []
-    for _ in range(TIMED_STEPS):
-        started = time.perf_counter()
-        train_step(state)
-        times.append(time.perf_counter() - started)
+    with state.learner.own_threads():
+        for _ in range(TIMED_STEPS):
+            started = time.perf_counter()
+            train_step(state)
+            times.append(time.perf_counter() - started)
     return min(times)  # the first step also pays for warming up
 
 
-def require_memory(plan: Plan, group: ProcessGroup) -> None:
-    windows = math.ceil(plan.batch / (plan.accumulate * group.size))
+def fit_in_memory(plan: Plan, group: ProcessGroup, may_accumulate: bool) -> Plan:
+    """The plan, with its batch in as few more parts as memory asks for. Or an InputError."""
+    room = free_memory(group.device)
+    most_parts = plan.batch // group.size if may_accumulate else plan.accumulate
+    while _bytes_needed(plan, group.size) > room and plan.accumulate < most_parts:
+        plan = dataclasses.replace(plan, accumulate=plan.accumulate + 1)
+    needed = _bytes_needed(plan, group.size)
+    if needed > room:
+        way_out = "Lower --layers, --width or --context"
+        if not may_accumulate:
+            way_out += ", or raise --accumulate"
+        raise InputError(
+            f"This model ({plan.layers} layers, width {plan.width}, context {plan.context}) needs "
+            f"about {size_in_words(needed)} of memory, and {group.device} has "
+            f"{size_in_words(room)}. {way_out}."
+        )
+    return plan
+
+
+def _bytes_needed(plan: Plan, processes: int) -> int:
+    windows = math.ceil(plan.batch / (plan.accumulate * processes))
     per_token = plan.layers * (20 * plan.width + 5 * plan.hidden) + 3 * plan.pieces
     floats = WEIGHT_COPIES * plan.shape.matrix_parameters + windows * plan.context * per_token
-    needed = floats * torch.float32.itemsize
-    room = _memory(group.device)
-    if needed > room:
-        raise InputError(
-            f"This model ({plan.layers} layers, width {plan.width}, batch {plan.batch} × context "
-            f"{plan.context}) needs about {size_in_words(needed)} of memory, and {group.device} "
-            f"has {size_in_words(room)}. Lower --layers, --width or --batch, or raise --accumulate."
-        )
+    return floats * torch.float32.itemsize
 
 
-def _memory(device: torch.device) -> int:
+def free_memory(device: torch.device) -> int:
     if device.type == "cuda":
-        return torch.cuda.mem_get_info(device)[0]
+        # The driver counts as taken what torch has set aside and will use again.
+        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return torch.cuda.mem_get_info(device)[0] + cached
     limit = CONTAINER_LIMIT.read_text().strip() if CONTAINER_LIMIT.exists() else ""
     available: int = psutil.virtual_memory().available
     return min(available, int(limit)) if limit.isdigit() else available

@@ -23,7 +23,7 @@ from tokenwheel.text.files import name_of
 from tokenwheel.text.sources import documents_of, read_corpus
 from tokenwheel.text.token_file import Tokens, open_tokens, token_file
 from tokenwheel.text.tokenizer import BYTE_PIECES, Tokenizer
-from tokenwheel.training import checkpoint, machine, sizing
+from tokenwheel.training import checkpoint, machine, sizing, vocabulary
 from tokenwheel.training.checkpoint import Checkpoint, Fingerprint
 from tokenwheel.training.distributed import ProcessGroup
 from tokenwheel.training.gpt_learner import GPTLearner
@@ -83,9 +83,7 @@ def prepare_new(
             readable = sizing.readable_bytes(recipe.minutes, torch.get_num_threads() * group.size)
             corpus.used_share = min(1.0, readable / corpus.training_size)
         if tokenizer is None:
-            pieces = recipe.pieces or sizing.pieces_for(recipe, corpus.training_size)
-            sample = corpus.training_sample(sizing.tokenizer_sample_bytes(recipe))
-            tokenizer = Tokenizer.learn(sample, pieces)
+            tokenizer = vocabulary.learn_tokenizer(corpus, recipe)
         path = token_file(corpus, tokenizer, progress)
     tokens = open_tokens(path)
     progress.notice(_describe(corpus, held_out, len(tokens)))
@@ -98,7 +96,7 @@ def prepare_new(
     }
     writer.describe(manifest, plan.shape, tokenizer, held_out)
     setup = Setup(
-        inputs=Inputs(**inputs.as_notes()),
+        inputs=Inputs().or_else(inputs.as_notes()),
         asked=job.recipe,
         plan=plan,
         expected_steps=steps,
@@ -120,13 +118,14 @@ def prepare_resumed(
     sources = {name: inputs.as_notes()[name] for name in ("tokenizer", "from_model")}
     checkpoint.require_same("recipe", notes.inputs, sources)
     tokenizer = reading.read_tokenizer(writer.place)
+    saved.require_same_tokenizer(tokenizer)
     with _read(inputs, progress) as (corpus, held_out):
         fingerprint = _fingerprint(corpus, held_out)
         checkpoint.require_same("corpus", vars(saved.fingerprint), vars(fingerprint))
         corpus.used_share = notes.used_share
         path = token_file(corpus, tokenizer, progress)
     setup = Setup(
-        inputs=Inputs(**notes.inputs),
+        inputs=Inputs().or_else(notes.inputs),
         asked=Recipe(**notes.asked),
         plan=saved.plan,
         expected_steps=notes.expected_steps,
@@ -166,8 +165,11 @@ def _plan(
     group: ProcessGroup,
     trained: bool,
 ) -> tuple[Plan, int]:
+    def fitted(plan: Plan) -> Plan:
+        return machine.fit_in_memory(plan, group, may_accumulate=recipe.accumulate is None)
+
     def speed(plan: Plan) -> float:
-        machine.require_memory(plan, group)
+        plan = fitted(plan)
         alone = dataclasses.replace(plan, accumulate=min(plan.batch, plan.accumulate * group.size))
         learner = GPTLearner(alone, tokenizer, tokens, group.device)
         state = TrainState(learner, alone, tokens, ProcessGroup(group.device))
@@ -179,8 +181,7 @@ def _plan(
     else:
         seconds = sizing.training_seconds(recipe.minutes, time.monotonic() - job.started)
         plan, steps = sizing.plan_for_time(constraints, seconds, speed)
-    machine.require_memory(plan, group)
-    return plan, steps
+    return fitted(plan), steps
 
 
 def _describe(corpus: Corpus, held_out: list[str], tokens: int) -> str:

@@ -3,7 +3,7 @@
 import time
 from contextlib import ExitStack
 
-from tokenwheel.network.devices import choose_device
+from tokenwheel.network.devices import choose_device, torch_defaults
 from tokenwheel.network.gpt import GPT
 from tokenwheel.progress import SILENT, Progress
 from tokenwheel.store.writing import claim
@@ -26,7 +26,7 @@ LATE = 1.1  # times the minutes asked for
 
 
 def train(job: Job, progress: Progress) -> Trained:
-    with join(choose_device(job.device)) as group:
+    with torch_defaults(), join(choose_device(job.device)) as group:
         return _train_in(group, job, progress if group.is_leader else SILENT)
 
 
@@ -56,7 +56,8 @@ def _train_in(group: ProcessGroup, job: Job, progress: Progress) -> Trained:
                 monitor.check()
         clock = _clock(job, setup, state, progress)
         with deferred_signals() as signals:
-            run_steps(state, clock, monitor, signals)
+            with learner.own_threads():
+                run_steps(state, clock, monitor, signals)
             return group.from_leader(lambda: _finish(monitor, clock))
 
 

@@ -43,19 +43,6 @@ class Constraints:
     fine_tuning: bool = False
 
 
-def pieces_for(recipe: Recipe, corpus_bytes: int) -> int:
-    """More pieces make the text shorter, but need more text and more time to learn."""
-    seconds = 60 * recipe.minutes if recipe.minutes else (recipe.steps or 0) / 30
-    if corpus_bytes < 2_000_000 or seconds < 25:
-        return 1024
-    return 2048 if corpus_bytes < 20_000_000 or seconds < 500 else 4096
-
-
-def tokenizer_sample_bytes(recipe: Recipe) -> int:
-    """Learning reads about 3 MB a second: keep it to a thirtieth of a short run."""
-    return int(np.clip(6_000_000 * (recipe.minutes or 1), 400_000, 8_000_000))
-
-
 def readable_bytes(minutes: float, threads: int) -> float:
     """About twice what the smallest model could read, so tokenizing the rest would be wasted."""
     return max(2_000_000, 60 * minutes * threads * 150_000)

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 MAX_SPELLED_PIECES = 8_192  # beyond this, the table of parts costs more time than it earns
+FUSED_DEVICES = "cpu", "cuda"  # on MPS, older torch has no embedding_bag
 
 
 def spelling_parts(pieces: Sequence[bytes]) -> Tensor:
@@ -15,13 +16,12 @@ def spelling_parts(pieces: Sequence[bytes]) -> Tensor:
     if len(pieces) > MAX_SPELLED_PIECES:
         return torch.arange(len(pieces))[:, None]
     rows: dict[tuple[int, object], int] = {}
-    described = (
-        (id_, piece.lstrip(b" ").lower(), piece[:1], piece[:2], piece[-1:], piece[-2:])
-        for id_, piece in enumerate(pieces)
-    )
-    return torch.tensor(
-        [[rows.setdefault(part, len(rows)) for part in enumerate(parts)] for parts in described]
-    )
+    parts = []
+    for id_, piece in enumerate(pieces):
+        word = piece.lstrip(b" ").lower()
+        features = id_, word, piece[:1], piece[:2], piece[-1:], piece[-2:]
+        parts.append([rows.setdefault(feature, len(rows)) for feature in enumerate(features)])
+    return torch.tensor(parts)
 
 
 class SpelledEmbedding:
@@ -29,18 +29,27 @@ class SpelledEmbedding:
 
     def __init__(self, embedding: Tensor, pieces: Sequence[bytes]) -> None:
         self.embedding = embedding
+        self.fused = embedding.device.type in FUSED_DEVICES
         self.parts = spelling_parts(pieces).to(embedding.device)
         self.part_scale = self.parts.shape[1] ** -0.5
         self.table = embedding.new_zeros(int(self.parts.max()) + 1, embedding.shape[1])
         self.table[self.parts[:, 0]] = embedding.detach() / self.part_scale
-        rows, order = self.parts.flatten().sort(stable=True)
+        self.rows, order = self.parts.flatten().sort(stable=True)
         self.users = order // self.parts.shape[1]  # the pieces that use row 0, then row 1, …
         all_rows = torch.arange(len(self.table), device=embedding.device)
-        self.first_user = torch.searchsorted(rows, all_rows)
+        self.first_user = torch.searchsorted(self.rows, all_rows)
 
     def table_gradient(self, embedding_gradient: Tensor) -> Tensor:
-        return functional.embedding_bag(self.users, embedding_gradient, self.first_user, mode="sum")
+        """Each row gets the sum of the gradients of the pieces that use it."""
+        if self.fused:
+            return functional.embedding_bag(
+                self.users, embedding_gradient, self.first_user, mode="sum"
+            )
+        return torch.zeros_like(self.table).index_add_(0, self.rows, embedding_gradient[self.users])
 
     def update_embedding(self) -> None:
-        sums = functional.embedding_bag(self.parts, self.table, mode="sum")
+        if self.fused:
+            sums = functional.embedding_bag(self.parts, self.table, mode="sum")
+        else:
+            sums = self.table[self.parts].sum(dim=1)
         torch.mul(sums, self.part_scale, out=self.embedding.data)
