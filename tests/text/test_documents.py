@@ -176,7 +176,9 @@ def test_only_a_book_is_kept_of_a_gutenberg_file(read, save, told):
         "Title: The Mill\n\n*** START OF THE PROJECT GUTENBERG EBOOK THE MILL ***\nIt turns.\n"
         "*** END OF THE PROJECT GUTENBERG EBOOK THE MILL ***\nA licence.\n"
     )
-    older = book.replace("*** START OF THE", "***START OF THIS").replace("MILL ***", "\nMILL***")
+    older = book.replace("*** START OF THE", "***START\u00a0OF THIS").replace(
+        "MILL ***", "\nMILL***"
+    )
     assert read(save("a.txt", book), save("b.txt", older + book)) == [
         "It turns.\n",
         "It turns.\n" * 2,

@@ -8,6 +8,7 @@ import pyarrow.parquet
 import pytest
 
 import tokenwheel as tw
+from tokenwheel.analysis.quiz import Question, read_quiz
 from tokenwheel.text.records import read_records
 
 TEXTS = ["The ferry leaves at nine.", "Bring a warm coat, please.", "Zoë has the tickets."]
@@ -131,6 +132,8 @@ def test_a_template_reads_tables(read, save):
         {"id": "chat-a", "messages": TURNS},
         {"conversations": SHAREGPT},
         TURNS,
+        {"messages": [{"role": "assistant", "tool_calls": []}, *TURNS]},
+        {"messages": [turn | {"role": f" {turn['role'].title()}"} for turn in TURNS]},
         {"messages": [TURNS[0], {"role": "assistant", "content": None}, TURNS[1]]},
         {"messages": [t | {"content": [{"type": "text", "text": t["content"]}]} for t in TURNS]},
     ],
@@ -204,3 +207,39 @@ def test_deep_nesting_is_refused(read, save, name, depth, opening, closing):
     save(name, opening * depth + '"words"' + closing * depth)
     with pytest.raises(tw.InputError):
         read(name)
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+def test_a_list_in_a_jsonl_file(read, save, indent):
+    assert read(save("a.jsonl", json.dumps(POSTS, indent=indent))) == TEXTS
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.jsonl", '```json\n{"text": "a"}\n```', "Delete the ``` lines"),
+        ("a.json", '// mine\n["a"]', "no comments"),
+        ("a.json", '["a",\n]', "comma"),
+        ("a.jsonl", '{"text": "a\\u0000"}', "NUL character"),
+        ("a.txt", "Words.\n" * 30 + "More\0", "line 31 holds a NUL"),
+        ("a.csv", "id,text\n1,a\n```\n", "line 3: 1 cell.*remove the row"),
+    ],
+    ids=lambda value: value[:8],
+)
+def test_a_slip_in_a_file_is_named(read, save, name, content, cause):
+    with pytest.raises(tw.InputError, match=cause):
+        read(save(name, content))
+
+
+@pytest.mark.parametrize("name", ["a.json", "a.jsonl"])
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"A": 1, "B": 2, "C": 3, "D": 4, "answer": "b."},
+        {"Choices": [1, 2, 3, 4], "answer": "(B)"},
+        {"choices": {"d": 4, "c": 3, "b": 2, "a": 1}, "answer": "B"},
+    ],
+)
+def test_a_quiz_as_people_write_it(save, name, fields):
+    questions = read_quiz(save(name, [{"question": "1+1?"} | fields]), "utf-8")
+    assert questions == [Question("Question: 1+1?\nA. 1\nB. 2\nC. 3\nD. 4", 1)]

@@ -11,6 +11,7 @@ from tokenwheel.decoding.windows import scores_along
 from tokenwheel.errors import InputError
 from tokenwheel.language_model import Floats, Ints, Model
 from tokenwheel.progress import Progress, counted
+from tokenwheel.text.fields import key_of
 from tokenwheel.text.files import Source
 from tokenwheel.text.records import Record, has_records, read_records, required_field
 
@@ -40,19 +41,32 @@ def read_quiz(source: Source, encoding: str) -> list[Question]:
 
 
 def _question(record: Record) -> Question:
+    record = _with_lettered_choices(record)
+    place = record[0]
+    cells = {
+        name: required_field(record, name).strip() for name in ["question", "answer", *LETTERS]
+    }
+    if empty := [name for name, cell in cells.items() if not cell]:
+        raise InputError(f"{place}: {empty[0]!r} is empty. Fill it in.")
+    answer = cells["answer"].strip("(). ").upper()  # people also write b, B. and (B)
+    if answer not in list(LETTERS):
+        raise InputError(f"{place}: the answer is {cells['answer']!r}. Write A, B, C or D.")
+    lines = [f"{letter}. {cells[letter]}" for letter in LETTERS]
+    return Question("\n".join([f"Question: {cells['question']}", *lines]), LETTERS.index(answer))
+
+
+def _with_lettered_choices(record: Record) -> Record:
+    """Makes the fields A to D of `choices`, which is a list, or an object with those keys."""
     place, fields = record
-    if isinstance(listed := fields.get("choices"), list):
-        if len(listed) != len(LETTERS):
-            raise InputError(f"{place}: {counted(len(listed), 'choice')}. Give four.")
-        record = place, {**fields, **dict(zip(LETTERS, listed, strict=True))}
-    names = ["question", "answer", *LETTERS]
-    question, answer, *choices = cells = [required_field(record, name).strip() for name in names]
-    if "" in cells:
-        raise InputError(f"{place}: {names[cells.index('')]!r} is empty. Fill it in.")
-    if answer.upper() not in list(LETTERS):
-        raise InputError(f"{place}: the answer is {answer!r}. Write A, B, C or D.")
-    lines = [f"{letter}. {choice}" for letter, choice in zip(LETTERS, choices, strict=True)]
-    return Question("\n".join([f"Question: {question}", *lines]), LETTERS.index(answer.upper()))
+    choices = fields.get(key_of(fields, "choices") or "choices")
+    if not isinstance(choices, list | dict):
+        return record
+    if isinstance(choices, dict) and not any(key_of(choices, letter) for letter in LETTERS):
+        return record
+    if len(choices) != len(LETTERS):
+        raise InputError(f"{place}: {counted(len(choices), 'choice')}. Give four.")
+    lettered = choices if isinstance(choices, dict) else dict(zip(LETTERS, choices, strict=True))
+    return place, {**fields, **lettered}
 
 
 def quiz_cases(

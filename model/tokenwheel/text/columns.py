@@ -35,7 +35,7 @@ def texts_of(
     paths = asked
     if any(fields for _, fields in head):
         if missing := _never_seen(asked, head, records):
-            flag = "--template {NAME}" if reading.template else "--text-column"
+            flag = "--template" if reading.template else "--text-column"
             raise InputError(f"{name}: there is no column {missing!r}. {_offer(flag, head)}")
         paths = asked or [_guess_column(name, head, notices)]
     paths = paths or ["text"]

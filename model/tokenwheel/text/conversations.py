@@ -8,7 +8,14 @@ from tokenwheel.errors import InputError, first_line
 Message = dict[str, str]  # role and content
 ChatTemplate = Callable[[list[Message]], str]
 SHAPES = [("role", "content"), ("from", "value")]
-USUAL_ROLES = {"human": "user", "gpt": "assistant"}
+ROLES = {
+    "system": "system",
+    "user": "user",
+    "human": "user",
+    "assistant": "assistant",
+    "gpt": "assistant",
+}
+FIRST_MESSAGES = 5  # one of these shows the shape; a call to a tool may have no content
 
 
 def turn_of(message: object) -> tuple[str, object] | None:
@@ -16,12 +23,12 @@ def turn_of(message: object) -> tuple[str, object] | None:
     if isinstance(message, dict):
         for speaker, content in SHAPES:
             if isinstance(role := message.get(speaker), str) and content in message:
-                return USUAL_ROLES.get(role, role), message[content]
+                return ROLES.get(role.strip().lower(), role.strip()), message[content]
     return None
 
 
 def is_conversation(value: object) -> TypeGuard[list[Any]]:
-    return isinstance(value, list) and bool(value) and turn_of(value[0]) is not None
+    return isinstance(value, list) and any(map(turn_of, value[:FIRST_MESSAGES]))
 
 
 def render(messages: list[Message], chat_template: ChatTemplate | None) -> str:

@@ -15,7 +15,7 @@ from tokenwheel.text.files import MAX_WHOLE_FILE, File, kind_of, read_lines
 HEAD_LINES = 200  # enough to see the table's shape
 TITLE_ROWS = 10  # the header is among this many first rows
 HEADER_WORDS = 4  # a column with a longer name is more likely a first record
-IF_NO_HEADER = "If the file has no header, add one, or rename it to .txt and give --lines."
+AS_LINES = "rename the file to .txt and give --lines"
 SPREADSHEET_QUOTED = re.compile(r'"(?:[^"]*"")+[^"]*"')
 
 
@@ -56,7 +56,7 @@ def read_delimited(
     try:
         names = _trimmed([name.strip() for name in next(reader, [])])
         if rules_version > 1 and not layout.named and _is_first_record(names):
-            raise no_header(source, next(iter(expected)))
+            raise _no_header(source, next(iter(expected)))
         if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
             raise InputError(f"{place}: two columns are called {repeated[0]!r}. Rename one.")
         while True:
@@ -66,12 +66,7 @@ def read_delimited(
             if not (filled := _trimmed(cells)):
                 continue
             if len(filled) > len(names) or len(cells) < len(names):
-                cure = "Save as CSV if a cell holds a tab or line end" if tsv else "Quote the text"
-                or_no_header = "" if layout.named or len(names) > 1 else f" {IF_NO_HEADER}"
-                raise InputError(
-                    f"{place}: {counted(len(cells), 'cell')} under a header of {len(names)}. "
-                    f"{cure}, or mend the row.{or_no_header}"
-                )
+                raise _ragged(place, len(cells), len(names), tsv, layout.named)
             yield place, dict(zip(names, map(_unquoted, cells) if literal else cells, strict=False))
     except csv.Error as error:
         raise InputError(
@@ -79,11 +74,22 @@ def read_delimited(
         ) from error
 
 
-def no_header(source: File, column: str) -> InputError:
+def _ragged(place: str, cells: int, columns: int, tsv: bool, named: bool) -> InputError:
+    if tsv:
+        way_out = "Save as CSV if a cell holds a tab or line end, or mend the row."
+    elif cells < columns:
+        way_out = "Mend or remove the row; a cell that holds a line end needs quotes."
+    else:
+        way_out = "Quote the text, or mend the row."
+    if columns == 1 and not named:
+        way_out = f"If the file has no header, add one, or {AS_LINES}. Otherwise: {way_out}"
+    return InputError(f"{place}: {counted(cells, 'cell')} under a header of {columns}. {way_out}")
+
+
+def _no_header(source: File, column: str) -> InputError:
     return InputError(
         f"{source}: it has no header: its first row reads like text, not a header. Add a first "
-        f"row that names the columns, such as {column}; or, if each line is one text, rename the "
-        "file to .txt and give --lines."
+        f"row that names the columns, such as {column!r}. Or, if each line is a text, {AS_LINES}."
     )
 
 

@@ -26,6 +26,7 @@ MAX_WHOLE_FILE = 200_000_000  # characters held in memory at once: a JSON file, 
 MAX_TOML = 1 << 20
 MAX_TOML_DEPTH = 20
 SIGNATURE_BYTES = 8
+STRAY_NUL_SHARE = 0.02  # text with no more than this is damaged, and not of another kind
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ def read_chunks(source: File, encoding: str = "utf-8", allow_nul: bool = False) 
             except UnicodeDecodeError as error:
                 raise _undecodable(source, start, line, error) from error
             if "\0" in text and not allow_nul:
-                raise binary_file(source, start)
+                raise _holds_nul(source, start, line, text)
             line += text.count("\n")
             if text:
                 yield text
@@ -117,6 +118,17 @@ def require_encoding(encoding: str) -> None:
 def binary_file(source: File, start: bytes = b"") -> UnreadableError:
     reason = binary.known_format(kind_of(source), start) or binary.UNKNOWN
     return UnreadableError(name_of(source), reason)
+
+
+def _holds_nul(source: File, start: bytes, line: int, text: str) -> UnreadableError:
+    if text.count("\0") > STRAY_NUL_SHARE * len(text) or binary.known_format(
+        kind_of(source), start
+    ):
+        return binary_file(source, start)
+    line += text.count("\n", 0, text.index("\0"))
+    return UnreadableError(
+        name_of(source), f"line {line} holds a NUL byte, as a binary file does. Remove it."
+    )
 
 
 def _undecodable(source: File, start: bytes, line: int, error: UnicodeDecodeError) -> InputError:

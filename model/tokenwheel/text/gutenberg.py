@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from tokenwheel.text.files import File, lines_of
 
-MARKER = r"^[ \t]*\*{{3}} ?{} OF (?:THE |THIS )?(?:COPYRIGHTED )?PROJECT GUTENBERG"
+MARKER = r"^[ \t]*\*{{3}}\s?{}\sOF\s(?:THE\s|THIS\s)?(?:COPYRIGHTED\s)?PROJECT\sGUTENBERG"
 BOOK_START = re.compile(MARKER.format("START"), re.IGNORECASE | re.MULTILINE)
 BOOK_END = re.compile(MARKER.format("END"), re.IGNORECASE)
 LINES_AT_ONCE = 1000

@@ -2,10 +2,11 @@
 
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 
 from tokenwheel.errors import InputError
-from tokenwheel.text.files import File, joined, lines_of, name_of, peek
+from tokenwheel.text.conversations import is_conversation
+from tokenwheel.text.files import File, joined, kind_of, lines_of, name_of, peek
 from tokenwheel.text.nested import find_records
 from tokenwheel.text.notices import Notices
 
@@ -13,48 +14,49 @@ from tokenwheel.text.notices import Notices
 ASSIGNMENT = r"\s*(?:(?:var|let|const) )?[\w.$]{1,200}\s*="
 RECORDS_START = re.compile(rf'({ASSIGNMENT})?\s*(?:\[\s*)?\{{\s*"[^"\n]{{1,200}}"\s*:')
 LONGEST_FIRST_LINE = 1_000_000  # characters, for JSONL to be known under another name
-FORMS = "A .jsonl file holds one record a line, a .json file one list."
+LINES_KINDS = (".jsonl", ".ndjson")
 
 
 def looks_like_records(start: str) -> bool:
     return bool(RECORDS_START.match(start))
 
 
-def read_json_lines(source: File, chunks: Iterable[str]) -> Iterator[tuple[str, object]]:
-    name = name_of(source)
-    for number, line in enumerate(lines_of(chunks, source), 1):
-        if line.strip():
-            yield f"{name}, line {number}", parse(line, name, number)
-
-
 def read_json(
     source: File, chunks: Iterator[str], asked: Collection[str], path: str | None, notices: Notices
 ) -> Iterator[tuple[str, object]]:
-    """Yields the records of a JSON file, or its lines if it is JSONL under another name."""
+    """Yields the records of JSON or JSONL. The first line shows which it is, whatever the name."""
     name = name_of(source)
     start, chunks = peek(chunks, LONGEST_FIRST_LINE)
-    if _is_json_lines(start):
-        yield from read_json_lines(source, chunks)
+    if _is_json_lines(start.lstrip(), kind_of(source) in LINES_KINDS):
+        for number, line in enumerate(lines_of(chunks, source), 1):
+            if line.strip():
+                yield f"{name}, line {number}", parse(line, name, number)
         return
-    text = joined(chunks, source)
-    if (found := RECORDS_START.match(text)) and found[1]:
-        text = re.sub(r".", " ", found[1]) + text[found.end(1) :].rstrip().removesuffix(";")
-    whole = parse(text, name, 1) if text.strip() else []
-    del text
-    records = find_records(whole, name, asked, path)
+    records = find_records(_parse_whole(joined(chunks, source), name), name, asked, path)
     if records.path and not path:
         notices.remark(name, f"the records are those under {records.path!r}.")
     for number, value in enumerate(records.items, 1):
         yield f"{name}, record {number}", value
 
 
-def _is_json_lines(start: str) -> bool:
-    """Says whether the first line is a whole record, and another follows."""
-    first, _, rest = start.lstrip().partition("\n")
+def _is_json_lines(start: str, named_so: bool) -> bool:
+    first_line, _, rest = start.partition("\n")
+    if named_so and not start.startswith("["):
+        return True
+    if not named_so and not rest.strip():
+        return False
     try:
-        return rest.lstrip().startswith("{") and isinstance(parse(first, "", 1), dict)
+        first = parse(first_line, "", 1)
     except InputError:
         return False
+    return isinstance(first, dict) or is_conversation(first)
+
+
+def _parse_whole(text: str, name: str) -> object:
+    if (found := RECORDS_START.match(text)) and found[1]:
+        blanked = re.sub(".", " ", found[1])  # so that an error's line and column stay true
+        text = blanked + text[found.end(1) :].rstrip().removesuffix(";")
+    return parse(text, name, 1) if text.strip() else []
 
 
 def parse(text: str, name: str, line: int) -> object:
@@ -64,7 +66,18 @@ def parse(text: str, name: str, line: int) -> object:
     except json.JSONDecodeError as error:
         raise InputError(
             f"{name}, line {line + error.lineno - 1}: not valid JSON ({error.msg}, column "
-            f"{error.colno}). {FORMS}"
+            f"{error.colno}). {_way_out(text, error.pos)}"
         ) from error
     except RecursionError as error:
         raise InputError(f"{name}, line {line}: nested too deeply. Flatten it.") from error
+
+
+def _way_out(text: str, position: int) -> str:
+    ahead = text[position : position + 3]
+    if ahead == "```":
+        return "Delete the ``` lines around it."
+    if ahead.startswith(("//", "/*", "#")):
+        return "JSON has no comments: delete this one."
+    if ahead.startswith(("]", "}")) and text[:position].rstrip().endswith(","):
+        return "Delete the comma before the closing bracket."
+    return "A .jsonl file holds one record a line, a .json file one list."

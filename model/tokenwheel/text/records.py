@@ -7,7 +7,7 @@ from tokenwheel.text.conversations import is_conversation
 from tokenwheel.text.delimited import read_delimited
 from tokenwheel.text.fields import is_null, key_of
 from tokenwheel.text.files import File, kind_of, read_chunks, require_unicode, with_lf
-from tokenwheel.text.json_files import read_json, read_json_lines
+from tokenwheel.text.json_files import read_json
 from tokenwheel.text.nested import UnclearListError
 from tokenwheel.text.notices import Notices
 from tokenwheel.text.tables import on_hub, read_data_set, read_parquet
@@ -41,9 +41,7 @@ def records_in(
     if kind in (".csv", ".tsv"):
         return read_delimited(source, encoding, asked or ["text"])
     chunks = read_chunks(source, encoding)
-    if kind == ".json":
-        return as_records(read_json(source, chunks, asked, path, notices), asked)
-    return as_records(read_json_lines(source, chunks), asked)
+    return as_records(read_json(source, chunks, asked, path, notices), asked)
 
 
 def _numbered(source: File, rows: Iterable[Mapping[str, object]]) -> Iterator[Record]:
@@ -77,8 +75,10 @@ def field(record: Record, name: str) -> str | None:
 
 
 def clean_text(value: object, place: str, name: str) -> str:
-    if not isinstance(value, str) or "\0" in value:
+    if not isinstance(value, str):
         raise InputError(f"{place}: {name!r} does not hold plain text. Mend or remove the record.")
+    if "\0" in value:
+        raise InputError(f"{place}: {name!r} holds a NUL character. Remove it.")
     return with_lf(require_unicode(value, place))
 
 
