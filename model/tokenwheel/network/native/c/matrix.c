@@ -78,7 +78,8 @@ INLINE void tile(Cells cells, int height, Matrix c, Mode mode, Matrix a, Matrix 
 #pragma GCC unroll 4
         for (int j = 0; j < TILE_VECTORS; j++) {
             float *out = row(c, i) + j * LANES;
-            store(out, mode == ADD ? load(out) + sums[i][j] : sums[i][j]);
+            if (mode == ADD) sums[i][j] += load(out);
+            store(out, sums[i][j]);
         }
     }
 }
@@ -125,8 +126,9 @@ static void row_times_matrix(float *c, Mode mode, const float *a, Matrix b, int 
             }
         }
         for (int j = 0; j < n; j += LANES) {
-            float *out = c + first + j;
-            store(out, mode == ADD ? load(out) + load(sums + j) : load(sums + j));
+            Vector sum = load(sums + j);
+            if (mode == ADD) sum += load(c + first + j);
+            store(c + first + j, sum);
         }
     }
 }
@@ -210,7 +212,8 @@ void pair_rows(Matrix to, Matrix from, int rows, int columns) {
     __m512i order = _mm512_loadu_si512(alternately);
     for (int i = 0; i < rows; i += 2) {
         for (int j = 0; j < columns; j += LANES) {
-            Vector lower = i + 1 < rows ? load(row(from, i + 1) + j) : (Vector){0};
+            Vector lower = {0};
+            if (i + 1 < rows) lower = load(row(from, i + 1) + j);
             __m512i both = (__m512i)_mm512_cvtne2ps_pbh(lower, load(row(from, i) + j));
             store(row(to, i / 2) + j, (Vector)_mm512_permutexvar_epi16(order, both));
         }
