@@ -9,13 +9,13 @@ from unittest import mock
 
 import numpy as np
 import torch
+from tokenwheel.training.team import Team
+from tokenwheel.training.trainer import Trainer
 
 from benchmarks.setting import THREADS, Figure, Setting, seconds
 from tokenwheel.store.reading import read_tokenizer
 from tokenwheel.training import schedule
 from tokenwheel.training.plan import Plan
-from tokenwheel.training.team import Team
-from tokenwheel.training.trainer import Trainer
 
 SIDE = 2048
 STEPS = 3 * schedule.LONG_EVERY

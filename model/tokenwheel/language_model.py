@@ -2,10 +2,10 @@
 
 import codecs
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,6 +55,47 @@ class LanguageModel(Protocol):
 
     def all_scores(self, ids: Ints) -> Floats:
         """ids (rows, time), read from position 0 → scores (rows, time, pieces)."""
+
+
+class Wheel(NamedTuple):
+    """The four common rules, which act in this order."""
+
+    temperature: float = 1.0
+    top_k: int = 0
+    top_p: float = 1.0
+    min_p: float = 0.0
+
+
+NO_WHEEL = -1  # in place of an id: the logits were unusable, or the text had ended
+
+
+class Spins(NamedTuple):
+    """Some steps of some texts. Each array begins (rows, steps)."""
+
+    ids: Ints
+    landings: Floats
+    logits: Floats
+    probs: Floats
+
+
+class Spinner(Protocol):
+    """A faster wheel, which a LanguageModel may offer as its `spinner`."""
+
+    def spin(self, logits: Floats, wheel: Wheel, pointers: Floats) -> Spins:
+        """One step for each row of logits. `pointers` (rows, 1, 2) are the random numbers."""
+
+
+@runtime_checkable
+class RunsAhead(Protocol):
+    """A LanguageModel that can take several steps in one call."""
+
+    def run_ahead(
+        self, batch: Batch, cache: Any, wheel: Wheel, pointers: Floats, endings: Collection[int]
+    ) -> Spins:
+        """Reads the batch, then spins and reads a token for each of `pointers` (rows, steps, 2).
+
+        The last token is left unread, and a row stops at any of `endings`.
+        """
 
 
 class Tokenizer(Protocol):

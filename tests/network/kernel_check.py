@@ -1,21 +1,26 @@
-"""Holds the kernels to torch's answers, which are kept in a file so that it runs without torch.
+"""Holds the kernels to the plain code. torch's answers go in a file, so the check needs no torch.
 
 python kernel_check.py --write FILE   asks torch
 python kernel_check.py FILE [FOLDER]  checks each variant that runs here, from FOLDER's libraries
 """
 
 import os
+import random
 import sys
 from pathlib import Path
 
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
-from tokenwheel.language_model import Batch
+from tokenwheel.decoding import samplers
+from tokenwheel.decoding.draw import draw
+from tokenwheel.language_model import NO_WHEEL, Batch, Wheel
 from tokenwheel.network.native import build
 from tokenwheel.network.native.inference import NativeInference
 from tokenwheel.network.native.library import library, runnable_variants
+from tokenwheel.network.native.linear import NativeLinear
 from tokenwheel.network.native.muon import MuonMatrix, NativeMuon
+from tokenwheel.network.native.sampling import NativeSpinner
 from tokenwheel.network.native.training import Masks, NativeLoss
 from tokenwheel.network.shape import Shape
 from tokenwheel.network.weights import rotary_table, weight_shapes
@@ -129,6 +134,87 @@ def check_muon(answers, case):
         assert_allclose(weights[name], answers[f"{case} muon {name}"], atol=2e-5)
 
 
+def plain_wheel(logits, wheel):
+    logits = samplers.temperature(logits.astype(np.float64), wheel.temperature)
+    if wheel.top_k:
+        logits = samplers.top_k(logits, wheel.top_k)
+    if wheel.top_p < 1:
+        logits = samplers.top_p(logits, wheel.top_p)
+    return samplers.softmax(samplers.min_p(logits, wheel.min_p))
+
+
+def pointers_of(seeds, steps):
+    rngs = [random.Random(seed) for seed in seeds]
+    return np.array([[(rng.random(), rng.random()) for _ in range(steps)] for rng in rngs])
+
+
+def check_wheels():
+    """Over several rows, ties, -inf and GPT-2's vocabulary."""
+    rng = np.random.default_rng(0)
+    spinner = NativeSpinner(library())
+    for trial in range(200):
+        rows = int(rng.integers(1, 4))
+        pieces = 50_257 if trial % 40 == 0 else int(rng.choice([1, 2, 7, 128, 130, 1024]))
+        logits = rng.normal(0, 3, (rows, pieces)).round(rng.choice([-1, 0, 1, 9]))
+        logits[:, 1:][rng.random((rows, pieces - 1)) < rng.choice([0, 0.5, 1])] = -np.inf
+        wheel = Wheel(
+            rng.choice([1, 1e-100, 0.01, 0.3, 0.8, 2, 1e30]),
+            random.Random(trial).choice([0, 0, 0, 1, 2, 40, 900, 10**30]),
+            rng.choice([1, 1, 0, 0.3, 0.5, 0.9, 0.999]),
+            rng.choice([0, 0, 0.001, 0.1, 1]),
+        )
+        seeds = range(trial, trial + rows)
+        spins = spinner.spin(logits, wheel, pointers_of(seeds, 1))
+        expected = plain_wheel(logits, wheel)
+        assert_allclose(spins.probs[:, 0], expected, rtol=1e-9, atol=1e-300, err_msg=str(wheel))
+        ids, landings = draw(expected, [random.Random(seed) for seed in seeds])
+        assert spins.ids[:, 0].tolist() == ids
+        assert_allclose(spins.landings[:, 0], landings, atol=1e-6)
+
+    on_paper = spinner.spin(np.log([[0.2, 0.5, 0.3]]), Wheel(top_p=0.8), pointers_of([0], 1))
+    assert_allclose(on_paper.probs[0, 0], [0, 0.625, 0.375])
+    unusable = np.array([[np.nan, 1], [1, np.nan], [1, np.inf], [-np.inf, -np.inf]])
+    for wheel in (Wheel(), Wheel(top_k=1), Wheel(top_p=0.5)):
+        assert (spinner.spin(unusable, wheel, pointers_of(range(4), 1)).ids == NO_WHEEL).all()
+
+
+def check_running_ahead():
+    """Each step's logits are those of the text so far, and a row stops at an ending."""
+    shape = CASES[0][0]
+    network = NativeInference(library(), shape, inputs(*CASES[0])[0])
+    prompts = [list(range(1, 2 + row)) for row in range(29)]
+    rows = range(len(prompts))
+    steps = shape.context + 1 - len(prompts[-1])
+    wheel = Wheel(temperature=1.5, top_p=0.9)
+    endings = range(0, shape.pieces, 15)
+    cache = network.new_cache(len(prompts), shape.context)
+    batch = Batch.of(prompts, [0] * len(prompts), rows[::-1])
+    spins = network.run_ahead(batch, cache, wheel, pointers_of(rows, steps), endings)
+    lengths = set()
+    for row, prompt in enumerate(prompts):
+        ids = [id_ for id_ in spins.ids[row].tolist() if id_ != NO_WHEEL]
+        assert not set(ids[:-1]) & set(endings) and (len(ids) == steps or ids[-1] in endings)
+        logits = network.all_scores(np.array([prompt + ids[:-1]]))[0, len(prompt) - 1 :]
+        assert_array_equal(spins.logits[row, : len(ids)], logits)
+        assert draw(plain_wheel(logits, wheel), [random.Random(row)] * len(ids))[0] == ids
+        lengths.add(len(ids))
+    assert min(lengths) < max(lengths) == steps
+
+
+def check_linear():
+    rng = np.random.default_rng(0)
+    kernel = NativeLinear(library())
+    sizes = [(32, 1, False), (96, 203, False), (32, 32, True), (288, 544, True)]
+    for inputs, outputs, inputs_first in sizes:
+        weight = rng.normal(size=(inputs, outputs)).astype(np.float32)
+        stored = weight if inputs_first else np.ascontiguousarray(weight.T)
+        bias = rng.normal(size=outputs).astype(np.float32)
+        x = rng.normal(size=(15, inputs)).astype(np.float32)
+        expected = x.astype(np.float64) @ weight
+        assert_allclose(kernel(x, stored, bias, inputs_first), expected + bias, atol=1e-4)
+        assert_allclose(kernel(x[:1], stored, None, inputs_first), expected[:1], atol=1e-4)
+
+
 def check(path):
     """Checks the variant that TOKENWHEEL_KERNELS names."""
     assert library().variant == os.environ["TOKENWHEEL_KERNELS"]
@@ -137,6 +223,9 @@ def check(path):
             check_training(answers, case)
             check_inference(answers, case)
             check_muon(answers, case)
+    check_wheels()
+    check_running_ahead()
+    check_linear()
 
 
 def main(arguments):

@@ -13,6 +13,10 @@ from tokenwheel.errors import InputError, SettingError
 from tokenwheel.language_model import Floats, Model
 
 Link = Callable[[Floats, Sequence[Text]], Floats]  # (rows, vocabulary) → the same
+UNUSABLE = (
+    "The scores hold NaN or infinity, or rule out every piece, so there is no wheel. "
+    "If they are a model's, its weights are damaged."
+)
 
 
 class Chain:
@@ -35,11 +39,15 @@ class Chain:
         """Each row's probabilities, and with `explain` what each rule cut from it."""
         require_usable(logits)
         if self.fused:
-            penalised = self._run(self.penalties, logits, texts) if self.penalties else logits
+            penalised = self.penalised(logits, texts)
             return fused.probabilities(penalised, self.sampling), [None] * len(texts)
         cuts: list[dict[str, Any]] = [{} for _ in texts]
         logits = self._run(list(self.links), logits, texts, cuts if self.explain else ())
         return samplers.softmax(logits), [row or None for row in cuts]
+
+    def penalised(self, logits: Floats, texts: Sequence[Text]) -> Floats:
+        """The rules that come before any cut."""
+        return self._run(self.penalties, logits, texts) if self.penalties else logits
 
     def logits(self, logits: Floats, texts: Sequence[Text]) -> Floats:
         """The rules alone, for a decoder that builds no wheel."""
@@ -68,10 +76,7 @@ class Chain:
 
 def require_usable(logits: Floats) -> None:
     if not np.isfinite(logits.max(axis=1)).all():
-        raise InputError(
-            "The scores hold NaN or infinity, or rule out every piece, so there is no wheel. "
-            "If they are a model's, its weights are damaged."
-        )
+        raise InputError(UNUSABLE)
 
 
 def names_in_order(sampling: Sampling) -> list[str]:

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from tokenwheel.decoding import healing
+from tokenwheel.decoding import healing, native
 from tokenwheel.decoding.beam import beam_search
 from tokenwheel.decoding.chain import Chain
 from tokenwheel.decoding.generate import generate
@@ -80,7 +80,8 @@ def steps(
         if sampling.mirostat_tau:
             for text in texts:
                 text.surprise = _surprise_so_far(model, text.start, chain)
-        yield from generate(Sequences(model, texts), chain)
+        loop = native.generate if native.covers(model, chain) else generate
+        yield from loop(Sequences(model, texts), chain)
 
 
 def _surprise_so_far(model: Model, start: Start, chain: Chain) -> float:

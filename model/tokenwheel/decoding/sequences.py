@@ -29,7 +29,7 @@ class Sequences:
 
     def scores(self) -> Floats:
         """The logits of each text's next token: (texts, vocabulary)."""
-        unread = list(map(self._unread, self.texts, self.slots))
+        unread = self.unread()
         going_on = [row for row, (_, position, _) in enumerate(unread) if position > 0]
         if len(going_on) in (0, len(unread)):
             return self._read(unread)
@@ -62,6 +62,10 @@ class Sequences:
             self.model.network.copy_slots(self.cache, list(copies.values()), list(copies))
         self.texts = texts
         self.slots = slots
+
+    def unread(self) -> list[tuple[Sequence[int], int, int]]:
+        """What the model must now read of each text, as the rows of a Batch."""
+        return list(map(self._unread, self.texts, self.slots))
 
     def _unread(self, text: Text, slot: _Slot) -> tuple[Sequence[int], int, int]:
         """The ids that the model has yet to read, the position of the first, and their slot."""

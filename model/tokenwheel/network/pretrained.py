@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +13,10 @@ from transformers import DynamicCache
 from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer, LinearAttentionLayer
 
 from tokenwheel.language_model import Batch, Floats, Ints
+from tokenwheel.network.fast_linear import MAX_TOKENS, FastLinear
+from tokenwheel.network.forks import survive_fork
+from tokenwheel.network.native.library import library
+from tokenwheel.network.native.sampling import NativeSpinner
 
 UNSTATED_CONTEXT = 2048  # for models without positions, whose configs give no limit
 READ_TOKENS = 1024  # of a batch's prompts at once; more would only take memory
@@ -75,6 +80,9 @@ class Pretrained:
             others = [layer for layer in layers if type(layer) not in ATTENTION_LAYERS]
             self.has_state = bool(others)
             self.caches = all(isinstance(layer, LinearAttentionLayer) for layer in others)
+        kernels = library() if network.device.type == "cpu" else None
+        self.spinner = NativeSpinner(kernels) if kernels else None
+        self.fast_linear = FastLinear(kernels, network) if kernels else None
 
     def is_causal(self) -> bool:
         """Whether a later token leaves earlier scores alone. Configs do not say so reliably."""
@@ -99,6 +107,7 @@ class Pretrained:
 
     @torch.inference_mode()
     def next_scores(self, batch: Batch, cache: _Cache) -> Floats:
+        survive_fork()
         slots = batch.slots.tolist()
         in_turn = batch.starts.tolist() == [len(cache.windows.get(slot, ())) for slot in slots]
         for slot, ids, count, start in zip(slots, *batch[:3], strict=True):
@@ -160,18 +169,21 @@ class Pretrained:
         cache.mask = torch.cat([cache.mask, real], dim=1)
         positions = (cache.mask.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :]
         optional = {"position_ids": positions.to(self.network.device), "logits_to_keep": 1}
-        output = self.network(
-            input_ids=ids.to(self.network.device),
-            attention_mask=cache.mask.to(self.network.device),
-            cache=cache.past,
-            use_cache=True,
-            **{name: value for name, value in optional.items() if name in self.accepted},
-        )
+        fast = self.fast_linear if ids.numel() <= MAX_TOKENS else None
+        with fast.switched_on() if fast else nullcontext():
+            output = self.network(
+                input_ids=ids.to(self.network.device),
+                attention_mask=cache.mask.to(self.network.device),
+                cache=cache.past,
+                use_cache=True,
+                **{name: value for name, value in optional.items() if name in self.accepted},
+            )
         scores: Tensor = output.logits[:, -1]
         return scores.float().cpu().numpy()
 
     @torch.inference_mode()
     def all_scores(self, ids: Ints) -> Floats:
+        survive_fork()
         tokens = torch.from_numpy(ids).to(self.network.device)
         scores: Tensor = self.network(input_ids=tokens, use_cache=False).logits
         return scores.float().cpu().numpy()

@@ -3,6 +3,7 @@ ids and positions themselves, and allocate nothing."""
 
 import ctypes
 import math
+import threading
 from ctypes import byref, c_float, c_int, c_int64, c_void_p
 from typing import Any
 
@@ -16,7 +17,8 @@ Float32s = NDArray[np.float32]
 
 PADDING = 32  # as in c/matrix.h
 CACHE_LINE = 64
-KERNELS = "infer", "forward_backward", "muon_step"
+SMALLEST_WORKSPACE = 1 << 16
+KERNELS = "infer", "generate", "spin_wheels", "linear", "forward_backward", "muon_step"
 FAULTS = {
     -1: "an id is not one of the model's pieces",
     -2: "a position lies outside the context, the cache or dropout's masks",
@@ -92,8 +94,8 @@ class _CArena(ctypes.Structure):
     _fields_ = (("memory", c_void_p), *fields(c_int64, "size used"))
 
 
-class Workspace:
-    """Runs kernels in scratch memory that grows to what they ask for. For one thread at a time."""
+class Workspace(threading.local):
+    """Runs kernels in scratch memory that grows to what they ask for. Each thread has its own."""
 
     def __init__(self, library: ctypes.CDLL) -> None:
         self.library = library
@@ -112,5 +114,5 @@ class Workspace:
                 return
             if result < 0:
                 raise IndexError(f"The kernels refused their input: {FAULTS[result]}.")
-            self._memory = aligned_zeros(result // self._memory.itemsize)
+            self._memory = aligned_zeros(max(result, SMALLEST_WORKSPACE) // self._memory.itemsize)
             self._arena = _CArena(self._memory.ctypes.data, self._memory.nbytes)

@@ -1,12 +1,12 @@
 """Our GPT behind the LanguageModel protocol, through c/inference.c."""
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from ctypes import byref, c_int, c_void_p
 
 import numpy as np
 
-from tokenwheel.language_model import Batch, Floats, Ints
+from tokenwheel.language_model import Batch, Floats, Ints, Spins, Wheel
 from tokenwheel.network.native.boundary import (
     PADDING,
     CMatrix,
@@ -19,6 +19,7 @@ from tokenwheel.network.native.boundary import (
     fields,
     round_up,
 )
+from tokenwheel.network.native.sampling import NativeSpinner, blank_spins, describe_wheel
 from tokenwheel.network.shape import Shape
 from tokenwheel.network.weights import Weights, rotary_table, weight_shapes
 
@@ -40,22 +41,24 @@ class _CBatch(ctypes.Structure):
     )
 
 
-class KeyValueCache:
-    """It has its own workspace, so that several threads can use one model, each with a cache."""
+class _CGeneration(ctypes.Structure):
+    _fields_ = (("steps", c_int), *fields(c_void_p, "wheel spins endings"))
 
-    def __init__(self, library: ctypes.CDLL, shape: Shape, slots: int, capacity: int) -> None:
+
+class KeyValueCache:
+    def __init__(self, shape: Shape, slots: int, capacity: int) -> None:
         capacity = round_up(capacity, PADDING)
         self.shape = shape
         self.data = aligned_zeros(slots, shape.layers, 2, capacity, shape.width)
         self.described = _CCache(self.data.ctypes.data, slots, capacity)
-        self.workspace = Workspace(library)
 
 
 class NativeInference:
     """Keeps a copy of the weights, laid out for generation."""
 
     def __init__(self, library: ctypes.CDLL, shape: Shape, weights: Weights) -> None:
-        self.library = library
+        self.spinner = NativeSpinner(library)
+        self._workspace = Workspace(library)
         self.shape = shape
         self.context = shape.context
         self._rotations = rotary_table(shape)
@@ -71,11 +74,11 @@ class NativeInference:
         )
 
     def new_cache(self, slots: int, capacity: int) -> KeyValueCache:
-        return KeyValueCache(self.library, self.shape, slots, capacity)
+        return KeyValueCache(self.shape, slots, capacity)
 
     def next_scores(self, batch: Batch, cache: KeyValueCache) -> Floats:
         logits = np.empty((len(batch.ids), self.shape.pieces), np.float32)
-        self._infer(batch, cache, logits)
+        self._run("infer", batch, cache, logits)
         return logits
 
     def copy_slots(
@@ -93,10 +96,41 @@ class NativeInference:
             starts=np.zeros(rows, np.int64),
             slots=np.arange(rows),
         )
-        self._infer(batch, self.new_cache(rows, length), logits)
+        self._run("infer", batch, self.new_cache(rows, length), logits, every_token=True)
         return logits
 
-    def _infer(self, batch: Batch, cache: KeyValueCache, logits: Float32s) -> None:
+    def run_ahead(
+        self,
+        batch: Batch,
+        cache: KeyValueCache,
+        wheel: Wheel,
+        pointers: Floats,
+        endings: Collection[int],
+    ) -> Spins:
+        steps = pointers.shape[1]
+        logits = np.empty((len(batch.ids), steps, self.shape.pieces), np.float32)
+        spins, described_spins = blank_spins(logits, pointers)
+        described_wheel = describe_wheel(wheel)
+        ends = np.zeros(self.shape.pieces, np.bool_)
+        ends[[id_ for id_ in endings if id_ < len(ends)]] = True
+        generation = _CGeneration(
+            steps,
+            ctypes.addressof(described_wheel),
+            ctypes.addressof(described_spins),
+            ends.ctypes.data,
+        )
+        self._run("generate", batch, cache, logits, byref(generation))
+        return spins
+
+    def _run(
+        self,
+        kernel: str,
+        batch: Batch,
+        cache: KeyValueCache,
+        logits: Float32s,
+        *more: object,
+        every_token: bool = False,
+    ) -> None:
         if cache.shape is not self.shape:
             raise TypeError("This cache was made by another model.")
         rows, length = batch.ids.shape
@@ -107,11 +141,11 @@ class NativeInference:
             address(batch.counts, np.int64, (rows,)),
             address(batch.starts, np.int64, (rows,)),
             address(batch.slots, np.int64, (rows,)),
-            logits.ndim == 3,
+            every_token,
             logits.ctypes.data,
         )
-        cache.workspace.run(
-            "infer", rows, byref(self.described), byref(cache.described), byref(described)
+        self._workspace.run(
+            kernel, rows, byref(self.described), byref(cache.described), byref(described), *more
         )
 
 

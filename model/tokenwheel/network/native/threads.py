@@ -17,7 +17,7 @@ _lent: list[int] = []  # torch's threads, while the kernels use them
 def thread_count() -> int:
     """As many as torch uses, or would use if it were imported."""
     if _lent:
-        return _lent[0]
+        return min(MAX_THREADS, _lent[0])
     if get_num_threads := getattr(sys.modules.get("torch"), "get_num_threads", None):
         return min(MAX_THREADS, int(get_num_threads()))
     asked = os.environ.get("OMP_NUM_THREADS", "")
@@ -39,13 +39,13 @@ def lent_by_torch() -> Iterator[None]:
     """
     import torch
 
-    earlier = torch.get_num_threads()
-    _lent.append(thread_count())
+    count = _lent[0] if _lent else torch.get_num_threads()
+    _lent.append(count)
     torch.set_num_threads(1)
     try:
         yield
     finally:
-        torch.set_num_threads(earlier)
+        torch.set_num_threads(count)
         _lent.pop()
 
 

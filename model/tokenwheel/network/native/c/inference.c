@@ -5,17 +5,16 @@
 
 enum { GROUP_TOKENS = 48 }; // enough to reuse each weight, and little memory
 
-Group take_group(Arena *arena, const Network *network, const Cache *cache, int64_t tokens) {
+Group take_group(Arena *arena, const Network *network, const Cache *cache) {
     const Shape *s = &network->shape;
-    int room = tokens < GROUP_TOKENS ? (int)tokens : GROUP_TOKENS;
-    Group group = {.network = network, .cache = cache, .room = room};
-    group.tokens = take_bytes(arena, room * sizeof(Token));
-    group.x = take_matrix(arena, room, s->width);
-    group.normed = take_matrix(arena, room, s->width);
-    group.qkv = take_matrix(arena, room, 3 * s->width);
-    group.gate_up = take_matrix(arena, room, 2 * s->hidden);
-    group.hidden = take_matrix(arena, room, s->hidden);
-    group.logits = take_matrix(arena, room, s->pieces);
+    Group group = {.network = network, .cache = cache};
+    group.tokens = take_bytes(arena, GROUP_TOKENS * sizeof(Token));
+    group.x = take_matrix(arena, GROUP_TOKENS, s->width);
+    group.normed = take_matrix(arena, GROUP_TOKENS, s->width);
+    group.qkv = take_matrix(arena, GROUP_TOKENS, 3 * s->width);
+    group.gate_up = take_matrix(arena, GROUP_TOKENS, 2 * s->hidden);
+    group.hidden = take_matrix(arena, GROUP_TOKENS, s->hidden);
+    group.logits = take_matrix(arena, GROUP_TOKENS, s->pieces);
     group.attention = take_bytes(arena, cache->capacity * sizeof(float));
     group.head_scales = take_bytes(arena, 2 * s->heads * sizeof(float));
     return group;
@@ -137,23 +136,24 @@ void flush(Group *g) {
 }
 
 void add_token(Group *g, Token token) {
-    if (g->count == g->room) flush(g);
+    if (g->count == GROUP_TOKENS) flush(g);
     g->tokens[g->count++] = token;
+}
+
+void add_row(Group *g, const InferenceBatch *b, int64_t r, float *logits) {
+    for (int64_t t = 0; t < b->counts[r]; t++) {
+        Token token = {b->ids[r * b->length + t], b->starts[r] + t, b->slots[r], NULL};
+        if (b->every_token) {
+            token.logits = logits + t * g->network->shape.pieces;
+        } else if (t == b->counts[r] - 1) {
+            token.logits = logits;
+        }
+        add_token(g, token);
+    }
 }
 
 // ----------------------------------------------------------------------------
 // A batch of rows, shared between threads
-
-typedef struct {
-    int rows;
-    int length;
-    const int64_t *ids;    // (rows, length), padded on the right
-    const int64_t *counts; // (rows) how many of each row's ids are real
-    const int64_t *starts; // (rows) the position of the first
-    const int64_t *slots;  // (rows)
-    int every_token;       // whether logits are wanted after each id, or only after a row's last
-    float *logits;         // (rows, length, pieces) or (rows, pieces)
-} InferenceBatch;
 
 typedef struct {
     const InferenceBatch *batch;
@@ -165,23 +165,15 @@ static void infer_share(void *untyped, int thread) {
     const Job *job = untyped;
     const InferenceBatch *b = job->batch;
     Group group = job->groups[thread];
-    int64_t pieces = group.network->shape.pieces;
+    int64_t logits_per_row = group.network->shape.pieces * (int64_t)(b->every_token ? b->length : 1);
     for (int64_t r = thread; r < b->rows; r += job->threads) {
-        for (int t = 0; t < b->counts[r]; t++) {
-            Token token = {b->ids[r * b->length + t], b->starts[r] + t, b->slots[r], NULL};
-            if (b->every_token) {
-                token.logits = b->logits + (r * b->length + t) * pieces;
-            } else if (t == b->counts[r] - 1) {
-                token.logits = b->logits + r * pieces;
-            }
-            add_token(&group, token);
-        }
+        add_row(&group, b, r, b->logits + r * logits_per_row);
     }
     flush(&group);
 }
 
-static int check(const Shape *s, const Cache *cache, const InferenceBatch *b) {
-    int room = min(cache->capacity, s->context);
+int check_batch(const Shape *s, const Cache *cache, const InferenceBatch *b, int more) {
+    int room = min(cache->capacity, s->context) - more;
     for (int64_t r = 0; r < b->rows; r++) {
         if (b->slots[r] < 0 || b->slots[r] >= cache->slots) return BAD_SLOT;
         if (b->counts[r] < 1 || b->counts[r] > b->length) return BAD_POSITION;
@@ -196,13 +188,13 @@ static int check(const Shape *s, const Cache *cache, const InferenceBatch *b) {
 
 EXPORT int64_t infer(Arena *arena, int threads, const Network *network, const Cache *cache,
                      const InferenceBatch *batch) {
-    int fault = check(&network->shape, cache, batch);
+    int fault = check_batch(&network->shape, cache, batch, 0);
     if (fault) return fault;
 
     Job job = {batch, take_bytes(arena, threads * sizeof(Group)), threads};
     if (overflowed(arena)) return arena->used;
     for (int thread = 0; thread < threads; thread++) {
-        job.groups[thread] = take_group(arena, network, cache, (int64_t)batch->rows * batch->length);
+        job.groups[thread] = take_group(arena, network, cache);
     }
     if (overflowed(arena)) return arena->used;
 

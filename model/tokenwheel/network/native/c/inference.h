@@ -28,14 +28,28 @@ typedef struct {
     const Cache *cache;
     Token *tokens;
     int count;
-    int room;
     Matrix x, normed, qkv, gate_up, hidden, logits; // a row for each token
     float *attention;                               // (capacity)
     float *head_scales;                             // (2 · heads)
 } Group;
 
-Group take_group(Arena *arena, const Network *network, const Cache *cache, int64_t tokens);
+typedef struct {
+    int rows;
+    int length;
+    const int64_t *ids;    // (rows, length), padded on the right
+    const int64_t *counts; // (rows) how many of each row's ids are real
+    const int64_t *starts; // (rows) the position of the first
+    const int64_t *slots;  // (rows)
+    int every_token;       // whether logits are wanted after each id, or only after a row's last
+    float *logits;         // (rows, length, pieces) or (rows, pieces)
+} InferenceBatch;
+
+// DONE if the batch can be read, and `more` tokens after each row; otherwise what is wrong.
+int check_batch(const Shape *s, const Cache *cache, const InferenceBatch *batch, int more);
+
+Group take_group(Arena *arena, const Network *network, const Cache *cache);
 
 // A text's tokens must be added in order. Their logits are ready after `flush`.
 void add_token(Group *group, Token token);
+void add_row(Group *group, const InferenceBatch *batch, int64_t r, float *logits);
 void flush(Group *group);

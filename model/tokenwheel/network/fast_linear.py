@@ -1,0 +1,65 @@
+"""Sends a pretrained model's linear layers through the C kernel while it writes.
+
+For a few tokens the time goes in fetching the weights, and torch's products fetch them at a
+fraction of the memory's speed.
+"""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
+
+from tokenwheel.network.native import linear, threads
+from tokenwheel.network.native.library import Library
+
+MAX_TOKENS = 32  # with more, arithmetic is the limit, and torch does that well
+
+
+class _Switch(threading.local):
+    on = False
+
+
+class FastLinear:
+    """Outside `switched_on`, the network is transformers' own in every result."""
+
+    def __init__(self, library: Library, network: nn.Module) -> None:
+        self._kernel = linear.NativeLinear(library)
+        self._switch = _Switch()
+        layer: Any
+        for layer in network.modules():
+            if type(layer) not in (nn.Linear, Conv1D):
+                continue
+            if linear.suits(layer.weight.shape, inputs_first=type(layer) is Conv1D):
+                layer.forward = partial(self._forward, layer)
+
+    @contextmanager
+    def switched_on(self) -> Iterator[None]:
+        self._switch.on = True
+        try:
+            with threads.lent_by_torch():
+                yield
+        finally:
+            self._switch.on = False
+
+    def _forward(self, layer: Any, x: Tensor) -> Tensor:
+        weight = layer.weight
+        if not (self._switch.on and _is_plain(weight) and x.dtype == torch.float32):
+            result: Tensor = type(layer).forward(layer, x)
+            return result
+        y = self._kernel(
+            x.reshape(-1, x.shape[-1]).contiguous().numpy(),
+            weight.detach().numpy(),
+            None if layer.bias is None else layer.bias.detach().numpy(),
+            inputs_first=type(layer) is Conv1D,
+        )
+        return torch.from_numpy(y.reshape(*x.shape[:-1], y.shape[-1]))
+
+
+def _is_plain(weight: Tensor) -> bool:
+    aligned = weight.data_ptr() % weight.itemsize == 0  # a mapped file's tensors may not be
+    return weight.is_cpu and weight.dtype == torch.float32 and weight.is_contiguous() and aligned

@@ -1,0 +1,220 @@
+// All in double precision, as in NumPy, so that a seed gives the same text with or without this.
+#include "sampling.h"
+
+#include "threads.h"
+
+#define ROUNDING 1e-12 // as in samplers.py
+enum { SECTION = 128 }; // as in draw.py
+enum { DOUBLE_LANES = LANES / 2 };
+
+typedef double Doubles __attribute__((vector_size(4 * LANES), aligned(8), may_alias));
+typedef uint64_t DoubleBits __attribute__((vector_size(4 * LANES)));
+
+INLINE Doubles *vector_at(double *x) { return (Doubles *)x; }
+
+INLINE Doubles only_where(DoubleBits condition, Doubles x) {
+    return (Doubles)(condition & (DoubleBits)x);
+}
+
+// e^x for x ≤ 0, as `exponential` does it but to 16 digits. It is 0 where a double would underflow.
+INLINE Doubles precise_exponential(Doubles x) {
+    DoubleBits large_enough = ~(DoubleBits)(x < -708);
+    x = only_where(large_enough, x);
+    const double rounder = 0x1.8p52 + 1023;
+    Doubles rounded = x * 0x1.71547652b82fep0 + rounder;
+    Doubles n = rounded - rounder;
+    Doubles r = x - n * 0x1.62e42feep-1 - n * 0x1.a39ef35793c76p-33; // log 2, in two parts
+    Doubles series = r * (1 / 12.) + 1;
+#pragma GCC unroll 11
+    for (int term = 11; term > 0; term--) series = series * (r * (1. / term)) + 1;
+    return only_where(large_enough, series * (Doubles)((DoubleBits)rounded << 52));
+}
+
+// n is a multiple of SECTION.
+static double sum(double *x, int n) {
+    Doubles sums = {0};
+    for (int i = 0; i < n; i += DOUBLE_LANES) sums += *vector_at(x + i);
+    double total = 0;
+    for (int lane = 0; lane < DOUBLE_LANES; lane++) total += sums[lane];
+    return total;
+}
+
+static int padded(const Sampler *s) { return round_up(s->pieces, SECTION); }
+
+Sampler take_sampler(Arena *arena, int pieces) {
+    Sampler s = {.pieces = pieces};
+    s.logits = take_bytes(arena, padded(&s) * sizeof(double));
+    s.weights = take_bytes(arena, padded(&s) * sizeof(double));
+    s.candidates = take_bytes(arena, pieces * sizeof(Candidate));
+    return s;
+}
+
+// ----------------------------------------------------------------------------
+// The wheel
+
+static double highest_logit(const Sampler *s) {
+    Doubles highest = *vector_at(s->logits);
+    for (int i = 0; i < padded(s); i += DOUBLE_LANES) {
+        Doubles x = *vector_at(s->logits + i);
+        DoubleBits higher = (DoubleBits)(x > highest);
+        highest = (Doubles)((higher & (DoubleBits)x) | (~higher & (DoubleBits)highest));
+    }
+    double best = highest[0];
+    for (int lane = 1; lane < DOUBLE_LANES; lane++) best = highest[lane] > best ? highest[lane] : best;
+    return best;
+}
+
+// Finds the logit at which the candidates' amounts, added from the top, reach `*needed`, and leaves
+// in `*needed` what those with that very logit must bring. It is quickselect: nothing is sorted.
+static double find_edge(Candidate *candidates, int count, double *needed) {
+    while (true) {
+        double pivot = candidates[count / 2].logit;
+        double above = 0, level = 0;
+        int higher = 0, lower = 0;
+        for (int i = 0; i < count; i++) {
+            Candidate c = candidates[i];
+            above += c.amount * (c.logit > pivot);
+            level += c.amount * (c.logit == pivot);
+            higher += c.logit > pivot;
+            lower += c.logit < pivot;
+        }
+        bool upwards = higher > 0 && above >= *needed;
+        if (!upwards) {
+            *needed -= above;
+            if (level >= *needed || lower == 0) return pivot;
+            *needed -= level;
+        }
+        double direction = upwards ? 1 : -1;
+        int kept = 0;
+        for (int i = 0; i < count; i++) { // no branch, since none could be predicted
+            Candidate c = candidates[i];
+            candidates[kept] = c;
+            kept += direction * c.logit > direction * pivot;
+        }
+        count = kept;
+    }
+}
+
+typedef enum { BY_COUNT, BY_WEIGHT } Measure;
+
+// Keeps the fewest of the likeliest tokens whose count or weight reaches `needed`, and at least one.
+// Of equals, the lowest ids stay. No token that weighs less than `floor` can be among them.
+static void keep_likeliest(const Sampler *s, Measure measure, double needed, double floor) {
+    int count = 0;
+    for (int id = 0; id < s->pieces; id++) {
+        s->candidates[count] = (Candidate){s->logits[id], measure == BY_COUNT ? 1 : s->weights[id]};
+        count += s->weights[id] >= floor;
+    }
+    double edge = find_edge(s->candidates, count, &needed);
+
+    bool first = true;
+    for (int id = 0; id < s->pieces; id++) {
+        if (s->logits[id] != edge) continue;
+        if (!first && needed <= 0) s->weights[id] = 0;
+        needed -= measure == BY_COUNT ? 1 : s->weights[id];
+        first = false;
+    }
+    for (int i = 0; i < padded(s); i += DOUBLE_LANES) {
+        DoubleBits stays = (DoubleBits)(*vector_at(s->logits + i) >= edge);
+        *vector_at(s->weights + i) = only_where(stays, *vector_at(s->weights + i));
+    }
+}
+
+// Leaves the probabilities in s->weights. Returns false if there is no wheel.
+static bool build_wheel(const Sampler *s, const Wheel *wheel) {
+    int n = padded(s);
+    for (int id = s->pieces; id < n; id++) s->logits[id] = -INFINITY;
+
+    double best = highest_logit(s);
+    double coldness = 1 / wheel->temperature;
+    for (int i = 0; i < n; i += DOUBLE_LANES) {
+        *vector_at(s->weights + i) = precise_exponential((*vector_at(s->logits + i) - best) * coldness);
+    }
+    if (!(sum(s->weights, n) >= 1)) return false; // the favourite weighs 1, unless NaN came in
+
+    if (0 < wheel->top_k && wheel->top_k < s->pieces) {
+        keep_likeliest(s, BY_COUNT, wheel->top_k, wheel->top_k == 1 ? 1 : 0);
+    }
+    if (wheel->top_p < 1) {
+        // Tokens under (1 − p) ÷ pieces hold under 1 − p together, so they are never needed.
+        double total = sum(s->weights, n);
+        double floor = (1 - wheel->top_p) * total / (s->pieces + 1);
+        keep_likeliest(s, BY_WEIGHT, total * (wheel->top_p - ROUNDING), floor);
+    }
+    double least = wheel->min_p * (1 - ROUNDING);
+    for (int i = 0; i < n; i += DOUBLE_LANES) {
+        Doubles weights = *vector_at(s->weights + i);
+        *vector_at(s->weights + i) = only_where((DoubleBits)(weights >= least), weights);
+    }
+    double total = sum(s->weights, n);
+    for (int i = 0; i < n; i += DOUBLE_LANES) *vector_at(s->weights + i) /= total;
+    return true;
+}
+
+// ----------------------------------------------------------------------------
+// The spin
+
+// The first of n segments that ends past the pointer, which is never an empty one.
+static int land(const double *sizes, int n, double pointer, double *landing) {
+    double total = 0;
+    for (int i = 0; i < n; i++) total += sizes[i];
+    double place = pointer * total;
+    int segment = 0;
+    double end = sizes[0];
+    while (end <= place && segment < n - 1) end += sizes[++segment];
+    *landing = 1 - (end - place) / sizes[segment];
+    return segment;
+}
+
+void spin_wheel(const Sampler *s, const Wheel *wheel, const Spins *spins, int64_t index) {
+    spins->ids[index] = NO_WHEEL;
+    if (!build_wheel(s, wheel)) return;
+
+    double *probabilities = spins->probabilities + index * s->pieces;
+    int id = 0;
+    for (; id + DOUBLE_LANES <= s->pieces; id += DOUBLE_LANES) {
+        *vector_at(probabilities + id) = *vector_at(s->weights + id);
+    }
+    for (; id < s->pieces; id++) probabilities[id] = s->weights[id];
+
+    int sections = padded(s) / SECTION;
+    double *section_sizes = s->logits; // which are needed no longer
+    for (int i = 0; i < sections; i++) section_sizes[i] = sum(s->weights + i * SECTION, SECTION);
+    const double *pointers = spins->pointers + 2 * index;
+    double *landing = &spins->landings[index];
+    int start = SECTION * land(section_sizes, sections, pointers[0], landing);
+    int size = min(SECTION, s->pieces - start);
+    spins->ids[index] = start + land(s->weights + start, size, pointers[1], landing);
+}
+
+// ----------------------------------------------------------------------------
+// Logits that come from elsewhere
+
+typedef struct {
+    const double *logits; // (rows, pieces)
+    int rows;
+    const Wheel *wheel;
+    const Spins *spins;
+    Sampler *samplers;
+    int threads;
+} Job;
+
+static void spin_share(void *untyped, int thread) {
+    const Job *job = untyped;
+    const Sampler *s = &job->samplers[thread];
+    for (int64_t r = thread; r < job->rows; r += job->threads) {
+        for (int id = 0; id < s->pieces; id++) s->logits[id] = job->logits[r * s->pieces + id];
+        spin_wheel(s, job->wheel, job->spins, r);
+    }
+}
+
+EXPORT int64_t spin_wheels(Arena *arena, int threads, const double *logits, int rows, int pieces,
+                           const Wheel *wheel, const Spins *spins) {
+    Job job = {logits, rows, wheel, spins, take_bytes(arena, threads * sizeof(Sampler)), threads};
+    if (overflowed(arena)) return arena->used;
+    for (int thread = 0; thread < threads; thread++) job.samplers[thread] = take_sampler(arena, pieces);
+    if (overflowed(arena)) return arena->used;
+
+    parallel_for(spin_share, &job, threads);
+    return DONE;
+}
