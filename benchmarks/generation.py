@@ -2,9 +2,9 @@
 
 import json
 import os
-import random
 import shutil
-from collections.abc import Iterator
+import statistics
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,8 +16,7 @@ import transformers
 
 import tokenwheel as tw
 from benchmarks.setting import COMMAND, THREADS, Figure, Setting, seconds, timed_command
-from tokenwheel.decoding import fused
-from tokenwheel.decoding.draw import draw
+from tokenwheel.language_model import Spins, Wheel
 
 PROMPT, TOKENS, CONTEXT = "ROMEO:", 256, 512
 SAMPLING = {"temperature": 0.8, "top_p": 0.9}
@@ -46,7 +45,8 @@ def _transformers(network: Any, ids: list[int], streams: int, tokens: int = TOKE
 
 def _llama(gguf: Path, streams: int) -> float:
     """Its own benchmarks, which do not sample, at the better of its two kinds of attention."""
-    shared, speeds = ["-m", gguf, "-t", THREADS], []
+    shared = ["-m", gguf, "-t", THREADS]
+    speeds = []
     for attention in ("on", "off"):
         if streams == 1:
             flags = ["-p", 0, "-n", TOKENS, "-o", "json", "-fa", attention]
@@ -81,16 +81,17 @@ def measure(setting: Setting) -> Iterator[Figure]:
     )
     config = json.loads((folder / "config.json").read_text()) | {"max_position_embeddings": CONTEXT}
     (folder / "config.json").write_text(json.dumps(config))
-    ours, theirs = tw.load(folder), transformers.AutoModelForCausalLM.from_pretrained(folder)
+    ours = tw.load(folder)
+    theirs = transformers.AutoModelForCausalLM.from_pretrained(folder)
     with mock.patch.dict(os.environ, TOKENWHEEL_KERNELS="0"):
         plain = tw.load(folder)
     timed_command([*COMMAND, "export", folder, "--gguf", folder / "model.gguf"])
     if not (has_llama := shutil.which("llama-bench")):
         print("llama.cpp is not on PATH, so it is left out.")
-    for streams, targets in ((1, (5, 1)), (128, (3, 3))):
+    for streams, targets in ((1, (5, 2)), (128, (4, 4))):
         contenders = {
             "ours": partial(_ours, ours, streams),
-            "no compiler": partial(_ours, plain, streams),
+            "no kernels": partial(_ours, plain, streams),
             "transformers": partial(_transformers, theirs, ours.prompt_ids(PROMPT), streams),
         } | ({"llama.cpp": partial(_llama, folder / "model.gguf", streams)} if has_llama else {})
         speeds = setting.medians(**contenders)
@@ -105,8 +106,9 @@ def measure(setting: Setting) -> Iterator[Figure]:
 
 def measure_pretrained(setting: Setting) -> Iterator[Figure]:
     ours = tw.load(GPT2)
-    theirs, ids = transformers.AutoModelForCausalLM.from_pretrained(GPT2), ours.prompt_ids(PROMPT)
-    for streams in (1, 16):
+    theirs = transformers.AutoModelForCausalLM.from_pretrained(GPT2)
+    ids = ours.prompt_ids(PROMPT)
+    for streams, target in ((1, 2), (16, 1)):
         speeds = setting.medians(
             ours=partial(_ours, ours, streams, 48),
             transformers=partial(_transformers, theirs, ids, streams, 48),
@@ -114,13 +116,14 @@ def measure_pretrained(setting: Setting) -> Iterator[Figure]:
         yield Figure(
             f"GPT-2, {streams} at once: ours ÷ transformers",
             speeds["ours"] / speeds["transformers"],
-            1,
+            target,
             details=speeds,
         )
 
     text = (setting.data / "wikitext2-test.txt").read_text("utf-8")[1000:2000]
     rows = ours.network.all_scores(np.array([ours.prompt_ids(text)[:128]]))[0][:, None]
-    sampling, luck = tw.Sampling(**SAMPLING), random.Random(0)
+    wheel = Wheel(**SAMPLING)
+    pointers = np.random.default_rng(0).random((1, 1, 2))
     processors = transformers.LogitsProcessorList(
         [
             transformers.TemperatureLogitsWarper(SAMPLING["temperature"]),
@@ -131,16 +134,16 @@ def measure_pretrained(setting: Setting) -> Iterator[Figure]:
     def their_wheel(scores: torch.Tensor) -> torch.Tensor:
         return processors(None, scores).softmax(-1)
 
+    def our_spin(scores: np.ndarray) -> Spins:
+        return ours.network.spinner.spin(scores, wheel, pointers)
+
+    def milliseconds_each(spin: Callable[[np.ndarray], object]) -> float:
+        return 1e3 * statistics.mean(seconds(partial(spin, row)) for row in rows)
+
     times = setting.medians(
-        ours_ms=lambda: (
-            seconds(lambda: [draw(fused.probabilities(row, sampling), [luck]) for row in rows])
-            * 1e3
-            / len(rows)
-        ),
-        transformers_ms=lambda: (
-            seconds(lambda: [their_wheel(torch.from_numpy(row)).multinomial(1) for row in rows])
-            * 1e3
-            / len(rows)
+        ours_ms=lambda: milliseconds_each(our_spin),
+        transformers_ms=lambda: milliseconds_each(
+            lambda row: their_wheel(torch.from_numpy(row)).multinomial(1)
         ),
     )
     yield Figure(
@@ -150,9 +153,7 @@ def measure_pretrained(setting: Setting) -> Iterator[Figure]:
         details=times,
     )
     gaps = [
-        np.abs(
-            fused.probabilities(row, sampling) - their_wheel(torch.from_numpy(row).double()).numpy()
-        ).max()
+        np.abs(our_spin(row).probs - their_wheel(torch.from_numpy(row).double()).numpy()).max()
         for row in rows
     ]
     yield Figure(

@@ -9,20 +9,24 @@ from unittest import mock
 
 import numpy as np
 import torch
-from tokenwheel.training.team import Team
-from tokenwheel.training.trainer import Trainer
 
 from benchmarks.setting import THREADS, Figure, Setting, seconds
+from tokenwheel.network.native.library import BFLOAT16, library, runnable_variants
 from tokenwheel.store.reading import read_tokenizer
 from tokenwheel.training import schedule
+from tokenwheel.training.distributed import ProcessGroup
+from tokenwheel.training.gpt_learner import GPTLearner
 from tokenwheel.training.plan import Plan
+from tokenwheel.training.state import TrainState
+from tokenwheel.training.step import train_step
 
 SIDE = 2048
 STEPS = 3 * schedule.LONG_EVERY
 
 
 def matmul_gflops() -> float:
-    square, product = torch.ones(SIDE, SIDE), torch.zeros(SIDE, SIDE)
+    square = torch.ones(SIDE, SIDE)
+    product = torch.zeros(SIDE, SIDE)
     best = min(seconds(lambda: torch.mm(square, square, out=product)) for _ in range(8))
     return 2 * SIDE**3 / best / 1e9
 
@@ -33,6 +37,7 @@ def describe() -> dict[str, Any]:
     return {
         "processor": platform.machine(),
         "instructions": torch.backends.cpu.get_cpu_capability(),
+        "kernels": kernels.variant if (kernels := library()) else None,
         "threads": THREADS,
         "torch": torch.__version__,
         "matmul_gflops": matmul_gflops(),
@@ -43,31 +48,37 @@ def describe() -> dict[str, Any]:
 def measure_step(setting: Setting) -> Iterator[Figure]:
     """The time is the whole step's; the operations counted are the network's alone."""
     folder = setting.model(minutes=3)
-    plan, tokenizer = (
-        Plan(**json.loads((folder / "tokenwheel.json").read_text())["recipe"]),
-        read_tokenizer(folder),
-    )
+    plan = Plan(**json.loads((folder / "tokenwheel.json").read_text())["recipe"])
+    tokenizer = read_tokenizer(folder)
     tokens = np.array(tokenizer.encode(setting.shakespeare()[0].read_text()), np.uint16)
+    cpu = torch.device("cpu")
 
     def gflops(kernels: str) -> float:
         with mock.patch.dict(os.environ, TOKENWHEEL_KERNELS=kernels):
-            trainer = Trainer(plan, tokenizer, tokens, Team(torch.device("cpu")))
-        trainer.learn(trainer.measure())
+            learner = GPTLearner(plan, tokenizer, tokens, cpu)
+        state = TrainState(learner, plan, tokens, ProcessGroup(cpu))
+        position = state.position
         operations = spent = 0.0
-        for step in range(STEPS):
-            at = trainer.position
-            at.fraction = step / STEPS
-            operations += plan.step_tokens * plan.shape.training_flops(
-                schedule.window_length(plan, at.step, at.fraction)
-            )
-            spent += seconds(lambda: trainer.learn(trainer.measure()))
+        with learner.own_threads():
+            train_step(state)
+            for step in range(STEPS):
+                position.fraction = step / STEPS
+                length = schedule.window_length(plan, position.step, position.fraction)
+                operations += plan.step_tokens * plan.shape.training_flops(length)
+                spent += seconds(lambda: train_step(state))
         return operations / spent / 1e9
 
+    # Where the best variant multiplies in bfloat16, the one before it is timed too.
+    float32 = [variant for variant in runnable_variants() if variant != BFLOAT16][-1]
     rates = setting.medians(
-        matmul=matmul_gflops, kernels=lambda: gflops("1"), torch=lambda: gflops("0")
+        matmul=matmul_gflops,
+        kernels=lambda: gflops("1"),
+        float32=lambda: gflops(float32),
+        torch=lambda: gflops("0"),
     )
     details = rates | {"shape": f"{plan.layers}×{plan.width}"}
     yield Figure(
-        "step ÷ matmul rate", rates["kernels"] / rates["matmul"], at_least=0.6, details=details
+        "step ÷ matmul rate", rates["kernels"] / rates["matmul"], at_least=0.7, details=details
     )
-    yield Figure("the same with no compiler", rates["torch"] / rates["matmul"])
+    yield Figure("the same in float32 alone", rates["float32"] / rates["matmul"], at_least=0.7)
+    yield Figure("the same without the kernels", rates["torch"] / rates["matmul"])

@@ -7,7 +7,8 @@ from statistics import median
 from benchmarks import baseline
 from benchmarks.setting import Figure, Setting
 
-TARGETS = {0.05: 2.72, 0.6: 2.120, 1.5: 2.073, 4: 2.03}  # time ÷ B → bits per byte
+# Time ÷ B → bits per byte. docs/performance.md says whose results the first three are.
+TARGETS = {0.05: 2.72, 0.25: 2.120, 1.5: 2.073, 4: 2.03}
 MARGIN_SECONDS = 0.5  # so that the process has ended, too, within the time
 
 

@@ -72,9 +72,9 @@ def measure(setting: Setting) -> Iterator[Figure]:
     )
     yield Figure("--help, seconds", times["help"], at_most=0.3)
     yield Figure(
-        "first piece − import torch, seconds",
-        times["piece"] - times["torch"],
-        at_most=1,
+        "first piece ÷ import torch",
+        times["piece"] / times["torch"],
+        at_most=0.5,
         details=times,
     )
     with subprocess.Popen(

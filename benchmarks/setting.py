@@ -60,7 +60,7 @@ class Setting:
         return training, validation
 
     def train(self, name: str, seconds: float, *arguments: object) -> dict[str, Any]:
-        """The whole command from a cold cache, so that tokenizing and compiling count."""
+        """The whole command from a cold cache, so that tokenizing counts."""
         folder = self.out / name
         with self.cold_cache() as environment:
             flags = "--out", folder, "--overwrite", "--minutes", seconds / 60, "--json"
