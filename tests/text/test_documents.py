@@ -10,7 +10,7 @@ from tokenwheel.text import archives, documents
 
 PAGE = """<!DOCTYPE html><html><head><title>Tab</title><style>p {color: red}</style></head><body>
 <!-- unseen --><h1>The mill</h1><script>var a = "<p>";</script><p><b>Z</b>oë &amp; I
-  went<br>home.</p><table><tr><td>left</td><td>right</td></tr></table><pre>a\n  b</pre>"""
+  went<br>ho&shy;me.</p><table><tr><td>left</td><td>right</td></tr></table><pre>a\n  b</pre>"""
 SRT = (
     "1\r\n00:00:01,000 --> 00:00:02,000\r\n<i>Who is there?</i>\r\n- Zoë.\r\n\r\n"
     "2\r\n00:00:03,000 --> 00:00:04,000\r\n{\\an8}<font color=red>Room 101</font>\r\n"
@@ -76,7 +76,7 @@ def test_a_document_gives_its_text_alone_or_in_a_zip(read, save, told, name, con
 
 
 def test_a_pdf_gives_its_pages_and_a_scan_is_named(read, save):
-    assert read(save("a.pdf", pdf("Zoë sails.\nShe waves.", "", "The end."))) == [
+    assert read(save("a.pdf", pdf("Zoë sails.\nShe wa\u2010\nves.", "", "The end."))) == [
         "Zoë sails.\nShe waves.\nThe end.\n"
     ]
     with pytest.raises(tw.InputError, match="OCR"):
@@ -99,6 +99,12 @@ def test_markup_is_kept_when_asked_or_without_the_extra(read, save, told, monkey
 def test_plain_text_under_such_a_name_is_still_read(read, save, told, name):
     assert read(save(name, "Only words.\n")) == ["Only words.\n"]
     assert "read as plain text" in told.text
+
+
+def test_a_page_too_long_to_parse_is_read_as_it_is(read, save, told, monkeypatch):
+    monkeypatch.setattr(documents, "MAX_MARKUP", 100)
+    assert read(save("a.html", "<p>Hi</p>\n" * 30)) == ["<p>Hi</p>\n" * 30]
+    assert "longer than 100 bytes" in told.text
 
 
 def test_no_text_is_lost_in_a_page_that_is_too_deep(read, save, told):

@@ -133,7 +133,14 @@ def test_pasted_text_is_not_a_path(text):
 
 @pytest.mark.parametrize(
     "value",
-    ["[" * 2000 + "]" * 2000, "[" * 200 + "]" * 200, "9" * 5000, "9" * 400, "0x" + "f" * 5000],
+    [
+        "[" * 2000 + "]" * 2000,
+        "[" * 200 + "]" * 200,
+        "9" * 5000,
+        "9" * 400,
+        "0x" + "f" * 5000,
+        "{" + "a." * 100_000 + "a = 1}",
+    ],
     ids=lambda value: f"{value[0]} {len(value)}",
 )
 def test_a_recipe_with_a_monstrous_value(save, value):

@@ -38,6 +38,9 @@ BLOCK_TAGS = (
     "center",
     "hr",
 )
+# A printer's hyphen at a line's end, or the mark that PDFium leaves where it has joined the word.
+SPLIT_WORD = re.compile("[\u2010\u00ad]\r\n|[\x02\ufffe]")
+SOFT_HYPHEN = "\u00ad"  # unseen, but it would cut a word into other pieces
 WORD_TIME = re.compile(r"<\d[\d:.]+>")
 
 
@@ -108,8 +111,7 @@ def pdf_parts(content: bytes) -> Iterator[str]:
         for page in pdf:
             with closing(page):
                 text = page.get_textpage().get_text_bounded()
-            # PDFium puts this mark where it has joined a word that a hyphen split over two lines.
-            yield re.sub("[\x02\ufffe]", "", text).rstrip() + "\n"
+            yield SPLIT_WORD.sub("", text).rstrip() + "\n"
 
 
 def docx_parts(content: bytes) -> Iterator[str]:
@@ -201,7 +203,7 @@ def read_document(source: File) -> Iterator[str]:
 
 
 def _plain(text: str) -> str:
-    return with_lf(text).replace("\0", "")
+    return with_lf(text).replace("\0", "").replace(SOFT_HYPHEN, "")
 
 
 @contextmanager

@@ -25,6 +25,7 @@ CHUNK_BYTES = 1 << 20
 MAX_WHOLE_FILE = 200_000_000  # characters held in memory at once: a JSON file, or one record
 MAX_TOML = 1 << 20
 MAX_TOML_DEPTH = 20
+MAX_TOML_DOTS = 3000
 SIGNATURE_BYTES = 8
 STRAY_NUL_SHARE = 0.02  # text with no more than this is damaged, and not of another kind
 
@@ -197,6 +198,9 @@ def too_long(what: str, limit: int) -> InputError:
 def read_toml(source: Source, encoding: str = "utf-8") -> dict[str, Any]:
     text = read_text(source, encoding, limit=MAX_TOML)
     try:
+        # The parser's time and memory grow with the square of the parts of a key such as a.b.c.
+        if sum(line.count(".") ** 2 for line in text.split("\n")) > MAX_TOML_DOTS**2:
+            raise RecursionError
         table = tomllib.loads(text)
         _check_toml(table)
     except tomllib.TOMLDecodeError as error:

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
+from tokenwheel.progress import size_in_words
 from tokenwheel.text import columns, documents, first_rules, gutenberg, hints, json_files
 from tokenwheel.text.binary import UnreadableError
 from tokenwheel.text.editing import END
-from tokenwheel.text.files import File, binary_file, joined, kind_of, name_of, peek, read_chunks
+from tokenwheel.text.files import File, binary_file, kind_of, name_of, peek, read_chunks
 from tokenwheel.text.notices import Notices
 from tokenwheel.text.reading import Reading
 from tokenwheel.text.records import as_records, has_records, records_in
@@ -72,7 +73,13 @@ def _read_text(source: File, reading: Reading, notices: Notices) -> Iterator[str
 def _without_markup(source: File, encoding: str, notices: Notices) -> Iterator[str]:
     # WordPad ends its files with a NUL.
     chunks = read_chunks(source, encoding, allow_nul=kind_of(source) == ".rtf")
-    markup = joined(chunks, source, documents.MAX_MARKUP).rstrip("\0")
+    markup, chunks = peek(chunks, documents.MAX_MARKUP)
+    if len(markup) == documents.MAX_MARKUP:
+        limit = size_in_words(documents.MAX_MARKUP)
+        notices.remark(source, f"read with its markup, since it is longer than {limit}. Split it.")
+        yield from (chunk.replace(END, "") for chunk in chunks)
+        return
+    markup = markup.rstrip("\0")
     try:
         yield documents.markup_text(source, markup)
     except UnreadableError as error:
