@@ -207,7 +207,9 @@ def check_linear():
     sizes = [(32, 1, False), (96, 203, False), (32, 32, True), (288, 544, True)]
     for inputs, outputs, inputs_first in sizes:
         weight = rng.normal(size=(inputs, outputs)).astype(np.float32)
-        stored = weight if inputs_first else np.ascontiguousarray(weight.T)
+        ordered = weight if inputs_first else weight.T
+        misaligned = np.frombuffer(b"\0" + ordered.tobytes(), np.float32, offset=1)
+        stored = misaligned.reshape(ordered.shape)
         bias = rng.normal(size=outputs).astype(np.float32)
         x = rng.normal(size=(15, inputs)).astype(np.float32)
         expected = x.astype(np.float64) @ weight

@@ -52,7 +52,7 @@ class FastLinear:
             result: Tensor = type(layer).forward(layer, x)
             return result
         y = self._kernel(
-            x.reshape(-1, x.shape[-1]).contiguous().numpy(),
+            x.reshape(-1, x.shape[-1]).numpy(),
             weight.detach().numpy(),
             None if layer.bias is None else layer.bias.detach().numpy(),
             inputs_first=type(layer) is Conv1D,
@@ -61,5 +61,4 @@ class FastLinear:
 
 
 def _is_plain(weight: Tensor) -> bool:
-    aligned = weight.data_ptr() % weight.itemsize == 0  # a mapped file's tensors may not be
-    return weight.is_cpu and weight.dtype == torch.float32 and weight.is_contiguous() and aligned
+    return weight.is_cpu and weight.dtype == torch.float32 and weight.is_contiguous()

@@ -36,14 +36,16 @@ def fields(kind: Any, names: str) -> list[tuple[str, Any]]:
     return [(name, kind) for name in names.split()]
 
 
-def address(array: NDArray[Any], dtype: type, shape: tuple[int, ...]) -> c_void_p:
+def address(
+    array: NDArray[Any], dtype: type, shape: tuple[int, ...], aligned: bool = True
+) -> c_void_p:
     """Where an array's numbers are, if it is just what C expects. The caller keeps it alive."""
     if array.dtype != dtype or array.shape != shape:
         raise TypeError(
             f"The kernels expected {np.dtype(dtype)} {shape}, not {array.dtype} {array.shape}."
         )
-    if not (array.flags.c_contiguous and array.flags.aligned):
-        raise TypeError("The kernels expected a contiguous array.")
+    if not array.flags.c_contiguous or (aligned and not array.flags.aligned):
+        raise TypeError("The kernels expected a contiguous, aligned array.")
     return c_void_p(array.ctypes.data)
 
 

@@ -34,6 +34,8 @@ class NativeLinear:
         if not suits(weight.shape, inputs_first):
             raise TypeError(f"The kernels cannot multiply by a matrix of {weight.shape}.")
         inputs, outputs = weight.shape if inputs_first else weight.shape[::-1]
+        x = np.require(x, requirements=["C_CONTIGUOUS", "ALIGNED"])
+        bias = None if bias is None else np.require(bias, requirements=["ALIGNED"])
         y = np.empty((len(x), outputs), np.float32)
         described = _CLinear(
             len(x),
@@ -41,7 +43,7 @@ class NativeLinear:
             outputs,
             inputs_first,
             address(x, np.float32, (len(x), inputs)),
-            address(weight, np.float32, weight.shape),
+            address(weight, np.float32, weight.shape, aligned=False),
             None if bias is None else address(bias, np.float32, (outputs,)),
             y.ctypes.data,
         )

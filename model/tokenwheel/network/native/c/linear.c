@@ -1,5 +1,6 @@
 // A pretrained model's linear layer, for a few tokens. Its weights are far larger than any cache, so
 // all that matters is that each thread reads its part of them once, from start to end.
+// The weights may lie at any address, as a mapped file's do, so they are read by `load` alone.
 #include "matrix.h"
 #include "threads.h"
 

@@ -23,7 +23,7 @@
 #define LANES 4 // NEON and SSE2
 #endif
 
-typedef float Vector __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+typedef float Vector __attribute__((vector_size(4 * LANES), aligned(1), may_alias));
 typedef int32_t Mask __attribute__((vector_size(4 * LANES))); // what comparing two vectors gives
 typedef uint32_t Bits __attribute__((vector_size(4 * LANES)));
 typedef float Quad __attribute__((vector_size(16)));
