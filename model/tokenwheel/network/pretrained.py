@@ -75,10 +75,12 @@ class Pretrained:
         self.accepted = inspect.signature(network.forward).parameters
         self.caches = "cache" in self.accepted and network._supports_default_dynamic_cache()
         self.has_state = False  # a layer sums up the past, as in Mamba or Qwen3.5
+        self.attends = True
         if self.caches:
             layers = DynamicCache(config=self.config).layers
             others = [layer for layer in layers if type(layer) not in ATTENTION_LAYERS]
             self.has_state = bool(others)
+            self.attends = any(isinstance(layer, DynamicLayer) for layer in layers)
             self.caches = all(isinstance(layer, LinearAttentionLayer) for layer in others)
         kernels = library() if network.device.type == "cpu" else None
         self.spinner = NativeSpinner(kernels) if kernels else None
@@ -169,11 +171,12 @@ class Pretrained:
         cache.mask = torch.cat([cache.mask, real], dim=1)
         positions = (cache.mask.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :]
         optional = {"position_ids": positions.to(self.network.device), "logits_to_keep": 1}
+        mask = cache.mask if self.attends else real  # Mamba's covers the new tokens alone
         fast = self.fast_linear if ids.numel() <= MAX_TOKENS else None
         with fast.switched_on() if fast else nullcontext():
             output = self.network(
                 input_ids=ids.to(self.network.device),
-                attention_mask=cache.mask.to(self.network.device),
+                attention_mask=mask.to(self.network.device),
                 cache=cache.past,
                 use_cache=True,
                 **{name: value for name, value in optional.items() if name in self.accepted},

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import safetensors
+from numpy.typing import NDArray
 
 from tokenwheel.errors import InputError, first_line
 from tokenwheel.network.forks import survive_fork
@@ -149,7 +150,7 @@ def _read_tensors(folder: Path, shape: Shape, tokenizer: Tokenizer) -> Weights:
     return saved
 
 
-def _as_float32(tensor: dict[str, Any]) -> np.typing.NDArray[np.float32]:
+def _as_float32(tensor: dict[str, Any]) -> NDArray[np.float32]:
     if tensor["dtype"] == "BF16":  # NumPy has no such type; it is the upper half of a float32
         numbers = (np.frombuffer(tensor["data"], "<u2").astype(np.uint32) << 16).view(np.float32)
     elif tensor["dtype"] in FLOAT_TYPES:

@@ -11,8 +11,8 @@ import tiktoken
 import tokenizers
 from numpy.typing import NDArray
 
+from tokenwheel.text.editing import END, END_OF_TEXT
 from tokenwheel.text.files import require_unicode
-from tokenwheel.text.sources import END, END_OF_TEXT
 
 BYTE_PIECES = 257  # every byte, and end-of-text
 GPT2_SPLIT = r"""'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"""

@@ -2,17 +2,18 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from tokenwheel.network.gpt import GPT
 from tokenwheel.network.native import threads
 from tokenwheel.network.native.training import Masks, NativeLoss
 from tokenwheel.network.runner import kernels_for
+from tokenwheel.training.step import next_token_losses
 
 MASK_STARTS = 1 << 18  # distinct masks: enough that none is met often
 BLOCK_DROPOUT = 0.4  # of the embedding's: noise helps most at the input
@@ -103,10 +104,7 @@ class Objective(nn.Module):
         return torch.cat([self._losses(part, None).cpu() for part in windows.split(rows)])
 
     def _losses(self, windows: Tensor, masks: Iterator[Tensor] | None) -> Tensor:
-        windows = windows.to(self.device)
-        scores = self.network(windows[:, :-1], masks=masks).flatten(0, 1)
-        losses = functional.cross_entropy(scores, windows[:, 1:].flatten(), reduction="none")
-        return losses.view(len(windows), -1)
+        return next_token_losses(partial(self.network, masks=masks), windows.to(self.device))
 
     def _masks(self, starts: Tensor, length: int) -> Iterator[Tensor] | None:
         """For each site in turn, its masks: (windows, length, width)."""

@@ -4,6 +4,8 @@ While gpt.py is as it was released, the tests vouch for that. Once it has been e
 the two are compared on a random network, and torch takes over if they differ.
 """
 
+from __future__ import annotations  # or naming np.random would import it
+
 import functools
 import inspect
 import sys
@@ -12,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from tokenwheel.network.forks import survive_fork
+from tokenwheel.network.native.boundary import Float32s
 from tokenwheel.network.native.build import digest
 from tokenwheel.network.native.library import Library, library, say_once, suits
 from tokenwheel.network.native.training import Masks, NativeLoss
@@ -96,9 +99,7 @@ def _agree(loaded: Library, shape: Shape, _patches: tuple[object, ...]) -> bool:
     )
 
 
-def _random_weight(
-    rng: np.random.Generator, size: tuple[int, ...]
-) -> np.typing.NDArray[np.float32]:
+def _random_weight(rng: np.random.Generator, size: tuple[int, ...]) -> Float32s:
     if len(size) == 1:
         return rng.uniform(0.5, 1.5, size).astype(np.float32)
     return rng.normal(0, size[1] ** -0.5, size).astype(np.float32)
