@@ -27,9 +27,11 @@ wheel-%: .venv/installed-test
 	TOKENWHEEL_TARGET=$* $(BIN)/python -m build --wheel
 
 test-windows: wheel-x86_64-windows-gnu
+	$(INSTALL) uv
 	PYTHON=$(BIN)/python tests/platforms/wine.sh
 
 test-arm: wheel-aarch64-linux-gnu
+	$(INSTALL) uv
 	PYTHON=$(BIN)/python tests/platforms/qemu.sh
 
 .venv/installed: pyproject.toml setup.py constraints.txt

@@ -2,6 +2,8 @@
 
 import os
 import secrets
+import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +12,18 @@ from tokenwheel.errors import InputError, file_errors
 
 PARTIAL = ".partial"
 WAY_OUT = "Free some space, or choose another place."
+# On Windows a file cannot be moved or replaced while a virus scanner, or a reader, has it open.
+RETRY_SECONDS = (0.01, 0.03, 0.1, 0.3, 1, 3) if sys.platform == "win32" else ()
+
+
+def move(source: Path, target: Path) -> Path:
+    """Renames a file or folder in one step, over any file at `target`."""
+    for seconds in RETRY_SECONDS:
+        try:
+            return source.replace(target)
+        except PermissionError:
+            time.sleep(seconds)
+    return source.replace(target)
 
 
 @contextmanager
@@ -21,7 +35,7 @@ def replacing(path: Path, way_out: str = WAY_OUT) -> Iterator[Path]:
             yield partial
             with open(partial, "r+b") as file:
                 os.fsync(file.fileno())
-            os.replace(partial, path)
+            move(partial, path)
         finally:
             partial.unlink(missing_ok=True)
 

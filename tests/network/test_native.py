@@ -250,6 +250,7 @@ def test_without_a_good_library_torch_does_the_work_and_says_why_once(
 
 
 def test_a_library_that_computes_wrongly_is_not_used(installed, tmp_path, monkeypatch, caplog):
+    pytest.importorskip("ziglang")
     sources = Path(shutil.copytree(build.SOURCES, tmp_path / "c"))
     header = sources / "vector.h"
     header.write_text(header.read_text("utf-8").replace("1 / 6.f", "1 / 3.f"), "utf-8")

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Holds the ARM wheel's kernels to this machine's torch, under qemu: `make test-arm`.
-# It needs qemu-user, libc6-arm64-cross, micromamba and uv.
+# It needs qemu-user, libc6-arm64-cross and micromamba.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 python=${PYTHON:-python3}
@@ -9,7 +9,7 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
 install() {
-  uv pip install --quiet --python-platform aarch64-manylinux_2_28 --python-version 3.11 \
+  "$python" -m uv pip install --quiet --python-platform aarch64-manylinux_2_28 --python-version 3.11 \
     --constraint constraints.txt --target "$arm/lib/python3.11/site-packages" "$@"
 }
 emulated() {

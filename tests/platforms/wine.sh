@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs tests on Windows' builds of Python, torch and our wheel, under Wine: `make test-windows`.
-# It needs wine, micromamba and uv. Arguments replace the usual choice of tests.
+# It needs wine and micromamba. Arguments replace the tests that tests.txt lists.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 python=${PYTHON:-python3}
@@ -14,7 +14,7 @@ export WINEPATH="Z:${windows//\//\\};Z:${windows//\//\\}\\Library\\bin"
 unset PYTHONPATH
 
 install() {
-  uv pip install --quiet --python-platform x86_64-pc-windows-msvc --python-version 3.11 \
+  "$python" -m uv pip install --quiet --python-platform x86_64-pc-windows-msvc --python-version 3.11 \
     --constraint constraints.txt --target "$windows/Lib/site-packages" "$@"
 }
 
@@ -29,6 +29,6 @@ if [ ! -e "$home/ready" ]; then
 fi
 install --reinstall-package tokenwheel "${wheel}[serve]" httpx hypothesis openai pytest
 
-[ $# -gt 0 ] || set -- $(cat tests/platforms/windows_tests.txt)
-# Wine's Python cannot start on a terminal's or a file's handles, so it is given pipes.
+[ $# -gt 0 ] || set -- @tests/platforms/tests.txt
+# Wine has no real console, so its Python reads nothing and writes into a pipe.
 wine "$windows/python.exe" -m pytest -p no:cacheprovider "$@" </dev/null 2>&1 | cat
