@@ -16,6 +16,7 @@ import torch
 
 import tokenwheel as tw
 from support import ROOT, TINY, random_network
+from tokenwheel import textbook
 from tokenwheel.language_model import Batch
 from tokenwheel.network import gpt
 from tokenwheel.network.native import agreement, build, library, threads
@@ -260,14 +261,9 @@ def test_a_library_that_computes_wrongly_is_not_used(installed, tmp_path, monkey
     assert library.library() is None and "wrong answers" in caplog.text
 
 
-def test_the_digest_of_gpt_py_is_up_to_date():
-    """Once the kernels pass their tests against a new gpt.py, copy its digest to TESTED_GPT."""
-    assert agreement.gpt_digest() == agreement.TESTED_GPT
-    assert agreement._patches() == ()
-
-
 def test_an_edit_that_changes_no_result_keeps_the_kernels(monkeypatch, caplog):
-    monkeypatch.setattr(agreement, "TESTED_GPT", "another")
+    assert agreement._patches() == ()
+    monkeypatch.setitem(textbook.TESTED, "network/gpt.py", "another")
     for shape in (SHAPE, Shape(1024, 256, 4, 128, 256)):
         assert isinstance(runner_for(random_network(shape)), NativeInference)
     assert not caplog.messages

@@ -10,13 +10,15 @@ import numpy as np
 from tokenwheel.decoding.rules import Sampling
 from tokenwheel.decoding.samplers import COLDEST, ROUNDING
 from tokenwheel.language_model import Floats, Ints
+from tokenwheel.textbook import unedited
 
 ORDER = ["temperature", "top_k", "top_p", "min_p"]
 
 
 def covers(cuts: Sequence[str]) -> bool:
     """Whether these cuts, in this order, are what `probabilities` does."""
-    return list(cuts) in (["greedy"], [name for name in ORDER if name in cuts])
+    in_order = list(cuts) in (["greedy"], [name for name in ORDER if name in cuts])
+    return in_order and unedited("decoding/samplers.py")
 
 
 def probabilities(scores: Floats, sampling: Sampling) -> Floats:

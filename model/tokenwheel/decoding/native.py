@@ -26,6 +26,7 @@ from tokenwheel.language_model import (
     Spins,
     Wheel,
 )
+from tokenwheel.textbook import unedited
 
 MAX_STEPS = 16  # in one call; what follows a stop string is thrown away
 MAX_WEIGHTS_READ = 30_000_000  # by one text in one call, so that a stream never seems to stall
@@ -33,7 +34,8 @@ MAX_LOGITS = 1 << 21  # kept from one call
 
 
 def covers(model: Model, chain: Chain) -> bool:
-    return chain.fused and _spinner(model) is not None
+    plain_loop = unedited("decoding/generate.py", "decoding/draw.py")
+    return chain.fused and plain_loop and _spinner(model) is not None
 
 
 def _spinner(model: Model) -> Spinner | None:

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from tokenwheel.network.gpt import GPT
 from tokenwheel.network.native import threads
+from tokenwheel.network.native.library import say_once
 from tokenwheel.network.native.training import Masks, NativeLoss
 from tokenwheel.network.runner import kernels_for
 from tokenwheel.training.step import next_token_losses
@@ -48,6 +49,18 @@ def _arrays(tensors: Iterable[Tensor]) -> list[Any]:
     return [_array(tensor) for tensor in tensors]
 
 
+def _loss_is_cross_entropy() -> bool:
+    """Whether step.py's loss is still the one that the kernel computes."""
+    logits = torch.arange(2 * 7 * 16, dtype=torch.float32).square().sin().view(2, 7, 16)
+    windows = torch.arange(16).view(2, 8)
+    expected = -logits.log_softmax(-1).gather(-1, windows[:, 1:, None])[..., 0]
+    losses = next_token_losses(lambda _: logits, windows)
+    if losses.shape == expected.shape and torch.allclose(losses, expected):
+        return True
+    say_once("step.py's loss has been changed, so torch trains instead of the fast kernels.")
+    return False
+
+
 class Objective(nn.Module):
     """The next-token loss of a network, with dropout.
 
@@ -60,7 +73,7 @@ class Objective(nn.Module):
         self.network = network
         self.device = network.embedding.device
         self.kernel: NativeLoss | None = None
-        if library := kernels_for(network):
+        if (library := kernels_for(network)) and _loss_is_cross_entropy():
             self.kernel = NativeLoss(library, network.shape, network.rotations.numpy())
             self.kernel_weights = [network.get_parameter(name) for name in self.kernel.sizes]
         self.pool: Tensor | None = None

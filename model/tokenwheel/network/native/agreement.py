@@ -9,20 +9,17 @@ from __future__ import annotations  # or naming np.random would import it
 import functools
 import inspect
 import sys
-from pathlib import Path
 
 import numpy as np
 
 from tokenwheel.network.forks import survive_fork
 from tokenwheel.network.native.boundary import Float32s
-from tokenwheel.network.native.build import digest
 from tokenwheel.network.native.library import Library, library, say_once, suits
 from tokenwheel.network.native.training import Masks, NativeLoss
 from tokenwheel.network.shape import Shape
 from tokenwheel.network.weights import rotary_table, weight_shapes
+from tokenwheel.textbook import unedited
 
-GPT_FILE = Path(__file__).parent.with_name("gpt.py")
-TESTED_GPT = "23f157cbb988"  # the digest of that file; a test keeps it up to date
 TOLERANCE = 1e-3  # of the largest number compared
 
 
@@ -32,18 +29,13 @@ def library_for(shape: Shape) -> Library | None:
     if loaded is None:
         return None
     patches = _patches()
-    if (gpt_digest() == TESTED_GPT and not patches) or _agree(loaded, shape, patches):
+    if (unedited("network/gpt.py") and not patches) or _agree(loaded, shape, patches):
         return loaded
     say_once(
         "gpt.py has been changed, and the fast kernels still compute the old network. "
         "torch runs the new one, more slowly."
     )
     return None
-
-
-@functools.cache
-def gpt_digest() -> str:
-    return digest(GPT_FILE.read_text("utf-8").encode()) if GPT_FILE.exists() else ""
 
 
 def _patches() -> tuple[object, ...]:
