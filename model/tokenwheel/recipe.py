@@ -27,6 +27,9 @@ class Recipe(Settings):
     seed: Annotated[Whole, Flag("S", "Repeats a run. Default: one is drawn and shown.")] = between(
         None, 0, MAX_SEED
     )
+    copying: Annotated[
+        bool | None, Flag(None, "Plant a circuit that copies: loops feed themselves.")
+    ] = Field(default=None, description="true or false")
     pieces: Annotated[Whole, _flag("N", "The size of the vocabulary.")] = between(
         None, 257, 200_000
     )
@@ -58,4 +61,7 @@ class Recipe(Settings):
     )
     max_passes: Annotated[Number, _flag("X", "Stop after X passes over DATA.")] = between(
         None, 0.01, 1_000_000
+    )
+    lora_rank: Annotated[Whole, _flag("N", "LoRA's rank, for a pretrained --from.")] = between(
+        None, 1, 1_024
     )

@@ -12,15 +12,17 @@ import safetensors
 import tokenwheel as tw
 from support import COMMAND, ROOT, TINY, TINY_FLAGS
 from tokenwheel.store import layout
+from tokenwheel.store.seen import read_seen
 from tokenwheel.store.writing import claim
 
 FORMATS = ROOT / "tests" / "formats"
-NEEDED = sorted(set(layout.FILES) - {layout.MANIFEST, layout.METRICS, layout.RESUME})
+FINISHED = set(layout.FILES) - {layout.RESUME, layout.GENERATION_CONFIG}
+NEEDED = sorted(FINISHED - {layout.MANIFEST, layout.METRICS, layout.SEEN})
 posix = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and resource limits")
 
 
 def test_a_finished_folder_holds_just_these_files_readable_by_the_umask(folder, tmp_path):
-    assert {path.name for path in folder.iterdir()} == set(layout.FILES) - {layout.RESUME}
+    assert {path.name for path in folder.iterdir()} == FINISHED
     (tmp_path / "any").touch()
     assert {path.stat().st_mode for path in folder.iterdir()} == {(tmp_path / "any").stat().st_mode}
 
@@ -40,6 +42,13 @@ def test_every_released_format_opens_whole_and_resumes(version, tmp_path):
     resumed = tw.train("story.txt", out="model", resume=True)
     assert resumed.steps == expected["steps"]
     assert resumed.bits_per_byte < expected["bits_per_byte"]
+    seen = read_seen(Path("model"))
+    if version == 1:
+        assert seen is None
+    else:
+        first_lines = Path("story.txt").read_text("utf-8")[:120]
+        assert seen.recited(first_lines)[0][1] > 110 and not seen.recited(first_lines[::-1])
+        assert seen.has_word("Zoë") and not seen.has_word("zebra")
 
 
 @pytest.mark.parametrize(
@@ -73,14 +82,14 @@ def test_a_folder_that_does_not_add_up_is_refused(folder, name, change, message)
 def test_a_model_is_replaced_only_when_asked_and_other_files_stay(corpus):
     tw.train(corpus, out="m", steps=2, **TINY)
     Path("m/notes.txt").write_text("mine")
-    with pytest.raises(tw.InputError, match="--overwrite"):
+    with pytest.raises(tw.InputError, match="overwrite=True"):
         tw.train(corpus, out="m", steps=2, **TINY)
     with pytest.raises(tw.InputError, match="no such file"):
         tw.train("missing.txt", out="m", overwrite=True)
     assert tw.load("m").network.context == 32
     tw.train(corpus, out="m", steps=2, overwrite=True, **TINY | {"context": 16})
     assert tw.load("m").network.context == 16
-    assert set(os.listdir("m")) == {*layout.FILES, "notes.txt"} - {layout.RESUME}
+    assert set(os.listdir("m")) == {*FINISHED, "notes.txt"}
 
 
 def test_another_programs_model_is_never_overwritten(corpus):
@@ -164,3 +173,14 @@ def test_the_weights_name_their_tokenizer(folder, model):
     with safetensors.safe_open(folder / layout.WEIGHTS, "np") as file:
         stored = file.metadata()["tokenizer_sha256"]
     assert stored == hashlib.sha256(b"\0".join(model.tokenizer.pieces)).hexdigest()
+
+
+def test_the_folder_knows_its_documents_after_the_corpus_is_gone(corpus):
+    lines = corpus.read_text("utf-8").splitlines()
+    tw.train(corpus, out="m", lines=True, steps=1, **TINY)
+    corpus.unlink()
+    seen = read_seen(Path("m"))
+    assert all(map(seen.is_document, lines)) and not seen.is_document(lines[0][:-1])
+    Path("m", layout.SEEN).write_bytes(Path("m", layout.SEEN).read_bytes()[:100])
+    with pytest.raises(tw.InputError, match=r"seen\.npz: damaged"):
+        read_seen(Path("m"))

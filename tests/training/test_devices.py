@@ -93,8 +93,9 @@ def test_torchs_own_cache_counts_as_free(card):
 def test_the_gpu_recipe_fits_a_small_card_by_accumulating(card):
     recipe = Recipe(**tomllib.loads((ROOT / "configs/gpu.toml").read_text()), seed=0)
     plan, _ = sizing.plan_for_time(sizing.Constraints(recipe, 10**8), 600, lambda _: 1)
-    assert machine.fit_in_memory(plan, card(80 * GB), may_accumulate=True) == plan
-    fitted = machine.fit_in_memory(plan, card(8 * GB), may_accumulate=True)
+    memory = machine.gpt_memory(plan)
+    assert machine.fit_in_memory(plan, card(80 * GB), True, memory) == plan
+    fitted = machine.fit_in_memory(plan, card(8 * GB), may_accumulate=True, memory=memory)
     assert 5 <= fitted.accumulate <= 8 and fitted.batch == plan.batch
     with pytest.raises(tw.InputError, match="accumulate"):
-        machine.fit_in_memory(plan, card(8 * GB), may_accumulate=False)
+        machine.fit_in_memory(plan, card(8 * GB), may_accumulate=False, memory=memory)

@@ -70,7 +70,7 @@ def test_a_timed_run_resumes_with_the_time_that_was_left(corpus, monkeypatch):
 
 def test_a_changed_recipe_or_corpus_is_refused_with_the_difference(corpus):
     stopped_at(0.1, corpus, steps=30, **TINY)
-    with pytest.raises(tw.InputError, match="--resume"):
+    with pytest.raises(tw.InputError, match="resume=True"):
         tw.train(corpus, out="m", steps=30)
     with pytest.raises(tw.InputError, match="steps was 30 and is now 40"):
         tw.train(corpus, out="m", resume=True, steps=40)

@@ -180,7 +180,7 @@ def test_a_nan_loss_stops_the_run_with_the_last_good_weights(corpus, monkeypatch
             state.learner.network.last_norm.data[0] = torch.nan
 
     monkeypatch.setattr(step, "optimizer_step", break_weights)
-    with pytest.raises(tw.InputError, match=r"NaN at step 46.*--learning-rate"):
+    with pytest.raises(tw.InputError, match=r"NaN at step 46.*learning_rate"):
         tw.train(corpus, out="m", steps=100, **TINY)
     assert tw.evaluate("m", corpus).bits_per_byte < 3
 

@@ -7,7 +7,7 @@ import typer
 
 from tokenwheel import cli
 from tokenwheel.cli.flags import with_flags
-from tokenwheel.cli.options import Device, Encoding, Json, option, print_json
+from tokenwheel.cli.options import Device, Encoding, Json, option, print_json, shell_line
 from tokenwheel.cli.reading import (
     Lines,
     Raw,
@@ -28,6 +28,11 @@ DATA_HELP = (
     "Files, folders, zips, globs, - (standard input), shakespeare, or hf:NAME[:CONFIG[:SPLIT]]. "
     "Default: the prose of Python's manual."
 )
+# The flags that decide what text is read.
+TEXT_FLAGS = (
+    "validation", "text_column", "template", "records", "lines", "separator", "remove", "raw",
+    "encoding", "max_bytes",
+)  # fmt: skip
 
 
 @with_flags(Recipe)
@@ -47,7 +52,8 @@ def train(
     ] = False,
     overwrite: Annotated[bool, option("Replace the folder's model.", None, "--overwrite")] = False,
     from_model: Annotated[
-        str | None, option("Start from one of our models.", "MODEL", "--from")
+        str | None,
+        option("Start from this model: one of ours, or distilgpt2 and its kin.", "MODEL", "--from"),
     ] = None,
     tokenizer: Annotated[
         str | None, option("bytes, gpt2 or a model. Default: learn one.", "NAME")
@@ -95,12 +101,28 @@ def train(
     else:
         show_trained(trained)
         show_next_commands(trained.folder, ["generate {} --temperature 0.8", "compare {}"])
+        if trained.too_little_text:
+            _suggest_fine_tuning(trained.folder, ctx)
 
 
 def _resume_command(arguments: list[str]) -> str:
     kept = [word for word in arguments[1:] if word not in ("--overwrite", "--resume")]
     launcher = "torchrun (its flags as before) -m " * (os.environ.get("WORLD_SIZE", "1") != "1")
     return launcher + shlex.join(["tokenwheel", "train", "--resume", *kept])
+
+
+def _suggest_fine_tuning(folder: str, ctx: typer.Context) -> None:
+    from tokenwheel.views.terminal import one_line
+
+    words = ["tokenwheel", "train", *(ctx.params["data"] or ())]
+    for flag in ctx.command.params:
+        value = ctx.params[str(flag.name)]
+        if flag.name in TEXT_FLAGS and value and value != flag.default:
+            for each in value if isinstance(value, list | tuple) else [value]:
+                words += [flag.opts[0]] if each is True else [flag.opts[0], str(each)]
+    words += ["--from", "distilgpt2", "--minutes", "2", "--out", f"{folder}-distilgpt2"]
+    print("\nThis is too little text to learn words from. Start from a model that knows them:")
+    print(" ", one_line(shell_line(words)))
 
 
 def show_trained(trained: "Trained") -> None:

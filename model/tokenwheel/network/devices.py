@@ -37,6 +37,14 @@ def _failure_on(device: str) -> str | None:
     return None
 
 
+def multiplies_bfloat16(device: torch.device) -> bool:
+    """Whether the device has instructions for it. Without them it is far slower than float32."""
+    if device.type == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    ask_processor = getattr(torch.cpu, "_is_avx512_bf16_supported", None)
+    return device.type == "cpu" and ask_processor is not None and bool(ask_processor())
+
+
 @contextmanager
 def torch_defaults() -> Iterator[None]:
     """Within this, torch is as on import, whatever a notebook has set: new tensors are float32

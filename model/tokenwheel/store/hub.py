@@ -126,6 +126,13 @@ def open_tokenizer(name: str) -> Tokenizer:
         return _tokenizers(transformers, name)[1]
 
 
+def open_their_tokenizer(name: str) -> Any:
+    """transformers' own tokenizer, which holds the chat template."""
+    name = pretrained_name(name)
+    with _loading(name) as transformers:
+        return _tokenizers(transformers, name)[0]
+
+
 def open_pretrained(name: str, device: str | None) -> Model:
     chosen = choose_device(device)
     full_name = pretrained_name(name)

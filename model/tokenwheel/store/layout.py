@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "tokenwheel.json"
 CONFIG = "config.json"
 WEIGHTS = "model.safetensors"
@@ -12,8 +12,21 @@ TOKENIZER_CONFIG = "tokenizer_config.json"
 VALIDATION = "validation.jsonl"
 METRICS = "metrics.jsonl"
 RESUME = "resume.safetensors"
+SEEN = "seen.npz"  # from format 2 on
+GENERATION_CONFIG = "generation_config.json"  # only of a fine-tuned pretrained model
 # In the order in which a folder is filled: with weights there, everything else is too.
-FILES = (MANIFEST, CONFIG, TOKENIZER, TOKENIZER_CONFIG, VALIDATION, METRICS, RESUME, WEIGHTS)
+FILES = (
+    MANIFEST,
+    CONFIG,
+    GENERATION_CONFIG,
+    TOKENIZER,
+    TOKENIZER_CONFIG,
+    VALIDATION,
+    SEEN,
+    METRICS,
+    RESUME,
+    WEIGHTS,
+)
 LOCK = ".lock"
 STAGED = ".staged"  # a run that will replace this folder's model
 READY = ".ready"  # the same, whole, while its files are moved into place

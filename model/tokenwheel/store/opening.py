@@ -7,6 +7,10 @@ from tokenwheel.store import own, reading
 
 
 def open_model(name: str | Path, device: str | None = None) -> Model:
+    if reading.is_ours(Path(name)) and reading.is_fine_tuned(Path(name)):
+        from tokenwheel.store.fine_tuned import open_fine_tuned  # it imports torch
+
+        return open_fine_tuned(name, device)
     if reading.is_ours(Path(name)):
         return own.open_own(name, device)
     from tokenwheel.store import hub  # it imports torch

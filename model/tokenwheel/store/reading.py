@@ -64,6 +64,19 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     return manifest
 
 
+def is_fine_tuned(folder: Path) -> bool:
+    """Whether one of our folders holds a pretrained model, and not our own GPT."""
+    return "base_model" in read_manifest(folder)
+
+
+def read_metadata(path: Path) -> dict[str, str]:
+    """A safetensors file begins with its header's length. Its library opens only UTF-8 paths."""
+    with open(path, "rb") as file:
+        length = int.from_bytes(file.read(8), "little")
+        header = json.loads(file.read(min(length, path.stat().st_size)))
+    return dict(header.get("__metadata__") or {})
+
+
 def read_tokenizer(folder: Path) -> Tokenizer:
     with part_of(folder, layout.TOKENIZER_CONFIG) as path:
         end_token = json.loads(path.read_bytes())["eos_token"]
@@ -72,6 +85,11 @@ def read_tokenizer(folder: Path) -> Tokenizer:
 
 
 def read_shape(folder: Path) -> Shape:
+    if is_fine_tuned(folder):
+        raise InputError(
+            f"{folder}: this is a fine-tuned pretrained model, and only our own GPT will do here. "
+            "Tools for transformers' folders take it, such as llama.cpp's convert_hf_to_gguf.py."
+        )
     with part_of(folder, layout.CONFIG) as path:
         shape = qwen3.shape_of(json.loads(path.read_bytes()))
         if not all(type(size) is int and size > 0 for size in vars(shape).values()):

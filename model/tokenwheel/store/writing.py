@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,11 +13,17 @@ import filelock
 import safetensors.torch
 from torch import Tensor
 
-from tokenwheel.atomic import PARTIAL, write_whole
-from tokenwheel.errors import InputError, file_errors
-from tokenwheel.network.shape import Shape
-from tokenwheel.store import layout, qwen3
+from tokenwheel.atomic import PARTIAL, replacing, write_whole
+from tokenwheel.errors import InputError, file_errors, first_line
+from tokenwheel.store import layout
+from tokenwheel.text.seen import SeenText
 from tokenwheel.text.tokenizer import Tokenizer
+
+LARGE_BYTES = 100_000_000
+
+
+def as_json(content: dict[str, Any]) -> str:
+    return json.dumps(content, indent=2) + "\n"
 
 
 def _jsonl(records: Sequence[dict[str, Any]]) -> str:
@@ -35,23 +42,22 @@ class FolderWriter:
     """A run that replaces a model works in a hidden folder within it, until it has finished."""
 
     def __init__(self, folder: Path, place: Path) -> None:
-        self.folder, self.place = folder, place
+        self.folder = folder
+        self.place = place
 
     def describe(
-        self, manifest: dict[str, Any], shape: Shape, tokenizer: Tokenizer, held_out: list[str]
+        self, manifest: dict[str, Any], files: dict[str, str], held_out: list[str], seen: SeenText
     ) -> None:
-        """Everything that is written once."""
+        """Writes all that never changes during a run. `files` are those that transformers reads."""
         with file_errors(self.place, "written", "Choose another folder with --out."):
-            for name in (layout.RESUME, layout.WEIGHTS, layout.METRICS):  # of an abandoned run
+            for name in reversed(layout.FILES[1:]):  # what an abandoned run left
                 (self.place / name).unlink(missing_ok=True)
-        for name, content in {
-            layout.MANIFEST: {"format_version": layout.FORMAT_VERSION, **manifest},
-            layout.CONFIG: qwen3.config_of(shape, tokenizer),
-            layout.TOKENIZER_CONFIG: qwen3.tokenizer_config_of(tokenizer),
-        }.items():
-            write_whole(self.place / name, json.dumps(content, indent=2) + "\n")
-        write_whole(self.place / layout.TOKENIZER, tokenizer.definition)
+        manifest = {"format_version": layout.FORMAT_VERSION, **manifest}
+        write_whole(self.place / layout.MANIFEST, as_json(manifest))
+        for name, content in files.items():
+            write_whole(self.place / name, content)
         write_whole(self.place / layout.VALIDATION, _jsonl([{"text": text} for text in held_out]))
+        write_whole(self.place / layout.SEEN, seen.to_bytes())
 
     def save_weights(self, weights: dict[str, Tensor], tokenizer: Tokenizer) -> None:
         self._save_tensors(layout.WEIGHTS, weights, tokenizer, format="pt")
@@ -67,8 +73,10 @@ class FolderWriter:
     ) -> None:
         metadata[layout.TOKENIZER_KEY] = layout.tokenizer_sha256(tokenizer.pieces)
         on_cpu = {key: tensor.detach().cpu().contiguous() for key, tensor in tensors.items()}
-        # Through bytes: safetensors' own files are readable by their owner alone.
-        write_whole(self.place / name, safetensors.torch.save(on_cpu, metadata))
+        if sum(tensor.nbytes for tensor in on_cpu.values()) < LARGE_BYTES:
+            write_whole(self.place / name, safetensors.torch.save(on_cpu, metadata))
+        else:
+            _save_large(self.place / name, on_cpu, metadata)
 
     def finish(self) -> None:
         """Ends the run in one step, so that until then it can be resumed."""
@@ -81,6 +89,30 @@ class FolderWriter:
                 _move_into_place(self.folder)
 
 
+def _save_large(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str]) -> None:
+    """Saves without first making the file's bytes, which takes twice its size in memory."""
+    with (
+        replacing(path) as partial,
+        # safetensors makes a temporary file of its own, which a kill would leave behind.
+        tempfile.TemporaryDirectory(PARTIAL, ".", path.parent) as scratch,
+    ):
+        saved = Path(scratch, path.name)
+        try:
+            safetensors.torch.save_file(tensors, saved, metadata)
+        except safetensors.SafetensorError as error:
+            raise OSError(first_line(error)) from error
+        partial.touch()
+        shutil.copymode(partial, saved)  # safetensors' files are readable by their owner alone
+        saved.replace(partial)
+
+
+def finish_replacement(folder: Path) -> None:
+    """Completes one that was cut short, for a reader that cannot look in READY."""
+    if (folder / layout.READY).exists():
+        with claim(folder, resume=False, overwrite=True):
+            pass
+
+
 def _move_into_place(folder: Path) -> None:
     """Readers look in READY first, so they see the new model throughout."""
     ready = folder / layout.READY
@@ -88,6 +120,10 @@ def _move_into_place(folder: Path) -> None:
         return
     for place in (ready, folder):
         (place / layout.RESUME).unlink(missing_ok=True)
+    if (ready / layout.MANIFEST).exists():  # it moves first, so nothing has moved yet
+        for name in layout.FILES:
+            if not (ready / name).exists():
+                (folder / name).unlink(missing_ok=True)  # only the old model has it
     for name in layout.FILES:
         if (ready / name).exists():
             (ready / name).replace(folder / name)
@@ -111,7 +147,10 @@ def claim(folder: Path, resume: bool, overwrite: bool) -> Iterator[FolderWriter]
         with file_errors(folder, "written", "Choose another folder with --out."):
             for each in (folder, folder / layout.STAGED):
                 for partial in each.glob(f".*{PARTIAL}"):
-                    partial.unlink()
+                    if partial.is_dir():
+                        shutil.rmtree(partial)
+                    else:
+                        partial.unlink()
             _move_into_place(folder)
             place = _place_for(folder, resume, overwrite)
             place.mkdir(exist_ok=True)  # if the run is killed, STAGED shows that it began

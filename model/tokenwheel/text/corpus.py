@@ -124,9 +124,9 @@ def encoded_parts(
             progress.advance("Reading", size, max_bytes, size_in_words(size))
 
 
-def choose_held_out(corpus: Corpus) -> list[Span]:
+def choose_held_out(corpus: Corpus, limit: int = HELD_OUT_LIMIT) -> list[Span]:
     """Spread over the corpus, since corpora are often ordered. The same text gives the same."""
-    wanted = min(int(HELD_OUT_SHARE * corpus.size), HELD_OUT_LIMIT)
+    wanted = min(int(HELD_OUT_SHARE * corpus.size), limit)
     return _whole_documents(corpus, wanted) or _stretches(corpus, wanted)
 
 

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-import safetensors
+import safetensors.torch
 from pydantic import TypeAdapter
 from torch import Tensor, nn
 
@@ -52,6 +52,7 @@ class Checkpoint:
     notes: Notes
     tensors: dict[str, Tensor]
     tokenizer_sha256: str | None  # the first release stored none
+    base_model_sha256: str | None  # of the pretrained model, if there is one
 
     def restore(self, state: TrainState) -> None:
         state.position = self.notes.position
@@ -98,11 +99,13 @@ def read(place: Path) -> Checkpoint:
     with reading.part_of(place, layout.MANIFEST):
         plan = TypeAdapter(Plan).validate_python(manifest["recipe"])
         fingerprint = Fingerprint(**manifest["corpus"])
-    with reading.part_of(place, layout.RESUME) as path, safetensors.safe_open(path, "pt") as file:
-        metadata = file.metadata()
+        base_model_sha256 = manifest.get("base_model", {}).get("sha256")
+    with reading.part_of(place, layout.RESUME) as path:
+        metadata = reading.read_metadata(path)
         notes = TypeAdapter(Notes).validate_python(json.loads(metadata["notes"]))
-        tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-    return Checkpoint(place, plan, fingerprint, notes, tensors, metadata.get(layout.TOKENIZER_KEY))
+        tensors = safetensors.torch.load(path.read_bytes())  # load_file takes only UTF-8 paths
+    tokenizer_sha256 = metadata.get(layout.TOKENIZER_KEY)
+    return Checkpoint(place, plan, fingerprint, notes, tensors, tokenizer_sha256, base_model_sha256)
 
 
 def require_same(what: str, saved: dict[str, Any], now: dict[str, Any]) -> None:

@@ -16,6 +16,7 @@ from torch import distributed, nn
 from tokenwheel.atomic import replacing
 from tokenwheel.cache import WAY_OUT, cache_folder
 from tokenwheel.errors import InputError
+from tokenwheel.text.token_file import is_whole
 
 T = TypeVar("T")
 TIMEOUT = timedelta(hours=2)  # the others wait while the leader prepares the corpus
@@ -64,7 +65,7 @@ class ProcessGroup:
     def share_tokens(self, name: str) -> Path:
         """The token file in this machine's cache, sent by the leader to machines that lack it."""
         path = cache_folder("tokens") / name
-        receives = os.environ.get("LOCAL_RANK", "0") == "0" and not path.exists()
+        receives = os.environ.get("LOCAL_RANK", "0") == "0" and not is_whole(path)
         (receivers,) = self.all_reduce(receives)
         if receivers:
             self._send(path, receives)

@@ -14,7 +14,7 @@ from tokenwheel.progress import counted
 from tokenwheel.store.qwen3 import standard_weights
 from tokenwheel.text.token_file import Tokens
 from tokenwheel.text.tokenizer import Tokenizer
-from tokenwheel.training import batches, schedule
+from tokenwheel.training import batches, copying, schedule
 from tokenwheel.training.learner import Batch
 from tokenwheel.training.objective import Objective
 from tokenwheel.training.optimizer import Optimizer
@@ -32,13 +32,20 @@ class GPTLearner:
     ) -> None:
         self.plan = plan
         self.tokenizer = tokenizer
+        self.scoring_context = plan.context
         self.network = GPT(plan.shape).to(device)
         if start:
             self.network.load_state_dict(start.state_dict())
         self.optimizer = Optimizer(self.network, tokenizer.pieces, plan)
         if not start:
             self.optimizer.draw_weights(plan.seed)
-        self.objective = Objective(self.network, plan.dropout, plan.seed)
+        self.circuit = copying.Circuit(self.network) if plan.copying else None
+        if self.circuit:
+            if not start:
+                self.circuit.plant()
+            self.circuit.hold()
+        spared = copying.DIMENSIONS if plan.copying else 0
+        self.objective = Objective(self.network, plan.dropout, plan.seed, spared)
         self.openings = batches.Openings(tokenizer, tokens)
         self.halves = batches.halves_of(tokenizer) if plan.split_pieces else None
 
@@ -55,14 +62,23 @@ class GPTLearner:
     def engine(self) -> str:
         return "C kernels" if self.objective.kernel else "torch"
 
+    def parameters(self) -> int:
+        return sum(weight.numel() for weight in self.network.parameters())
+
     def make_batch(self, ids: Ints, fraction: float, rng: np.random.Generator) -> Batch:
         if self.halves is not None and fraction < schedule.SPLITTING_SHARE:
             ids = batches.split_some(ids, self.halves, self.plan.split_pieces, rng)
         self.openings.add(ids, rng)
+        if self.circuit:
+            copying.paste_repeats(ids, self.plan.dropout, rng)
         return Batch(torch.from_numpy(ids), self.objective.draw_masks(len(ids), rng))
 
     def update(self, lr_scale: float) -> None:
+        if self.circuit:
+            self.circuit.hide_gradients()
         self.optimizer.step(lr_scale)
+        if self.circuit:
+            self.circuit.hold()
 
     def optimizer_state(self) -> list[Tensor]:
         return self.optimizer.state()

@@ -27,6 +27,10 @@ class Learner(Protocol):
     def objective(self) -> nn.Module:
         """A Batch's two tensors → the mean loss."""
 
+    @property
+    def scoring_context(self) -> int:
+        """The length of the windows in which held-out text is scored."""
+
     def own_threads(self) -> AbstractContextManager[None]:
         """Goes around a run of steps."""
 
@@ -35,6 +39,9 @@ class Learner(Protocol):
 
     def engine(self) -> str:
         """What does the arithmetic, for the user."""
+
+    def parameters(self) -> int:
+        """The size of the model that is saved."""
 
     def make_batch(self, ids: Ints, fraction: float, rng: np.random.Generator) -> Batch:
         """Windows of the corpus → what the network is shown at this fraction of the run."""

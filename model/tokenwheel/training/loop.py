@@ -29,8 +29,10 @@ def deferred_signals() -> Iterator[list[int]]:
             signal.signal(number, handler)
 
 
-def run_steps(state: TrainState, clock: Clock, monitor: Monitor | None, signals: list[int]) -> None:
-    """Trains until the clock runs out. Only the leader has a monitor, and only its clock counts."""
+def run_steps(
+    state: TrainState, clock: Clock | None, monitor: Monitor | None, signals: list[int]
+) -> None:
+    """Trains until the clock runs out. Only the leader has a clock and a monitor."""
     position = state.position
     group = state.group
     while position.fraction < 1:
@@ -38,7 +40,7 @@ def run_steps(state: TrainState, clock: Clock, monitor: Monitor | None, signals:
         with _saving_if_a_process_is_lost(state, monitor):
             if not math.isfinite(train_step(state)):
                 raise _diverged(position.step, monitor)
-            position.fraction = clock.fraction(position.step) if group.is_leader else 0
+            position.fraction = clock.fraction(position.step) if clock else 0
             position.fraction, stopping = group.all_reduce(position.fraction, len(signals))
         if monitor:
             monitor.after_step(earlier_fraction)

@@ -4,6 +4,7 @@ import dataclasses
 import math
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 import torch
@@ -18,6 +19,8 @@ from tokenwheel.training.step import train_step
 TIMED_STEPS = 3
 # Weights, gradient, optimizer, average and best, and two copies of them all while saving.
 WEIGHT_COPIES = 20
+FROZEN_COPIES = 2  # the pretrained weights, and the merged ones while saving
+FLOAT_BYTES = torch.float32.itemsize
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
@@ -31,30 +34,48 @@ def step_seconds(state: TrainState) -> float:
     return min(times)  # the first step also pays for warming up
 
 
-def fit_in_memory(plan: Plan, group: ProcessGroup, may_accumulate: bool) -> Plan:
+class Memory(NamedTuple):
+    """What a run needs, in bytes."""
+
+    for_weights: int
+    per_token: int  # of a micro-batch
+
+
+def gpt_memory(plan: Plan) -> Memory:
+    return Memory(FLOAT_BYTES * WEIGHT_COPIES * plan.shape.matrix_parameters, _per_token(plan))
+
+
+def lora_memory(plan: Plan, parameters: int) -> Memory:
+    # The adapters about double what a layer keeps for the backward pass.
+    return Memory(FLOAT_BYTES * FROZEN_COPIES * parameters, 2 * _per_token(plan))
+
+
+def _per_token(plan: Plan) -> int:
+    return FLOAT_BYTES * (plan.layers * (20 * plan.width + 5 * plan.hidden) + 3 * plan.pieces)
+
+
+def fit_in_memory(plan: Plan, group: ProcessGroup, may_accumulate: bool, memory: Memory) -> Plan:
     """The plan, with its batch in as few more parts as memory asks for. Or an InputError."""
+
+    def needed(parts: int) -> int:
+        windows = math.ceil(plan.batch / (parts * group.size))
+        return memory.for_weights + windows * plan.context * memory.per_token
+
     room = free_memory(group.device)
     most_parts = plan.batch // group.size if may_accumulate else plan.accumulate
-    while _bytes_needed(plan, group.size) > room and plan.accumulate < most_parts:
-        plan = dataclasses.replace(plan, accumulate=plan.accumulate + 1)
-    needed = _bytes_needed(plan, group.size)
-    if needed > room:
-        way_out = "Lower --layers, --width or --context"
-        if not may_accumulate:
-            way_out += ", or raise --accumulate"
-        raise InputError(
-            f"This model ({plan.layers} layers, width {plan.width}, context {plan.context}) needs "
-            f"about {size_in_words(needed)} of memory, and {group.device} has "
-            f"{size_in_words(room)}. {way_out}."
-        )
-    return plan
-
-
-def _bytes_needed(plan: Plan, processes: int) -> int:
-    windows = math.ceil(plan.batch / (plan.accumulate * processes))
-    per_token = plan.layers * (20 * plan.width + 5 * plan.hidden) + 3 * plan.pieces
-    floats = WEIGHT_COPIES * plan.shape.matrix_parameters + windows * plan.context * per_token
-    return floats * torch.float32.itemsize
+    for parts in range(plan.accumulate, most_parts + 1):
+        if needed(parts) <= room:
+            return dataclasses.replace(plan, accumulate=parts)
+    way_out = "Lower --layers, --width or --context"
+    if plan.lora_rank:
+        way_out = "Choose a smaller model for --from, or lower --context"
+    if not may_accumulate:
+        way_out += ", or raise --accumulate"
+    raise InputError(
+        f"This model ({plan.layers} layers, width {plan.width}, context {plan.context}) needs "
+        f"about {size_in_words(needed(most_parts))} of memory, and {group.device} has "
+        f"{size_in_words(room)}. {way_out}."
+    )
 
 
 def free_memory(device: torch.device) -> int:

@@ -8,16 +8,11 @@ from torch import nn
 from tokenwheel.progress import SILENT, Progress
 from tokenwheel.store.writing import FolderWriter
 from tokenwheel.training import checkpoint
+from tokenwheel.training.cadence import cadence_for
 from tokenwheel.training.run_setup import Setup
 from tokenwheel.training.state import Check, TrainState
 from tokenwheel.training.validation import Validation
 
-CHECKS = 10  # in a run
-MIN_SAVE_SECONDS = 2  # between two saves
-MAX_SAVE_SECONDS = 60
-MIN_CHECK_TOKENS = 4_096  # of held-out text in one check
-MAX_CHECK_TOKENS = 64_000
-CHECK_SHARE = 1 / 200  # of the run's tokens, so that checks take 2 % of its time
 SAMPLE_TOKENS = 32
 
 
@@ -39,15 +34,16 @@ class Monitor:
         self.validation = Validation(setup, state.learner)
         self.started = started - state.position.seconds  # as if the run had never stopped
         self.saved_at = -math.inf
-        wanted = int(setup.expected_steps * setup.plan.step_tokens * CHECK_SHARE)
-        self.check_tokens = min(max(wanted, MIN_CHECK_TOKENS), MAX_CHECK_TOKENS)
+        parameters = state.learner.parameters()
+        self.cadence = cadence_for(setup, parameters, self.validation.tokens)
 
     def seconds(self) -> float:
         return time.monotonic() - self.started
 
     def after_step(self, earlier_fraction: float) -> None:
         position = self.state.position
-        checking = int(position.fraction * CHECKS) > int(earlier_fraction * CHECKS)
+        checks = self.cadence.checks
+        checking = int(position.fraction * checks) > int(earlier_fraction * checks)
         if checking:
             self.check()
         if position.fraction < 1:
@@ -82,8 +78,16 @@ class Monitor:
         checkpoint.save(self.writer, self.setup, self.state, network, resumable)
         self.saved_at = time.monotonic()
 
+    def final_score(self) -> float:
+        """The best weights' bits per byte on all the held-out text."""
+        best_score = self.state.position.best_score
+        checks_read_all = self.validation.sampling_stride(self.cadence.check_tokens) == 1
+        if best_score is not None and checks_read_all:
+            return best_score
+        return self.validation.bits_per_byte(self.state.best)
+
     def _score(self) -> float:
-        return self.validation.bits_per_byte(self.state.average, self.check_tokens)
+        return self.validation.bits_per_byte(self.state.average, self.cadence.check_tokens)
 
     def _is_best(self, score: float) -> bool:
         best = self.state.position.best_score
@@ -91,8 +95,8 @@ class Monitor:
 
     def _save_is_due(self, just_checked: bool) -> bool:
         if just_checked:
-            return time.monotonic() - self.saved_at > MIN_SAVE_SECONDS
-        return time.monotonic() - max(self.saved_at, self.started) > MAX_SAVE_SECONDS
+            return time.monotonic() - self.saved_at > self.cadence.min_save_seconds
+        return time.monotonic() - max(self.saved_at, self.started) > self.cadence.max_save_seconds
 
     def _show_sample(self) -> None:
         if self.progress is not SILENT:

@@ -65,10 +65,10 @@ class Objective(nn.Module):
     """The next-token loss of a network, with dropout.
 
     Dropout's masks are slices of one pool drawn at the start: fresh random numbers for each would
-    cost a fifth of a step.
+    cost a fifth of a step. The first `spared` dimensions of the width are never dropped.
     """
 
-    def __init__(self, network: GPT, dropout: float = 0.0, seed: int = 0) -> None:
+    def __init__(self, network: GPT, dropout: float = 0.0, seed: int = 0, spared: int = 0) -> None:
         super().__init__()
         self.network = network
         self.device = network.embedding.device
@@ -77,13 +77,17 @@ class Objective(nn.Module):
             self.kernel = NativeLoss(library, network.shape, network.rotations.numpy())
             self.kernel_weights = [network.get_parameter(name) for name in self.kernel.sizes]
         self.pool: Tensor | None = None
+        # To spare the same dimensions everywhere, a mask has to start at a multiple of the width.
+        self.mask_stride = network.shape.width if spared else 1
         if dropout:
             size = MASK_STARTS + network.shape.context * network.shape.width
+            size -= size % self.mask_stride
             rng = torch.Generator().manual_seed(seed)
             draws = torch.rand(size, generator=rng, dtype=torch.float32)
             rates = dropout, dropout * BLOCK_DROPOUT
             masks = [(draws >= rate).float() / (1 - rate) for rate in rates]
             self.pool = torch.cat(masks).to(self.device)
+            self.pool.view(-1, self.mask_stride)[:, :spared] = 1
 
     def own_threads(self) -> AbstractContextManager[None]:
         """Goes around a run of steps: it keeps torch's threads off the kernel's cores."""
@@ -93,6 +97,7 @@ class Objective(nn.Module):
         """Where in the pool each window's masks start: one for the embedding, two a block."""
         sites = 1 + 2 * self.network.shape.layers
         starts = rng.integers(MASK_STARTS, size=(windows, sites))
+        starts -= starts % self.mask_stride
         starts[:, 1:] += 0 if self.pool is None else len(self.pool) // 2
         return torch.from_numpy(starts)
 

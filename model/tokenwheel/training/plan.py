@@ -28,6 +28,8 @@ class Plan:
     dropout: float
     split_pieces: float
     max_passes: float | None
+    copying: bool = False
+    lora_rank: int | None = None  # only where a pretrained model is fine-tuned
 
     def __post_init__(self) -> None:
         if self.early_context > self.context:

@@ -7,8 +7,8 @@ from tokenwheel.text.overlap import copied_share
 from tokenwheel.training.monitor import Monitor
 
 LEAK_WARNING = 0.1  # ordinary prose and verse stay well under this share
-COPY_SAMPLES = 16
-COPY_TOKENS = 128
+ENOUGH_BYTES = 60_000  # to learn words from
+LIST_ITEM_BYTES = 40  # documents shorter than this, on average, are names or titles
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class Trained:
     bits_per_byte: float
     passes: float
     copied: float
+    too_little_text: bool = False  # to learn words from, so that fine-tuning would do better
 
 
 def introduce(monitor: Monitor) -> None:
@@ -40,6 +41,9 @@ def introduce(monitor: Monitor) -> None:
     if state.position.step:
         line += f" Resuming at step {state.position.step:,}."
     monitor.progress.notice(line)
+    if state.position.curve and not state.position.step:
+        start = state.position.curve[0].bits_per_byte
+        monitor.progress.notice(f"Held-out text before training: {start:.3f} bits per byte.")
 
 
 def conclude(monitor: Monitor, stopped_early: bool) -> Trained:
@@ -51,20 +55,38 @@ def conclude(monitor: Monitor, stopped_early: bool) -> Trained:
             f"Stopped early, after {passes:.0f} passes over the text: more would only teach the "
             "model to recite it. It needs more text rather than more time."
         )
-    if position.best_step < position.step:
+    if position.best_step == 0:
+        monitor.progress.notice(
+            "Kept the weights that the run began with: training did no better on the held-out "
+            "text. Try more --minutes, or a lower --learning-rate."
+        )
+    elif position.best_step < position.step:
         monitor.progress.notice(
             f"Kept the weights of step {position.best_step:,}: later ones did no better."
         )
-    samples = monitor.validation.samples(state.best, len(position.curve), COPY_SAMPLES, COPY_TOKENS)
+    cadence = monitor.cadence
+    samples = monitor.validation.samples(
+        state.best, len(position.curve), cadence.last_samples, cadence.last_sample_tokens
+    )
     return Trained(
         folder=str(monitor.writer.folder),
-        parameters=sum(weight.numel() for weight in state.best.parameters()),
+        parameters=state.learner.parameters(),
         steps=position.step,
-        bits_per_byte=monitor.validation.bits_per_byte(state.best),
+        bits_per_byte=monitor.final_score(),
         passes=passes,
         copied=_copied_share(monitor, [sample.token_ids for sample in samples]),
         seconds=monitor.seconds(),
+        too_little_text=_has_too_little_text(monitor),
     )
+
+
+def _has_too_little_text(monitor: Monitor) -> bool:
+    """Whether a new model had too little prose to learn words from. A list of names needs less."""
+    validation = monitor.validation
+    training_bytes = len(monitor.state.tokens) * validation.size / validation.tokens
+    is_list = validation.size < LIST_ITEM_BYTES * len(validation.documents)
+    is_new = monitor.setup.inputs.from_model is None
+    return is_new and not is_list and training_bytes < ENOUGH_BYTES
 
 
 def _copied_share(monitor: Monitor, texts: Sequence[Sequence[int]]) -> float:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from tokenwheel.recipe import Recipe
 from tokenwheel.text.tokenizer import Tokenizer
 from tokenwheel.training.job import Inputs
+from tokenwheel.training.origin import Origin
 from tokenwheel.training.plan import Plan
 
 
@@ -13,6 +14,7 @@ class Setup:
     inputs: Inputs  # with absolute paths
     asked: Recipe  # what the user named
     plan: Plan  # the same, with the rest chosen
+    origin: Origin
     expected_steps: int
     tokenizer: Tokenizer
     token_file: str  # its name in the cache

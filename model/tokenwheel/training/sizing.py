@@ -11,10 +11,10 @@ import numpy as np
 
 from tokenwheel.errors import InputError
 from tokenwheel.recipe import Recipe
+from tokenwheel.training import copying
 from tokenwheel.training.plan import Plan
 
 DEFAULT_MINUTES = 1.0
-BYTES_PER_TOKEN = 2.5  # typical of our small vocabularies; used before the true figure is known
 # (layers, width); each has about 1.5 times the weights of the one before.
 SIZES = (
     (1, 64), (2, 64), (3, 64), (2, 96), (3, 96), (3, 128), (4, 128), (4, 160), (4, 192), (6, 192),
@@ -118,8 +118,11 @@ def _largest_size(constraints: Constraints, tokens_for: Callable[[Size], float])
             most_weights = min(most_weights, tokens / tokens_per_weight)
         return _block_weights(*size) <= most_weights
 
-    fitting = [size for size in SIZES if fits(size)]
-    return fitting[-1] if fitting else SIZES[0]
+    sizes = list(SIZES)
+    if constraints.recipe.copying:
+        sizes = [size for size in sizes if size[1] >= copying.MIN_WIDTH]
+    fitting = [size for size in sizes if fits(size)]
+    return fitting[-1] if fitting else sizes[0]
 
 
 def _power_of_two(value: float, low: int, high: int) -> int:

@@ -117,4 +117,4 @@ class TrainState:
 def _copy_of(network: nn.Module) -> nn.Module:
     """A copy that is not trained. It shares the weights that never change."""
     shared = {id(weight): weight for weight in network.parameters() if not weight.requires_grad}
-    return copy.deepcopy(network, shared).requires_grad_(False)
+    return copy.deepcopy(network, shared).requires_grad_(False).eval()

@@ -24,15 +24,18 @@ class Validation:
         self.end_of_text = setup.tokenizer.end_of_text
         self.documents = [setup.tokenizer.encode(text) for text in setup.held_out]
         ids = (id_ for document in self.documents for id_ in (*document, self.end_of_text))
-        windows = scoring_windows(ids, self.end_of_text, setup.plan.context, pad=True)
+        windows = scoring_windows(ids, self.end_of_text, learner.scoring_context, pad=True)
         self.windows = torch.tensor(list(windows))
         self.size = sum(len(text.encode()) for text in setup.held_out)
-        self.tokens = sum(map(len, self.documents))
+        self.tokens = int((self.windows[:, 1:] != self.end_of_text).sum())
+
+    def sampling_stride(self, most_tokens: int | None) -> int:
+        """One window in this many is scored, to stay within `most_tokens`."""
+        return math.ceil(self.windows.numel() / most_tokens) if most_tokens else 1
 
     def bits_per_byte(self, network: nn.Module, most_tokens: int | None = None) -> float:
         """The loss on the held-out text. With `most_tokens`, on that many, spread over it."""
-        every = math.ceil(self.windows.numel() / most_tokens) if most_tokens else 1
-        windows = self.windows[::every]
+        windows = self.windows[:: self.sampling_stride(most_tokens)]
         is_text = windows[:, 1:] != self.end_of_text
         losses = self.learner.losses(network, windows)[is_text]
         nats_per_token = float(np.mean(losses.numpy(), dtype=np.float64))
