@@ -46,6 +46,14 @@ def test_preview_shows_the_text_and_writes_nothing(cli, save):
     assert sorted(os.listdir()) == ["a.json", "a.txt"]
 
 
+def test_preview_uses_the_chat_template_of_the_model_to_start_from(folder, save):
+    save("a.jsonl", [{"conversations": [{"from": "human", "value": "Hi"}]}])
+    assert tw.train("a.jsonl", from_model=folder, preview=True).first == ["user: Hi"]
+    shutil.copytree(folder, "chat", ignore=shutil.ignore_patterns("tokenwheel.json"))
+    save("chat/chat_template.jinja", "{% for m in messages %}<{{m.role}}>{{m.content}}{% endfor %}")
+    assert tw.train("a.jsonl", from_model="chat", preview=True).first == ["<user>Hi"]
+
+
 def test_preview_loads_no_heavy_library(save):
     code = "import sys, tokenwheel as t; t.train('a.txt', preview=True); print(*sys.modules)"
     save("a.txt", "Words.")

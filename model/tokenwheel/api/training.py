@@ -13,6 +13,7 @@ from tokenwheel.errors import InputError, about
 from tokenwheel.progress import SILENT, Progress
 from tokenwheel.recipe import Recipe
 from tokenwheel.settings import require_whole
+from tokenwheel.text.conversations import ChatTemplate
 from tokenwheel.text.files import Source, name_of, read_toml
 from tokenwheel.text.preview import Preview, preview_of
 from tokenwheel.text.reading import RULES_VERSION
@@ -98,6 +99,8 @@ def train(
 
 
 def _preview(inputs: Inputs, progress: Progress) -> Preview:
+    if inputs.from_model is not None:
+        inputs = inputs.with_chat_template(_chat_template_of(inputs.from_model))
     chunks = read_corpus(inputs.data, inputs.reading, progress)
     shown = preview_of(chunks, inputs.max_bytes, progress)
     if not shown.bytes:
@@ -109,6 +112,16 @@ def _preview(inputs: Inputs, progress: Progress) -> Preview:
         )
         progress.notice(f"{name_of(inputs.validation)}: {held_out.amount}, to be held out.")
     return shown
+
+
+def _chat_template_of(model: Source) -> ChatTemplate | None:
+    from tokenwheel.store import reading
+    from tokenwheel.training.pretrained_origin import PretrainedOrigin
+
+    with about("--from"):
+        if reading.is_ours(Path(model)) and not reading.is_fine_tuned(Path(model)):
+            return None
+        return PretrainedOrigin(str(model)).chat_template
 
 
 def _recipe(config: Source | None, encoding: str, flags: dict[str, Any]) -> Recipe:
