@@ -8,12 +8,13 @@ from pathlib import Path
 
 import pytest
 import safetensors
+import torch
 
 import tokenwheel as tw
 from support import COMMAND, ROOT, TINY, TINY_FLAGS
 from tokenwheel.store import layout
 from tokenwheel.store.seen import read_seen
-from tokenwheel.store.writing import claim
+from tokenwheel.store.writing import FolderWriter, claim
 
 FORMATS = ROOT / "tests" / "formats"
 FINISHED = set(layout.FILES) - {layout.RESUME, layout.GENERATION_CONFIG}
@@ -167,6 +168,15 @@ def test_a_replacement_that_fails_at_the_last_moment_resumes(corpus, monkeypatch
     assert tw.load("m").network.context == 16
     assert tw.train(out="m", resume=True).steps == 20
     assert tw.load("m").network.context == 32
+
+
+def test_the_same_weights_give_the_same_file(model):
+    writer = FolderWriter(Path(), Path())
+    files = set()
+    for _ in range(12):
+        writer.save_weights({"weight": torch.ones(2)}, model.tokenizer)
+        files.add(Path(layout.WEIGHTS).read_bytes())
+    assert len(files) == 1
 
 
 def test_the_weights_name_their_tokenizer(folder, model):

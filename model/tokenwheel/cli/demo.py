@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from tokenwheel import cli
 from tokenwheel.cli.options import option
@@ -11,7 +11,10 @@ if TYPE_CHECKING:
 MINUTES = 0.75  # which leaves the rest of a minute for the comparison
 PROMPT = "The value of"
 SEED = 1
-SHOWN_TOKENS, COMPARED_TOKENS = 90, 128
+SHOWN_TOKENS = 90
+COMPARED_TOKENS = 128
+COPIES = 4
+BAR_WIDTH = 40
 STRATEGIES = {
     "greedy": "always takes the favourite",
     "temperature=0.8": "spins a wheel that leans towards the favourites",
@@ -46,14 +49,16 @@ def demo(
     if has_weights(out) and not resume:
         console.print(one_line(f"Reusing the model in {out}."))
     else:
+        recipe: dict[str, Any] = (
+            {} if resume else {"minutes": MINUTES, "seed": SEED, "copying": True}
+        )
         with Meter() as meter:
             trained = training.train(
                 out=out,
-                minutes=MINUTES,
-                seed=SEED,
                 resume=resume,
                 progress=meter,
                 _started=cli.STARTED,
+                **recipe,
             )
         show_trained(trained)
     model = loading.load(out)
@@ -65,6 +70,8 @@ def demo(
             model, max_prompts=50, max_new_tokens=COMPARED_TOKENS, seed=SEED, progress=meter
         )
     show_comparison(console, result, examples=False)
+    console.print("\n4. Write a sentence again and again: does a loop feed itself?\n", style="bold")
+    _show_reinforcement(model, out)
     show_next_commands(str(out), NEXT)
 
 
@@ -86,3 +93,24 @@ def _show_strategies(model: "Model") -> None:
         console.print(Text.assemble((name, "bold"), f" {STRATEGIES[name]}:"))
         continuation = marked(console, sample.text, repeated_words(sample.text))
         console.print(indented(Text.assemble((PROMPT, "cyan"), continuation)), "")
+
+
+def _show_reinforcement(model: "Model", folder: Path) -> None:
+    from tokenwheel.api import instruments
+    from tokenwheel.store.reading import has_circuit
+    from tokenwheel.views.findings import reinforcement_finding
+    from tokenwheel.views.terminal import bar, new_console
+
+    console = new_console()
+    result = instruments.reinforce(model, copies=COPIES)
+    for copy in result.copies:
+        filled = bar(copy.probability, BAR_WIDTH)
+        console.print(f"  copy {copy.number}  {copy.probability:.2f}  {filled}")
+    console.print("\n" + reinforcement_finding(result))
+    if has_circuit(folder):
+        console.print(
+            "Large models grow the circuit that copies. In this one it was planted, and repeats "
+            "were pasted into its training text (train --copying)."
+        )
+    else:
+        console.print("Give demo another --out, and it trains a model that does copy.")

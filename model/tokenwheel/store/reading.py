@@ -69,6 +69,12 @@ def is_fine_tuned(folder: Path) -> bool:
     return "base_model" in read_manifest(folder)
 
 
+def has_circuit(folder: Path) -> bool:
+    """Whether the model was trained with --copying."""
+    with part_of(folder, layout.MANIFEST):
+        return bool(read_manifest(folder)["recipe"].get("copying"))
+
+
 def read_metadata(path: Path) -> dict[str, str]:
     """A safetensors file begins with its header's length. Its library opens only UTF-8 paths."""
     with open(path, "rb") as file:

@@ -73,10 +73,12 @@ class FolderWriter:
     ) -> None:
         metadata[layout.TOKENIZER_KEY] = layout.tokenizer_sha256(tokenizer.pieces)
         on_cpu = {key: tensor.detach().cpu().contiguous() for key, tensor in tensors.items()}
-        if sum(tensor.nbytes for tensor in on_cpu.values()) < LARGE_BYTES:
-            write_whole(self.place / name, safetensors.torch.save(on_cpu, metadata))
-        else:
-            _save_large(self.place / name, on_cpu, metadata)
+        with replacing(self.place / name) as partial:
+            if sum(tensor.nbytes for tensor in on_cpu.values()) < LARGE_BYTES:
+                partial.write_bytes(safetensors.torch.save(on_cpu, metadata))
+            else:
+                _save_large(partial, on_cpu, metadata)
+            _sort_metadata(partial)
 
     def finish(self) -> None:
         """Ends the run in one step, so that until then it can be resumed."""
@@ -91,19 +93,28 @@ class FolderWriter:
 
 def _save_large(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str]) -> None:
     """Saves without first making the file's bytes, which takes twice its size in memory."""
-    with (
-        replacing(path) as partial,
-        # safetensors makes a temporary file of its own, which a kill would leave behind.
-        tempfile.TemporaryDirectory(PARTIAL, ".", path.parent) as scratch,
-    ):
+    # safetensors makes a temporary file of its own, which a kill would leave behind.
+    with tempfile.TemporaryDirectory(PARTIAL, ".", path.parent) as scratch:
         saved = Path(scratch, path.name)
         try:
             safetensors.torch.save_file(tensors, saved, metadata)
         except safetensors.SafetensorError as error:
             raise OSError(first_line(error)) from error
-        partial.touch()
-        shutil.copymode(partial, saved)  # safetensors' files are readable by their owner alone
-        saved.replace(partial)
+        path.touch()
+        shutil.copymode(path, saved)  # safetensors' files are readable by their owner alone
+        saved.replace(path)
+
+
+def _sort_metadata(path: Path) -> None:
+    """safetensors writes the keys in a random order, but one run should give one file."""
+    with open(path, "r+b") as file:
+        length = int.from_bytes(file.read(8), "little")
+        header = json.loads(file.read(length))
+        header["__metadata__"] = dict(sorted(header["__metadata__"].items()))
+        in_order = json.dumps(header, ensure_ascii=False, separators=(",", ":")).encode()
+        assert len(in_order) <= length
+        file.seek(8)
+        file.write(in_order.ljust(length))
 
 
 def finish_replacement(folder: Path) -> None:

@@ -37,9 +37,7 @@ class GPTOrigin:
     @classmethod
     def from_folder(cls, folder: Path) -> "GPTOrigin":
         stored = reading.read_model(folder)
-        with reading.part_of(folder, layout.MANIFEST):
-            has_circuit = bool(reading.read_manifest(folder)["recipe"].get("copying"))
-        return cls(stored.tokenizer, stored.network, has_circuit)
+        return cls(stored.tokenizer, stored.network, reading.has_circuit(folder))
 
     def settle(self, recipe: Recipe) -> Recipe:
         if recipe.lora_rank:
