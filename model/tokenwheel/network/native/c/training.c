@@ -5,7 +5,7 @@
 #include "layers.h"
 #include "threads.h"
 
-enum { GROUP_TOKENS = 128, MAX_LAYERS = 64, MAX_WEIGHTS = 2 + MAX_LAYERS * PER_BLOCK };
+enum { MAX_LAYERS = 64, MAX_WEIGHTS = 2 + MAX_LAYERS * PER_BLOCK };
 
 typedef struct {
     int windows;
@@ -76,7 +76,11 @@ typedef struct {
 // ----------------------------------------------------------------------------
 // Memory
 
-static int windows_per_group(int length) { return divide_up(GROUP_TOKENS, length); }
+// A narrow network gains most from keeping its activations in the cache, and a wide one from using
+// each weight that it fetches for more tokens.
+static int windows_per_group(const Shape *s, int length) {
+    return divide_up(s->width <= 96 ? 64 : 128, length);
+}
 
 static Weight take_weight(Arena *arena, int rows, int columns) {
     Weight weight = {.rows = rows, .columns = columns};
@@ -112,7 +116,7 @@ static Norm take_norm(Arena *arena, int tokens, int width) {
 static void take_worker(Arena *arena, const Step *step, Worker *me) {
     const Shape *s = step->shape;
     int length = step->batch->length;
-    int windows = windows_per_group(length);
+    int windows = windows_per_group(s, length);
     int tokens = windows * length;
     me->shape = s;
     me->batch = step->batch;
@@ -458,7 +462,7 @@ static void train_share(void *job, int thread) {
     int end = windows * (thread + 1) / step->threads;
     me->first_window = windows * thread / step->threads;
     while (me->first_window < end) {
-        me->windows = min(windows_per_group(step->batch->length), end - me->first_window);
+        me->windows = min(windows_per_group(me->shape, me->batch->length), end - me->first_window);
         me->tokens = me->windows * step->batch->length;
         forward(me, step->values[EMBEDDING]);
         if (step->gradients) backward(me);
