@@ -17,6 +17,7 @@ from tokenwheel.network.fast_linear import MAX_TOKENS, FastLinear
 from tokenwheel.network.forks import survive_fork
 from tokenwheel.network.native.library import library
 from tokenwheel.network.native.sampling import NativeSpinner
+from tokenwheel.network.devices import torch_defaults
 
 UNSTATED_CONTEXT = 2048  # for models without positions, whose configs give no limit
 READ_TOKENS = 1024  # of a batch's prompts at once; more would only take memory
@@ -91,6 +92,7 @@ class Pretrained:
         first, second = self.all_scores(np.array([[5, 6, 7], [5, 6, 8]]))[:, :2]
         return bool(np.allclose(first, second, rtol=1e-4, atol=1e-4))
 
+    @torch_defaults()
     @torch.inference_mode()
     def copy_slots(self, cache: _Cache, sources: Sequence[int], targets: Sequence[int]) -> None:
         order = torch.arange(len(cache.mask))
@@ -107,6 +109,7 @@ class Pretrained:
     def new_cache(self, slots: int, capacity: int) -> _Cache:
         return _Cache(capacity + SPARE_COLUMNS)
 
+    @torch_defaults()
     @torch.inference_mode()
     def next_scores(self, batch: Batch, cache: _Cache) -> Floats:
         survive_fork()
@@ -184,6 +187,7 @@ class Pretrained:
         scores: Tensor = output.logits[:, -1]
         return scores.float().cpu().numpy()
 
+    @torch_defaults()
     @torch.inference_mode()
     def all_scores(self, ids: Ints) -> Floats:
         survive_fork()

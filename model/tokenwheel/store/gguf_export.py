@@ -1,5 +1,6 @@
 """One of our models as a GGUF file, for llama.cpp and the programs built on it."""
 
+import os
 from pathlib import Path
 
 from tokenwheel.atomic import check_writable, replacing
@@ -23,7 +24,7 @@ def export_gguf(folder: Path, path: Path) -> None:
     check_writable(path)
     with replacing(path) as partial:
         writer = gguf.GGUFWriter(partial, "qwen3")
-        writer.add_name(folder.resolve().name)
+        writer.add_name(os.fsencode(folder.resolve().name).decode(errors="replace"))
         writer.add_file_type(gguf.LlamaFileType.ALL_F32)
         writer.add_context_length(shape.context)
         writer.add_block_count(shape.layers)
@@ -47,7 +48,7 @@ def export_gguf(folder: Path, path: Path) -> None:
         writer.add_token_merges([" ".join(pair) for pair in tokenizer.merges or [("Ā", "Ā")]])
         writer.add_bos_token_id(tokenizer.end_of_text)
         writer.add_eos_token_id(tokenizer.end_of_text)
-        writer.add_add_bos_token(False)
+        writer.add_add_bos_token(reading.has_short_documents(folder))
 
         names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.QWEN3, shape.layers)
         for name, weight in qwen3.standard_views(weights).items():

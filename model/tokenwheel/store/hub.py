@@ -12,7 +12,7 @@ import torch
 
 from tokenwheel.errors import InputError, first_line, needs_extra
 from tokenwheel.language_model import Model
-from tokenwheel.network.devices import choose_device
+from tokenwheel.network.devices import choose_device, torch_defaults
 from tokenwheel.store import layout, reading
 from tokenwheel.text.tokenizer import Tokenizer
 
@@ -133,6 +133,7 @@ def open_their_tokenizer(name: str) -> Any:
         return _tokenizers(transformers, name)[0]
 
 
+@torch_defaults()
 def open_pretrained(name: str, device: str | None) -> Model:
     chosen = choose_device(device)
     full_name = pretrained_name(name)

@@ -1,5 +1,6 @@
 """MODEL, as a user names it → a Model."""
 
+import dataclasses
 from pathlib import Path
 
 from tokenwheel.language_model import Model
@@ -12,7 +13,8 @@ def open_model(name: str | Path, device: str | None = None) -> Model:
 
         return open_fine_tuned(name, device)
     if reading.is_ours(Path(name)):
-        return own.open_own(name, device)
+        model = own.open_own(name, device)
+        return dataclasses.replace(model, short_documents=reading.has_short_documents(Path(name)))
     from tokenwheel.store import hub  # it imports torch
 
     return hub.open_pretrained(str(name), device)

@@ -63,10 +63,8 @@ def standard_weights(network: "GPT") -> dict[str, "Tensor"]:
     return standard_views({name: weight.detach() for name, weight in network.named_parameters()})
 
 
-def config_of(shape: Shape, tokenizer: Tokenizer) -> dict[str, Any]:
-    """Everything is stated, since qwen3's defaults are those of a large model."""
+def _network_config(shape: Shape) -> dict[str, Any]:
     return {
-        "architectures": ["Qwen3ForCausalLM"],
         "model_type": "qwen3",
         **{theirs: getattr(shape, ours) for ours, theirs in SHAPE_NAMES.items()},
         "num_attention_heads": shape.heads,
@@ -76,11 +74,27 @@ def config_of(shape: Shape, tokenizer: Tokenizer) -> dict[str, Any]:
         "rms_norm_eps": NORM_EPSILON,
         "rope_theta": ROTARY_BASE,
         "tie_word_embeddings": True,
+    }
+
+
+def config_of(shape: Shape, tokenizer: Tokenizer) -> dict[str, Any]:
+    """Everything is stated, since qwen3's defaults are those of a large model."""
+    return {
+        "architectures": ["Qwen3ForCausalLM"],
+        **_network_config(shape),
         "bos_token_id": tokenizer.end_of_text,
         "eos_token_id": tokenizer.end_of_text,
         "pad_token_id": tokenizer.end_of_text,
         "dtype": "float32",
     }
+
+
+def foreign_key(config: dict[str, Any], shape: Shape) -> str | None:
+    """A key with which transformers would compute another network than ours."""
+    ours = _network_config(shape)
+    rope = {"rope_theta": ours["rope_theta"], "rope_type": "default"}  # as transformers saves it
+    ours |= {"rope_parameters": rope, "rope_scaling": None, "use_sliding_window": False}
+    return next((key for key, value in ours.items() if config.get(key, value) != value), None)
 
 
 def shape_of(config: dict[str, Any]) -> Shape:

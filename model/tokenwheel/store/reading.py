@@ -1,9 +1,10 @@
 """Opens one of our model folders, or says in a line what is wrong with it."""
 
+import hashlib
 import json
 import shlex
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,7 +17,7 @@ from tokenwheel.errors import InputError, first_line
 from tokenwheel.network.forks import survive_fork
 from tokenwheel.network.shape import Shape
 from tokenwheel.network.weights import Weights, weight_shapes, weights_of
-from tokenwheel.store import layout, qwen3
+from tokenwheel.store import layout, qwen3, short_documents
 from tokenwheel.text.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
@@ -97,9 +98,15 @@ def read_shape(folder: Path) -> Shape:
             "Tools for transformers' folders take it, such as llama.cpp's convert_hf_to_gguf.py."
         )
     with part_of(folder, layout.CONFIG) as path:
-        shape = qwen3.shape_of(json.loads(path.read_bytes()))
+        config = json.loads(path.read_bytes())
+        shape = qwen3.shape_of(config)
         if not all(type(size) is int and size > 0 for size in vars(shape).values()):
             raise ValueError("a size is not a positive whole number")
+        if key := qwen3.foreign_key(config, shape):
+            raise InputError(
+                f"{path}: its {key} does not fit this network. Put it back, or delete "
+                f"{layout.MANIFEST} to open the folder through transformers."
+            )
     return shape
 
 
@@ -163,7 +170,14 @@ def read_weights(folder: Path, shape: Shape, tokenizer: Tokenizer) -> Weights:
 def _read_tensors(folder: Path, shape: Shape, tokenizer: Tokenizer) -> Weights:
     """The file's own tensors. They are counted before memory is set aside for `shape`."""
     with part_of(folder, layout.WEIGHTS) as path:
-        tensors = safetensors.deserialize(path.read_bytes())
+        content = path.read_bytes()
+        tensors = safetensors.deserialize(content)
+        own = layout.tokenizer_sha256(tokenizer.pieces)
+        if _metadata(content).get(layout.TOKENIZER_KEY, own) != own:
+            raise InputError(
+                f"{folder / layout.TOKENIZER}: the weights were not trained with it. "
+                "Copy the whole folder again."
+            )
         saved = {name: _as_float32(tensor) for name, tensor in tensors}
         if not 0 < shape.matrix_parameters < sum(weight.size for weight in saved.values()):
             raise ValueError(f"it does not fit {layout.CONFIG}")
@@ -172,6 +186,31 @@ def _read_tensors(folder: Path, shape: Shape, tokenizer: Tokenizer) -> Weights:
         if not all(np.isfinite(weight).all() for weight in saved.values()):
             raise ValueError("it holds NaN or infinite weights")
     return saved
+
+
+def _metadata(content: bytes) -> dict[str, str]:
+    """A safetensors file begins with its header's length. Its library opens only UTF-8 paths."""
+    length = int.from_bytes(content[:8], "little")
+    return dict(json.loads(content[8 : 8 + length]).get("__metadata__") or {})
+
+
+def score_to_verify(folder: Path, held_out: Sequence[str]) -> float | None:
+    """The best recorded bits per byte, if only that can tie the weights to their tokenizer."""
+    manifest = read_manifest(folder)
+    with part_of(folder, layout.WEIGHTS) as path, open(path, "rb") as file:
+        head = file.read(8)
+        if layout.TOKENIZER_KEY in _metadata(head + file.read(int.from_bytes(head, "little"))):
+            return None
+    same_text = hashlib.sha256("\0".join(held_out).encode()).hexdigest()
+    with suppress(InputError, KeyError, ValueError):  # a model works without its curve
+        if manifest["corpus"]["held_out_sha256"] == same_text:
+            return float(min(point["bits_per_byte"] for point in read_jsonl(folder, layout.METRICS)))
+    return None
+
+
+def has_short_documents(folder: Path) -> bool:
+    with part_of(folder, layout.MANIFEST):
+        return short_documents.are_short(read_manifest(folder))
 
 
 def _as_float32(tensor: dict[str, Any]) -> NDArray[np.float32]:

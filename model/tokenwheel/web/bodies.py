@@ -1,6 +1,7 @@
 """JSON bodies → checked objects, with a message that names the field."""
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
@@ -59,3 +60,8 @@ def checked_ids(model: Model, ids: Iterable[int], param: str) -> list[int]:
         return model.checked(ids)
     except InputError as error:
         raise Refusal(f"{param}: {error}", param) from None
+
+
+def short_name(model: Model) -> str:
+    """A folder's own name: its path is nobody else's business."""
+    return Path(model.name).resolve().name if Path(model.name).is_dir() else model.name

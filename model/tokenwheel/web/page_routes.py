@@ -25,7 +25,7 @@ from tokenwheel.web import limits
 from tokenwheel.web.bodies import Body, checked_ids
 from tokenwheel.web.cached_scores import CachedScores
 from tokenwheel.web.limits import Refusal, as_json
-from tokenwheel.web.openai_routes import short_name
+from tokenwheel.web.bodies import short_name
 from tokenwheel.web.worker import Worker
 
 LISTED_PIECES = 10

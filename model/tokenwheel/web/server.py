@@ -17,7 +17,7 @@ from tokenwheel.language_model import Model
 from tokenwheel.settings import require_whole
 from tokenwheel.web.guard import Guard
 from tokenwheel.web.limits import Refusal, refuse
-from tokenwheel.web.openai_routes import openai_routes
+from tokenwheel.web.openai.routes import openai_routes
 from tokenwheel.web.page_routes import page_routes
 from tokenwheel.web.worker import Worker
 
@@ -33,9 +33,17 @@ CLIENT_LEFT = 499
 SHUTDOWN_SECONDS = 1
 
 
-def create_app(model: Model, host: str = "127.0.0.1", other_names: Collection[str] = ()) -> ASGIApp:
+def create_app(
+    model: Model,
+    host: str = "127.0.0.1",
+    other_names: Collection[str] = (),
+    origins: Collection[str] = (),
+    one_thread: bool = False,
+) -> ASGIApp:
+    """`origins` are the other sites whose pages may call it. MPS needs `one_thread`."""
     app = FastAPI(openapi_url=None)  # its docs pages would load scripts from the network
-    quick, slow = Worker(), Worker()  # a slider never queues behind long answers
+    quick = Worker()  # a slider never queues behind long answers
+    slow = Worker(quick.thread if one_thread else None)
     app.include_router(page_routes(model, quick, slow))
     app.include_router(openai_routes(model, slow))
     files = {path.name: path for path in STATIC.iterdir() if path.suffix in MEDIA_TYPES}
@@ -55,7 +63,7 @@ def create_app(model: Model, host: str = "127.0.0.1", other_names: Collection[st
     async def no_route(request: Request, error: HTTPException) -> Response:
         message = (
             f"{request.method} {request.url.path} is not supported. "
-            "Use POST /v1/completions or GET /v1/models."
+            "Use POST /v1/completions, POST /v1/chat/completions or GET /v1/models."
         )
         return refuse(Refusal(message, status=error.status_code))
 
@@ -63,7 +71,7 @@ def create_app(model: Model, host: str = "127.0.0.1", other_names: Collection[st
     async def client_left(_: Request, __: ClientDisconnect) -> Response:
         return Response(status_code=CLIENT_LEFT)
 
-    return Guard(app, host, other_names)
+    return Guard(app, host, other_names, origins)
 
 
 def listen(host: str, port: int) -> socket.socket:

@@ -13,8 +13,9 @@ TURN_SECONDS = 0.01
 
 
 class Worker:
-    def __init__(self) -> None:
-        self.thread, self.turn = ThreadPoolExecutor(1), asyncio.Lock()
+    def __init__(self, thread: ThreadPoolExecutor | None = None) -> None:
+        self.thread = thread or ThreadPoolExecutor(1)
+        self.turn = asyncio.Lock()
 
     async def run(self, request: Request, work: Callable[[], T]) -> T:
         """Work whose client has left by the time its turn comes is never started."""
@@ -25,7 +26,8 @@ class Worker:
 
     async def in_turns(self, request: Request, items: Iterator[T]) -> AsyncIterator[list[T]]:
         def one_turn() -> list[T]:
-            taken, until = [], time.monotonic() + TURN_SECONDS
+            taken = []
+            until = time.monotonic() + TURN_SECONDS
             for item in items:
                 taken.append(item)
                 if time.monotonic() > until:
