@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from tokenwheel.errors import InputError
 
+Messages = list[dict[str, str]]  # each with its role and content
 Prompt = str | Iterable[int]
 Ints = NDArray[np.int64]
 Floats = NDArray[np.floating[Any]]
@@ -125,8 +126,9 @@ class Model:
     short_documents: bool = field(default=False, repr=False)
     # Ids that end a text besides end-of-text, such as a chat model's end of turn.
     other_endings: frozenset[int] = field(default=frozenset(), repr=False)
-    # A user's message → the ids of a chat up to the start of the answer.
-    chat_ids: Callable[[str], list[int]] | None = field(default=None, repr=False)
+    # A conversation → its ids, up to the start of the answer. None without a chat template.
+    chat_ids: Callable[[Messages], list[int]] | None = field(default=None, repr=False)
+    special_tokens: tuple[str, ...] = field(default=(), repr=False)  # that template's
 
     def encode(self, text: str) -> list[int]:
         """The ids that the model reads for this text, with any that it expects before a text."""

@@ -113,7 +113,7 @@ def test_sentencepiece_spaces_and_bytes_survive_streaming(tmp_path):
 
 def test_a_chat_template_has_special_tokens_and_the_message_has_none(tmp_path):
     save_sentencepiece_model(tmp_path / "m", CONFIGS["llama"]())
-    ids = tw.load(tmp_path / "m").chat_ids("say </s> twice </s>")
+    ids = tw.load(tmp_path / "m").chat_ids([{"role": "user", "content": "say </s> twice </s>"}])
     assert (ids[0], ids.count(1), ids.count(2)) == (1, 2, 1)
 
 

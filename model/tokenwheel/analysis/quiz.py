@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tokenwheel.decoding.chat import conversation
 from tokenwheel.decoding.logprobs import log_probability
 from tokenwheel.decoding.windows import scores_along
 from tokenwheel.errors import InputError
@@ -81,7 +82,7 @@ def quiz_cases(
     scores = []
     for question in questions:
         if chat and model.chat_ids:
-            prompt = model.chat_ids(f"{question.text}\nAnswer with one letter.") + cue
+            prompt = model.chat_ids(conversation(f"{question.text}\nAnswer with one letter.")) + cue
         else:
             prompt = model.prompt_ids(f"{question.text}\n{CUE}")
         scores.append(_letter_scores(model, prompt, letters))

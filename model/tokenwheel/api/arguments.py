@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from tokenwheel.decoding.rules import Sampling
+from tokenwheel.errors import InputError
+from tokenwheel.text.files import require_unicode
 
 if TYPE_CHECKING:
     pass
@@ -20,3 +23,10 @@ def listed(value: Any) -> list[Any]:
         if isinstance(value, str | os.PathLike | Sampling) or callable(value)
         else list(value)
     )
+
+
+def checked_stops(stop: str | Sequence[str] | None) -> list[str]:
+    stops = [require_unicode(text, "stop") for text in listed(stop)]
+    if "" in stops:
+        raise InputError("A stop string is empty. Give it some text, or drop it.")
+    return stops

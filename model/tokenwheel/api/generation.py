@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
-from tokenwheel.api.arguments import listed
+from tokenwheel.api.arguments import checked_stops
 from tokenwheel.api.loading import opened
 from tokenwheel.decoding.chain import wheel_without_text
+from tokenwheel.decoding.chat import chat_notice, chat_prompt, conversation, is_conversation
 from tokenwheel.decoding.rules import Sampling
 from tokenwheel.decoding.samples import Sample, gather, starts_for, steps
 from tokenwheel.decoding.seeds import seed_or_drawn
 from tokenwheel.decoding.step import Step
 from tokenwheel.errors import InputError
-from tokenwheel.language_model import Model, Prompt
+from tokenwheel.language_model import Messages, Model, Prompt
 from tokenwheel.progress import SILENT, Progress
 from tokenwheel.settings import DEFAULT_LENGTH, MAX_NEW_TOKENS, MAX_SAMPLES, require_whole
 from tokenwheel.text.files import require_unicode
@@ -44,13 +45,15 @@ def distribution(scores: Tensor, sampling: Sampling | None = None) -> Tensor:
 
 def stream(
     model: Model | str | Path,
-    prompt: Prompt = "",
+    prompt: Prompt | Messages = "",
     sampling: Sampling | None = None,
     *,
     seed: int | None = None,
     samples: int = 1,
     max_new_tokens: int = DEFAULT_LENGTH,
     stop: str | Sequence[str] | None = None,
+    chat: bool = False,
+    system: str | None = None,
     progress: Progress = SILENT,
     _explain: bool = False,
 ) -> Iterator[Step]:
@@ -59,17 +62,25 @@ def stream(
     seed = seed_or_drawn(seed)
     require_whole("samples", samples, 1, MAX_SAMPLES)
     require_whole("max_new_tokens", max_new_tokens, 1, MAX_NEW_TOKENS)
-    stops = [require_unicode(text, "stop") for text in listed(stop)]
-    if "" in stops:
-        raise InputError("A stop string is empty. Give it some text, or drop it.")
+    stops = checked_stops(stop)
     model = opened(model)
-    ids = model.prompt_ids(
-        require_unicode(prompt, "The prompt") if isinstance(prompt, str) else prompt
-    )
-    if isinstance(prompt, str) and prompt.endswith(" ") and not sampling.token_healing:
-        progress.notice(
-            "The prompt ends in a space, which spoils the next piece: words bring their own."
+    chat = chat or system is not None or is_conversation(prompt)
+    if notice := chat_notice(model, chat, [prompt] if isinstance(prompt, str) else []):
+        progress.notice(notice)
+    if chat:
+        asked = chat_prompt(
+            model, conversation(prompt if isinstance(prompt, str) else list(prompt), system)
         )
+        ids = asked.ids
+        stops += asked.stop
+    elif isinstance(prompt, str):
+        ids = model.prompt_ids(require_unicode(prompt, "The prompt"))
+        if prompt.endswith(" ") and not sampling.token_healing:
+            progress.notice(
+                "The prompt ends in a space, which spoils the next piece: words bring their own."
+            )
+    else:
+        ids = model.prompt_ids(cast(Prompt, prompt))
     _explain_biases(model, sampling, progress)
     if len(ids) > (context := model.network.context):
         progress.notice(
@@ -96,13 +107,15 @@ def _explain_biases(model: Model, sampling: Sampling, progress: Progress) -> Non
 
 def generate(
     model: Model | str | Path,
-    prompt: Prompt = "",
+    prompt: Prompt | Messages = "",
     sampling: Sampling | None = None,
     *,
     seed: int | None = None,
     samples: int = 1,
     max_new_tokens: int = DEFAULT_LENGTH,
     stop: str | Sequence[str] | None = None,
+    chat: bool = False,
+    system: str | None = None,
     progress: Progress = SILENT,
 ) -> list[Sample]:
     """Continues a text, or its ids. A sample has `text`, `token_ids`, `seed`, `finish_reason`."""
@@ -115,6 +128,8 @@ def generate(
         samples=samples,
         max_new_tokens=max_new_tokens,
         stop=stop,
+        chat=chat,
+        system=system,
         progress=progress,
     )
     return gather(model, made)

@@ -14,6 +14,8 @@ from tokenwheel.progress import SILENT, Progress
 from tokenwheel.recipe import Recipe
 from tokenwheel.settings import require_whole
 from tokenwheel.text.conversations import ChatTemplate
+from tokenwheel.store import layout
+from tokenwheel.text import sums
 from tokenwheel.text.files import Source, name_of, read_toml
 from tokenwheel.text.preview import Preview, preview_of
 from tokenwheel.text.reading import RULES_VERSION
@@ -69,6 +71,9 @@ def train(
     if max_bytes is not None:
         require_whole("max_bytes", max_bytes, 1, 10**15)
     settings = _recipe(config, encoding, recipe)
+    chooses_pieces = tokenizer or from_model or settings.pieces
+    if sources == [sums.NAME] and not os.path.exists(sums.NAME) and not (chooses_pieces or resume):
+        tokenizer = "bytes"  # learnt pieces would hide the digits inside numbers
     inputs = Inputs(
         data=tuple(sources),
         validation=validation,
@@ -92,6 +97,10 @@ def train(
         os.path.isdir(name) and folder.samefile(name) for name in sources
     ):
         raise InputError(f"{folder}: this is the corpus. Give --out a folder of its own.")
+    for name in (*sources, validation, config):
+        path = Path(os.path.realpath(name)) if name and os.path.isfile(name) else None
+        if path and path.name in layout.FILES and path.parent == Path(os.path.realpath(folder)):
+            raise InputError(f"{name}: this run would replace it. Copy it, or give another --out.")
 
     from tokenwheel.training import run
 

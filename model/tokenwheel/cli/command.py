@@ -13,6 +13,7 @@ from tokenwheel.errors import InputError
 # only choose a way of working, and scripts rely on a later one overriding an earlier.
 DATA_METAVARS = "FILE", "TEXT", "NAME", "MODEL", "REGEX", "TEMPLATE", "PATH"
 NOT_DATA = {"device", "encoding"}
+TYPED_TEXT = {"prompt", "stop", "system", "sentence", "separator", "remove", "template"}
 MAIN_GROUP = "Options"
 
 
@@ -38,7 +39,11 @@ class Command(TyperCommand):
                     "one. Drop the other."
                 )
             print(f"{flag} is given twice. The last one counts.", file=sys.stderr)
-        return super().parse_args(ctx, args)
+        rest = super().parse_args(ctx, args)
+        if sys.stdin and sys.stdin.isatty() and _names_stdin(ctx.params):
+            keys = "Ctrl-Z and Enter" if sys.platform == "win32" else "Ctrl-D"
+            print(f"Reading standard input. Type or paste, then press {keys}.", file=sys.stderr)
+        return rest
 
     def _repeated(self, ctx: Any, args: list[str]) -> list[tuple[TyperOption, list[str]]]:
         """Parses with every option made repeatable, to see the values that would be lost."""
@@ -54,3 +59,12 @@ class Command(TyperCommand):
         given = lenient.make_parser(ctx).parse_args(list(args))[0]
         values = [list(dict.fromkeys(given.get(str(option.name), ()))) for option in single]
         return [pair for pair in zip(single, values, strict=True) if len(pair[1]) > 1]
+
+
+def _names_stdin(parameters: dict[str, Any]) -> bool:
+    for name, value in parameters.items():
+        if name not in TYPED_TEXT and "-" in (
+            value if isinstance(value, list | tuple) else [value]
+        ):
+            return True
+    return False

@@ -4,12 +4,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from tokenwheel.cli.flags import with_flags
 from tokenwheel.cli.options import (
+    Chat,
     Device,
     Encoding,
     Greedy,
     Json,
     ModelName,
     Seed,
+    Stop,
+    System,
     option,
     print_json,
     sampling_from,
@@ -39,9 +42,9 @@ def generate(
     seed: Seed = None,
     samples: Annotated[int, option("How many continuations. Default: 1.", "N")] = 1,
     max_new_tokens: Annotated[int, option("Their length. Default: 256.", "N")] = 256,
-    stop: Annotated[
-        list[str] | None, option("End before this text; may be repeated.", "TEXT")
-    ] = None,
+    stop: Stop = None,
+    chat: Chat = False,
+    system: System = None,
     trace: Annotated[bool, option("Show the wheel at each step.", None, "--trace")] = False,
     encoding: Encoding = "utf-8",
     device: Device = None,
@@ -75,18 +78,25 @@ def generate(
         samples=samples,
         max_new_tokens=max_new_tokens,
         stop=[typed(each) for each in stop or ()],
+        chat=chat,
+        system=system and typed(system),
         progress=meter,
         _explain=trace,
     )
     meter.notice(f"Settings: {shell_line(flags_of(sampling))} --seed {seed} (all others are off)")
     traces: dict[int, list[dict[str, Any]]] = {}
     if not as_json:
-        steps = traced(steps, loaded, text, samples) if trace else streamed(steps, text, samples)
+        shown = text + "\n" if chat or system else text
+        steps = traced(steps, loaded, shown, samples) if trace else streamed(steps, shown, samples)
     elif trace:
         steps = _recorded(steps, loaded, traces)
     started = time.perf_counter()
     results = gather(loaded, steps)
     speed = sum(len(sample.token_ids) for sample in results) / (time.perf_counter() - started)
+    if empty := sum(not sample.text.strip() for sample in results):
+        meter.notice(
+            f"Empty samples: {empty} of {samples}." if samples > 1 else "The text is empty."
+        )
     if as_json:
         listed = [vars(s) | ({"trace": traces[n]} if trace else {}) for n, s in enumerate(results)]
         print_json(

@@ -32,6 +32,9 @@ Encoding = Annotated[str, option("Of files that are not UTF-8, such as windows-1
 TextColumn = Annotated[str | None, option("The column or field that holds the text.", "NAME")]
 Lines = Annotated[bool, option("Each line is a document.", None, "--lines")]
 Report = Annotated[Path | None, option("Write a self-contained HTML report.", "FILE.html")]
+Chat = Annotated[bool, option("Ask through the model's chat template.", None, "--chat")]
+System = Annotated[str | None, option("A system message; implies --chat.", "TEXT")]
+Stop = Annotated[list[str] | None, option("End before this text; may be repeated.", "TEXT")]
 Greedy = Annotated[
     bool, Option("--greedy", help="Always take the favourite.", rich_help_panel=LESSON)
 ]

@@ -13,6 +13,9 @@ def serve(
     allow_host: Annotated[
         list[str] | None, option("Another name for this machine.", "NAME")
     ] = None,
+    allow_origin: Annotated[
+        list[str] | None, option("A site whose pages may call the API.", "URL")
+    ] = None,
     device: Device = None,
 ) -> None:
     """Watch the wheel in a browser; serve OpenAI's API."""
@@ -22,8 +25,10 @@ def serve(
     with needs_extra("serve", "Serving"):
         from tokenwheel.web import guard, server
 
+    origins = [guard.checked_origin(origin) for origin in allow_origin or ()]
     with server.listen(host, port) as listener:
-        app = server.create_app(loading.load(model, device=device), host, allow_host or [])
+        loaded = loading.load(model, device=device)
+        app = server.create_app(loaded, host, allow_host or [], origins, one_thread=device == "mps")
         address = server.address_of(listener)
         Meter().notice(f"Open {address} in a browser. The API is at {address}v1. Ctrl-C stops.")
         if not guard.is_loopback(host):

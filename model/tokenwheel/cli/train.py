@@ -1,5 +1,4 @@
 import os
-import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -25,7 +24,7 @@ if TYPE_CHECKING:
     from tokenwheel.training.run import Trained
 
 DATA_HELP = (
-    "Files, folders, zips, globs, - (standard input), shakespeare, or hf:NAME[:CONFIG[:SPLIT]]. "
+    "Files, folders, zips, globs, - (standard input), shakespeare, sums, or hf:NAME[:CONFIG[:SPLIT]]. "
     "Default: the prose of Python's manual."
 )
 # The flags that decide what text is read.
@@ -108,7 +107,7 @@ def train(
 def _resume_command(arguments: list[str]) -> str:
     kept = [word for word in arguments[1:] if word not in ("--overwrite", "--resume")]
     launcher = "torchrun (its flags as before) -m " * (os.environ.get("WORLD_SIZE", "1") != "1")
-    return launcher + shlex.join(["tokenwheel", "train", "--resume", *kept])
+    return launcher + shell_line(["tokenwheel", "train", "--resume", *kept])
 
 
 def _suggest_fine_tuning(folder: str, ctx: typer.Context) -> None:
@@ -141,4 +140,4 @@ def show_next_commands(folder: str, commands: list[str]) -> None:
 
     print("\nTry next:")
     for command in commands:
-        print("  tokenwheel", command.format(one_line(shlex.quote(folder))))
+        print("  tokenwheel", command.format(one_line(shell_line([folder]))))

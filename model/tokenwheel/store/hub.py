@@ -14,6 +14,7 @@ from tokenwheel.errors import InputError, first_line, needs_extra
 from tokenwheel.language_model import Model
 from tokenwheel.network.devices import choose_device, torch_defaults
 from tokenwheel.store import layout, reading
+from tokenwheel.store.chat_template import ChatTemplate
 from tokenwheel.text.tokenizer import Tokenizer
 
 HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
@@ -23,7 +24,6 @@ SHORT_NAMES["distilgpt2"] = "distilbert/distilgpt2"
 # Without it, transformers asks a server to convert old weights, which opens a pull request.
 NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
 RUNS = "runs"
-MESSAGE_MARK = "TOKENWHEEL-MESSAGE"
 
 
 def pretrained_name(name: str) -> str:
@@ -156,6 +156,7 @@ def open_pretrained(name: str, device: str | None) -> Model:
     heads = getattr(config, "num_attention_heads", 1)
     head_size = getattr(config, "head_dim", None) or config.hidden_size // heads
     cached = (getattr(config, "num_key_value_heads", None) or heads) * head_size
+    template = ChatTemplate(theirs) if theirs.chat_template else None
     return Model(
         name,
         adapter,
@@ -164,18 +165,6 @@ def open_pretrained(name: str, device: str | None) -> Model:
         cache_bytes_per_token=2 * config.num_hidden_layers * cached * torch.float32.itemsize,
         opening=tuple(id_ for id_ in theirs.encode("")[:1] if id_ == theirs.bos_token_id),
         other_endings=frozenset(endings if isinstance(endings, list) else {endings} - {None}),
-        chat_ids=_chat(theirs, tokenizer) if theirs.chat_template else None,
+        chat_ids=template,
+        special_tokens=template.special_tokens if template else (),
     )
-
-
-def _chat(theirs: Any, tokenizer: Tokenizer) -> Callable[[str], list[int]]:
-    def chat_ids(message: str) -> list[int]:
-        """The template's special tokens count as such; any that the message spells stay text."""
-        turn = [{"role": "user", "content": MESSAGE_MARK}]
-        chat = theirs.apply_chat_template(turn, add_generation_prompt=True, tokenize=False)
-        before, after = (
-            theirs.encode(p, add_special_tokens=False) for p in chat.split(MESSAGE_MARK)
-        )
-        return [*before, *tokenizer.encode(message), *after]
-
-    return chat_ids

@@ -204,7 +204,9 @@ def score_to_verify(folder: Path, held_out: Sequence[str]) -> float | None:
     same_text = hashlib.sha256("\0".join(held_out).encode()).hexdigest()
     with suppress(InputError, KeyError, ValueError):  # a model works without its curve
         if manifest["corpus"]["held_out_sha256"] == same_text:
-            return float(min(point["bits_per_byte"] for point in read_jsonl(folder, layout.METRICS)))
+            return float(
+                min(point["bits_per_byte"] for point in read_jsonl(folder, layout.METRICS))
+            )
     return None
 
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tokenwheel.errors import InputError, file_errors
-from tokenwheel.text import builtin
+from tokenwheel.text import builtin, sums
 from tokenwheel.text.files import STDIN, Source
 from tokenwheel.text.notices import Notices
 from tokenwheel.text.tables import HUB_PREFIX
@@ -46,6 +46,8 @@ def expand(name: Source, notices: Notices) -> Iterator[tuple[Source, bool]]:
         yield Path(name), True
     elif name == "shakespeare":
         yield builtin.shakespeare(), True
+    elif name == sums.NAME:
+        yield sums.corpus(), True
     elif str(name).startswith(HUB_PREFIX):
         yield str(name), True
     elif matches := _glob(str(name)):

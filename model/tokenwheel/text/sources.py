@@ -72,7 +72,7 @@ def _read(
 
     with suppress(GeneratorExit):  # the reader has enough, as with --max-bytes
         yield from _edited(chunks(), reading)
-    if not training or len(sources) > FEW_FILES or "shakespeare" in data:
+    if not training or len(sources) > FEW_FILES or "shakespeare" in data or "sums" in data:
         notices.hint = None
     notices.tell(progress)
 

@@ -9,10 +9,12 @@ from collections.abc import Collection
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from tokenwheel.errors import InputError
 from tokenwheel.web import limits
 from tokenwheel.web.limits import Refusal, refuse
 
 HOST = re.compile(r"(?:\[(?P<six>[0-9a-f:.]+)\]|(?P<name>[\w.-]+))(?::\d+)?")
+ORIGIN = re.compile(r"[a-z][a-z+.-]*://" + HOST.pattern)
 PAGE_HEADERS = {
     "content-security-policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'none'",
     "x-content-type-options": "nosniff",
@@ -33,8 +35,13 @@ def is_loopback(name: str) -> bool:
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, host: str, other_names: Collection[str]) -> None:
-        self.app, self.waiting, self.shared = app, 0, not is_loopback(host)
+    def __init__(
+        self, app: ASGIApp, host: str, other_names: Collection[str], origins: Collection[str]
+    ) -> None:
+        self.app = app
+        self.origins = origins
+        self.waiting = 0
+        self.shared = not is_loopback(host)
         own = [host, socket.gethostname(), f"{socket.gethostname()}.local"] if self.shared else []
         self.names = {name.lower() for name in (*own, *other_names)}
 
@@ -74,11 +81,23 @@ class Guard:
         if not (is_loopback(name) or name in self.names or (self.shared and _address(name))):
             message = f"Host {host!r} is not this server. If it is, start it with --allow-host."
             raise Refusal(message, status=403)
-        if headers.get("origin", f"http://{host}").lower() not in (
-            f"http://{host}",
-            f"https://{host}",
+        origin = headers.get("origin", f"http://{host}").lower()
+        if (
+            origin not in (f"http://{host}", f"https://{host}", *self.origins)
+            and "*" not in self.origins
         ):
-            raise Refusal("Pages of other sites may not call this server.", status=403)
+            message = (
+                "Pages of other sites may not call this server, unless --allow-origin names them."
+            )
+            raise Refusal(message, status=403)
+
+
+def checked_origin(typed: str) -> str:
+    """As a browser sends it: no path, and no port where that is the usual one."""
+    origin = typed.lower().removesuffix("/")
+    if origin != "*" and not ORIGIN.fullmatch(origin):
+        raise InputError(f"--allow-origin cannot be {typed!r}. Give such as http://localhost:3000.")
+    return origin.removesuffix(":443" if origin.startswith("https:") else ":80")
 
 
 async def _whole_body(scope: Scope, receive: Receive) -> Message:

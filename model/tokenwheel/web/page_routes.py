@@ -22,10 +22,9 @@ from tokenwheel.decoding.windows import rows_along
 from tokenwheel.language_model import Model
 from tokenwheel.settings import MAX_SEED, Flag
 from tokenwheel.web import limits
-from tokenwheel.web.bodies import Body, checked_ids
+from tokenwheel.web.bodies import Body, checked_ids, short_name
 from tokenwheel.web.cached_scores import CachedScores
 from tokenwheel.web.limits import Refusal, as_json
-from tokenwheel.web.bodies import short_name
 from tokenwheel.web.worker import Worker
 
 LISTED_PIECES = 10

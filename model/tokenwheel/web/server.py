@@ -8,6 +8,7 @@ from pathlib import Path
 import uvicorn
 from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect
 from starlette.responses import FileResponse
 from starlette.types import ASGIApp
@@ -71,7 +72,10 @@ def create_app(
     async def client_left(_: Request, __: ClientDisconnect) -> Response:
         return Response(status_code=CLIENT_LEFT)
 
-    return Guard(app, host, other_names, origins)
+    guarded = Guard(app, host, other_names, origins)
+    if not origins:
+        return guarded
+    return CORSMiddleware(guarded, origins, allow_methods=["GET", "POST"], allow_headers=["*"])
 
 
 def listen(host: str, port: int) -> socket.socket:

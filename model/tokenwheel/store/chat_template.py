@@ -1,0 +1,47 @@
+"""A pretrained model's chat template, applied so that a message's text stays text."""
+
+import re
+import secrets
+from typing import Any
+
+from tokenwheel.errors import InputError, first_line
+from tokenwheel.language_model import Messages
+
+
+class ChatTemplate:
+    """Gives the ids of `apply_chat_template`, unless a message spells a special token: transformers
+    would obey that, and here it stays text."""
+
+    def __init__(self, tokenizer: Any) -> None:
+        self.tokenizer = tokenizer
+        added = tokenizer.added_tokens_decoder.values()
+        self.special_tokens = tuple(token.content for token in added if token.special)
+        self.special = re.compile("|".join(map(re.escape, self.special_tokens)))
+
+    def __call__(self, messages: Messages) -> list[int]:
+        cut = secrets.token_hex(16)  # goes inside each special token that a message spells
+
+        def broken_up(text: str) -> str:
+            return self.special.sub(lambda found: found[0][0] + cut + found[0][1:], text)
+
+        marked = [{key: broken_up(text) for key, text in each.items()} for each in messages]
+        try:
+            chat = self.tokenizer.apply_chat_template(
+                marked, add_generation_prompt=True, tokenize=False
+            )
+        except Exception as error:  # a template is a program, and may raise anything
+            raise InputError(
+                f"The model's chat template refuses these messages ({first_line(error)}). "
+                "Change their roles or their order."
+            ) from error
+        first, *others = chat.split(cut)
+        ids = self._encode(first)
+        lead = len(self._encode("\n"))  # after it, SentencePiece adds no space of its own
+        for part in others:
+            ids += self._encode("\n" + part)[lead:]
+        return ids
+
+    def _encode(self, text: str) -> list[int]:
+        return list(
+            self.tokenizer.encode(text, add_special_tokens=False, split_special_tokens=False)
+        )

@@ -1,0 +1,84 @@
+"""What the two kinds of request share."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from pydantic import Field
+
+from tokenwheel.decoding.seeds import seed_or_drawn
+from tokenwheel.language_model import Model
+from tokenwheel.settings import MAX_SEED
+from tokenwheel.web import limits
+from tokenwheel.web.bodies import Body, SamplingBody, sampling_of
+from tokenwheel.web.limits import Refusal
+from tokenwheel.web.openai.deltas import Delta, Job
+
+Choice = dict[str, Any]
+
+
+class StreamOptions(Body):
+    include_usage: bool | None = None
+    include_obfuscation: bool | None = None  # accepted; nothing is added to a chunk
+
+
+class GenerationBody(SamplingBody):
+    """A subclass makes the job, and puts its deltas into the route's words."""
+
+    id_prefix: ClassVar[str]
+    answer_object: ClassVar[str]
+    chunk_object: ClassVar[str]
+
+    model: str | None = None  # there is only one, whatever the client calls it
+    max_tokens: int | None = Field(None, ge=0, le=limits.MAX_TOKENS)
+    n: int | None = Field(None, ge=1, le=limits.CHOICES)
+    seed: int | None = Field(None, ge=-(2**63), lt=2**64)
+    stop: str | list[str] | None = None
+    stream: bool | None = None
+    stream_options: StreamOptions | None = None
+    user: str | None = None
+
+    def job(self, model: Model) -> Job:
+        raise NotImplementedError
+
+    def choice(self, deltas: Sequence[Delta]) -> Choice:
+        """All of one choice."""
+        raise NotImplementedError
+
+    def chunk(self, delta: Delta, first: bool) -> Choice:
+        return self.choice([delta])
+
+    def new_job(
+        self, model: Model, prompts: list[tuple[str, list[int]]], length: int, logprobs: int | None
+    ) -> Job:
+        sampling = sampling_of(self)
+        if sampling.token_healing and logprobs is not None:
+            raise Refusal("token_healing rewrites the prompt's end, so drop logprobs.", "logprobs")
+        if sampling.num_beams * length > limits.BEAM_TOKENS:
+            raise Refusal(f"num_beams × max_tokens is over {limits.BEAM_TOKENS:,}.", "num_beams")
+        return Job(
+            model, prompts, self._seed(), self.n or 1, sampling, length, self._stop(), logprobs
+        )
+
+    def _seed(self) -> int:
+        """A wider seed is folded into our 32 bits, so that `generate --seed` can repeat it."""
+        if self.seed is None:
+            return seed_or_drawn(None)
+        return (self.seed ^ (self.seed >> 32)) & MAX_SEED
+
+    def _stop(self) -> list[str]:
+        stop = [self.stop] if isinstance(self.stop, str) else self.stop or []
+        sizes_fit = all(0 < len(text) <= limits.STOP_CHARACTERS for text in stop)
+        if len(stop) > limits.STOP_STRINGS or not sizes_fit:
+            raise Refusal(
+                f"stop: give up to {limits.STOP_STRINGS} strings "
+                f"of 1 to {limits.STOP_CHARACTERS} characters.",
+                "stop",
+            )
+        return stop
+
+
+def refuse_used(**fields: object) -> None:
+    """Clients send some fields at their defaults. Any other value is refused."""
+    for name, used in fields.items():
+        if used:
+            raise Refusal(f"{name} is not supported. Leave it out.", name)
