@@ -63,3 +63,11 @@ class Interrupted(KeyboardInterrupt):
         super().__init__()
         self.signal_number = signal_number
         self.saved = saved
+
+
+class UnfinishedError(InputError):
+    """Work failed part of the way. `saved` is what had been finished."""
+
+    def __init__(self, message: str, saved: Any = None) -> None:
+        super().__init__(message)
+        self.saved = saved

@@ -17,6 +17,18 @@ class Progress:
 SILENT = Progress()
 
 
+class Recorder(Progress):
+    """Passes notices on, and keeps them for a report."""
+
+    def __init__(self, listener: Progress) -> None:
+        self.listener = listener
+        self.notices: list[str] = []
+
+    def notice(self, text: str) -> None:
+        self.notices.append(text)
+        self.listener.notice(text)
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

@@ -18,7 +18,7 @@ GROUPS = len(T) + 1  # a fixed number keeps the work linear in the number of pro
 MAX_SPREAD = 30.0  # on a log scale; keeps the interval of two wild values finite
 
 
-def wilson(rate: float, trials: int) -> Interval:
+def wilson(rate: float, trials: float) -> Interval:
     centre = rate + Z**2 / (2 * trials)
     spread = Z * math.sqrt(rate * (1 - rate) / trials + Z**2 / (4 * trials**2))
     low, high = ((centre + sign * spread) / (1 + Z**2 / trials) for sign in (-1, 1))

@@ -7,10 +7,13 @@ from os.path import commonprefix
 
 import numpy as np
 
-from tokenwheel.analysis import repetition
+from tokenwheel.analysis import answers, repetition
 from tokenwheel.analysis.continuations import Continuation, Continuations
 from tokenwheel.analysis.intervals import Statistic
-from tokenwheel.analysis.variety import BLEU_ORDER, Chosen
+from tokenwheel.analysis.variety import BLEU_ORDER, Chosen, Variety
+
+STRETCH = 16  # words or tokens
+MAX_NATS = 700  # e to more than this is past float64
 
 
 @dataclass(frozen=True)
@@ -23,14 +26,19 @@ class Measure:
     meaning: str
     statistic: Callable[[Continuations], Statistic]
     is_share: bool = False
-    min_units: int = 0  # a shorter text is left out
+    too_short: Callable[[Continuations], int] | None = None  # how many texts it leaves out
+    # For a share of yes-or-no events: how many independent ones it rests on. Then its interval is
+    # at least as wide as Wilson's, which keeps a width where no event was seen.
+    trials: Callable[[Continuations], float] | None = None
+    by_prompt: bool = False  # each prompt is one such event, so Wilson's interval is all it needs
     in_table: bool = True
     needs_samples: bool = False  # with one text for each prompt it says nothing
+    of_quality: bool = False  # shown in a second table, beside those of repetition
 
 
-def mean_of(each: Sequence[float | None]) -> Statistic:
+def mean_of(figures: Sequence[float | None]) -> Statistic:
     """The mean of a value for each text. None leaves a text out."""
-    values = np.array(each, float)
+    values = np.array(figures, float)
     known = ~np.isnan(values)
     return lambda chosen: float(values[chosen & known].mean()) if (chosen & known).any() else None
 
@@ -61,38 +69,76 @@ def distinct_samples(texts: Continuations) -> Statistic:
 
 def shared_tokens(texts: Continuations) -> Statistic:
     def shared(samples: list[Continuation]) -> int | None:
-        if len(samples) == 1 or samples[0].ids is None:
+        if len(samples) == 1 or any(text.pieces is None for text in samples):
             return None
-        return len(commonprefix([list(text.ids or ()) for text in samples]))
+        return len(commonprefix([list(text.pieces or ()) for text in samples]))
 
     return mean_over_prompts(texts, shared)
 
 
-def mean_tokens(texts: Continuations) -> Statistic:
-    return mean_of([None if text.ids is None else len(text.ids) for text in texts.all])
+def each(name: str) -> Callable[[Continuations], Statistic]:
+    """The mean of something that every Continuation carries."""
+    return lambda texts: mean_of([getattr(text, name) for text in texts.all])
 
 
 def perplexity(texts: Continuations) -> Statistic:
-    log_probability = mean_of([text.log_probability for text in texts.all])
-    tokens = mean_tokens(texts)
+    log_probability = each("log_probability")(texts)
+    tokens = mean_of([None if text.log_probability is None else text.length for text in texts.all])
 
     def pooled(chosen: Chosen) -> float | None:
         total = log_probability(chosen)
         count = tokens(chosen)
-        return math.exp(-total / count) if total is not None and count else None
+        return math.exp(min(-total / count, MAX_NATS)) if total is not None and count else None
 
     return pooled
+
+
+def pass_at(texts: Continuations, k: int | None = None) -> Statistic:
+    """With no `k`, over all of a prompt's samples."""
+
+    def estimate(samples: list[Continuation]) -> float | None:
+        if len(samples) == 1 or samples[0].right is None:
+            return None
+        right = sum(bool(text.right) for text in samples)
+        return answers.pass_at(k or len(samples), right, len(samples))
+
+    return mean_over_prompts(texts, estimate)
+
+
+def majority(texts: Continuations) -> Statistic:
+    def vote(samples: list[Continuation]) -> float | None:
+        if len(samples) == 1 or samples[0].right is None:
+            return None
+        return answers.majority([t.text for t in samples], [bool(t.right) for t in samples])
+
+    return mean_over_prompts(texts, vote)
+
+
+def shorter_than(count: int, tokens: bool = False) -> Callable[[Continuations], int]:
+    return lambda texts: sum(
+        len(units) < count for units in (texts.tokens if tokens else texts.units)
+    )
+
+
+def _stretches(texts: Continuations) -> float:
+    """Repeats come in runs, so 4-grams are not independent, but stretches of them nearly are."""
+    return max(len(texts.by_prompt), sum(map(len, texts.units)) / STRETCH)
+
+
+def _judged_prompts(texts: Continuations) -> int:
+    return len({text.prompt for text in texts.all if text.right is not None})
 
 
 MEASURES = (
     Measure(
         "rep_4",
         "rep_4",
-        ".3f",
+        ".1%",
         "share of a text's 4-grams that it has already used",
         rep_4,
         is_share=True,
-        min_units=repetition.GRAM,
+        too_short=shorter_than(repetition.GRAM),
+        trials=_stretches,
     ),
     Measure(
         "loop_rate",
@@ -101,24 +147,28 @@ MEASURES = (
         "texts that end in one phrase, 3 or more times running",
         loop_rate,
         is_share=True,
+        too_short=lambda texts: texts.can_loop.count(False) if texts.tokenized else 0,
+        trials=lambda texts: len(set(texts.prompts[texts.can_loop])),
+        by_prompt=True,
     ),
     Measure(
         "distinct_2",
         "distinct_2",
-        ".2f",
+        ".0%",
         "share of different bigrams over all the texts",
         lambda texts: texts.variety.distinct_2,
         is_share=True,
-        min_units=2,
+        too_short=shorter_than(2),
+        trials=_stretches,
     ),
     Measure(
         "self_bleu_4",
         "self-BLEU",
         ".2f",
-        "how much the texts resemble each other",
-        lambda texts: texts.variety.self_bleu_4,
+        "how much the texts resemble each other, from 0 to 1",
+        lambda texts: Variety(texts.tokens).self_bleu_4,
         is_share=True,
-        min_units=BLEU_ORDER,
+        too_short=shorter_than(BLEU_ORDER, tokens=True),
     ),
     Measure(
         "distinct_samples",
@@ -128,6 +178,7 @@ MEASURES = (
         distinct_samples,
         is_share=True,
         needs_samples=True,
+        trials=lambda texts: len(texts.all),
     ),
     Measure(
         "perplexity",
@@ -141,7 +192,7 @@ MEASURES = (
         "tokens",
         ".0f",
         "mean length; a shorter text has less room to repeat",
-        mean_tokens,
+        each("length"),
     ),
     Measure("loop_start", "loop start", ".0f", "where loops start", loop_start, in_table=False),
     Measure(
@@ -152,4 +203,68 @@ MEASURES = (
         shared_tokens,
         in_table=False,
     ),
+    Measure(
+        "accuracy",
+        "accuracy",
+        ".0%",
+        "texts that give the prompt's answer",
+        each("right"),
+        is_share=True,
+        trials=_judged_prompts,
+        by_prompt=True,
+        of_quality=True,
+    ),
+    Measure(
+        "pass_at_k",
+        "pass@{samples}",
+        ".0%",
+        "prompts with a right text among their samples",
+        pass_at,
+        is_share=True,
+        trials=_judged_prompts,
+        by_prompt=True,
+        needs_samples=True,
+        of_quality=True,
+    ),
+    Measure(
+        "majority",
+        "majority",
+        ".0%",
+        "prompts whose commonest text is right",
+        majority,
+        is_share=True,
+        trials=_judged_prompts,
+        by_prompt=True,
+        needs_samples=True,
+        of_quality=True,
+    ),
+    Measure(
+        "real_words",
+        "real words",
+        ".1%",
+        "share of a text's words that the training text has",
+        each("real_words"),
+        is_share=True,
+        trials=_stretches,
+        of_quality=True,
+    ),
+    Measure(
+        "copied",
+        "copied",
+        ".1%",
+        "share of a text that is recited from the training text",
+        each("copied"),
+        is_share=True,
+        trials=_stretches,
+        of_quality=True,
+    ),
+    Measure(
+        "entropy",
+        "entropy",
+        ".2f",
+        "bits of choice in the wheels that were spun; greedy has 0",
+        each("entropy"),
+        of_quality=True,
+    ),
 )
+BY_KEY = {measure.key: measure for measure in MEASURES}

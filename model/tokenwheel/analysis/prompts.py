@@ -1,27 +1,36 @@
-"""Prompts, with the text that really followed: from held-out text, or from the user's file."""
+"""Prompts, with what really followed: cut from held-out text, or made ready for a model."""
 
 import bisect
-import itertools
-from collections.abc import Iterable, Iterator, Sequence
+import dataclasses
+import math
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from tokenwheel.decoding.chat import ChatPrompt, chat_notice, chat_prompt, conversation
 from tokenwheel.errors import InputError
-from tokenwheel.language_model import Model
+from tokenwheel.language_model import Messages, Model
 from tokenwheel.progress import Progress, counted
 from tokenwheel.text import builtin
-from tokenwheel.text.files import Source, kind_of, name_of, read_lines
-from tokenwheel.text.records import field, has_records, read_records, required_field
 
 PROMPT_TOKENS = 24  # about two lines
 MAX_PROMPTS = 100_000
+WORDS_A_TOKEN = 0.75  # typical of English under a large vocabulary
+WORD = re.compile(r"\s*\S+")
 WORD_REACH = 8  # tokens that a cut may move to fall between words
 
 
 @dataclass(frozen=True)
 class Prompt:
     text: str
-    ids: Sequence[int]
-    human: Sequence[int] | None = None
+    human_text: str | None = None  # what really followed
+    messages: Messages | None = None  # where it is a chat
+    answers: tuple[str, ...] = ()
+    group: str | None = None
+    # Once a model has encoded it:
+    ids: Sequence[int] = ()
+    human_ids: Sequence[int] = ()
+    stop: tuple[str, ...] = ()
 
 
 def reference_text(model: Model, progress: Progress) -> Sequence[str]:
@@ -53,8 +62,10 @@ def held_out_prompts(model: Model, count: int, length: int, progress: Progress) 
     return [
         Prompt(
             model.text_of(ids[start:cut]),
-            [*(model.opening if start else model.document_opening), *ids[start:cut]],
-            ids[cut : cut + length],
+            model.text_of(ids[cut : cut + length]),
+            # Only a prompt from a document's very start follows end-of-text.
+            ids=[*(model.opening if start else model.document_opening), *ids[start:cut]],
+            human_ids=ids[cut : cut + length],
         )
         for ids, start, cut in (found[index] for index in spread(len(found), count))
     ]
@@ -83,67 +94,66 @@ def _places(model: Model, ids: list[int], length: int) -> Iterator[tuple[int, in
         cut = cut_from(cut + length) if cut + 2 * length <= len(ids) else None
 
 
-def read_prompts(source: Source, encoding: str) -> Iterator[tuple[str, str | None]]:
-    """(prompt, human continuation) from records, or one prompt a line."""
-    if not has_records(source):
-        return ((line, None) for line in _lines(source, encoding))
-    records = read_records(source, encoding, ["prompt"])
-    return ((required_field(r, "prompt"), field(r, "continuation")) for r in records if r[1])
-
-
-def read_texts(source: Source, encoding: str) -> list[str]:
-    """What some other system wrote: records with `continuation` or `text`, or one text a line."""
-    if has_records(source):
-        records = (r for r in read_records(source, encoding, ["text", "continuation"]) if r[1])
-        texts: Iterable[str] = (
-            required_field(r, "text" if field(r, "continuation") is None else "continuation")
-            for r in records
+def manual_prompts(count: int, length: int, progress: Progress) -> list[Prompt]:
+    """For a model whose tokenizer we lack: stretches of Python's manual, cut by words."""
+    progress.notice("With no --prompts, Python's manual supplies them.")
+    words = WORD.findall(builtin.python_manual())
+    size = int(PROMPT_TOKENS * WORDS_A_TOKEN)
+    stride = min(size + length, len(words))
+    return [
+        Prompt(
+            "".join(words[start : start + size]).lstrip(),
+            "".join(words[start + size : start + stride]),
         )
-    else:
-        texts = _lines(source, encoding)
-    return _some(list(itertools.islice(texts, MAX_PROMPTS + 1)), name_of(source), "text")
-
-
-def _lines(source: Source, encoding: str) -> Iterator[str]:
-    for number, line in enumerate(read_lines(source, encoding), 1):
-        if number == 1 and line.startswith(('{"prompt"', '{"text"')) and kind_of(source) != ".txt":
-            raise InputError(f"{name_of(source)}: this looks like JSONL. Put it in a .jsonl file.")
-        if line.strip():
-            yield line.rstrip()
-
-
-def _some(found: list[str], name: str, noun: str) -> list[str]:
-    if not found:
-        raise InputError(f"{name}: there is no {noun} in it. Write one a line.")
-    if len(found) > MAX_PROMPTS:
-        raise InputError(f"{name}: more than the limit of {MAX_PROMPTS:,} {noun}s. Use fewer.")
-    return found
-
-
-def given_prompts(
-    model: Model,
-    pairs: Iterable[tuple[str, str | None]],
-    name: str,
-    count: int | None,
-    length: int,
-    progress: Progress,
-) -> list[Prompt]:
-    taken = list(itertools.islice(pairs, count or MAX_PROMPTS + 1))
-    texts = _some([text for text, _ in taken], name, "prompt")
-    prompts = [
-        Prompt(text, model.prompt_ids(text), _following(model, text, human)[:length] or None)
-        for text, human in taken
+        for start in (stride * index for index in spread(len(words) // stride, count))
     ]
-    if spaced := sum(text.endswith(" ") for text in texts):
-        progress.notice(
-            f"{name}: a space ends {counted(spaced, 'prompt')} and spoils the next piece."
-        )
+
+
+def cut_by_words(prompt: Prompt, length: int) -> Prompt:
+    """Cuts the human text to about `length` tokens, with no tokenizer."""
+    words = WORD.findall(prompt.human_text or "")[: math.ceil(length * WORDS_A_TOKEN)]
+    return dataclasses.replace(prompt, human_text="".join(words) or None)
+
+
+def as_chat(prompt: Prompt, system: str | None) -> Prompt:
+    return dataclasses.replace(
+        prompt, messages=conversation(prompt.messages or prompt.text, system)
+    )
+
+
+def tell_of_chat(model: Model, prompts: Sequence[Prompt], progress: Progress) -> None:
+    chat = any(prompt.messages for prompt in prompts)
+    if notice := chat_notice(model, chat, [prompt.text for prompt in prompts]):
+        progress.notice(notice)
+
+
+def encoded(model: Model, given: Sequence[Prompt], length: int, progress: Progress) -> list[Prompt]:
+    prompts = [_encoded(model, prompt, length) for prompt in given]
+    if spaced := sum(prompt.text.endswith(" ") and not prompt.messages for prompt in prompts):
+        progress.notice(f"A space ends {counted(spaced, 'prompt')}, and spoils the next piece.")
     if long := sum(len(prompt.ids) > model.network.context for prompt in prompts):
-        progress.notice(f"{name}: the model reads only the end of {counted(long, 'long prompt')}.")
+        progress.notice(f"The model reads only the end of {counted(long, 'long prompt')}.")
     return prompts
+
+
+def _encoded(model: Model, prompt: Prompt, length: int) -> Prompt:
+    if prompt.messages:
+        asked = chat_prompt(model, prompt.messages)
+        human = model.tokenizer.encode(prompt.human_text or "")[:length]
+    else:
+        asked = ChatPrompt(model.prompt_ids(prompt.text))
+        human = _following(model, prompt.text, prompt.human_text)[:length]
+    return dataclasses.replace(
+        prompt,
+        ids=asked.ids,
+        stop=asked.stop,
+        human_ids=human,
+        human_text=model.text_of(human) or None,
+    )
 
 
 def _following(model: Model, prompt: str, human: str | None) -> list[int]:
     """Encoded in place where that is possible: alone, SentencePiece would add a space."""
-    head, whole = model.tokenizer.encode(prompt), model.tokenizer.encode(prompt + (human or ""))
+    head = model.tokenizer.encode(prompt)
+    whole = model.tokenizer.encode(prompt + (human or ""))
     return whole[len(head) :] if whole[: len(head)] == head else model.tokenizer.encode(human or "")

@@ -3,9 +3,10 @@
 import itertools
 import re
 from collections.abc import Hashable, Sequence
-from typing import Literal, NamedTuple
+from typing import Generic, Literal, NamedTuple, TypeVar
 
 Unit = Literal["word", "token"]
+Token = TypeVar("Token", int, bytes)  # an id, or its piece
 Span = tuple[int, int]  # characters: start, end
 GRAM = 4
 LOOP_PHRASE, LOOP_TIMES = 2, 3  # at least this many tokens, at least this many times running
@@ -42,12 +43,12 @@ def repeated_words(text: str) -> list[Span]:
     return repeated_spans(text.split(), [word.span() for word in re.finditer(r"\S+", text)])
 
 
-class Loop(NamedTuple):
+class Loop(NamedTuple, Generic[Token]):
     start: int
-    phrase: tuple[int, ...]
+    phrase: tuple[Token, ...]
 
 
-def final_loop(ids: Sequence[int]) -> Loop | None:
+def final_loop(ids: Sequence[Token]) -> Loop[Token] | None:
     """The shortest phrase that the text ends in, three or more times running."""
     for period in range(LOOP_PHRASE, len(ids) // LOOP_TIMES + 1):
         start = len(ids) - period

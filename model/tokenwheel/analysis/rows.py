@@ -1,5 +1,8 @@
 """Continuations → one row of the comparison."""
 
+import dataclasses
+import functools
+import itertools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
@@ -9,16 +12,16 @@ import numpy as np
 from pydantic import create_model
 
 from tokenwheel.analysis import repetition
-from tokenwheel.analysis.continuations import Continuation, Continuations
+from tokenwheel.analysis.continuations import Continuations
 from tokenwheel.analysis.intervals import Interval, jackknife, wilson
-from tokenwheel.analysis.measures import MEASURES, Measure
-from tokenwheel.analysis.repetition import Loop, Span, Unit
+from tokenwheel.analysis.measures import BY_KEY, MEASURES, Measure, pass_at
+from tokenwheel.analysis.repetition import Loop, Span
 from tokenwheel.analysis.result import Result
 from tokenwheel.decoding.text_stream import TextStream
-from tokenwheel.language_model import Model
 
 HUMAN = "human"
 MARKED_PROMPTS = 4  # those whose texts are shown as examples
+TRIES = *range(1, 11), *(2**power for power in range(4, 14))  # the k of pass@k
 PHRASES = 3
 POSITION_BINS = 12
 
@@ -37,6 +40,9 @@ else:
 class Row(Figures):
     name: str
     intervals: dict[str, Interval] = {}
+    pass_at: dict[int, float] = {}  # for several k
+    groups: dict[str, "Row"] = {}  # the figures alone, for each group of prompts
+    empty: int = 0  # texts that are nothing but white space
     too_short: dict[str, int] = {}  # texts left out of a measure
     looping_phrases: list[tuple[str, int]] = []  # with the number of texts that end in each
     repeated_phrases: list[tuple[str, int]] = []  # 4-grams, with the times that each came again
@@ -44,48 +50,74 @@ class Row(Figures):
     texts: list[str]
     prompt_numbers: list[int] = []  # of each text
     seeds: list[int] = []
-    marks: list[list[Span]] = []  # the repeats in the first texts
+    right: list[bool | None] = []
+    marks: list[list[Span]] = []  # the repeats in the first texts; by tokens, in all
 
 
-def measure_row(name: str, texts: Sequence[Continuation], unit: Unit, model: Model | None) -> Row:
-    measured = Continuations(texts, unit)
-    row = Row(
-        name=name,
-        texts=[text.text for text in texts],
-        prompt_numbers=[text.prompt for text in texts],
-        seeds=[text.seed for text in texts if text.seed is not None],
-        marks=[_marks(text, unit, model) for text in texts if text.prompt < MARKED_PROMPTS],
-        rep_by_position=_by_position(measured.units),
-        repeated_phrases=_repeated_phrases(measured.units, model if unit == "token" else None),
-        looping_phrases=_looping_phrases(measured.loops, model) if model else [],
-    )
+def measure_row(name: str, texts: Continuations, in_full: bool = True) -> Row:
+    """Not `in_full`, it has the figures alone."""
+    row = Row(name=name, texts=[], empty=sum(not text.text.strip() for text in texts.all))
     for measure in MEASURES:
-        _add_figure(row, measure, measured)
-    if model and not all(measured.can_loop):
-        row.too_short["loop_rate"] = measured.can_loop.count(False)
+        if measure.too_short and (short := measure.too_short(texts)):
+            row.too_short[measure.key] = short
+        if (value := _estimate(row, measure, texts)) is not None:
+            setattr(row, measure.key, value)
+    if row.pass_at_k is not None:
+        _add_pass_at(row, texts)
+    if in_full:
+        _add_texts(row, texts)
     return row
 
 
-def _add_figure(row: Row, measure: Measure, texts: Continuations) -> None:
-    if short := sum(len(units) < measure.min_units for units in texts.units):
-        row.too_short[measure.key] = short
+def _estimate(row: Row, measure: Measure, texts: Continuations) -> float | None:
+    """Returns the measure's value, and gives the row its interval."""
     statistic = measure.statistic(texts)
     value = statistic(np.ones(len(texts.all), bool))
     if value is None:
-        return
-    setattr(row, measure.key, value)
-    if measure.key == "loop_rate":
-        row.intervals[measure.key] = wilson(value, len(set(texts.prompts[texts.can_loop])))
-    elif interval := jackknife(statistic, value, texts.prompts, measure.is_share):
-        row.intervals[measure.key] = interval
+        return None
+    intervals: list[Interval | None] = []
+    if measure.trials:
+        intervals.append(wilson(value, measure.trials(texts)))
+    if not measure.by_prompt:
+        intervals.append(jackknife(statistic, value, texts.prompts, measure.is_share))
+    if known := [interval for interval in intervals if interval]:
+        row.intervals[measure.key] = min(low for low, _ in known), max(high for _, high in known)
+    return value
 
 
-def _marks(text: Continuation, unit: Unit, model: Model | None) -> list[Span]:
-    if unit == "word" or not model or not text.ids:
-        return repetition.repeated_words(text.text)
+def _add_pass_at(row: Row, texts: Continuations) -> None:
+    samples = min(map(len, texts.by_prompt.values()))
+    for k in [*(k for k in TRIES if k < samples), samples]:
+        measure = dataclasses.replace(
+            BY_KEY["pass_at_k"], key=f"pass@{k}", statistic=functools.partial(pass_at, k=k)
+        )
+        row.pass_at[k] = _estimate(row, measure, texts) or 0.0
+
+
+def _add_texts(row: Row, texts: Continuations) -> None:
+    row.texts = [text.text for text in texts.all]
+    row.prompt_numbers = [text.prompt for text in texts.all]
+    row.seeds = [text.seed for text in texts.all if text.seed is not None]
+    if row.accuracy is not None:
+        row.right = [text.right for text in texts.all]
+    if texts.unit == "token":
+        row.marks = [_repeated_pieces(text.pieces or ()) for text in texts.all]
+    else:  # a view can find these again from the text alone
+        first = (text.text for text in texts.all if text.prompt < MARKED_PROMPTS)
+        row.marks = [repetition.repeated_words(text) for text in first]
+    row.rep_by_position = _by_position(texts.units)
+    row.repeated_phrases = _repeated_phrases(texts)
+    row.looping_phrases = _looping_phrases(texts.loops)
+
+
+def _repeated_pieces(pieces: Sequence[bytes]) -> list[Span]:
     stream = TextStream()
-    ends = np.cumsum([len(stream.push(model.tokenizer.pieces[id_])) for id_ in text.ids]).tolist()
-    return repetition.repeated_spans(text.ids, list(zip([0, *ends], ends, strict=False)))
+    edges = itertools.accumulate((len(stream.push(piece)) for piece in pieces), initial=0)
+    return repetition.repeated_spans(pieces, list(itertools.pairwise(edges)))
+
+
+def _spelled(pieces: Sequence[bytes]) -> str:
+    return b"".join(pieces).decode(errors="ignore")  # a phrase may begin or end in mid-character
 
 
 def _by_position(units: list[Sequence[Hashable]]) -> list[tuple[float, float]]:
@@ -102,23 +134,21 @@ def _by_position(units: list[Sequence[Hashable]]) -> list[tuple[float, float]]:
     ]
 
 
-def _repeated_phrases(
-    units: list[Sequence[Hashable]], model: Model | None
-) -> list[tuple[str, int]]:
+def _repeated_phrases(texts: Continuations) -> list[tuple[str, int]]:
     again: Counter[tuple[Any, ...]] = Counter()
-    for each in units:
+    for each in texts.units:
         pairs = zip(repetition.grams(each, repetition.GRAM), repetition.repeats(each), strict=True)
         again.update(gram for gram, repeated in pairs if repeated)
     return [
-        (model.text_of(gram) if model else " ".join(map(str, gram)), times)
+        (" ".join(gram) if texts.unit == "word" else _spelled(gram), times)
         for gram, times in again.most_common(PHRASES)
     ]
 
 
-def _looping_phrases(loops: list[Loop | None], model: Model) -> list[tuple[str, int]]:
+def _looping_phrases(loops: list[Loop[bytes] | None]) -> list[tuple[str, int]]:
     """A loop entered at another point is the same loop."""
-    same: defaultdict[tuple[int, ...], list[tuple[int, ...]]] = defaultdict(list)
+    same: defaultdict[tuple[bytes, ...], list[tuple[bytes, ...]]] = defaultdict(list)
     for _, phrase in filter(None, loops):
         same[min(phrase[i:] + phrase[:i] for i in range(len(phrase)))].append(phrase)
     commonest = sorted(same.values(), key=len, reverse=True)[:PHRASES]
-    return [(model.text_of(phrases[0]), len(phrases)) for phrases in commonest]
+    return [(_spelled(phrases[0]), len(phrases)) for phrases in commonest]

@@ -10,6 +10,7 @@ from tokenwheel.language_model import Floats, Ints
 
 Chosen = NDArray[np.bool_]  # which texts take part
 BLEU_ORDER = 4
+SMOOTHING = 0.1  # matches that are counted where there are none
 
 
 class _Counts(NamedTuple):
@@ -51,7 +52,10 @@ class Variety:
         return float((1 + np.count_nonzero(np.diff(gram))) / count.sum()) if len(gram) else None
 
     def self_bleu_4(self, chosen: Chosen) -> float | None:
-        """BLEU-4 with no smoothing, each text having all the others as its references."""
+        """BLEU-4, each text having all the others as its references.
+
+        It is smoothed as in Holtzman et al.'s script, which uses nltk's method 1.
+        """
         chosen = chosen & (self.lengths >= BLEU_ORDER)
         lengths = self.lengths[chosen]
         if len(lengths) < 2:
@@ -63,7 +67,10 @@ class Variety:
             shared = np.diff(gram) == 0
             runner_up = np.append(np.where(shared, count[1:], 0), 0)
             clipped = np.where(np.append(False, shared), count, runner_up)
-            product *= np.bincount(text, clipped, len(chosen))[chosen] / (lengths - order + 1)
+            matches = np.bincount(text, clipped, len(chosen))[chosen]
+            if order > 1:  # a text that shares not even a token scores 0
+                matches = np.maximum(matches, SMOOTHING)
+            product *= matches / (lengths - order + 1)
         return float(np.mean(product ** (1 / BLEU_ORDER) * _brevity_penalties(lengths)))
 
 

@@ -1,15 +1,17 @@
 """tw.compare."""
 
-from __future__ import annotations
-
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, get_args
+from typing import Any, get_args
 
-from tokenwheel.analysis import comparison, recommendation
+from tokenwheel.analysis import experiment, prompt_files, recommendation
 from tokenwheel.analysis import prompts as prompt_sources
+from tokenwheel.analysis.answers import Match
+from tokenwheel.analysis.comparison import Comparison
+from tokenwheel.analysis.engines import CannotSendError, Engine
+from tokenwheel.analysis.prompts import MAX_PROMPTS, Prompt
 from tokenwheel.analysis.repetition import Unit
 from tokenwheel.analysis.strategies import (
     DEFAULT_STRATEGIES,
@@ -17,22 +19,24 @@ from tokenwheel.analysis.strategies import (
     parse_strategies,
     read_strategy_set,
 )
-from tokenwheel.api.arguments import listed
+from tokenwheel.analysis.writers import LocalWriter, Writer
+from tokenwheel.api.arguments import checked_stops, listed
 from tokenwheel.api.loading import opened
+from tokenwheel.decoding.rules import Sampling
 from tokenwheel.decoding.samples import MEMORY_GB
 from tokenwheel.decoding.seeds import seed_or_drawn
 from tokenwheel.errors import InputError
 from tokenwheel.language_model import Model
-from tokenwheel.progress import SILENT, Progress
+from tokenwheel.progress import SILENT, Progress, Recorder
 from tokenwheel.settings import DEFAULT_LENGTH, MAX_NEW_TOKENS, MAX_SAMPLES, require_whole
-from tokenwheel.text.files import Source, name_of
-
-if TYPE_CHECKING:
-    pass
+from tokenwheel.store import layout
+from tokenwheel.text.files import STDIN, Source, name_of
 
 DEFAULT_PROMPTS = 100
 SLOW_PARAMETERS = 20_000_000  # above this, the full comparison takes over a minute on a laptop
 SLOW_PROMPTS, SLOW_LENGTH = 24, 100
+DEFAULT_CONCURRENCY, MAX_CONCURRENCY = 4, 256
+DEFAULT_TIMEOUT = 120.0
 
 
 def compare(
@@ -40,75 +44,187 @@ def compare(
     *,
     strategy: Strategy | Sequence[Strategy] | None = None,
     config: Source | None = None,
-    prompts: Source | Sequence[str] | None = None,
-    texts: Source | Sequence[Source] | None = None,
+    prompts: Source | Sequence[Any] | None = None,
+    texts: Source | Sequence[Source] | Mapping[str, Sequence[str]] | None = None,
     max_prompts: int | None = None,
     samples: int = 1,
     max_new_tokens: int | None = None,
+    stop: str | Sequence[str] | None = None,
+    chat: bool = False,
+    system: str | None = None,
+    match: Match = "words",
     seed: int | None = None,
     unit: Unit = "word",
     recommend: bool = False,
+    endpoint: str | None = None,
+    engine: Engine | None = None,
+    concurrency: int = DEFAULT_CONCURRENCY,
+    timeout: float = DEFAULT_TIMEOUT,
     memory_gb: float = MEMORY_GB,
     encoding: str = "utf-8",
     progress: Progress = SILENT,
-) -> comparison.Comparison:
+) -> Comparison:
     """Measures each strategy on the same prompts: a file's, a list's, or held-out ones."""
-    if unit not in get_args(Unit):
-        raise InputError(f"unit cannot be {unit!r}. Give word or token.")
-    if files := listed(texts):
-        if strategy or config or prompts or recommend:
-            raise InputError("--texts measures finished text. Drop the options that generate some.")
-        if unit == "token" and model is None:
-            raise InputError("--unit token needs a tokenizer. Name a MODEL, such as gpt2, too.")
-        read = {name_of(file): prompt_sources.read_texts(file, encoding) for file in files}
-        return comparison.compare_texts(read, unit, None if model is None else opened(model))
+    _require_one_of("unit", unit, get_args(Unit))
+    _require_one_of("match", match, get_args(Match))
+    outside = _outside_texts(texts, encoding)
+    if outside and not (strategy or config or prompts or recommend or endpoint):
+        return _texts_alone(outside, unit, None if model is None else opened(model))
     if model is None:
-        raise InputError("There is nothing to compare. Name a MODEL, or give --texts.")
+        way_out = "Name a MODEL." if outside or endpoint else "Name a MODEL, or give --texts."
+        raise InputError(f"There is no model to write the texts. {way_out}")
+    if engine and not endpoint:
+        raise InputError("--engine says what runs at an --endpoint. Give that too.")
 
     specs = [*(read_strategy_set(config, encoding) if config else []), *listed(strategy)]
     strategies = parse_strategies(specs or DEFAULT_STRATEGIES)
-    seed, samples = seed_or_drawn(seed), require_whole("samples", samples, 1, MAX_SAMPLES)
-    if not 0 < memory_gb < math.inf:
-        raise InputError(f"memory_gb cannot be {memory_gb}. Give a number above 0.")
+    seed = seed_or_drawn(seed)
+    stops = checked_stops(stop)
+    require_whole("samples", samples, 1, MAX_SAMPLES)
+    _require_positive("memory_gb", memory_gb)
     if max_prompts is not None:
-        require_whole("max_prompts", max_prompts, 1, prompt_sources.MAX_PROMPTS)
+        require_whole("max_prompts", max_prompts, 1, MAX_PROMPTS)
     if max_new_tokens is not None:
         require_whole("max_new_tokens", max_new_tokens, 1, MAX_NEW_TOKENS)
-    model = opened(model)
-    chosen, length = _prompts_for(model, prompts, max_prompts, max_new_tokens, encoding, progress)
-    experiment = comparison.Experiment(
-        model, chosen, samples, length, seed, unit, memory_gb, progress
-    )
-    return (recommendation.recommend if recommend else comparison.compare)(experiment, strategies)
+    given = None if prompts is None else prompt_files.read_prompts(prompts, encoding, max_prompts)
+    chat = chat or system is not None or any(prompt.messages for prompt in given or ())
+    if chat and not given:
+        raise InputError("--chat needs messages to answer. Give --prompts.")
 
-
-def _prompts_for(
-    model: Model,
-    prompts: Source | Sequence[str] | None,
-    count: int | None,
-    length: int | None,
-    encoding: str,
-    progress: Progress,
-) -> tuple[list[prompt_sources.Prompt], int]:
-    if model.parameters > SLOW_PARAMETERS:
-        smaller = []
-        if prompts is None and count is None:
-            count = SLOW_PROMPTS
-            smaller.append(f"--max-prompts {count}")
-        if length is None:
-            length = SLOW_LENGTH
-            smaller.append(f"--max-new-tokens {length}")
-        if smaller:
-            progress.notice(
-                f"This model is slow, so the defaults are smaller: {' '.join(smaller)}."
-            )
-    length = length or DEFAULT_LENGTH
-    if prompts is None:
-        return prompt_sources.held_out_prompts(
-            model, count or DEFAULT_PROMPTS, length, progress
-        ), length
-    if isinstance(prompts, str | os.PathLike):
-        name, pairs = name_of(prompts), prompt_sources.read_prompts(prompts, encoding)
+    local = _local_copy(model) if endpoint else opened(model)
+    if unit == "token" and local is None:
+        raise InputError("--unit token needs a tokenizer, which a server does not lend. Drop it.")
+    if endpoint or (local and local.parameters > SLOW_PARAMETERS):
+        max_prompts, max_new_tokens = _smaller(given, max_prompts, max_new_tokens, progress)
+    length = max_new_tokens or DEFAULT_LENGTH
+    recorder = Recorder(progress)
+    chosen = _prompts(local, given, max_prompts, length, chat, system, bool(endpoint), recorder)
+    writer: Writer
+    if endpoint:
+        name = model.name if isinstance(model, Model) else str(model)
+        writer = _remote(name, endpoint, engine, length, stops, concurrency, timeout, local)
+        if not specs:
+            strategies = _those_it_takes(writer, strategies, recorder)
     else:
-        name, pairs = "prompts", ((text, None) for text in prompts)
-    return prompt_sources.given_prompts(model, pairs, name, count, length, progress), length
+        assert local is not None
+        writer = LocalWriter(local, length, stops, memory_gb)
+    setup = experiment.Experiment(
+        writer, local, chosen, samples, length, seed, unit, match, progress, recorder.notices
+    )
+    run = recommendation.recommend if recommend else experiment.compare
+    return run(setup, strategies, outside)
+
+
+def _require_one_of(name: str, value: object, known: Sequence[str]) -> None:
+    if value not in known:
+        raise InputError(f"{name} cannot be {value!r}. Give {' or '.join(known)}.")
+
+
+def _require_positive(name: str, value: float) -> None:
+    if not 0 < value < math.inf:
+        raise InputError(f"{name} cannot be {value}. Give a number above 0.")
+
+
+def _outside_texts(texts: Any, encoding: str) -> dict[str, list[str]]:
+    """From files, from a mapping of names to texts, or from a list of texts."""
+    if isinstance(texts, Mapping):
+        return {str(name): prompt_files.checked_texts(listed(texts[name]), name) for name in texts}
+    given = listed(texts)
+    if any(map(_names_a_file, given)):
+        return {name_of(file): prompt_files.read_texts(file, encoding) for file in given}
+    return {"texts": prompt_files.checked_texts(given, "texts")} if given else {}
+
+
+def _names_a_file(given: object) -> bool:
+    """A word with a file's ending is a mistyped file, rather than a text to measure."""
+    if not isinstance(given, str):
+        return isinstance(given, os.PathLike)
+    endings = ".txt", ".jsonl", ".json", ".csv", ".tsv", ".gz", ".parquet"
+    looks_like_one = given.lower().endswith(endings) or given.startswith("hf:")
+    return given == STDIN or os.path.isfile(given) or looks_like_one
+
+
+def _texts_alone(outside: experiment.Outside, unit: Unit, model: Model | None) -> Comparison:
+    if unit == "token" and model is None:
+        raise InputError("--unit token needs a tokenizer. Name a MODEL, such as gpt2, too.")
+    rows = [experiment.outside_row(name, texts, unit, model) for name, texts in outside.items()]
+    return Comparison(rows=rows, unit=unit, model=model.name if model else None)
+
+
+def _local_copy(model: Model | str | Path) -> Model | None:
+    """A served model that is also one of our folders lends its tokenizer and held-out text."""
+    is_here = isinstance(model, Model) or os.path.exists(Path(model, layout.MANIFEST))
+    return opened(model) if is_here else None
+
+
+def _smaller(
+    given: list[Prompt] | None, count: int | None, length: int | None, progress: Progress
+) -> tuple[int | None, int]:
+    smaller = []
+    if given is None and count is None:
+        count = SLOW_PROMPTS
+        smaller.append(f"--max-prompts {count}")
+    if length is None:
+        length = SLOW_LENGTH
+        smaller.append(f"--max-new-tokens {length}")
+    if smaller:
+        progress.notice(
+            f"This model may be slow, so the defaults are smaller: {' '.join(smaller)}."
+        )
+    return count, length
+
+
+def _prompts(
+    model: Model | None,
+    given: list[Prompt] | None,
+    count: int | None,
+    length: int,
+    chat: bool,
+    system: str | None,
+    served: bool,
+    progress: Progress,
+) -> list[Prompt]:
+    if chat and given:
+        given = [prompt_sources.as_chat(prompt, system) for prompt in given]
+    if model is None:
+        given = given or prompt_sources.manual_prompts(count or DEFAULT_PROMPTS, length, progress)
+        return [prompt_sources.cut_by_words(prompt, length) for prompt in given]
+    if not served:
+        prompt_sources.tell_of_chat(model, given or [], progress)
+    if given:
+        return prompt_sources.encoded(model, given, length, progress)
+    return prompt_sources.held_out_prompts(model, count or DEFAULT_PROMPTS, length, progress)
+
+
+def _remote(
+    name: str,
+    url: str,
+    engine: Engine | None,
+    length: int,
+    stops: list[str],
+    concurrency: int,
+    timeout: float,
+    local: Model | None,
+) -> Writer:
+    from tokenwheel.analysis.endpoint import Endpoint
+    from tokenwheel.analysis.remote_writer import RemoteWriter
+
+    if engine is not None:
+        _require_one_of("engine", engine, get_args(Engine))
+    require_whole("concurrency", concurrency, 1, MAX_CONCURRENCY)
+    _require_positive("timeout", timeout)
+    endpoint = Endpoint(url, concurrency, timeout)
+    return RemoteWriter(name, endpoint, engine, length, stops, concurrency, local)
+
+
+def _those_it_takes(
+    writer: Writer, strategies: dict[str, Sampling], progress: Progress
+) -> dict[str, Sampling]:
+    taken = {}
+    for name, sampling in strategies.items():
+        try:
+            writer.check(sampling)
+            taken[name] = sampling
+        except CannotSendError:
+            progress.notice(f"{name} is left out, since this server cannot be sent it.")
+    return taken

@@ -5,17 +5,21 @@ import typer
 
 from tokenwheel.cli.options import (
     MODEL_HELP,
+    Chat,
     Device,
     Encoding,
     Json,
     Report,
     Seed,
+    Stop,
+    System,
     command_line,
     option,
     print_json,
+    typed,
 )
 from tokenwheel.cli.outputs import writer
-from tokenwheel.errors import InputError, Interrupted
+from tokenwheel.errors import InputError, Interrupted, UnfinishedError
 
 if TYPE_CHECKING:
     from tokenwheel.analysis.comparison import Comparison
@@ -23,6 +27,7 @@ if TYPE_CHECKING:
 STRATEGY_HELP = (
     "greedy, temperature=0.8,top_k=40, or a sweep like top_p=0.8:1:0.1; may be repeated."
 )
+PROMPTS, SERVED, FILES = "Prompts", "A model on a server", "Other texts and results"
 OUTPUTS = "from_json", "report", "csv", "as_json"
 
 
@@ -31,31 +36,49 @@ def compare(
     names: Annotated[list[str] | None, typer.Argument(metavar="MODEL", help=MODEL_HELP)] = None,
     strategy: Annotated[list[str] | None, option(STRATEGY_HELP, "SPEC")] = None,
     config: Annotated[str | None, option("A TOML set of strategies.", "FILE")] = None,
-    prompts: Annotated[
-        str | None, option("Lines or JSONL. Default: from held-out text.", "FILE")
-    ] = None,
-    max_prompts: Annotated[
-        int | None, option("Default: 100 held out, or all of a file.", "N")
-    ] = None,
+    recommend: Annotated[
+        bool, option("Search for the best settings.", None, "--recommend")
+    ] = False,
     samples: Annotated[int, option("Continuations of each prompt. Default: 1.", "N")] = 1,
     max_new_tokens: Annotated[int | None, option("Their length. Default: 256.", "N")] = None,
+    stop: Stop = None,
     seed: Seed = None,
     unit: Annotated[str, option("token suits scripts without spaces.", "word|token")] = "word",
-    recommend: Annotated[
-        bool, option("Search for the most human settings.", None, "--recommend")
-    ] = False,
-    texts: Annotated[
-        list[str] | None, option("Measure finished text; needs no MODEL.", "FILE...")
+    prompts: Annotated[
+        str | None,
+        option("Lines, records, or sums. Default: held-out text.", "FILE", group=PROMPTS),
     ] = None,
-    from_json: Annotated[str | None, option("Show a saved --json result again.", "FILE")] = None,
+    max_prompts: Annotated[
+        int | None, option("Default: 100 held out, or all of a file.", "N", group=PROMPTS)
+    ] = None,
+    chat: Chat = False,
+    system: System = None,
+    match: Annotated[
+        str, option("A right text holds the answer, or is just it.", "words|exact", group=PROMPTS)
+    ] = "words",
+    endpoint: Annotated[
+        str | None, option("An OpenAI-compatible server that has MODEL.", "URL", group=SERVED)
+    ] = None,
+    engine: Annotated[
+        str | None,
+        option("llama.cpp, vllm, ollama or openai. Default: ask it.", "ENGINE", group=SERVED),
+    ] = None,
+    concurrency: Annotated[int, option("Requests at once. Default: 4.", "N", group=SERVED)] = 4,
+    timeout: Annotated[float, option("For each. Default: 120.", "SECONDS", group=SERVED)] = 120,
+    texts: Annotated[
+        list[str] | None, option("Measure finished text; needs no MODEL.", "FILE...", group=FILES)
+    ] = None,
+    from_json: Annotated[
+        str | None, option("Show a saved --json result again.", "FILE", group=FILES)
+    ] = None,
     report: Report = None,
-    csv: Annotated[Path | None, option("Write the table as CSV.", "FILE.csv")] = None,
+    csv: Annotated[Path | None, option("Write the table as CSV.", "FILE.csv", group=FILES)] = None,
     memory_gb: Annotated[float, option("Memory for a batch. Default: 2.", "GB")] = 2.0,
     encoding: Encoding = "utf-8",
     device: Device = None,
     as_json: Json = False,
 ) -> None:
-    """Measure repetition and variety for each strategy."""
+    """Measure repetition, variety and quality for each strategy."""
     from tokenwheel.analysis.strategies import files_run
     from tokenwheel.api import comparison, loading
     from tokenwheel.views.meter import Meter
@@ -69,25 +92,30 @@ def compare(
     if len(models) > 1:
         raise InputError(f"{models[1]}: no such file, and only one MODEL can be named. Check it.")
     inputs = prompts, config, from_json, *files, *files_run(strategy or ())
-    write_report, write_csv = writer(report, csv, *inputs), writer(csv, *inputs)
+    write_report = writer(report, csv, *inputs)
+    write_csv = writer(csv, *inputs)
     stopped = None
     if from_json:
-        if models or strategy or config or prompts or texts or recommend:
+        if models or strategy or config or prompts or texts or recommend or endpoint:
             raise InputError(
                 "--from-json shows a saved result. Give only --report or --csv with it."
             )
         result = _read_saved(from_json, encoding)
     else:
         passed = {k: v for k, v in context.params.items() if k not in (*OUTPUTS, "names", "device")}
-        passed["texts"] = files
-        model = loading.load(models[0], device=device) if models else None
+        passed["texts"] = [Path(file) if file != "-" else file for file in files]
+        passed["stop"] = [typed(text) for text in stop or ()]
+        passed["system"] = system and typed(system)
+        model = models[0] if models else None
         try:
             with Meter() as meter:
-                result = comparison.compare(model, **passed, progress=meter)
-        except Interrupted as stop:
-            if not getattr(stop.saved, "rows", None):
+                loaded = loading.load(model, device=device) if model and not endpoint else model
+                result = comparison.compare(loaded, **passed, progress=meter)
+        except (Interrupted, UnfinishedError) as error:
+            if not getattr(error.saved, "rows", None):
                 raise
-            stopped, result = stop, stop.saved
+            stopped = error
+            result = error.saved
         drawn = ["--seed", str(result.seed)] if seed is None and result.seed is not None else []
         result.command = command_line(context, *drawn)
     write_report(lambda: _report(result))

@@ -2,10 +2,6 @@
 
 import json
 import re
-import shlex
-import subprocess
-import sys
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,10 +11,11 @@ from typer import Argument, Option
 from tokenwheel.decoding.custom import FromFile
 from tokenwheel.decoding.rules import LESSON, Sampling
 from tokenwheel.decoding.specs import parse_biases
+from tokenwheel.decoding.specs import shell_line as shell_line
 
 
-def option(help_: str, metavar: str | None = None, *names: str) -> Any:
-    return Option(*names, help=help_, metavar=metavar, show_default=False)
+def option(help_: str, metavar: str | None = None, *names: str, group: str | None = None) -> Any:
+    return Option(*names, help=help_, metavar=metavar, show_default=False, rich_help_panel=group)
 
 
 MODEL_HELP = "A folder from `train`; with the hub extra, also a Hugging Face name or folder."
@@ -59,12 +56,6 @@ def typed(text: str) -> str:
 def print_json(value: Any) -> None:
     """In ASCII, so that it is safe on any terminal."""
     print(json.dumps(value.model_dump() if hasattr(value, "model_dump") else value))
-
-
-def shell_line(words: Iterable[object]) -> str:
-    """Words quoted for this system's shell."""
-    texts = [str(word) for word in words]
-    return subprocess.list2cmdline(texts) if sys.platform == "win32" else shlex.join(texts)
 
 
 def command_line(context: typer.Context, *more: str) -> str:

@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     from tokenwheel.training.run import Trained
 
 DATA_HELP = (
-    "Files, folders, zips, globs, - (standard input), shakespeare, sums, or hf:NAME[:CONFIG[:SPLIT]]. "
-    "Default: the prose of Python's manual."
+    "Files, folders, zips, globs, - (standard input), shakespeare, sums, "
+    "or hf:NAME[:CONFIG[:SPLIT]]. Default: the prose of Python's manual."
 )
 # The flags that decide what text is read.
 TEXT_FLAGS = (

@@ -2,6 +2,9 @@
 
 import json
 import re
+import shlex
+import subprocess
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
@@ -79,3 +82,9 @@ def _bias_key(text: str) -> int | str:
         with suppress(ValueError):  # then the quote is part of the text
             return str(json.loads(text, strict=False))
     return text.replace("\\n", "\n")
+
+
+def shell_line(words: Iterable[object]) -> str:
+    """Words quoted for this system's shell."""
+    texts = [str(word) for word in words]
+    return subprocess.list2cmdline(texts) if sys.platform == "win32" else shlex.join(texts)

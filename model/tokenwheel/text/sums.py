@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tokenwheel.atomic import write_whole
 from tokenwheel.cache import WAY_OUT, cache_folder
-from tokenwheel.text.reading import END_OF_TEXT
+from tokenwheel.text.editing import END_OF_TEXT
 
 NAME = "sums"
 LESSONS, QUESTIONS = 60_000, 200
