@@ -8,6 +8,7 @@ import numpy as np
 
 from tokenwheel.analysis.loss import scored_text
 from tokenwheel.analysis.result import Result
+from tokenwheel.display import Reported
 from tokenwheel.decoding import samplers
 from tokenwheel.errors import InputError
 from tokenwheel.language_model import Floats, Ints, Model
@@ -30,7 +31,7 @@ class Bin(Result):
     right: float
 
 
-class Calibration(Result):
+class Calibration(Reported, Result):
     """The temperature is fitted on half of the cases. All else is measured on the other half."""
 
     fitted_temperature: float

@@ -2,6 +2,7 @@
 
 from tokenwheel.analysis.repetition import Unit
 from tokenwheel.analysis.result import Result
+from tokenwheel.display import Reported
 from tokenwheel.analysis.rows import Row
 
 
@@ -26,7 +27,7 @@ class Recommendation(Result):
     tried: list[Tried]
 
 
-class Comparison(Result):
+class Comparison(Reported, Result):
     rows: list[Row]
     model: str | None = None
     prompts: list[str] = []

@@ -7,6 +7,7 @@ import numpy as np
 
 from tokenwheel.analysis.prompts import reference_text, spread
 from tokenwheel.analysis.result import Result
+from tokenwheel.display import Reported
 from tokenwheel.decoding.logprobs import log_softmax
 from tokenwheel.decoding.windows import scores_along
 from tokenwheel.errors import InputError
@@ -25,11 +26,11 @@ class Copy(Result):
     probability: float  # of its pieces
     favourite_rate: float  # of its pieces
     whole_rate: float  # every piece is the favourite: greedy would write the sentence again
-    first_probability: float
+    first_probability: float  # of its first piece that is not white space
     first_favourite_rate: float
 
 
-class Reinforcement(Result):
+class Reinforcement(Reported, Result):
     copies: list[Copy]
     control: list[Copy]  # a fresh sentence in each place
     model: str
@@ -43,7 +44,7 @@ def reinforce(
     fresh = _fresh_sentences(model, copies, progress)
     if any(not sentence.strip() for sentence in sentences):
         raise InputError("A sentence is empty. Give it some words.")
-    repeated = [model.encode_in_passing(" " + text.strip()) for text in sentences] or fresh
+    repeated = [model.encode_in_passing(_separated(text)) for text in sentences] or fresh
     if (copies + 1) * max(map(len, repeated)) > model.network.context:
         progress.notice(f"Early copies pass out of the context of {model.network.context} tokens.")
     # A fresh sentence leads, so that the first copy has a context too. The control goes round the
@@ -59,8 +60,14 @@ def reinforce(
         copies=_averaged(measured[: len(repeated)]),
         control=_averaged(measured[len(repeated) :]),
         model=model.name,
-        sentences=[model.text_of(ids).strip() for ids in repeated],
+        sentences=[model.text_of(ids).strip(" ") for ids in repeated],
     )
+
+
+def _separated(sentence: str) -> str:
+    """Copies need something between them: a line end that it has, or else a space."""
+    sentence = sentence.strip(" ")
+    return sentence if sentence != sentence.strip() else " " + sentence
 
 
 def _fresh_sentences(model: Model, copies: int, progress: Progress) -> list[list[int]]:
@@ -85,7 +92,8 @@ def _measure(model: Model, sentences: list[list[int]]) -> Floats:
     """(copies, the measures of Copy) for the sentences after the first."""
     lead, *scored = sentences
     ids = np.concatenate(scored)
-    shares, favourite = np.empty(len(ids)), np.empty(len(ids), bool)
+    shares = np.empty(len(ids))
+    favourite = np.empty(len(ids), bool)
     done = 0
     for scores in scores_along(model, [*model.opening, *lead], ids.tolist()):
         here = slice(done, done + len(scores))
@@ -93,8 +101,12 @@ def _measure(model: Model, sentences: list[list[int]]) -> Floats:
         shares[here] = np.exp(log_softmax(scores)[np.arange(len(scores)), ids[here]])
         favourite[here] = scores.argmax(axis=1) == ids[here]
     edges = np.cumsum([len(sentence) for sentence in scored])[:-1]
-    pairs = zip(np.split(shares, edges), np.split(favourite, edges), strict=True)
-    return np.array([[p.mean(), best.mean(), best.all(), p[0], best[0]] for p, best in pairs])
+    measures = []
+    for sentence, own, best in zip(scored, np.split(shares, edges), np.split(favourite, edges), strict=True):
+        # Line ends before it are the same for any sentence, so they say nothing of this one.
+        first = next((at for at, id_ in enumerate(sentence) if model.tokenizer.pieces[id_].strip()), 0)
+        measures.append([own.mean(), best.mean(), best.all(), own[first], best[first]])
+    return np.array(measures)
 
 
 def _averaged(measured: list[Floats]) -> list[Copy]:

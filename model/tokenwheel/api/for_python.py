@@ -1,8 +1,11 @@
-"""Messages are written with the commands' flags. In Python they name the arguments instead."""
+"""The public functions as Python gets them: messages name arguments instead of flags, and a
+notebook shows progress."""
 
 import functools
 import inspect
+import importlib
 import re
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -53,6 +56,12 @@ class _Reworded(Progress):
         self.progress.sample(text)
 
 
+def _in_notebook() -> bool:
+    """Jupyter, Colab and their kin run a kernel; a script or IPython's terminal has none."""
+    ipython = sys.modules.get("IPython")
+    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
+
+
 def for_python(function: Callable[..., Any]) -> Callable[..., Any]:
     parameters = inspect.signature(function).parameters
     defaults = {name: parameter.default for name, parameter in parameters.items()}
@@ -61,6 +70,10 @@ def for_python(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(function)
     def public(*arguments: Any, **named: Any) -> Any:
+        in_cell = None
+        if "progress" in parameters and "progress" not in named and _in_notebook():
+            in_cell = importlib.import_module("tokenwheel.views.notebook_progress").NotebookProgress()
+            named["progress"] = in_cell
         if named.get("progress", SILENT) is not SILENT:
             named["progress"] = _Reworded(named["progress"], defaults)
         try:
@@ -68,6 +81,9 @@ def for_python(function: Callable[..., Any]) -> Callable[..., Any]:
         except InputError as error:
             error.args = (in_python_words(str(error), defaults),)
             raise
+        finally:
+            if in_cell:
+                in_cell.close()
 
     public.__module__ = "tokenwheel"  # where pickle finds it, for multiprocessing
     return public

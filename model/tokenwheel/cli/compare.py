@@ -83,7 +83,7 @@ def compare(
     from tokenwheel.api import comparison, loading
     from tokenwheel.views.meter import Meter
     from tokenwheel.views.spreadsheet import comparison_csv
-    from tokenwheel.views.tables import show_comparison
+    from tokenwheel.views.comparison_tables import show_comparison
     from tokenwheel.views.terminal import new_console
 
     # An option takes one value, so the second and later files of --texts arrive as arguments.

@@ -40,7 +40,7 @@ def demo(
     from tokenwheel.store.reading import has_weights
     from tokenwheel.store.writing import unfinished_run
     from tokenwheel.views.meter import Meter
-    from tokenwheel.views.tables import show_comparison
+    from tokenwheel.views.comparison_tables import show_comparison
     from tokenwheel.views.terminal import new_console, one_line
 
     console = new_console()
@@ -81,7 +81,7 @@ def _show_strategies(model: "Model") -> None:
     from tokenwheel.analysis.repetition import repeated_words
     from tokenwheel.analysis.strategies import parse_strategies
     from tokenwheel.api import generation
-    from tokenwheel.views.tables import indented
+    from tokenwheel.views.terminal import indented
     from tokenwheel.views.terminal import marked, marking_key, new_console
 
     console = new_console()

@@ -6,7 +6,8 @@ import typer
 
 from tokenwheel import cli
 from tokenwheel.cli.flags import with_flags
-from tokenwheel.cli.options import Device, Encoding, Json, option, print_json, shell_line
+from tokenwheel.cli.options import Device, Encoding, Json, option, print_json, shell_line, Report, command_line
+from tokenwheel.cli.outputs import writer
 from tokenwheel.cli.reading import (
     Lines,
     Raw,
@@ -32,6 +33,7 @@ TEXT_FLAGS = (
     "validation", "text_column", "template", "records", "lines", "separator", "remove", "raw",
     "encoding", "max_bytes",
 )  # fmt: skip
+OWN_FLAGS = "as_json", "report"
 
 
 @with_flags(Recipe)
@@ -67,6 +69,7 @@ def train(
     encoding: Encoding = "utf-8",
     max_bytes: Annotated[int | None, option("Read only this much text.", "N")] = None,
     device: Device = None,
+    report: Report = None,
     as_json: Json = False,
     **recipe: Any,
 ) -> None:
@@ -79,7 +82,8 @@ def train(
     from tokenwheel.views.preview import preview_text
 
     # The flags are the library's keyword arguments.
-    arguments = {name: value for name, value in ctx.params.items() if name != "as_json"}
+    arguments = {name: value for name, value in ctx.params.items() if name not in OWN_FLAGS}
+    write_report = writer(None if preview else report, validation, config, *(data or ()))
     with Meter() as meter:
         try:
             trained = training.train(
@@ -93,6 +97,8 @@ def train(
             raise
     if os.environ.get("RANK", "0") != "0":
         return
+    if not isinstance(trained, Preview):
+        write_report(lambda: _report(trained, command_line(ctx)))
     if as_json:
         print_json(dataclasses.asdict(trained))
     elif isinstance(trained, Preview):
@@ -104,9 +110,15 @@ def train(
             _suggest_fine_tuning(trained.folder, ctx)
 
 
+def _report(trained: "Trained", command: str) -> str:
+    from tokenwheel.views.report import training_report
+
+    return training_report(trained, command=command)
+
+
 def _resume_command(arguments: list[str]) -> str:
     kept = [word for word in arguments[1:] if word not in ("--overwrite", "--resume")]
-    launcher = "torchrun (its flags as before) -m " * (os.environ.get("WORLD_SIZE", "1") != "1")
+    launcher = "" if os.environ.get("WORLD_SIZE", "1") == "1" else "torchrun (its flags as before) -m "
     return launcher + shell_line(["tokenwheel", "train", "--resume", *kept])
 
 

@@ -16,6 +16,7 @@ from tokenwheel.decoding.step import Step
 from tokenwheel.decoding.text_stream import Stop
 from tokenwheel.decoding.texts import FinishReason, Start, Text
 from tokenwheel.decoding.windows import rows_along
+from tokenwheel.display import FromModel, Shown
 from tokenwheel.errors import SettingError
 from tokenwheel.language_model import Model
 
@@ -26,14 +27,18 @@ ID_BYTES = 8
 WORKING_ROOM = 1.5  # a cache's size again by half, for the activations while it is filled
 
 
-@dataclass
-class Sample:
+@dataclass(repr=False)
+class Sample(FromModel):
     """`text` is the continuation. Neither it nor `token_ids` holds end-of-text."""
 
     text: str = ""
     token_ids: list[int] = field(default_factory=list)
     seed: int = 0
     finish_reason: FinishReason = "length"
+
+
+class Samples(Shown, list[Sample]):
+    """A list that a notebook can show."""
 
 
 def starts_for(prompt: Sequence[int], seed: int, samples: int, sampling: Sampling) -> list[Start]:

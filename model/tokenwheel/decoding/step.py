@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokenwheel.decoding.texts import FinishReason
+from tokenwheel.display import FromModel
 from tokenwheel.language_model import Floats
 
 Cuts = Mapping[str, NDArray[np.bool_]]  # a setting's name → the tokens that it cut
@@ -22,8 +23,8 @@ class Rival(NamedTuple):
     wins: bool  # the sample begins with it
 
 
-@dataclass(slots=True)
-class Step:
+@dataclass(slots=True, repr=False)
+class Step(FromModel):
     """One token of one sample."""
 
     sample: int
@@ -31,8 +32,8 @@ class Step:
     token_id: int
     text: str  # what became safe to show; joined, these are the sample's text
     finish_reason: FinishReason | None
-    landing: float = field(repr=False)  # how far into its segment the pointer stopped, 0 to 1
-    scores: Floats = field(repr=False)  # the model's own, before any setting
-    shares: Floats = field(repr=False)  # the wheel that was spun
-    cuts: Cuts | None = field(default=None, repr=False)  # only in a trace
-    rivals: Sequence[Rival] = field(default=(), repr=False)  # only in a trace of beam search
+    landing: float  # how far into its segment the pointer stopped, 0 to 1
+    scores: Floats  # the model's own, before any setting
+    shares: Floats  # the wheel that was spun
+    cuts: Cuts | None = None  # only in a trace
+    rivals: Sequence[Rival] = ()  # only in a trace of beam search

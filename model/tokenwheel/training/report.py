@@ -1,7 +1,10 @@
 """What a run tells the user before its first step and after its last."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
+import math
+from tokenwheel.display import Reported
 
 from tokenwheel.text.overlap import copied_share
 from tokenwheel.training.monitor import Monitor
@@ -11,8 +14,8 @@ ENOUGH_BYTES = 60_000  # to learn words from
 LIST_ITEM_BYTES = 40  # documents shorter than this, on average, are names or titles
 
 
-@dataclass(frozen=True)
-class Trained:
+@dataclass(frozen=True, repr=False)
+class Trained(Reported):
     """`copied` is the share of sampled text that stands in the training text."""
 
     folder: str
@@ -23,6 +26,7 @@ class Trained:
     passes: float
     copied: float
     too_little_text: bool = False  # to learn words from, so that fine-tuning would do better
+    curve: list[dict[str, Any]] = field(default_factory=list, hash=False)
 
 
 def introduce(monitor: Monitor) -> None:
@@ -75,6 +79,7 @@ def conclude(monitor: Monitor, stopped_early: bool) -> Trained:
         bits_per_byte=monitor.final_score(),
         passes=passes,
         copied=_copied_share(monitor, [sample.token_ids for sample in samples]),
+        curve=_curve(monitor),
         seconds=monitor.seconds(),
         too_little_text=_has_too_little_text(monitor),
     )
@@ -87,6 +92,14 @@ def _has_too_little_text(monitor: Monitor) -> bool:
     is_list = validation.size < LIST_ITEM_BYTES * len(validation.documents)
     is_new = monitor.setup.inputs.from_model is None
     return is_new and not is_list and training_bytes < ENOUGH_BYTES
+def _curve(monitor: Monitor) -> list[dict[str, Any]]:
+    """The checks, with the training loss in the held-out text's unit too."""
+    validation = monitor.validation
+    bits_per_nat = validation.tokens / validation.size / math.log(2)  # a token's → a byte's
+    return [
+        point | {"training_bits_per_byte": point["loss"] and point["loss"] * bits_per_nat}
+        for point in monitor.state.position.curve
+    ]
 
 
 def _copied_share(monitor: Monitor, texts: Sequence[Sequence[int]]) -> float:

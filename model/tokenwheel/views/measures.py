@@ -1,28 +1,29 @@
-"""The comparison's columns and examples, the same in every view."""
+"""The comparison's tables and texts, arranged once for every view."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from os.path import commonprefix
 
 from tokenwheel.analysis.comparison import Comparison
 from tokenwheel.analysis.measures import MEASURES, Measure
+from tokenwheel.analysis.repetition import Span, repeated_words
 from tokenwheel.analysis.rows import HUMAN, Row
+from tokenwheel.progress import counted
 
 PARTING_CHARACTERS = 60
 SHOWN_SAMPLES = 6
+ONE_TABLE_COLUMNS = 7  # more do not fit a terminal
 
 
 @dataclass(frozen=True)
 class Column:
     measure: Measure
+    samples: int = 1
 
     @property
     def title(self) -> str:
-        return self.measure.title
-
-    @property
-    def meaning(self) -> str:
-        return self.measure.meaning
+        return self.measure.title.format(samples=self.samples)
 
     def value(self, row: Row) -> str:
         value = getattr(row, self.measure.key)
@@ -33,29 +34,71 @@ class Column:
         return "–".join(map(self._number, ends)).replace("%–", "–") if ends else ""
 
     def _number(self, value: float) -> str:
-        return format(
-            value, self.measure.style if value < 1000 else ".0f" if value < 1e6 else ".0e"
-        )
+        if value < 1000:
+            return format(value, self.measure.style)
+        return format(value, ".0f" if value < 1e6 else ".0e")
+
+
+@dataclass(frozen=True)
+class Table:
+    caption: str
+    columns: list[Column]
+    rows: list[Row]
 
 
 def columns_of(comparison: Comparison) -> list[Column]:
     def shown(measure: Measure) -> bool:
         if not measure.in_table or (measure.needs_samples and comparison.samples == 1):
             return False
-        known = any(getattr(row, measure.key) is not None for row in comparison.rows)
-        return known or measure.key == "rep_4"
+        return any(getattr(row, measure.key) is not None for row in comparison.rows)
 
-    return [Column(measure) for measure in MEASURES if shown(measure)]
-
-
-def row_title(row: Row) -> str:
-    return f"{HUMAN} (target)" if row.name == HUMAN else row.name
+    measures = [measure for measure in MEASURES if shown(measure)] or MEASURES[:1]
+    return [Column(measure, comparison.samples) for measure in measures]
 
 
-def texts_for(row: Row, prompt: int) -> Sequence[tuple[str, Sequence[tuple[int, int]]]]:
-    """A row's texts for one of the first prompts, with their repeats."""
-    marked = zip(row.prompt_numbers, row.texts, row.marks, strict=False)
-    return [(text, marks) for number, text, marks in marked if number == prompt]
+def tables_of(comparison: Comparison) -> list[Table]:
+    """For all the prompts, then for each group of them."""
+    columns = columns_of(comparison)
+    parts = {"Repetition, variety and quality": columns}
+    if len(columns) > ONE_TABLE_COLUMNS:
+        parts = {
+            "Repetition and variety": [each for each in columns if not each.measure.of_quality],
+            "Quality": [each for each in columns if each.measure.of_quality],
+        }
+    tables = [Table(caption, part, comparison.rows) for caption, part in parts.items()]
+    for group in dict.fromkeys(filter(None, comparison.groups)):
+        rows = [row.groups[group] for row in comparison.rows if group in row.groups]
+        size = counted(comparison.groups.count(group), "prompt")
+        for caption, part in parts.items():
+            known = [c for c in part if any(getattr(row, c.measure.key) is not None for row in rows)]
+            if known:
+                tables.append(Table(f"{caption} in the group “{group}” ({size})", known, rows))
+    return tables
+
+
+def row_title(row: Row, comparison: Comparison) -> str:
+    if row.name == HUMAN:
+        return f"{HUMAN} (target)"
+    found = comparison.recommendation
+    return f"★ {row.name} (recommended)" if found and found.name == row.name else row.name
+
+
+@dataclass(frozen=True)
+class ShownText:
+    text: str
+    marks: Sequence[Span]  # its repeats
+    right: bool | None
+
+
+def texts_by_prompt(row: Row) -> dict[int, list[ShownText]]:
+    """Texts that answer no prompt, as other systems' may, are under -1."""
+    texts = defaultdict(list)
+    for place, text in enumerate(row.texts):
+        marks = row.marks[place] if place < len(row.marks) else repeated_words(text)
+        right = row.right[place] if place < len(row.right) else None
+        prompt = row.prompt_numbers[place] if place < len(row.prompt_numbers) else -1
+        texts[prompt].append(ShownText(text, marks, right))
+    return dict(texts)
 
 
 def partings(texts: Sequence[str]) -> list[tuple[str, str]]:

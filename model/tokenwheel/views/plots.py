@@ -1,108 +1,23 @@
-"""The report's plots, each as an SVG image that needs no other file."""
+"""The plots of the instruments, of training, and of one wheel."""
 
-import base64
-import io
-import itertools
-import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import matplotlib
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter, StrMethodFormatter
+from matplotlib.ticker import PercentFormatter
 
 from tokenwheel.analysis.calibration import Bin
-from tokenwheel.analysis.comparison import Comparison
 from tokenwheel.analysis.reinforcement import Reinforcement
-from tokenwheel.analysis.rows import HUMAN, Row
-from tokenwheel.views.measures import row_title
-from tokenwheel.views.terminal import one_line
+from tokenwheel.analysis.segments import WheelView
+from tokenwheel.views.figures import COLOURS, MARKERS, as_image, new_axes
+from tokenwheel.views.terminal import quoted
 
-SIZE = 4.4, 3.2  # inches: at a phone's width the labels are still readable
-# Okabe and Ito's colours, each with a marker of its own, for colour-blind readers and for paper.
-COLOURS = "#d55e00", "#0072b2", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#777777"
-MARKERS = "os^vDPX<>"
-STYLE: Any = {"svg.fonttype": "none", "svg.hashsalt": "", "text.parse_math": False}
-LEGEND_ROW = 0.21  # inches
-LABEL_CHARACTERS = 44
-
-
-def _axes(x: str, y: str, legend_rows: int = 0) -> Axes:
-    axes = Figure((SIZE[0], SIZE[1] + LEGEND_ROW * legend_rows), layout="constrained").subplots()
-    axes.set(xlabel=x, ylabel=y)
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(color="#e8e8e8")
-    axes.set_axisbelow(True)
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
-    return axes
-
-
-def _image(axes: Axes, columns: int = 2) -> str:
-    figure = axes.get_figure(root=True)
-    assert figure is not None
-    output = io.BytesIO()
-    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # the reader's browser supplies the font
-        if axes.get_legend_handles_labels()[0]:
-            figure.legend(loc="outside lower center", ncols=columns, frameon=False, fontsize=9)
-        figure.savefig(output, format="svg", metadata={"Date": None, "Creator": None, "Type": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(output.getvalue()).decode()
-
-
-def _styled(rows: Sequence[Row]) -> Iterator[tuple[Row, dict[str, Any]]]:
-    styles = zip(itertools.cycle(COLOURS), itertools.cycle(MARKERS))
-    for row in rows:
-        colour, marker = ("black", "*") if row.name == HUMAN else next(styles)
-        label = " " + one_line(row_title(row))[-LABEL_CHARACTERS:]  # a leading _ would hide it
-        yield (
-            row,
-            {"color": colour, "marker": marker, "label": label, "ms": 12 if marker == "*" else 6},
-        )
-
-
-def _legend(rows: Sequence[Row]) -> tuple[int, int]:
-    columns = 2 if all(len(row.name) < LABEL_CHARACTERS / 2 for row in rows) else 1
-    return -(-len(rows) // columns), columns
-
-
-def repetition_against_perplexity(comparison: Comparison) -> str | None:
-    if not any(row.perplexity and row.rep_4 is not None for row in comparison.rows):
-        return None
-    legend_rows, columns = _legend(comparison.rows)
-    axes = _axes("perplexity (log scale)", "repeated 4-grams (rep_4)", legend_rows)
-    for row, style in _styled(comparison.rows):
-        if row.perplexity and row.rep_4 is not None:
-            across, up = row.intervals.get("perplexity", ()), row.intervals.get("rep_4", ())
-            axes.plot(across, [row.rep_4] * len(across), color=style["color"], lw=1)
-            axes.plot([row.perplexity] * len(up), up, color=style["color"], lw=1)
-            axes.plot(row.perplexity, row.rep_4, ls="", **style)
-    axes.set_xscale("log")
-    low, high = axes.get_xlim()
-    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 300 else (1,)))
-    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
-    axes.xaxis.set_minor_formatter(NullFormatter())
-    return _image(axes, columns)
-
-
-def repetition_against_position(comparison: Comparison) -> str | None:
-    if not any(row.rep_by_position for row in comparison.rows):
-        return None
-    legend_rows, columns = _legend(comparison.rows)
-    axes = _axes(
-        f"position in the continuation ({comparison.unit}s)",
-        "4-grams that are repeats",
-        legend_rows,
-    )
-    for row, style in _styled(comparison.rows):
-        if row.rep_by_position:
-            axes.plot(*zip(*row.rep_by_position, strict=True), **style | {"ms": 0.7 * style["ms"]})
-    return _image(axes, columns)
+LABELLED_SHARE = 0.02  # a smaller segment's label would lie on its neighbour's
+TAIL_COLOUR = "#c4c4c4"
 
 
 def reinforcement_curves(result: Reinforcement, curves: dict[str, str], y: str) -> str:
     """`curves` maps a field of Copy to its label."""
-    axes = _axes("copy", y, len(curves))
+    axes = new_axes("copy", y)
     numbers = [copy.number for copy in result.copies]
     for (key, label), colour, marker in zip(curves.items(), COLOURS, MARKERS, strict=False):
         axes.plot(
@@ -111,16 +26,17 @@ def reinforcement_curves(result: Reinforcement, curves: dict[str, str], y: str) 
             color=colour,
             marker=marker,
             label=label,
+            clip_on=False,
         )
         control = [getattr(copy, key) for copy in result.control]
         axes.plot(numbers, control, ":", color=colour, label=f"{label}, control")
-    axes.set_ylim(-0.03, 1.03)
+    axes.set_ylim(0, 1)
     axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
-    return _image(axes)
+    return as_image(axes)
 
 
 def reliability_diagram(bins: Sequence[Bin]) -> str:
-    axes = _axes("what the model said", "how often it was right", 1)
+    axes = new_axes("what the model said", "how often it was right")
     axes.plot([0, 1], [0, 1], "--", color="black", lw=1, label="perfect")
     lows, rights = [each.low for each in bins], [each.right for each in bins]
     width = bins[0].high - bins[0].low
@@ -131,4 +47,34 @@ def reliability_diagram(bins: Sequence[Bin]) -> str:
     axes.bar_label(bars, counts, fontsize=8, rotation=90, padding=3, bbox=backing)
     axes.set(xlim=(0, 1), ylim=(0, 1.15), yticks=[0, 0.25, 0.5, 0.75, 1])
     axes.xaxis.set_major_formatter(PercentFormatter(1))
-    return _image(axes)
+    return as_image(axes)
+
+
+def loss_curve(curve: Sequence[dict[str, Any]]) -> str:
+    axes = new_axes("step", "loss (bits per byte)", percent=False)
+    lines = {"training_bits_per_byte": "training", "bits_per_byte": "held out"}
+    for (key, label), colour, marker in zip(lines.items(), COLOURS, MARKERS, strict=False):
+        known = [point for point in curve if point[key] is not None]
+        steps = [point["step"] for point in known]
+        axes.plot(steps, [point[key] for point in known], color=colour, marker=marker, label=label)
+    axes.set_xlim(left=0)
+    return as_image(axes)
+
+
+def wheel(view: WheelView, chosen: int) -> str:
+    """The chosen segment stands out from the others."""
+    axes = new_axes("", "")
+    segments = [segment for segment in view.segments if segment.share]
+    shares = [*(segment.share for segment in segments), view.tail.share]
+    names = [*(quoted(segment.piece) for segment in segments), f"{view.tail.count:,} more"]
+    axes.pie(
+        shares,
+        explode=[*(0.1 if segment.id == chosen else 0 for segment in segments), 0],
+        labels=[f"{name} {share:.0%}" if share >= LABELLED_SHARE else "" for name, share in zip(names, shares, strict=True)],
+        colors=[*(COLOURS[rank % len(COLOURS)] for rank in range(len(segments))), TAIL_COLOUR],
+        startangle=90,
+        counterclock=False,
+        wedgeprops={"ec": "white"},
+        textprops={"parse_math": False, "fontsize": 9},
+    )
+    return as_image(axes, legend=False)

@@ -1,19 +1,24 @@
-"""One self-contained HTML file for each kind of result."""
+"""Each kind of result as HTML: a self-contained page, or a fragment of one for a notebook."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jinja2
 
 from tokenwheel.analysis.calibration import Calibration
 from tokenwheel.analysis.comparison import Comparison
 from tokenwheel.analysis.reinforcement import Reinforcement
-from tokenwheel.views import findings, measures, plots
+from tokenwheel.views import comparison_findings, comparison_plots, findings, measures, plots
 from tokenwheel.views.terminal import safe, split_marked
 
-SHOWN_PROMPTS = 2
+if TYPE_CHECKING:
+    from tokenwheel.training.report import Trained
+
+OPEN_PROMPTS = 1  # the others are folded, which a browser lays out only when they are opened
+FOLD = 50  # prompts under one heading
+NOTEBOOK_PROMPTS = 3
 
 
-def _render(template: str, **values: Any) -> str:
+def render(template: str, fragment: bool, **values: Any) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("tokenwheel.views"),
         autoescape=True,
@@ -22,33 +27,50 @@ def _render(template: str, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    return environment.get_template(template).render(findings=findings, **values)
+    return environment.get_template(template).render(fragment=fragment, **values)
 
 
-def comparison_report(result: Comparison) -> str:
-    return _render(
+def comparison_report(result: Comparison, fragment: bool = False) -> str:
+    texts = [(row, measures.texts_by_prompt(row)) for row in result.rows]
+    numbers = sorted({number for _, by_prompt in texts for number in by_prompt})
+    return render(
         "comparison.html",
+        fragment,
         result=result,
-        columns=measures.columns_of(result),
+        findings=comparison_findings,
         measures=measures,
         split_marked=split_marked,
-        shown_prompts=min(SHOWN_PROMPTS, len(result.prompts) or 1),
-        against_perplexity=plots.repetition_against_perplexity(result),
-        against_position=plots.repetition_against_position(result),
+        texts=texts,
+        numbers=numbers[:NOTEBOOK_PROMPTS] if fragment else numbers,
+        left_out=len(numbers) - NOTEBOOK_PROMPTS if fragment else 0,
+        fold=FOLD,
+        open_prompts=0 if fragment else OPEN_PROMPTS,
+        against_perplexity=comparison_plots.repetition_against_perplexity(result),
+        against_position=comparison_plots.repetition_against_position(result),
+        against_variety=comparison_plots.quality_against_variety(result),
     )
 
 
-def reinforcement_report(result: Reinforcement) -> str:
+def reinforcement_report(result: Reinforcement, fragment: bool = False) -> str:
     odds = {"probability": "all pieces", "first_probability": "first piece"}
     traps = {"whole_rate": "whole sentence", "first_favourite_rate": "first piece"}
-    return _render(
+    return render(
         "reinforcement.html",
+        fragment,
         result=result,
+        findings=findings,
         odds=plots.reinforcement_curves(result, odds, "mean probability"),
         traps=plots.reinforcement_curves(result, traps, "is the favourite"),
     )
 
 
-def calibration_report(result: Calibration) -> str:
+def calibration_report(result: Calibration, fragment: bool = False) -> str:
     before, after = map(plots.reliability_diagram, (result.bins_before, result.bins_after))
-    return _render("calibration.html", result=result, before=before, after=after)
+    return render(
+        "calibration.html", fragment, result=result, findings=findings, before=before, after=after
+    )
+
+
+def training_report(result: "Trained", fragment: bool = False, command: str = "") -> str:
+    curve = plots.loss_curve(result.curve)
+    return render("training.html", fragment, result=result, curve=curve, command=command)

@@ -1,7 +1,9 @@
-"""The comparison as CSV."""
+"""The comparison as records, and as CSV."""
 
 import csv
 import io
+from typing import Any
+from tokenwheel.analysis.rows import Row
 
 from tokenwheel.analysis.comparison import Comparison
 from tokenwheel.analysis.measures import MEASURES
@@ -18,17 +20,36 @@ def _text_cell(text: str) -> str:
     )
 
 
+def comparison_records(comparison: Comparison) -> list[dict[str, Any]]:
+    """A record for each row, and then for each row in each group of prompts."""
+    records = [_record(row, len(row.texts), row.texts[:1], None) for row in comparison.rows]
+    for row in comparison.rows:
+        for group, figures in row.groups.items():
+            pairs = zip(row.texts, row.prompt_numbers, strict=True)
+            texts = [text for text, number in pairs if comparison.groups[number] == group]
+            records.append(_record(figures, len(texts), texts[:1], group))
+    return records
+
+
+def _record(row: Row, count: int, example: list[str], group: str | None) -> dict[str, Any]:
+    """Later measures come after `example`, so that no column of an earlier release moves."""
+    record: dict[str, Any] = {"name": row.name, "texts": count}
+    for measure in MEASURES:
+        if measure.of_quality:
+            record.setdefault("example", "".join(example))
+        low, high = row.intervals.get(measure.key, (None, None))
+        record[measure.key] = getattr(row, measure.key)
+        record[f"{measure.key}_low"] = low
+        record[f"{measure.key}_high"] = high
+    return record | {"group": group}
+
+
 def comparison_csv(comparison: Comparison) -> str:
     output = io.StringIO()
     # Text is always quoted, so that no reader's choice of separator starts a new cell within it.
     writer = csv.writer(output, quoting=csv.QUOTE_NONNUMERIC)
-    keys = [measure.key for measure in MEASURES]
-    figures = [key + end for key in keys for end in ("", "_low", "_high")]
-    writer.writerow(["name", "texts", *figures, "example"])
-    for row in comparison.rows:
-        values = []
-        for key in keys:
-            values += [getattr(row, key), *row.intervals.get(key, (None, None))]
-        example = row.texts[0] if row.texts else ""
-        writer.writerow([_text_cell(row.name), len(row.texts), *values, _text_cell(example)])
+    records = comparison_records(comparison)
+    writer.writerows(records[:1])  # its keys
+    for record in records:
+        writer.writerow(_text_cell(cell) if isinstance(cell, str) else cell for cell in record.values())
     return output.getvalue()

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from rich import box
 from rich.console import Console
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
@@ -44,6 +45,10 @@ def table(*headers: str, left: Iterable[int] = (0,)) -> Table:
     for index, header in enumerate(headers):
         made.add_column(header, justify="left" if index in left else "right", overflow="fold")
     return made
+
+
+def indented(text: Text | str) -> Padding:
+    return Padding(text, (0, 0, 0, 2), expand=False)
 
 
 def bar(share: float, width: int) -> str:

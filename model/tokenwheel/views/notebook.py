@@ -1,0 +1,120 @@
+"""Results in a notebook: a line for `repr`, HTML for the cell, and rows for pandas."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+from tokenwheel.analysis.calibration import Calibration
+from tokenwheel.analysis.comparison import Comparison
+from tokenwheel.analysis.reinforcement import Reinforcement
+from tokenwheel.analysis.repetition import repeated_words
+from tokenwheel.analysis.segments import describe_step
+from tokenwheel.decoding.logprobs import log_probability
+from tokenwheel.decoding.samples import Sample, Samples
+from tokenwheel.decoding.step import Step
+from tokenwheel.decoding.text_stream import TextStream
+from tokenwheel.decoding.windows import rows_along
+from tokenwheel.progress import counted
+from tokenwheel.store.outputs import check_output
+from tokenwheel.atomic import write_whole
+from tokenwheel.views import findings, spreadsheet
+from tokenwheel.views.terminal import percent, quoted
+
+SUMMARY_CHARACTERS = 60
+SUMMARY_ITEMS = 5
+SHOWN_SAMPLES = 20
+SHADED_TOKENS = 2_000  # of one sample; the rest is shown plain
+PROMPT_TOKENS = 200
+
+
+def summary(result: Any) -> str:
+    match result:
+        case Samples():
+            return _brief_list([summary(sample) for sample in result[:SUMMARY_ITEMS]], len(result))
+        case Sample():
+            return f"Sample({_brief(result.text)!r}, seed={result.seed}, {counted(len(result.token_ids), 'token')})"
+        case Step():
+            share = percent(result.shares[result.token_id])
+            return f"Step({result.text!r}, token_id={result.token_id}, share={share})"
+        case Comparison():
+            names = [repr(_brief(row.name)) for row in result.rows[:SUMMARY_ITEMS]]
+            return f"Comparison({counted(len(result.prompts), 'prompt')}, rows={_brief_list(names, len(result.rows))})"
+        case Reinforcement():
+            odds = [f"{copy.probability:.2f}" for copy in result.copies[:SUMMARY_ITEMS]]
+            return f"Reinforcement({result.model!r}, probability={_brief_list(odds, len(result.copies))})"
+        case Calibration():
+            return f"Calibration({findings.calibration_finding(result)!r})"
+        case _:
+            return f"Trained({result.folder!r}, {result.steps:,} steps, bits_per_byte={result.bits_per_byte:.3f})"
+
+
+def _brief(text: str) -> str:
+    return text if len(text) <= SUMMARY_CHARACTERS else text[: SUMMARY_CHARACTERS - 1] + "…"
+
+
+def _brief_list(first: list[str], count: int) -> str:
+    more = [f"… {count - len(first):,} more"] if count > len(first) else []
+    return f"[{', '.join(first + more)}]"
+
+
+def html(result: Any, fragment: bool = True) -> str | None:
+    from tokenwheel.views import plots, report  # matplotlib is slow to import
+
+    match result:
+        case Samples() | Sample():
+            samples = result if isinstance(result, Samples) else [result]
+            shown = [(sample, *_shaded(sample)) for sample in samples[:SHOWN_SAMPLES]]
+            left_out = len(samples) - len(shown)
+            return report.render("samples.html", fragment, samples=shown, left_out=left_out)
+        case Step():
+            if not hasattr(result, "_origin"):
+                return None
+            view = describe_step(result._origin[0], result)
+            wheel = plots.wheel(view, result.token_id)
+            return report.render("step.html", fragment, view=view, step=result, wheel=wheel, percent=percent, quoted=quoted)
+        case Comparison():
+            return report.comparison_report(result, fragment)
+        case Reinforcement():
+            return report.reinforcement_report(result, fragment)
+        case Calibration():
+            return report.calibration_report(result, fragment)
+        case _:
+            return report.training_report(result, fragment)
+
+
+def _shaded(sample: Sample) -> tuple[str, list[tuple[str, float | None, bool]]]:
+    """The prompt's end, and each piece's text with its plain share and whether it is a repeat."""
+    if not hasattr(sample, "_origin"):
+        return "", [(sample.text, None, False)]
+    model, prompt = sample._origin
+    ids = sample.token_ids[:SHADED_TOKENS]
+    repeats = repeated_words(sample.text)
+    stream = TextStream()
+    pieces: list[tuple[str, float | None, bool]] = []
+    at = 0
+    for id_, scores in zip(ids, rows_along(model, prompt, ids), strict=True):
+        text = stream.push(model.tokenizer.pieces[id_])
+        if not sample.text.startswith(text, at):  # a stop string cut it, or the prompt was healed
+            break
+        repeated = any(start < at + len(text) <= end for start, end in repeats)
+        pieces.append((text, math.exp(log_probability(scores, id_)), repeated))
+        at += len(text)
+    return model.decode(prompt[-PROMPT_TOKENS:]), [*pieces, (sample.text[at:], None, False)]
+
+
+def write_report(result: Any, path: Path) -> None:
+    check_output(path)
+    write_whole(path, html(result, fragment=False) or "")
+
+
+def records(result: Any) -> list[dict[str, Any]]:
+    match result:
+        case Comparison():
+            return spreadsheet.comparison_records(result)
+        case Reinforcement():
+            pairs = zip(result.copies, result.control, strict=True)
+            return [copy.model_dump() | {"control_probability": control.probability} for copy, control in pairs]
+        case Calibration():
+            return [each.model_dump() for each in result.bins_before]
+        case _:
+            return [dict(point) for point in result.curve]
