@@ -110,6 +110,19 @@ class Tokenizer(Protocol):
     def encode(self, text: str) -> list[int]: ...
 
 
+class Seen(Protocol):
+    """What a folder remembers of its training text."""
+
+    def recited(self, text: str) -> list[tuple[int, int]]: ...
+
+    def is_document(self, text: str) -> bool: ...
+
+    def has_word(self, word: str) -> bool: ...
+
+
+NO_RECORD = "has no record of its training text, which `train` now writes into a new folder"
+
+
 @dataclass(frozen=True)
 class Model:
     """A network with its tokenizer, as `tokenwheel.load` returns it."""
@@ -129,6 +142,11 @@ class Model:
     # A conversation → its ids, up to the start of the answer. None without a chat template.
     chat_ids: Callable[[Messages], list[int]] | None = field(default=None, repr=False)
     special_tokens: tuple[str, ...] = field(default=(), repr=False)  # that template's
+    read_seen: Callable[[], Seen | None] | None = field(default=None, repr=False)  # for our folders
+
+    @cached_property
+    def seen(self) -> Seen | None:
+        return self.read_seen() if self.read_seen else None
 
     def encode(self, text: str) -> list[int]:
         """The ids that the model reads for this text, with any that it expects before a text."""

@@ -5,6 +5,7 @@ import signal
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from tokenwheel.analysis import novelty
 from tokenwheel.analysis.answers import Match, is_right
 from tokenwheel.analysis.comparison import Comparison
 from tokenwheel.analysis.continuations import Continuation, Continuations
@@ -56,7 +57,7 @@ class Experiment:
     def _judged(self, text: Continuation) -> Continuation:
         if answers := self.prompts[text.prompt].answers:
             text = dataclasses.replace(text, right=is_right(text.text, answers, self.match))
-        return _against_training_text(text, self.prompts[text.prompt].text, self.model)
+        return _against_training_text(text, self.prompts[text.prompt].text, self.model, self.length)
 
     def human_row(self) -> Row:
         texts = []
@@ -152,5 +153,14 @@ def _measured(
     return measure_row(name, Continuations(texts, unit, tokenized=model is not None), in_full)
 
 
-def _against_training_text(text: Continuation, prompt: str, model: Model | None) -> Continuation:
-    return text
+def _against_training_text(
+    text: Continuation, prompt: str, model: Model | None, length: int | None = None
+) -> Continuation:
+    if model is None or model.seen is None:
+        return text
+    cut_off = length is not None and text.length == length
+    return dataclasses.replace(
+        text,
+        real_words=novelty.real_word_share(model.seen, prompt, text.text, cut_off),
+        copied=novelty.copied_share(model.seen, prompt, text.text),
+    )

@@ -26,7 +26,7 @@ from tokenwheel.decoding.rules import Sampling
 from tokenwheel.decoding.samples import MEMORY_GB
 from tokenwheel.decoding.seeds import seed_or_drawn
 from tokenwheel.errors import InputError
-from tokenwheel.language_model import Model
+from tokenwheel.language_model import NO_RECORD, Model
 from tokenwheel.progress import SILENT, Progress, Recorder
 from tokenwheel.settings import DEFAULT_LENGTH, MAX_NEW_TOKENS, MAX_SAMPLES, require_whole
 from tokenwheel.store import layout
@@ -99,6 +99,8 @@ def compare(
     length = max_new_tokens or DEFAULT_LENGTH
     recorder = Recorder(progress)
     chosen = _prompts(local, given, max_prompts, length, chat, system, bool(endpoint), recorder)
+    if local and local.read_seen and local.seen is None:
+        recorder.notice(f"real_words and copied are missing: {local.name} {NO_RECORD}.")
     writer: Writer
     if endpoint:
         name = model.name if isinstance(model, Model) else str(model)

@@ -2,32 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any
 
+from tokenwheel.analysis import novelty
 from tokenwheel.api.arguments import checked_stops
 from tokenwheel.api.loading import opened
 from tokenwheel.decoding.chain import wheel_without_text
 from tokenwheel.decoding.chat import chat_notice, chat_prompt, conversation, is_conversation
 from tokenwheel.decoding.rules import Sampling
-from tokenwheel.decoding.samples import Sample, gather, starts_for, steps
+from tokenwheel.decoding.samples import Sample, Samples, gather, starts_for, steps
 from tokenwheel.decoding.seeds import seed_or_drawn
 from tokenwheel.decoding.step import Step
-from tokenwheel.errors import InputError
-from tokenwheel.language_model import Messages, Model, Prompt
-from tokenwheel.progress import SILENT, Progress
+from tokenwheel.decoding.text_stream import Ending, Stop
+from tokenwheel.decoding.texts import Start
+from tokenwheel.errors import InputError, UnfinishedError
+from tokenwheel.language_model import NO_RECORD, Messages, Model, Prompt
+from tokenwheel.progress import SILENT, Progress, counted
 from tokenwheel.settings import DEFAULT_LENGTH, MAX_NEW_TOKENS, MAX_SAMPLES, require_whole
 from tokenwheel.text.files import require_unicode
 
 if TYPE_CHECKING:
     from torch import Tensor
-
-
-def _sampling(sampling: object) -> Sampling:
-    if not isinstance(sampling, Sampling | None):
-        raise InputError(f"sampling cannot be a {type(sampling).__name__}. Give tw.Sampling(…).")
-    return sampling or Sampling()
 
 
 def distribution(scores: Tensor, sampling: Sampling | None = None) -> Tensor:
@@ -52,42 +50,130 @@ def stream(
     samples: int = 1,
     max_new_tokens: int = DEFAULT_LENGTH,
     stop: str | Sequence[str] | None = None,
+    end_at_sentence: bool = False,
     chat: bool = False,
     system: str | None = None,
     progress: Progress = SILENT,
-    _explain: bool = False,
 ) -> Iterator[Step]:
     """Yields each step as it is chosen; those of several samples come interleaved."""
-    sampling = _sampling(sampling)
-    seed = seed_or_drawn(seed)
-    require_whole("samples", samples, 1, MAX_SAMPLES)
-    require_whole("max_new_tokens", max_new_tokens, 1, MAX_NEW_TOKENS)
-    stops = checked_stops(stop)
-    model = opened(model)
-    chat = chat or system is not None or is_conversation(prompt)
-    if notice := chat_notice(model, chat, [prompt] if isinstance(prompt, str) else []):
-        progress.notice(notice)
-    if chat:
-        asked = chat_prompt(
-            model, conversation(prompt if isinstance(prompt, str) else list(prompt), system)
-        )
-        ids = asked.ids
-        stops += asked.stop
-    elif isinstance(prompt, str):
-        ids = model.prompt_ids(require_unicode(prompt, "The prompt"))
-        if prompt.endswith(" ") and not sampling.token_healing:
+    request = Request.of(model, prompt, sampling, max_new_tokens, stop, end_at_sentence, chat, system, progress)
+    made = request.steps(request.starts(seed, samples))
+    return (step.made_by(request.model, request.ids) for step in made)
+
+
+def generate(
+    model: Model | str | Path,
+    prompt: Prompt | Messages = "",
+    sampling: Sampling | None = None,
+    *,
+    seed: int | None = None,
+    samples: int = 1,
+    max_new_tokens: int = DEFAULT_LENGTH,
+    stop: str | Sequence[str] | None = None,
+    end_at_sentence: bool = False,
+    only_new: bool = False,
+    chat: bool = False,
+    system: str | None = None,
+    progress: Progress = SILENT,
+) -> list[Sample]:
+    """Continues a text or its ids, or answers a conversation."""
+    request = Request.of(model, prompt, sampling, max_new_tokens, stop, end_at_sentence, chat, system, progress)
+    if only_new:
+        return request.new_samples(seed, samples)
+    return request.gather(request.steps(request.starts(seed, samples)))
+
+
+@dataclass(frozen=True)
+class Request:
+    """Checked arguments: what to continue, and how."""
+
+    model: Model
+    ids: list[int]
+    sampling: Sampling
+    max_new_tokens: int
+    stop: Stop
+
+    @classmethod
+    def of(
+        cls,
+        model: Model | str | Path,
+        prompt: Any,
+        sampling: Sampling | None,
+        max_new_tokens: int,
+        stop: str | Sequence[str] | None,
+        end_at_sentence: bool,
+        chat: bool,
+        system: str | None,
+        progress: Progress,
+    ) -> Request:
+        sampling = _sampling(sampling)
+        require_whole("max_new_tokens", max_new_tokens, 1, MAX_NEW_TOKENS)
+        stops: list[str | Ending] = [*checked_stops(stop)]
+        if end_at_sentence:
+            stops.append(Ending.SENTENCE)
+        model = opened(model)
+        is_text = isinstance(prompt, str)
+        chat = chat or system is not None or is_conversation(prompt)
+        if notice := chat_notice(model, chat, [prompt] if is_text else []):
+            progress.notice(notice)
+        if chat:
+            asked = chat_prompt(model, conversation(prompt, system))
+            ids = asked.ids
+            stops += asked.stop
+        else:
+            ids = model.prompt_ids(require_unicode(prompt, "The prompt") if is_text else prompt)
+        if is_text and prompt.endswith(" ") and not (chat or sampling.token_healing):
             progress.notice(
                 "The prompt ends in a space, which spoils the next piece: words bring their own."
             )
-    else:
-        ids = model.prompt_ids(cast(Prompt, prompt))
-    _explain_biases(model, sampling, progress)
-    if len(ids) > (context := model.network.context):
-        progress.notice(
-            f"The prompt has {len(ids):,} tokens; the model reads the last {context:,}."
-        )
-    starts = starts_for(ids, seed, samples, sampling)
-    return steps(model, starts, sampling, max_new_tokens, stops, explain=_explain)
+        if len(ids) > (context := model.network.context):
+            progress.notice(
+                f"The prompt has {len(ids):,} tokens; the model reads the last {context:,}."
+            )
+        _explain_biases(model, sampling, progress)
+        return cls(model, ids, sampling, max_new_tokens, stops)
+
+    def starts(self, seed: int | None, samples: int) -> list[Start]:
+        require_whole("samples", samples, 1, MAX_SAMPLES)
+        return starts_for(self.ids, seed_or_drawn(seed), samples, self.sampling)
+
+    def start_of(self, sample: Sample, seed: int) -> Start:
+        """The start that gives this sample again. Among beams, its seed tells its rank."""
+        beams = self.starts(seed, self.sampling.num_beams)
+        return next((start for start in beams if start.seed == sample.seed), Start(self.ids, sample.seed))
+
+    def steps(self, starts: Sequence[Start], explain: bool = False) -> Iterator[Step]:
+        return steps(self.model, starts, self.sampling, self.max_new_tokens, self.stop, explain=explain)
+
+    def gather(self, made: Iterable[Step]) -> Samples:
+        samples = Samples(sample.made_by(self.model, self.ids) for sample in gather(self.model, made))
+        if seen := self.model.seen:
+            prompt = self.model.decode(self.ids)
+            for sample in samples:
+                sample.copied = novelty.copied_share(seen, prompt, sample.text)
+        return samples
+
+    def new_samples(self, seed: int | None, samples: int) -> Samples:
+        require_whole("samples", samples, 1, MAX_SAMPLES)
+        if self.model.seen is None:
+            raise InputError(f"--only-new cannot tell what is copied: {self.model.name} {NO_RECORD}.")
+        tries = self.sampling.num_beams if self.sampling.deterministic else novelty.most_tries(samples)
+        starts = starts_for(self.ids, seed_or_drawn(seed), tries, self.sampling)
+        found = Samples(novelty.new_samples(lambda some: self.gather(self.steps(some)), starts, samples))
+        if len(found) < samples:
+            raise UnfinishedError(
+                f"Gave up with {len(found):,} of {counted(samples, 'new sample')}, after {tries:,} "
+                f"{'try' if tries == 1 else 'tries'}: the others were empty, repeats or copied. "
+                "Raise the temperature, or ask for fewer.",
+                found,
+            )
+        return found
+
+
+def _sampling(sampling: object) -> Sampling:
+    if not isinstance(sampling, Sampling | None):
+        raise InputError(f"sampling cannot be a {type(sampling).__name__}. Give tw.Sampling(…).")
+    return sampling or Sampling()
 
 
 def _explain_biases(model: Model, sampling: Sampling, progress: Progress) -> None:
@@ -103,33 +189,3 @@ def _explain_biases(model: Model, sampling: Sampling, progress: Progress) -> Non
         if len(ids) > 1:
             pieces = " + ".join(repr(model.decode([id_])) for id_ in ids)
             progress.notice(f"logit_bias: {text!r} is {pieces}. It acts on the last of them.")
-
-
-def generate(
-    model: Model | str | Path,
-    prompt: Prompt | Messages = "",
-    sampling: Sampling | None = None,
-    *,
-    seed: int | None = None,
-    samples: int = 1,
-    max_new_tokens: int = DEFAULT_LENGTH,
-    stop: str | Sequence[str] | None = None,
-    chat: bool = False,
-    system: str | None = None,
-    progress: Progress = SILENT,
-) -> list[Sample]:
-    """Continues a text, or its ids. A sample has `text`, `token_ids`, `seed`, `finish_reason`."""
-    model = opened(model)
-    made = stream(
-        model,
-        prompt,
-        sampling,
-        seed=seed,
-        samples=samples,
-        max_new_tokens=max_new_tokens,
-        stop=stop,
-        chat=chat,
-        system=system,
-        progress=progress,
-    )
-    return gather(model, made)

@@ -20,11 +20,13 @@ from tokenwheel.cli.options import (
     typed,
 )
 from tokenwheel.decoding.rules import Sampling
-from tokenwheel.errors import InputError
+from tokenwheel.errors import InputError, UnfinishedError
 
 if TYPE_CHECKING:
     from tokenwheel.decoding.step import Step
     from tokenwheel.language_model import Model
+    from tokenwheel.api.generation import Request
+    from tokenwheel.decoding.texts import Start
 
 MAX_PROMPT_CHARACTERS = 10_000_000
 
@@ -45,6 +47,13 @@ def generate(
     stop: Stop = None,
     chat: Chat = False,
     system: System = None,
+    end_at_sentence: Annotated[
+        bool, option("Stop after the first sentence.", None, "--end-at-sentence")
+    ] = False,
+    only_new: Annotated[
+        bool, option("No empty, repeated or copied samples.", None, "--only-new")
+    ] = False,
+    plain: Annotated[bool, option("Print only the texts.", None, "--plain")] = False,
     trace: Annotated[bool, option("Show the wheel at each step.", None, "--trace")] = False,
     encoding: Encoding = "utf-8",
     device: Device = None,
@@ -53,55 +62,69 @@ def generate(
 ) -> None:
     """Continue a prompt, greedily or by sampling."""
     from tokenwheel.api import generation, loading
-    from tokenwheel.decoding.samples import gather
     from tokenwheel.decoding.seeds import seed_or_drawn
     from tokenwheel.decoding.specs import flags_of
-    from tokenwheel.text.files import read_text
+    from tokenwheel.views import samples as views
     from tokenwheel.views.meter import Meter
-    from tokenwheel.views.samples import streamed, traced
 
     sampling = sampling_from(greedy, settings)
-    if prompt is not None and prompt_file is not None:
-        raise InputError("--prompt and --prompt-file both give the prompt. Give only one.")
-    if prompt_file:
-        text = read_text(prompt_file, encoding, MAX_PROMPT_CHARACTERS)
-    else:
-        text = typed(prompt or "")
+    if plain and (trace or as_json):
+        raise InputError("--plain prints only the texts, so it goes with neither --trace nor --json.")
+    text = _prompt(prompt, prompt_file, encoding)
+    stops = [typed(each) for each in stop or ()]
+    system = system and typed(system)
     seed = seed_or_drawn(seed)
     meter = Meter()
     loaded = loading.load(model, device=device)
-    steps = generation.stream(
-        loaded,
-        text,
-        sampling,
-        seed=seed,
-        samples=samples,
-        max_new_tokens=max_new_tokens,
-        stop=[typed(each) for each in stop or ()],
-        chat=chat,
-        system=system and typed(system),
-        progress=meter,
-        _explain=trace,
-    )
+    request = generation.Request.of(loaded, text, sampling, max_new_tokens, stops, end_at_sentence, chat, system, meter)
+    starts = request.starts(seed, 1 if only_new else samples)
     meter.notice(f"Settings: {shell_line(flags_of(sampling))} --seed {seed} (all others are off)")
+    gave_up = None
+    if only_new:
+        starts, gave_up = _new_starts(request, seed, samples)
+
+    steps = request.steps(starts, explain=trace) if starts else iter(())
     traces: dict[int, list[dict[str, Any]]] = {}
-    if not as_json:
-        shown = text + "\n" if chat or system else text
-        steps = traced(steps, loaded, shown, samples) if trace else streamed(steps, shown, samples)
-    elif trace:
-        steps = _recorded(steps, loaded, traces)
+    shown = "" if chat or system else text
+    if trace:
+        steps = _recorded(steps, loaded, traces) if as_json else views.traced(steps, loaded, shown, samples)
+    elif not as_json:
+        steps = views.streamed(steps, loaded, shown, samples, plain)
     started = time.perf_counter()
-    results = gather(loaded, steps)
+    results = request.gather(steps)
     speed = sum(len(sample.token_ids) for sample in results) / (time.perf_counter() - started)
-    if empty := sum(not sample.text.strip() for sample in results):
-        meter.notice(
-            f"Empty samples: {empty} of {samples}." if samples > 1 else "The text is empty."
-        )
     if as_json:
         listed = [vars(s) | ({"trace": traces[n]} if trace else {}) for n, s in enumerate(results)]
         print_json(
             {"settings": sampling.model_dump(), "tokens_per_second": speed, "samples": listed}
         )
+    for notice in views.notices(results):
+        meter.notice(notice)
+    if gave_up:
+        raise gave_up
+
+
+def _prompt(prompt: str | None, prompt_file: str | None, encoding: str) -> str:
+    from tokenwheel.text.files import read_text
+
+    if prompt is not None and prompt_file is not None:
+        raise InputError("--prompt and --prompt-file both give the prompt. Give only one.")
+    if prompt_file:
+        return read_text(prompt_file, encoding, MAX_PROMPT_CHARACTERS)
+    return typed(prompt or "")
+
+
+def _new_starts(
+    request: "Request", seed: int, samples: int
+) -> tuple[list["Start"], UnfinishedError | None]:
+    """The seeds of the new samples, which every view can then show as it shows any others."""
+    gave_up = None
+    try:
+        found = request.new_samples(seed, samples)
+    except UnfinishedError as error:
+        gave_up = error
+        found = error.saved
+    return [request.start_of(sample, seed) for sample in found], gave_up
 
 
 def _recorded(

@@ -35,6 +35,8 @@ class Sample(FromModel):
     token_ids: list[int] = field(default_factory=list)
     seed: int = 0
     finish_reason: FinishReason = "length"
+    # The share of it that is recited from the training text, where the folder can tell.
+    copied: float | None = field(default=None, compare=False)
 
 
 class Samples(Shown, list[Sample]):

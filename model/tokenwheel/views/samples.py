@@ -1,6 +1,11 @@
 """Samples in the terminal as they are written. Both views pass each step on."""
 
+import itertools
 import sys
+from collections.abc import Sequence
+from tokenwheel.analysis.novelty import recited_spans
+from tokenwheel.decoding.samples import Sample
+from tokenwheel.language_model import Seen
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -9,19 +14,59 @@ from tokenwheel.language_model import Model
 from tokenwheel.views.terminal import new_console, safe
 
 TRACED_CHARACTERS = 50
-BOLD, PLAIN = "\x1b[1m", "\x1b[0m"
+BOLD, RECITED, PLAIN = "\x1b[1m", "\x1b[4;35m", "\x1b[0m"  # the second is underlined magenta
+HELD_CHARACTERS, SHOWN_AT_ONCE = 64, 8
+NAMED_SAMPLES = 10
 
 
-def streamed(steps: Iterator[Step], prompt: str, samples: int) -> Iterator[Step]:
-    """One sample at a time; later ones wait their turn. Only a terminal is shown the prompt."""
-    lead = BOLD + safe(prompt) + PLAIN if sys.stdout.isatty() and prompt else ""
+class _Highlighter:
+    """Marks what one sample recites. That shows only later, so the newest text is held back."""
+
+    def __init__(self, seen: Seen, prompt: str) -> None:
+        self.seen = seen
+        self.prompt = prompt
+        self.text = ""
+        self.shown = 0
+
+    def push(self, step: Step) -> str:
+        self.text += step.text
+        ended = step.finish_reason is not None
+        end = len(self.text) if ended else len(self.text) - HELD_CHARACTERS
+        if end < self.shown + (0 if ended else SHOWN_AT_ONCE):
+            return ""
+        first = max(0, self.shown - HELD_CHARACTERS)
+        spans = recited_spans(self.seen, self.prompt, self.text[first:], ended and not first)
+        recited = [False] * (len(self.text) - first)
+        for start, stop in spans:
+            recited[start:stop] = [True] * (stop - start)
+        parts = []
+        for is_recited, run in itertools.groupby(range(self.shown, end), lambda at: recited[at - first]):
+            part = safe("".join(self.text[at] for at in run))
+            parts.append(RECITED + part + PLAIN if is_recited else part)
+        self.shown = end
+        return "".join(parts)
+
+
+def streamed(
+    steps: Iterator[Step], model: Model, prompt: str, samples: int, plain: bool
+) -> Iterator[Step]:
+    """One sample at a time; later ones wait their turn.
+
+    Only a terminal is shown the prompt, and what is recited. With `plain` it is not.
+    """
+    decorated = sys.stdout.isatty() and not plain
+    lead = BOLD + safe(prompt) + PLAIN if decorated and prompt else ""
     waiting: dict[int, list[str]] = {}
+    highlighters: dict[int, _Highlighter] = {}
     finished = set()
     turn = 0
     for step in steps:
         if step.sample not in waiting:
-            waiting[step.sample] = [_heading(step) if samples > 1 else "", lead]
-        waiting[step.sample].append(safe(step.text))
+            waiting[step.sample] = [_heading(step) if samples > 1 and not plain else "", lead]
+            if decorated and model.seen:
+                highlighters[step.sample] = _Highlighter(model.seen, prompt)
+        highlighter = highlighters.get(step.sample)
+        waiting[step.sample].append(highlighter.push(step) if highlighter else safe(step.text))
         if step.finish_reason:
             waiting[step.sample].append("\n")
             finished.add(step.sample)
@@ -31,6 +76,23 @@ def streamed(steps: Iterator[Step], prompt: str, samples: int) -> Iterator[Step]
             if turn in finished:
                 turn += 1
         yield step
+
+
+def notices(samples: Sequence[Sample]) -> list[str]:
+    """Which samples are empty, and which are recited."""
+    found = []
+    if empty := sum(not sample.text.strip() for sample in samples):
+        found.append(f"Empty samples: {empty} of {len(samples)}." if len(samples) > 1 else "The text is empty.")
+    copied = [(number, s.copied) for number, s in enumerate(samples, 1) if s.copied]
+    if copied:
+        named = [f"{number} ({share:.0%})" for number, share in copied[:NAMED_SAMPLES]]
+        if len(copied) > NAMED_SAMPLES:
+            named.append(f"and {len(copied) - NAMED_SAMPLES} more")
+        found.append(
+            f"Recited from the training text: sample {', '.join(named)}. "
+            "--only-new leaves such samples out."
+        )
+    return found
 
 
 def _heading(step: Step) -> str:
