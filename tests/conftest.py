@@ -2,7 +2,9 @@ import json
 import shutil
 import socket
 import subprocess
+import threading
 import time
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 import httpx
@@ -10,8 +12,9 @@ import hypothesis
 import pytest
 
 import tokenwheel as tw
-from support import story
+from support import TINY, story
 from tokenwheel.cli.main import run
+from tokenwheel.web import server
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -108,3 +111,38 @@ def _is_ready(address):
         return httpx.get(f"{address}/health").status_code == 200
     except httpx.TransportError:
         return False
+
+
+@contextmanager
+def serving(model, *options):
+    with server.listen("127.0.0.1", 0) as listener:
+        running = server.configured(server.create_app(model, *options))
+        thread = threading.Thread(target=running.run, args=([listener],))
+        address = server.address_of(listener)
+        thread.start()
+        try:
+            yield address
+        finally:
+            running.should_exit = True
+            thread.join()
+
+
+@pytest.fixture(scope="session")
+def address(model):
+    with serving(model) as url:
+        yield url
+
+
+@pytest.fixture
+def serve():
+    with ExitStack() as servers:
+        yield lambda *arguments: servers.enter_context(serving(*arguments))
+
+
+@pytest.fixture(scope="session")
+def lines(_own_cache, tmp_path_factory):
+    """A small model of short documents."""
+    place = tmp_path_factory.mktemp("lines")
+    (place / "a.txt").write_text(story(600), "utf-8")
+    tw.train(place / "a.txt", out=place / "m", lines=True, steps=150, **TINY | {"context": 64})
+    return place / "m"

@@ -19,6 +19,8 @@ class Shown:
     def __repr__(self) -> str:
         return str(_views().summary(self))
 
+    __str__ = __repr__
+
     def _repr_html_(self) -> str | None:
         html: str | None = _views().html(self)
         return html

@@ -3,23 +3,24 @@ import random
 
 import numpy as np
 import pytest
-from nltk.translate.bleu_score import sentence_bleu
+from nltk.translate.bleu_score import SmoothingFunction, sentence_bleu
 from scipy import stats
 
 import tokenwheel as tw
 from support import table_model
 from tokenwheel.analysis import intervals
-from tokenwheel.analysis.continuations import Continuation
+from tokenwheel.analysis.continuations import Continuation, Continuations
 from tokenwheel.analysis.repetition import final_loop, rep_4, repeated_words
 from tokenwheel.analysis.rows import measure_row
 from tokenwheel.analysis.variety import Variety
 
 
-def row_of(texts, model=None):
-    encode = model.tokenizer.encode if model else lambda _: None
-    return measure_row(
-        "row", [Continuation(n, t, encode(t)) for n, t in enumerate(texts)], "word", model
-    )
+def row_of(texts, by_letter=False):
+    listed = [
+        Continuation(text, [letter.encode() for letter in text] if by_letter else None, prompt=n)
+        for n, text in enumerate(texts)
+    ]
+    return measure_row("row", Continuations(listed, "word", tokenized=by_letter))
 
 
 def test_rep_4_and_its_marks():
@@ -49,15 +50,15 @@ def test_short_texts_are_left_out_and_counted():
     row = row_of(["a a a a a", "one two", ""])
     assert (row.rep_4, row.distinct_2, row.self_bleu_4, row.perplexity) == (0.5, 2 / 5, None, None)
     assert row.too_short == {"rep_4": 2, "distinct_2": 1, "self_bleu_4": 2}
+    assert row.empty == 1
     assert row_of(["", "x"]).rep_4 is None
 
 
 def test_loops_entered_at_different_points_are_one_phrase():
-    row = row_of(["xxababab", "bababa", "xbxaxbbb"], table_model("abx", np.zeros((4, 4))))
+    row = row_of(["xxababab", "bababa", "xbxaxbbb"], by_letter=True)
     assert (row.loop_rate, row.loop_start, row.looping_phrases) == (2 / 3, 1, [("ab", 2)])
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("seed", range(20))
 def test_self_bleu_equals_nltks_and_distinct_2_a_plain_count(seed):
     rng = random.Random(seed)
@@ -65,7 +66,12 @@ def test_self_bleu_equals_nltks_and_distinct_2_a_plain_count(seed):
     chosen = np.array([True, True, *(rng.random() < 0.7 for _ in range(7))])
     texts = [text for text, used in zip(everything, chosen, strict=True) if used]
     bleu = np.mean(
-        [sentence_bleu(texts[:n] + texts[n + 1 :], text) for n, text in enumerate(texts)]
+        [
+            sentence_bleu(
+                texts[:n] + texts[n + 1 :], text, smoothing_function=SmoothingFunction().method1
+            )
+            for n, text in enumerate(texts)
+        ]
     )
     pairs = [tuple(text[at : at + 2]) for text in texts for at in range(len(text) - 1)]
     assert Variety(everything).self_bleu_4(chosen) == pytest.approx(bleu)
@@ -79,17 +85,19 @@ def test_interval_constants_equal_scipys():
         assert intervals.wilson(count / 40, 40) == pytest.approx(expected, abs=1e-4)
 
 
-def test_intervals_cover_the_truth_about_95_times_in_100():
+@pytest.mark.parametrize("prompts", [24, 40])
+def test_intervals_cover_the_truth_about_95_times_in_100(prompts):
     rng, rows = np.random.default_rng(0), []
     odds = 1 / np.arange(1, 31) ** 1.2
     for _ in range(300):
         texts = []
-        for prompt in range(40):
+        for prompt in range(prompts):
             ids = rng.choice(30, rng.integers(15, 40), p=odds / odds.sum()).tolist()
             if rng.random() < 0.3:
                 ids += ids[-3:] * 3
-            texts.append(Continuation(prompt, "", ids, -len(ids) * rng.normal(3, 0.4)))
-        rows.append(measure_row("row", texts, "token", None))
+            surprise = len(ids) * rng.normal(3, 0.4)
+            texts.append(Continuation("", [bytes([id_]) for id_ in ids], -surprise, prompt=prompt))
+        rows.append(measure_row("row", Continuations(texts, "token", True), in_full=False))
     for key in (
         "rep_4",
         "loop_rate",
@@ -106,6 +114,12 @@ def test_intervals_cover_the_truth_about_95_times_in_100():
         truth = np.mean(values)
         assert np.mean((low <= truth) & (truth <= high)) >= 0.91, key
         assert np.mean(high - low) < 1.6 * 2 * 1.96 * np.std(values), key
+
+
+def test_a_row_with_no_repeats_has_an_interval_that_shrinks_with_more_text():
+    words = " ".join(map(str, range(100)))
+    few, many = (row_of([words] * count).intervals["rep_4"] for count in (24, 240))
+    assert few[0] == many[0] == 0 and 0.001 < many[1] < few[1] / 5 < 0.01
 
 
 def test_bits_per_byte_by_hand(tmp_path):

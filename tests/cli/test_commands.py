@@ -12,7 +12,7 @@ import pytest
 
 import tokenwheel as tw
 from support import COMMAND, ROOT, TINY_FLAGS
-from tokenwheel.analysis.comparison import Experiment
+from tokenwheel.analysis.experiment import Experiment
 from tokenwheel.cli import demo
 from tokenwheel.cli.main import COMMANDS
 from tokenwheel.recipe import Recipe

@@ -4,7 +4,7 @@ import torch
 from transformers import AutoModelForCausalLM
 
 import tokenwheel as tw
-from support import TINY, story, table_model
+from support import table_model
 
 
 def their_ids(network, ids, length, count=1, **named):
@@ -18,15 +18,6 @@ def their_ids(network, ids, length, count=1, **named):
     )
     end = network.config.eos_token_id
     return [[id_ for id_ in row[len(ids) :].tolist() if id_ != end] for row in made]
-
-
-@pytest.fixture(scope="module")
-def lines(tmp_path_factory):
-    """A model whose texts end, so that finished beams compete with running ones."""
-    folder = tmp_path_factory.mktemp("lines")
-    (folder / "a.txt").write_text(story(600), "utf-8")
-    tw.train(folder / "a.txt", out=folder / "m", lines=True, steps=150, **TINY | {"context": 64})
-    return folder / "m"
 
 
 @pytest.mark.parametrize("kernels", ["0", "1"])

@@ -1,8 +1,12 @@
+import os
+
 import numpy as np
 import pytest
 import tokenizers
 import torch
 import transformers
+from huggingface_hub.errors import GatedRepoError
+from transformers import modeling_utils
 
 import tokenwheel as tw
 from support import Notices, story
@@ -32,6 +36,23 @@ CONFIGS = {
     "sliding window": lambda: transformers.MistralConfig(**SMALL, **ATTENTION, sliding_window=6),
     "learnt positions": lambda: transformers.GPT2Config(**SMALL, n_head=4, n_positions=24),
     "no positions": lambda: transformers.BloomConfig(**SMALL, n_head=4),
+    "Pythia": lambda: transformers.GPTNeoXConfig(
+        **SMALL, num_attention_heads=4, intermediate_size=48, max_position_embeddings=24
+    ),
+    "MPT": lambda: transformers.MptConfig(**SMALL, n_heads=4, max_seq_len=24),
+    "convolutions": lambda: transformers.Lfm2Config(
+        **SMALL, **ATTENTION, layer_types=["conv", "full_attention"], pad_token_id=0
+    ),
+    "linear attention": lambda: transformers.Qwen3_5TextConfig(
+        **SMALL,
+        **ATTENTION,
+        head_dim=16,
+        layer_types=["linear_attention", "full_attention"],
+        linear_key_head_dim=8,
+        linear_value_head_dim=8,
+        linear_num_key_heads=2,
+        linear_num_value_heads=2,
+    ),
     "recurrent": lambda: transformers.MambaConfig(**SMALL),
 }
 
@@ -71,7 +92,7 @@ def test_cached_scores_equal_a_full_pass_in_padded_batches_past_the_context(kind
     model = tw.load(tmp_path / "m")
     starts = [Start(list(range(300, 300 + size)), size) for size in (1, 5, 12, 30)]
     texts = [list(start.prompt) for start in starts]
-    for step in steps(model, starts, tw.Sampling(), 36, stop=["q", "Z", "k"]):
+    for step in steps(model, starts, tw.Sampling(min_new_tokens=36), 36, stop=["q", "Z", "k"]):
         ids = texts[step.sample]
         first = window_start(len(starts[step.sample].prompt), len(ids), model.network.context)
         expected = network(torch.tensor([ids[first:]])).logits[0, -1, :400].detach()
@@ -88,7 +109,7 @@ def test_cached_scores_equal_a_full_pass_in_padded_batches_past_the_context(kind
     )
 
 
-@pytest.mark.parametrize("kind", [kind for kind in CONFIGS if kind != "recurrent"])
+@pytest.mark.parametrize("kind", CONFIGS)
 def test_each_token_is_read_once(kind, tmp_path):
     save_sentencepiece_model(tmp_path / "m", CONFIGS[kind]())
     model, read = tw.load(tmp_path / "m"), []
@@ -109,6 +130,103 @@ def test_sentencepiece_spaces_and_bytes_survive_streaming(tmp_path):
     assert "The cat" + sample.text == theirs.decode(
         model.prompt_ids("The cat")[1:] + sample.token_ids
     )
+
+
+@pytest.mark.parametrize("kind", CONFIGS)
+def test_beam_search_gives_transformers_ids(kind, tmp_path):
+    _, network = save_sentencepiece_model(tmp_path / "m", CONFIGS[kind]())
+    (ours,) = tw.generate(tmp_path / "m", [1, 300, 301], tw.Sampling(num_beams=3), max_new_tokens=9)
+    no_piece = list(range(400, 448))
+    network.get_output_embeddings().register_forward_hook(
+        lambda _, __, scores: scores.index_fill(-1, torch.tensor(no_piece), -torch.inf)
+    )
+    theirs = network.generate(torch.tensor([[1, 300, 301]]), num_beams=3, max_new_tokens=9)
+    assert ours.token_ids == [id_ for id_ in theirs[0, 3:].tolist() if id_ != 2]
+
+
+def test_every_window_begins_with_bos(tmp_path):
+    theirs, network = save_sentencepiece_model(tmp_path / "m", CONFIGS["MPT"]())
+    model, read = tw.load(tmp_path / "m"), []
+    assert model.network.context == 24
+    embedding = model.network.network.get_input_embeddings()
+    embedding.register_forward_hook(lambda _, ids, __: read.append(ids[0].tolist()))
+    (tmp_path / "long.txt").write_text(story(9), "utf-8")
+    tw.generate(model, story(9), tw.Sampling(min_new_tokens=40), max_new_tokens=40)
+    tw.calibrate(model, text=tmp_path / "long.txt")
+    scored = tw.evaluate(model, tmp_path / "long.txt")
+    assert {row[0] for rows in read for row in rows if len(row) > 1} == {theirs.bos_token_id}
+    assert scored.tokens == len(theirs.encode(story(9))) - 1
+
+    (tmp_path / "short.txt").write_text("The cat saw a boat", "utf-8")
+    ids = torch.tensor([theirs.encode("The cat saw a boat")])
+    nats = torch.nn.functional.cross_entropy(
+        network(ids).logits[0, :-1, :400], ids[0, 1:], reduction="sum"
+    )
+    bits = tw.evaluate(model, tmp_path / "short.txt").bits_per_byte
+    assert bits == pytest.approx(nats.item() / 18 / np.log(2), rel=1e-4)
+
+
+def test_added_tokens_go_through_the_decoder(tmp_path):
+    theirs, _ = save_sentencepiece_model(tmp_path / "m", CONFIGS["llama"]())
+    theirs.add_tokens(["▁▁▁▁"])
+    theirs.save_pretrained(tmp_path / "m")
+    assert tw.load(tmp_path / "m").decode([theirs.convert_tokens_to_ids("▁▁▁▁")]) == "    "
+
+
+def test_an_encoder_is_refused(tmp_path):
+    save_sentencepiece_model(
+        tmp_path / "m", transformers.BertConfig(**SMALL, num_attention_heads=4)
+    )
+    with pytest.raises(tw.InputError, match="not trained to predict the next piece"):
+        tw.load(tmp_path / "m")
+
+
+def test_old_weights_on_the_hub_never_start_the_converter(tmp_path, monkeypatch):
+    save_sentencepiece_model(tmp_path / "m", CONFIGS["llama"]())
+    for kind in (transformers.AutoConfig, transformers.AutoTokenizer):
+        real = kind.from_pretrained
+        monkeypatch.setattr(
+            kind, "from_pretrained", lambda _, real=real, **more: real(tmp_path / "m", **more)
+        )
+    started = []
+    monkeypatch.setattr(modeling_utils, "cached_file", lambda *_, **__: None)
+    monkeypatch.setattr(modeling_utils, "auto_conversion", lambda *_, **__: started.append(1))
+    monkeypatch.setattr(
+        transformers.AutoModelForCausalLM,
+        "from_pretrained",
+        lambda name, **more: modeling_utils._get_resolved_checkpoint_files(
+            name, None, None, True, None, False, download_kwargs={"revision": "main"}
+        ),
+    )
+    with pytest.raises(tw.InputError, match="no safetensors weights"):
+        tw.load("someone/old")
+    assert not started and "DISABLE_SAFETENSORS_CONVERSION" not in os.environ
+
+
+def test_a_gated_model_and_a_short_name_are_told_apart(monkeypatch):
+    asked = []
+
+    def gated(name, **_):
+        asked.append(name)
+        raise OSError("gated") from GatedRepoError.__new__(GatedRepoError)
+
+    monkeypatch.setattr(transformers.AutoConfig, "from_pretrained", gated)
+    with pytest.raises(tw.InputError, match=r"is gated.*HF_TOKEN"):
+        tw.load("gpt2-medium")
+    assert set(asked) == {"openai-community/gpt2-medium"}
+
+
+def test_chat_ids_equal_transformers_and_its_absence_gets_a_notice(tmp_path):
+    theirs, _ = save_sentencepiece_model(tmp_path / "m", CONFIGS["llama"]())
+    model, notices = tw.load(tmp_path / "m"), Notices()
+    messages = [{"role": "user", "content": "The cat saw"}]
+    expected = theirs.apply_chat_template(messages, add_generation_prompt=True)["input_ids"]
+    asked = tw.generate(model, "The cat saw", chat=True, seed=1, max_new_tokens=5, progress=notices)
+    assert asked == tw.generate(model, expected, seed=1, max_new_tokens=5)
+    assert asked == tw.generate(model, messages, seed=1, max_new_tokens=5) and not notices.text
+    for prompt in ("The cat", "<s>user hi</s>"):
+        tw.generate(model, prompt, max_new_tokens=1, progress=notices)
+    assert "give chat=True" in notices.text and "spells <s>" in notices.text
 
 
 def test_a_chat_template_has_special_tokens_and_the_message_has_none(tmp_path):
@@ -146,7 +264,7 @@ def test_a_slow_model_gets_smaller_defaults_and_says_so(distilgpt2):
     notices = Notices()
     result = tw.compare(distilgpt2, strategy="greedy", max_new_tokens=2, progress=notices)
     assert len(result.prompts) == 24
-    assert "--max-prompts 24" in notices.text
+    assert "max_prompts=24" in notices.text
 
 
 def test_batches_shrink_to_the_memory_bound(distilgpt2):

@@ -117,9 +117,9 @@ def test_prompts_may_be_lists_or_ids(client, model):
         {"top_k": 1.5},
         {"max_tokens": 4097},
         {"n": 33},
-        {"logprobs": 6},
-        {"seed": -1},
-        {"stop": list("abcde")},
+        {"logprobs": 21},
+        {"seed": 2**64},
+        {"stop": list("abcdefghijklmnopq")},
         {"stop": ""},
         {"prompt": [10**6]},
         {"prompt": []},
@@ -133,7 +133,8 @@ def test_what_is_wrong_or_unsupported_is_refused_by_name(client, wrong):
 
 
 @pytest.mark.parametrize(
-    "route", ["v1/completions", "api/wheel", "api/text", "api/words", "api/softmax"]
+    "route",
+    ["v1/completions", "v1/chat/completions", "api/wheel", "api/text", "api/words", "api/softmax"],
 )
 def test_bad_bodies(address, route):
     for content in (
@@ -152,8 +153,8 @@ def test_bad_bodies(address, route):
 
 
 def test_other_routes_are_refused_by_name(address):
-    answer = httpx.post(address + "v1/chat/completions", json={})
-    assert answer.status_code == 404 and "/v1/chat/completions" in answer.json()["error"]["message"]
+    answer = httpx.post(address + "v1/embeddings", json={})
+    assert answer.status_code == 404 and "/v1/embeddings" in answer.json()["error"]["message"]
 
 
 def test_foreign_hosts_and_origins_are_refused(address, serve, model):

@@ -8,8 +8,8 @@ import numpy as np
 
 from tokenwheel.analysis.loss import scored_text
 from tokenwheel.analysis.result import Result
-from tokenwheel.display import Reported
 from tokenwheel.decoding import samplers
+from tokenwheel.display import Reported
 from tokenwheel.errors import InputError
 from tokenwheel.language_model import Floats, Ints, Model
 from tokenwheel.progress import Progress

@@ -2,8 +2,8 @@
 
 from tokenwheel.analysis.repetition import Unit
 from tokenwheel.analysis.result import Result
-from tokenwheel.display import Reported
 from tokenwheel.analysis.rows import Row
+from tokenwheel.display import Reported
 
 
 class Tried(Result):

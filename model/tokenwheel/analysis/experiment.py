@@ -162,5 +162,6 @@ def _against_training_text(
     return dataclasses.replace(
         text,
         real_words=novelty.real_word_share(model.seen, prompt, text.text, cut_off),
-        copied=novelty.copied_share(model.seen, prompt, text.text),
+        # The record lists held-out documents too, so only a model's text is looked up whole.
+        copied=novelty.copied_share(model.seen, prompt, text.text, ended=text.seed is not None),
     )

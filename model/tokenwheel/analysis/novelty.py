@@ -12,14 +12,15 @@ MIN_BATCH = 8
 
 
 def recited_spans(seen: Seen, prompt: str, text: str, ended: bool = True) -> list[tuple[int, int]]:
-    """The parts of `text` that stand in the training text; all of it, if it ends a document there."""
+    """The parts of `text` that stand in the training text: all of it, if it is a document."""
     if ended and text.strip() and seen.is_document(prompt + text):
         return [(0, len(text))]
     return seen.recited(text)
 
 
-def copied_share(seen: Seen, prompt: str, text: str) -> float:
-    return sum(end - start for start, end in recited_spans(seen, prompt, text)) / max(1, len(text))
+def copied_share(seen: Seen, prompt: str, text: str, ended: bool = True) -> float:
+    spans = recited_spans(seen, prompt, text, ended)
+    return sum(end - start for start, end in spans) / max(1, len(text))
 
 
 def real_word_share(seen: Seen, prompt: str, text: str, cut_off: bool) -> float | None:

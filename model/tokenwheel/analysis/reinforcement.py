@@ -7,9 +7,9 @@ import numpy as np
 
 from tokenwheel.analysis.prompts import reference_text, spread
 from tokenwheel.analysis.result import Result
-from tokenwheel.display import Reported
 from tokenwheel.decoding.logprobs import log_softmax
 from tokenwheel.decoding.windows import scores_along
+from tokenwheel.display import Reported
 from tokenwheel.errors import InputError
 from tokenwheel.language_model import Floats, Model
 from tokenwheel.progress import Progress
@@ -102,9 +102,13 @@ def _measure(model: Model, sentences: list[list[int]]) -> Floats:
         favourite[here] = scores.argmax(axis=1) == ids[here]
     edges = np.cumsum([len(sentence) for sentence in scored])[:-1]
     measures = []
-    for sentence, own, best in zip(scored, np.split(shares, edges), np.split(favourite, edges), strict=True):
+    for sentence, own, best in zip(
+        scored, np.split(shares, edges), np.split(favourite, edges), strict=True
+    ):
         # Line ends before it are the same for any sentence, so they say nothing of this one.
-        first = next((at for at, id_ in enumerate(sentence) if model.tokenizer.pieces[id_].strip()), 0)
+        first = next(
+            (at for at, id_ in enumerate(sentence) if model.tokenizer.pieces[id_].strip()), 0
+        )
         measures.append([own.mean(), best.mean(), best.all(), own[first], best[first]])
     return np.array(measures)
 

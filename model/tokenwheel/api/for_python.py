@@ -2,8 +2,8 @@
 notebook shows progress."""
 
 import functools
-import inspect
 import importlib
+import inspect
 import re
 import sys
 from collections.abc import Callable
@@ -72,7 +72,9 @@ def for_python(function: Callable[..., Any]) -> Callable[..., Any]:
     def public(*arguments: Any, **named: Any) -> Any:
         in_cell = None
         if "progress" in parameters and "progress" not in named and _in_notebook():
-            in_cell = importlib.import_module("tokenwheel.views.notebook_progress").NotebookProgress()
+            in_cell = importlib.import_module(
+                "tokenwheel.views.notebook_progress"
+            ).NotebookProgress()
             named["progress"] = in_cell
         if named.get("progress", SILENT) is not SILENT:
             named["progress"] = _Reworded(named["progress"], defaults)

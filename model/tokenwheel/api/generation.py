@@ -56,7 +56,9 @@ def stream(
     progress: Progress = SILENT,
 ) -> Iterator[Step]:
     """Yields each step as it is chosen; those of several samples come interleaved."""
-    request = Request.of(model, prompt, sampling, max_new_tokens, stop, end_at_sentence, chat, system, progress)
+    request = Request.of(
+        model, prompt, sampling, max_new_tokens, stop, end_at_sentence, chat, system, progress
+    )
     made = request.steps(request.starts(seed, samples))
     return (step.made_by(request.model, request.ids) for step in made)
 
@@ -77,7 +79,9 @@ def generate(
     progress: Progress = SILENT,
 ) -> list[Sample]:
     """Continues a text or its ids, or answers a conversation."""
-    request = Request.of(model, prompt, sampling, max_new_tokens, stop, end_at_sentence, chat, system, progress)
+    request = Request.of(
+        model, prompt, sampling, max_new_tokens, stop, end_at_sentence, chat, system, progress
+    )
     if only_new:
         return request.new_samples(seed, samples)
     return request.gather(request.steps(request.starts(seed, samples)))
@@ -140,13 +144,19 @@ class Request:
     def start_of(self, sample: Sample, seed: int) -> Start:
         """The start that gives this sample again. Among beams, its seed tells its rank."""
         beams = self.starts(seed, self.sampling.num_beams)
-        return next((start for start in beams if start.seed == sample.seed), Start(self.ids, sample.seed))
+        return next(
+            (start for start in beams if start.seed == sample.seed), Start(self.ids, sample.seed)
+        )
 
     def steps(self, starts: Sequence[Start], explain: bool = False) -> Iterator[Step]:
-        return steps(self.model, starts, self.sampling, self.max_new_tokens, self.stop, explain=explain)
+        return steps(
+            self.model, starts, self.sampling, self.max_new_tokens, self.stop, explain=explain
+        )
 
     def gather(self, made: Iterable[Step]) -> Samples:
-        samples = Samples(sample.made_by(self.model, self.ids) for sample in gather(self.model, made))
+        samples = Samples(
+            sample.made_by(self.model, self.ids) for sample in gather(self.model, made)
+        )
         if seen := self.model.seen:
             prompt = self.model.decode(self.ids)
             for sample in samples:
@@ -156,10 +166,16 @@ class Request:
     def new_samples(self, seed: int | None, samples: int) -> Samples:
         require_whole("samples", samples, 1, MAX_SAMPLES)
         if self.model.seen is None:
-            raise InputError(f"--only-new cannot tell what is copied: {self.model.name} {NO_RECORD}.")
-        tries = self.sampling.num_beams if self.sampling.deterministic else novelty.most_tries(samples)
+            raise InputError(
+                f"--only-new cannot tell what is copied: {self.model.name} {NO_RECORD}."
+            )
+        tries = (
+            self.sampling.num_beams if self.sampling.deterministic else novelty.most_tries(samples)
+        )
         starts = starts_for(self.ids, seed_or_drawn(seed), tries, self.sampling)
-        found = Samples(novelty.new_samples(lambda some: self.gather(self.steps(some)), starts, samples))
+        found = Samples(
+            novelty.new_samples(lambda some: self.gather(self.steps(some)), starts, samples)
+        )
         if len(found) < samples:
             raise UnfinishedError(
                 f"Gave up with {len(found):,} of {counted(samples, 'new sample')}, after {tries:,} "

@@ -81,9 +81,9 @@ def compare(
     """Measure repetition, variety and quality for each strategy."""
     from tokenwheel.analysis.strategies import files_run
     from tokenwheel.api import comparison, loading
+    from tokenwheel.views.comparison_tables import show_comparison
     from tokenwheel.views.meter import Meter
     from tokenwheel.views.spreadsheet import comparison_csv
-    from tokenwheel.views.comparison_tables import show_comparison
     from tokenwheel.views.terminal import new_console
 
     # An option takes one value, so the second and later files of --texts arrive as arguments.

@@ -39,8 +39,8 @@ def demo(
     from tokenwheel.api import comparison, loading, training
     from tokenwheel.store.reading import has_weights
     from tokenwheel.store.writing import unfinished_run
-    from tokenwheel.views.meter import Meter
     from tokenwheel.views.comparison_tables import show_comparison
+    from tokenwheel.views.meter import Meter
     from tokenwheel.views.terminal import new_console, one_line
 
     console = new_console()
@@ -81,8 +81,7 @@ def _show_strategies(model: "Model") -> None:
     from tokenwheel.analysis.repetition import repeated_words
     from tokenwheel.analysis.strategies import parse_strategies
     from tokenwheel.api import generation
-    from tokenwheel.views.terminal import indented
-    from tokenwheel.views.terminal import marked, marking_key, new_console
+    from tokenwheel.views.terminal import indented, marked, marking_key, new_console
 
     console = new_console()
     console.print(marking_key(console), "")

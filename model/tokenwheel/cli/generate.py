@@ -23,10 +23,10 @@ from tokenwheel.decoding.rules import Sampling
 from tokenwheel.errors import InputError, UnfinishedError
 
 if TYPE_CHECKING:
-    from tokenwheel.decoding.step import Step
-    from tokenwheel.language_model import Model
     from tokenwheel.api.generation import Request
+    from tokenwheel.decoding.step import Step
     from tokenwheel.decoding.texts import Start
+    from tokenwheel.language_model import Model
 
 MAX_PROMPT_CHARACTERS = 10_000_000
 
@@ -69,14 +69,18 @@ def generate(
 
     sampling = sampling_from(greedy, settings)
     if plain and (trace or as_json):
-        raise InputError("--plain prints only the texts, so it goes with neither --trace nor --json.")
+        raise InputError(
+            "--plain prints only the texts, so it goes with neither --trace nor --json."
+        )
     text = _prompt(prompt, prompt_file, encoding)
     stops = [typed(each) for each in stop or ()]
     system = system and typed(system)
     seed = seed_or_drawn(seed)
     meter = Meter()
     loaded = loading.load(model, device=device)
-    request = generation.Request.of(loaded, text, sampling, max_new_tokens, stops, end_at_sentence, chat, system, meter)
+    request = generation.Request.of(
+        loaded, text, sampling, max_new_tokens, stops, end_at_sentence, chat, system, meter
+    )
     starts = request.starts(seed, 1 if only_new else samples)
     meter.notice(f"Settings: {shell_line(flags_of(sampling))} --seed {seed} (all others are off)")
     gave_up = None
@@ -87,7 +91,11 @@ def generate(
     traces: dict[int, list[dict[str, Any]]] = {}
     shown = "" if chat or system else text
     if trace:
-        steps = _recorded(steps, loaded, traces) if as_json else views.traced(steps, loaded, shown, samples)
+        steps = (
+            _recorded(steps, loaded, traces)
+            if as_json
+            else views.traced(steps, loaded, shown, samples)
+        )
     elif not as_json:
         steps = views.streamed(steps, loaded, shown, samples, plain)
     started = time.perf_counter()

@@ -6,7 +6,16 @@ import typer
 
 from tokenwheel import cli
 from tokenwheel.cli.flags import with_flags
-from tokenwheel.cli.options import Device, Encoding, Json, option, print_json, shell_line, Report, command_line
+from tokenwheel.cli.options import (
+    Device,
+    Encoding,
+    Json,
+    Report,
+    command_line,
+    option,
+    print_json,
+    shell_line,
+)
 from tokenwheel.cli.outputs import writer
 from tokenwheel.cli.reading import (
     Lines,
@@ -118,7 +127,9 @@ def _report(trained: "Trained", command: str) -> str:
 
 def _resume_command(arguments: list[str]) -> str:
     kept = [word for word in arguments[1:] if word not in ("--overwrite", "--resume")]
-    launcher = "" if os.environ.get("WORLD_SIZE", "1") == "1" else "torchrun (its flags as before) -m "
+    launcher = (
+        "" if os.environ.get("WORLD_SIZE", "1") == "1" else "torchrun (its flags as before) -m "
+    )
     return launcher + shell_line(["tokenwheel", "train", "--resume", *kept])
 
 

@@ -1,10 +1,9 @@
 """No output may replace a file that the same command reads, or one of a model's."""
 
 import os
-from collections.abc import Callable
 from pathlib import Path
 
-from tokenwheel.atomic import check_writable, write_whole
+from tokenwheel.atomic import check_writable
 from tokenwheel.errors import InputError
 from tokenwheel.store import layout
 

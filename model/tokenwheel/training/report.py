@@ -1,11 +1,12 @@
 """What a run tells the user before its first step and after its last."""
 
+import dataclasses
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
-import math
-from tokenwheel.display import Reported
 
+from tokenwheel.display import Reported
 from tokenwheel.text.overlap import copied_share
 from tokenwheel.training.monitor import Monitor
 
@@ -97,7 +98,8 @@ def _curve(monitor: Monitor) -> list[dict[str, Any]]:
     validation = monitor.validation
     bits_per_nat = validation.tokens / validation.size / math.log(2)  # a token's → a byte's
     return [
-        point | {"training_bits_per_byte": point["loss"] and point["loss"] * bits_per_nat}
+        dataclasses.asdict(point)
+        | {"training_bits_per_byte": point.loss and point.loss * bits_per_nat}
         for point in monitor.state.position.curve
     ]
 

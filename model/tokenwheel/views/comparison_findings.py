@@ -39,7 +39,9 @@ def _repetition(comparison: Comparison) -> str:
         return "No strategy has texts long enough to measure their repetition."
     most = max(rows, key=lambda row: row.rep_4 or 0)
     least = min(rows, key=lambda row: row.rep_4 or 0)
-    finding = f"With {most.name}, {figure(most, 'rep_4')} of 4-{comparison.unit} phrases are repeats"
+    finding = (
+        f"With {most.name}, {figure(most, 'rep_4')} of 4-{comparison.unit} phrases are repeats"
+    )
     against = [f"{figure(least, 'rep_4')} with {least.name}"] if least is not most else []
     if human and human.rep_4 is not None:
         against.append(f"{figure(human, 'rep_4')} in human text")
@@ -110,7 +112,9 @@ def _recommendation(comparison: Comparison, found: Recommendation) -> str:
         else:
             gaps = _gaps(chosen, human, found.differs or differing(chosen, human))
             sentences.append(f"Not confirmed {others}: it differs from the human row, with {gaps}.")
-        nearest = min((row for row in comparison.rows if row.seeds), key=lambda r: distance(r, human))
+        nearest = min(
+            (row for row in comparison.rows if row.seeds), key=lambda r: distance(r, human)
+        )
         if distance(nearest, human) < distance(chosen, human):
             sentences.append(f"On these, {nearest.name} came nearer.")
     if found.confirmed and len(comparison.prompts) < ENOUGH_PROMPTS:
@@ -165,7 +169,10 @@ def caveats(comparison: Comparison) -> list[str]:
     if any(short.values()) and all(row.accuracy is None for row in rows):
         counts = ", ".join(f"{count} of {name}" for name, count in short.items() if count)
         found.append(f"Too short for rep_4, and left out: {counts}.")
-        if 2 * sum(short.values()) > sum(len(row.texts) for row in rows) and comparison.unit == "word":
+        if (
+            2 * sum(short.values()) > sum(len(row.texts) for row in rows)
+            and comparison.unit == "word"
+        ):
             found[-1] += " For short texts, or a script without spaces, give --unit token."
     if comparison.samples > 1 and any(row.distinct_2 is not None for row in rows):
         found.append(
@@ -177,5 +184,9 @@ def caveats(comparison: Comparison) -> list[str]:
     if comparison.unfinished:
         named = "; ".join(comparison.unfinished[:NAMED_UNFINISHED])
         more = len(comparison.unfinished) - NAMED_UNFINISHED
-        found.append(f"Stopped before: {named}; and {more} more." if more > 0 else f"Stopped before: {named}.")
+        found.append(
+            f"Stopped before: {named}; and {more} more."
+            if more > 0
+            else f"Stopped before: {named}."
+        )
     return found

@@ -46,7 +46,14 @@ def _scatter(axes: Axes, comparison: Comparison, across: str, up: str) -> None:
             at_an_end = place in (0, len(sweep.rows) - 1)
             if sweep.values and (at_an_end or len(sweep.rows) <= LABELLED_POINTS):
                 label = f"{sweep.values[place]:g}"
-                axes.annotate(label, (x, y), (3, 4), textcoords="offset points", fontsize=7, color=style["color"])
+                axes.annotate(
+                    label,
+                    (x, y),
+                    (3, 4),
+                    textcoords="offset points",
+                    fontsize=7,
+                    color=style["color"],
+                )
         if points:
             line = "-" if sweep.values else ""
             axes.plot(*zip(*points, strict=True), ls=line, lw=1.2, clip_on=False, **style)
@@ -89,8 +96,10 @@ def repetition_against_position(comparison: Comparison) -> str | None:
         rows = [row for row in sweep.rows if row.rep_by_position]
         for place, row in enumerate(rows):
             fading = {"alpha": 1 - 0.7 * place / len(rows), "ms": 0.7 * style["ms"]}
-            once = {"label": None} if place else {}
-            axes.plot(*zip(*row.rep_by_position, strict=True), clip_on=False, **style | fading | once)
+            once: dict[str, Any] = {"label": None} if place else {}
+            axes.plot(
+                *zip(*row.rep_by_position, strict=True), clip_on=False, **style | fading | once
+            )
     axes.set_xlim(left=0)
     axes.set_ylim(0, min(1, max(0.01, axes.get_ylim()[1])))
     return as_image(axes)

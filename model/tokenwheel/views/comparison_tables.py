@@ -8,7 +8,14 @@ from rich.text import Text
 from tokenwheel.analysis.comparison import Comparison
 from tokenwheel.analysis.rows import HUMAN, Row
 from tokenwheel.views import comparison_findings as findings
-from tokenwheel.views.measures import Table, columns_of, partings, row_title, tables_of, texts_by_prompt
+from tokenwheel.views.measures import (
+    Table,
+    columns_of,
+    partings,
+    row_title,
+    tables_of,
+    texts_by_prompt,
+)
 from tokenwheel.views.terminal import indented, marked, marking_key, one_line, safe, table
 
 EXAMPLE_CHARACTERS = 300
@@ -61,7 +68,9 @@ def _show_examples(console: Console, comparison: Comparison) -> None:
             cut = first.text[:EXAMPLE_CHARACTERS]
             if cut != first.text:
                 cut += "…"
-            console.print(indented(marked(console, cut, first.marks) if cut else Text("(empty)", "dim")))
+            console.print(
+                indented(marked(console, cut, first.marks) if cut else Text("(empty)", "dim"))
+            )
         if len(texts) > 1:
             _show_partings(console, row, [each.text for each in texts])
         if note := findings.loop_note(row):
@@ -83,5 +92,3 @@ def _show_partings(console: Console, row: Row, texts: Sequence[str]) -> None:
         line = Text.assemble(f"  {number} ", (safe(before), "dim"), ("┃", "bold red"), safe(after))
         line.plain = line.plain.replace("\n", "↵")
         console.print(indented(line))
-
-

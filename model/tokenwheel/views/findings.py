@@ -1,12 +1,9 @@
 """What the instruments say, in sentences. Each is computed from the data, so it may say "no"."""
 
 from tokenwheel.analysis.calibration import TEMPERATURES, Bin, Calibration
-from tokenwheel.analysis.comparison import Comparison
 from tokenwheel.analysis.intervals import wilson
 from tokenwheel.analysis.quiz import LETTERS
-from tokenwheel.analysis.recommendation import distance
 from tokenwheel.analysis.reinforcement import Reinforcement
-from tokenwheel.analysis.rows import HUMAN, Row
 from tokenwheel.progress import counted
 
 CLEAR_RISE = 0.1  # in mean probability, beyond what the control gains
@@ -27,8 +24,8 @@ def reinforcement_finding(result: Reinforcement) -> str:
     if last.probability - first.probability - drift < CLEAR_RISE:
         if trapped:
             return (
-                f"Greedy is in a rut: from copy {trapped.number} it would write half or more of the "
-                f"sentences again, whole. Yet repeating adds little: {change}"
+                f"Greedy is in a rut: from copy {trapped.number} it would write half or more of "
+                f"the sentences again, whole. Yet repeating adds little: {change}"
             )
         return (
             f"Repeating a sentence does little here: {change} "

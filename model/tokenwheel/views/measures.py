@@ -70,7 +70,9 @@ def tables_of(comparison: Comparison) -> list[Table]:
         rows = [row.groups[group] for row in comparison.rows if group in row.groups]
         size = counted(comparison.groups.count(group), "prompt")
         for caption, part in parts.items():
-            known = [c for c in part if any(getattr(row, c.measure.key) is not None for row in rows)]
+            known = [
+                c for c in part if any(getattr(row, c.measure.key) is not None for row in rows)
+            ]
             if known:
                 tables.append(Table(f"{caption} in the group “{group}” ({size})", known, rows))
     return tables

@@ -9,6 +9,7 @@ from tokenwheel.analysis.comparison import Comparison
 from tokenwheel.analysis.reinforcement import Reinforcement
 from tokenwheel.analysis.repetition import repeated_words
 from tokenwheel.analysis.segments import describe_step
+from tokenwheel.atomic import write_whole
 from tokenwheel.decoding.logprobs import log_probability
 from tokenwheel.decoding.samples import Sample, Samples
 from tokenwheel.decoding.step import Step
@@ -16,7 +17,6 @@ from tokenwheel.decoding.text_stream import TextStream
 from tokenwheel.decoding.windows import rows_along
 from tokenwheel.progress import counted
 from tokenwheel.store.outputs import check_output
-from tokenwheel.atomic import write_whole
 from tokenwheel.views import findings, spreadsheet
 from tokenwheel.views.terminal import percent, quoted
 
@@ -32,20 +32,23 @@ def summary(result: Any) -> str:
         case Samples():
             return _brief_list([summary(sample) for sample in result[:SUMMARY_ITEMS]], len(result))
         case Sample():
-            return f"Sample({_brief(result.text)!r}, seed={result.seed}, {counted(len(result.token_ids), 'token')})"
+            tokens = counted(len(result.token_ids), "token")
+            facts = f"{_brief(result.text)!r}, seed={result.seed}, {tokens}"
         case Step():
             share = percent(result.shares[result.token_id])
-            return f"Step({result.text!r}, token_id={result.token_id}, share={share})"
+            facts = f"{result.text!r}, token_id={result.token_id}, share={share}"
         case Comparison():
             names = [repr(_brief(row.name)) for row in result.rows[:SUMMARY_ITEMS]]
-            return f"Comparison({counted(len(result.prompts), 'prompt')}, rows={_brief_list(names, len(result.rows))})"
+            facts = f"rows={_brief_list(names, len(result.rows))}"
         case Reinforcement():
             odds = [f"{copy.probability:.2f}" for copy in result.copies[:SUMMARY_ITEMS]]
-            return f"Reinforcement({result.model!r}, probability={_brief_list(odds, len(result.copies))})"
+            facts = f"{result.model!r}, probability={_brief_list(odds, len(result.copies))}"
         case Calibration():
-            return f"Calibration({findings.calibration_finding(result)!r})"
-        case _:
-            return f"Trained({result.folder!r}, {result.steps:,} steps, bits_per_byte={result.bits_per_byte:.3f})"
+            facts = repr(findings.calibration_finding(result))
+        case _:  # Trained, whose module imports torch
+            facts = f"{result.folder!r}, steps={result.steps}"
+            facts += f", bits_per_byte={result.bits_per_byte:.3f}"
+    return f"{type(result).__name__}({facts})"
 
 
 def _brief(text: str) -> str:
@@ -71,7 +74,15 @@ def html(result: Any, fragment: bool = True) -> str | None:
                 return None
             view = describe_step(result._origin[0], result)
             wheel = plots.wheel(view, result.token_id)
-            return report.render("step.html", fragment, view=view, step=result, wheel=wheel, percent=percent, quoted=quoted)
+            return report.render(
+                "step.html",
+                fragment,
+                view=view,
+                step=result,
+                wheel=wheel,
+                percent=percent,
+                quoted=quoted,
+            )
         case Comparison():
             return report.comparison_report(result, fragment)
         case Reinforcement():
@@ -113,7 +124,10 @@ def records(result: Any) -> list[dict[str, Any]]:
             return spreadsheet.comparison_records(result)
         case Reinforcement():
             pairs = zip(result.copies, result.control, strict=True)
-            return [copy.model_dump() | {"control_probability": control.probability} for copy, control in pairs]
+            return [
+                copy.model_dump() | {"control_probability": control.probability}
+                for copy, control in pairs
+            ]
         case Calibration():
             return [each.model_dump() for each in result.bins_before]
         case _:

@@ -70,7 +70,10 @@ def wheel(view: WheelView, chosen: int) -> str:
     axes.pie(
         shares,
         explode=[*(0.1 if segment.id == chosen else 0 for segment in segments), 0],
-        labels=[f"{name} {share:.0%}" if share >= LABELLED_SHARE else "" for name, share in zip(names, shares, strict=True)],
+        labels=[
+            f"{name} {share:.0%}" if share >= LABELLED_SHARE else ""
+            for name, share in zip(names, shares, strict=True)
+        ],
         colors=[*(COLOURS[rank % len(COLOURS)] for rank in range(len(segments))), TAIL_COLOUR],
         startangle=90,
         counterclock=False,

@@ -2,15 +2,13 @@
 
 import itertools
 import sys
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
 from tokenwheel.analysis.novelty import recited_spans
 from tokenwheel.decoding.samples import Sample
-from tokenwheel.language_model import Seen
-from collections import defaultdict
-from collections.abc import Iterator
-
 from tokenwheel.decoding.step import Step
-from tokenwheel.language_model import Model
+from tokenwheel.language_model import Model, Seen
 from tokenwheel.views.terminal import new_console, safe
 
 TRACED_CHARACTERS = 50
@@ -40,7 +38,9 @@ class _Highlighter:
         for start, stop in spans:
             recited[start:stop] = [True] * (stop - start)
         parts = []
-        for is_recited, run in itertools.groupby(range(self.shown, end), lambda at: recited[at - first]):
+        for is_recited, run in itertools.groupby(
+            range(self.shown, end), lambda at: recited[at - first]
+        ):
             part = safe("".join(self.text[at] for at in run))
             parts.append(RECITED + part + PLAIN if is_recited else part)
         self.shown = end
@@ -82,7 +82,11 @@ def notices(samples: Sequence[Sample]) -> list[str]:
     """Which samples are empty, and which are recited."""
     found = []
     if empty := sum(not sample.text.strip() for sample in samples):
-        found.append(f"Empty samples: {empty} of {len(samples)}." if len(samples) > 1 else "The text is empty.")
+        found.append(
+            f"Empty samples: {empty} of {len(samples)}."
+            if len(samples) > 1
+            else "The text is empty."
+        )
     copied = [(number, s.copied) for number, s in enumerate(samples, 1) if s.copied]
     if copied:
         named = [f"{number} ({share:.0%})" for number, share in copied[:NAMED_SAMPLES]]

@@ -3,10 +3,10 @@
 import csv
 import io
 from typing import Any
-from tokenwheel.analysis.rows import Row
 
 from tokenwheel.analysis.comparison import Comparison
 from tokenwheel.analysis.measures import MEASURES
+from tokenwheel.analysis.rows import Row
 from tokenwheel.views.terminal import safe
 
 FORMULA_STARTS = tuple("=+-@＝＋－＠")  # noqa: RUF001
@@ -51,5 +51,7 @@ def comparison_csv(comparison: Comparison) -> str:
     records = comparison_records(comparison)
     writer.writerows(records[:1])  # its keys
     for record in records:
-        writer.writerow(_text_cell(cell) if isinstance(cell, str) else cell for cell in record.values())
+        writer.writerow(
+            _text_cell(cell) if isinstance(cell, str) else cell for cell in record.values()
+        )
     return output.getvalue()

@@ -1,19 +1,13 @@
 """Reinforcement and calibration in the terminal."""
 
-from collections.abc import Sequence
-
 from rich.console import Console
-from rich.padding import Padding
 from rich.text import Text
 
 from tokenwheel.analysis.calibration import Calibration
-from tokenwheel.analysis.comparison import Comparison
 from tokenwheel.analysis.reinforcement import Reinforcement
-from tokenwheel.analysis.rows import HUMAN, Row
 from tokenwheel.progress import counted
 from tokenwheel.views import findings
-from tokenwheel.views.measures import columns_of, partings, row_title, texts_for
-from tokenwheel.views.terminal import bar, marked, marking_key, one_line, safe, table
+from tokenwheel.views.terminal import bar, one_line, table
 
 DIAGRAM_WIDTH = 30
 

@@ -1,0 +1,93 @@
+"""Pipes that close, outputs in the wrong place, and flags given twice."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import tokenwheel as tw
+from support import COMMAND, TINY_FLAGS
+
+linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full and a terminal")
+
+
+def with_nobody_reading(*arguments):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer) as closed:
+        return subprocess.run(
+            [*COMMAND, *map(str, arguments)], stdout=closed, stderr=closed
+        ).returncode
+
+
+def test_work_is_finished_or_fails_when_its_reader_leaves(corpus):
+    assert with_nobody_reading("train", corpus, "--out", "m", "--steps", 5, *TINY_FLAGS) == 0
+    assert with_nobody_reading("compare", "m", "--report", "r.html", "--csv", "r.csv") == 0
+    assert Path("r.html").exists() and Path("r.csv").exists()
+    assert with_nobody_reading("demo") == 141
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "export m --gguf m/model.safetensors",
+        "compare m --report m/config.json",
+        "compare m --csv link/tokenizer.json",
+        "reinforce m --report m/validation.jsonl",
+        "compare m --strategy custom=mine.py:f --csv mine.py",
+        "train mine.py --report mine.py",
+        "train m/validation.jsonl --out m --overwrite",
+    ],
+)
+def test_no_output_replaces_an_input_or_a_models_file(cli, folder, command):
+    shutil.copytree(folder, "m")
+    shutil.copytree(folder, "link")
+    Path("mine.py").write_text("def f(scores, ids):\n    return scores\n")
+    before = {path: path.read_bytes() for path in Path().rglob("*.*")}
+    outcome = cli(*command.split())
+    assert (outcome.status, outcome.err.count("\n")) == (2, 1)
+    assert {path: path.read_bytes() for path in Path().rglob("*.*")} == before
+
+
+def test_a_flag_given_twice_is_refused_where_it_would_drop_data(cli):
+    twice = cli("train", "a.csv", "--text-column", "a", "--text-column=b")
+    assert twice.status == 2 and "--text-column is given twice, as 'a' and 'b'" in twice.err
+    overridden = cli("wheel", "a=1", "--top-k", 1, "--top-k", 2, "--json")
+    assert overridden.json["settings"]["top_k"] == 2 and "The last one counts" in overridden.err
+
+
+@pytest.mark.parametrize("pasted", ["Once upon a time " * 30, "Once upon\na time"])
+def test_a_pasted_paragraph_as_model(cli, pasted):
+    outcome = cli("generate", pasted)
+    assert (outcome.status, outcome.err.count("\n")) == (2, 1) and "this is text" in outcome.err
+
+
+@linux
+def test_a_full_disk_is_one_line(folder):
+    with open("/dev/full", "w") as full:
+        done = subprocess.run([*COMMAND, "generate", folder], stdout=full, stderr=subprocess.PIPE)
+    assert done.returncode == 2 and b"No space left" in done.stderr.splitlines()[-1]
+
+
+@linux
+def test_waiting_on_a_terminal_gives_a_hint(folder):
+    keyboard, terminal = os.openpty()
+    os.write(keyboard, b"The\n\x04\x04")
+    command = [*COMMAND, "generate", folder, "--prompt-file", "-"]
+    done = subprocess.run(command, stdin=terminal, capture_output=True, timeout=60)
+    assert done.returncode == 0 and b"Ctrl-D" in done.stderr
+
+
+def test_bare_scores_get_a_hint(cli):
+    assert "Give each score a name" in cli("wheel", 3, 2, -1).err
+
+
+def test_in_python_messages_name_arguments(folder, corpus):
+    with pytest.raises(tw.InputError, match="Give overwrite=True to replace it, or another out=…"):
+        tw.train(corpus, out=folder)
+    Path("latin.txt").write_bytes("café ".encode("latin-1") * 200)
+    with pytest.raises(tw.InputError, match="such as encoding='windows-1252'"):
+        tw.train("latin.txt")
