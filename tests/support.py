@@ -1,6 +1,8 @@
 """Fakes and helpers that several test files use."""
 
+import os
 import random
+import shlex
 import sys
 from pathlib import Path
 
@@ -96,3 +98,10 @@ class Notices(Progress):
 
     def notice(self, text):
         self.text += text + "\n"
+
+
+def shell_words(line):
+    """Splits a command that we print, as this system's shell would."""
+    if os.name != "nt":
+        return shlex.split(line)
+    return [word.strip('"') for word in shlex.split(line, posix=False)]

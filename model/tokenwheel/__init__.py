@@ -8,6 +8,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from tokenwheel.errors import InputError
+from tokenwheel.network import forks as _forks  # noqa: F401  (it watches for a fork from here on)
 from tokenwheel.progress import Progress
 
 if TYPE_CHECKING:

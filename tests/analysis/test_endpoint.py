@@ -75,6 +75,11 @@ def test_llama_servers_rows_agree_with_the_local_ones(llama_server, folder):
     assert served.row("human").perplexity is served.row("temperature=1").entropy is None
 
 
+def test_half_characters_from_llama_server_are_measured_too(llama_server, folder):
+    result = tw.compare(folder, strategy="temperature=50", endpoint=llama_server, **SMALL)
+    assert sum("\ufffd" in text for text in result.rows[1].texts) > 10
+
+
 def test_llama_server_answers_a_chat(llama_server):
     result = tw.compare(
         "any",

@@ -2,7 +2,6 @@ import io
 import json
 import os
 import re
-import shlex
 import subprocess
 import sys
 import tomllib
@@ -11,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import tokenwheel as tw
-from support import COMMAND, ROOT, TINY_FLAGS
+from support import COMMAND, ROOT, TINY_FLAGS, shell_words
 from tokenwheel.analysis.experiment import Experiment
 from tokenwheel.cli import demo
 from tokenwheel.cli.main import COMMANDS
@@ -22,7 +21,8 @@ from tokenwheel.text.files import read_toml
 def test_help_and_wheel_never_import_torch():
     calls = [["wheel", "a=1"], ["--help"], *([name, "--help"] for name in COMMANDS)]
     code = f"import sys; from tokenwheel.cli.main import run; assert not any(map(run, {calls}))"
-    subprocess.run([sys.executable, "-c", code + "; assert 'torch' not in sys.modules"], check=True)
+    code += "; assert 'torch' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True, env=os.environ | {"PYTHONUTF8": "1"})
 
 
 @pytest.mark.parametrize("name", ["train", "generate", "compare"])
@@ -51,7 +51,9 @@ def test_the_recipes_are_valid(path):
 
 def test_plain_pip_cannot_pick_an_untried_major_version():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
-    extras = [project["optional-dependencies"][name] for name in ("hub", "serve", "gguf")]
+    extras = [
+        project["optional-dependencies"][name] for name in ("documents", "hub", "serve", "gguf")
+    ]
     needs = [need for group in (project["dependencies"], *extras) for need in group]
     assert [need for need in needs if "<" not in need] == []
 
@@ -153,7 +155,7 @@ def test_a_saved_comparison_is_shown_again_and_its_command_repeats_it(cli, folde
     shown = cli("compare", "--from-json", "saved.json", "--report", "b.html").out
     assert "human (target)" in shown and "Where its samples part" in shown
     assert Path("a.html").read_bytes() == Path("b.html").read_bytes()
-    assert cli(*shlex.split(first.json["command"])[1:]).json["rows"] == first.json["rows"]
+    assert cli(*shell_words(first.json["command"])[1:]).json["rows"] == first.json["rows"]
 
 
 def test_an_interrupted_comparison_keeps_its_finished_rows(cli, folder, monkeypatch):
@@ -191,4 +193,4 @@ def test_demo_trains_once_and_its_next_commands_run(cli, monkeypatch):
     assert first.out.partition("2. Continue")[2] == second.out.partition("2. Continue")[2]
     assert "human (target)" in second.out
     for line in second.out.partition("Try next:")[2].strip().splitlines()[:2]:
-        assert cli(*shlex.split(line)[1:]).status == 0
+        assert cli(*shell_words(line)[1:]).status == 0

@@ -17,9 +17,10 @@ SHOWN_CHARACTERS = 300
 
 
 class RefusedError(InputError):
-    def __init__(self, message: str, status: int) -> None:
+    def __init__(self, message: str, status: int, said: str) -> None:
         super().__init__(message)
         self.status = status
+        self.said = said  # the server's own words, whole
 
 
 class Endpoint:
@@ -31,7 +32,7 @@ class Endpoint:
         )
         if not (self._key.isascii() and self._key.isprintable()):
             raise InputError("The API key holds a character that no key has. Set it again.")
-        retry = Retry(
+        self._retry = Retry(
             RETRIES,
             connect=2,
             read=2,
@@ -41,8 +42,13 @@ class Endpoint:
             raise_on_status=False,
         )
         self._session = requests.Session()
-        self._session.mount(self.url, HTTPAdapter(pool_maxsize=concurrency, max_retries=retry))
+        self._session.mount(
+            self.url, HTTPAdapter(pool_maxsize=concurrency, max_retries=self._retry)
+        )
         self._session.auth = self._authorised
+
+    def never_retry(self, status: int) -> None:
+        self._retry.status_forcelist = set(RETRIED_STATUSES) - {status}
 
     def _authorised(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
         if self._key:
@@ -93,10 +99,9 @@ class Endpoint:
             way_out = "Check the model's name and the address; a chat model may need --chat."
         elif response.status_code == 429:
             way_out = "Lower --concurrency, or try later."
-        said = " ".join(said.split())[:SHOWN_CHARACTERS].rstrip(".")
-        return RefusedError(
-            f"{url}: status {response.status_code} ({said}). {way_out}", response.status_code
-        )
+        short = " ".join(said.split())[:SHOWN_CHARACTERS].rstrip(".")
+        status = response.status_code
+        return RefusedError(f"{url}: status {status} ({short}). {way_out}", status, said)
 
 
 def _base_url(typed: str) -> str:

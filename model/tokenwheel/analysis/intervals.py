@@ -45,5 +45,14 @@ def jackknife(statistic: Statistic, value: float, prompts: Ints, is_share: bool)
     return min(low, value), max(high, value)
 
 
+def with_room_for_the_unseen(interval: Interval, share: float, trials: float) -> Interval:
+    """A jackknife knows only what was seen, and has no width where every text agrees."""
+    low, high = interval
+    unseen = wilson(0, trials)[1]
+    if share < 0.5:
+        return low, max(high, min(1.0, share + unseen))
+    return min(low, max(0.0, share - unseen)), high
+
+
 def overlap(first: Interval | None, second: Interval | None) -> bool:
     return bool(first and second and first[0] <= second[1] and second[0] <= first[1])

@@ -12,7 +12,6 @@ from tokenwheel.analysis.continuations import Continuation, Continuations
 from tokenwheel.analysis.intervals import Statistic
 from tokenwheel.analysis.variety import BLEU_ORDER, Chosen, Variety
 
-STRETCH = 16  # words or tokens
 MAX_NATS = 700  # e to more than this is past float64
 
 
@@ -27,8 +26,8 @@ class Measure:
     statistic: Callable[[Continuations], Statistic]
     is_share: bool = False
     too_short: Callable[[Continuations], int] | None = None  # how many texts it leaves out
-    # For a share of yes-or-no events: how many independent ones it rests on. Then its interval is
-    # at least as wide as Wilson's, which keeps a width where no event was seen.
+    # For a share: how many independent trials it rests on. An event that none of them showed may
+    # still happen, so the interval leaves room for that.
     trials: Callable[[Continuations], float] | None = None
     by_prompt: bool = False  # each prompt is one such event, so Wilson's interval is all it needs
     in_table: bool = True
@@ -121,8 +120,13 @@ def shorter_than(count: int, tokens: bool = False) -> Callable[[Continuations], 
 
 
 def _stretches(texts: Continuations) -> float:
-    """Repeats come in runs, so 4-grams are not independent, but stretches of them nearly are."""
-    return max(len(texts.by_prompt), sum(map(len, texts.units)) / STRETCH)
+    """A repeated phrase spoils about four 4-grams at once, so those count as one trial."""
+    return max(len(texts.by_prompt), sum(map(len, texts.units)) / repetition.GRAM)
+
+
+def _unscored(texts: Continuations) -> int:
+    known = [text.log_probability is not None for text in texts.all if text.text]
+    return known.count(False) if any(known) else 0
 
 
 def _judged_prompts(texts: Continuations) -> int:
@@ -186,6 +190,7 @@ MEASURES = (
         ".1f",
         "the model's surprise: near human is good, not low",
         perplexity,
+        too_short=_unscored,
     ),
     Measure(
         "mean_tokens",

@@ -21,6 +21,8 @@ OWNERS: dict[str, Engine] = {
     "tokenwheel": "tokenwheel",
 }
 SCORING_ENGINES = "vllm", "tokenwheel"  # those that score a given text, through echo
+# llama.cpp answers with this error, and then the text, when a model writes half a character.
+BROKEN_CHARACTER = "Failed to parse input at pos 0: "
 UNKNOWN_ENGINE = (
     "The server's engine is not known, so only OpenAI's settings are sent. Any cut that it "
     "applies by default acts in every row. If you know the engine, give --engine."
@@ -50,6 +52,8 @@ class RemoteWriter:
         self.engine: Engine = known or "openai"
         self.caveats = [] if known else [UNKNOWN_ENGINE]
         self.has_logprobs = True  # until the server refuses them
+        if self.engine == "llama.cpp":
+            endpoint.never_retry(500)  # with a seed, it would only fail in the same way
 
     def _detect(self) -> Engine | None:
         try:
@@ -99,15 +103,23 @@ class RemoteWriter:
         body |= {"messages": prompt.messages} if prompt.messages else {"prompt": prompt.text}
         if self.stop:
             body["stop"] = list(self.stop)
+        wanted: dict[str, Any] = {}
         if self.has_logprobs and not fields.get("token_healing"):
             wanted = {"logprobs": True, "top_logprobs": 1} if prompt.messages else {"logprobs": 1}
-            try:
-                return self._read(self.endpoint.ask(route, body | wanted))
-            except RefusedError as error:
-                if "logprob" not in str(error).lower():
-                    raise
-                self.has_logprobs = False
-        return self._read(self.endpoint.ask(route, body))
+        try:
+            return self._read(self.endpoint.ask(route, body | wanted))
+        except RefusedError as error:
+            if error.said.startswith(BROKEN_CHARACTER):
+                return self._unscored(error.said.removeprefix(BROKEN_CHARACTER))
+            if not wanted or "logprob" not in error.said.lower():
+                raise
+        self.has_logprobs = False
+        return self._complete(prompt, fields)
+
+    def _unscored(self, text: str, count: int | None = None) -> Continuation:
+        if self.model:
+            return Continuation(text, pieces_of(self.model, self.model.tokenizer.encode(text)))
+        return Continuation(text, token_count=count)
 
     def _read(self, answer: Any) -> Continuation:
         try:
@@ -120,9 +132,7 @@ class RemoteWriter:
             # Some servers leave out a token that is half a character, and then the sum is wrong.
             if scored and text.strip() in b"".join(pieces).decode(errors="replace"):
                 return Continuation(text, pieces, sum(logprob for _, logprob in scored))
-            if self.model:
-                return Continuation(text, pieces_of(self.model, self.model.tokenizer.encode(text)))
-            return Continuation(text, token_count=count and int(count))
+            return self._unscored(text, count and int(count))
         except (LookupError, TypeError, AttributeError, ValueError) as error:
             raise self._strange(error) from None
 

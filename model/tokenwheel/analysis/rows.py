@@ -13,7 +13,7 @@ from pydantic import create_model
 
 from tokenwheel.analysis import repetition
 from tokenwheel.analysis.continuations import Continuations
-from tokenwheel.analysis.intervals import Interval, jackknife, wilson
+from tokenwheel.analysis.intervals import Interval, jackknife, wilson, with_room_for_the_unseen
 from tokenwheel.analysis.measures import BY_KEY, MEASURES, Measure, pass_at
 from tokenwheel.analysis.repetition import Loop, Span
 from tokenwheel.analysis.result import Result
@@ -75,13 +75,12 @@ def _estimate(row: Row, measure: Measure, texts: Continuations) -> float | None:
     value = statistic(np.ones(len(texts.all), bool))
     if value is None:
         return None
-    intervals: list[Interval | None] = []
-    if measure.trials:
-        intervals.append(wilson(value, measure.trials(texts)))
-    if not measure.by_prompt:
-        intervals.append(jackknife(statistic, value, texts.prompts, measure.is_share))
-    if known := [interval for interval in intervals if interval]:
-        row.intervals[measure.key] = min(low for low, _ in known), max(high for _, high in known)
+    if measure.trials and measure.by_prompt:
+        row.intervals[measure.key] = wilson(value, measure.trials(texts))
+    elif interval := jackknife(statistic, value, texts.prompts, measure.is_share):
+        if measure.trials:
+            interval = with_room_for_the_unseen(interval, value, measure.trials(texts))
+        row.intervals[measure.key] = interval
     return value
 
 

@@ -20,6 +20,7 @@ from tokenwheel.decoding.text_stream import Ending, Stop
 from tokenwheel.decoding.texts import Start
 from tokenwheel.errors import InputError, UnfinishedError
 from tokenwheel.language_model import NO_RECORD, Messages, Model, Prompt
+from tokenwheel.network.forks import survive_fork
 from tokenwheel.progress import SILENT, Progress, counted
 from tokenwheel.settings import DEFAULT_LENGTH, MAX_NEW_TOKENS, MAX_SAMPLES, require_whole
 from tokenwheel.text.files import require_unicode
@@ -32,6 +33,7 @@ def distribution(scores: Tensor, sampling: Sampling | None = None) -> Tensor:
     """Scores (..., vocabulary) → shares of the same shape. There is no text, so no penalty acts."""
     import torch
 
+    survive_fork()
     scores = torch.as_tensor(scores)
     if scores.ndim == 0 or scores.shape[-1] == 0:
         raise InputError("There are no scores. Give a tensor whose last dimension is the pieces.")

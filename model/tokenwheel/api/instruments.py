@@ -53,7 +53,9 @@ def calibrate(
         raise InputError("--chat puts questions to a model, so it needs --quiz.")
     questions = None if quiz is None else quizzes.read_quiz(quiz, encoding)
     documents = (
-        None if text is None else documents_of(text, Reading(encoding), CALIBRATION_CHARACTERS)
+        None
+        if text is None
+        else documents_of(text, Reading(encoding), CALIBRATION_CHARACTERS, progress)
     )
     model = opened(model)
     if questions:

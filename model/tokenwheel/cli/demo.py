@@ -2,7 +2,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from tokenwheel import cli
-from tokenwheel.cli.options import option
+from tokenwheel.cli.options import Device, option
 from tokenwheel.cli.train import show_next_commands, show_trained
 
 if TYPE_CHECKING:
@@ -34,6 +34,7 @@ def demo(
     out: Annotated[Path, option("The model's folder. Default: runs/demo.", "DIR")] = Path(
         "runs/demo"
     ),
+    device: Device = None,
 ) -> None:
     """Start here: train, generate and compare in a minute."""
     from tokenwheel.api import comparison, loading, training
@@ -56,12 +57,13 @@ def demo(
             trained = training.train(
                 out=out,
                 resume=resume,
+                device=device,
                 progress=meter,
                 _started=cli.STARTED,
                 **recipe,
             )
         show_trained(trained)
-    model = loading.load(out)
+    model = loading.load(out, device=device)
     console.print("\n2. Continue one prompt in four ways\n", style="bold")
     _show_strategies(model)
     console.print("3. Measure it on many prompts\n", style="bold")

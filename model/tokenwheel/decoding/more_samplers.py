@@ -47,7 +47,7 @@ def top_n_sigma(logits: Floats, n: float) -> Floats:
 def xtc(logits: Floats, text: Text, probability: float, threshold: float) -> Floats:
     """Exclude top choices: at times, of the tokens that reach `threshold` keep the least likely."""
     # A stream of its own, so that the toss neither moves the spins nor depends on the batch.
-    toss = random.Random(f"xtc {text.start.seed} {text.count}").random()
+    toss = random.Random(text.start.seed + 2**32 * (text.count + 1)).random()
     if toss >= probability:
         return logits
     top_choices = np.flatnonzero((softmax(logits) >= threshold) & np.isfinite(logits))

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 import torch
 
 from tokenwheel.errors import InputError, first_line
+from tokenwheel.network.forks import survive_fork
 
 
 def choose_device(name: str | None) -> torch.device:
@@ -49,6 +50,7 @@ def multiplies_bfloat16(device: torch.device) -> bool:
 def torch_defaults() -> Iterator[None]:
     """Within this, torch is as on import, whatever a notebook has set: new tensors are float32
     and on the CPU, gradients are recorded, and there is no autocast. It is also a decorator."""
+    survive_fork()
     with ExitStack() as stack:
         if (dtype := torch.get_default_dtype()) != torch.float32:
             stack.callback(torch.set_default_dtype, dtype)

@@ -15,7 +15,6 @@ from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer, Li
 from tokenwheel.language_model import Batch, Floats, Ints
 from tokenwheel.network.devices import torch_defaults
 from tokenwheel.network.fast_linear import MAX_TOKENS, FastLinear
-from tokenwheel.network.forks import survive_fork
 from tokenwheel.network.native.library import library
 from tokenwheel.network.native.sampling import NativeSpinner
 
@@ -112,7 +111,6 @@ class Pretrained:
     @torch_defaults()
     @torch.inference_mode()
     def next_scores(self, batch: Batch, cache: _Cache) -> Floats:
-        survive_fork()
         slots = batch.slots.tolist()
         in_turn = batch.starts.tolist() == [len(cache.windows.get(slot, ())) for slot in slots]
         for slot, ids, count, start in zip(slots, *batch[:3], strict=True):
@@ -190,7 +188,6 @@ class Pretrained:
     @torch_defaults()
     @torch.inference_mode()
     def all_scores(self, ids: Ints) -> Floats:
-        survive_fork()
         tokens = torch.from_numpy(ids).to(self.network.device)
         scores: Tensor = self.network(input_ids=tokens, use_cache=False).logits
         return scores.float().cpu().numpy()

@@ -1,20 +1,34 @@
 """MODEL, as a user names it → a Model."""
 
 import dataclasses
+import functools
 from pathlib import Path
 
-from tokenwheel.language_model import Model
+from tokenwheel.language_model import Model, Seen
 from tokenwheel.store import own, reading
 
 
 def open_model(name: str | Path, device: str | None = None) -> Model:
-    if reading.is_ours(Path(name)) and reading.is_fine_tuned(Path(name)):
-        from tokenwheel.store.fine_tuned import open_fine_tuned  # it imports torch
+    folder = Path(name)
+    if not reading.is_ours(folder):
+        from tokenwheel.store import hub  # it imports torch
 
-        return open_fine_tuned(name, device)
-    if reading.is_ours(Path(name)):
+        return hub.open_pretrained(str(name), device)
+    if reading.is_fine_tuned(folder):
+        from tokenwheel.store.fine_tuned import open_fine_tuned  # so does this
+
+        model = open_fine_tuned(name, device)
+    else:
         model = own.open_own(name, device)
-        return dataclasses.replace(model, short_documents=reading.has_short_documents(Path(name)))
-    from tokenwheel.store import hub  # it imports torch
+    has_own_opening = model.opening or model.chat_ids
+    return dataclasses.replace(
+        model,
+        short_documents=reading.has_short_documents(folder) and not has_own_opening,
+        read_seen=functools.partial(_read_seen, folder.absolute()),
+    )
 
-    return hub.open_pretrained(str(name), device)
+
+def _read_seen(folder: Path) -> Seen | None:
+    from tokenwheel.store.seen import read_seen  # only once a text is to be checked
+
+    return read_seen(folder)

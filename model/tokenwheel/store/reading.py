@@ -170,10 +170,9 @@ def read_weights(folder: Path, shape: Shape, tokenizer: Tokenizer) -> Weights:
 def _read_tensors(folder: Path, shape: Shape, tokenizer: Tokenizer) -> Weights:
     """The file's own tensors. They are counted before memory is set aside for `shape`."""
     with part_of(folder, layout.WEIGHTS) as path:
-        content = path.read_bytes()
-        tensors = safetensors.deserialize(content)
+        tensors = safetensors.deserialize(path.read_bytes())
         own = layout.tokenizer_sha256(tokenizer.pieces)
-        if _metadata(content).get(layout.TOKENIZER_KEY, own) != own:
+        if read_metadata(path).get(layout.TOKENIZER_KEY, own) != own:
             raise InputError(
                 f"{folder / layout.TOKENIZER}: the weights were not trained with it. "
                 "Copy the whole folder again."
@@ -188,18 +187,11 @@ def _read_tensors(folder: Path, shape: Shape, tokenizer: Tokenizer) -> Weights:
     return saved
 
 
-def _metadata(content: bytes) -> dict[str, str]:
-    """A safetensors file begins with its header's length. Its library opens only UTF-8 paths."""
-    length = int.from_bytes(content[:8], "little")
-    return dict(json.loads(content[8 : 8 + length]).get("__metadata__") or {})
-
-
 def score_to_verify(folder: Path, held_out: Sequence[str]) -> float | None:
     """The best recorded bits per byte, if only that can tie the weights to their tokenizer."""
     manifest = read_manifest(folder)
-    with part_of(folder, layout.WEIGHTS) as path, open(path, "rb") as file:
-        head = file.read(8)
-        if layout.TOKENIZER_KEY in _metadata(head + file.read(int.from_bytes(head, "little"))):
+    with part_of(folder, layout.WEIGHTS) as path:
+        if layout.TOKENIZER_KEY in read_metadata(path):
             return None
     same_text = hashlib.sha256("\0".join(held_out).encode()).hexdigest()
     with suppress(InputError, KeyError, ValueError):  # a model works without its curve

@@ -13,7 +13,7 @@ import filelock
 import safetensors.torch
 from torch import Tensor
 
-from tokenwheel.atomic import PARTIAL, replacing, write_whole
+from tokenwheel.atomic import PARTIAL, move, replacing, write_whole
 from tokenwheel.errors import InputError, file_errors, first_line
 from tokenwheel.store import layout
 from tokenwheel.text.seen import SeenText
@@ -87,7 +87,7 @@ class FolderWriter:
                 (self.folder / layout.RESUME).unlink(missing_ok=True)
                 shutil.rmtree(self.folder / layout.STAGED, ignore_errors=True)  # never saved
             else:
-                self.place.rename(self.folder / layout.READY)
+                move(self.place, self.folder / layout.READY)
                 _move_into_place(self.folder)
 
 
@@ -137,7 +137,7 @@ def _move_into_place(folder: Path) -> None:
                 (folder / name).unlink(missing_ok=True)  # only the old model has it
     for name in layout.FILES:
         if (ready / name).exists():
-            (ready / name).replace(folder / name)
+            move(ready / name, folder / name)
     shutil.rmtree(ready)
 
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tokenwheel.atomic import PARTIAL
+from tokenwheel.atomic import PARTIAL, move
 from tokenwheel.cache import WAY_OUT, cache_folder
 from tokenwheel.errors import file_errors
 from tokenwheel.progress import Progress, size_in_words
@@ -69,7 +69,7 @@ def _write(folder: Path, key: str, kind: str, blocks: Iterator[NDArray[Any]]) ->
         with open(partial, "wb") as file:
             for ids in blocks:
                 file.write(ids.astype(kind).tobytes())
-        return partial.replace(folder / f"{key}-{_checksum(partial)}.{kind}")
+        return move(partial, folder / f"{key}-{_checksum(partial)}.{kind}")
     finally:
         partial.unlink(missing_ok=True)
 

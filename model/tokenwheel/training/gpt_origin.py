@@ -10,7 +10,7 @@ import torch
 from tokenwheel.errors import InputError
 from tokenwheel.network.gpt import GPT
 from tokenwheel.recipe import Recipe
-from tokenwheel.store import layout, qwen3, reading
+from tokenwheel.store import layout, qwen3, reading, short_documents
 from tokenwheel.store.writing import as_json
 from tokenwheel.text.corpus import Corpus
 from tokenwheel.text.token_file import Tokens
@@ -94,7 +94,7 @@ class GPTOrigin:
     def files(self, plan: Plan, tokenizer: Tokenizer, manifest: dict[str, Any]) -> dict[str, str]:
         return {
             layout.CONFIG: as_json(qwen3.config_of(plan.shape, tokenizer)),
-            layout.TOKENIZER: tokenizer.definition,
+            layout.TOKENIZER: short_documents.tokenizer_json(tokenizer, manifest),
             layout.TOKENIZER_CONFIG: as_json(qwen3.tokenizer_config_of(tokenizer)),
         }
 

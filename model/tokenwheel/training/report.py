@@ -93,6 +93,8 @@ def _has_too_little_text(monitor: Monitor) -> bool:
     is_list = validation.size < LIST_ITEM_BYTES * len(validation.documents)
     is_new = monitor.setup.inputs.from_model is None
     return is_new and not is_list and training_bytes < ENOUGH_BYTES
+
+
 def _curve(monitor: Monitor) -> list[dict[str, Any]]:
     """The checks, with the training loss in the held-out text's unit too."""
     validation = monitor.validation
