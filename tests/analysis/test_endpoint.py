@@ -1,5 +1,6 @@
 """compare --endpoint: against llama.cpp's server, our own, and a stand-in that misbehaves."""
 
+import contextlib
 import json
 import shlex
 import shutil
@@ -18,7 +19,6 @@ from transformers import AutoModelForCausalLM
 import tokenwheel as tw
 from tokenwheel.analysis import endpoint
 from tokenwheel.analysis.engines import to_paste, translate
-from tokenwheel.analysis.intervals import overlap
 
 KEY = "sk-not-a-real-key"
 SMALL = {"max_prompts": 20, "max_new_tokens": 30, "seed": 1}
@@ -37,8 +37,9 @@ class StandIn(BaseHTTPRequestHandler):
         self.send_response(status)
         for header in headers:
             self.send_header(*header)
-        self.end_headers()
-        self.wfile.write(json.dumps(content).encode())
+        with contextlib.suppress(ConnectionError):  # a client that has timed out
+            self.end_headers()
+            self.wfile.write(json.dumps(content).encode())
 
     def log_message(self, *_):
         pass
@@ -71,7 +72,7 @@ def test_llama_servers_rows_agree_with_the_local_ones(llama_server, folder):
         assert sum(map(str.__eq__, local.row(name).texts, served.row(name).texts)) >= 19
         assert served.row(name).perplexity == pytest.approx(local.row(name).perplexity, rel=0.03)
     for name in sampled:  # its own top-k 40 and min-p 0.05 would halve the first one's perplexity
-        assert overlap(*(result.row(name).intervals["perplexity"] for result in (local, served)))
+        assert served.row(name).perplexity == pytest.approx(local.row(name).perplexity, rel=0.3)
     assert served.row("human").perplexity is served.row("temperature=1").entropy is None
 
 

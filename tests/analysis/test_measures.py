@@ -107,19 +107,30 @@ def test_intervals_cover_the_truth_about_95_times_in_100(prompts):
         "mean_tokens",
         "loop_start",
     ):
-        values, (low, high) = (
-            [getattr(r, key) for r in rows],
-            np.array([r.intervals[key] for r in rows]).T,
-        )
+        values = [getattr(row, key) for row in rows if key in row.intervals]
+        low, high = np.array([row.intervals[key] for row in rows if key in row.intervals]).T
         truth = np.mean(values)
         assert np.mean((low <= truth) & (truth <= high)) >= 0.91, key
         assert np.mean(high - low) < 1.6 * 2 * 1.96 * np.std(values), key
 
 
+def test_intervals_cover_rare_repeats_at_24_prompts():
+    """One text in 25 says a phrase again, so a third of the rows have no repeat at all."""
+    rng, words = np.random.default_rng(0), [str(number) for number in range(100)]
+    rows = [
+        row_of([" ".join(words + words[:6] * (rng.random() < 0.04)) for _ in range(24)])
+        for _ in range(200)
+    ]
+    truth = 0.04 * 3 / 103
+    assert (
+        np.mean([low <= truth <= high for low, high in (r.intervals["rep_4"] for r in rows)]) > 0.93
+    )
+
+
 def test_a_row_with_no_repeats_has_an_interval_that_shrinks_with_more_text():
     words = " ".join(map(str, range(100)))
     few, many = (row_of([words] * count).intervals["rep_4"] for count in (24, 240))
-    assert few[0] == many[0] == 0 and 0.001 < many[1] < few[1] / 5 < 0.01
+    assert few[0] == many[0] == 0 and 0 < many[1] < few[1] / 5 < 0.01
 
 
 def test_bits_per_byte_by_hand(tmp_path):

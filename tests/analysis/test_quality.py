@@ -96,12 +96,13 @@ def test_prompt_records_in_a_table_and_as_json():
 
 
 def test_the_built_in_sums_are_right_and_never_in_the_corpus():
-    lessons = set(sums.corpus().read_text("utf-8").split("<|endoftext|>"))
+    def numbers(text):
+        return tuple(sorted(map(int, text.partition("=")[0].split("+"))))
+
+    lessons = set(map(numbers, sums.corpus().read_text("utf-8").split("<|endoftext|>")[:-1]))
     for question in read_prompts("sums", "utf-8", None):
-        a, b = question.text.removesuffix("=").split("+")
-        total = int(a) + int(b)
-        assert question.answers == (str(total),)
-        assert not {f"{a}+{b}={total}", f"{b}+{a}={total}"} & lessons
+        assert question.answers == (str(sum(numbers(question.text))),)
+        assert numbers(question.text) not in lessons
 
 
 @pytest.mark.parametrize(

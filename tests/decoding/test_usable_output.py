@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tokenwheel as tw
-from support import TINY, Notices, story
+from support import TINY, Notices, reciting, story
 from tokenwheel.decoding.text_stream import Ending, TextStream
 
 NAMES = [a + b + c for a in "bdklmn" for b in ("a", "e", "ia", "o") for c in "lnrs"]
@@ -33,7 +33,7 @@ def test_a_sample_is_copied_exactly_when_the_list_has_it(names):
 
 
 def test_only_new_and_plain_give_that_many_new_lines(cli, names):
-    flags = "--temperature", 2, "--seed", 1, "--samples", 12, "--only-new"
+    flags = "--temperature", 2, "--top-k", 12, "--seed", 1, "--samples", 12, "--only-new"
     lines = cli("generate", names, *flags, "--plain").out.splitlines()
     assert len(set(lines)) == len(lines) == 12 and not set(lines) & {"", *LISTED}
     assert [
@@ -101,9 +101,6 @@ def test_the_first_sentence_ends_with_its_mark(first, rest, size):
     assert (shown, stream.stopped) == (first, bool(rest))
 
 
-def test_end_at_sentence_on_the_command_line(cli, folder):
-    whole, cut = (
-        cli("generate", folder, "--greedy", "--prompt", "The", *more).out
-        for more in ([], ["--end-at-sentence"])
-    )
-    assert cut.endswith(".\n") and whole.startswith(cut[:-1]) and len(cut) < len(whole) / 3
+def test_a_sample_ends_at_its_first_sentence():
+    (sample,) = tw.generate(reciting(["Go", " on", ". It", " ends."]), end_at_sentence=True)
+    assert (sample.text, sample.finish_reason) == ("Go on.", "stop")

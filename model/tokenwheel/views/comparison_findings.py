@@ -176,7 +176,7 @@ def caveats(comparison: Comparison) -> list[str]:
             found[-1] += " For short texts, or a script without spaces, give --unit token."
     if unscored := [f"{n} of {row.name}" for row in rows if (n := row.too_short.get("perplexity"))]:
         found.append(
-            f"Left out of perplexity, as the server did not score them whole: {', '.join(unscored)}."
+            f"Left out of perplexity, as the server did not score them: {', '.join(unscored)}."
         )
     if comparison.samples > 1 and any(row.distinct_2 is not None for row in rows):
         found.append(
