@@ -13,9 +13,9 @@ from tokenwheel.errors import InputError, about
 from tokenwheel.progress import SILENT, Progress
 from tokenwheel.recipe import Recipe
 from tokenwheel.settings import require_whole
-from tokenwheel.text.conversations import ChatTemplate
 from tokenwheel.store import layout
 from tokenwheel.text import sums
+from tokenwheel.text.conversations import ChatTemplate
 from tokenwheel.text.files import Source, name_of, read_toml
 from tokenwheel.text.preview import Preview, preview_of
 from tokenwheel.text.reading import RULES_VERSION
