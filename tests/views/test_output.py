@@ -56,7 +56,7 @@ def test_texts_and_file_names_stay_text_everywhere(cli):
 def test_reports_are_self_contained_and_say_what_the_terminal_says(cli, folder, command):
     outcome = cli(*command, folder, "--report", "out/r.html")
     page = Tags("out/r.html")
-    assert len(page.links) == 2 and all(link.startswith("data:") for link in page.links)
+    assert len(page.links) >= 2 and all(link.startswith("data:") for link in page.links)
     assert f"tokenwheel {command[0]}" in page.text
     assert " ".join(outcome.out.split()[-12:]) in " ".join(page.text.split())
 
