@@ -97,7 +97,7 @@ def test_prompt_records_in_a_table_and_as_json():
 
 def test_the_built_in_sums_are_right_and_never_in_the_corpus():
     def numbers(text):
-        return tuple(sorted(map(int, text.partition("=")[0].split("+"))))
+        return tuple(map(int, text.partition("=")[0].split("+")))
 
     lessons = set(map(numbers, sums.corpus().read_text("utf-8").split("<|endoftext|>")[:-1]))
     for question in read_prompts("sums", "utf-8", None):

@@ -9,19 +9,21 @@ from tokenwheel.text.editing import END_OF_TEXT
 
 NAME = "sums"
 LESSONS, QUESTIONS = 100_000, 240
-LOWEST, HIGHEST = 100, 999  # of each number
-TERMS = 2, 3, 4  # a minute is enough to master the first kind, and not the last
+# Sums of digits are learnt little by little, which leaves a model that is often right and sometimes
+# unsure. Sums of long numbers are learnt all at once, or not at all.
+LOWEST, HIGHEST = 1, 9
+TERMS = 6, 12, 18
 
 
 def _sums(count: int) -> list[list[int]]:
-    """The questions come first. No two have the same numbers, in any order."""
+    """The questions come first. No two are the same."""
     rng = random.Random(1)
     sums: dict[tuple[int, ...], list[int]] = {}
     while len(sums) < count:
         terms = TERMS[len(sums) % len(TERMS)]
         # Only `random` is promised to give the same numbers in every Python.
         numbers = [LOWEST + int(rng.random() * (HIGHEST + 1 - LOWEST)) for _ in range(terms)]
-        sums.setdefault(tuple(sorted(numbers)), numbers)
+        sums.setdefault(tuple(numbers), numbers)
     return list(sums.values())
 
 
@@ -32,7 +34,7 @@ def _asked(numbers: list[int]) -> str:
 def questions() -> list[dict[str, str]]:
     """Prompt records."""
     return [
-        {"prompt": _asked(numbers), "answer": str(sum(numbers)), "group": f"{len(numbers)} numbers"}
+        {"prompt": _asked(numbers), "answer": str(sum(numbers)), "group": f"{len(numbers)} digits"}
         for numbers in _sums(QUESTIONS)
     ]
 
