@@ -118,6 +118,22 @@ def test_next_words_are_whole_and_their_shares_multiply():
     assert [word.word for word in WordFinder(model).likeliest([0, 1])][:2] == ["cat", "car"]
 
 
+def test_a_fragment_is_finished_by_the_word_that_was_likeliest_before_it():
+    pieces = ["my", " l", "o", "r", " lord", "y", " lo", "re", " dog", "."]
+    table = np.full((11, 11), 1e-9)
+    table[0, [4, 1, 6, 8]] = 0.3, 0.05, 0.15, 0.5
+    table[[1, 2, 3, 6], [2, 3, 5, 7]] = 1  # " l" "o" "r" "y", and " lo" "re"
+    table[[4, 5, 7], 9] = 1
+    words = WordFinder(table_model(pieces, np.log(table))).likeliest([0, 1, 2, 3])
+    assert [(w.word, w.back, w.ids) for w in words] == [
+        ("lord", 3, [4]),
+        ("lore", 3, [6, 7]),
+        ("lory", 0, [5]),
+    ]
+    # Of the half of all texts that go on with " lor":
+    assert [word.share for word in words] == pytest.approx([0.6, 0.3, 0.1])
+
+
 def test_the_tail_and_the_cut_add_up_and_the_pointer_is_on_the_drawn_piece():
     scores = np.log([0.1, 0.4, 0.05, 0.3, 0.15])
     shares = tw.distribution(torch.tensor(scores), tw.Sampling(top_k=4)).numpy()

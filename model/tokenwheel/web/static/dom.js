@@ -22,30 +22,45 @@ export const svg = (tag, attributes = {}, ...children) =>
 export function redraw(parent, ...children) {
   const key = parent.contains(document.activeElement) && document.activeElement.dataset.key;
   parent.replaceChildren(...children.flat().filter(Boolean));
-  if (key) (parent.querySelector(`[data-key="${key}"]`) ?? parent.querySelector("[data-key]"))?.focus();
+  if (!key) return;
+  const same = parent.querySelector(`[data-key="${key}"]`) ?? parent.querySelector("[data-key]");
+  same?.focus({ preventScroll: true });
 }
 
+// Wraps `draw`, so that it is skipped while its arguments stay the same.
+export function whenChanged(draw) {
+  let last = null;
+  return (...values) => {
+    if (last?.every((value, index) => value === values[index])) return;
+    last = values;
+    draw(...values);
+  };
+}
+
+// Writing the same text again would make a screen reader repeat it.
+export function setText(node, text) {
+  if (node.textContent !== text) node.textContent = text;
+}
+
+// Writing the same value again would move the caret, and cost the field its undo.
+export function setValue(field, value) {
+  if (field.value.toWellFormed() !== String(value)) field.value = value;
+}
+
+// What is out of date is dimmed until its answer comes.
+export const markStale = (node, stale) => node.setAttribute("aria-busy", stale);
+
 // Not `disabled`, which would throw the keyboard's focus away.
-export const allow = (button, allowed) => button.setAttribute("aria-disabled", !allowed);
+export const allow = (id, allowed) => byId(id).setAttribute("aria-disabled", !allowed);
 
 export function onPress(id, action) {
   const button = byId(id);
-  button.addEventListener("click", () => button.getAttribute("aria-disabled") === "true" || action());
+  button.addEventListener("click", () => {
+    if (button.getAttribute("aria-disabled") !== "true") action();
+  });
 }
 
-export function percent(share) {
-  if (share > 0 && share < 0.00005) return "<0.01%";
-  return `${(100 * share).toFixed(share > 0 && share < 0.01 ? 2 : 1)}%`;
+export function onInput(id, action) {
+  const field = byId(id);
+  field.addEventListener("input", () => action(field.value.toWellFormed()));
 }
-
-export const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
-
-export const printable = (text) =>
-  text.replace(/[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g, "\ufffd");
-
-export const oneLine = (text) => printable(text).replaceAll("\n", "↵").replaceAll("\t", "⇥");
-
-// A piece's name shows the spaces at its edges: " the" and "the" are different pieces.
-export const pieceName = (piece) => oneLine(piece).replace(/^ +| +$/g, (run) => "␣".repeat(run.length));
-
-export const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));

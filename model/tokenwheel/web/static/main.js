@@ -1,51 +1,69 @@
-// Starts the page and switches between its views.
-import { buildSliders, connectControls } from "./controls.js";
-import { byId, counted } from "./dom.js";
-import { raceView } from "./race-view.js";
-import { ask, showProblem } from "./server.js";
-import { softmaxView } from "./softmax-view.js";
-import { readAddress, state, writeAddress } from "./state.js";
-import { wheelView } from "./wheel-view.js";
+// Starts the page. After every change, it asks what the state needs and shows what is known.
+import { connectAddress, followState, openAddress, reopen } from "./address.js";
+import { showAttention } from "./attention-view.js";
+import { SLOW, describeModel, onRestart } from "./backend.js";
+import { connectControls, showControls } from "./controls.js";
+import { byId, setText } from "./dom.js";
+import { counted } from "./format.js";
+import { Question, questions } from "./question.js";
+import { connectRace, showRace } from "./race-view.js";
+import { connectSoftmax, showSoftmax } from "./softmax-view.js";
+import { change, state, watch } from "./store.js";
+import { connectWheel, showWheel } from "./wheel-view.js";
 
-const views = { wheel: wheelView, race: raceView, softmax: softmaxView };
+const VIEWS = {
+  wheel: [showWheel],
+  attention: [showWheel, showAttention],
+  race: [showRace],
+  softmax: [showSoftmax],
+};
 
-function switchTo(name) {
-  views[state.view].leave();
-  state.view = document.body.dataset.showing = name;
-  for (const part of document.querySelectorAll("[data-in]")) part.hidden = !part.dataset.in.includes(name);
-  for (const tab of document.querySelectorAll("nav button")) tab.setAttribute("aria-current", tab.dataset.view === name);
-  showProblem("");
-  writeAddress();
-  views[name].show();
+const description = new Question(() => (state.model ? null : "model"), (_, signal) => describeModel(signal));
+
+function start(model) {
+  openAddress(model);
+  connectAddress();
+  connectControls();
+  connectWheel();
+  connectRace();
+  connectSoftmax();
+  document.querySelector("main").hidden = false;
 }
 
-function noteOnPrompt(tokens, context) {
-  const notes = [
-    state.prompt.endsWith(" ") && "The prompt ends in a space, which spoils the next piece: words bring their own.",
-    tokens > context && `The model reads only the last ${context} of the prompt's ${tokens} tokens.`,
-  ].filter(Boolean);
-  byId("prompt-note").textContent = notes.join(" ");
-  byId("prompt-note").hidden = !notes.length;
+function adopt(model) {
+  const sameControls = JSON.stringify(model.controls) === JSON.stringify(state.model.controls);
+  if (!sameControls) location.reload(); // someone has added a sampler
+  else if (model.vocabulary === state.model.vocabulary) change({ model });
+  else reopen(model);
 }
 
-async function start() {
-  const model = await ask("model");
-  byId("model").textContent = [model.name, counted(model.parameters, "parameter"), counted(model.pieces, "piece")].join(" · ");
-  buildSliders(model.controls);
-  readAddress(model.example);
-  connectControls({
-    promptChanged: () => Object.values(views).forEach((view) => view.promptChanged()),
-    settingsChanged: () => views[state.view].settingsChanged(),
-  });
-  Object.values(views).forEach((view) => view.connect());
-  for (const tab of document.querySelectorAll("nav button")) tab.addEventListener("click", () => switchTo(tab.dataset.view));
-  document.addEventListener("prompt-read", (event) => noteOnPrompt(event.detail, model.context));
-  switchTo(state.view);
+function showProblem() {
+  const problem = questions.find((question) => question.problem)?.problem;
+  const slow = questions.some((question) => question.slow);
+  const message = problem?.message ?? (slow ? SLOW : state.notice ?? "");
+  setText(byId("problem"), message);
+  byId("problem").hidden = !message;
 }
 
-addEventListener("hashchange", () => location.reload()); // another link was pasted in
-addEventListener("unhandledrejection", (event) => {
-  event.preventDefault();
-  showProblem(event.reason.message);
-});
-start();
+function showModel() {
+  const { name, parameters, pieces } = state.model;
+  setText(byId("model"), [name, counted(parameters, "parameter"), counted(pieces, "piece")].join(" · "));
+}
+
+function update() {
+  if (description.current) start(description.current.answer);
+  if (state.model) {
+    for (const question of questions) question.update();
+    showModel();
+    showControls();
+    for (const show of VIEWS[state.view]) show();
+    followState();
+  } else {
+    description.update();
+  }
+  showProblem();
+}
+
+onRestart(adopt);
+watch(update);
+update();

@@ -1,84 +1,70 @@
 // Greedy and a sampled strategy from one prompt, a piece at a time.
-import { allow, byId, onPress, pause } from "./dom.js";
-import { ask, oneAtATime } from "./server.js";
-import { settingsInForce, state, writeAddress } from "./state.js";
-import { showFigures, showText } from "./text.js";
+import { allow, byId, markStale, onPress, setText, whenChanged } from "./dom.js";
+import { Lane } from "./lane.js";
+import { MAX_RACED } from "./link.js";
+import { newSeed, settingsInWords } from "./settings.js";
+import { change, state } from "./store.js";
+import { act, rest, startTask, until } from "./tasks.js";
+import { drawFigures, drawText, plainShading } from "./text.js";
+import { currentWork, worksWith } from "./work.js";
 
-const LENGTH = 300;
 const STEP_MILLISECONDS = 35;
 
-const newLanes = () => [
-  { box: byId("lane-greedy"), settings: { temperature: 0 }, pieces: [] },
-  { box: byId("lane-sampled"), settings: state.settings, pieces: [] },
-];
-let lanes = [];
-let steps = 0;
-let running = false;
+const greedy = new Lane(() => ({ settings: { temperature: 0 }, seed: 0 }));
+const sampled = new Lane(() => ({ settings: state.settings, seed: state.seed }));
+const lanes = [greedy, sampled];
 
-const finished = () => steps >= LENGTH || lanes.every((lane) => lane.pieces.at(-1)?.ends);
+const finished = () => currentWork().raced >= MAX_RACED || lanes.every((lane) => lane.ended);
+const racedTo = (raced) => ({ works: worksWith({ ...currentWork(), raced }) });
+const oneMore = () => racedTo(currentWork().raced + 1);
 
-async function advance(lane) {
-  const text = () => ({ prompt: state.prompt, written: lane.pieces.map((piece) => piece.id) });
-  if (lane.pieces.at(-1)?.ends) return;
-  const { draw } = await ask("wheel", { ...text(), settings: lane.settings, seed: state.seed });
-  lane.pieces.push(draw);
-  const read = await ask("text", text());
-  read.pieces.forEach((piece, index) => Object.assign(lane.pieces[index], piece));
-  if (lanes.includes(lane)) showLane(lane, read);
-}
-
-function showLane({ box, pieces }, read) {
-  showText(box.querySelector(".text"), state.prompt, pieces);
-  showFigures(box.querySelector(".figures"), read);
-  box.querySelector("meter").value = read.rep_4 ?? 0;
-}
-
-function showButtons() {
-  byId("race-run").textContent = running ? "Pause" : "Run";
-  for (const id of ["race-run", "race-step"]) allow(byId(id), !finished());
-}
-
-// Goes on until the lanes have the `state.raced` steps that the address names.
-const catchUp = oneAtATime(async () => {
-  try {
-    while (state.view === "race" && !finished() && (running || steps < state.raced)) {
-      state.raced = Math.max(state.raced, ++steps);
-      writeAddress();
-      showButtons();
-      await Promise.all([...lanes.map(advance), pause(running ? STEP_MILLISECONDS : 0)]);
-    }
-  } finally {
-    running = false;
-    showButtons();
+async function run(signal) {
+  const questions = lanes.map((lane) => lane.question);
+  for (;;) {
+    await until(signal, questions, () => lanes.every((lane) => lane.caughtUp));
+    if (finished()) return change({ running: false });
+    change(oneMore());
+    await rest(signal, STEP_MILLISECONDS);
   }
-});
-
-function restart(raced) {
-  [lanes, steps, state.raced] = [newLanes(), 0, raced];
-  const named = settingsInForce().map(([name, value]) => `${name.replace("_", "-")} ${value}`);
-  byId("lane-sampled").querySelector("h3").textContent = `Sampled: ${named.join(", ") || "the plain wheel"}`;
-  for (const lane of lanes) showLane(lane, { pieces: [], rep_4: null });
-  writeAddress();
-  return catchUp();
 }
 
-export const raceView = {
-  connect() {
-    onPress("race-run", () => {
-      [running, state.raced] = [!running, steps];
-      catchUp();
-    });
-    onPress("race-step", () => {
-      [running, state.raced] = [false, Math.max(steps, state.raced) + 1];
-      catchUp();
-    });
-    onPress("race-clear", () => {
-      running = false;
-      restart(0);
-    });
-  },
-  show: () => restart(state.raced),
-  leave: () => (running = false),
-  promptChanged: () => restart(0),
-  settingsChanged: () => restart(state.raced),
-};
+function runOrPause() {
+  const running = !state.running;
+  act("race", { running });
+  if (running) startTask(run);
+}
+
+// With the same seed, the sampled lane would only write the same text again.
+function clear() {
+  const seed = currentWork().raced ? newSeed() : state.seed;
+  act("clear", { ...racedTo(0), seed });
+}
+
+export function connectRace() {
+  onPress("race-run", runOrPause);
+  onPress("race-step", () => act("race", oneMore()));
+  onPress("race-clear", clear);
+}
+
+function laneView(id, lane) {
+  const box = byId(id);
+  const draw = whenChanged((read) => {
+    drawText(box.querySelector(".text"), read, plainShading);
+    drawFigures(box.querySelector(".figures"), read);
+    box.querySelector("meter").value = read.rep_4 ?? 0;
+  });
+  return () => {
+    if (lane.question.shown) draw(lane.question.shown.answer);
+    markStale(box, !lane.question.current);
+  };
+}
+
+const laneViews = [laneView("lane-greedy", greedy), laneView("lane-sampled", sampled)];
+
+export function showRace() {
+  for (const show of laneViews) show();
+  setText(byId("lane-sampled").querySelector("h3"), `Sampled: ${settingsInWords(state.settings)}`);
+  setText(byId("race-run"), state.running ? "Pause" : "Run");
+  allow("race-run", state.running || !finished());
+  allow("race-step", !finished());
+}

@@ -1,38 +1,49 @@
 // One step's wheel and its table.
-import { byId, html, percent, pieceName, redraw } from "./dom.js";
+import { html, redraw } from "./dom.js";
+import { percent, pieceName } from "./format.js";
+import { settingName } from "./settings.js";
 import { TAIL_COLOUR, colourOf, drawWheel } from "./wheel.js";
 
 export const swatch = (colour) => html("span", { class: "swatch", style: { background: colour } });
 
-export const shareCell = (share, cut) =>
-  html("td", { class: "share", style: { "--share": share } }, cut ? "cut" : percent(share));
+// `cutBy` names the rule that took the piece off the wheel, if one did.
+export function shareCell(share, cutBy = null) {
+  const words = cutBy ? `cut by ${settingName(cutBy)}` : percent(share);
+  return html("td", { class: "share", style: { "--share": share } }, words);
+}
 
-export const headRow = (titles) =>
-  html("thead", {}, html("tr", {}, titles.filter(Boolean).map((title) => html("th", { scope: "col" }, title))));
+export function headRow(titles) {
+  const cells = titles.filter(Boolean).map((title) => html("th", { scope: "col" }, title));
+  return html("thead", {}, html("tr", {}, cells));
+}
 
-export function showShares(wheel, { chosen, spun, choose }) {
-  const { segments, tail, cut } = wheel;
-  const tailName = `${tail.count.toLocaleString("en")} more`;
-  drawWheel(byId("wheel"), [
-    ...segments.map((segment, rank) => ({ name: pieceName(segment.piece), share: segment.share, colour: colourOf(rank) })),
-    { name: tailName, share: tail.share, colour: TAIL_COLOUR },
-  ]);
+const more = (group) => `${group.count.toLocaleString("en")} more`;
 
-  const row = (classes, head, score, part, isCut) =>
+export function drawShares(picture, { segments, tail }) {
+  const parts = segments.map(({ piece, share }, rank) => ({ name: pieceName(piece), share, colour: colourOf(rank) }));
+  drawWheel(picture, [...parts, { name: more(tail), share: tail.share, colour: TAIL_COLOUR }]);
+}
+
+export function drawTable(table, { about, answer }, choose) {
+  const spun = about.spins > 0;
+  const row = (classes, head, score, part, cutBy) =>
     html("tr", { class: classes },
       html("th", { scope: "row" }, head),
       html("td", {}, score),
       html("td", {}, percent(part.plain_share)),
-      shareCell(part.share, isCut),
+      shareCell(part.share, cutBy),
       spun && html("td", { class: "spins" }, part.spins ?? 0));
 
-  const rows = segments.map((segment, rank) => {
+  const rows = answer.segments.map((segment, rank) => {
     const name = html("span", { class: "name" }, pieceName(segment.piece));
     const button = html("button", { "data-key": rank, onclick: () => choose(segment) }, swatch(colourOf(rank)), name);
-    const classes = `${segment.share ? "" : "cut"} ${segment.id === chosen ? "chosen" : ""}`;
-    return row(classes, button, segment.score.toFixed(2), segment, !segment.share);
+    const classes = `${segment.cut_by ? "cut" : ""} ${segment.id === about.chosen ? "chosen" : ""}`;
+    return row(classes, button, segment.score.toFixed(2), segment, segment.cut_by);
   });
-  if (tail.count) rows.push(row("group", [swatch(TAIL_COLOUR), tailName], "", tail, false));
-  if (cut.count) rows.push(row("group cut", [swatch("none"), `${cut.count.toLocaleString("en")} more cut`], "", cut, true));
-  redraw(byId("shares"), headRow(["piece", "score", "plain share", "after settings", spun && "spins"]), html("tbody", {}, rows));
+  if (answer.tail.count) rows.push(row("group", [swatch(TAIL_COLOUR), more(answer.tail)], "", answer.tail, null));
+  for (const [rule, group] of Object.entries(answer.cut_by)) {
+    rows.push(row("group cut", [swatch("none"), `${more(group)} cut`], "", group, rule));
+  }
+  const titles = ["piece", "score", "plain share", "after settings", spun && "spins"];
+  redraw(table, headRow(titles), html("tbody", {}, rows));
 }

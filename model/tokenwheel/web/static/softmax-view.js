@@ -1,77 +1,90 @@
 // Typed scores instead of a model: the three steps of softmax.
-import { byId, html, onPress, percent, printable, redraw } from "./dom.js";
-import { ask, oneAtATime, showProblem } from "./server.js";
+import { ask } from "./backend.js";
+import { byId, html, markStale, onInput, onPress, redraw, setText, setValue, whenChanged } from "./dom.js";
+import { percent, printable } from "./format.js";
+import { Question } from "./question.js";
 import { headRow, shareCell, swatch } from "./shares.js";
-import { settingsInForce, state, writeAddress } from "./state.js";
+import { state } from "./store.js";
+import { act } from "./tasks.js";
+import { readScores } from "./typed-scores.js";
 import { colourOf, drawWheel } from "./wheel.js";
 
-const LINE = /^(.*?\S)\s*[\s=:]\s*([-+−]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)$/i;
-let spins = 0;
+const HUNDRED = 100;
+const EXACT_DIGITS = 15; // more would show the rounding of a binary fraction
 
-function typedScores() {
-  const lines = state.scores.split(/\n|,\s/).map((line) => line.trim()).filter(Boolean);
-  if (!lines.length) throw new Error("Type a piece and its score, such as: sat 3");
-  return lines.map((line) => {
-    const found = LINE.exec(line);
-    if (!found) throw new Error(`“${line}” is not a piece and a score. Write such as: sat 2.5`);
-    return [found[1], +found[2].replace("−", "-")];
-  });
+function aboutScores() {
+  const { view, scores, shift, settings, seed, spins } = state;
+  return view === "softmax" ? { scores, shift, settings, seed, spins } : null;
 }
 
+async function fetchSteps({ scores, spins, ...others }, signal) {
+  const body = { ...others, scores: readScores(scores), spins: spins ? HUNDRED : 0, round: spins };
+  return ask("softmax", body, signal);
+}
+
+const steps = new Question(aboutScores, fetchSteps);
+
+const withMinus = (text) => text.replace("-", "−");
+
+// A score has all the digits that were typed.
+const exact = (score) => withMinus(String(Number(score.toPrecision(EXACT_DIGITS))));
+
+// Only the gaps between scaled scores matter, so they keep their decimals however large they are.
+function scaledFigure(value) {
+  if (value === null) return "";
+  return Math.abs(value) < 1 || Math.abs(value) >= 1e16 ? figure(value) : exact(Number(value.toFixed(3)));
+}
+
+// About four digits.
 function figure(value) {
   if (value === null) return "";
-  const extreme = value !== 0 && (Math.abs(value) >= 1e7 || Math.abs(value) < 1e-3);
-  return (extreme ? value.toExponential(2) : String(Math.abs(value) < 1e4 ? +value.toPrecision(4) : Math.round(value))).replace("-", "−");
+  const size = Math.abs(value);
+  if (size >= 1e7 || (size > 0 && size < 1e-3)) return withMinus(value.toExponential(2));
+  return exact(size < 1e4 ? Number(value.toPrecision(4)) : Math.round(value));
 }
 
-function lesson({ total, subtracted }) {
+function lesson({ total, subtracted }, shift) {
   if (total === null) return "At temperature 0 there is nothing to divide by: the highest score takes the whole wheel.";
-  if (subtracted) return `These powers would not fit in a number, so ${figure(subtracted)} is taken off each x first. The shares do not change.`;
-  if (!state.shift) return "Powers of e make every score positive; dividing by their sum makes them add up to 100%. Now add something to every score, and watch the shares.";
-  return `Adding ${figure(state.shift)} to every score multiplies every power, and so their sum, by the same number. The shares stay the same: only the gaps between scores matter.`;
+  if (subtracted) return `These powers would not fit in a number, so ${scaledFigure(subtracted)} is taken off each x first. The shares do not change.`;
+  if (!shift) return "Powers of e make every score positive; dividing by their sum makes them add up to 100%. Now add something to every score, and watch the shares.";
+  return `Adding ${exact(shift)} to every score multiplies every power, and so their sum, by the same number. The shares stay the same: only the gaps between scores matter.`;
 }
 
-const refresh = oneAtATime(async () => {
-  byId("shift-value").textContent = (state.shift > 0 ? "+" : "") + figure(state.shift);
-  const spun = spins > 0;
-  const seed = (state.seed + spins) % 2 ** 32;
-  const typed = await ask("softmax", { scores: typedScores(), shift: state.shift, settings: state.settings, seed, spins: 100 * spun });
-  const cutting = typed.total === null || settingsInForce().some(([name]) => name !== "temperature");
-  const rows = typed.segments.map((segment, rank) =>
-    html("tr", { class: cutting && !segment.share ? "cut" : "" },
+const showSteps = whenChanged(({ about, answer }) => {
+  const { segments, total } = answer;
+  const spun = about.spins > 0;
+  const cutting = total === null || Object.keys(about.settings).some((name) => name !== "temperature");
+  const cell = (text) => html("td", {}, text);
+  const rows = segments.map((segment, rank) =>
+    html("tr", { class: segment.cut_by ? "cut" : "" },
       html("th", { scope: "row" }, swatch(colourOf(rank)), html("span", { class: "name" }, printable(segment.piece))),
-      [segment.score, segment.scaled, segment.weight].map((value) => html("td", {}, figure(value))),
-      cutting && html("td", {}, typed.total ? percent(segment.uncut_share) : ""),
-      shareCell(segment.share, cutting && !segment.share),
+      cell(exact(segment.score)),
+      cell(scaledFigure(segment.scaled)),
+      cell(figure(segment.weight)),
+      cutting && cell(total === null ? "" : percent(segment.uncut_share)),
+      shareCell(segment.share, segment.cut_by),
       spun && html("td", { class: "spins" }, segment.count)));
-  const sums = ["", "", figure(typed.total), cutting && "", "100%", spun && "100"].filter((sum) => sum !== false);
+  const sums = [cell(""), cell(""), cell(figure(total)), cutting && cell(""), cell("100%"), spun && cell(HUNDRED)];
+  const divisor = about.settings.temperature ?? 1;
   redraw(byId("steps"),
-    headRow(["piece", "score", `① x = score ÷ ${state.settings.temperature}`, "② eˣ", "③ ÷ the sum", cutting && "after cuts", spun && "spins"]),
+    headRow(["piece", "score", `① x = score ÷ ${divisor}`, "② eˣ", "③ ÷ the sum", cutting && "after cuts", spun && "spins"]),
     html("tbody", {}, rows),
-    html("tfoot", {}, html("tr", {}, html("th", { scope: "row" }, "sum"), sums.map((sum) => html("td", {}, sum)))));
-  drawWheel(byId("typed-wheel"), typed.segments.map(({ piece, share }, rank) => ({ name: printable(piece), share, colour: colourOf(rank) })));
-  if (spun) byId("steps").parentElement.scrollLeft = byId("steps").offsetWidth; // on a phone
-  byId("lesson").textContent = lesson(typed);
-  showProblem("");
+    html("tfoot", {}, html("tr", {}, html("th", { scope: "row" }, "sum"), sums)));
+  const parts = segments.map(({ piece, share }, rank) => ({ name: printable(piece), share, colour: colourOf(rank) }));
+  drawWheel(byId("typed-wheel"), parts);
+  setText(byId("lesson"), lesson(answer, about.shift));
 });
 
-export const softmaxView = {
-  connect() {
-    for (const [id, read] of [["scores", (text) => text.toWellFormed()], ["shift", Number]]) {
-      byId(id).value = state[id];
-      byId(id).addEventListener("input", () => {
-        state[id] = read(byId(id).value);
-        writeAddress();
-        refresh();
-      });
-    }
-    onPress("typed-hundred", () => {
-      spins += 1;
-      refresh();
-    });
-  },
-  show: refresh,
-  leave() {},
-  promptChanged() {},
-  settingsChanged: refresh,
-};
+export function connectSoftmax() {
+  onInput("scores", (scores) => act("scores", { scores }));
+  onInput("shift", (shift) => act("scores", { shift: Number(shift) }));
+  onPress("typed-hundred", () => act("hundred", { spins: state.spins + 1 }));
+}
+
+export function showSoftmax() {
+  setValue(byId("scores"), state.scores);
+  setValue(byId("shift"), state.shift);
+  setText(byId("shift-value"), (state.shift > 0 ? "+" : "") + exact(state.shift));
+  if (steps.shown) showSteps(steps.shown);
+  for (const id of ["steps", "typed-wheel", "lesson"]) markStale(byId(id), !steps.current);
+}

@@ -1,43 +1,82 @@
-// A text, each piece shaded by its plain share and its repeats underlined.
-import { counted, html, oneLine, percent, printable, redraw } from "./dom.js";
+// A prompt and its text, piece by piece: shaded, and with the repeats underlined.
+import { html } from "./dom.js";
+import { counted, oneLine, percent, printable, startOf } from "./format.js";
 
 const MOVES = { ArrowLeft: -1, ArrowRight: 1, Home: -Infinity, End: Infinity };
+const LOOP_LETTERS = 40;
+const NEAR_THE_END = 8; // pixels
 
-function keyPressed(event, spans, index, select) {
-  if (event.key in MOVES) {
-    const next = Math.min(spans.length - 1, Math.max(0, index + MOVES[event.key]));
-    spans[next].focus();
-    select(next, true);
-  } else if (event.key === "Enter" || event.key === " ") select(index);
-  else return;
-  event.preventDefault();
+const scrolledTo = new WeakMap(); // box → where the page last scrolled it
+
+// A shading says how a piece looks, given the piece and its place among all of them.
+export function plainShading(piece) {
+  if (piece.plain_share === undefined) return { kind: "", share: 0, title: `piece ${piece.id} of the vocabulary` };
+  return { kind: "", share: piece.plain_share, title: `plain share ${percent(piece.plain_share)}` };
 }
 
-// With `select`, the pieces can be chosen by pointer or keyboard.
-export function showText(box, prompt, pieces, { selected = null, select } = {}) {
-  const spans = pieces.map((piece, index) => {
-    const choosing = select && {
-      role: "button",
-      tabindex: index === (selected ?? pieces.length - 1) ? 0 : -1,
-      "data-key": index,
-      "aria-pressed": index === selected,
-      onclick: () => select(index),
-      onkeydown: (event) => keyPressed(event, spans, index, select),
-    };
-    const looks = {
-      class: piece.repeated ? "piece repeated" : "piece",
-      style: { "--share": piece.plain_share },
-      title: `plain share ${percent(piece.plain_share)}${piece.repeated ? ", a repeat" : ""}`,
-    };
-    return html("span", { ...looks, ...choosing }, piece.ends ? " ∎" : printable(piece.text).replaceAll("\n", "↵\n"));
+// Calls `select` with the index of the piece that the user picks, or null if that was selected.
+export function onSelect(box, select) {
+  const indexOf = (event) => Number(event.target.dataset.key);
+  const toggle = (event) => select(event.target.getAttribute("aria-pressed") === "true" ? null : indexOf(event));
+  box.addEventListener("click", (event) => {
+    if (event.target.matches(".piece")) toggle(event);
   });
-  redraw(box, html("span", { class: "given" }, printable(prompt)), spans);
-  if (selected === null) box.scrollTop = box.scrollHeight;
+  box.addEventListener("keydown", (event) => {
+    if (!event.target.matches(".piece")) return;
+    if (event.key in MOVES) {
+      const spans = box.querySelectorAll(".piece");
+      const next = Math.min(spans.length - 1, Math.max(0, indexOf(event) + MOVES[event.key]));
+      spans[next].focus();
+      select(next);
+    } else if (event.key === "Enter" || event.key === " ") toggle(event);
+    else if (event.key === "Escape") select(null);
+    else return;
+    event.preventDefault();
+  });
 }
 
-export function showFigures(line, { pieces, rep_4, loop }) {
+// Spans are kept and updated, so that one can be clicked or focused while the text grows.
+function spansFor(parent, count) {
+  while (parent.children.length > count) parent.lastChild.remove();
+  while (parent.children.length < count) parent.append(html("span"));
+  return [...parent.children];
+}
+
+function paint(span, role, piece, { kind, share, title }) {
+  const text = piece.ends ? " ∎" : printable(piece.text).replaceAll("\n", "↵\n");
+  if (span.textContent !== text) span.textContent = text;
+  const classes = [role, kind, piece.repeated && "repeated", text.includes("\n") && "breaks"];
+  span.className = classes.filter(Boolean).join(" ");
+  span.style.setProperty("--share", share);
+  span.title = piece.repeated ? `${title}, a repeat` : title;
+}
+
+// With `selection`, which is { selected }, the pieces can be chosen by pointer or keyboard.
+export function drawText(box, { prompt, pieces }, shading, selection = null) {
+  const atEnd = box.scrollHeight - box.scrollTop - box.clientHeight < NEAR_THE_END;
+  const following = atEnd || box.scrollTop === scrolledTo.get(box);
+  if (!box.children.length) box.append(html("span"), html("span"));
+  const [given, written] = box.children;
+  spansFor(given, prompt.length).forEach((span, index) => {
+    paint(span, "given", prompt[index], shading(prompt[index], index));
+  });
+  spansFor(written, pieces.length).forEach((span, index) => {
+    paint(span, "piece", pieces[index], shading(pieces[index], prompt.length + index));
+    if (!selection) return;
+    span.dataset.key = index;
+    span.tabIndex = index === (selection.selected ?? pieces.length - 1) ? 0 : -1;
+    span.setAttribute("role", "button");
+    span.setAttribute("aria-pressed", index === selection.selected);
+  });
+  // A reader who has scrolled back is left there.
+  if (!following) return scrolledTo.delete(box);
+  box.scrollTop = box.scrollHeight;
+  scrolledTo.set(box, box.scrollTop);
+}
+
+export function drawFigures(line, { pieces, rep_4, loop }) {
   const parts = [counted(pieces.length, "piece")];
   if (rep_4 !== null) parts.push(` · ${percent(rep_4)} of 4-grams are repeats`);
-  if (loop) parts.push(" · ", html("b", {}, `looping on “${oneLine(loop.phrase).trim().replace(/^(.{39}).{2,}$/u, "$1…")}”`));
+  if (loop) parts.push(" · ", html("b", {}, `looping on “${startOf(oneLine(loop.phrase).trim(), LOOP_LETTERS)}”`));
   line.replaceChildren(...parts);
 }

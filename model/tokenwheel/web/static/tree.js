@@ -1,40 +1,34 @@
-// Every answer to the prompt, as a tree of pieces that forks where the answers part.
-import { html, oneLine, redraw } from "./dom.js";
+// Every answer to the prompt, as a tree that forks where the answers part.
+import { html, redraw } from "./dom.js";
+import { endOf, oneLine, startOf } from "./format.js";
+import { beginsWith } from "./work.js";
 
-const SHOWN_LETTERS = 110;
+const PROMPT_LETTERS = 36;
+const BRANCH_LETTERS = 110;
+const DEEPEST_ACROSS = 3; // a tree with more levels is drawn downwards, to fit the page
+const HINT = "Regenerate, or select a piece and choose another: the answers fork where they part.";
 
-export const newRoot = () => ({ parent: null, children: [] });
+const depthOf = (branch) => 1 + Math.max(0, ...branch.branches.map(depthOf));
 
-export function grow(parent, piece) {
-  let child = parent.children.find((each) => each.id === piece.id);
-  if (!child) parent.children.push((child = { parent, children: [], text: "" }));
-  return Object.assign(child, piece);
-}
-
-export function pathTo(node) {
-  const path = [];
-  for (; node.parent; node = node.parent) path.push(node);
-  return path.reverse();
-}
-
-function lastLeaf(node) {
-  while (node.children.length) node = node.children.at(-1);
-  return node;
-}
-
-export function showTree(box, root, prompt, tip, choose) {
-  const current = new Set([root, ...pathTo(tip)]);
+// `shown` is the answer to the tree's question, if there is a tree.
+export function drawTree(box, shown, text, choose) {
+  if (!shown) return redraw(box, html("p", { class: "quiet" }, HINT));
   let keys = 0;
-  function branch(first) {
-    let node = first;
-    let text = first === root ? prompt.slice(-SHOWN_LETTERS / 3) : node.text;
-    while (node.children.length === 1) text += (node = node.children[0]).text;
-    const letters = [...oneLine(text)];
-    const words = letters.slice(0, SHOWN_LETTERS).join("") + (letters.length > SHOWN_LETTERS ? "…" : "");
-    const attributes = { "data-key": keys++, "aria-current": current.has(first), onclick: () => choose(lastLeaf(node)) };
-    const button = html("button", attributes, words + (node.ends ? " ∎" : "") || "(start)");
-    return html("li", {}, button, node.children.length > 0 ? html("ul", {}, node.children.map(branch)) : null);
+  const root = shown.answer;
+  const prompt = endOf(oneLine(shown.about.prompt), PROMPT_LETTERS);
+
+  // `start` is the number of pieces before the branch.
+  function item(branch, start) {
+    const holdsText = text.length > start && branch.answers.some((answer) => beginsWith(answer, text));
+    const onPath = branch === root || holdsText;
+    const opening = branch === root ? prompt : "";
+    const words = opening + startOf(oneLine(branch.text), BRANCH_LETTERS) + (branch.ends ? " ∎" : "");
+    const attributes = { "data-key": keys++, "aria-current": onPath, onclick: () => choose(branch.answers.at(-1)) };
+    const button = html("button", attributes, words || "(start)");
+    const items = branch.branches.map((each) => item(each, start + branch.ids.length));
+    return html("li", {}, button, items.length > 0 && html("ul", {}, items));
   }
-  const hint = html("p", { class: "quiet" }, "Regenerate, or select a piece and choose another: the answers fork where they part.");
-  redraw(box, root.children.length ? html("ul", {}, branch(root)) : hint);
+
+  box.classList.toggle("deep", depthOf(root) > DEEPEST_ACROSS);
+  redraw(box, html("ul", {}, item(root, 0)));
 }

@@ -1,188 +1,108 @@
-// The main view: spin, append, and build the next wheel; select a piece to go back to its wheel.
-import { showSettings } from "./controls.js";
-import { allow, byId, onPress, pause, percent, pieceName } from "./dom.js";
-import { ask, oneAtATime, showProblem } from "./server.js";
-import { showShares } from "./shares.js";
-import { newSeed, state, writeAddress } from "./state.js";
-import { suggest } from "./suggestions.js";
-import { showFigures, showText } from "./text.js";
-import { grow, newRoot, pathTo, showTree } from "./tree.js";
+// The main view: the text, the wheel for its next or selected piece, and the tree of answers.
+import { attentionShading } from "./attention-view.js";
+import { choosePrompt } from "./controls.js";
+import { allow, byId, html, markStale, onPress, redraw, setText, whenChanged } from "./dom.js";
+import { counted, endOf, oneLine } from "./format.js";
+import { settingsInWords } from "./settings.js";
+import { drawShares, drawTable } from "./shares.js";
+import { state } from "./store.js";
+import { drawWords } from "./suggestions.js";
+import { drawFigures, drawText, onSelect, plainShading } from "./text.js";
+import { drawTree } from "./tree.js";
+import * as actions from "./wheel-actions.js";
+import { attention, reading, textBefore, tree, wheel, words } from "./wheel-questions.js";
 import { turnTo } from "./wheel.js";
+import { MAX_PIECES, currentWork } from "./work.js";
 
-// Milliseconds of turning, whole turns, and milliseconds at rest on the result.
-const PACE = { spin: [1300, 2, 500], pick: [350, 0, 250], run: [130, 0, 50], quick: [0, 0, 0] };
-const RUN_LENGTH = 300;
-const ANSWER_LENGTH = 24;
+const EARLIER_LETTERS = 40;
 
-let root = newRoot();
-let tip = root;
-let selected = null; // the index of the piece whose wheel is shown, or null for the next one
-let wheel = null;
-let spins = 0;
-let moving = false;
-let running = false;
-let queue = Promise.resolve();
+export function connectWheel() {
+  onPress("spin", actions.spin);
+  onPress("favourite", actions.takeFavourite);
+  onPress("run", actions.runOrPause);
+  onPress("back", actions.stepBack);
+  onPress("hundred", actions.spinHundred);
+  onPress("again", actions.regenerate);
+  onPress("clear", actions.clear);
+  onSelect(byId("text"), (index) => actions.select(reading.shown, index));
+}
 
-const base = () => (selected === null ? tip : pathTo(tip)[selected].parent);
-const textUpTo = (node) => ({ prompt: state.prompt, written: pathTo(node).map((each) => each.id) });
-const say = (words) => (byId("outcome").textContent = words);
+function titles({ about, answer }) {
+  if (about.chosen === null) return ["The next piece", ""];
+  const number = about.written.length + 1;
+  if (!about.asItWas) return [`Piece ${number}, with your settings`, ""];
+  const note = `It had ${settingsInWords(about.origin.settings)}. Move a slider to see it with your settings.`;
+  const wasCut = answer.segments.find(({ id }) => id === about.chosen).share === 0;
+  return [wasCut ? `Piece ${number} was cut, and chosen by hand` : `The wheel that gave piece ${number}`, note];
+}
 
-// Actions take turns, so that a quick second press acts on the wheel that the first one leaves.
-function inTurn(action) {
-  queue = queue.then(action).catch((error) => {
-    running = moving = false;
-    showButtons();
-    showProblem(error.message);
-  });
+const showTable = whenChanged((shown) => {
+  const [title, note] = titles(shown);
+  setText(byId("wheel-title"), title);
+  setText(byId("wheel-note"), note);
+  drawTable(byId("shares"), shown, (segment) => actions.choosePiece(shown, segment));
+});
+
+const showDisc = whenChanged((shown, turning) => {
+  drawShares(byId("wheel"), shown.answer);
+  if (turning && turning.pick.share !== 0) turnTo(byId("wheel"), turning.pick.pointer, turning.pace);
+});
+
+const showText = whenChanged((shown, selected, view, attended) => {
+  drawFigures(byId("figures"), shown.answer);
+  const shading = view === "attention" ? attentionShading(shown, attended) : plainShading;
+  drawText(byId("text"), shown.answer, shading, { selected });
+});
+
+const showWords = whenChanged((shown) => {
+  drawWords(byId("words"), shown?.answer.words ?? [], (word) => actions.chooseWord(shown, word));
+});
+
+const showTree = whenChanged((shown, text) => {
+  drawTree(byId("tree"), shown, text, (answer) => actions.chooseAnswer(shown, answer));
+});
+
+const showEarlier = whenChanged((works, prompt) => {
+  const others = [...works].filter(([other, work]) => other !== prompt && work.answers.length).reverse();
+  const buttons = others.map(([other, work], index) =>
+    html("button", { "data-key": index, onclick: () => choosePrompt(other, "earlier") },
+      endOf(oneLine(other), EARLIER_LETTERS) || "(start)",
+      html("small", {}, ` ${counted(work.answers.length, "answer")}`)));
+  redraw(byId("earlier"), others.length > 0 && html("span", { class: "quiet" }, "Earlier prompts:"), buttons);
+});
+
+function showPromptNote() {
+  const tokens = reading.shown?.answer.prompt.length;
+  const { context } = state.model;
+  const notes = [];
+  if (state.prompt.endsWith(" ")) notes.push("The prompt ends in a space, which spoils the next piece: words bring their own.");
+  if (tokens > context) notes.push(`The model reads only the last ${context} of the prompt's ${tokens} pieces.`);
+  setText(byId("prompt-note"), notes.join(" "));
 }
 
 function showButtons() {
-  byId("run").textContent = running ? "Pause" : "Run";
-  for (const id of ["spin", "favourite", "hundred", "run"]) allow(byId(id), !base().ends);
-  allow(byId("back"), base() !== root);
-  byId("outcome").setAttribute("aria-live", running ? "off" : "polite");
+  setText(byId("run"), state.running ? "Pause" : "Run");
+  allow("run", state.running || actions.canWrite());
+  for (const id of ["spin", "favourite", "hundred"]) allow(id, actions.canWrite());
+  allow("back", textBefore().length > 0);
+  byId("outcome").setAttribute("aria-live", state.running ? "off" : "polite");
+  setText(byId("outcome"), actions.isFull() ? `A text holds at most ${counted(MAX_PIECES, "piece")}.` : state.outcome);
 }
 
-const refreshWheel = oneAtATime(async () => {
-  if (moving) return;
-  const chosen = selected === null ? null : pathTo(tip)[selected];
-  const asked = { node: base(), settings: state.settings, seed: state.seed };
-  const spun = spins > 0;
-  // Each hundred spins has a seed of its own, so that pressing again shows how the counts vary.
-  const seed = (state.seed + spins) % 2 ** 32;
-  const answer = await ask("wheel", { ...textUpTo(asked.node), settings: asked.settings, seed, spins: 100 * spun, also: chosen ? [chosen.id] : [] });
-  if (moving) return;
-  wheel = { ...answer, ...asked, spun };
-  showShares(wheel, { chosen: chosen?.id, spun, choose: (piece) => act(() => take(() => piece, "pick", "You chose")) });
-  const reshaped = chosen?.settings && chosen.settings !== asked.settings;
-  const title = reshaped ? `Piece ${selected + 1}, with the new settings` : `The wheel that gave piece ${selected + 1}`;
-  byId("wheel-title").textContent = chosen ? title : "The next piece";
-  byId("wheel").dataset.ready = pathTo(asked.node).length;
-  document.dispatchEvent(new CustomEvent("prompt-read", { detail: answer.prompt_tokens }));
-  showProblem("");
-});
-
-async function refreshText() {
-  const path = pathTo(tip);
-  const read = await ask("text", { ...textUpTo(tip), shares: path.some((node) => node.plain_share === undefined) });
-  read.pieces.forEach((piece, index) => Object.assign(path[index], piece));
-  showText(byId("text"), state.prompt, pathTo(tip), { selected, select });
-  showFigures(byId("figures"), read);
-  showTree(byId("tree"), root, state.prompt, tip, (leaf) => act(() => moveTo(leaf)));
-}
-
-function refreshWords() {
-  suggest(!running && !base().ends && textUpTo(base()), (ids) => act(() => append(ids)));
-}
-
-async function refresh() {
-  state.written = textUpTo(tip).written;
-  writeAddress();
-  showButtons();
-  await Promise.all([refreshText(), refreshWheel()]);
-  refreshWords();
-}
-
-function moveTo(node, index = null) {
-  [tip, selected, spins] = [node, index, 0];
-  return refresh();
-}
-
-const append = (ids) => moveTo(ids.reduce((node, id) => grow(node, { id }), base()));
-
-// Whatever the user does by hand ends a run.
-function act(action) {
-  running = false;
-  inTurn(action);
-}
-
-function select(index, moved) {
-  act(() => {
-    const { settings, seed } = pathTo(tip)[index] ?? {};
-    if (!pathTo(tip)[index] || (index === selected && !moved)) return moveTo(tip);
-    if (settings) Object.assign(state, { settings, seed }); // its wheel as it was
-    showSettings();
-    say("Choose another piece, or spin, to branch here.");
-    return moveTo(tip, index);
-  });
-}
-
-async function take(pickFrom, pace, verb) {
-  spins = 0;
-  while (wheel?.node !== base() || wheel.settings !== state.settings || wheel.seed !== state.seed || wheel.spun) {
-    await refreshWheel();
+export function showWheel() {
+  const shown = state.turning?.shown ?? wheel.shown;
+  if (shown) {
+    showTable(shown);
+    showDisc(shown, state.turning);
   }
-  const { node, settings, seed } = wheel;
-  if (node.ends) return;
-  const { id, piece, plain_share, pointer, ends, share } = pickFrom(wheel);
-  const [turning, turns, rest] = PACE[pace];
-  moving = true;
-  if (turning && share !== 0) await turnTo(byId("wheel"), pointer, turning, turns);
-  say(ends ? "The text ends here." : `${verb} “${pieceName(piece)}” (plain share ${percent(plain_share)}).`);
-  await pause(rest);
-  moving = false;
-  await moveTo(grow(node, { id, plain_share, ends, settings, seed }));
+  if (reading.shown) showText(reading.shown, state.selected, state.view, attention.shown);
+  showWords(words.about() && words.shown);
+  showTree(tree.about() && tree.shown, currentWork().text);
+  showEarlier(state.works, state.prompt);
+  showPromptNote();
+  showButtons();
+  for (const id of ["wheel", "shares"]) markStale(byId(id), !state.turning && !wheel.current);
+  for (const id of ["text", "figures"]) markStale(byId(id), !reading.current);
+  markStale(byId("words"), Boolean(words.about()) && !words.current);
+  markStale(byId("tree"), Boolean(tree.about()) && !tree.current);
 }
-
-const spin = (pace) => take((shown) => shown.draw, pace, "Landed on");
-
-// A seed fixes each draw, so spinning at the same place again would only repeat the first spin.
-function reseedIfSpunHere() {
-  if (!base().children.length) return;
-  state.seed = newSeed();
-  showSettings();
-}
-
-function spinByHand() {
-  reseedIfSpunHere();
-  return spin("spin");
-}
-
-function run(count, pace) {
-  running = true;
-  inTurn(async () => {
-    reseedIfSpunHere();
-    showButtons();
-    for (let done = 0; running && done < count && !base().ends; done++) await spin(pace);
-    running = false;
-    showButtons();
-    refreshWords();
-  });
-}
-
-function regenerate() {
-  const length = Math.min(RUN_LENGTH, Math.max(ANSWER_LENGTH, pathTo(tip).length));
-  [tip, selected] = [root, null];
-  run(length, "quick");
-}
-
-function clear() {
-  say("");
-  return moveTo((root = newRoot()));
-}
-
-function spinHundred() {
-  spins += 1;
-  say("The table has the counts. Nothing was appended.");
-  return refreshWheel();
-}
-
-export const wheelView = {
-  connect() {
-    tip = state.written.reduce((node, id) => grow(node, { id }), root);
-    onPress("spin", () => act(spinByHand));
-    onPress("favourite", () => act(() => take((shown) => shown.favourite, "pick", "Took")));
-    onPress("run", () => (running ? act(showButtons) : run(RUN_LENGTH, "run")));
-    onPress("back", () => act(() => moveTo(base().parent ?? root)));
-    onPress("hundred", () => act(spinHundred));
-    onPress("again", () => act(regenerate));
-    onPress("clear", () => act(clear));
-  },
-  show: () => act(refresh),
-  leave: () => (running = false),
-  promptChanged: oneAtATime(() => {
-    act(clear);
-    return queue;
-  }),
-  settingsChanged: () => refreshWheel(),
-};

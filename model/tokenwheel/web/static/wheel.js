@@ -1,5 +1,6 @@
 // Draws a wheel from shares, and turns it until the pointer is on a given place of its rim.
-import { percent, svg } from "./dom.js";
+import { svg } from "./dom.js";
+import { percent, startOf } from "./format.js";
 
 const COLOURS = ["#56b4e9", "#f0b429", "#4cc9a0", "#f08c6c", "#b8a1f0", "#e3d96b", "#f29bc4", "#8fd3e0", "#a9d273", "#d9b38c", "#e08fe0"];
 export const TAIL_COLOUR = "#b9bec9";
@@ -7,6 +8,7 @@ export const colourOf = (rank) => COLOURS[rank % COLOURS.length];
 const RADIUS = 100;
 const HUB = 11;
 const LABEL_REACH = 91; // just short of the pointer's tip
+const LABEL_LETTERS = 11;
 const SMALLEST_LABELLED = 0.016;
 
 const rim = (turn) => `${RADIUS * Math.sin(2 * Math.PI * turn)} ${-RADIUS * Math.cos(2 * Math.PI * turn)}`;
@@ -18,8 +20,7 @@ function sector(from, share, colour) {
 }
 
 function label(middle, { name, share }) {
-  const letters = [...name];
-  const words = `${letters.length > 11 ? `${letters.slice(0, 10).join("")}…` : name} ${percent(share)}`;
+  const words = `${startOf(name, LABEL_LETTERS)} ${percent(share)}`;
   const size = Math.min(11, 4.5 + 75 * share, 115 / words.length);
   return upright(svg("text", { "font-size": size, "data-middle": middle }, words), 0);
 }
@@ -51,12 +52,12 @@ export function drawWheel(picture, parts) {
   );
 }
 
-export async function turnTo(picture, place, milliseconds, turns) {
+export function turnTo(picture, place, { turning, turns }) {
   const disc = picture.querySelector(".disc");
   const end = `rotate(${360 * (turns + 1 - place)}deg)`;
   disc.style.transform = end;
   for (const text of disc.querySelectorAll("text")) upright(text, place);
-  if (matchMedia("(prefers-reduced-motion: reduce)").matches) return;
-  const motion = { duration: milliseconds, easing: "cubic-bezier(.15, .65, .2, 1)" };
-  await disc.animate({ transform: ["rotate(0deg)", end] }, motion).finished;
+  if (!turning) return;
+  const motion = { duration: turning, easing: "cubic-bezier(.15, .65, .2, 1)" };
+  disc.animate({ transform: ["rotate(0deg)", end] }, motion);
 }

@@ -1,0 +1,73 @@
+// Keeps the address and the state in step, so that a link, a reload and Back all keep the work.
+import { linkOf, readLink, readWork, workLink } from "./link.js";
+import { state } from "./store.js";
+import { act } from "./tasks.js";
+import { currentWork, withAnswer, worksWith } from "./work.js";
+
+// Safari allows 100 changes of the address in 30 seconds. A few are made at once, the rest later.
+const PERIOD = 30_000;
+const PROMPT_WRITES = 30;
+const WRITE_DELAY = 500;
+const OPENING = "open";
+
+let unwritten = null; // { link, others, push }
+let timer = null;
+let recentWrites = 0;
+let last = { link: null, gesture: OPENING };
+
+function write() {
+  clearTimeout(timer);
+  timer = null;
+  if (!unwritten) return;
+  const { link, others, push } = unwritten;
+  unwritten = null;
+  recentWrites += 1;
+  setTimeout(() => (recentWrites -= 1), PERIOD);
+  // The other prompts' work outlives a reload, but is not handed out with the link.
+  const kept = others.map(([prompt, work]) => String(workLink(state.model, prompt, work)));
+  if (push) history.pushState(kept, "", `#${link}`);
+  else history.replaceState(kept, "", `#${link}`);
+}
+
+// Each new kind of action begins a new entry in the browser's history.
+export function followState() {
+  const link = linkOf(state, currentWork());
+  if (link === last.link) return;
+  const push = state.gesture !== last.gesture;
+  last = { link, gesture: state.gesture };
+  if (push) write();
+  const others = [...state.works].filter(([prompt]) => prompt !== state.prompt);
+  unwritten = { link, others, push };
+  if (push || recentWrites < PROMPT_WRITES) write();
+  else timer ??= setTimeout(write, WRITE_DELAY);
+}
+
+// Makes the state what the address says. Answers that the page already has stay in their trees.
+export function openAddress(model) {
+  const { work, chosen } = readLink(location.hash.slice(1), model);
+  let works = state.model?.vocabulary === model.vocabulary ? state.works : new Map();
+  for (const kept of history.state ?? []) {
+    const link = new URLSearchParams(kept);
+    if (!works.has(link.get("prompt"))) works = worksWith(readWork(link, model), link.get("prompt"), works);
+  }
+  const known = works.get(chosen.prompt)?.answers ?? [];
+  const answers = work.answers.reduce(withAnswer, known);
+  works = worksWith({ ...work, answers }, chosen.prompt, works);
+  unwritten = null;
+  act(OPENING, { ...chosen, model, works, selected: null, reshaped: false, spins: 0 });
+  // A link that could not be used whole stays as it is, for the model that it was made with.
+  const link = chosen.notice ? linkOf(state, currentWork()) : null;
+  last = { link, gesture: OPENING };
+}
+
+// For a server that has come back with another vocabulary.
+export function reopen(model) {
+  write();
+  openAddress(model);
+}
+
+export function connectAddress() {
+  addEventListener("popstate", () => openAddress(state.model));
+  addEventListener("blur", write); // the address is about to be copied
+  document.addEventListener("visibilitychange", write);
+}

@@ -1,0 +1,27 @@
+// Numbers and the model's text, as the page writes them.
+
+export function percent(share) {
+  if (share > 0 && share < 0.00005) return "<0.01%";
+  const decimals = share > 0 && share < 0.01 ? 2 : 1;
+  return `${(100 * share).toFixed(decimals)}%`;
+}
+
+export const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+
+export const printable = (text) =>
+  text.replace(/[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g, "\ufffd");
+
+export const oneLine = (text) => printable(text).replaceAll("\n", "↵").replaceAll("\t", "⇥");
+
+// A piece's name shows the spaces at its edges: " the" and "the" are different pieces.
+export const pieceName = (piece) => oneLine(piece).replace(/^ +| +$/g, (run) => "␣".repeat(run.length));
+
+export function startOf(text, most) {
+  const letters = [...text];
+  return letters.length > most ? `${letters.slice(0, most - 1).join("")}…` : text;
+}
+
+export function endOf(text, most) {
+  const letters = [...text];
+  return letters.length > most ? `…${letters.slice(1 - most).join("")}` : text;
+}

@@ -1,0 +1,119 @@
+// The state as the part of a link after "#", and back.
+//
+//   ids=300.301.302      the text
+//   origin=seed=3&top_k=5    the settings and seed of some pieces' wheels; there may be several
+//   by=0*2.1*1           the text's first two pieces have origin 0, and the next has origin 1
+//   answer=300.17_0*2    one for each answer of the tree: its ids, and their origins
+import { allows, isSeed, newSeed, settingName, withSetting } from "./settings.js";
+import { MAX_PIECES, idsOf, withAnswer } from "./work.js";
+
+export const MAX_RACED = 300;
+export const MAX_SHIFT = 10;
+const VIEWS = ["wheel", "attention", "race", "softmax"];
+const DEFAULT_SCORES = "sat 3\nslept 2\nflew -1";
+const THE_TEXT = "ids"; // stands for an answer that is the text itself
+const UNKNOWN = "x";
+
+const originFields = ({ settings, seed }) => [...Object.entries(settings), ["seed", seed]];
+
+// `origins` collects those that have been met, as they are written in the link.
+function originRuns(text, origins) {
+  const runs = [];
+  for (const { origin } of text) {
+    const written = origin && String(new URLSearchParams(originFields(origin)));
+    if (written && !origins.includes(written)) origins.push(written);
+    const index = written ? origins.indexOf(written) : UNKNOWN;
+    if (runs.at(-1)?.index !== index) runs.push({ index, count: 0 });
+    runs.at(-1).count += 1;
+  }
+  return runs.map(({ index, count }) => `${index}*${count}`).join(".");
+}
+
+export function workLink(model, prompt, { text, answers, raced }) {
+  const link = new URLSearchParams({ prompt });
+  const origins = [];
+  if (text.length) {
+    link.set("ids", idsOf(text).join("."));
+    link.set("by", originRuns(text, origins));
+  }
+  for (const answer of answers) {
+    const written = answer === text ? THE_TEXT : `${idsOf(answer).join(".")}_${originRuns(answer, origins)}`;
+    link.append("answer", written);
+  }
+  for (const origin of origins) link.append("origin", origin);
+  if (answers.length) link.set("vocabulary", model.vocabulary);
+  if (raced) link.set("raced", raced);
+  return link;
+}
+
+export function linkOf(state, work) {
+  const link = workLink(state.model, state.prompt, work);
+  for (const [name, value] of originFields(state)) link.set(name, value);
+  if (state.view !== "wheel") link.set("view", state.view);
+  if (state.head !== null) link.set("head", state.head);
+  if (state.scores !== DEFAULT_SCORES) link.set("scores", state.scores);
+  if (state.shift) link.set("shift", state.shift);
+  return String(link);
+}
+
+// What cannot be used is left out, and named in `faults`.
+function readOrigin(link, model, faults) {
+  let settings = {};
+  for (const control of model.controls.filter(({ name }) => link.get(name))) {
+    const value = Number(link.get(control.name));
+    if (allows(control, value)) settings = withSetting(settings, control, value);
+    else faults.push(`Its ${settingName(control.name)} is out of range, so that is off.`);
+  }
+  const seed = link.get("seed");
+  if (isSeed(seed)) return { settings, seed: Number(seed) };
+  if (seed) faults.push("Its seed is not valid, so a new one was drawn.");
+  return { settings, seed: newSeed() };
+}
+
+function readText(ids, runs, origins) {
+  const text = (ids?.match(/\d+/g) ?? []).slice(0, MAX_PIECES).map((id) => ({ id: Number(id), origin: null }));
+  let start = 0;
+  for (const [, index, count] of (runs ?? "").matchAll(/(\w+)\*(\d+)/g)) {
+    const end = start + Number(count);
+    for (const piece of text.slice(start, end)) piece.origin = origins[Number(index)] ?? null;
+    start = end;
+  }
+  return text;
+}
+
+function wholeNumber(link, name, least, most) {
+  const number = Math.trunc(Number(link.get(name))) || 0;
+  return Math.min(most, Math.max(least, number));
+}
+
+export function readWork(link, model, faults = []) {
+  const raced = wholeNumber(link, "raced", 0, MAX_RACED);
+  const origins = link.getAll("origin").map((origin) => readOrigin(new URLSearchParams(origin), model, []));
+  const text = readText(link.get("ids"), link.get("by"), origins);
+  const readAnswer = (answer) => {
+    const [ids, runs] = answer.split("_");
+    return answer === THE_TEXT ? text : readText(ids, runs, origins);
+  };
+  const answers = [...link.getAll("answer").map(readAnswer), text].reduce(withAnswer, []);
+  const sameVocabulary = (link.get("vocabulary") ?? model.vocabulary) === model.vocabulary;
+  if (sameVocabulary && answers.flat().every(({ id }) => id < model.pieces)) return { text, answers, raced };
+  faults.push("Its text was written by a model with other pieces, so only the prompt is shown.");
+  return { text: [], answers: [], raced };
+}
+
+// Returns the work, and the rest of the state.
+export function readLink(written, model) {
+  const link = new URLSearchParams(written);
+  const faults = [];
+  const work = readWork(link, model, faults);
+  const chosen = {
+    ...readOrigin(link, model, faults),
+    view: VIEWS.includes(link.get("view")) ? link.get("view") : "wheel",
+    prompt: (link.get("prompt") ?? model.example).replace(/\r\n?/g, "\n"),
+    head: link.has("head") ? wholeNumber(link, "head", 0, Number.MAX_SAFE_INTEGER) : null,
+    scores: link.get("scores") ?? DEFAULT_SCORES,
+    shift: wholeNumber(link, "shift", -MAX_SHIFT, MAX_SHIFT),
+    notice: faults.length ? `Part of this link could not be used. ${faults.join(" ")}` : "",
+  };
+  return { work, chosen };
+}

@@ -1,0 +1,29 @@
+// The decoding settings and the seed. `settings` holds only those that are switched on.
+import { state } from "./store.js";
+
+export const MAX_SEED = 2 ** 32 - 1;
+
+export const isSeed = (text) => /^\d+$/.test(text) && Number(text) <= MAX_SEED;
+
+export function newSeed() {
+  const seed = Math.floor(Math.random() * 1e6);
+  return seed === state.seed ? seed + 1 : seed;
+}
+
+export function allows({ least, most, whole }, value) {
+  if (whole && !Number.isSafeInteger(value)) return false;
+  return Number.isFinite(value) && value >= least && value <= (most ?? Infinity);
+}
+
+export function withSetting(settings, control, value) {
+  const changed = { ...settings, [control.name]: value };
+  if (value === control.off) delete changed[control.name];
+  return changed;
+}
+
+export const settingName = (name) => name.replaceAll("_", "-");
+
+export function settingsInWords(settings) {
+  const named = Object.entries(settings).map(([name, value]) => `${settingName(name)} ${value}`);
+  return named.join(", ") || "every setting off";
+}

@@ -1,0 +1,40 @@
+// The page's one state. It is replaced, never edited, and everything on screen follows from it.
+//
+//   model        what the backend says about its model
+//   view, prompt, settings, seed, scores, shift, head     what the user has chosen
+//   works        prompt → what has been written after it (work.js)
+//   selected     the index of the piece whose wheel is shown, or null for the next piece
+//   reshaped     whether that wheel has today's settings, instead of those that gave the piece
+//   spins        how often "Spin 100 times" was pressed on this wheel
+//   turning      the spin that is being shown: { shown, pick, pace }
+//   running      whether a run is under way, which Pause would end
+//   outcome      what the last action did
+//   notice       what was wrong with the link
+//   badSeed      what the seed's field holds, if that is no seed
+//   gesture      the kind of the last action: Back undoes a stretch of one kind
+
+export let state = {};
+
+const watchers = new Set();
+let due = false;
+
+export function change(values) {
+  state = { ...state, ...values };
+  announce();
+}
+
+// Calls the watchers, once for all the changes that one event makes.
+export function announce() {
+  if (due) return;
+  due = true;
+  queueMicrotask(() => {
+    due = false;
+    for (const watcher of [...watchers]) watcher();
+  });
+}
+
+// Returns the function that ends the watch.
+export function watch(watcher) {
+  watchers.add(watcher);
+  return () => watchers.delete(watcher);
+}

@@ -1,0 +1,62 @@
+// Actions that take time, such as a spin. They take turns, and any other action ends them all.
+//
+// A task waits only through `until` and `rest`. Those throw once it has been ended, so it can
+// never act on a state that the user has left.
+import { change, watch } from "./store.js";
+
+const ENDED = Symbol("ended");
+let ending = new AbortController();
+let queue = Promise.resolve();
+
+export function endTasks() {
+  ending.abort(ENDED);
+  ending = new AbortController();
+  change({ turning: null, running: false });
+}
+
+// Does something at once. What was under way, or was said about an earlier action, goes.
+export function act(gesture, values = {}) {
+  endTasks();
+  change({ gesture, outcome: "", notice: "", badSeed: null, ...values });
+}
+
+// `task(signal)` runs after those already started.
+export function startTask(task) {
+  const { signal } = ending;
+  queue = queue.then(async () => {
+    try {
+      signal.throwIfAborted();
+      await task(signal);
+    } catch (error) {
+      if (error !== ENDED) reportError(error);
+    }
+  });
+}
+
+// Waits until `begin(done)` calls `done`. `begin` returns the function that tidies up.
+async function wait(signal, begin) {
+  signal.throwIfAborted();
+  let done;
+  const waiting = new Promise((resolve) => (done = resolve));
+  const tidy = begin(done);
+  signal.addEventListener("abort", done);
+  await waiting;
+  signal.removeEventListener("abort", done);
+  tidy();
+  signal.throwIfAborted();
+}
+
+export function rest(signal, milliseconds) {
+  return wait(signal, (done) => {
+    const timer = setTimeout(done, milliseconds);
+    return () => clearTimeout(timer);
+  });
+}
+
+// Waits until these questions have their answers, and `ready()`. A refusal ends the task.
+export async function until(signal, awaited, ready = () => awaited.every((question) => question.current)) {
+  while (!ready()) {
+    if (awaited.some((question) => question.problem && !question.problem.passing)) endTasks();
+    await wait(signal, watch);
+  }
+}

@@ -1,0 +1,46 @@
+// What has been written after one prompt. Nothing here is ever edited: each function makes a new one.
+//
+//   piece    { id, origin }. The origin is the { settings, seed } of its wheel, or null if unknown.
+//   text     a list of pieces
+//   work     { text, answers, raced }: the text on screen, every text so far, and the lanes' length
+import { state } from "./store.js";
+
+export const MAX_PIECES = 4096; // the server's limit
+export const NO_WORK = { text: [], answers: [], raced: 0 };
+const KEPT_PROMPTS = 20;
+
+export const idsOf = (text) => text.map((piece) => piece.id);
+export const beginsWith = (text, start) => start.length <= text.length && start.every((piece, index) => piece.id === text[index].id);
+export const currentWork = () => state.works.get(state.prompt) ?? NO_WORK;
+
+// A text takes the place of an answer that it continues, and adds nothing to one that holds it.
+export function withAnswer(answers, text) {
+  if (!text.length) return answers;
+  const continued = answers.findIndex((answer) => beginsWith(text, answer));
+  if (continued >= 0) return answers.with(continued, text);
+  if (answers.some((answer) => beginsWith(answer, text))) return answers;
+  return [...answers, text];
+}
+
+export const withText = (work, text) => ({ ...work, text, answers: withAnswer(work.answers, text) });
+
+// The state's works, with this one as the newest.
+export function worksWith(work, prompt = state.prompt, works = state.works) {
+  const entries = [...works].filter(([other]) => other !== prompt);
+  if (work.answers.length || work.raced) entries.push([prompt, work]);
+  return new Map(entries.slice(-KEPT_PROMPTS));
+}
+
+// The answers as a tree. A branch is { ids, answers, branches }: the ids that those answers share.
+export function treeOf(answers, start = 0) {
+  const [first] = answers;
+  let end = start;
+  while (end < first.length && answers.every((answer) => answer[end]?.id === first[end].id)) end += 1;
+  const groups = new Map();
+  for (const answer of answers.filter((each) => each.length > end)) {
+    const { id } = answer[end];
+    groups.set(id, [...(groups.get(id) ?? []), answer]);
+  }
+  const branches = [...groups.values()].map((group) => treeOf(group, end));
+  return { ids: idsOf(first.slice(start, end)), answers, branches };
+}

@@ -1,0 +1,186 @@
+"""The exported page's script against the Python that it repeats."""
+
+import base64
+import dataclasses
+import json
+import random
+import re
+import shutil
+from pathlib import Path
+
+import httpx
+import pytest
+from playwright.sync_api import expect
+
+import tokenwheel as tw
+from browsing import LINK, PROMPT, generated, settled, written
+from support import story
+from tokenwheel.cli.main import run
+from tokenwheel.decoding.rules import Sampling, Slider
+from tokenwheel.web import page_export
+
+ASK = "async ([route, body]) => (await import('backend.js')).ask(route, body)"
+SLIDERS = Sampling.marked_with(Slider)
+TEXTS = [
+    "",
+    "It's 12,345 o'clock — they'll've    gone.\n\n\tAnd  then ",
+    "Zoë at the café: Ελληνικά, русский, 日本語, हिन्दी, 🙂👩‍👩‍👧",
+    "\ufeffa\x85b\x1c c\u00a0\u2028 d\r\n\0 <|endoftext|> </script>",
+    "-" * 300 + " " * 70 + "aaaaaaa",
+    story(20),
+]
+
+
+@pytest.fixture(scope="module")
+def exported(folder, tmp_path_factory):
+    path = tmp_path_factory.mktemp("page") / "model.html"
+    assert run(["export", str(folder), "--page", str(path)]) == 0
+    return path
+
+
+def assert_same(ours, theirs, key=None):
+    """Every field that the script gives equals the server's."""
+    if isinstance(ours, dict):
+        assert ours.keys() <= theirs.keys()
+        for name in ours:
+            assert_same(ours[name], theirs[name], name)
+    elif isinstance(ours, list):
+        assert len(ours) == len(theirs), key
+        for pair in zip(ours, theirs, strict=True):
+            assert_same(*pair, key)
+    elif isinstance(theirs, float):
+        tolerance = 1e-3 if key in ("score", "pointer") else 1e-4
+        assert ours == pytest.approx(theirs, rel=1e-9, abs=tolerance), key
+    else:
+        assert ours == theirs, key
+
+
+@pytest.fixture
+def compare(visit, exported, address):
+    page = settled(visit(at=exported.as_uri()))
+
+    def ask_both(route, **body):
+        theirs = client.post(f"api/{route}", json=body).raise_for_status().json()
+        ours = page.evaluate(ASK, [route, body])
+        assert ours.keys() >= theirs.keys() - {"settings", "spins", "seed"}
+        assert_same(ours, theirs)
+        return ours
+
+    with httpx.Client(base_url=address, timeout=60) as client:
+        yield ask_both
+
+
+@pytest.fixture(scope="module")
+def looping(model):
+    """It outgrows the context twice."""
+    return tw.generate(model, PROMPT, Sampling(temperature=0), max_new_tokens=100)[0].token_ids
+
+
+def test_ids_shares_and_repeats_are_ours(compare, model, looping):
+    for text in TEXTS:
+        read = compare("text", prompt=text, written=model.encode(text)[:70], shares=True)
+        assert [piece["id"] for piece in read["prompt"]] == model.prompt_ids(text)
+    assert compare("text", prompt=PROMPT, written=looping, shares=True)["rep_4"] > 0
+    assert compare("text", prompt=PROMPT, written=[300, 301] * 20)["loop"]
+    compare("spell", runs=[model.encode(TEXTS[2])[:n] for n in range(20)] + [[1023]])
+
+
+def test_every_slider_gives_our_wheel_alone_and_with_others(compare, looping):
+    rng = random.Random(0)
+
+    def somewhere_on(name):
+        slider = SLIDERS[name]
+        steps = round((slider.high - slider.low) / slider.step)
+        return slider.low + slider.step * rng.randint(1, steps - 1)
+
+    groups = [[name] for name in SLIDERS for _ in range(3)]
+    groups += [rng.sample(list(SLIDERS), 4) for _ in range(25)]
+    for number, names in enumerate(groups):
+        settings = {name: somewhere_on(name) for name in names}
+        if number % 10 == 9 and len(names) > 1:
+            settings["temperature"] = 0
+        text = {"prompt": PROMPT, "written": looping[: rng.randrange(100)]}
+        seed = rng.randrange(2**32)
+        compare("wheel", **text, settings=settings, seed=seed, also=[rng.randrange(1024)])
+        scores = [[f"p{n}", rng.uniform(-3, 3)] for n in range(6)]
+        spinning = {"seed": seed, "spins": 100, "round": number}
+        compare("softmax", scores=scores, shift=number * 15, settings=settings, **spinning)
+    compare("wheel", prompt="", written=[], settings={"top_k": 20}, seed=0, spins=100, round=1)
+
+
+def test_words_and_attention_are_ours(compare, looping):
+    for prompt in ["", "The", "The valu", "The value of ", "It is.", "naï", "a Qxzzqkwjxqzkqx"]:
+        compare("words", prompt=prompt, written=[])
+    for length, head in [(1, None), (7, 0), (70, 3), (100, 99)]:
+        compare("words", prompt=PROMPT, written=looping[:length])
+        compare("attention", prompt=PROMPT, written=looping[:length], head=head)
+
+
+def test_a_link_and_its_seed_give_the_served_pages_text(visit, exported, model):
+    page = visit(LINK + "&view=race&raced=100&top_p=0.9&min_p=0.01", exported.as_uri())
+    assert written(page, 100, "#lane-sampled") == generated(model, 100, top_p=0.9, min_p=0.01)
+    page.click("[data-view=wheel]")
+    page.click("#spin")
+    written(page, 1)
+    page.reload()
+    page.click("#spin")
+    assert written(page, 2) == generated(model, 2, top_p=0.9, min_p=0.01)
+    expect(page.locator("#wheel")).to_have_css("display", "block")  # the style came too
+
+
+def test_a_prompt_opens_a_short_document_and_a_name_stays_text(
+    visit, folder, tmp_path, monkeypatch
+):
+    copy = shutil.copytree(folder, tmp_path / "<!--<script>")
+    model = dataclasses.replace(tw.load(copy), short_documents=True)
+    monkeypatch.setattr(page_export, "open_own", lambda *_: model)
+    page_export.export_page(copy, tmp_path / "short.html")
+    page = visit(at=(tmp_path / "short.html").as_uri())
+    expect(page.locator("#model")).to_contain_text("<!--<script>")
+    page.click("#again")
+    assert written(page, 24) == generated(model, 24)
+    expect(page.locator("#text .given").first).to_have_text("∎")
+
+
+def test_the_file_holds_nothing_of_the_held_out_text(folder, exported, cli, tmp_path):
+    copy = shutil.copytree(folder, tmp_path / folder.name)
+    (copy / "validation.jsonl").write_text(json.dumps({"text": "Zebras keep this one secret"}))
+    answer = cli("export", copy, "--page", "other.html", "--json").json
+    assert answer == {"file": "other.html", "bytes": exported.stat().st_size}
+    assert (tmp_path / "other.html").read_bytes() == exported.read_bytes()
+
+
+def test_the_file_holds_the_served_pages_own_script(exported):
+    imports = json.loads(re.search(r'"importmap">(.*?)</script>', exported.read_text())[1])
+    inside = base64.b64decode(imports["imports"]["wheel-view.js"].partition(",")[2]).decode()
+    served = (page_export.STATIC / "wheel-view.js").read_text("utf-8")
+    assert inside == served.replace('"./', '"')
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ([], "either --gguf FILE or --page"),
+        (["--page", "a.html", "--gguf", "a.gguf"], "either --gguf FILE or --page"),
+        (["--page", "notes.txt"], "Name a .html file"),
+        (["--page", "a.html"], "a page holds at most"),
+    ],
+)
+def test_refusals(cli, folder, monkeypatch, tmp_path, flags, cause):
+    monkeypatch.setattr(page_export, "MAX_PARAMETERS", 1000)
+    outcome = cli("export", folder, *flags)
+    assert outcome.status == 2
+    assert cause in outcome.err
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_network_that_the_script_does_not_compute_is_refused(cli, folder, monkeypatch):
+    monkeypatch.setattr(page_export, "unedited", lambda name: False)
+    monkeypatch.setattr(page_export, "library_for", lambda shape: None)
+    assert "gpt.py has been changed" in cli("export", folder, "--page", "a.html").err
+
+
+def test_a_fine_tuned_model_is_refused(cli, folder):
+    manifest = shutil.copytree(folder, Path("tuned")) / "tokenwheel.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"base_model": "gpt2"}))
+    assert "only our own GPT" in cli("export", "tuned", "--page", "a.html").err
