@@ -16,7 +16,7 @@ from tokenwheel.language_model import Model
 from tokenwheel.network.native.agreement import library_for
 from tokenwheel.network.shape import Shape
 from tokenwheel.store import qwen3, reading
-from tokenwheel.store.own import open_own
+from tokenwheel.store.opening import open_model
 from tokenwheel.text.tokenizer import Tokenizer
 from tokenwheel.textbook import unedited
 from tokenwheel.web.page_model import describe_model, example_prompt
@@ -43,7 +43,7 @@ def _stored_model(folder: Path) -> dict[str, Any]:
     tokenizer = reading.read_tokenizer(folder)
     _require_byte_level(folder, tokenizer)
     weights = reading.read_weights(folder, shape, tokenizer)
-    model = open_own(folder, "cpu")
+    model = open_model(folder, "cpu")
     config = qwen3.config_of(shape, tokenizer)
     return {
         "description": describe_model(model, folder.resolve().name, _own_example(model)),

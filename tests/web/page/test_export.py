@@ -1,7 +1,6 @@
 """The exported page's script against the Python that it repeats."""
 
 import base64
-import dataclasses
 import json
 import random
 import re
@@ -128,12 +127,12 @@ def test_a_link_and_its_seed_give_the_served_pages_text(visit, exported, model):
     expect(page.locator("#wheel")).to_have_css("display", "block")  # the style came too
 
 
-def test_a_prompt_opens_a_short_document_and_a_name_stays_text(
-    visit, folder, tmp_path, monkeypatch
-):
+def test_a_prompt_opens_a_short_document_and_a_name_stays_text(visit, folder, tmp_path):
     copy = shutil.copytree(folder, tmp_path / "<!--<script>")
-    model = dataclasses.replace(tw.load(copy), short_documents=True)
-    monkeypatch.setattr(page_export, "open_own", lambda *_: model)
+    manifest = json.loads((copy / "tokenwheel.json").read_text())
+    manifest["corpus"] |= {"documents": 1000, "bytes": 7000}
+    (copy / "tokenwheel.json").write_text(json.dumps(manifest))
+    model = tw.load(copy)
     page_export.export_page(copy, tmp_path / "short.html")
     page = visit(at=(tmp_path / "short.html").as_uri())
     expect(page.locator("#model")).to_contain_text("<!--<script>")
