@@ -28,7 +28,7 @@ def main() -> None:
     )
     parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"))
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--long-rounds", type=int, default=1, help="of the runs longer than B")
+    parser.add_argument("--long-rounds", type=int, default=1, help="of the run as long as B")
     options = parser.parse_args()
     if unknown := set(options.parts) - PARTS.keys():
         parser.error(f"no part is called {min(unknown)}")
@@ -40,7 +40,8 @@ def main() -> None:
     saved = options.out / "results.json"
     results = json.loads(saved.read_text()) if saved.exists() else {}
     for name in options.parts or PARTS:
-        here, figures = machine.describe(), list(PARTS[name](setting))
+        here = machine.describe()
+        figures = list(PARTS[name](setting))
         results[name] = {"machine": here, "figures": [dataclasses.asdict(each) for each in figures]}
         saved.write_text(json.dumps(results, indent=1) + "\n")
         print(f"\n{name} ({here['matmul_gflops']:.0f} GFLOP/s, {here['memory_gb_per_s']:.0f} GB/s)")

@@ -44,7 +44,8 @@ def train(training: str, validation: str, seed: int) -> tuple[float, float]:
         scores = network(windows[:, :-1]).logits
         return functional.cross_entropy(scores.flatten(0, 1), windows[:, 1:].flatten())
 
-    started, every_window = time.perf_counter(), ids.unfold(0, CONTEXT + 1, 1)
+    every_window = ids.unfold(0, CONTEXT + 1, 1)
+    started = time.perf_counter()
     for step in range(STEPS):
         for group in optimizer.param_groups:
             group["lr"] = rate_at(step)
@@ -52,7 +53,8 @@ def train(training: str, validation: str, seed: int) -> tuple[float, float]:
         torch.nn.utils.clip_grad_norm_(network.parameters(), 1)
         optimizer.step()
         optimizer.zero_grad()
-    spent, windows = time.perf_counter() - started, held_out.unfold(0, CONTEXT + 1, CONTEXT)
+    spent = time.perf_counter() - started
+    windows = held_out.unfold(0, CONTEXT + 1, CONTEXT)
     with torch.no_grad():
         nats = sum(loss(part).item() * len(part) for part in windows.split(64)) / len(windows)
     return spent, nats / math.log(2)

@@ -76,9 +76,7 @@ def _llama(gguf: Path, streams: int) -> float:
 
 
 def measure(setting: Setting) -> Iterator[Figure]:
-    folder = Path(
-        shutil.copytree(setting.model(minutes=3), setting.out / "long", dirs_exist_ok=True)
-    )
+    folder = Path(shutil.copytree(setting.model(), setting.out / "long", dirs_exist_ok=True))
     config = json.loads((folder / "config.json").read_text()) | {"max_position_embeddings": CONTEXT}
     (folder / "config.json").write_text(json.dumps(config))
     ours = tw.load(folder)

@@ -8,13 +8,14 @@ from benchmarks import baseline
 from benchmarks.setting import Figure, Setting
 
 # Time ÷ B → bits per byte. docs/performance.md says whose results the first three are.
-TARGETS = {0.05: 2.72, 0.25: 2.120, 1.5: 2.073, 4: 2.03}
+TARGETS = {0.05: 2.72, 0.25: 2.120, 0.5: 2.073, 1: 2.03}
 MARGIN_SECONDS = 0.5  # so that the process has ended, too, within the time
 
 
 def measure(setting: Setting) -> Iterator[Figure]:
     training, validation = setting.shakespeare()
-    units, runs = [], defaultdict(list)
+    units = []
+    runs = defaultdict(list)
     for number in range(setting.rounds):
         units.append(baseline.train(training.read_text(), validation.read_text(), seed=number))
         unit = units[-1][0]

@@ -39,7 +39,8 @@ def _post(connection: http.client.HTTPConnection, route: str, body: dict[str, ob
 
 def _slider(port: int) -> float:
     """The 95th percentile, in milliseconds."""
-    connection, prompt = http.client.HTTPConnection("127.0.0.1", port), "To be, or not to be. " * 20
+    connection = http.client.HTTPConnection("127.0.0.1", port)
+    prompt = "To be, or not to be. " * 20
     moves = ({"prompt": prompt, "settings": {"top_p": n / MOVES}} for n in range(MOVES))
     times = [seconds(lambda body=body: _post(connection, "/api/wheel", body)) for body in moves]
     return 1e3 * statistics.quantiles(times, n=20)[-1]
@@ -64,7 +65,7 @@ def _slider_in_a_classroom(port: int) -> float:
 
 
 def measure(setting: Setting) -> Iterator[Figure]:
-    folder = setting.model(minutes=1)
+    folder = setting.model()
     times = setting.medians(
         help=lambda: timed_command([*COMMAND, "--help"])[0],
         torch=_import_torch,

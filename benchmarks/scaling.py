@@ -13,8 +13,9 @@ MEGABYTES = 100, 1000
 
 
 def measure(setting: Setting) -> Iterator[Figure]:
-    folder = setting.model(minutes=3)
-    model, sampling = tw.load(folder), tw.Sampling(temperature=0.8, top_p=0.9)
+    folder = setting.model()
+    model = tw.load(folder)
+    sampling = tw.Sampling(temperature=0.8, top_p=0.9)
 
     def microseconds(tokens: int) -> float:
         return (
@@ -75,11 +76,13 @@ def measure_preparation(setting: Setting) -> Iterator[Figure]:
         for path in sorted(setting.data.glob("*.txt"))
         for line in path.read_bytes().splitlines(True)
     ]
-    corpus, luck, results = setting.out / "large.txt", random.Random(0), {}
+    corpus = setting.out / "large.txt"
+    rng = random.Random(0)
+    results = {}
     for megabytes in MEGABYTES:
         with open(corpus, "wb") as file:
             while file.tell() < megabytes * 1e6:
-                file.writelines(luck.choices(lines, k=1000))
+                file.writelines(rng.choices(lines, k=1000))
         with setting.cold_cache() as environment:
             arguments = "train", corpus, "--steps", 1, "--out", setting.out / "large", "--overwrite"
             results[megabytes] = wall, peak = time_and_memory(*arguments, environment=environment)

@@ -15,6 +15,7 @@ from typing import Any
 
 COMMAND = [sys.executable, "-m", "tokenwheel"]
 THREADS = 2
+MODEL_SECONDS = 120  # of training, for the model whose speed is measured
 TRAINING_CHARACTERS = 1_003_854  # Tiny Shakespeare's usual split
 PEAK_MEMORY = """
 import atexit, re, sys
@@ -54,7 +55,8 @@ class Setting:
 
     def shakespeare(self) -> tuple[Path, Path]:
         text = (self.data / "tinyshakespeare.txt").read_bytes()
-        training, validation = self.out / "train.txt", self.out / "validation.txt"
+        training = self.out / "train.txt"
+        validation = self.out / "validation.txt"
         training.write_bytes(text[:TRAINING_CHARACTERS])
         validation.write_bytes(text[TRAINING_CHARACTERS:])
         return training, validation
@@ -71,12 +73,12 @@ class Setting:
             "shape": f"{recipe['layers']}×{recipe['width']}",
         }
 
-    def model(self, minutes: int) -> Path:
+    def model(self) -> Path:
         """Tiny Shakespeare at default settings, trained on first use."""
-        name = f"shakespeare-{minutes}-minutes"
+        name = "shakespeare"
         if not (self.out / name / "model.safetensors").exists():
             training, validation = self.shakespeare()
-            print(self.train(name, 60 * minutes, training, "--validation", validation))
+            print(self.train(name, MODEL_SECONDS, training, "--validation", validation))
         return self.out / name
 
     @contextmanager

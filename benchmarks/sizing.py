@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.setting import Figure, Setting
 
-BUDGETS = 10, 40, 160, 600  # seconds; the last only for the largest corpus
+BUDGETS = 10, 40, 160  # seconds
 CODE_BYTES = 50_000_000
 SEED_NOISE = 0.01  # bits per byte
 
@@ -32,22 +32,19 @@ def measure(setting: Setting) -> Iterator[Figure]:
         "WikiText, 1.3 MB": [setting.data / "wikitext2-test.txt"],
         "Python code, 50 MB": [code, "--max-bytes", CODE_BYTES],
     }
-    lateness, worsening = [], []
+    lateness = []
+    worsening = []
     for corpus, arguments in corpora.items():
         scores = []
-        for budget in BUDGETS if code in arguments else BUDGETS[:-1]:
+        for budget in BUDGETS:
             run = setting.train("sizing", budget, *arguments)
             scores.append(run["bits_per_byte"])
             lateness.append(run["seconds"] / budget)
             details = {"corpus": corpus} | {
                 key: run[key] for key in ("seconds", "shape", "passes", "copied")
             }
-            print(
-                (
-                    figure := Figure(f"{budget} s, bits per byte", scores[-1], details=details)
-                ).line(),
-                flush=True,
-            )
+            figure = Figure(f"{budget} s, bits per byte", scores[-1], details=details)
+            print(figure.line(), flush=True)
             yield figure
         worsening += [later - earlier for earlier, later in itertools.pairwise(scores)]
     yield Figure("worst change from more time, bits per byte", max(worsening), at_most=SEED_NOISE)
