@@ -25,26 +25,24 @@ class _Switch(threading.local):
 
 
 class FastLinear:
-    """Outside `switched_on`, the network is transformers' own in every result."""
-
     def __init__(self, library: Library, network: nn.Module) -> None:
         self._kernel = linear.NativeLinear(library)
         self._switch = _Switch()
-        layer: Any
-        for layer in network.modules():
-            if type(layer) not in (nn.Linear, Conv1D):
-                continue
-            if linear.suits(layer.weight.shape, inputs_first=type(layer) is Conv1D):
-                layer.forward = partial(self._forward, layer)
+        self._layers = [layer for layer in network.modules() if _suits(layer)]
 
     @contextmanager
     def switched_on(self) -> Iterator[None]:
+        """For this thread alone. Afterwards the layers are as they were, and can be copied."""
+        for layer in self._layers:
+            vars(layer)["forward"] = partial(self._forward, layer)
         self._switch.on = True
         try:
             with threads.lent_by_torch():
                 yield
         finally:
             self._switch.on = False
+            for layer in self._layers:
+                vars(layer).pop("forward", None)
 
     def _forward(self, layer: Any, x: Tensor) -> Tensor:
         weight = layer.weight
@@ -58,6 +56,12 @@ class FastLinear:
             inputs_first=type(layer) is Conv1D,
         )
         return torch.from_numpy(y.reshape(*x.shape[:-1], y.shape[-1]))
+
+
+def _suits(layer: Any) -> bool:
+    if type(layer) not in (nn.Linear, Conv1D) or "forward" in vars(layer):
+        return False
+    return linear.suits(layer.weight.shape, inputs_first=type(layer) is Conv1D)
 
 
 def _is_plain(weight: Tensor) -> bool:

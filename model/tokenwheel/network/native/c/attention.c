@@ -71,7 +71,8 @@ void attention_backward(const Head *h, Matrix d_mixed, Matrix d_logits, Matrix d
         for (int j = 0; j < queries; j += LANES) {
             softmax_backward(slice(d_logits, 0, j), slice(p, 0, j), keys);
         }
-        matmul(slice(d_queries, first, 0), SET, transposed(d_logits), h->keys, queries, keys, h->size);
+        matmul(slice(d_queries, first, 0), SET, transposed(d_logits), h->keys, queries, keys,
+               h->size);
         matmul(d_keys, mode, d_logits, slice(h->queries, first, 0), keys, queries, h->size);
         mode = ADD;
     }

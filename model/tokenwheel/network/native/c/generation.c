@@ -22,7 +22,8 @@ typedef struct {
     int threads;
 } Job;
 
-static void generate_rows(const Job *job, Group *group, const Sampler *sampler, int first, int end) {
+static void generate_rows(const Job *job, Group *group, const Sampler *sampler, int first,
+                          int end) {
     const InferenceBatch *b = job->batch;
     const Generation *g = job->generation;
     int64_t pieces = sampler->pieces;

@@ -165,7 +165,8 @@ static void infer_share(void *untyped, int thread) {
     const Job *job = untyped;
     const InferenceBatch *b = job->batch;
     Group group = job->groups[thread];
-    int64_t logits_per_row = group.network->shape.pieces * (int64_t)(b->every_token ? b->length : 1);
+    int64_t logits_per_row =
+        group.network->shape.pieces * (int64_t)(b->every_token ? b->length : 1);
     for (int64_t r = thread; r < b->rows; r += job->threads) {
         add_row(&group, b, r, b->logits + r * logits_per_row);
     }

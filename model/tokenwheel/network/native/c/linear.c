@@ -1,6 +1,6 @@
-// A pretrained model's linear layer, for a few tokens. Its weights are far larger than any cache, so
-// all that matters is that each thread reads its part of them once, from start to end.
-// The weights may lie at any address, as a mapped file's do, so they are read by `load` alone.
+// A pretrained model's linear layer, for a few tokens. Its weights are far larger than any cache,
+// so all that matters is that each thread reads its part of them once, from start to end.
+// They may lie at any address, as a mapped file's do, so they are read by `load` alone.
 #include "matrix.h"
 #include "threads.h"
 
@@ -11,8 +11,8 @@ typedef struct {
     int inputs;  // a multiple of PADDING
     int outputs; // so is this, where inputs come first
     int inputs_first;
-    float *x;      // (tokens, inputs)
-    float *weight; // (outputs, inputs) as in nn.Linear, or (inputs, outputs) as in GPT-2
+    float *x;          // (tokens, inputs)
+    float *weight;     // (outputs, inputs) as in nn.Linear, or (inputs, outputs) as in GPT-2
     const float *bias; // or NULL
     float *y;          // (tokens, outputs)
 } Linear;
@@ -47,7 +47,8 @@ INLINE void dot_products(const Linear *l, int64_t first_output, int outputs, int
         float bias = l->bias ? l->bias[first_output + i] : 0;
 #pragma GCC unroll 2
         for (int t = 0; t < tokens; t++) {
-            l->y[(first_token + t) * l->outputs + first_output + i] = sum_of_lanes(sums[i][t]) + bias;
+            l->y[(first_token + t) * l->outputs + first_output + i] =
+                sum_of_lanes(sums[i][t]) + bias;
         }
     }
 }

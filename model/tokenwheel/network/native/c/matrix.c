@@ -111,7 +111,8 @@ INLINE void blocks(Cells cells, Matrix c, Mode mode, Matrix a, Matrix b, int row
 
 // One row is bound by memory, not by arithmetic, so it reads b in the order in which b is stored.
 // Each sum grows in the same order as in a tile.
-static void row_times_matrix(float *c, Mode mode, const float *a, Matrix b, int depth, int columns) {
+static void row_times_matrix(float *c, Mode mode, const float *a, Matrix b, int depth,
+                             int columns) {
     enum { MOST_COLUMNS = 512, ROWS_AT_ONCE = 8 };
     _Alignas(CACHE_LINE) float sums[MOST_COLUMNS];
     for (int first = 0; first < columns; first += MOST_COLUMNS) {
@@ -121,7 +122,8 @@ static void row_times_matrix(float *c, Mode mode, const float *a, Matrix b, int 
             for (int j = 0; j < n; j += LANES) {
                 Vector sum = load(sums + j);
 #pragma GCC unroll 8
-                for (int i = k; i < k + ROWS_AT_ONCE; i++) sum += a[i] * load(row(b, i) + first + j);
+                for (int i = k; i < k + ROWS_AT_ONCE; i++)
+                    sum += a[i] * load(row(b, i) + first + j);
                 store(sums + j, sum);
             }
         }
@@ -183,7 +185,8 @@ INLINE void transpose_square(Matrix to, Matrix from) {
 void transpose(Matrix to, Matrix from, int rows, int columns) {
     int i = 0;
     for (; i + LANES <= rows; i += LANES) {
-        for (int j = 0; j < columns; j += LANES) transpose_square(slice(to, j, i), slice(from, i, j));
+        for (int j = 0; j < columns; j += LANES)
+            transpose_square(slice(to, j, i), slice(from, i, j));
     }
     for (; i < rows; i++) {
         for (int j = 0; j < columns; j++) row(to, j)[i] = row(from, i)[j];

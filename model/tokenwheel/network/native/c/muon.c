@@ -43,7 +43,7 @@ static void scale(Matrix to, Matrix from, float factor, int n) {
     }
 }
 
-// Replaces `square`, which holds gram² · square_scale⁻¹, with a + b · gram + c · gram².
+// Replaces `square`, which is gram² ÷ square_scale, with a + b · gram + c · gram².
 static void polynomial(const Muon *m, Matrix square, float square_scale, Matrix gram) {
     for (int i = 0; i < m->width; i++) {
         for (int j = 0; j < m->width; j += LANES) {
@@ -91,7 +91,8 @@ static void update_matrix(const Muon *m, const MuonMatrix *w, const Scratch *s) 
             Vector gradient = load(w->gradient + at);
             Vector momentum = gradient + m->momentum * (load(w->momentum + at) - gradient);
             store(w->momentum + at, momentum);
-            store(row(direction, i) + j, gradient + m->momentum * (momentum - gradient)); // Nesterov
+            Vector nesterov = gradient + m->momentum * (momentum - gradient);
+            store(row(direction, i) + j, nesterov);
         }
     }
 

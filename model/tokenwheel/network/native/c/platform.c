@@ -15,7 +15,8 @@ EXPORT int best_variant(void) {
 
     unsigned saved; // the registers that the system keeps when it switches between threads
     __asm__("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));
-    if (!__get_cpuid_count(7, 0, &a, &b, &c, &d) || !(b & bit_AVX2) || (saved & 0x6) != 0x6) return 0;
+    if (!__get_cpuid_count(7, 0, &a, &b, &c, &d) || !(b & bit_AVX2) || (saved & 0x6) != 0x6)
+        return 0;
 
     const unsigned avx512 = bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL;
     if ((b & avx512) != avx512 || (saved & 0xe0) != 0xe0) return 1;

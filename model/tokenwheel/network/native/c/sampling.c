@@ -3,7 +3,7 @@
 
 #include "threads.h"
 
-#define ROUNDING 1e-12 // as in samplers.py
+#define ROUNDING 1e-12  // as in samplers.py
 enum { SECTION = 128 }; // as in draw.py
 enum { DOUBLE_LANES = LANES / 2 };
 
@@ -16,7 +16,7 @@ INLINE Doubles only_where(DoubleBits condition, Doubles x) {
     return (Doubles)(condition & (DoubleBits)x);
 }
 
-// e^x for x ≤ 0, as `exponential` does it but to 16 digits. It is 0 where a double would underflow.
+// e^x for x ≤ 0, as `exponential` does it but to 16 digits. It is 0 where it would underflow.
 INLINE Doubles precise_exponential(Doubles x) {
     DoubleBits large_enough = ~(DoubleBits)(x < -708);
     x = only_where(large_enough, x);
@@ -60,7 +60,8 @@ static double highest_logit(const Sampler *s) {
         highest = (Doubles)((higher & (DoubleBits)x) | (~higher & (DoubleBits)highest));
     }
     double best = highest[0];
-    for (int lane = 1; lane < DOUBLE_LANES; lane++) best = highest[lane] > best ? highest[lane] : best;
+    for (int lane = 1; lane < DOUBLE_LANES; lane++)
+        best = highest[lane] > best ? highest[lane] : best;
     return best;
 }
 
@@ -69,8 +70,10 @@ static double highest_logit(const Sampler *s) {
 static double find_edge(Candidate *candidates, int count, double *needed) {
     while (true) {
         double pivot = candidates[count / 2].logit;
-        double above = 0, level = 0;
-        int higher = 0, lower = 0;
+        double above = 0; // the amounts above the pivot
+        double level = 0; // and level with it
+        int higher = 0;
+        int lower = 0;
         for (int i = 0; i < count; i++) {
             Candidate c = candidates[i];
             above += c.amount * (c.logit > pivot);
@@ -97,7 +100,7 @@ static double find_edge(Candidate *candidates, int count, double *needed) {
 
 typedef enum { BY_COUNT, BY_WEIGHT } Measure;
 
-// Keeps the fewest of the likeliest tokens whose count or weight reaches `needed`, and at least one.
+// Keeps the fewest of the likeliest tokens whose count or weight reaches `needed`: one at least.
 // Of equals, the lowest ids stay. No token that weighs less than `floor` can be among them.
 static void keep_likeliest(const Sampler *s, Measure measure, double needed, double floor) {
     int count = 0;
@@ -128,7 +131,8 @@ static bool build_wheel(const Sampler *s, const Wheel *wheel) {
     double best = highest_logit(s);
     double coldness = 1 / wheel->temperature;
     for (int i = 0; i < n; i += DOUBLE_LANES) {
-        *vector_at(s->weights + i) = precise_exponential((*vector_at(s->logits + i) - best) * coldness);
+        *vector_at(s->weights + i) =
+            precise_exponential((*vector_at(s->logits + i) - best) * coldness);
     }
     if (!(sum(s->weights, n) >= 1)) return false; // the favourite weighs 1, unless NaN came in
 
@@ -212,7 +216,8 @@ EXPORT int64_t spin_wheels(Arena *arena, int threads, const double *logits, int 
                            const Wheel *wheel, const Spins *spins) {
     Job job = {logits, rows, wheel, spins, take_bytes(arena, threads * sizeof(Sampler)), threads};
     if (overflowed(arena)) return arena->used;
-    for (int thread = 0; thread < threads; thread++) job.samplers[thread] = take_sampler(arena, pieces);
+    for (int thread = 0; thread < threads; thread++)
+        job.samplers[thread] = take_sampler(arena, pieces);
     if (overflowed(arena)) return arena->used;
 
     parallel_for(spin_share, &job, threads);

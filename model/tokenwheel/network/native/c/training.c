@@ -10,8 +10,8 @@ enum { MAX_LAYERS = 64, MAX_WEIGHTS = 2 + MAX_LAYERS * PER_BLOCK };
 typedef struct {
     int windows;
     int length;
-    const int64_t *ids; // (windows, length + 1): each id is the target of the one before
-    float *losses;      // (windows, length), written here
+    const int64_t *ids;     // (windows, length + 1): each id is the target of the one before
+    float *losses;          // (windows, length), written here
     const float *mask_pool; // dropout's masks are slices of this; NULL without dropout
     int64_t mask_pool_size;
     const int64_t *mask_starts; // (windows, 1 + 2 · layers)
@@ -57,7 +57,7 @@ typedef struct {
     Activations blocks[MAX_LAYERS];
     Norm last_norm;
     Matrix logits;
-    Matrix d_x; // of the residual stream
+    Matrix d_x;                                         // of the residual stream
     Matrix branch, d_inner, d_qkv, turned, d_attention; // scratch
     Matrix left_pairs, right_pairs;                     // a product's factors in bfloat16
     Matrix gradients[MAX_WEIGHTS];
@@ -183,7 +183,8 @@ static void linear_backward(const Worker *me, Matrix d_x, Matrix d_y, Matrix x, 
         Matrix x_pairs = compact(me->right_pairs, w->columns);
         pair_rows(d_pairs, d_y, me->tokens, w->rows);
         pair_rows(x_pairs, x, me->tokens, w->columns);
-        matmul_bfloat16(d_weight, ADD, transposed(d_pairs), x_pairs, w->rows, me->tokens, w->columns);
+        matmul_bfloat16(d_weight, ADD, transposed(d_pairs), x_pairs, w->rows, me->tokens,
+                        w->columns);
 
         d_pairs = compact(me->left_pairs, divide_up(w->rows, 2));
         pair_columns(d_pairs, d_y, me->tokens, w->rows);
@@ -195,7 +196,9 @@ static void linear_backward(const Worker *me, Matrix d_x, Matrix d_y, Matrix x, 
     matmul(d_x, SET, d_y, w->backward, me->tokens, w->rows, w->columns);
 }
 
-static const float *gain_of(const Worker *me, int weight) { return me->weights[weight].backward.data; }
+static const float *gain_of(const Worker *me, int weight) {
+    return me->weights[weight].backward.data;
+}
 
 static void norm(const Worker *me, const Norm *n, int weight) {
     const Shape s = *me->shape;
@@ -287,7 +290,8 @@ static Matrix dropout(const Worker *me, Matrix to, Matrix x, int site) {
     int width = me->shape->width;
     int64_t sites = 1 + 2 * me->shape->layers;
     for (int window = 0; window < me->windows; window++) {
-        const float *mask = b->mask_pool + b->mask_starts[(me->first_window + window) * sites + site];
+        const float *mask =
+            b->mask_pool + b->mask_starts[(me->first_window + window) * sites + site];
         for (int t = window * b->length; t < (window + 1) * b->length; t++) {
             for (int i = 0; i < width; i += LANES) {
                 store(row(to, t) + i, load(row(x, t) + i) * load(mask + i));
@@ -511,7 +515,8 @@ EXPORT int64_t forward_backward(Arena *arena, int threads, const Shape *s,
     step.workers = take_bytes(arena, threads * sizeof(Worker));
     if (overflowed(arena)) return arena->used;
     take_weights(arena, s, step.weights);
-    for (int thread = 0; thread < threads; thread++) take_worker(arena, &step, &step.workers[thread]);
+    for (int thread = 0; thread < threads; thread++)
+        take_worker(arena, &step, &step.workers[thread]);
     if (overflowed(arena)) return arena->used;
 
     parallel_for(copy_weight, &step, count);

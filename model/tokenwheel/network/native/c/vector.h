@@ -52,7 +52,10 @@ INLINE Vector larger(Vector a, Vector b) { return where(a > b, a, b); }
 INLINE Vector smaller(Vector a, Vector b) { return where(a < b, a, b); }
 
 INLINE float sum_of_lanes(Vector x) {
-    union { Vector whole; Quad quads[LANES / 4]; } parts = {x};
+    union {
+        Vector whole;
+        Quad quads[LANES / 4];
+    } parts = {x};
     for (int half = LANES / 8; half > 0; half /= 2) {
         for (int i = 0; i < half; i++) parts.quads[i] += parts.quads[half + i];
     }
@@ -86,7 +89,10 @@ INLINE Vector exponential(Vector x) {
 // The natural logarithm of x ≥ 1, from x = 2^n · m and the series for artanh. NaN stays NaN.
 INLINE float logarithm(float x) {
     if (x != x) return x;
-    union { float value; int32_t bits; } m = {x};
+    union {
+        float value;
+        int32_t bits;
+    } m = {x};
     int n = (m.bits - 0x3f3504f3) >> 23; // those are the bits of √½, so √½ ≤ m < √2
     m.bits -= n * (1 << 23);
     float z = (m.value - 1) / (m.value + 1);
