@@ -81,6 +81,19 @@ def test_with_answers_alone_it_recommends_by_accuracy():
     assert "cost in variety" in comparison_findings.headlines(result)[-1]
 
 
+def test_nothing_is_recommended_where_nothing_is_right():
+    result = tw.compare(GUESSER, prompts=[{"prompt": "q", "answer": "maybe"}] * 6, recommend=True)
+    assert result.recommendation is None and "none is recommended" in result.notices[-1]
+
+
+def test_few_prompts_give_no_impossible_interval(model):
+    (_, row) = tw.compare(
+        model, strategy="top_k=9", max_prompts=2, samples=2, max_new_tokens=9
+    ).rows
+    assert row.intervals["perplexity"][0] >= 1 and row.intervals["mean_tokens"][1] <= 9
+    assert row.intervals["distinct_samples"][0] >= 0.5 and row.intervals["entropy"][1] <= 10
+
+
 def test_prompt_records_in_a_table_and_as_json():
     Path("p.csv").write_text("Prompt;Answer;Group\nTwo?;2|two;sums\nWhy?;;\n")
     chat = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]

@@ -64,6 +64,7 @@ def test_a_bare_function_names_its_row(model):
     [
         (lambda scores: scores[:5], r"shape \(5,\)"),
         (lambda scores: scores[None], r"shape \(1, 1024\)"),
+        (lambda scores: np.exp(scores) / np.exp(scores).sum(), "shares"),
         (lambda scores: None, "nothing"),
         (lambda scores: scores > 0, "bool"),
         (lambda scores: scores * np.nan, "NaN"),

@@ -171,13 +171,17 @@ def test_a_bias_adds_and_minus_100_bans_at_any_temperature():
 def test_a_bias_on_several_pieces_equals_transformers(model):
     word, notices = " antelope", Notices()
     ids = model.encode(word)
-    sampling = tw.Sampling(logit_bias={word: 4})
+    sampling = tw.Sampling(logit_bias={word: -4})
     for prompt in ([9, *ids[:-1]], [9, 9]):
         step = next(tw.stream(model, prompt, sampling, progress=notices))
-        processor = theirs.SequenceBiasLogitsProcessor([[ids, 4.0]])
+        processor = theirs.SequenceBiasLogitsProcessor([[ids, -4.0]])
         expected = processor(torch.tensor([prompt]), torch.tensor(step.scores)[None])
         np.testing.assert_allclose(step.shares, expected.softmax(-1)[0], atol=1e-6)
     assert "acts on the last" in notices.text
+    (lifted,) = tw.generate(
+        model, "The", tw.Sampling(logit_bias={word: 30}), seed=1, max_new_tokens=40
+    )
+    assert model.decode(ids[:2]) in lifted.text
 
 
 def test_min_new_tokens_equals_transformers():
@@ -230,3 +234,22 @@ def test_the_length_cut_never_shows_half_a_character():
     model = reciting([b"a\xe4", b"\xbd", b"\xa0"])
     texts = [tw.generate(model, "", max_new_tokens=count)[0].text for count in (1, 2, 3)]
     assert texts == ["a", "a", "a你"]
+
+
+def test_the_trace_names_what_lowered_a_piece_and_where_healing_stepped_back(cli, folder):
+    flags = "--trace", "--max-new-tokens", 1
+    shown = cli(
+        "generate",
+        folder,
+        "--prompt",
+        "The value of",
+        "--greedy",
+        "--logit-bias",
+        " the=-9",
+        *flags,
+    )
+    assert "by greedy, after -9.00 by logit_bias" in shown.out
+    assert (
+        'after "The"'
+        in cli("generate", folder, "--prompt", "The val", "--token-healing", *flags).out
+    )

@@ -21,6 +21,9 @@ def test_the_lab_runs_in_a_kernel_and_shows_progress_and_pictures():
     lab = nbformat.read(ROOT / "examples" / "lab.ipynb", as_version=4)
     (parameters,) = (cell for cell in lab.cells if cell.metadata.get("tags") == ["parameters"])
     parameters.source += "\nBUDGET = {'steps': 60}\nPROMPTS = 6"
+    (exercise,) = (cell for cell in lab.cells if cell.metadata.get("tags") == ["exercise"])
+    (solution,) = (cell for cell in lab.cells if cell.id == "solution")
+    exercise.source = solution.source.split("```")[1].removeprefix("python")
     nbclient.NotebookClient(lab, timeout=300).execute()
     outputs = [output for cell in lab.cells for output in cell.get("outputs", ())]
     shown = [output.data for output in outputs if output.output_type == "execute_result"]
@@ -28,6 +31,7 @@ def test_the_lab_runs_in_a_kernel_and_shows_progress_and_pictures():
     assert len(ours) == 8 and all(len(data["text/plain"]) < 400 for data in ours)
     assert any(output.output_type == "display_data" for output in outputs)  # the bar
     assert any("Model: " in output.get("text", "") for output in outputs)
+    assert any("The same wheel!" in output.get("text", "") for output in outputs)
     assert Path("lab-report.html").exists()
 
 

@@ -43,6 +43,8 @@ class Continuations:
     all: Sequence[Continuation]
     unit: Unit
     tokenized: bool
+    max_tokens: int | None = None
+    vocabulary: int | None = None
 
     @cached_property
     def units(self) -> list[Sequence[Hashable]]:

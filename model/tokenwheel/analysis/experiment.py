@@ -47,11 +47,12 @@ class Experiment:
         self._report(name, 1)
         self.rows_done += 1
         texts = [self._judged(text) for text in texts]
-        row = _measured(name, texts, self.unit, self.model)
+        row = measure_row(name, _together(texts, self.unit, self.model, self.length))
         for group in dict.fromkeys(prompt.group for prompt in self.prompts):
             own = [text for text in texts if self.prompts[text.prompt].group == group]
             if group is not None and own:
-                row.groups[group] = _measured(name, own, self.unit, self.model, in_full=False)
+                together = _together(own, self.unit, self.model, self.length)
+                row.groups[group] = measure_row(name, together, in_full=False)
         return row
 
     def _judged(self, text: Continuation) -> Continuation:
@@ -135,7 +136,7 @@ def caveats_of(writer: Writer, strategies: Mapping[str, Sampling]) -> list[str]:
 
 def outside_row(name: str, texts: Sequence[str], unit: Unit, model: Model | None) -> Row:
     judged = [_against_training_text(text, "", model) for text in _tokenized(texts, model)]
-    return _measured(name, judged, unit, model)
+    return measure_row(name, _together(judged, unit, model))
 
 
 def _tokenized(texts: Sequence[str], model: Model | None) -> list[Continuation]:
@@ -147,10 +148,11 @@ def _tokenized(texts: Sequence[str], model: Model | None) -> list[Continuation]:
     ]
 
 
-def _measured(
-    name: str, texts: Sequence[Continuation], unit: Unit, model: Model | None, in_full: bool = True
-) -> Row:
-    return measure_row(name, Continuations(texts, unit, tokenized=model is not None), in_full)
+def _together(
+    texts: Sequence[Continuation], unit: Unit, model: Model | None, length: int | None = None
+) -> Continuations:
+    vocabulary = len(model.tokenizer.pieces) if model else None
+    return Continuations(texts, unit, model is not None, length, vocabulary)
 
 
 def _against_training_text(

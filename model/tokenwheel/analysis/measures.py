@@ -30,6 +30,7 @@ class Measure:
     # still happen, so the interval leaves room for that.
     trials: Callable[[Continuations], float] | None = None
     by_prompt: bool = False  # each prompt is one such event, so Wilson's interval is all it needs
+    bounds: Callable[[Continuations], tuple[float, float]] | None = None  # of what it can be
     in_table: bool = True
     needs_samples: bool = False  # with one text for each prompt it says nothing
     of_quality: bool = False  # shown in a second table, beside those of repetition
@@ -129,6 +130,10 @@ def _unscored(texts: Continuations) -> int:
     return known.count(False) if any(known) else 0
 
 
+def _wordless(texts: Continuations) -> int:
+    return sum(text.real_words is None and text.copied is not None for text in texts.all)
+
+
 def _judged_prompts(texts: Continuations) -> int:
     return len({text.prompt for text in texts.all if text.right is not None})
 
@@ -183,6 +188,7 @@ MEASURES = (
         is_share=True,
         needs_samples=True,
         trials=lambda texts: len(texts.all),
+        bounds=lambda texts: (len(texts.by_prompt) / len(texts.all), 1),
     ),
     Measure(
         "perplexity",
@@ -191,6 +197,7 @@ MEASURES = (
         "the model's surprise: near human is good, not low",
         perplexity,
         too_short=_unscored,
+        bounds=lambda _: (1, math.inf),
     ),
     Measure(
         "mean_tokens",
@@ -198,6 +205,7 @@ MEASURES = (
         ".0f",
         "mean length; a shorter text has less room to repeat",
         each("length"),
+        bounds=lambda texts: (0, texts.max_tokens or math.inf),
     ),
     Measure("loop_start", "loop start", ".0f", "where loops start", loop_start, in_table=False),
     Measure(
@@ -249,6 +257,7 @@ MEASURES = (
         ".1%",
         "share of a text's words that the training text has",
         each("real_words"),
+        too_short=_wordless,
         is_share=True,
         trials=_stretches,
         of_quality=True,
@@ -269,6 +278,7 @@ MEASURES = (
         ".2f",
         "bits of choice in the wheels that were spun; greedy has 0",
         each("entropy"),
+        bounds=lambda texts: (0, math.log2(texts.vocabulary or math.inf)),
         of_quality=True,
     ),
 )

@@ -68,6 +68,9 @@ def recommend(
         dataclasses.replace(experiment, prompts=prompts[::2], task="Searching"), by_accuracy
     )
     best = search.run(strategies)
+    if by_accuracy and not search.tried[best].accuracy:
+        experiment.notices.append("No setting got any answer right, so none is recommended.")
+        return compare(experiment, strategies, outside)
     name = next((name for name, each in strategies.items() if each == best), spec_of(best))
     rows = {name: best, **strategies}
     if by_accuracy:

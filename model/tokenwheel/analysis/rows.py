@@ -80,7 +80,9 @@ def _estimate(row: Row, measure: Measure, texts: Continuations) -> float | None:
     elif interval := jackknife(statistic, value, texts.prompts, measure.is_share):
         if measure.trials:
             interval = with_room_for_the_unseen(interval, value, measure.trials(texts))
-        row.intervals[measure.key] = interval
+        least, most = measure.bounds(texts) if measure.bounds else (0, math.inf)
+        low, high = interval
+        row.intervals[measure.key] = min(value, max(low, least)), max(value, min(high, most))
     return value
 
 

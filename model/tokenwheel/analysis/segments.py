@@ -8,7 +8,7 @@ import numpy as np
 from tokenwheel.analysis.result import Result
 from tokenwheel.decoding.logprobs import top_ids
 from tokenwheel.decoding.samplers import softmax
-from tokenwheel.decoding.step import Cuts, Step
+from tokenwheel.decoding.step import Effects, Step
 from tokenwheel.language_model import Floats, Model
 
 TRACED_PIECES = 5
@@ -22,6 +22,7 @@ class Segment(Result):
     plain_share: float
     share: float
     cut_by: str | None = None  # the setting that took it off the wheel
+    moved_by: dict[str, float] = {}  # what each bias or penalty added to its score
 
 
 class Group(Result):
@@ -52,8 +53,8 @@ def piece_label(model: Model, id_: int) -> str:
     return model.tokenizer.pieces[id_].decode(errors="backslashreplace")
 
 
-def cut_by(cuts: Cuts | None, id_: int) -> str | None:
-    return next((name for name, cut in (cuts or {}).items() if cut[id_]), None)
+def cut_by(cuts: Effects | None, id_: int) -> str | None:
+    return next((name for name, cut in (cuts or Effects()).cut.items() if cut[id_]), None)
 
 
 def describe(
@@ -62,7 +63,7 @@ def describe(
     label: Callable[[int], str],
     top: int,
     also: Sequence[int] = (),
-    cuts: Cuts | None = None,
+    cuts: Effects | None = None,
 ) -> WheelView:
     plain = softmax(scores.astype(np.float64))
     # A penalty can put a piece high on the wheel although its score is low.
@@ -85,10 +86,13 @@ def describe(
             plain_share=plain[id_],
             share=shares[id_],
             cut_by=cut_by(cuts, id_),
+            moved_by={
+                name: row[id_] for name, row in (cuts or Effects()).moved.items() if row[id_]
+            },
         )
         for id_ in ids
     ]
-    by_setting = {name: group(cut) for name, cut in (cuts or {}).items()}
+    by_setting = {name: group(cut) for name, cut in (cuts or Effects()).cut.items()}
     return WheelView(
         segments=segments,
         tail=group(shares > 0),

@@ -116,6 +116,11 @@ def _typed_settings(spec: str) -> dict[str, list[str]]:
         key, _, value = part.partition("=")
         key = key.strip().replace("-", "_")
         if key not in Sampling.model_fields and key != "greedy":
+            if "custom" in typed:
+                raise InputError(
+                    f"{key!r} is not a setting. To give your function a parameter, name a "
+                    "functools.partial of it in its file."
+                )
             raise unknown_key(key, ["greedy", *Sampling.model_fields])
         if key in typed and key != "logit_bias":
             raise InputError(f"{key} is given twice. Drop one.")

@@ -12,6 +12,7 @@ from tokenwheel.api.arguments import checked_stops
 from tokenwheel.api.loading import opened
 from tokenwheel.decoding.chain import wheel_without_text
 from tokenwheel.decoding.chat import chat_notice, chat_prompt, conversation, is_conversation
+from tokenwheel.decoding.healing import step_back
 from tokenwheel.decoding.rules import Sampling
 from tokenwheel.decoding.samples import Sample, Samples, gather, starts_for, steps
 from tokenwheel.decoding.seeds import seed_or_drawn
@@ -139,6 +140,11 @@ class Request:
         _explain_biases(model, sampling, progress)
         return cls(model, ids, sampling, max_new_tokens, stops)
 
+    def ids_read(self) -> Sequence[int]:
+        """The prompt, less what token healing takes back."""
+        start = Start(self.ids, 0)
+        return step_back(self.model, start).prompt if self.sampling.token_healing else self.ids
+
     def starts(self, seed: int | None, samples: int) -> list[Start]:
         require_whole("samples", samples, 1, MAX_SAMPLES)
         return starts_for(self.ids, seed_or_drawn(seed), samples, self.sampling)
@@ -190,13 +196,15 @@ class Request:
 
 def _sampling(sampling: object) -> Sampling:
     if not isinstance(sampling, Sampling | None):
-        raise InputError(f"sampling cannot be a {type(sampling).__name__}. Give tw.Sampling(…).")
+        example = "custom=function" if callable(sampling) else "…"
+        kind = type(sampling).__name__
+        raise InputError(f"sampling cannot be a {kind}. Give tw.Sampling({example}).")
     return sampling or Sampling()
 
 
 def _explain_biases(model: Model, sampling: Sampling, progress: Progress) -> None:
     """A text is seldom spelled as its user thinks."""
-    for text in sampling.logit_bias:
+    for text, bias in sampling.logit_bias.items():
         if not isinstance(text, str):
             continue
         ids = model.encode_in_passing(text)
@@ -204,6 +212,6 @@ def _explain_biases(model: Model, sampling: Sampling, progress: Progress) -> Non
             progress.notice(
                 f"logit_bias: words bring their own space. Did you mean {' ' + text!r}?"
             )
-        if len(ids) > 1:
+        if len(ids) > 1 and bias < 0:
             pieces = " + ".join(repr(model.decode([id_])) for id_ in ids)
             progress.notice(f"logit_bias: {text!r} is {pieces}. It acts on the last of them.")

@@ -95,6 +95,7 @@ def compare(
     write_report = writer(report, csv, *inputs)
     write_csv = writer(csv, *inputs)
     stopped = None
+    meter = Meter()
     if from_json:
         if models or strategy or config or prompts or texts or recommend or endpoint:
             raise InputError(
@@ -108,7 +109,7 @@ def compare(
         passed["system"] = system and typed(system)
         model = models[0] if models else None
         try:
-            with Meter() as meter:
+            with meter:
                 loaded = loading.load(model, device=device) if model and not endpoint else model
                 result = comparison.compare(loaded, **passed, progress=meter)
         except (Interrupted, UnfinishedError) as error:
@@ -123,6 +124,7 @@ def compare(
     if as_json:
         print_json(result)
     else:
+        result.notices = [text for text in result.notices if text not in meter.told]
         show_comparison(new_console(), result)
     if stopped:
         raise stopped

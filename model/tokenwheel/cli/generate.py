@@ -94,7 +94,7 @@ def generate(
         steps = (
             _recorded(steps, loaded, traces)
             if as_json
-            else views.traced(steps, loaded, shown, samples)
+            else views.traced(steps, loaded, request.ids_read(), samples)
         )
     elif not as_json:
         steps = views.streamed(steps, loaded, shown, samples, plain)
@@ -106,7 +106,7 @@ def generate(
         print_json(
             {"settings": sampling.model_dump(), "tokens_per_second": speed, "samples": listed}
         )
-    for notice in views.notices(results):
+    for notice in views.notices(results, sampling.token_healing):
         meter.notice(notice)
     if gave_up:
         raise gave_up

@@ -7,7 +7,7 @@ import numpy as np
 
 from tokenwheel.decoding import custom, fused, samplers
 from tokenwheel.decoding.rules import CUTTING, ORDERS, RULES, Rule, Sampling
-from tokenwheel.decoding.step import Cuts
+from tokenwheel.decoding.step import Effects
 from tokenwheel.decoding.texts import Start, Text
 from tokenwheel.errors import InputError, SettingError
 from tokenwheel.language_model import Floats, Model
@@ -35,15 +35,17 @@ class Chain:
         self.cuts = [name for name in self.links if name not in self.penalties]
         self.fused = not explain and fused.covers(self.cuts)
 
-    def apply(self, logits: Floats, texts: Sequence[Text]) -> tuple[Floats, Sequence[Cuts | None]]:
+    def apply(
+        self, logits: Floats, texts: Sequence[Text]
+    ) -> tuple[Floats, Sequence[Effects | None]]:
         """Each row's probabilities, and with `explain` what each rule cut from it."""
         require_usable(logits)
         if self.fused:
             penalised = self.penalised(logits, texts)
             return fused.probabilities(penalised, self.sampling), [None] * len(texts)
-        cuts: list[dict[str, Any]] = [{} for _ in texts]
+        cuts = [Effects() for _ in texts]
         logits = self._run(list(self.links), logits, texts, cuts if self.explain else ())
-        return samplers.softmax(logits), [row or None for row in cuts]
+        return samplers.softmax(logits), cuts
 
     def penalised(self, logits: Floats, texts: Sequence[Text]) -> Floats:
         """The rules that come before any cut."""
@@ -58,7 +60,7 @@ class Chain:
         names: Sequence[str],
         logits: Floats,
         texts: Sequence[Text],
-        cuts: Sequence[dict[str, Any]] = (),
+        cuts: Sequence[Effects] = (),
     ) -> Floats:
         logits = logits.astype(np.float64)
         for name in names:
@@ -69,8 +71,13 @@ class Chain:
                 raise SettingError(
                     name, f"{name} has ruled out every piece, so there is no wheel. Loosen it."
                 )
-            for row, row_cuts in enumerate(cuts):
-                row_cuts[name] = np.isneginf(logits[row]) & np.isfinite(before[row])
+            for row, effects in enumerate(cuts):
+                effects.cut[name] = np.isneginf(logits[row]) & np.isfinite(before[row])
+                if name in self.penalties:
+                    kept = np.isfinite(logits[row])
+                    effects.moved[name] = np.where(kept, logits[row], 0) - np.where(
+                        kept, before[row], 0
+                    )
         return logits
 
 
@@ -111,7 +118,7 @@ def _by_row(function: Callable[..., Floats], arguments: Sequence[Any]) -> Link:
 
 def wheel_without_text(
     logits: Floats, sampling: Sampling, explain: bool = False
-) -> tuple[Floats, Sequence[Cuts | None]]:
+) -> tuple[Floats, Sequence[Effects | None]]:
     """The odds of each token where the logits come from no text, so that no penalty acts."""
     if sampling.num_beams > 1:
         raise SettingError("num_beams", "num_beams needs a model, and builds no wheel. Drop it.")

@@ -26,7 +26,10 @@ def logit_bias(logits: Floats, text: Text, biases: Biases) -> Floats:
 
 
 def encode_biases(biases: Mapping[int | str, float], model: Model | None) -> Biases:
-    """An id stands for itself, and a text for the ids that spell it."""
+    """An id stands for itself, and a text for the ids that spell it.
+
+    Lowering a text's last token is enough to hinder it, but to help it each one must be lifted.
+    """
     encoded = []
     for key, bias in biases.items():
         if isinstance(key, int):
@@ -34,7 +37,9 @@ def encode_biases(biases: Mapping[int | str, float], model: Model | None) -> Bia
         elif model is None:
             raise SettingError("logit_bias", f"logit_bias: no model spells {key!r}. Give its id.")
         else:
-            encoded.append((model.encode_in_passing(key), bias))
+            ids = model.encode_in_passing(key)
+            ends = range(1, len(ids) + 1) if bias > 0 else [len(ids)]
+            encoded += [(ids[:end], bias) for end in ends]
     return encoded
 
 

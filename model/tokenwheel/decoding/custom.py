@@ -30,7 +30,7 @@ def apply(logits: Floats, text: Text, function: Sampler) -> Floats:
     try:
         returned = function(logits.copy(), text.ids.tolist())
     except (Exception, SystemExit) as error:
-        raise InputError(f"{who} raised {_described(error)}. Mend it.") from error
+        raise InputError(f"{who} raised {_described(error)}.") from error
     way_out = f"Return one row of {len(logits):,} scores, with -inf for each piece to cut."
     if returned is None:
         raise InputError(f"{who} returned nothing. {way_out}")
@@ -46,7 +46,13 @@ def apply(logits: Floats, text: Text, function: Sampler) -> Floats:
         raise InputError(f"{who} returned NaN or +inf. Scores that are already cut are -inf.")
     if np.isneginf(row).all():
         raise InputError(f"{who} cut every piece. Keep at least one.")
+    if _looks_like_shares(row) and not _looks_like_shares(logits):
+        raise InputError(f"{who} returned shares (probabilities), not scores. {way_out}")
     return row.astype(np.float64)
+
+
+def _looks_like_shares(row: Floats) -> bool:
+    return bool(row.min() >= 0 and 0 < row.sum() < 1 + 1e-6)
 
 
 def _described(error: BaseException) -> str:
@@ -88,6 +94,6 @@ def _run_file(path: Path) -> dict[str, Any]:
     try:
         return runpy.run_path(str(path), run_name=MODULE)
     except (Exception, SystemExit) as error:
-        raise InputError(f"{path}: running it raised {_described(error)}. Mend it.") from error
+        raise InputError(f"{path}: running it raised {_described(error)}.") from error
     finally:
         sys.path.remove(beside)

@@ -216,7 +216,10 @@ class Sampling(Settings):
         if not isinstance(biases, Mapping):
             return {} if biases is None else biases
         try:
-            finite = {key: max(float(bias), constraints.BAN) for key, bias in biases.items()}
+            finite = {
+                key: constraints.BAN if bias == "ban" else max(float(bias), constraints.BAN)
+                for key, bias in biases.items()
+            }
         except (TypeError, OverflowError) as error:
             raise ValueError("a bias is not a number") from error
         if "" in finite or any(bias > MAX_BIAS for bias in finite.values()):
@@ -226,6 +229,9 @@ class Sampling(Settings):
     @field_serializer("custom")
     def _custom_by_name(self, custom: Sampler | None) -> str | None:
         return None if custom is None else name_of(custom)
+
+    def __repr_args__(self) -> list[tuple[str, Any]]:
+        return list(self.named().items())
 
     def __hash__(self) -> int:
         return hash(tuple(value for value in vars(self).values() if isinstance(value, int | float)))

@@ -1,7 +1,7 @@
 """What a decoder reports about each token."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,13 @@ from tokenwheel.decoding.texts import FinishReason
 from tokenwheel.display import FromModel
 from tokenwheel.language_model import Floats
 
-Cuts = Mapping[str, NDArray[np.bool_]]  # a setting's name → the tokens that it cut
+
+@dataclass
+class Effects:
+    """What the rules did to one row of logits, by their settings' names."""
+
+    cut: dict[str, NDArray[np.bool_]] = field(default_factory=dict)
+    moved: dict[str, Floats] = field(default_factory=dict)  # what a bias or penalty added
 
 
 class Rival(NamedTuple):
@@ -35,5 +41,5 @@ class Step(FromModel):
     landing: float  # how far into its segment the pointer stopped, 0 to 1
     scores: Floats  # the model's own, before any setting
     shares: Floats  # the wheel that was spun
-    cuts: Cuts | None = None  # only in a trace
+    cuts: Effects | None = None  # only in a trace
     rivals: Sequence[Rival] = ()  # only in a trace of beam search

@@ -7,7 +7,7 @@ from tokenwheel.analysis.measures import BY_KEY
 from tokenwheel.analysis.recommendation import PLAIN, differing, distance
 from tokenwheel.analysis.rows import HUMAN, Row
 from tokenwheel.progress import counted
-from tokenwheel.views.measures import Column
+from tokenwheel.views.measures import Column, columns_of
 
 ENOUGH_PROMPTS = 20
 NAMED_UNFINISHED = 5
@@ -72,11 +72,13 @@ def _accuracy(comparison: Comparison) -> str:
 def _best_of(rows: list[Row], key: str, lead: str) -> str:
     best = max(rows, key=lambda row: getattr(row, key))
     worst = min(rows, key=lambda row: getattr(row, key))
+    if not getattr(best, key):
+        return f"{lead}, no row gets any answer right."
     finding = f"{lead}, {best.name} gets {figure(best, key)} right"
     if len(rows) == 1:
         return finding + "."
     if overlap(best.intervals[key], worst.intervals[key]):
-        return finding + ", and no other row is clearly worse."
+        return finding + ", but these prompts cannot tell the rows apart."
     return finding + f", against {figure(worst, key)} with {worst.name}."
 
 
@@ -164,10 +166,13 @@ def caveats(comparison: Comparison) -> list[str]:
     found = list(comparison.notices)
     rows = comparison.rows
     if empty := [f"{row.empty} of {row.name}" for row in rows if row.empty]:
-        found.append(f"Empty texts: {', '.join(empty)}.")
+        found.append(f"Empty texts: {'; '.join(empty)}.")
+    answered = sum(map(bool, comparison.answers))
+    if 0 < answered < len(comparison.prompts):
+        found.append(f"Accuracy rests on the {counted(answered, 'prompt')} with an answer.")
     short = {row.name: row.too_short.get("rep_4", 0) - row.empty for row in rows}
     if any(short.values()) and all(row.accuracy is None for row in rows):
-        counts = ", ".join(f"{count} of {name}" for name, count in short.items() if count)
+        counts = "; ".join(f"{count} of {name}" for name, count in short.items() if count)
         found.append(f"Too short for rep_4, and left out: {counts}.")
         if (
             2 * sum(short.values()) > sum(len(row.texts) for row in rows)
@@ -176,9 +181,9 @@ def caveats(comparison: Comparison) -> list[str]:
             found[-1] += " For short texts, or a script without spaces, give --unit token."
     if unscored := [f"{n} of {row.name}" for row in rows if (n := row.too_short.get("perplexity"))]:
         found.append(
-            f"Left out of perplexity, as the server did not score them: {', '.join(unscored)}."
+            f"Left out of perplexity, as the server did not score them: {'; '.join(unscored)}."
         )
-    if comparison.samples > 1 and any(row.distinct_2 is not None for row in rows):
+    if comparison.samples > 1 and any(c.title == "distinct_2" for c in columns_of(comparison)):
         found.append(
             "distinct_2 and self-BLEU pool all the samples, so those of one prompt count against "
             "each other."

@@ -19,7 +19,9 @@ LABELLED_POINTS = 6  # of a sweep; with more, only its ends have their value
 
 def _styled(comparison: Comparison) -> Iterator[tuple[Sweep, dict[str, Any]]]:
     styles = zip(itertools.cycle(COLOURS), itertools.cycle(MARKERS))
-    for sweep in sweeps_of(comparison.rows):
+    chosen = comparison.recommendation and comparison.row(comparison.recommendation.name)
+    sweeps = sweeps_of([row for row in comparison.rows if row is not chosen])
+    for sweep in [*sweeps, *(sweeps_of([chosen]) if chosen else ())]:
         colour, marker = ("black", "*") if sweep.name == HUMAN else next(styles)
         name = row_title(sweep.rows[0], comparison)
         if sweep.values:

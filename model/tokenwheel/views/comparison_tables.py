@@ -13,6 +13,7 @@ from tokenwheel.views.measures import (
     columns_of,
     partings,
     row_title,
+    settings_of,
     tables_of,
     texts_by_prompt,
 )
@@ -49,7 +50,7 @@ def _show_table(console: Console, comparison: Comparison, each: Table) -> None:
     shown = table("strategy" if comparison.prompts else "texts", *titles)
     for row in each.rows:
         cells = [Text.assemble(c.value(row), "\n", (c.interval(row), "dim")) for c in each.columns]
-        name = one_line(row_title(row, comparison)).replace(",", ",\n")
+        name = ",\n".join(settings_of(one_line(row_title(row, comparison))))
         name = name.replace(" (recommended)", "\n(recommended)")
         shown.add_row(name, *cells, style="cyan" if row.name == HUMAN else "")
     console.print(shown, "")

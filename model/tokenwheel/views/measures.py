@@ -9,10 +9,12 @@ from tokenwheel.analysis.comparison import Comparison
 from tokenwheel.analysis.measures import MEASURES, Measure
 from tokenwheel.analysis.repetition import Span, repeated_words
 from tokenwheel.analysis.rows import HUMAN, Row
+from tokenwheel.analysis.strategies import SETTING
 from tokenwheel.progress import counted
 
 PARTING_CHARACTERS = 60
 SHOWN_SAMPLES = 6
+MOSTLY = 0.9
 ONE_TABLE_COLUMNS = 7  # more do not fit a terminal
 
 
@@ -50,10 +52,15 @@ def columns_of(comparison: Comparison) -> list[Column]:
     def shown(measure: Measure) -> bool:
         if not measure.in_table or (measure.needs_samples and comparison.samples == 1):
             return False
-        return any(getattr(row, measure.key) is not None for row in comparison.rows)
+        return any(_rests_on_most_texts(row, measure.key) for row in comparison.rows)
 
     measures = [measure for measure in MEASURES if shown(measure)] or MEASURES[:1]
     return [Column(measure, comparison.samples) for measure in measures]
+
+
+def _rests_on_most_texts(row: Row, key: str) -> bool:
+    """A column made of a few stray long answers would only distract."""
+    return getattr(row, key) is not None and row.too_short.get(key, 0) <= len(row.texts) * MOSTLY
 
 
 def tables_of(comparison: Comparison) -> list[Table]:
@@ -65,6 +72,8 @@ def tables_of(comparison: Comparison) -> list[Table]:
             "Repetition and variety": [each for each in columns if not each.measure.of_quality],
             "Quality": [each for each in columns if each.measure.of_quality],
         }
+    if any(comparison.answers):
+        parts = dict(reversed(parts.items()))
     tables = [Table(caption, part, comparison.rows) for caption, part in parts.items()]
     for group in dict.fromkeys(filter(None, comparison.groups)):
         rows = [row.groups[group] for row in comparison.rows if group in row.groups]
@@ -83,6 +92,11 @@ def row_title(row: Row, comparison: Comparison) -> str:
         return f"{HUMAN} (target)"
     found = comparison.recommendation
     return f"★ {row.name} (recommended)" if found and found.name == row.name else row.name
+
+
+def settings_of(title: str) -> list[str]:
+    """The parts of a name, between which it may wrap."""
+    return SETTING.findall(title)
 
 
 @dataclass(frozen=True)

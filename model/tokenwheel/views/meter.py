@@ -17,7 +17,9 @@ SAMPLE_CHARACTERS = 70
 
 class Meter(Progress):
     def __init__(self) -> None:
-        self.task, self.first = "", 0.0
+        self.told: set[str] = set()
+        self.task = ""
+        self.first = 0.0
         self.started = self.written = 0.0
         self.bar: tqdm[Any] | None = None
 
@@ -33,6 +35,7 @@ class Meter(Progress):
         self.bar, self.task = None, ""
 
     def notice(self, text: str) -> None:
+        self.told.add(text)
         tqdm.write(one_line(text), file=sys.stderr)
 
     def sample(self, text: str) -> None:

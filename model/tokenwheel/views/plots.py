@@ -67,12 +67,15 @@ def wheel(view: WheelView, chosen: int) -> str:
     segments = [segment for segment in view.segments if segment.share]
     shares = [*(segment.share for segment in segments), view.tail.share]
     names = [*(quoted(segment.piece) for segment in segments), f"{view.tail.count:,} more"]
+    labelled = [share >= LABELLED_SHARE for share in shares]
+    for rank, segment in enumerate(segments):
+        labelled[rank] |= segment.id == chosen
     axes.pie(
         shares,
         explode=[*(0.1 if segment.id == chosen else 0 for segment in segments), 0],
         labels=[
-            f"{name} {share:.0%}" if share >= LABELLED_SHARE else ""
-            for name, share in zip(names, shares, strict=True)
+            f"{name} {share:.1%}" if shown else ""
+            for name, share, shown in zip(names, shares, labelled, strict=True)
         ],
         colors=[*(COLOURS[rank % len(COLOURS)] for rank in range(len(segments))), TAIL_COLOUR],
         startangle=90,

@@ -78,7 +78,7 @@ def streamed(
         yield step
 
 
-def notices(samples: Sequence[Sample]) -> list[str]:
+def notices(samples: Sequence[Sample], healing: bool) -> list[str]:
     """Which samples are empty, and which are recited."""
     found = []
     if empty := sum(not sample.text.strip() for sample in samples):
@@ -87,6 +87,8 @@ def notices(samples: Sequence[Sample]) -> list[str]:
             if len(samples) > 1
             else "The text is empty."
         )
+    if healing and any(not each.text and each.finish_reason == "length" for each in samples):
+        found.append("Spelling the prompt's last word again used up --max-new-tokens. Raise it.")
     copied = [(number, s.copied) for number, s in enumerate(samples, 1) if s.copied]
     if copied:
         named = [f"{number} ({share:.0%})" for number, share in copied[:NAMED_SAMPLES]]
@@ -104,12 +106,15 @@ def _heading(step: Step) -> str:
     return f"{gap}--- sample {step.sample + 1}, seed {step.seed} ---\n"
 
 
-def traced(steps: Iterator[Step], model: Model, prompt: str, samples: int) -> Iterator[Step]:
+def traced(
+    steps: Iterator[Step], model: Model, prompt: Sequence[int], samples: int
+) -> Iterator[Step]:
     from tokenwheel.analysis.segments import describe_step
     from tokenwheel.views.wheels import show_beams, show_step
 
     console = new_console()
     texts = defaultdict[int, list[str]](list)
+    chosen = defaultdict[int, list[int]](list)
     for step in steps:
         so_far = texts[step.sample]
         title = f"Step {len(so_far) + 1}"
@@ -119,9 +124,12 @@ def traced(steps: Iterator[Step], model: Model, prompt: str, samples: int) -> It
         if view.beams:
             show_beams(console, title, view.beams)
         else:
-            before = prompt[-TRACED_CHARACTERS:] + "".join(so_far[-TRACED_CHARACTERS:])
+            before = model.decode(
+                [*prompt[-TRACED_CHARACTERS:], *chosen[step.sample][-TRACED_CHARACTERS:]]
+            )
             show_step(console, title, before[-TRACED_CHARACTERS:], view, step.token_id)
         so_far.append(step.text)
+        chosen[step.sample].append(step.token_id)
         if step.finish_reason:
             print((_heading(step) if samples > 1 else "") + safe("".join(so_far)))
         yield step

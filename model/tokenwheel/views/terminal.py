@@ -27,7 +27,7 @@ def one_line(text: str) -> str:
 
 def quoted(piece: str) -> str:
     """Quotes show a piece's spaces."""
-    return f'"{one_line(piece)}"'
+    return f"'{one_line(piece)}'" if '"' in piece else f'"{one_line(piece)}"'
 
 
 class _Console(Console):

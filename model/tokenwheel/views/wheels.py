@@ -42,7 +42,10 @@ def show_typed(console: Console, typed: TypedWheel) -> None:
 
 
 def _bar_or_cause(segment: Segment) -> str:
-    return one_line(f"by {segment.cut_by}") if segment.cut_by else bar(segment.share, BAR_WIDTH)
+    moves = ", ".join(f"{change:+.2f} by {name}" for name, change in segment.moved_by.items())
+    if segment.cut_by:
+        return one_line(f"by {segment.cut_by}, after {moves}" if moves else f"by {segment.cut_by}")
+    return f"{bar(segment.share, BAR_WIDTH)} {moves}".rstrip()
 
 
 def show_step(console: Console, title: str, before: str, view: WheelView, chosen: int) -> None:
