@@ -15,12 +15,14 @@ from tokenwheel.training.learner import Learner
 from tokenwheel.training.run_setup import Setup
 
 TEMPERATURE = 0.8
+PRETRAINED_GIVEN = 8  # tokens; from just one, such a model wanders off to any kind of text
 
 
 class Validation:
     def __init__(self, setup: Setup, learner: Learner) -> None:
         self.learner = learner
         self.seed = setup.plan.seed
+        self.most_given = PRETRAINED_GIVEN if setup.plan.lora_rank else 1
         self.end_of_text = setup.tokenizer.end_of_text
         self.documents = [setup.tokenizer.encode(text) for text in setup.held_out]
         ids = (id_ for document in self.documents for id_ in (*document, self.end_of_text))
@@ -42,12 +44,13 @@ class Validation:
         return nats_per_token * self.tokens / self.size / math.log(2)
 
     def samples(self, network: nn.Module, first: int, count: int, length: int) -> list[Sample]:
-        """Each goes on from the first piece of a held-out document, from number `first` on."""
+        """Each goes on from the start of a held-out document, from number `first` on."""
         model = self.learner.as_model(network)
         starts = []
         for number, seed in enumerate(sample_seeds(self.seed, count), first):
             document = self.documents[number % len(self.documents)]
-            starts.append(Start([self.end_of_text], seed, document[:1]))
+            given = min(self.most_given, len(document) // 4) or 1
+            starts.append(Start([self.end_of_text], seed, document[:given]))
         samples = gather(model, steps(model, starts, Sampling(temperature=TEMPERATURE), length))
         for start, sample in zip(starts, samples, strict=True):
             sample.token_ids[:0] = start.written
