@@ -77,7 +77,7 @@ def test_a_pasted_window_is_its_own_text_with_one_span_repeated():
 
 
 def test_copying_refuses_what_has_no_room_for_it(corpus, folder):
-    for change in ({"layers": 1}, {"width": 64}, {"context": 8}):
+    for change in ({"layers": 1}, {"width": 64}, {"context": 8}, {"context": 20_000}):
         with pytest.raises(tw.InputError, match=r"copying.* needs"):
             tw.train(corpus, out="m", steps=1, **SMALLEST | change)
     with pytest.raises(tw.InputError, match="in a new model"):

@@ -1,8 +1,8 @@
 """`--copying`: an induction circuit, planted in the first two blocks, and repeats to practise on.
 
-GPT-2 finds where its last few tokens stood before, and predicts what followed there. A run of a
-minute is too short to grow the heads that do this (Olsson et al. 2022), so they are written into
-the weights. The network stays as gpt.py has it.
+GPT-2 has induction heads: they find where its last few tokens stood before, and predict what
+followed there. A run of a minute is too short to grow them, so they are written into the weights.
+The network stays as gpt.py has it.
 
 The first dimensions of the width are given roles:
 
@@ -42,12 +42,13 @@ DIMENSIONS = FILLER + 1  # dropout spares these
 MIN_LAYERS = 2
 MIN_WIDTH = 96
 MIN_CONTEXT = 32
+MAX_CONTEXT = 8_192  # past it, no pair turns slowly enough for step 1
 
 FADE = 0.6  # λ
 SHARPNESS = 16.0  # the attention score of a perfect match
 LAST_PIECE_WEIGHTS = 0.0, 2.0  # of c(t), added to each head's query: the second needs less to match
 MATCH_SCALE = 3.0  # queries and keys are normalised, so larger weights only change more slowly
-COPY_SCALE = 2.0
+COPY_SCALE = 2.0  # of what step 3 writes
 LEAST_FILLER = 0.3
 MOST_TURN = 2.7  # radians over the context; the look-back's score rises again at π
 PAIRS = HEAD_SIZE // 2  # pair i of a head is its dimensions i and PAIRS + i
@@ -68,8 +69,8 @@ def require_room(recipe: Recipe) -> None:
             f"--copying needs at least {MIN_LAYERS} layers and a width of {MIN_WIDTH}. "
             "Raise --layers or --width."
         )
-    if (recipe.context or MIN_CONTEXT) < MIN_CONTEXT:
-        raise InputError(f"--copying needs a context of at least {MIN_CONTEXT}. Raise --context.")
+    if not MIN_CONTEXT <= (recipe.context or MIN_CONTEXT) <= MAX_CONTEXT:
+        raise InputError(f"--copying needs a --context from {MIN_CONTEXT} to {MAX_CONTEXT:,}.")
 
 
 class Part(NamedTuple):
