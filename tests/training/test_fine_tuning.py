@@ -5,6 +5,9 @@ import os
 import shlex
 import shutil
 import signal
+import socket
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -145,3 +148,15 @@ def test_a_few_pages_get_a_command_that_fine_tunes_on_the_same_text(base, corpus
     Path("names.txt").write_text(story().replace(" ", "\n"))
     for enough in (["names.txt", "--lines"], []):
         assert not cli("train", *enough, "--json", *flags).json["too_little_text"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="starts processes on the loopback")
+def test_two_processes_fine_tune_one_model(base, corpus):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        meeting = ["--master-addr=127.0.0.1", f"--master-port={probe.getsockname()[1]}"]
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", *meeting]
+    flags = ["--from", base, "--steps", "6", "--learning-rate", "0.02", "--out", "m"]
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
+    command = [*launcher, "-m", "tokenwheel", "train", corpus, *flags]
+    subprocess.run(command, check=True, env=environment, timeout=120)
+    assert tw.evaluate("m", corpus).bits_per_byte < tw.evaluate(base, corpus).bits_per_byte
