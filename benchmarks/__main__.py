@@ -5,7 +5,7 @@ import dataclasses
 import json
 from pathlib import Path
 
-from benchmarks import generation, machine, plot, quality, response, scaling, sizing
+from benchmarks import exported_page, generation, machine, plot, quality, response, scaling, sizing
 from benchmarks.setting import Setting
 
 PARTS = {
@@ -15,6 +15,7 @@ PARTS = {
     "generation": generation.measure,
     "pretrained": generation.measure_pretrained,
     "response": response.measure,
+    "page": exported_page.measure,
     "scaling": scaling.measure,
     "preparation": scaling.measure_preparation,
 }

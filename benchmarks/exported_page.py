@@ -42,7 +42,7 @@ def _slider_times(path: Path) -> list[float]:
 
 def measure(setting: Setting) -> Iterator[Figure]:
     path = setting.out / "page.html"
-    timed_command([*COMMAND, "export", setting.model(minutes=1), "--page", path])
+    timed_command([*COMMAND, "export", setting.model(), "--page", path])
     yield Figure("exported page, MB", path.stat().st_size / 1e6, at_most=3)
     times = _slider_times(path)
     yield Figure(

@@ -7,6 +7,8 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter, ScalarFormatter
 
+GPU_RECIPE = 2.120  # bits per byte; docs/performance.md has the source
+
 
 def quality_against_time(results: dict[str, Any], path: Path) -> None:
     if not {"quality", "sizing"} <= results.keys():
@@ -16,7 +18,7 @@ def quality_against_time(results: dict[str, Any], path: Path) -> None:
     baseline, *ours = results["quality"]["figures"]
     times = [each["details"]["seconds"] for each in ours]
     left.plot(times, [each["value"] for each in ours], "o-", label="tokenwheel")
-    left.plot(times, [each["at_most"] for each in ours], "_", ms=16, color="grey", label="target")
+    left.axhline(GPU_RECIPE, linestyle=":", color="grey", label="nanoGPT's GPU recipe")
     left.plot(baseline["details"]["seconds"], baseline["value"], "s", label="nanoGPT's CPU recipe")
     left.set_title("Tiny Shakespeare")
 
@@ -29,7 +31,8 @@ def quality_against_time(results: dict[str, Any], path: Path) -> None:
     right.set_title("Other corpora")
     for axes in (left, right):
         axes.set(xscale="log", xlabel="seconds, the whole command", ylabel="held-out bits per byte")
-        axes.set_xticks([5, 10, 30, 60, 180, 600])
+        low, high = axes.get_xlim()
+        axes.set_xticks([tick for tick in (5, 10, 20, 40, 80, 160) if low <= tick <= high])
         axes.xaxis.set(major_formatter=ScalarFormatter(), minor_formatter=NullFormatter())
         axes.spines[["top", "right"]].set_visible(False)
         axes.legend(frameon=False, fontsize=8)

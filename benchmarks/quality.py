@@ -7,7 +7,7 @@ from statistics import median
 from benchmarks import baseline
 from benchmarks.setting import Figure, Setting
 
-# Time ÷ B → bits per byte. docs/performance.md says whose results the first three are.
+# Time ÷ B → bits per byte. The first three follow the published results in docs/performance.md.
 TARGETS = {0.05: 2.72, 0.25: 2.120, 0.5: 2.073, 1: 2.03}
 MARGIN_SECONDS = 0.5  # so that the process has ended, too, within the time
 

@@ -162,7 +162,7 @@ def test_a_replacement_that_fails_at_the_last_moment_resumes(corpus, monkeypatch
 
     tw.train(corpus, out="m", steps=2, **TINY | {"context": 16})
     with monkeypatch.context() as patch:
-        patch.setattr(Path, "rename", refuse)
+        patch.setattr("tokenwheel.store.writing.move", refuse)
         with pytest.raises(tw.InputError, match="cannot be written"):
             tw.train(corpus, out="m", steps=20, overwrite=True, **TINY)
     assert tw.load("m").network.context == 16

@@ -74,7 +74,7 @@ def test_a_changed_recipe_or_corpus_is_refused_with_the_difference(corpus):
         tw.train(corpus, out="m", steps=30)
     with pytest.raises(tw.InputError, match="steps was 30 and is now 40"):
         tw.train(corpus, out="m", resume=True, steps=40)
-    size = corpus.stat().st_size
+    size = len(story().encode())  # on Windows the file is longer, by its line ends
     corpus.write_text(story() + "More.\n", "utf-8")
     with pytest.raises(tw.InputError, match=f"bytes was {size} and is now {size + 6}"):
         tw.train(corpus, out="m", resume=True)
