@@ -87,7 +87,7 @@ def _choose_variant(wanted: str) -> str:
     variants = runnable_variants()
     if wanted in variants:
         return wanted
-    # Intel's bfloat16 instruction does no more in a cycle than its float32 ones.
+    # The gain has been measured on AMD alone, and Intel's instruction may be no faster.
     if variants[-1] == BFLOAT16 and not _load(variants[0]).made_by_amd():
         return variants[-2]
     return variants[-1]
