@@ -188,7 +188,7 @@ class Request:
             raise UnfinishedError(
                 f"Gave up with {len(found):,} of {counted(samples, 'new sample')}, after {tries:,} "
                 f"{'try' if tries == 1 else 'tries'}: the others were empty, repeats or copied. "
-                "Raise the temperature, or ask for fewer.",
+                "Loosen the cuts, raise the temperature, or ask for fewer.",
                 found,
             )
         return found

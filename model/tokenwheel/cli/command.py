@@ -34,9 +34,12 @@ class Command(TyperCommand):
         for option, values in self._repeated(ctx, args):
             flag = option.opts[0]
             if (option.metavar or "").startswith(DATA_METAVARS) and option.name not in NOT_DATA:
+                way_out = "Drop the other"
+                if option.name == "text_column":
+                    way_out = f"To join them, give --template '{{{values[0]}}} {{{values[1]}}}'"
                 raise InputError(
                     f"{flag} is given twice, as {values[0]!r} and {values[1]!r}, and takes only "
-                    "one. Drop the other."
+                    f"one. {way_out}."
                 )
             print(f"{flag} is given twice. The last one counts.", file=sys.stderr)
         rest = super().parse_args(ctx, args)

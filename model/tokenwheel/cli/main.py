@@ -92,10 +92,8 @@ def run(arguments: list[str]) -> int:
     except OSError as error:
         streams.give_up_stdout()
         if not streams.is_closed_pipe(error):
-            place = error.filename or "The output"
-            return _refuse(
-                f"{str(place)[:200]}: {error.strerror or error}. Mend that, and try again."
-            )
+            place = str(error.filename or "The output could not be written")
+            return _refuse(f"{place[:200]}: {error.strerror or error}.")
         # The reader has all that it wants, as with `| head`. Only the demo prints before it saves.
         return BY_SIGNAL + SIGPIPE if arguments[0] == "demo" else 0
     return 0

@@ -2,10 +2,11 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from tokenwheel.errors import InputError, about
-from tokenwheel.text.conversations import is_conversation
+from tokenwheel.text.binary import UnreadableError
+from tokenwheel.text.conversations import is_conversation, turn_of
 from tokenwheel.text.fields import TEXT_NAMES, leaves, letters_in, text_of, values_at
 from tokenwheel.text.files import with_lf
 from tokenwheel.text.notices import Notices
@@ -18,6 +19,10 @@ GUESS_FROM = 100  # records looked at to choose the text column
 SEARCHED_RECORDS = 10_000
 SEARCHED_CHARACTERS = 20_000_000
 OFFERED = 12
+
+
+class NoColumnError(UnreadableError):
+    """An export has files of metadata beside those of its text, and they lack the column."""
 
 
 def asked_fields(reading: Reading) -> list[str]:
@@ -36,13 +41,16 @@ def texts_of(
     if any(fields for _, fields in head):
         if missing := _never_seen(asked, head, records):
             flag = "--template" if reading.template else "--text-column"
-            raise InputError(f"{name}: there is no column {missing!r}. {_offer(flag, head)}")
+            raise NoColumnError(name, f"there is no column {missing!r}. {_offer(flag, head)}")
         paths = asked or [_guess_column(name, head, notices)]
+        notices.found_a_column = True
     paths = paths or ["text"]
+    # Beside a field called text or content, a template's others are only its heading.
+    bodies = [path for path in paths if path.lower() in TEXT_NAMES] or paths
     template = None if reading.template is None else Template(with_lf(reading.template))
     for record in itertools.chain(head, records):
         values = {path: _text_at(record, path, reading) for path in paths}
-        if not any(value and not value.isspace() for value in values.values()):
+        if not any(values[path].strip() for path in bodies):
             notices.without_text[name] += 1
         else:
             yield template.fill(values) if template else values[paths[0]]
@@ -56,7 +64,7 @@ def _text_at(record: Record, path: str, reading: Reading) -> str:
             text: str | None = value
         else:
             with about(place):
-                text = text_of(value, reading.chat_template)
+                text = text_of(_with_system(value, fields), reading.chat_template)
         if text is None and reading.template and not isinstance(value, dict | list | bytes):
             text = str(value).lower() if isinstance(value, bool) else str(value)
         if text is None and isinstance(value, dict | list):
@@ -65,6 +73,18 @@ def _text_at(record: Record, path: str, reading: Reading) -> str:
         if text != "":
             texts.append(clean_text(text, place, path))
     return "\n".join(texts)
+
+
+def _with_system(value: object, fields: Mapping[str, object]) -> object:
+    """Some data sets keep a conversation's system message in a field beside it."""
+    system = fields.get("system")
+    if (
+        is_conversation(value)
+        and isinstance(system, str)
+        and turn_of(value[0]) != ("system", system)
+    ):
+        return [{"role": "system", "content": system}, *value]
+    return value
 
 
 def _never_seen(asked: Sequence[str], head: list[Record], records: Iterator[Record]) -> str | None:
@@ -89,9 +109,10 @@ def _guess_column(name: str, head: list[Record], notices: Notices) -> str:
     }
     choices = conversations or _likely_columns(letters, head)
     if len(choices) != 1:
-        raise InputError(
-            f"{name}: it is not clear which column is text. {_offer('--text-column', head)} "
-            "Or join several with --template."
+        raise NoColumnError(
+            name,
+            f"it is not clear which column is text. {_offer('--text-column', head)} "
+            "Or join several with --template.",
         )
     [column] = choices
     if sum(map(bool, letters.values())) > 1:

@@ -24,6 +24,9 @@ def turn_of(message: object) -> tuple[str, object] | None:
         for speaker, content in SHAPES:
             if isinstance(role := message.get(speaker), str) and content in message:
                 return ROLES.get(role.strip().lower(), role.strip()), message[content]
+        # Chats between people have senders too, and there each message is a document.
+        if (role := message.get("sender")) in ("human", "assistant") and "text" in message:
+            return ROLES.get(role, role), message["text"]
     return None
 
 

@@ -32,7 +32,10 @@ def read_json(
             if line.strip():
                 yield f"{name}, line {number}", parse(line, name, number)
         return
-    records = find_records(_parse_whole(joined(chunks, source), name), name, asked, path)
+    whole = _parse_whole(joined(chunks, source), name)
+    records = find_records(whole, name, asked, path)
+    if isinstance(whole, dict) and not records.path and len(records.items) > 1:
+        notices.remark(name, "each of its values is a record, and its keys are left out.")
     if records.path and not path:
         notices.remark(name, f"the records are those under {records.path!r}.")
     for number, value in enumerate(records.items, 1):

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeGuard
 
 from tokenwheel.errors import InputError
 from tokenwheel.progress import counted
@@ -25,6 +25,7 @@ SAMPLE = 200  # records of a list that are weighed
 CLEAR_LEAD = 10  # a list is the corpus if it has this many times the text of any other
 MIN_ARTICLE = 200  # letters: an object with fewer, beside a list, is its heading
 TITLES = {"title", "name", "about", "description", "subject"}
+MANY_TITLES = 20  # one record seldom has so many fields, all of them strings
 LISTED = 8
 TOP = "."  # how --records names the outermost list
 
@@ -67,6 +68,8 @@ def find_records(whole: object, name: str, asked: Collection[str], path: str | N
         return _named(candidates, name, path)
     if not isinstance(whole, dict | list) or (is_conversation(whole) and not asked):
         return Candidate("", [whole])
+    if not asked and _is_texts_by_title(whole):
+        return Candidate("", list(whole.values()))
     for candidate in candidates:
         candidate.weigh(asked)
     if isinstance(whole, dict) and items_of(whole) is None:
@@ -79,6 +82,13 @@ def find_records(whole: object, name: str, asked: Collection[str], path: str | N
                 name, "it holds no list of records. If one field is the text, give --text-column."
             )
     return _choose(candidates, name, asked) if candidates else Candidate("")
+
+
+def _is_texts_by_title(whole: object) -> TypeGuard[dict[str, str]]:
+    if not isinstance(whole, dict) or len(whole) < MANY_TITLES:
+        return False
+    is_record = any(key.lower() in TEXT_NAMES for key in whole)
+    return not is_record and all(isinstance(value, str) for value in whole.values())
 
 
 def _gather(

@@ -31,6 +31,8 @@ class Notices:
         self.remarks: dict[str, Names] = {}
         self.without_text: Counter[str] = Counter()
         self.hint: str | None = None
+        self.found_a_column = False
+        self.lacks_column: Exception | None = None  # the first file that was skipped for it
 
     def skip(self, name: object, reason: str) -> None:
         if reason not in self.skipped and len(self.skipped) >= KINDS_OF_SKIP:

@@ -7,6 +7,7 @@ from tokenwheel.errors import InputError
 from tokenwheel.progress import SILENT, Progress
 from tokenwheel.text import archives, builtin, editing
 from tokenwheel.text.binary import UnreadableError
+from tokenwheel.text.columns import NoColumnError
 from tokenwheel.text.editing import END, END_OF_TEXT
 from tokenwheel.text.files import File, Source, name_of
 from tokenwheel.text.formats import read_file
@@ -69,6 +70,8 @@ def _read(
             yield builtin.python_manual() + END
         for source, named in sources.items():
             yield from _read_source(source, named, reading, notices, training)
+        if notices.lacks_column and not notices.found_a_column:  # so the name may be a slip
+            raise notices.lacks_column
 
     with suppress(GeneratorExit):  # the reader has enough, as with --max-bytes
         yield from _edited(chunks(), reading)
@@ -99,6 +102,8 @@ def _read_source(
     except UnreadableError as error:
         if named:
             raise
+        if isinstance(error, NoColumnError):
+            notices.lacks_column = notices.lacks_column or error
         notices.skip(source, error.reason)
         return
     yield first

@@ -52,9 +52,9 @@ def streamed(
 ) -> Iterator[Step]:
     """One sample at a time; later ones wait their turn.
 
-    Only a terminal is shown the prompt, and what is recited. With `plain` it is not.
+    Only a terminal is shown the prompt, and what is recited. With `plain` there are no headings.
     """
-    decorated = sys.stdout.isatty() and not plain
+    decorated = sys.stdout.isatty()
     lead = BOLD + safe(prompt) + PLAIN if decorated and prompt else ""
     waiting: dict[int, list[str]] = {}
     highlighters: dict[int, _Highlighter] = {}
