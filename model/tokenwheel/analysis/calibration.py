@@ -105,11 +105,13 @@ def calibrate(scores: Floats, answers: Ints) -> Calibration:
     temperature = fit_temperature(scores[fitting], answers[fitting])
     tested = scores[testing]
     right = tested.argmax(axis=1) == answers[testing]  # no temperature changes the favourite
-    before, after = confidence(tested, 1), confidence(tested, temperature)
+    before = confidence(tested, 1)
+    after = confidence(tested, temperature)
     perfect = (
         ece(reliability(before, rng.random(len(before)) < before)) for _ in range(SIMULATIONS)
     )
-    bins_before, bins_after = reliability(before, right), reliability(after, right)
+    bins_before = reliability(before, right)
+    bins_after = reliability(after, right)
     return Calibration(
         fitted_temperature=temperature,
         ece_before=ece(bins_before),
@@ -132,7 +134,8 @@ def next_piece_cases(
     most = min(MAX_CASES, MAX_SCORES // len(model.tokenizer.pieces))
     ids = [id_ for text in documents for id_ in (*model.tokenizer.encode(text), end)][:most]
     answers = np.array([id_ for id_ in ids if id_ != end], np.int64)
-    scores, done = np.empty((0, 0), np.float32), 0
+    scores = np.empty((0, 0), np.float32)
+    done = 0
     for part, _ in scored_text(model, ids):
         if not done:
             scores = np.empty((len(answers), part.shape[1]), np.float32)

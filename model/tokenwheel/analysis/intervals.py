@@ -39,9 +39,11 @@ def jackknife(statistic: Statistic, value: float, prompts: Ints, is_share: bool)
     if scale <= 0:
         return max(0.0, value - error), min(value + error, 1.0 if is_share else math.inf)
     factor = math.exp(min(error / scale, MAX_SPREAD))
-    low, high = value / factor, value * factor
+    low = value / factor
+    high = value * factor
     if is_share:
-        low, high = low / (low + 1 - value), high / (high + 1 - value)
+        low = low / (low + 1 - value)
+        high = high / (high + 1 - value)
     return min(low, value), max(high, value)
 
 

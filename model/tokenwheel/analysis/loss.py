@@ -76,7 +76,8 @@ def evaluate(model: Model, parts: Iterable[tuple[str, bool]], progress: Progress
         for text, ends in parts:
             *whole, unfinished = slices(unfinished + text)
             if ends:
-                whole, unfinished = [*whole, unfinished], ""
+                whole = [*whole, unfinished]
+                unfinished = ""
             for part in whole:
                 size += len(part.encode())
                 yield from model.tokenizer.encode(part)

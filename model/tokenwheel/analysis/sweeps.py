@@ -81,7 +81,8 @@ def _verdict(sweep: Sweep, plain: Sweep, quality: str, variety: str) -> Verdict:
     if len(reference) < 2:
         return "no overlap"
     xs, ys, y_margins, _ = np.array(reference).T
-    gaps, margins = [], []
+    gaps = []
+    margins = []
     for x, y, y_margin, x_margin in _points(sweep, quality, variety):
         if xs[0] <= x <= xs[-1]:
             gaps.append(y - np.interp(x, xs, ys))

@@ -78,7 +78,9 @@ def _brevity_penalties(lengths: Ints) -> Floats:
     """Against the other text that is closest in length; of two as close, the shorter."""
     order = np.argsort(lengths)
     ranked = np.concatenate([[-np.inf], lengths[order], [np.inf]])
-    shorter, own, longer = ranked[:-2], ranked[1:-1], ranked[2:]
+    shorter = ranked[:-2]
+    own = ranked[1:-1]
+    longer = ranked[2:]
     penalties = np.empty(len(lengths))
     penalties[order] = np.where(own - shorter <= longer - own, 1, np.exp(1 - longer / own))
     return penalties

@@ -64,5 +64,6 @@ def calibrate(
         documents_or_own = documents or prompt_sources.reference_text(model, progress)
         cases = calibration.next_piece_cases(model, documents_or_own, progress)
     result = calibration.calibrate(*cases)
-    result.model, result.task = model.name, "quiz" if questions else "next piece"
+    result.model = model.name
+    result.task = "quiz" if questions else "next piece"
     return result

@@ -39,7 +39,8 @@ def calibrate(
     from tokenwheel.views.tables import show_calibration
     from tokenwheel.views.terminal import new_console
 
-    write_report, loaded = writer(report, quiz, text), loading.load(model, device=device)
+    write_report = writer(report, quiz, text)
+    loaded = loading.load(model, device=device)
     with Meter() as meter:
         result = instruments.calibrate(
             loaded, quiz=quiz, text=text, chat=chat, encoding=encoding, progress=meter

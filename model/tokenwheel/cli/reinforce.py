@@ -33,7 +33,8 @@ def reinforce(
     from tokenwheel.views.tables import show_reinforcement
     from tokenwheel.views.terminal import new_console
 
-    write_report, sentences = writer(report), [typed(text) for text in sentence or ()]
+    write_report = writer(report)
+    sentences = [typed(text) for text in sentence or ()]
     with Meter() as meter:
         result = instruments.reinforce(
             loading.load(model, device=device), sentence=sentences, copies=copies, progress=meter

@@ -98,7 +98,8 @@ def beam_search(model: Model, texts: Sequence[Text], chain: Chain) -> Iterator[S
         logits = sequences.scores()
         require_usable(logits)
         logprobs = chain.logits(log_softmax(logits), sequences.texts)
-        rows, going_on = [], []
+        rows = []
+        going_on = []
         for number, search in enumerate(active):
             own = slice(number * width, (number + 1) * width)
             if parents := search.advance(logprobs[own], sequences.texts[own]):

@@ -46,11 +46,13 @@ class Sequences:
         """Goes on with these rows, in this order. One that is named again is forked."""
         dropped = set(range(len(self.texts))).difference(rows)
         free = [self.slots[row].index for row in sorted(dropped)]
-        texts, slots = [], []
+        texts = []
+        slots = []
         copies: dict[int, int] = {}  # a fork's slot → its original's
         taken = set()
         for row in rows:
-            text, slot = self.texts[row], self.slots[row]
+            text = self.texts[row]
+            slot = self.slots[row]
             if row in taken:
                 text = text.clone()
                 slot = _Slot(free.pop(), slot.opening, slot.skipped)

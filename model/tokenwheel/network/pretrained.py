@@ -140,12 +140,14 @@ class Pretrained:
 
     def _read_one_more(self, batch: Batch, cache: _Cache) -> Floats:
         cache.rows = {slot: cache.rows[slot] for slot in batch.slots.tolist()}
-        rows, ids = list(cache.rows.values()), torch.zeros(len(cache.mask), 1, dtype=torch.long)
+        rows = list(cache.rows.values())
+        ids = torch.zeros(len(cache.mask), 1, dtype=torch.long)
         ids[rows] = torch.from_numpy(batch.ids)
         return self._read(ids, torch.ones_like(ids), cache)[rows]
 
     def _read_from_earlier(self, batch: Batch, cache: _Cache) -> Floats:
-        ids, start = torch.from_numpy(batch.ids), int(batch.starts[0])
+        ids = torch.from_numpy(batch.ids)
+        start = int(batch.starts[0])
         cache.past.crop(start - cache.mask.shape[1])
         cache.mask = cache.mask[:, :start]
         return self._read(ids, torch.ones_like(ids), cache)

@@ -152,7 +152,8 @@ def open_pretrained(name: str, device: str | None) -> Model:
         may_be_encoder = getattr(network.config, "is_decoder", None) is False
         if report["missing_keys"] or (may_be_encoder and not adapter.is_causal()):
             raise ValueError("it lacks weights, or was not trained to predict the next piece")
-    config, endings = adapter.config, network.generation_config.eos_token_id
+    config = adapter.config
+    endings = network.generation_config.eos_token_id
     heads = getattr(config, "num_attention_heads", 1)
     head_size = getattr(config, "head_dim", None) or config.hidden_size // heads
     cached = (getattr(config, "num_key_value_heads", None) or heads) * head_size

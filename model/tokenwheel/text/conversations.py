@@ -25,8 +25,9 @@ def turn_of(message: object) -> tuple[str, object] | None:
             if isinstance(role := message.get(speaker), str) and content in message:
                 return ROLES.get(role.strip().lower(), role.strip()), message[content]
         # Chats between people have senders too, and there each message is a document.
-        if (role := message.get("sender")) in ("human", "assistant") and "text" in message:
-            return ROLES.get(role, role), message["text"]
+        sender = str(message.get("sender"))
+        if sender in ("human", "assistant") and "text" in message:
+            return ROLES.get(sender, sender), message["text"]
     return None
 
 

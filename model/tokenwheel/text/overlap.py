@@ -23,8 +23,10 @@ class _Hasher:
     """A polynomial hash of any stretch of ids, from running sums modulo 2⁶⁴."""
 
     def __init__(self, longest: int, run: int, end_of_text: int) -> None:
-        self.up, self.down = _powers(MIXER, longest), _powers(pow(MIXER, -1, 1 << 64), longest)
-        self.run, self.end_of_text = run, end_of_text
+        self.up = _powers(MIXER, longest)
+        self.down = _powers(pow(MIXER, -1, 1 << 64), longest)
+        self.run = run
+        self.end_of_text = end_of_text
 
     def stretches(self, ids: Tokens) -> tuple[Hashes, NDArray[np.intp], NDArray[np.intp]]:
         """The hash of every run, then of each document shorter than a run, with its span."""
@@ -34,7 +36,8 @@ class _Hasher:
         runs *= self.down[: len(runs)]
         edges = np.flatnonzero(ids == self.end_of_text)
         short = np.diff(edges) < self.run
-        starts, ends = edges[:-1][short], edges[1:][short] + 1
+        starts = edges[:-1][short]
+        ends = edges[1:][short] + 1
         documents = (sums[ends] - sums[starts]) * self.down[starts]
         return np.concatenate([runs, documents]) * np.uint64(MIXER), starts, ends
 

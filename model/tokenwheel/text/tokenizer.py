@@ -43,7 +43,8 @@ def slices(text: str) -> Iterator[str]:
 
 class Tokenizer:
     def __init__(self, definition: str, end_token: str = END_OF_TEXT) -> None:
-        self.definition, self.end_token = definition, end_token  # the first is tokenizer.json
+        self.definition = definition  # tokenizer.json
+        self.end_token = end_token
         self._general = tokenizers.Tokenizer.from_str(definition)
         self._general.encode_special_tokens = True  # a special token that is typed stays text
         self._general.no_truncation()
@@ -75,7 +76,8 @@ class Tokenizer:
         pieces = [b""] * (max(self.vocabulary.values()) + 1)
         added = {token["id"] for token in self._parts["added_tokens"]}
         byte_level = "ByteLevel" in json.dumps(self._parts["decoder"])
-        alphabet, anchor = _byte_alphabet(), self.encode("a")[-1:]
+        alphabet = _byte_alphabet()
+        anchor = self.encode("a")[-1:]
         before = self._general.decode(anchor, skip_special_tokens=False)
         for token, id_ in self.vocabulary.items():
             if id_ == self.end_of_text:

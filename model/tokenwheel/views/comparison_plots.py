@@ -36,7 +36,8 @@ def _scatter(axes: Axes, comparison: Comparison, across: str, up: str) -> None:
     for sweep, style in _styled(comparison):
         points = []
         for place, row in enumerate(sweep.rows):
-            x, y = getattr(row, across), getattr(row, up)
+            x = getattr(row, across)
+            y = getattr(row, up)
             if x is None or y is None:
                 continue
             points.append((x, y))

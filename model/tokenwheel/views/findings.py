@@ -13,7 +13,8 @@ NOISE_FACTOR = 1.5  # an ECE within this many times chance's is no evidence
 
 
 def reinforcement_finding(result: Reinforcement) -> str:
-    first, last = result.copies[0], result.copies[-1]
+    first = result.copies[0]
+    last = result.copies[-1]
     drift = result.control[-1].probability - result.control[0].probability
     change = (
         f"its pieces' mean probability goes from {first.probability:.0%} at the first copy to "

@@ -32,7 +32,8 @@ class Meter(Progress):
     def close(self) -> None:
         if self.bar is not None:
             self.bar.close()
-        self.bar, self.task = None, ""
+        self.bar = None
+        self.task = ""
 
     def notice(self, text: str) -> None:
         self.told.add(text)
@@ -49,7 +50,8 @@ class Meter(Progress):
             self.bar.set_postfix_str(one_line(detail), refresh=False)
             self.bar.update(min(done, total or done) - self.bar.n)
         elif now - self.written >= LINE_SECONDS and done > self.first:
-            self.written, facts = now, [detail]
+            self.written = now
+            facts = [detail]
             if total:
                 left = max(0, (now - self.started) * (total - done) / (done - self.first))
                 facts = [f"{done / total:.0%}", f"{tqdm.format_interval(left)} left", detail]
@@ -57,7 +59,10 @@ class Meter(Progress):
 
     def _begin(self, task: str, done: float, total: float | None, now: float) -> None:
         self.close()
-        self.task, self.first, self.started, self.written = task, done, now, now
+        self.task = task
+        self.first = done
+        self.started = now
+        self.written = now
         if sys.stderr.isatty():
             self.bar = tqdm(
                 desc=task,

@@ -38,12 +38,14 @@ def reinforcement_curves(result: Reinforcement, curves: dict[str, str], y: str) 
 def reliability_diagram(bins: Sequence[Bin]) -> str:
     axes = new_axes("what the model said", "how often it was right")
     axes.plot([0, 1], [0, 1], "--", color="black", lw=1, label="perfect")
-    lows, rights = [each.low for each in bins], [each.right for each in bins]
+    lows = [each.low for each in bins]
+    rights = [each.right for each in bins]
     width = bins[0].high - bins[0].low
     bars = axes.bar(
         lows, rights, width, align="edge", color="#8fc1e3", ec="white", label="right (cases on top)"
     )
-    counts, backing = [f"{each.count:,}" for each in bins], {"fc": "white", "ec": "none", "pad": 1}
+    counts = [f"{each.count:,}" for each in bins]
+    backing = {"fc": "white", "ec": "none", "pad": 1}
     axes.bar_label(bars, counts, fontsize=8, rotation=90, padding=3, bbox=backing)
     axes.set(xlim=(0, 1), ylim=(0, 1.15), yticks=[0, 0.25, 0.5, 0.75, 1])
     axes.xaxis.set_major_formatter(PercentFormatter(1))

@@ -61,7 +61,8 @@ def percent(share: float) -> str:
 
 
 def split_marked(text: str, marks: Iterable[tuple[int, int]]) -> list[tuple[str, bool]]:
-    parts, at = [], 0
+    parts = []
+    at = 0
     for start, end in marks:
         parts += [(text[at:start], False), (text[start:end], True)]
         at = end

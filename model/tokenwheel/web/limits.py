@@ -24,7 +24,8 @@ REQUEST_GB = 0.1  # a request's samples are batched to stay under this
 class Refusal(InputError):
     def __init__(self, message: str, param: str | None = None, status: int = 400) -> None:
         super().__init__(message)
-        self.param, self.status = param, status
+        self.param = param
+        self.status = status
 
 
 def error_body(error: InputError) -> dict[str, Any]:
