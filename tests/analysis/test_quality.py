@@ -108,6 +108,13 @@ def test_prompt_records_in_a_table_and_as_json():
     assert (plain[0].answers, last.messages, last.human_text) == (("2", "two"), chat[:1], "Hello")
 
 
+def test_a_groups_name_may_be_typed_in_any_case():
+    prompts = read_prompts(
+        [{"prompt": "a", "group": name} for name in ("Facts", "facts ")], "utf-8", None
+    )
+    assert [prompt.group for prompt in prompts] == ["Facts", "Facts"]
+
+
 def test_the_built_in_sums_are_right_and_never_in_the_corpus():
     def numbers(text):
         return tuple(map(int, text.partition("=")[0].split("+")))

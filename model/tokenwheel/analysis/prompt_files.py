@@ -1,10 +1,12 @@
 """The user's prompts and finished texts, from files or lists."""
 
+import dataclasses
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from tokenwheel.analysis.answers import normalised
 from tokenwheel.analysis.prompts import MAX_PROMPTS, Prompt
 from tokenwheel.decoding.chat import conversation, is_conversation
 from tokenwheel.errors import InputError, about
@@ -29,9 +31,19 @@ def read_prompts(given: Source | Iterable[Any], encoding: str, count: int | None
         found = (_from_item(item, number) for number, item in enumerate(given, 1))
     prompts = list(itertools.islice(found, count or MAX_PROMPTS + 1))
     _require_some(len(prompts), name, "prompt")
+    prompts = _with_groups_merged(prompts)
     if len({prompt.group for prompt in prompts}) > MAX_GROUPS:
         raise InputError(f"{name}: more than the limit of {MAX_GROUPS} groups. Merge some.")
     return prompts
+
+
+def _with_groups_merged(prompts: list[Prompt]) -> list[Prompt]:
+    """Facts and facts are one group, under the name that comes first."""
+    names: dict[str, str | None] = {}
+    return [
+        dataclasses.replace(each, group=names.setdefault(normalised(each.group or ""), each.group))
+        for each in prompts
+    ]
 
 
 def _from_file(source: Source, encoding: str) -> Iterator[Prompt]:
