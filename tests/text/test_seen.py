@@ -30,6 +30,11 @@ def test_a_recited_passage_is_marked_to_within_a_stride(start, length):
     assert abs(first - 70) <= 8 and abs(last - 70 - length) <= 8
 
 
+def test_a_long_recital_is_one_span():
+    ((first, last),) = SEEN.recited(CORPUS)
+    assert first == 0 and last >= len(CORPUS) - 8
+
+
 def test_fresh_text_and_short_phrases_are_not_marked():
     assert SEEN.recited(letters(200_000, seed=1)) == []
     assert SEEN.recited("#".join(CORPUS[start : start + 31] for start in range(0, 9000, 90))) == []

@@ -24,6 +24,7 @@ CHAIN = 3
 BITS_PER_WINDOW = 12
 PROBES = 8  # the bits that each window sets
 MAX_WINDOWS = 2_000_000  # 3 MB; past that the stride grows
+LOOKUPS = 4096  # windows at a time: each takes 300 bytes while it is looked up
 MAX_DOCUMENTS = 500_000  # 2 MB
 LONGEST_DOCUMENT = 10_000  # characters
 MAX_WORDS = 200_000
@@ -65,8 +66,9 @@ class SeenText:
         data = np.frombuffer(text.encode(errors="replace"), np.uint8)
         if len(data) < self.shortest_passage:
             return []
-        byte, mask = _places(sliding_window_view(data, WINDOW), len(self.passages))
-        found = (self.passages[byte] & mask).all(axis=1)
+        windows = sliding_window_view(data, WINDOW)
+        starts = range(0, len(windows), LOOKUPS)
+        found = np.concatenate([self._has(windows[start : start + LOOKUPS]) for start in starts])
         chains = sliding_window_view(found, (CHAIN - 1) * self.stride + 1)[:, :: self.stride]
         character_at = np.cumsum(data & 0xC0 != 0x80) - 1
         spans: list[tuple[int, int]] = []
@@ -77,6 +79,10 @@ class SeenText:
                 start = spans.pop()[0]
             spans.append((start, end))
         return spans
+
+    def _has(self, windows: Bytes) -> NDArray[np.bool_]:
+        byte, mask = _places(windows, len(self.passages))
+        return np.asarray((self.passages[byte] & mask).all(axis=1))
 
     def is_document(self, text: str) -> bool:
         """Whether `text` is a whole document of the corpus, but for white space at its ends."""
