@@ -197,3 +197,9 @@ def test_a_very_deep_folder(read):
                 read(data)
     finally:
         subprocess.run(["rm", "-rf", top / "d"], check=True)  # shutil would recurse too deeply
+
+
+def test_a_pattern_that_matches_nothing_is_named(corpus, cli):
+    told = cli("train", corpus, "--remove", "day ", "--remove", "zzzz", "--preview").err
+    assert "--remove zzzz matched nothing" in told
+    assert told.count("matched nothing") == 1

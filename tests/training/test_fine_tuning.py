@@ -130,6 +130,7 @@ def test_what_cannot_be_done_is_refused_by_name(base, corpus, cli, monkeypatch):
         tw.train(corpus, out="m", lora_rank=4, steps=1)
     tw.train(corpus, out="m", from_model=base, **QUICK)
     assert "fine-tuned pretrained model" in cli("export", "m", "--gguf", "m.gguf").err
+    assert "tokenwheel serve" in cli("export", "m", "--page", "m.html").err
     monkeypatch.setattr(machine, "free_memory", lambda _: 100_000)
     with pytest.raises(tw.InputError, match=r"of memory.*smaller model"):
         tw.train(corpus, out="n", from_model=base, **QUICK)
@@ -148,6 +149,14 @@ def test_a_few_pages_get_a_command_that_fine_tunes_on_the_same_text(base, corpus
     Path("names.txt").write_text(story().replace(" ", "\n"))
     for enough in (["names.txt", "--lines"], []):
         assert not cli("train", *enough, "--json", *flags).json["too_little_text"]
+
+
+def test_a_resumed_run_offers_no_command_that_would_read_other_text(corpus, cli):
+    with pytest.raises(KeyboardInterrupt):
+        tw.train(corpus, out="m", steps=8, progress=StopHalfWay(), **TINY)
+    printed = cli("train", "--resume", "--out", "m").out
+    assert "the same text" in printed
+    assert printed.splitlines()[-1].split()[:2] == ["--from", "distilgpt2"]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="starts processes on the loopback")

@@ -136,15 +136,24 @@ def _resume_command(arguments: list[str]) -> str:
 def _suggest_fine_tuning(folder: str, ctx: typer.Context) -> None:
     from tokenwheel.views.terminal import one_line
 
-    words = ["tokenwheel", "train", *(ctx.params["data"] or ())]
+    words = ["--from", "distilgpt2", "--minutes", "2", "--out", f"{folder}-distilgpt2"]
+    if ctx.params["resume"]:  # which need not name the text, or how to read it
+        advice = "To fine-tune, give train the same text, the flags that read it, and"
+    else:
+        advice = "Start from a model that knows them"
+        words = ["tokenwheel", "train", *_text_arguments(ctx), *words]
+    print(f"\nThis is too little text to learn words from. {advice}:")
+    print(" ", one_line(shell_line(words)))
+
+
+def _text_arguments(ctx: typer.Context) -> list[str]:
+    words = list(ctx.params["data"] or ())
     for flag in ctx.command.params:
         value = ctx.params[str(flag.name)]
         if flag.name in TEXT_FLAGS and value and value != flag.default:
             for each in value if isinstance(value, list | tuple) else [value]:
                 words += [flag.opts[0]] if each is True else [flag.opts[0], str(each)]
-    words += ["--from", "distilgpt2", "--minutes", "2", "--out", f"{folder}-distilgpt2"]
-    print("\nThis is too little text to learn words from. Start from a model that knows them:")
-    print(" ", one_line(shell_line(words)))
+    return words
 
 
 def show_trained(trained: "Trained") -> None:

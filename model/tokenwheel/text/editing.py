@@ -56,6 +56,7 @@ class Replacer:
         self.replacement = replacement
         self.flag = flag
         self.seconds = SAVED_SECONDS
+        self.matched = False
 
     def __call__(self, chunks: Iterable[str]) -> Iterator[str]:
         text = ""
@@ -87,6 +88,7 @@ class Replacer:
                     break
                 kept.append(text[start : match.start()])
                 start = match.end()
+                self.matched = True
         except (TimeoutError, MemoryError) as error:
             raise self._runs_away() from error
         self.seconds = allowed - (time.thread_time() - began)

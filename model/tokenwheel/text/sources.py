@@ -64,6 +64,7 @@ def _read(
     notices = Notices()
     # Every name is checked before any is read, and a file named twice is read once.
     sources = dict(pair for name in data for pair in expand(name, notices))
+    removers = [editing.remover(pattern) for pattern in reading.remove]
 
     def chunks() -> Iterator[str]:
         if not data:
@@ -74,15 +75,21 @@ def _read(
             raise notices.lacks_column
 
     with suppress(GeneratorExit):  # the reader has enough, as with --max-bytes
-        yield from _edited(chunks(), reading)
+        yield from _edited(chunks(), reading, removers)
+        for remover in removers:
+            if training and not remover.matched:
+                for name in data:
+                    notices.remark(name_of(name), f"{remover.flag} matched nothing.")
     if not training or len(sources) > FEW_FILES or "shakespeare" in data or "sums" in data:
         notices.hint = None
     notices.tell(progress)
 
 
-def _edited(chunks: Iterable[str], reading: Reading) -> Iterator[str]:
-    for pattern in reading.remove:
-        chunks = editing.remover(pattern)(chunks)
+def _edited(
+    chunks: Iterable[str], reading: Reading, removers: Sequence[editing.Replacer]
+) -> Iterator[str]:
+    for remover in removers:
+        chunks = remover(chunks)
     if reading.separator:
         chunks = editing.split_at(reading.separator, chunks)
     return editing.with_ends(chunks, reading.lines)

@@ -10,6 +10,7 @@ from tokenwheel.progress import counted
 from tokenwheel.views.measures import Column, columns_of
 
 ENOUGH_PROMPTS = 20
+WEAK_EVIDENCE = "So few prompts give wide intervals, so this is weak evidence."
 NAMED_UNFINISHED = 5
 VERDICTS = {
     "better": "does better than plain temperature",
@@ -52,6 +53,8 @@ def _repetition(comparison: Comparison) -> str:
         finding += f" Closest to human in {measures} is {closest.name}"
         gaps = _gaps(closest, human, differing(closest, human))
         finding += f", though even that is clearly off: {gaps}." if gaps else "."
+        if len(comparison.prompts) < ENOUGH_PROMPTS:
+            finding += f" {WEAK_EVIDENCE}"
     return finding
 
 
@@ -120,7 +123,7 @@ def _recommendation(comparison: Comparison, found: Recommendation) -> str:
         if distance(nearest, human) < distance(chosen, human):
             sentences.append(f"On these, {nearest.name} came nearer.")
     if found.confirmed and len(comparison.prompts) < ENOUGH_PROMPTS:
-        sentences.append("So few prompts give wide intervals, so this is weak evidence.")
+        sentences.append(WEAK_EVIDENCE)
     return " ".join(filter(None, sentences))
 
 

@@ -38,6 +38,11 @@ def export_page(folder: Path, path: Path) -> None:
 def _stored_model(folder: Path) -> dict[str, Any]:
     """What static/local-model.js reads."""
     reading.require_model(folder)
+    if reading.is_fine_tuned(folder):
+        raise InputError(
+            f"{folder}: a page cannot hold a fine-tuned pretrained model. "
+            "`tokenwheel serve` shows it on the same page."
+        )
     shape = reading.read_shape(folder)
     _require_runnable(folder, shape)
     tokenizer = reading.read_tokenizer(folder)
