@@ -95,16 +95,21 @@ export function readWork(link, model, faults = []) {
     return answer === THE_TEXT ? text : readText(ids, runs, origins);
   };
   const answers = [...link.getAll("answer").map(readAnswer), text].reduce(withAnswer, []);
-  const sameVocabulary = (link.get("vocabulary") ?? model.vocabulary) === model.vocabulary;
+  // A link that was cut short may hold only the start of the digest, or none of it.
+  const sameVocabulary = model.vocabulary.startsWith(link.get("vocabulary") ?? "");
   if (sameVocabulary && answers.flat().every(({ id }) => id < model.pieces)) return { text, answers, raced };
   faults.push("Its text was written by a model with other pieces, so only the prompt is shown.");
   return { text: [], answers: [], raced };
 }
 
+// The page writes the seed after the work, so work with no seed has lost the link's end.
+const isCutShort = (link) => (link.has("by") || link.has("answer")) && !link.get("seed");
+
 // Returns the work, and the rest of the state.
 export function readLink(written, model) {
   const link = new URLSearchParams(written);
   const faults = [];
+  if (isCutShort(link)) faults.push("It may be incomplete: copy the whole link again.");
   const work = readWork(link, model, faults);
   const chosen = {
     ...readOrigin(link, model, faults),
