@@ -91,6 +91,37 @@ def test_a_link_with_faults_opens_and_says_what_was_left_out(visit):
     expect(page.get_by_role("alert")).to_be_hidden()
 
 
+def test_a_link_cut_short_says_so_and_keeps_its_text(visit):
+    page = visit()
+    page.click("#spin")
+    text = written(page, 1)
+    page.wait_for_function("() => location.hash.includes('vocabulary')")
+    link = page.evaluate("location.hash")
+    for end in (link.index("&vocabulary") - 3, link.index("&seed") - 3, link.index("&seed") + 6):
+        cut = visit(link[:end])
+        expect(cut.get_by_role("alert")).to_contain_text("may be incomplete")
+        expect(cut.get_by_role("alert")).not_to_contain_text("other pieces")
+        assert written(cut, 1) == text
+    expect(settled(visit(link)).get_by_role("alert")).to_be_hidden()
+
+
+def test_a_new_spin_finishes_the_one_under_way(visit, model):
+    page = settled(visit(motion=True))
+    # No turn ends by itself, so only a later click can finish it.
+    page.evaluate(
+        """() => {
+            const start = setTimeout;
+            window.setTimeout = (action, delay) => start(action, delay >= 1000 ? 1e6 : delay);
+        }"""
+    )
+    page.click("#spin")
+    page.wait_for_function("() => document.querySelector('#wheel .disc').style.transform")
+    page.evaluate("for (let n = 0; n < 4; n++) document.querySelector('#spin').click()")
+    assert written(page, 4) == generated(model, 4)
+    page.click("#favourite")
+    assert written(page, 6).startswith(generated(model, 5))
+
+
 def test_the_tree_outlives_a_keystroke_a_link_a_reload_and_clear(visit):
     page = settled(visit(LINK + "&ids=300.301&answer=300.302&answer=303"))
     tree = page.locator("#tree button").all_text_contents()

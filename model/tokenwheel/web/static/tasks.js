@@ -46,10 +46,15 @@ async function wait(signal, begin) {
   signal.throwIfAborted();
 }
 
-export function rest(signal, milliseconds) {
+// The signal `hurry` cuts the rest short, and the task goes on.
+export function rest(signal, milliseconds, hurry = null) {
   return wait(signal, (done) => {
-    const timer = setTimeout(done, milliseconds);
-    return () => clearTimeout(timer);
+    const timer = setTimeout(done, hurry?.aborted ? 0 : milliseconds);
+    hurry?.addEventListener("abort", done);
+    return () => {
+      clearTimeout(timer);
+      hurry?.removeEventListener("abort", done);
+    };
   });
 }
 

@@ -17,6 +17,7 @@ const RUN_LENGTH = 300;
 const ANSWER_LENGTH = 24;
 
 let regenerating = false; // says what kind of run `state.running` is
+let lastPress = new AbortController();
 
 export const isFull = () => textBefore().length >= MAX_PIECES;
 export const canWrite = () => !ended() && !isFull();
@@ -41,10 +42,10 @@ async function land(signal, shown, pick, pace, verb) {
   const still = matchMedia("(prefers-reduced-motion: reduce)").matches || pick.share === 0;
   const turning = still ? 0 : pace.turning;
   change({ turning: { shown, pick, pace: { ...pace, turning } } });
-  if (turning) await rest(signal, turning);
+  if (turning) await rest(signal, turning, pace.hurry);
   const report = `${verb} “${pieceName(pick.piece)}” (plain share ${percent(pick.plain_share)}).`;
   change({ outcome: pick.ends ? "The text ends here." : report });
-  await rest(signal, pace.resting);
+  await rest(signal, pace.resting, pace.hurry);
   change({ ...showing(text), turning: null });
 }
 
@@ -79,15 +80,24 @@ function takeOne(task) {
   startWriting("write", (signal) => canWrite() && task(signal));
 }
 
+// Finishes the earlier presses at once, and returns the pace of a new one.
+function overtake(pace) {
+  lastPress.abort();
+  lastPress = new AbortController();
+  return { ...pace, hurry: lastPress.signal };
+}
+
 export function spin() {
+  const pace = overtake(PACES.spin);
   takeOne((signal) => {
     reseedIfSpunHere();
-    return take(signal, "draw", PACES.spin, "Landed on");
+    return take(signal, "draw", pace, "Landed on");
   });
 }
 
 export function takeFavourite() {
-  takeOne((signal) => take(signal, "favourite", PACES.pick, "Took"));
+  const pace = overtake(PACES.pick);
+  takeOne((signal) => take(signal, "favourite", pace, "Took"));
 }
 
 async function run(signal, count, pace) {
