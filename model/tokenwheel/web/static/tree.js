@@ -1,6 +1,6 @@
 // Every answer to the prompt, as a tree that forks where the answers part.
 import { html, redraw } from "./dom.js";
-import { endOf, oneLine, startOf } from "./format.js";
+import { endOf, oneLine, pieceName, startOf } from "./format.js";
 import { beginsWith } from "./work.js";
 
 const PROMPT_LETTERS = 36;
@@ -22,7 +22,7 @@ export function drawTree(box, shown, text, choose) {
     const holdsText = text.length > start && branch.answers.some((answer) => beginsWith(answer, text));
     const onPath = branch === root || holdsText;
     const opening = branch === root ? prompt : "";
-    const words = opening + startOf(oneLine(branch.text), BRANCH_LETTERS) + (branch.ends ? " ∎" : "");
+    const words = pieceName(opening + startOf(branch.text, BRANCH_LETTERS)) + (branch.ends ? " ∎" : "");
     const attributes = { "data-key": keys++, "aria-current": onPath, onclick: () => choose(branch.answers.at(-1)) };
     const button = html("button", attributes, words || "(start)");
     const items = branch.branches.map((each) => item(each, start + branch.ids.length));

@@ -29,7 +29,9 @@ function readEntry(entry) {
     throw refusal(entry, "has a sign apart from its number. Write such as: flew -1");
   }
   if (!quoted && HOLDS_A_NUMBER.test(piece)) {
-    throw refusal(entry, 'has two numbers. Write one with no spaces, such as 1000, or put the piece in quotes: "route 66" 3');
+    const several = "Write one piece a line, or put commas between: sat 3, slept 2.";
+    const single = 'Write a score with no spaces, such as 1000, and a piece that holds a number in quotes: "route 66" 3';
+    throw refusal(entry, `has two numbers. ${several} ${single}`);
   }
   const score = Number(number.replace(/[−–]/, "-"));
   if (Math.abs(score) > MAX_SCORE) throw refusal(entry, "has too large a score. Give one within ±1e15.");
