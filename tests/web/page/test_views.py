@@ -88,6 +88,12 @@ def test_regenerated_answers_form_a_tree_and_run_pauses(visit):
     assert page.locator("#text .piece").count() < 300
 
 
+def test_the_tree_shows_a_branchs_leading_space(visit, serve):
+    model = table_model(["It", " was", "was", " a"], [[0.0] * 5] * 5)
+    page = visit("#prompt=It&answer=1.3&answer=2.3&seed=3", serve(model))
+    expect(leaves(page)).to_have_text(["␣was a", "was a"])
+
+
 def test_the_best_word_is_in_the_middle_and_is_appended_whole(visit, address):
     words = [
         w["word"]
@@ -212,6 +218,8 @@ def test_typed_scores_are_read_as_meant_or_refused(visit):
         "sat 1 000": "two numbers",
         "sat 2,5": "comma",
         "sat 3 slept 2": "two numbers",
+        "sat=3 slept=2": "one piece a line, or put commas between",
+        "3 2 1": "one piece a line, or put commas between",
         "sat 1e999": "too large",
         "a 1\na 2": "twice",
         "\n".join(f"p{n} 1" for n in range(51)): "at most 50",
@@ -226,7 +234,7 @@ def test_a_phone_has_everything_within_reach(visit):
     link = f"{LINK}&ids=300.11.13&raced=5&top_k=4&no_repeat_ngram_size=1{forks}"
     page = settled(visit(link, viewport=PHONE))
     expect(leaves(page)).to_have_count(13)
-    assert min(piece.bounding_box()["width"] for piece in page.locator("#text .piece").all()) >= 24
+    assert min(piece.bounding_box()["height"] for piece in page.locator("#text .piece").all()) >= 24
     text = page.locator("#text").bounding_box()
     assert page.locator("#shares").bounding_box()["y"] - text["y"] - text["height"] < 400
     page.locator("#shares tbody tr").first.scroll_into_view_if_needed()
@@ -241,6 +249,40 @@ def test_a_phone_has_everything_within_reach(visit):
     page.click("[data-view=softmax]")
     page.click("#typed-hundred")
     assert settled(page).evaluate(too_wide) == []
+
+
+def test_a_phone_adds_no_gaps_between_pieces(visit, serve):
+    model = table_model(["The", " th", "ose", ","], [[0.0] * 5] * 5)
+    page = visit("#prompt=The&ids=1.2.3", serve(model), viewport=PHONE, has_touch=True)
+    assert written(page, 3) == " those,"
+    gaps = page.locator("#text .piece").evaluate_all(
+        """pieces => pieces.map(piece => {
+            const letters = new Range();
+            letters.selectNodeContents(piece);
+            return piece.getBoundingClientRect().width - letters.getBoundingClientRect().width;
+        })"""
+    )
+    assert gaps == pytest.approx([0, 0, 0], abs=0.5)
+    page.locator("#text .piece").last.tap()
+    expect(page.locator("#wheel-title")).to_contain_text("Piece 3")
+
+
+@pytest.mark.parametrize(("width", "height"), [(375, 667), (667, 375)])
+def test_a_phones_first_screen_has_the_wheel_or_both_lanes(visit, width, height):
+    page = visit(LINK + "&raced=30", viewport={"width": width, "height": height}, has_touch=True)
+
+    def covered(*parts):
+        sliders = settled(page).locator("#settings").bounding_box()["y"]
+        boxes = {part: page.locator(part).bounding_box() for part in parts}
+        assert page.evaluate("scrollY") == 0
+        return [part for part, box in boxes.items() if box["y"] + box["height"] > sliders]
+
+    page.click("#spin")
+    written(page, 1)
+    assert covered("#text", "#wheel", "#run", "#outcome") == []
+    page.click("[data-view=race]")
+    written(page, 30, "#lane-sampled")
+    assert covered("#lane-greedy", "#lane-sampled") == []
 
 
 def test_a_projector_is_filled(visit):

@@ -45,7 +45,7 @@ function spansFor(parent, count) {
 function paint(span, role, piece, { kind, share, title }) {
   const text = piece.ends ? " ∎" : printable(piece.text).replaceAll("\n", "↵\n");
   if (span.textContent !== text) span.textContent = text;
-  const classes = [role, kind, piece.repeated && "repeated", text.includes("\n") && "breaks"];
+  const classes = [role, kind, piece.repeated && "repeated"];
   span.className = classes.filter(Boolean).join(" ");
   span.style.setProperty("--share", share);
   span.title = piece.repeated ? `${title}, a repeat` : title;
