@@ -250,6 +250,13 @@ def test_without_a_good_library_torch_does_the_work_and_says_why_once(
     assert len(caplog.messages) == 1 and reason in caplog.text
 
 
+@pytest.mark.usefixtures("loaded_afresh")
+def test_an_unknown_variant_is_named(monkeypatch, caplog):
+    monkeypatch.setenv("TOKENWHEEL_KERNELS", "off")
+    assert library.library().variant in caplog.text
+    assert "TOKENWHEEL_KERNELS is ignored" in caplog.text
+
+
 def test_a_library_that_computes_wrongly_is_not_used(installed, tmp_path, monkeypatch, caplog):
     pytest.importorskip("ziglang")
     sources = Path(shutil.copytree(build.SOURCES, tmp_path / "c"))

@@ -15,6 +15,7 @@ from transformers import AutoTokenizer
 import tokenwheel as tw
 from support import TINY, story
 from tokenwheel.analysis.prompts import held_out_prompts
+from tokenwheel.network import gpt
 from tokenwheel.progress import SILENT
 
 
@@ -80,6 +81,22 @@ def test_another_models_tokenizer_of_the_same_size_is_refused(lines, old):
     shutil.copy("other/tokenizer.json", copy)
     with pytest.raises(tw.InputError, match=r"tokenizer\.json: the weights were not trained"):
         tw.load(copy)
+
+
+def test_a_changed_network_is_not_taken_for_another_tokenizer(lines, monkeypatch):
+    old = as_first_released(lines)
+    before = tw.evaluate(old, old / "validation.jsonl").bits_per_byte
+    monkeypatch.setattr(gpt.Block, "mlp", lambda self, x: x * 0 + 100)
+    assert tw.evaluate(old, old / "validation.jsonl").bits_per_byte > 1.5 * before
+
+
+def test_weights_of_another_network_are_named_and_not_to_be_overwritten(lines):
+    path = Path(shutil.copytree(lines, "m"), "model.safetensors")
+    weights = safetensors.numpy.load(path.read_bytes())
+    path.write_bytes(safetensors.numpy.save(weights | {"shift": weights["model.norm.weight"]}))
+    with pytest.raises(tw.InputError, match=r"gpt\.py, as at 'shift'") as refusal:
+        tw.load("m")
+    assert "overwrite" not in str(refusal.value)
 
 
 @pytest.mark.parametrize(

@@ -130,7 +130,6 @@ def test_what_cannot_be_done_is_refused_by_name(base, corpus, cli, monkeypatch):
         tw.train(corpus, out="m", lora_rank=4, steps=1)
     tw.train(corpus, out="m", from_model=base, **QUICK)
     assert "fine-tuned pretrained model" in cli("export", "m", "--gguf", "m.gguf").err
-    assert "tokenwheel serve" in cli("export", "m", "--page", "m.html").err
     monkeypatch.setattr(machine, "free_memory", lambda _: 100_000)
     with pytest.raises(tw.InputError, match=r"of memory.*smaller model"):
         tw.train(corpus, out="n", from_model=base, **QUICK)

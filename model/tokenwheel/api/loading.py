@@ -42,7 +42,10 @@ def _require_its_own_tokenizer(folder: Path, model: Model) -> None:
     if recorded is None:
         return
     from tokenwheel.analysis.loss import evaluate
+    from tokenwheel.network.native.agreement import network_is_changed
 
+    if network_is_changed():  # then a worse score says nothing about the tokenizer
+        return
     glance = [model.held_out[0][:GLANCE_CHARACTERS]]
     for documents in (glance, model.held_out):
         score = evaluate(model, ((text, True) for text in documents), SILENT).bits_per_byte

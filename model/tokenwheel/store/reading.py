@@ -17,6 +17,7 @@ from tokenwheel.errors import InputError, first_line
 from tokenwheel.network.forks import survive_fork
 from tokenwheel.network.shape import Shape
 from tokenwheel.network.weights import Weights, weight_shapes, weights_of
+from tokenwheel.settings import brief
 from tokenwheel.store import layout, qwen3, short_documents
 from tokenwheel.text.tokenizer import Tokenizer
 
@@ -154,7 +155,7 @@ def read_model(folder: Path) -> Stored:
     saved = _read_tensors(folder, shape, tokenizer)
     with part_of(folder, layout.WEIGHTS):
         network = GPT(shape).float().requires_grad_(False)
-        _load_into(weights_of(network), saved)
+        _load_into(weights_of(network), saved, folder)
     return Stored(network, tokenizer, read_held_out(folder))
 
 
@@ -163,7 +164,7 @@ def read_weights(folder: Path, shape: Shape, tokenizer: Tokenizer) -> Weights:
     saved = _read_tensors(folder, shape, tokenizer)
     with part_of(folder, layout.WEIGHTS):
         weights = {name: np.empty(size, np.float32) for name, size in weight_shapes(shape).items()}
-        _load_into(weights, saved)
+        _load_into(weights, saved, folder)
     return weights
 
 
@@ -217,9 +218,15 @@ def _as_float32(tensor: dict[str, Any]) -> NDArray[np.float32]:
     return numbers.astype(np.float32, copy=False).reshape(tensor["shape"])
 
 
-def _load_into(weights: Weights, saved: Weights) -> None:
+def _load_into(weights: Weights, saved: Weights, folder: Path) -> None:
     views = qwen3.standard_views(weights)
-    if {k: v.shape for k, v in saved.items()} != {k: v.shape for k, v in views.items()}:
-        raise ValueError(f"it does not fit {layout.CONFIG}")
+    stored = {(name, weight.shape) for name, weight in saved.items()}
+    expected = {(name, view.shape) for name, view in views.items()}
+    if differences := stored ^ expected:
+        raise InputError(
+            f"{folder / layout.WEIGHTS}: it does not fit {layout.CONFIG} and gpt.py, as at "
+            f"{brief(min(differences)[0])}. If gpt.py is not as it was in training, put it back. "
+            "Otherwise the folder is damaged: copy it again."
+        )
     for name, view in views.items():
         view[...] = saved[name]

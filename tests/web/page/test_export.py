@@ -182,4 +182,4 @@ def test_a_network_that_the_script_does_not_compute_is_refused(cli, folder, monk
 def test_a_fine_tuned_model_is_refused(cli, folder):
     manifest = shutil.copytree(folder, Path("tuned")) / "tokenwheel.json"
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"base_model": "gpt2"}))
-    assert "only our own GPT" in cli("export", "tuned", "--page", "a.html").err
+    assert "tokenwheel serve" in cli("export", "tuned", "--page", "a.html").err

@@ -28,14 +28,17 @@ def library_for(shape: Shape) -> Library | None:
     loaded = library() if suits(shape) else None
     if loaded is None:
         return None
-    patches = _patches()
-    if (unedited("network/gpt.py") and not patches) or _agree(loaded, shape, patches):
+    if not network_is_changed() or _agree(loaded, shape, _patches()):
         return loaded
     say_once(
-        "gpt.py has been changed, and the fast kernels still compute the old network. "
-        "torch runs the new one, more slowly."
+        "gpt.py has been changed, so torch runs your version, more slowly than the fast kernels."
     )
     return None
+
+
+def network_is_changed() -> bool:
+    """Whether gpt.py has been edited, or patched by the running program."""
+    return not unedited("network/gpt.py") or bool(_patches())
 
 
 def _patches() -> tuple[object, ...]:

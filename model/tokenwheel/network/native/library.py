@@ -87,6 +87,8 @@ def _choose_variant(wanted: str) -> str:
     variants = runnable_variants()
     if wanted in variants:
         return wanted
+    if wanted not in ("", "1"):
+        say_once(f"TOKENWHEEL_KERNELS is ignored: here it takes 0, {', '.join(variants)}.")
     # The gain has been measured on AMD alone, and Intel's instruction may be no faster.
     if variants[-1] == BFLOAT16 and not _load(variants[0]).made_by_amd():
         return variants[-2]
@@ -115,7 +117,7 @@ def _find(variant: str) -> Path:
         return path
     if (build.BUILT / build.FAILURE).exists():
         raise Unusable(f"their build failed ({(build.BUILT / build.FAILURE).read_text('utf-8')})")
-    raise Unusable("they were not built from this source for this processor")
+    raise Unusable(f"{variant} is missing from {build.BUILT}, or was not built from this source")
 
 
 def _self_check(loaded: Library) -> None:
