@@ -165,3 +165,13 @@ def test_reinforce_keeps_a_line_end_and_sees_a_rut():
         np.exp(6) / (np.exp(6) + np.exp(5) + 22)
     )
     assert "in a rut" in findings.reinforcement_finding(result)
+
+
+@pytest.mark.parametrize(("prompts", "weak"), [(3, True), (24, False)])
+def test_the_closest_row_comes_with_its_caveats(folder, prompts, weak):
+    strategies = ["greedy", "temperature=5"]
+    result = tw.compare(folder, strategy=strategies, max_prompts=prompts, max_new_tokens=32, seed=1)
+    (headline,) = comparison_findings.headlines(result)
+    assert "Closest to human" in headline
+    assert ("weak evidence" in headline) == weak
+    assert weak or "clearly off: " in headline
