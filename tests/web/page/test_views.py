@@ -283,6 +283,10 @@ def test_a_phones_first_screen_has_the_wheel_or_both_lanes(visit, width, height)
     page.click("[data-view=race]")
     written(page, 30, "#lane-sampled")
     assert covered("#lane-greedy", "#lane-sampled") == []
+    # Whether this model loops so soon varies by machine.
+    notice = "line => line.append(' · looping on “the value of the”')"
+    page.locator("#lane-greedy .figures").evaluate(notice)
+    assert covered("#lane-greedy", "#lane-sampled", "#lane-greedy .text") == []
 
 
 def test_a_projector_is_filled(visit):
