@@ -12,7 +12,7 @@ import pytest
 from playwright.sync_api import expect
 
 import tokenwheel as tw
-from browsing import LINK, PROMPT, generated, settled, written
+from browsing import LINK, PROMPT, generated, reload, settled, written
 from support import story
 from tokenwheel.cli.main import run
 from tokenwheel.decoding.rules import Sampling, Slider
@@ -121,7 +121,7 @@ def test_a_link_and_its_seed_give_the_served_pages_text(visit, exported, model):
     page.click("[data-view=wheel]")
     page.click("#spin")
     written(page, 1)
-    page.reload()
+    reload(page)
     page.click("#spin")
     assert written(page, 2) == generated(model, 2, top_p=0.9, min_p=0.01)
     expect(page.locator("#wheel")).to_have_css("display", "block")  # the style came too

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 import tokenwheel as tw
-from browsing import LINK, PROMPT, generated, leaves, settled, written
+from browsing import LINK, PROMPT, generated, leaves, reload, settled, written
 from support import reciting
 
 
@@ -62,7 +62,7 @@ def test_a_piece_keeps_its_wheel_through_other_settings_branches_and_a_reload(vi
     expect(leaves(page)).to_have_count(2)
     seed = page.input_value("#seed")
 
-    page.reload()
+    reload(page)
     page.locator("#text .piece").nth(1).click()
     expect(page.locator("#wheel-title")).to_have_text("Piece 2 was cut, and chosen by hand")
     leaves(page).first.click()
@@ -137,7 +137,8 @@ def test_the_tree_outlives_a_keystroke_a_link_a_reload_and_clear(visit):
     expect(shared.locator("#tree button")).to_have_text(tree)
 
     page.fill("#prompt", "Another")
-    page.reload()
+    assert "prompt=Another" in page.evaluate("location.hash")
+    reload(page)
     expect(page.locator("#prompt")).to_have_value("Another")
     page.click("#earlier button")
     written(page, 2)
@@ -261,6 +262,6 @@ def test_another_model_does_not_get_the_old_ones_ids(visit, unreliable, model):
 
     unreliable.stop()
     unreliable.start(model)
-    page.reload()
+    reload(page)
     assert written(page, 2) == text
     expect(page.locator("#model")).to_contain_text(re.compile("^manual"))
