@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tokenwheel.decoding.rules import Sampling
 from tokenwheel.errors import InputError
 from tokenwheel.text.files import require_unicode
-
-if TYPE_CHECKING:
-    pass
 
 
 def listed(value: Any) -> list[Any]:

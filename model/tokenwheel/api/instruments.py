@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from tokenwheel.analysis import calibration, reinforcement
 from tokenwheel.analysis import prompts as prompt_sources
@@ -17,9 +16,6 @@ from tokenwheel.progress import SILENT, Progress
 from tokenwheel.settings import require_whole
 from tokenwheel.text.files import Source
 from tokenwheel.text.sources import Reading, documents_of
-
-if TYPE_CHECKING:
-    pass
 
 DEFAULT_COPIES, MAX_COPIES = 8, 100
 CALIBRATION_CHARACTERS = 1_000_000

@@ -110,15 +110,13 @@ def train(
 def _preview(inputs: Inputs, progress: Progress) -> Preview:
     if inputs.from_model is not None:
         inputs = inputs.with_chat_template(_chat_template_of(inputs.from_model))
-    chunks = read_corpus(inputs.data, inputs.reading, progress)
+    chunks = read_corpus(inputs.data, inputs, progress)
     shown = preview_of(chunks, inputs.max_bytes, progress)
     if not shown.bytes:
         names = ", ".join(map(name_of, inputs.data[:3])) or "The corpus"
         raise InputError(f"{names}: no text in it. Check the files, and the flags that read them.")
     if inputs.validation is not None:
-        held_out = preview_of(
-            read_corpus([inputs.validation], inputs.reading, SILENT), None, SILENT
-        )
+        held_out = preview_of(read_corpus([inputs.validation], inputs, SILENT), None, SILENT)
         progress.notice(f"{name_of(inputs.validation)}: {held_out.amount}, to be held out.")
     return shown
 
@@ -128,7 +126,7 @@ def _chat_template_of(model: Source) -> ChatTemplate | None:
     from tokenwheel.training.pretrained_origin import PretrainedOrigin
 
     with about("--from"):
-        if reading.is_ours(Path(model)) and not reading.is_fine_tuned(Path(model)):
+        if reading.holds_our_gpt(Path(model)):
             return None
         return PretrainedOrigin(str(model)).chat_template
 

@@ -26,8 +26,6 @@ Device = Annotated[
     str | None, option("cpu, cuda or mps. Default: cuda if present, else cpu.", "NAME")
 ]
 Encoding = Annotated[str, option("Of files that are not UTF-8, such as windows-1252.", "NAME")]
-TextColumn = Annotated[str | None, option("The column or field that holds the text.", "NAME")]
-Lines = Annotated[bool, option("Each line is a document.", None, "--lines")]
 Report = Annotated[Path | None, option("Write a self-contained HTML report.", "FILE.html")]
 Chat = Annotated[bool, option("Ask through the model's chat template.", None, "--chat")]
 System = Annotated[str | None, option("A system message; implies --chat.", "TEXT")]

@@ -69,10 +69,6 @@ def kernels_for(network: GPT) -> Library | None:
     float32 = all(x.dtype == torch.float32 for x in (*network.parameters(), *network.buffers()))
     return library_for(network.shape) if on_cpu and float32 and type(network) is GPT else None
 
-    def copy_slots(self, cache: Tensor, sources: Sequence[int], targets: Sequence[int]) -> None:
-        for source, target in zip(sources, targets, strict=True):
-            cache[target] = cache[source]
-
 
 def runner_for(network: GPT) -> LanguageModel:
     if library := kernels_for(network):

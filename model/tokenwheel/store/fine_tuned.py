@@ -3,7 +3,6 @@
 import dataclasses
 from pathlib import Path
 
-from tokenwheel.errors import InputError
 from tokenwheel.language_model import Model
 from tokenwheel.store import hub, layout, reading
 from tokenwheel.store.writing import finish_replacement
@@ -14,11 +13,7 @@ def open_fine_tuned(name: str | Path, device: str | None) -> Model:
     reading.require_model(folder)
     finish_replacement(folder)
     with reading.part_of(folder, layout.WEIGHTS) as path:
-        trained_with = reading.read_metadata(path).get(layout.TOKENIZER_KEY)
+        metadata = reading.read_metadata(path)
     model = hub.open_pretrained(str(name), device)
-    if trained_with not in (None, layout.tokenizer_sha256(model.tokenizer.pieces)):
-        raise InputError(
-            f"{folder / layout.TOKENIZER}: the weights were not trained with it. "
-            "Copy the whole folder again."
-        )
+    reading.require_trained_with(folder, metadata, model.tokenizer.pieces)
     return dataclasses.replace(model, held_out=reading.read_held_out(folder))

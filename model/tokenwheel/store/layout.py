@@ -36,3 +36,7 @@ TOKENIZER_KEY = "tokenizer_sha256"  # in the metadata of WEIGHTS and RESUME
 def tokenizer_sha256(pieces: Sequence[bytes]) -> str:
     """Ties weights to the tokenizer that they were trained with."""
     return hashlib.sha256(b"\0".join(pieces)).hexdigest()
+
+
+def held_out_sha256(documents: Sequence[str]) -> str:
+    return hashlib.sha256("\0".join(documents).encode()).hexdigest()

@@ -1,6 +1,5 @@
 """Opens one of our model folders, or says in a line what is wrong with it."""
 
-import hashlib
 import json
 import shlex
 from collections.abc import Iterator, Sequence
@@ -69,6 +68,10 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 def is_fine_tuned(folder: Path) -> bool:
     """Whether one of our folders holds a pretrained model, and not our own GPT."""
     return "base_model" in read_manifest(folder)
+
+
+def holds_our_gpt(folder: Path) -> bool:
+    return is_ours(folder) and not is_fine_tuned(folder)
 
 
 def has_circuit(folder: Path) -> bool:
@@ -172,12 +175,7 @@ def _read_tensors(folder: Path, shape: Shape, tokenizer: Tokenizer) -> Weights:
     """The file's own tensors. They are counted before memory is set aside for `shape`."""
     with part_of(folder, layout.WEIGHTS) as path:
         tensors = safetensors.deserialize(path.read_bytes())
-        own = layout.tokenizer_sha256(tokenizer.pieces)
-        if read_metadata(path).get(layout.TOKENIZER_KEY, own) != own:
-            raise InputError(
-                f"{folder / layout.TOKENIZER}: the weights were not trained with it. "
-                "Copy the whole folder again."
-            )
+        require_trained_with(folder, read_metadata(path), tokenizer.pieces)
         saved = {name: _as_float32(tensor) for name, tensor in tensors}
         if not 0 < shape.matrix_parameters < sum(weight.size for weight in saved.values()):
             raise ValueError(f"it does not fit {layout.CONFIG}")
@@ -188,13 +186,22 @@ def _read_tensors(folder: Path, shape: Shape, tokenizer: Tokenizer) -> Weights:
     return saved
 
 
+def require_trained_with(folder: Path, metadata: dict[str, str], pieces: Sequence[bytes]) -> None:
+    """Refuses another tokenizer than the one that the weights' metadata names, if it names one."""
+    if metadata.get(layout.TOKENIZER_KEY) not in (None, layout.tokenizer_sha256(pieces)):
+        raise InputError(
+            f"{folder / layout.TOKENIZER}: the weights were not trained with it. "
+            "Copy the whole folder again."
+        )
+
+
 def score_to_verify(folder: Path, held_out: Sequence[str]) -> float | None:
     """The best recorded bits per byte, if only that can tie the weights to their tokenizer."""
     manifest = read_manifest(folder)
     with part_of(folder, layout.WEIGHTS) as path:
         if layout.TOKENIZER_KEY in read_metadata(path):
             return None
-    same_text = hashlib.sha256("\0".join(held_out).encode()).hexdigest()
+    same_text = layout.held_out_sha256(held_out)
     with suppress(InputError, KeyError, ValueError):  # a model works without its curve
         if manifest["corpus"]["held_out_sha256"] == same_text:
             return float(

@@ -102,7 +102,7 @@ def _save_large(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str]
             raise OSError(first_line(error)) from error
         path.touch()
         shutil.copymode(path, saved)  # safetensors' files are readable by their owner alone
-        saved.replace(path)
+        move(saved, path)
 
 
 def _sort_metadata(path: Path) -> None:

@@ -23,10 +23,6 @@ class Inputs(Reading):
     from_model: Source | None = None
     rules_version: int = 1  # the first release's notes name none; a new run gives RULES_VERSION
 
-    @property
-    def reading(self) -> Reading:
-        return self
-
     def with_chat_template(self, chat_template: ChatTemplate | None) -> "Inputs":
         return replace(self, chat_template=chat_template)
 

@@ -70,13 +70,6 @@ def _seeded(seed: int, device: torch.device) -> Iterator[None]:
         yield
 
 
-def _without_fast_paths(network: nn.Module) -> Any:
-    """Takes off the layers what Pretrained puts on for generating: it cannot be copied."""
-    for layer in network.modules():
-        vars(layer).pop("forward", None)
-    return network
-
-
 class LoRALearner:
     def __init__(self, plan: Plan, model: Model, network: Any) -> None:
         """`network` is the transformers model within `model`."""
@@ -92,7 +85,7 @@ class LoRALearner:
         )
         with _seeded(plan.seed, network.device), warnings.catch_warnings(action="ignore"):
             try:
-                self.network: Any = peft.get_peft_model(_without_fast_paths(network), config)
+                self.network: Any = peft.get_peft_model(network, config)
             except (ValueError, TypeError) as error:
                 raise InputError(
                     f"{model.name}: peft cannot adapt it ({first_line(error)[:200]}). "
@@ -153,7 +146,7 @@ class LoRALearner:
     def standard_weights(self, network: Any) -> dict[str, Tensor]:
         """Merges a copy, so that training can go on."""
         embedding = network.get_input_embeddings().weight  # large, and never changed
-        twin = copy.deepcopy(_without_fast_paths(network), {id(embedding): embedding})
+        twin = copy.deepcopy(network, {id(embedding): embedding})
         merged = twin.merge_and_unload()
         weights: dict[int, tuple[str, Tensor]] = {}
         for name, weight in merged.state_dict(keep_vars=True).items():

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from tokenwheel.network.devices import multiplies_bfloat16
 from tokenwheel.network.gpt import GPT
 from tokenwheel.network.native import threads
 from tokenwheel.network.native.library import say_once
@@ -107,9 +108,7 @@ class Objective(nn.Module):
             masks = None if self.pool is None else Masks(_array(self.pool), _array(mask_starts))
             loss: Tensor = _KernelLoss.apply(self.kernel, windows, masks, *self.kernel_weights)  # type: ignore[no-untyped-call]
             return loss
-        half = self.device.type == "cuda" and torch.cuda.is_bf16_supported(
-            including_emulation=False
-        )
+        half = self.device.type == "cuda" and multiplies_bfloat16(self.device)
         with torch.autocast("cuda" if half else "cpu", torch.bfloat16, enabled=half):
             return self._losses(windows, self._masks(mask_starts, windows.shape[1] - 1)).mean()
 

@@ -1,7 +1,6 @@
 """Everything before the first step: read, hold out, learn the tokenizer, encode, and plan."""
 
 import dataclasses
-import hashlib
 import tempfile
 import time
 from collections.abc import Iterator
@@ -16,7 +15,7 @@ from tokenwheel.decoding.seeds import seed_or_drawn
 from tokenwheel.errors import InputError, about, file_errors
 from tokenwheel.progress import Progress, counted, size_in_words
 from tokenwheel.recipe import Recipe
-from tokenwheel.store import hub, reading
+from tokenwheel.store import hub, layout, reading
 from tokenwheel.store.writing import FolderWriter
 from tokenwheel.text.corpus import HELD_OUT_LIMIT, Corpus, choose_held_out, spool
 from tokenwheel.text.files import name_of
@@ -121,7 +120,7 @@ def _open_origin(inputs: Inputs, recipe: Recipe) -> Origin:
     if inputs.from_model is not None:
         folder = Path(inputs.from_model)
         with about("--from"):
-            if reading.is_ours(folder) and not reading.is_fine_tuned(folder):
+            if reading.holds_our_gpt(folder):
                 return GPTOrigin.from_folder(folder)
             return PretrainedOrigin(str(inputs.from_model))
     if inputs.tokenizer == "bytes":
@@ -139,10 +138,10 @@ def _read(inputs: Inputs, origin: Origin, progress: Progress) -> Iterator[tuple[
     held_out = None
     if inputs.validation is not None:
         limit = origin.most_held_out or MAX_VALIDATION
-        held_out = documents_of(inputs.validation, inputs.reading, limit, progress)
+        held_out = documents_of(inputs.validation, inputs, limit, progress)
     folder = cache_folder("tokens")
     with file_errors(folder, "written", WAY_OUT), tempfile.TemporaryFile(dir=folder) as file:
-        chunks = read_corpus(inputs.data, inputs.reading, progress)
+        chunks = read_corpus(inputs.data, inputs, progress)
         corpus = spool(chunks, file, inputs.max_bytes, progress)
         _require_enough(corpus, inputs)
         if held_out is None:
@@ -173,7 +172,7 @@ def _fingerprint(corpus: Corpus, held_out: list[str]) -> Fingerprint:
         bytes=_text_bytes(corpus),
         documents=corpus.documents,
         sha256=corpus.sha256,
-        held_out_sha256=hashlib.sha256("\0".join(held_out).encode()).hexdigest(),
+        held_out_sha256=layout.held_out_sha256(held_out),
     )
 
 

@@ -45,8 +45,6 @@ class PretrainedOrigin:
         self.chat_template = self._render if self.theirs.chat_template else None
         self.read_conversations = False
         self.base_model = {"name": name, "sha256": self._fingerprint()}
-        added = self.theirs.added_tokens_decoder.values()
-        self.special_tokens = [token.content for token in added if token.special]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return PretrainedOrigin, (self.name,)  # each process opens it for itself
@@ -58,7 +56,7 @@ class PretrainedOrigin:
         return digest.hexdigest()
 
     def _render(self, messages: list[Message]) -> str:
-        for token in self.special_tokens:
+        for token in self.model.special_tokens:
             if any(token in message["content"] for message in messages):
                 raise ValueError(f"a message spells its special token {token}")
         self.read_conversations = True

@@ -4,6 +4,7 @@ from collections import Counter
 
 import numpy as np
 
+from tokenwheel.network.native.library import MAX_PIECES
 from tokenwheel.recipe import Recipe
 from tokenwheel.text.corpus import Corpus
 from tokenwheel.text.sources import END
@@ -11,7 +12,6 @@ from tokenwheel.text.tokenizer import Tokenizer
 
 STEPS_A_SECOND = 30  # typical; it gives a run of --steps a length in time
 SMALL_ALPHABET = 200  # merges; Greek, Cyrillic or Latin with its accents fit among the usual pieces
-MAX_PIECES = 8_192  # the most that the kernels take
 RAREST_SHARE = 0.001  # of the text: an English corpus that quotes many scripts needs no more pieces
 EXTRA_COPIES = 50  # about the count of the last pair that BPE joins
 

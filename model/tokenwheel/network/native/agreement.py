@@ -12,7 +12,6 @@ import sys
 
 import numpy as np
 
-from tokenwheel.network.forks import survive_fork
 from tokenwheel.network.native.boundary import Float32s
 from tokenwheel.network.native.library import Library, library, say_once, suits
 from tokenwheel.network.native.training import Masks, NativeLoss
@@ -59,9 +58,9 @@ def _agree(loaded: Library, shape: Shape, _patches: tuple[object, ...]) -> bool:
     """Compares the losses and gradients of one whole window, with dropout."""
     import torch
 
+    from tokenwheel.network.devices import torch_defaults
     from tokenwheel.network.gpt import GPT
 
-    survive_fork()
     rng = np.random.default_rng(0)
     sizes = weight_shapes(shape)
     weights = {name: _random_weight(rng, size) for name, size in sizes.items()}
@@ -75,7 +74,7 @@ def _agree(loaded: Library, shape: Shape, _patches: tuple[object, ...]) -> bool:
     starts = np.arange(0, masks.size, masks[0].size)[None]
     losses = kernel(list(weights.values()), window, Masks(masks.ravel(), starts), gradients)
 
-    with torch.inference_mode(False), torch.enable_grad(), torch.autocast("cpu", enabled=False):
+    with torch_defaults():
         network = GPT(shape).float().cpu()
         if {name: weight.shape for name, weight in network.named_parameters()} != sizes:
             return False

@@ -1,6 +1,6 @@
 // The model inside an exported page: language_model.py and decoding/windows.py.
 import { GPT } from "./local-gpt.js";
-import { Tokenizer, asArray, newDecoder } from "./local-tokenizer.js";
+import { Tokenizer, asArray, decode, newDecoder } from "./local-tokenizer.js";
 import { unpackWeights } from "./local-weights.js";
 
 const KEPT_POSITIONS = 3000;
@@ -28,7 +28,7 @@ export function pieceLabel(id) {
   const character = /[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3}|[^]/g;
   return tokenizer.pieces[id].replace(character, (bytes) => {
     const isPart = bytes.length === 1 && bytes >= "\x80";
-    return isPart ? `\\x${bytes.charCodeAt(0).toString(16)}` : newDecoder().decode(asArray(bytes));
+    return isPart ? `\\x${bytes.charCodeAt(0).toString(16)}` : decode(bytes);
   });
 }
 
