@@ -12,7 +12,7 @@ from setuptools import Distribution, setup
 from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_py import build_py
 
-NATIVE = Path("tokenwheel", "network", "native")
+NATIVE = Path("tokenwheel", "kernels")
 kernels = runpy.run_path(str(Path(__file__).parent / "model" / NATIVE / "build.py"))
 NAMED_TARGET = os.environ.get("TOKENWHEEL_TARGET")
 

@@ -16,7 +16,7 @@ import transformers
 
 import tokenwheel as tw
 from benchmarks.setting import COMMAND, THREADS, Figure, Setting, seconds, timed_command
-from tokenwheel.language_model import Spins, Wheel
+from tokenwheel.protocol import Spins, Wheel
 
 PROMPT, TOKENS, CONTEXT = "ROMEO:", 256, 512
 SAMPLING = {"temperature": 0.8, "top_p": 0.9}

@@ -11,11 +11,11 @@ import numpy as np
 import torch
 
 from benchmarks.setting import THREADS, Figure, Setting, seconds
-from tokenwheel.network.native.library import BFLOAT16, library, runnable_variants
+from tokenwheel.kernels.library import BFLOAT16, library, runnable_variants
 from tokenwheel.store.reading import read_tokenizer
 from tokenwheel.training import schedule
 from tokenwheel.training.distributed import ProcessGroup
-from tokenwheel.training.gpt_learner import GPTLearner
+from tokenwheel.training.gpt.learner import GPTLearner
 from tokenwheel.training.plan import Plan
 from tokenwheel.training.state import TrainState
 from tokenwheel.training.step import train_step

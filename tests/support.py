@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 import torch
 
-from tokenwheel.language_model import Model
+from tokenwheel.kernels.library import library
 from tokenwheel.network.gpt import GPT
-from tokenwheel.network.native.library import library
 from tokenwheel.progress import Progress
+from tokenwheel.protocol import Model
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared" / "data"

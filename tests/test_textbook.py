@@ -11,7 +11,8 @@ import tokenwheel as tw
 from support import COMMAND, ROOT, random_network
 from tokenwheel import textbook
 from tokenwheel.network.shape import Shape
-from tokenwheel.training import objective, step
+from tokenwheel.training import step
+from tokenwheel.training.gpt import objective
 
 
 def test_the_digests_are_up_to_date():

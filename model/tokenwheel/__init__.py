@@ -18,10 +18,10 @@ if TYPE_CHECKING:
     from tokenwheel.api.instruments import calibrate, reinforce
     from tokenwheel.api.loading import load
     from tokenwheel.api.training import train
-    from tokenwheel.decoding.rules import Sampling
+    from tokenwheel.decoding.rules.sampling import Sampling
     from tokenwheel.decoding.samples import Sample
     from tokenwheel.decoding.step import Step
-    from tokenwheel.language_model import Model
+    from tokenwheel.protocol import Model
 
 __version__ = "0.1.0"
 __all__ = [
@@ -42,10 +42,10 @@ __all__ = [
     "train",
 ]
 _HOMES = {
-    "Model": "language_model",
+    "Model": "protocol",
     "Sample": "decoding.samples",
     "Step": "decoding.step",
-    "Sampling": "decoding.rules",
+    "Sampling": "decoding.rules.sampling",
     "calibrate": "api.instruments",
     "compare": "api.comparison",
     "distribution": "api.generation",

@@ -10,8 +10,8 @@ from pathlib import Path
 # tests/test_textbook.py fails, and shows the new digest, when one of these files changes.
 TESTED = {
     "network/gpt.py": "23f157cbb988",
-    "decoding/samplers.py": "1a15a17af03d",
-    "decoding/draw.py": "1a3232c686fc",
+    "decoding/samplers.py": "7d326531db6d",
+    "decoding/draw.py": "c5e185a52d43",
     "decoding/generate.py": "ac0dae90ad8a",
 }
 

@@ -11,11 +11,11 @@ import pytest
 
 import tokenwheel as tw
 from support import COMMAND, ROOT, TINY_FLAGS, shell_words
-from tokenwheel.analysis.experiment import Experiment
-from tokenwheel.cli import demo
+from tokenwheel.cli.commands import demo
 from tokenwheel.cli.main import COMMANDS
+from tokenwheel.comparison.experiment import Experiment
+from tokenwheel.corpus.files import read_toml
 from tokenwheel.recipe import Recipe
-from tokenwheel.text.files import read_toml
 
 
 def test_help_and_wheel_never_import_torch():

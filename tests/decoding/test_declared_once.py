@@ -4,10 +4,10 @@ import pytest
 
 import tokenwheel as tw
 from support import ROOT
-from tokenwheel.analysis.measures import MEASURES
-from tokenwheel.analysis.strategies import parse_strategies
-from tokenwheel.decoding.rules import OPTIONS
-from tokenwheel.decoding.specs import flags_of, spec_of
+from tokenwheel.comparison.strategies import parse_strategies
+from tokenwheel.decoding.rules.sampling import OPTIONS
+from tokenwheel.decoding.rules.specs import flags_of, spec_of
+from tokenwheel.measures.table import MEASURES
 from tokenwheel.web.bodies import SamplingBody
 
 ODD = {"order": "vllm", "token_healing": True, "logit_bias": {' "a,b=\n': -100, " the": 2.5, 7: 1}}

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import tokenwheel as tw
 from support import Notices, reciting, table_model
 from tokenwheel.decoding.samples import batch_size, gather, steps
-from tokenwheel.decoding.text_stream import TextStream
+from tokenwheel.decoding.text.stream import TextStream
 from tokenwheel.decoding.texts import Start
 from tokenwheel.decoding.windows import window_start
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import tokenwheel as tw
 from support import TINY, Notices, reciting, story
-from tokenwheel.decoding.text_stream import Ending, TextStream
+from tokenwheel.decoding.text.stream import Ending, TextStream
 
 NAMES = [a + b + c for a in "bdklmn" for b in ("a", "e", "ia", "o") for c in "lnrs"]
 LISTED = NAMES[::2] * 5

@@ -5,9 +5,9 @@ import pytest
 import torch
 import transformers
 
-from tokenwheel.language_model import Batch
-from tokenwheel.network.native.linear import NativeLinear
+from tokenwheel.kernels.linear import NativeLinear
 from tokenwheel.network.pretrained import Pretrained
+from tokenwheel.protocol import Batch
 
 SMALL = {"vocab_size": 101, "hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
 CONFIGS = {

@@ -10,11 +10,11 @@ from transformers import modeling_utils
 
 import tokenwheel as tw
 from support import Notices, story
-from tokenwheel.analysis.next_words import WordFinder
 from tokenwheel.decoding.samples import batch_size, gather, steps
 from tokenwheel.decoding.texts import Start
 from tokenwheel.decoding.windows import window_start
-from tokenwheel.language_model import Batch
+from tokenwheel.probes.next_words import WordFinder
+from tokenwheel.protocol import Batch
 
 GREEDY = tw.Sampling(temperature=0)
 SMALL = {

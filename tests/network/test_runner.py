@@ -7,10 +7,10 @@ from support import ListTokenizer, random_network, require_kernels
 from tokenwheel.decoding.samples import steps
 from tokenwheel.decoding.texts import Start
 from tokenwheel.decoding.windows import scores_along, window_start
-from tokenwheel.language_model import Batch
-from tokenwheel.network.native.inference import NativeInference
+from tokenwheel.kernels.inference import NativeInference
 from tokenwheel.network.runner import as_model
 from tokenwheel.network.shape import Shape
+from tokenwheel.protocol import Batch
 
 SHAPE = Shape(pieces=61, context=70, layers=2, width=64, hidden=96)
 

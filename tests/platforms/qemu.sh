@@ -23,8 +23,8 @@ install --no-deps --reinstall dist/tokenwheel-*_aarch64.whl
 install numpy platformdirs psutil pydantic rich safetensors tiktoken tqdm typer webencodings
 install --no-deps tokenizers
 
-"$python" tests/network/kernel_check.py --write "$scratch/reference.npz"
-emulated tests/network/kernel_check.py "$scratch/reference.npz"
+"$python" tests/kernels/kernel_check.py --write "$scratch/reference.npz"
+emulated tests/kernels/kernel_check.py "$scratch/reference.npz"
 
 generate=(-m tokenwheel generate tests/formats/1/model --top-p 0.9 --seed 1 --samples 3)
 TOKENWHEEL_KERNELS=0 "$python" "${generate[@]}" >"$scratch/expected.txt"

@@ -14,7 +14,7 @@ from transformers import AutoTokenizer
 
 import tokenwheel as tw
 from support import TINY, story
-from tokenwheel.analysis.prompts import held_out_prompts
+from tokenwheel.comparison.prompts import held_out_prompts
 from tokenwheel.network import gpt
 from tokenwheel.progress import SILENT
 

@@ -8,8 +8,8 @@ from support import TINY
 from tokenwheel.network.gpt import GPT, attend_causally, starting_embedding
 from tokenwheel.network.shape import Shape
 from tokenwheel.store import reading
-from tokenwheel.training import copying
-from tokenwheel.training.objective import Objective
+from tokenwheel.training.gpt import copying
+from tokenwheel.training.gpt.objective import Objective
 
 SMALLEST = TINY | {"layers": 2, "width": 96, "context": 64, "copying": True}
 

@@ -12,8 +12,9 @@ import tokenwheel as tw
 from support import ROOT, TINY
 from tokenwheel.network.devices import choose_device
 from tokenwheel.recipe import Recipe
-from tokenwheel.training import machine, sizing, spelling
+from tokenwheel.training import machine, sizing
 from tokenwheel.training.distributed import ProcessGroup
+from tokenwheel.training.gpt import spelling
 
 GB = 10**9
 

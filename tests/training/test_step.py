@@ -5,8 +5,8 @@ import torch
 from support import random_network, require_kernels
 from tokenwheel.network.shape import Shape
 from tokenwheel.training import batches
-from tokenwheel.training.muon import NEWTON_SCHULZ, NEWTON_SCHULZ_STEPS, orthogonalise
-from tokenwheel.training.objective import Objective
+from tokenwheel.training.gpt.muon import NEWTON_SCHULZ, NEWTON_SCHULZ_STEPS, orthogonalise
+from tokenwheel.training.gpt.objective import Objective
 
 
 @pytest.mark.parametrize("dropout", [0, 0.3])

@@ -6,9 +6,9 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from tokenwheel.decoding.rules import Sampling
+from tokenwheel.corpus.files import require_unicode
+from tokenwheel.decoding.rules.sampling import Sampling
 from tokenwheel.errors import InputError
-from tokenwheel.text.files import require_unicode
 
 
 def listed(value: Any) -> list[Any]:

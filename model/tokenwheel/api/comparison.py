@@ -6,31 +6,31 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
-from tokenwheel.analysis import experiment, prompt_files, recommendation
-from tokenwheel.analysis import prompts as prompt_sources
-from tokenwheel.analysis.answers import Match
-from tokenwheel.analysis.comparison import Comparison
-from tokenwheel.analysis.engines import CannotSendError, Engine
-from tokenwheel.analysis.prompts import MAX_PROMPTS, Prompt
-from tokenwheel.analysis.repetition import Unit
-from tokenwheel.analysis.strategies import (
+from tokenwheel.api.arguments import checked_stops, listed
+from tokenwheel.api.loading import opened
+from tokenwheel.comparison import experiment, prompt_files, recommendation
+from tokenwheel.comparison import prompts as prompt_sources
+from tokenwheel.comparison.backends.engines import CannotSendError, Engine
+from tokenwheel.comparison.backends.local import LocalWriter, Writer
+from tokenwheel.comparison.prompts import MAX_PROMPTS, Prompt
+from tokenwheel.comparison.result import Comparison
+from tokenwheel.comparison.strategies import (
     DEFAULT_STRATEGIES,
     Strategy,
     parse_strategies,
     read_strategy_set,
 )
-from tokenwheel.analysis.writers import LocalWriter, Writer
-from tokenwheel.api.arguments import checked_stops, listed
-from tokenwheel.api.loading import opened
-from tokenwheel.decoding.rules import Sampling
+from tokenwheel.corpus.files import STDIN, Source, name_of
+from tokenwheel.decoding.rules.sampling import Sampling
 from tokenwheel.decoding.samples import MEMORY_GB
 from tokenwheel.decoding.seeds import seed_or_drawn
 from tokenwheel.errors import InputError
-from tokenwheel.language_model import NO_RECORD, Model
+from tokenwheel.measures.answers import Match
+from tokenwheel.measures.repetition import Unit
 from tokenwheel.progress import SILENT, Progress, Recorder
+from tokenwheel.protocol import NO_RECORD, Model
 from tokenwheel.settings import DEFAULT_LENGTH, MAX_NEW_TOKENS, MAX_SAMPLES, require_whole
 from tokenwheel.store import layout
-from tokenwheel.text.files import STDIN, Source, name_of
 
 DEFAULT_PROMPTS = 100
 SLOW_PARAMETERS = 20_000_000  # above this, the full comparison takes over a minute on a laptop
@@ -208,8 +208,8 @@ def _remote(
     timeout: float,
     local: Model | None,
 ) -> Writer:
-    from tokenwheel.analysis.endpoint import Endpoint
-    from tokenwheel.analysis.remote_writer import RemoteWriter
+    from tokenwheel.comparison.backends.endpoint import Endpoint
+    from tokenwheel.comparison.backends.remote import RemoteWriter
 
     if engine is not None:
         _require_one_of("engine", engine, get_args(Engine))

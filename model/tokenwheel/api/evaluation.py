@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from tokenwheel.analysis import loss
 from tokenwheel.api.arguments import listed
 from tokenwheel.api.loading import opened
-from tokenwheel.language_model import Model
+from tokenwheel.corpus.files import Source
+from tokenwheel.corpus.sources import Reading, read_documents
+from tokenwheel.probes import loss
 from tokenwheel.progress import SILENT, Progress
-from tokenwheel.text.files import Source
-from tokenwheel.text.sources import Reading, read_documents
+from tokenwheel.protocol import Model
 
 
 def evaluate(

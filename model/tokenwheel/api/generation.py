@@ -7,24 +7,24 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tokenwheel.analysis import novelty
 from tokenwheel.api.arguments import checked_stops
 from tokenwheel.api.loading import opened
+from tokenwheel.corpus.files import require_unicode
 from tokenwheel.decoding.chain import wheel_without_text
-from tokenwheel.decoding.chat import chat_notice, chat_prompt, conversation, is_conversation
-from tokenwheel.decoding.healing import step_back
-from tokenwheel.decoding.rules import Sampling
+from tokenwheel.decoding.rules.sampling import Sampling
 from tokenwheel.decoding.samples import Sample, Samples, gather, starts_for, steps
 from tokenwheel.decoding.seeds import seed_or_drawn
 from tokenwheel.decoding.step import Step
-from tokenwheel.decoding.text_stream import Ending, Stop
+from tokenwheel.decoding.text.chat import chat_notice, chat_prompt, conversation, is_conversation
+from tokenwheel.decoding.text.healing import step_back
+from tokenwheel.decoding.text.stream import Ending, Stop
 from tokenwheel.decoding.texts import Start
 from tokenwheel.errors import InputError, UnfinishedError
-from tokenwheel.language_model import NO_RECORD, Messages, Model, Prompt
 from tokenwheel.network.forks import survive_fork
+from tokenwheel.probes import novelty
 from tokenwheel.progress import SILENT, Progress, counted
+from tokenwheel.protocol import NO_RECORD, Messages, Model, Prompt
 from tokenwheel.settings import DEFAULT_LENGTH, MAX_NEW_TOKENS, MAX_SAMPLES, require_whole
-from tokenwheel.text.files import require_unicode
 
 if TYPE_CHECKING:
     from torch import Tensor

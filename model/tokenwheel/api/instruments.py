@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from tokenwheel.analysis import calibration, reinforcement
-from tokenwheel.analysis import prompts as prompt_sources
-from tokenwheel.analysis import quiz as quizzes
 from tokenwheel.api.arguments import listed
 from tokenwheel.api.loading import opened
+from tokenwheel.comparison import prompts as prompt_sources
+from tokenwheel.corpus.files import Source
+from tokenwheel.corpus.sources import Reading, documents_of
 from tokenwheel.errors import InputError
-from tokenwheel.language_model import Model
+from tokenwheel.probes import calibration, reinforcement
+from tokenwheel.probes import quiz as quizzes
 from tokenwheel.progress import SILENT, Progress
+from tokenwheel.protocol import Model
 from tokenwheel.settings import require_whole
-from tokenwheel.text.files import Source
-from tokenwheel.text.sources import Reading, documents_of
 
 DEFAULT_COPIES, MAX_COPIES = 8, 100
 CALIBRATION_CHARACTERS = 1_000_000

@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 
 from tokenwheel.errors import InputError, file_errors
-from tokenwheel.language_model import Model
 from tokenwheel.progress import SILENT
+from tokenwheel.protocol import Model
 from tokenwheel.settings import brief
 from tokenwheel.store import layout, reading
 from tokenwheel.store.opening import open_model
@@ -41,8 +41,8 @@ def _require_its_own_tokenizer(folder: Path, model: Model) -> None:
     recorded = reading.score_to_verify(folder, model.held_out)
     if recorded is None:
         return
-    from tokenwheel.analysis.loss import evaluate
-    from tokenwheel.network.native.agreement import network_is_changed
+    from tokenwheel.kernels.agreement import network_is_changed
+    from tokenwheel.probes.loss import evaluate
 
     if network_is_changed():  # then a worse score says nothing about the tokenizer
         return

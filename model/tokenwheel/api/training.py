@@ -9,17 +9,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 from tokenwheel.api.arguments import listed
+from tokenwheel.corpus.builtin import sums
+from tokenwheel.corpus.files import Source, name_of, read_toml
+from tokenwheel.corpus.preview import Preview, preview_of
+from tokenwheel.corpus.reading import RULES_VERSION
+from tokenwheel.corpus.records.conversations import ChatTemplate
+from tokenwheel.corpus.sources import corpus_name, read_corpus
 from tokenwheel.errors import InputError, about
 from tokenwheel.progress import SILENT, Progress
 from tokenwheel.recipe import Recipe
 from tokenwheel.settings import require_whole
 from tokenwheel.store import layout
-from tokenwheel.text import sums
-from tokenwheel.text.conversations import ChatTemplate
-from tokenwheel.text.files import Source, name_of, read_toml
-from tokenwheel.text.preview import Preview, preview_of
-from tokenwheel.text.reading import RULES_VERSION
-from tokenwheel.text.sources import corpus_name, read_corpus
 from tokenwheel.training.job import Inputs, Job
 
 if TYPE_CHECKING:
@@ -123,7 +123,7 @@ def _preview(inputs: Inputs, progress: Progress) -> Preview:
 
 def _chat_template_of(model: Source) -> ChatTemplate | None:
     from tokenwheel.store import reading
-    from tokenwheel.training.pretrained_origin import PretrainedOrigin
+    from tokenwheel.training.lora.origin import PretrainedOrigin
 
     with about("--from"):
         if reading.holds_our_gpt(Path(model)):

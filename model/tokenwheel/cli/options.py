@@ -8,10 +8,9 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from tokenwheel.decoding.custom import FromFile
-from tokenwheel.decoding.rules import LESSON, Sampling
-from tokenwheel.decoding.specs import parse_biases
-from tokenwheel.decoding.specs import shell_line as shell_line
+from tokenwheel.decoding.rules.custom import FromFile
+from tokenwheel.decoding.rules.sampling import LESSON, Sampling
+from tokenwheel.decoding.rules.specs import parse_biases, shell_line
 
 
 def option(help_: str, metavar: str | None = None, *names: str, group: str | None = None) -> Any:

@@ -15,7 +15,7 @@ from tokenwheel.decoding.step import Rival, Step
 from tokenwheel.decoding.texts import Text
 from tokenwheel.decoding.windows import rows_along
 from tokenwheel.errors import SettingError
-from tokenwheel.language_model import Floats, Model
+from tokenwheel.protocol import Floats, Model
 
 SHOWN_IDS = 12  # of each rival in a trace
 

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from tokenwheel.decoding import custom, fused, samplers
-from tokenwheel.decoding.rules import CUTTING, ORDERS, RULES, Rule, Sampling
+from tokenwheel.decoding import fused, samplers
+from tokenwheel.decoding.rules import custom
+from tokenwheel.decoding.rules.sampling import CUTTING, ORDERS, RULES, Rule, Sampling
 from tokenwheel.decoding.step import Effects
 from tokenwheel.decoding.texts import Start, Text
 from tokenwheel.errors import InputError, SettingError
-from tokenwheel.language_model import Floats, Model
+from tokenwheel.protocol import Floats, Model
 
 Link = Callable[[Floats, Sequence[Text]], Floats]  # (rows, vocabulary) → the same
 UNUSABLE = (

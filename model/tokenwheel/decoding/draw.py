@@ -6,7 +6,7 @@ from random import Random
 
 import numpy as np
 
-from tokenwheel.language_model import Floats, Ints
+from tokenwheel.protocol import Floats, Ints
 
 SECTION = 128  # pieces in one section of the rim
 DRAWS_A_SPIN = 2

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tokenwheel.decoding.rules import Sampling
+from tokenwheel.decoding.rules.sampling import Sampling
 from tokenwheel.decoding.samplers import COLDEST, ROUNDING
-from tokenwheel.language_model import Floats, Ints
+from tokenwheel.protocol import Floats, Ints
 from tokenwheel.textbook import unedited
 
 ORDER = ["temperature", "top_k", "top_p", "min_p"]

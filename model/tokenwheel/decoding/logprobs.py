@@ -3,7 +3,7 @@
 import numpy as np
 
 from tokenwheel.decoding.samplers import softmax
-from tokenwheel.language_model import Floats
+from tokenwheel.protocol import Floats
 
 
 def log_sum_exp(logits: Floats) -> Floats:

@@ -6,7 +6,7 @@ logits. A logit of -inf cuts its token: softmax gives it a probability of 0.
 
 import numpy as np
 
-from tokenwheel.language_model import Floats
+from tokenwheel.protocol import Floats
 
 ROUNDING = 1e-12  # so that probabilities of 0.5 and 0.3 reach a top-p of 0.8, as they do on paper
 COLDEST = 1e-100  # dividing by less could overflow

@@ -5,20 +5,21 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from tokenwheel.decoding import healing, native
+from tokenwheel.decoding import fast_loop
 from tokenwheel.decoding.beam import beam_search
 from tokenwheel.decoding.chain import Chain
 from tokenwheel.decoding.generate import generate
-from tokenwheel.decoding.rules import Sampling
+from tokenwheel.decoding.rules.sampling import Sampling
 from tokenwheel.decoding.seeds import sample_seeds
 from tokenwheel.decoding.sequences import Sequences
 from tokenwheel.decoding.step import Step
-from tokenwheel.decoding.text_stream import Stop
+from tokenwheel.decoding.text import healing
+from tokenwheel.decoding.text.stream import Stop
 from tokenwheel.decoding.texts import FinishReason, Start, Text
 from tokenwheel.decoding.windows import rows_along
 from tokenwheel.display import FromModel, Shown
 from tokenwheel.errors import SettingError
-from tokenwheel.language_model import Model
+from tokenwheel.protocol import Model
 
 MEMORY_GB = 2.0  # beyond the weights
 MAX_BATCH = 128  # more gains no speed, and the cache falls out of the processor's
@@ -87,7 +88,7 @@ def steps(
         if sampling.mirostat_tau:
             for text in texts:
                 text.surprise = _surprise_so_far(model, text.start, chain)
-        loop = native.generate if native.covers(model, chain) else generate
+        loop = fast_loop.generate if fast_loop.covers(model, chain) else generate
         yield from loop(Sequences(model, texts), chain)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from tokenwheel.decoding.texts import Text
 from tokenwheel.decoding.windows import window_start
-from tokenwheel.language_model import Batch, Floats, Model
+from tokenwheel.protocol import Batch, Floats, Model
 
 
 @dataclass(slots=True)

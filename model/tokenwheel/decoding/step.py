@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tokenwheel.decoding.texts import FinishReason
 from tokenwheel.display import FromModel
-from tokenwheel.language_model import Floats
+from tokenwheel.protocol import Floats
 
 
 @dataclass

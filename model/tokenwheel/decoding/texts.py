@@ -12,8 +12,8 @@ from typing import Literal, Self
 import numpy as np
 
 from tokenwheel.decoding.draw import rng_after
-from tokenwheel.decoding.text_stream import Stop, TextStream
-from tokenwheel.language_model import Ints, Model
+from tokenwheel.decoding.text.stream import Stop, TextStream
+from tokenwheel.protocol import Ints, Model
 
 FinishReason = Literal["length", "stop"]
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from tokenwheel.language_model import Floats, Model
+from tokenwheel.protocol import Floats, Model
 
 
 def window_start(prompt_length: int, length: int, context: int, opening: int = 0) -> int:

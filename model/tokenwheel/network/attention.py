@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-from tokenwheel.language_model import Floats
+from tokenwheel.protocol import Floats
 
 
 def last_token_weights(

@@ -14,8 +14,8 @@ import torch
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
-from tokenwheel.network.native import linear, threads
-from tokenwheel.network.native.library import Library
+from tokenwheel.kernels import linear, threads
+from tokenwheel.kernels.library import Library
 
 MAX_TOKENS = 32  # with more, arithmetic is the limit, and torch does that well
 

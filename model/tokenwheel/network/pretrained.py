@@ -12,11 +12,11 @@ from torch import Tensor
 from transformers import DynamicCache
 from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer, LinearAttentionLayer
 
-from tokenwheel.language_model import Batch, Floats, Ints
+from tokenwheel.kernels.library import library
+from tokenwheel.kernels.sampling import NativeSpinner
 from tokenwheel.network.devices import torch_defaults
 from tokenwheel.network.fast_linear import MAX_TOKENS, FastLinear
-from tokenwheel.network.native.library import library
-from tokenwheel.network.native.sampling import NativeSpinner
+from tokenwheel.protocol import Batch, Floats, Ints
 
 UNSTATED_CONTEXT = 2048  # for models without positions, whose configs give no limit
 READ_TOKENS = 1024  # of a batch's prompts at once; more would only take memory

@@ -6,13 +6,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from tokenwheel.language_model import Batch, Floats, Ints, LanguageModel, Model, Tokenizer
+from tokenwheel.kernels.agreement import library_for
+from tokenwheel.kernels.inference import NativeInference
+from tokenwheel.kernels.library import Library
 from tokenwheel.network.forks import survive_fork
 from tokenwheel.network.gpt import GPT, attend_causally
-from tokenwheel.network.native.agreement import library_for
-from tokenwheel.network.native.inference import NativeInference
-from tokenwheel.network.native.library import Library
 from tokenwheel.network.weights import cache_bytes_per_token, weights_of
+from tokenwheel.protocol import Batch, Floats, Ints, LanguageModel, Model, Tokenizer
 
 
 class Runner:

@@ -5,7 +5,7 @@ import secrets
 from typing import Any
 
 from tokenwheel.errors import InputError, first_line
-from tokenwheel.language_model import Messages
+from tokenwheel.protocol import Messages
 
 
 class ChatTemplate:

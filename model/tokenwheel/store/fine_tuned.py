@@ -3,7 +3,7 @@
 import dataclasses
 from pathlib import Path
 
-from tokenwheel.language_model import Model
+from tokenwheel.protocol import Model
 from tokenwheel.store import hub, layout, reading
 from tokenwheel.store.writing import finish_replacement
 

@@ -11,11 +11,11 @@ from typing import Any
 import torch
 
 from tokenwheel.errors import InputError, first_line, needs_extra
-from tokenwheel.language_model import Model
 from tokenwheel.network.devices import choose_device, torch_defaults
+from tokenwheel.protocol import Model
 from tokenwheel.store import layout, reading
 from tokenwheel.store.chat_template import ChatTemplate
-from tokenwheel.text.tokenizer import Tokenizer
+from tokenwheel.tokens.tokenizer import Tokenizer
 
 HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 GPT2_SIZES = "gpt2", "gpt2-medium", "gpt2-large", "gpt2-xl"

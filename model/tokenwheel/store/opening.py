@@ -4,7 +4,7 @@ import dataclasses
 import functools
 from pathlib import Path
 
-from tokenwheel.language_model import Model, Seen
+from tokenwheel.protocol import Model, Seen
 from tokenwheel.store import own, reading
 
 

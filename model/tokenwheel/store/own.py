@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from tokenwheel.language_model import Model
-from tokenwheel.network.native.agreement import library_for
-from tokenwheel.network.native.inference import NativeInference
+from tokenwheel.kernels.agreement import library_for
+from tokenwheel.kernels.inference import NativeInference
 from tokenwheel.network.weights import cache_bytes_per_token
+from tokenwheel.protocol import Model
 from tokenwheel.store import reading
 
 

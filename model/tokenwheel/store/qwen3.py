@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tokenwheel.network.shape import NORM_EPSILON, ROTARY_BASE, Shape
-from tokenwheel.text.tokenizer import Tokenizer
+from tokenwheel.tokens.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -18,7 +18,7 @@ from tokenwheel.network.shape import Shape
 from tokenwheel.network.weights import Weights, weight_shapes, weights_of
 from tokenwheel.settings import brief
 from tokenwheel.store import layout, qwen3, short_documents
-from tokenwheel.text.tokenizer import Tokenizer
+from tokenwheel.tokens.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
     from tokenwheel.network.gpt import GPT

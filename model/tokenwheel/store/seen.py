@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from tokenwheel.store import layout, reading
-from tokenwheel.text.seen import SeenText
+from tokenwheel.tokens.seen import SeenText
 
 
 def read_seen(folder: Path) -> SeenText | None:

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from tokenwheel.text.tokenizer import Tokenizer
+from tokenwheel.tokens.tokenizer import Tokenizer
 
 MIN_DOCUMENTS = 20  # with fewer, the model has hardly seen one begin
 MAX_MEAN_BYTES = 2_000

@@ -16,8 +16,8 @@ from torch import Tensor
 from tokenwheel.atomic import PARTIAL, move, replacing, write_whole
 from tokenwheel.errors import InputError, file_errors, first_line
 from tokenwheel.store import layout
-from tokenwheel.text.seen import SeenText
-from tokenwheel.text.tokenizer import Tokenizer
+from tokenwheel.tokens.seen import SeenText
+from tokenwheel.tokens.tokenizer import Tokenizer
 
 LARGE_BYTES = 100_000_000
 

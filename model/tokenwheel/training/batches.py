@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from tokenwheel.language_model import Ints
-from tokenwheel.text.token_file import Tokens
-from tokenwheel.text.tokenizer import Tokenizer
+from tokenwheel.protocol import Ints
+from tokenwheel.tokens.token_file import Tokens
+from tokenwheel.tokens.tokenizer import Tokenizer
 
 LONG_DOCUMENT = 10_000  # tokens; with longer ones, few steps would see a document begin
 LOOKED_AT = 1_000_000  # tokens, to tell how long the documents are

@@ -13,7 +13,7 @@ from tokenwheel.errors import InputError
 from tokenwheel.recipe import Recipe
 from tokenwheel.store import layout, reading
 from tokenwheel.store.writing import FolderWriter
-from tokenwheel.text.tokenizer import Tokenizer
+from tokenwheel.tokens.tokenizer import Tokenizer
 from tokenwheel.training.plan import Plan
 from tokenwheel.training.run_setup import Setup
 from tokenwheel.training.state import Position, TrainState

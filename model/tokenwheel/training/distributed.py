@@ -16,7 +16,7 @@ from torch import distributed, nn
 from tokenwheel.atomic import replacing
 from tokenwheel.cache import WAY_OUT, cache_folder
 from tokenwheel.errors import InputError
-from tokenwheel.text.token_file import is_whole
+from tokenwheel.tokens.token_file import is_whole
 
 T = TypeVar("T")
 TIMEOUT = timedelta(hours=2)  # the others wait while the leader prepares the corpus

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from tokenwheel.corpus.files import STDIN, Source
+from tokenwheel.corpus.reading import RULES_VERSION, Reading
+from tokenwheel.corpus.records.conversations import ChatTemplate
 from tokenwheel.errors import InputError
 from tokenwheel.recipe import Recipe
-from tokenwheel.text.conversations import ChatTemplate
-from tokenwheel.text.files import STDIN, Source
-from tokenwheel.text.reading import RULES_VERSION, Reading
 
 
 @dataclass(frozen=True, kw_only=True)

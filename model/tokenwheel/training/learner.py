@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from torch import Tensor, nn
 
-from tokenwheel.language_model import Ints, Model
+from tokenwheel.protocol import Ints, Model
 
 
 class Batch(NamedTuple):

@@ -4,11 +4,11 @@ from typing import Any, Protocol
 
 import torch
 
+from tokenwheel.corpus.corpus import Corpus
+from tokenwheel.corpus.records.conversations import ChatTemplate
 from tokenwheel.recipe import Recipe
-from tokenwheel.text.conversations import ChatTemplate
-from tokenwheel.text.corpus import Corpus
-from tokenwheel.text.token_file import Tokens
-from tokenwheel.text.tokenizer import Tokenizer
+from tokenwheel.tokens.token_file import Tokens
+from tokenwheel.tokens.tokenizer import Tokenizer
 from tokenwheel.training.distributed import ProcessGroup
 from tokenwheel.training.learner import Learner
 from tokenwheel.training.plan import Plan

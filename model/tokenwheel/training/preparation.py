@@ -11,25 +11,25 @@ from typing import Any
 import torch
 
 from tokenwheel.cache import WAY_OUT, cache_folder
+from tokenwheel.corpus.corpus import HELD_OUT_LIMIT, Corpus, choose_held_out, spool
+from tokenwheel.corpus.files import name_of
+from tokenwheel.corpus.sources import documents_of, read_corpus
 from tokenwheel.decoding.seeds import seed_or_drawn
 from tokenwheel.errors import InputError, about, file_errors
 from tokenwheel.progress import Progress, counted, size_in_words
 from tokenwheel.recipe import Recipe
 from tokenwheel.store import hub, layout, reading
 from tokenwheel.store.writing import FolderWriter
-from tokenwheel.text.corpus import HELD_OUT_LIMIT, Corpus, choose_held_out, spool
-from tokenwheel.text.files import name_of
-from tokenwheel.text.seen import remember
-from tokenwheel.text.sources import documents_of, read_corpus
-from tokenwheel.text.token_file import open_tokens, token_file
-from tokenwheel.text.tokenizer import BYTE_PIECES, Tokenizer
+from tokenwheel.tokens.seen import remember
+from tokenwheel.tokens.token_file import open_tokens, token_file
+from tokenwheel.tokens.tokenizer import BYTE_PIECES, Tokenizer
 from tokenwheel.training import checkpoint, sizing
 from tokenwheel.training.checkpoint import Checkpoint, Fingerprint
 from tokenwheel.training.distributed import ProcessGroup
-from tokenwheel.training.gpt_origin import GPTOrigin
+from tokenwheel.training.gpt.origin import GPTOrigin
 from tokenwheel.training.job import Inputs, Job
+from tokenwheel.training.lora.origin import PretrainedOrigin
 from tokenwheel.training.origin import Origin
-from tokenwheel.training.pretrained_origin import PretrainedOrigin
 from tokenwheel.training.run_setup import Setup
 
 MIN_CORPUS_BYTES = 500

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tokenwheel.display import Reported
-from tokenwheel.text.overlap import copied_share
+from tokenwheel.tokens.overlap import copied_share
 from tokenwheel.training.monitor import Monitor
 
 LEAK_WARNING = 0.1  # ordinary prose and verse stay well under this share

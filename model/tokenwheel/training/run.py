@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from tokenwheel.network.devices import choose_device, torch_defaults
 from tokenwheel.progress import SILENT, Progress
 from tokenwheel.store.writing import claim
-from tokenwheel.text.token_file import open_tokens
+from tokenwheel.tokens.token_file import open_tokens
 from tokenwheel.training import report, sizing
 from tokenwheel.training.checkpoint import Checkpoint
 from tokenwheel.training.distributed import ProcessGroup, join

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from tokenwheel.recipe import Recipe
-from tokenwheel.text.tokenizer import Tokenizer
+from tokenwheel.tokens.tokenizer import Tokenizer
 from tokenwheel.training.job import Inputs
 from tokenwheel.training.origin import Origin
 from tokenwheel.training.plan import Plan

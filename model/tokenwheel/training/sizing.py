@@ -11,7 +11,7 @@ import numpy as np
 
 from tokenwheel.errors import InputError
 from tokenwheel.recipe import Recipe
-from tokenwheel.training import copying
+from tokenwheel.training.gpt import copying
 from tokenwheel.training.plan import Plan
 
 DEFAULT_MINUTES = 1.0

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tokenwheel.text.token_file import Tokens
+from tokenwheel.tokens.token_file import Tokens
 from tokenwheel.training import batches, schedule
 from tokenwheel.training.distributed import ProcessGroup, no_sync
 from tokenwheel.training.learner import Batch, Learner

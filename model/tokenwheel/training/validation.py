@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import nn
 
-from tokenwheel.analysis.loss import scoring_windows
-from tokenwheel.decoding.rules import Sampling
+from tokenwheel.decoding.rules.sampling import Sampling
 from tokenwheel.decoding.samples import Sample, gather, steps
 from tokenwheel.decoding.seeds import sample_seeds
 from tokenwheel.decoding.texts import Start
+from tokenwheel.probes.loss import scoring_windows
 from tokenwheel.training.learner import Learner
 from tokenwheel.training.run_setup import Setup
 

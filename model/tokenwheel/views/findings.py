@@ -1,9 +1,9 @@
 """What the instruments say, in sentences. Each is computed from the data, so it may say "no"."""
 
-from tokenwheel.analysis.calibration import TEMPERATURES, Bin, Calibration
-from tokenwheel.analysis.intervals import wilson
-from tokenwheel.analysis.quiz import LETTERS
-from tokenwheel.analysis.reinforcement import Reinforcement
+from tokenwheel.measures.intervals import wilson
+from tokenwheel.probes.calibration import TEMPERATURES, Bin, Calibration
+from tokenwheel.probes.quiz import LETTERS
+from tokenwheel.probes.reinforcement import Reinforcement
 from tokenwheel.progress import counted
 
 CLEAR_RISE = 0.1  # in mean probability, beyond what the control gains

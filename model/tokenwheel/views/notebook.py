@@ -4,20 +4,21 @@ import math
 from pathlib import Path
 from typing import Any
 
-from tokenwheel.analysis.calibration import Calibration
-from tokenwheel.analysis.comparison import Comparison
-from tokenwheel.analysis.reinforcement import Reinforcement
-from tokenwheel.analysis.repetition import repeated_words
-from tokenwheel.analysis.segments import describe_step
 from tokenwheel.atomic import write_whole
+from tokenwheel.comparison.result import Comparison
 from tokenwheel.decoding.logprobs import log_probability
 from tokenwheel.decoding.samples import Sample, Samples
 from tokenwheel.decoding.step import Step
-from tokenwheel.decoding.text_stream import TextStream
+from tokenwheel.decoding.text.stream import TextStream
 from tokenwheel.decoding.windows import rows_along
+from tokenwheel.measures.repetition import repeated_words
+from tokenwheel.probes.calibration import Calibration
+from tokenwheel.probes.reinforcement import Reinforcement
+from tokenwheel.probes.segments import describe_step
 from tokenwheel.progress import counted
 from tokenwheel.store.outputs import check_output
-from tokenwheel.views import findings, spreadsheet
+from tokenwheel.views import findings
+from tokenwheel.views.comparison import spreadsheet
 from tokenwheel.views.terminal import percent, quoted
 
 SUMMARY_CHARACTERS = 60

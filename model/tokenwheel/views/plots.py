@@ -5,9 +5,9 @@ from typing import Any
 
 from matplotlib.ticker import PercentFormatter
 
-from tokenwheel.analysis.calibration import Bin
-from tokenwheel.analysis.reinforcement import Reinforcement
-from tokenwheel.analysis.segments import WheelView
+from tokenwheel.probes.calibration import Bin
+from tokenwheel.probes.reinforcement import Reinforcement
+from tokenwheel.probes.segments import WheelView
 from tokenwheel.views.figures import COLOURS, MARKERS, as_image, new_axes
 from tokenwheel.views.terminal import quoted
 

@@ -1,6 +1,6 @@
 """`train --preview` on the terminal."""
 
-from tokenwheel.text.preview import Preview
+from tokenwheel.corpus.preview import Preview
 from tokenwheel.views.terminal import safe
 
 SHOWN_LINES = 8

@@ -4,10 +4,13 @@ from typing import TYPE_CHECKING, Any
 
 import jinja2
 
-from tokenwheel.analysis.calibration import Calibration
-from tokenwheel.analysis.comparison import Comparison
-from tokenwheel.analysis.reinforcement import Reinforcement
-from tokenwheel.views import comparison_findings, comparison_plots, findings, measures, plots
+from tokenwheel.comparison.result import Comparison
+from tokenwheel.probes.calibration import Calibration
+from tokenwheel.probes.reinforcement import Reinforcement
+from tokenwheel.views import findings, plots
+from tokenwheel.views.comparison import columns as measures
+from tokenwheel.views.comparison import findings as comparison_findings
+from tokenwheel.views.comparison import plots as comparison_plots
 from tokenwheel.views.terminal import safe, split_marked
 
 if TYPE_CHECKING:

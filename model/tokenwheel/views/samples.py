@@ -5,10 +5,10 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from tokenwheel.analysis.novelty import recited_spans
 from tokenwheel.decoding.samples import Sample
 from tokenwheel.decoding.step import Step
-from tokenwheel.language_model import Model, Seen
+from tokenwheel.probes.novelty import recited_spans
+from tokenwheel.protocol import Model, Seen
 from tokenwheel.views.terminal import new_console, safe
 
 TRACED_CHARACTERS = 50
@@ -109,7 +109,7 @@ def _heading(step: Step) -> str:
 def traced(
     steps: Iterator[Step], model: Model, prompt: Sequence[int], samples: int
 ) -> Iterator[Step]:
-    from tokenwheel.analysis.segments import describe_step
+    from tokenwheel.probes.segments import describe_step
     from tokenwheel.views.wheels import show_beams, show_step
 
     console = new_console()

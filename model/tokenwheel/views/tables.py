@@ -3,8 +3,8 @@
 from rich.console import Console
 from rich.text import Text
 
-from tokenwheel.analysis.calibration import Calibration
-from tokenwheel.analysis.reinforcement import Reinforcement
+from tokenwheel.probes.calibration import Calibration
+from tokenwheel.probes.reinforcement import Reinforcement
 from tokenwheel.progress import counted
 from tokenwheel.views import findings
 from tokenwheel.views.terminal import bar, one_line, table

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from rich.console import Console
 
-from tokenwheel.analysis.segments import BeamView, Segment, WheelView
-from tokenwheel.analysis.typed_wheel import TypedWheel
+from tokenwheel.probes.segments import BeamView, Segment, WheelView
+from tokenwheel.probes.typed_wheel import TypedWheel
 from tokenwheel.progress import counted
 from tokenwheel.views.terminal import bar, one_line, percent, quoted, table
 

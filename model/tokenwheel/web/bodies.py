@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, Self, get_origin
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 from starlette.requests import Request
 
-from tokenwheel.decoding.rules import Sampling
+from tokenwheel.decoding.rules.sampling import Sampling
 from tokenwheel.errors import InputError
-from tokenwheel.language_model import Model
+from tokenwheel.protocol import Model
 from tokenwheel.web.limits import Refusal
 
 

@@ -2,7 +2,7 @@
 
 import os
 import socket
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection
 from pathlib import Path
 
 import uvicorn
@@ -14,12 +14,12 @@ from starlette.responses import FileResponse
 from starlette.types import ASGIApp
 
 from tokenwheel.errors import InputError
-from tokenwheel.language_model import Model
+from tokenwheel.protocol import Model
 from tokenwheel.settings import require_whole
 from tokenwheel.web.guard import Guard
 from tokenwheel.web.limits import Refusal, refuse
 from tokenwheel.web.openai.routes import openai_routes
-from tokenwheel.web.page_routes import page_routes
+from tokenwheel.web.page.routes import page_routes
 from tokenwheel.web.worker import Worker
 
 STATIC = Path(__file__).with_name("static")
@@ -32,6 +32,13 @@ MEDIA_TYPES = {
 }
 CLIENT_LEFT = 499
 SHUTDOWN_SECONDS = 1
+
+
+def _serving(path: Path) -> Callable[[], Awaitable[Response]]:
+    async def static_file() -> Response:
+        return FileResponse(path, media_type=MEDIA_TYPES[path.suffix])
+
+    return static_file
 
 
 def create_app(
@@ -47,14 +54,10 @@ def create_app(
     slow = Worker(quick.thread if one_thread else None)
     app.include_router(page_routes(model, quick, slow))
     app.include_router(openai_routes(model, slow))
-    files = {path.name: path for path in STATIC.iterdir() if path.suffix in MEDIA_TYPES}
-
-    @app.get("/")
-    @app.get("/{name}")
-    async def static_file(request: Request) -> Response:
-        if not (path := files.get(request.path_params.get("name", "index.html"))):
-            raise HTTPException(404)
-        return FileResponse(path, media_type=MEDIA_TYPES[path.suffix])
+    app.get("/")(_serving(STATIC / "index.html"))
+    for path in STATIC.rglob("*"):
+        if path.suffix in MEDIA_TYPES:
+            app.get(f"/{path.relative_to(STATIC).as_posix()}")(_serving(path))
 
     @app.exception_handler(InputError)
     async def bad_input(_: Request, error: InputError) -> Response:

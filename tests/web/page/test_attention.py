@@ -7,9 +7,9 @@ import transformers
 
 import tokenwheel as tw
 from support import reciting
-from tokenwheel.analysis.heads import describe_heads
 from tokenwheel.network.attention import attention_weights
-from tokenwheel.web.page_attention import Attention
+from tokenwheel.probes.heads import describe_heads
+from tokenwheel.web.page.attention import Attention
 
 
 def by_transformers(network, ids):

@@ -15,8 +15,8 @@ import tokenwheel as tw
 from browsing import LINK, PROMPT, generated, reload, settled, written
 from support import story
 from tokenwheel.cli.main import run
-from tokenwheel.decoding.rules import Sampling, Slider
-from tokenwheel.web import page_export
+from tokenwheel.decoding.rules.sampling import Sampling, Slider
+from tokenwheel.web.page import export as page_export
 
 ASK = "async ([route, body]) => (await import('backend.js')).ask(route, body)"
 SLIDERS = Sampling.marked_with(Slider)
@@ -151,8 +151,8 @@ def test_the_file_holds_nothing_of_the_held_out_text(folder, exported, cli, tmp_
 
 def test_the_file_holds_the_served_pages_own_script(exported):
     imports = json.loads(re.search(r'"importmap">(.*?)</script>', exported.read_text())[1])
-    inside = base64.b64decode(imports["imports"]["wheel-view.js"].partition(",")[2]).decode()
-    served = (page_export.STATIC / "wheel-view.js").read_text("utf-8")
+    inside = base64.b64decode(imports["imports"]["views/wheel-view.js"].partition(",")[2]).decode()
+    served = (page_export.STATIC / "views/wheel-view.js").read_text("utf-8")
     assert inside == served.replace('"./', '"')
 
 

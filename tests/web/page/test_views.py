@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 import tokenwheel as tw
 from browsing import LINK, PHONE, PROMPT, generated, leaves, settled, written
 from support import reciting, table_model
-from tokenwheel.decoding.rules import LESSON, Sampling, Slider
+from tokenwheel.decoding.rules.sampling import LESSON, Sampling, Slider
 from tokenwheel.settings import Flag
 
 

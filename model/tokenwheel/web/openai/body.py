@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from pydantic import Field
 
 from tokenwheel.decoding.seeds import seed_or_drawn
-from tokenwheel.language_model import Model
+from tokenwheel.protocol import Model
 from tokenwheel.settings import MAX_SEED
 from tokenwheel.web import limits
 from tokenwheel.web.bodies import Body, SamplingBody, sampling_of

@@ -5,9 +5,9 @@ from typing import Any
 
 from pydantic import Field
 
-from tokenwheel.decoding.chat import chat_prompt, conversation
+from tokenwheel.decoding.text.chat import chat_prompt, conversation
 from tokenwheel.errors import InputError
-from tokenwheel.language_model import Model
+from tokenwheel.protocol import Model
 from tokenwheel.settings import DEFAULT_LENGTH
 from tokenwheel.web import limits
 from tokenwheel.web.limits import Refusal

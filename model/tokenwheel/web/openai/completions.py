@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import Field
 
-from tokenwheel.language_model import Model
+from tokenwheel.protocol import Model
 from tokenwheel.web import limits
 from tokenwheel.web.bodies import checked_ids
 from tokenwheel.web.limits import Refusal

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from tokenwheel.decoding.logprobs import log_softmax, top_ids
-from tokenwheel.decoding.rules import Sampling
+from tokenwheel.decoding.rules.sampling import Sampling
 from tokenwheel.decoding.samples import starts_for, steps
-from tokenwheel.decoding.text_stream import TextStream
+from tokenwheel.decoding.text.stream import TextStream
 from tokenwheel.decoding.windows import rows_along
-from tokenwheel.language_model import Floats, Model
+from tokenwheel.protocol import Floats, Model
 from tokenwheel.web import limits
 
 IMPOSSIBLE = -9999  # JSON has no minus infinity

@@ -13,7 +13,7 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import StreamingResponse
 
 from tokenwheel.errors import InputError
-from tokenwheel.language_model import Model
+from tokenwheel.protocol import Model
 from tokenwheel.web.bodies import short_name
 from tokenwheel.web.limits import Refusal, as_json, error_body
 from tokenwheel.web.openai.body import GenerationBody

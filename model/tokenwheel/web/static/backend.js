@@ -1,5 +1,5 @@
-// Asks the server. An exported page has local-backend.js in this file's place.
-import { Problem } from "./problem.js";
+// Asks the server. An exported page has offline/backend.js in this file's place.
+import { Problem } from "./state/problem.js";
 
 const RESTARTED = 409;
 const TOO_LARGE = 413;

@@ -1,15 +1,15 @@
 // Starts the page. After every change, it asks what the state needs and shows what is known.
-import { connectAddress, followState, openAddress, reopen } from "./address.js";
-import { showAttention } from "./attention-view.js";
+import { connectAddress, followState, openAddress, reopen } from "./state/address.js";
+import { showAttention } from "./views/attention-view.js";
 import { SLOW, describeModel, onRestart } from "./backend.js";
-import { connectControls, showControls } from "./controls.js";
-import { byId, setText } from "./dom.js";
-import { counted } from "./format.js";
-import { Question, questions } from "./question.js";
-import { connectRace, showRace } from "./race-view.js";
-import { connectSoftmax, showSoftmax } from "./softmax-view.js";
-import { change, state, watch } from "./store.js";
-import { connectWheel, showWheel } from "./wheel-view.js";
+import { connectControls, showControls } from "./views/controls.js";
+import { byId, setText } from "./views/dom.js";
+import { counted } from "./views/format.js";
+import { Question, questions } from "./state/question.js";
+import { connectRace, showRace } from "./views/race-view.js";
+import { connectSoftmax, showSoftmax } from "./views/softmax-view.js";
+import { change, state, watch } from "./state/store.js";
+import { connectWheel, showWheel } from "./views/wheel-view.js";
 
 const VIEWS = {
   wheel: [showWheel],

@@ -1,1 +1,0 @@
-"""Measurements. They return data and print nothing."""

@@ -1,0 +1,153 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tokenwheel.cli.options import (
+    MODEL_HELP,
+    Chat,
+    Device,
+    Encoding,
+    Json,
+    Report,
+    Seed,
+    Stop,
+    System,
+    command_line,
+    option,
+    print_json,
+    typed,
+)
+from tokenwheel.cli.outputs import writer
+from tokenwheel.errors import InputError, Interrupted, UnfinishedError
+
+if TYPE_CHECKING:
+    from tokenwheel.comparison.result import Comparison
+
+STRATEGY_HELP = (
+    "greedy, temperature=0.8,top_k=40, or a sweep like top_p=0.8:1:0.1; may be repeated."
+)
+PROMPTS, SERVED, FILES = "Prompts", "A model on a server", "Other texts and results"
+OUTPUTS = "from_json", "report", "csv", "as_json"
+
+
+def compare(
+    context: typer.Context,
+    names: Annotated[list[str] | None, typer.Argument(metavar="MODEL", help=MODEL_HELP)] = None,
+    strategy: Annotated[list[str] | None, option(STRATEGY_HELP, "SPEC")] = None,
+    config: Annotated[str | None, option("A TOML set of strategies.", "FILE")] = None,
+    recommend: Annotated[
+        bool, option("Search for the best settings.", None, "--recommend")
+    ] = False,
+    samples: Annotated[int, option("Continuations of each prompt. Default: 1.", "N")] = 1,
+    max_new_tokens: Annotated[int | None, option("Their length. Default: 256.", "N")] = None,
+    stop: Stop = None,
+    seed: Seed = None,
+    unit: Annotated[str, option("token suits scripts without spaces.", "word|token")] = "word",
+    prompts: Annotated[
+        str | None,
+        option("Lines, records, or sums. Default: held-out text.", "FILE", group=PROMPTS),
+    ] = None,
+    max_prompts: Annotated[
+        int | None, option("Default: 100 held out, or all of a file.", "N", group=PROMPTS)
+    ] = None,
+    chat: Chat = False,
+    system: System = None,
+    match: Annotated[
+        str, option("A right text holds the answer, or is just it.", "words|exact", group=PROMPTS)
+    ] = "words",
+    endpoint: Annotated[
+        str | None, option("An OpenAI-compatible server that has MODEL.", "URL", group=SERVED)
+    ] = None,
+    engine: Annotated[
+        str | None,
+        option("llama.cpp, vllm, ollama or openai. Default: ask it.", "ENGINE", group=SERVED),
+    ] = None,
+    concurrency: Annotated[int, option("Requests at once. Default: 4.", "N", group=SERVED)] = 4,
+    timeout: Annotated[float, option("For each. Default: 120.", "SECONDS", group=SERVED)] = 120,
+    texts: Annotated[
+        list[str] | None, option("Measure finished text; needs no MODEL.", "FILE...", group=FILES)
+    ] = None,
+    from_json: Annotated[
+        str | None, option("Show a saved --json result again.", "FILE", group=FILES)
+    ] = None,
+    report: Report = None,
+    csv: Annotated[Path | None, option("Write the table as CSV.", "FILE.csv", group=FILES)] = None,
+    memory_gb: Annotated[float, option("Memory for a batch. Default: 2.", "GB")] = 2.0,
+    encoding: Encoding = "utf-8",
+    device: Device = None,
+    as_json: Json = False,
+) -> None:
+    """Measure repetition, variety and quality for each strategy."""
+    from tokenwheel.api import comparison, loading
+    from tokenwheel.comparison.strategies import files_run
+    from tokenwheel.views.comparison.spreadsheet import comparison_csv
+    from tokenwheel.views.comparison.tables import show_comparison
+    from tokenwheel.views.meter import Meter
+    from tokenwheel.views.terminal import new_console
+
+    # An option takes one value, so the second and later files of --texts arrive as arguments.
+    files = [*texts, *(name for name in names or () if Path(name).is_file())] if texts else []
+    models = [name for name in names or () if name not in files]
+    if len(models) > 1:
+        raise InputError(f"{models[1]}: no such file, and only one MODEL can be named. Check it.")
+    inputs = prompts, config, from_json, *files, *files_run(strategy or ())
+    write_report = writer(report, csv, *inputs)
+    write_csv = writer(csv, *inputs)
+    stopped = None
+    meter = Meter()
+    if from_json:
+        if models or strategy or config or prompts or texts or recommend or endpoint:
+            raise InputError(
+                "--from-json shows a saved result. Give only --report or --csv with it."
+            )
+        result = _read_saved(from_json, encoding)
+    else:
+        passed = {k: v for k, v in context.params.items() if k not in (*OUTPUTS, "names", "device")}
+        passed["texts"] = [Path(file) if file != "-" else file for file in files]
+        passed["stop"] = [typed(text) for text in stop or ()]
+        passed["system"] = system and typed(system)
+        model = models[0] if models else None
+        try:
+            with meter:
+                loaded = loading.load(model, device=device) if model and not endpoint else model
+                result = comparison.compare(loaded, **passed, progress=meter)
+        except (Interrupted, UnfinishedError) as error:
+            if not getattr(error.saved, "rows", None):
+                raise
+            stopped = error
+            result = error.saved
+        drawn = ["--seed", str(result.seed)] if seed is None and result.seed is not None else []
+        result.command = command_line(context, *drawn)
+    write_report(lambda: _report(result))
+    write_csv(lambda: "\ufeff" + comparison_csv(result))  # the mark tells Excel that it is UTF-8
+    if as_json:
+        print_json(result)
+    else:
+        result.notices = [text for text in result.notices if text not in meter.told]
+        show_comparison(new_console(), result)
+    if stopped:
+        raise stopped
+
+
+def _report(result: "Comparison") -> str:
+    from tokenwheel.views.report import comparison_report
+
+    return comparison_report(result)
+
+
+def _read_saved(path: str, encoding: str) -> "Comparison":
+    from pydantic import ValidationError
+
+    from tokenwheel.comparison.result import Comparison
+    from tokenwheel.corpus.files import name_of, read_text
+
+    try:
+        return Comparison.model_validate_json(read_text(path, encoding))
+    except ValidationError as error:
+        problem = error.errors()[0]
+        place = ".".join(map(str, problem["loc"])) or "the file"
+        raise InputError(
+            f"{name_of(path)}: not a saved comparison ({place}: {problem['msg']}). "
+            "Make one with `tokenwheel compare MODEL --json > FILE`."
+        ) from error

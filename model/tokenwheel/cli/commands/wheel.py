@@ -1,0 +1,55 @@
+from typing import Annotated, Any
+
+import typer
+
+from tokenwheel.cli.flags import with_flags
+from tokenwheel.cli.options import Greedy, Json, Seed, option, print_json, sampling_from, typed
+from tokenwheel.decoding.rules.sampling import CUTTING, Sampling
+from tokenwheel.errors import InputError
+
+EXAMPLE = "sat=3 slept=2 flew=-1"
+FLAGS = *CUTTING, "xtc_threshold", "order", "custom"  # the others need a text
+
+
+@with_flags(Sampling, only=FLAGS)
+def wheel(
+    scores: Annotated[
+        list[str], typer.Argument(metavar="PIECE=SCORE...", help=f"Such as {EXAMPLE}")
+    ],
+    greedy: Greedy = False,
+    spins: Annotated[int, option("Spin N times and count.", "N")] = 0,
+    seed: Seed = None,
+    as_json: Json = False,
+    **settings: Any,
+) -> None:
+    """Turn scores that you type into a wheel."""
+    from tokenwheel.decoding.draw import MAX_SPINS
+    from tokenwheel.decoding.seeds import seed_or_drawn
+    from tokenwheel.probes.typed_wheel import typed_wheel
+    from tokenwheel.settings import require_whole
+    from tokenwheel.views.terminal import new_console
+    from tokenwheel.views.wheels import show_typed
+
+    sampling = sampling_from(greedy, settings)
+    require_whole("spins", spins, 0, MAX_SPINS)
+    result = typed_wheel(
+        [_scored(typed(text)) for text in scores], sampling, spins, seed_or_drawn(seed)
+    )
+    if as_json:
+        print_json(result)
+    else:
+        show_typed(new_console(), result)
+
+
+def _scored(text: str) -> tuple[str, float]:
+    from tokenwheel.corpus.files import require_unicode
+
+    piece, _, score = require_unicode(text, "A piece").rpartition("=")
+    try:
+        if not piece:
+            raise ValueError
+        return piece, float(score.replace("\N{MINUS SIGN}", "-").removesuffix(","))
+    except ValueError:
+        raise InputError(
+            f"{text!r} is not PIECE=SCORE. Give each score a name, as in: {EXAMPLE}"
+        ) from None

@@ -1,0 +1,1 @@
+"""Strategies side by side: prompts, rows of measures, and a recommendation."""

@@ -1,0 +1,147 @@
+"""Prompts, with what really followed: cut from held-out text, or made ready for a model."""
+
+import bisect
+import dataclasses
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from tokenwheel.corpus.builtin import texts
+from tokenwheel.decoding.text.chat import ChatPrompt, chat_notice, chat_prompt, conversation
+from tokenwheel.errors import InputError
+from tokenwheel.probes.reference import reference_text, spread
+from tokenwheel.progress import Progress, counted
+from tokenwheel.protocol import Messages, Model
+
+PROMPT_TOKENS = 24  # about two lines
+MAX_PROMPTS = 100_000
+WORDS_A_TOKEN = 0.75  # typical of English under a large vocabulary
+WORD = re.compile(r"\s*\S+")
+WORD_REACH = 8  # tokens that a cut may move to fall between words
+
+
+@dataclass(frozen=True)
+class Prompt:
+    text: str
+    human_text: str | None = None  # what really followed
+    messages: Messages | None = None  # where it is a chat
+    answers: tuple[str, ...] = ()
+    group: str | None = None
+    # Once a model has encoded it:
+    ids: Sequence[int] = ()
+    human_ids: Sequence[int] = ()
+    stop: tuple[str, ...] = ()
+
+
+def held_out_prompts(model: Model, count: int, length: int, progress: Progress) -> list[Prompt]:
+    """No two human continuations overlap: shared text would make people look repetitive."""
+    documents = [model.tokenizer.encode(text) for text in reference_text(model, progress)]
+    found = [(ids, *places) for ids in documents for places in _places(model, ids, length)]
+    if not found:
+        raise InputError(
+            f"{model.name}: its held-out text is too short for prompts. Give --prompts."
+        )
+    if len(found) < count:
+        progress.notice(
+            f"The held-out text has room for {counted(len(found), 'prompt')} at this length. "
+            "For more, lower --max-new-tokens or give --prompts."
+        )
+    return [
+        Prompt(
+            model.text_of(ids[start:cut]),
+            model.text_of(ids[cut : cut + length]),
+            # Only a prompt from a document's very start follows end-of-text.
+            ids=[*(model.opening if start else model.document_opening), *ids[start:cut]],
+            human_ids=ids[cut : cut + length],
+        )
+        for ids, start, cut in (found[index] for index in spread(len(found), count))
+    ]
+
+
+def _places(model: Model, ids: list[int], length: int) -> Iterator[tuple[int, int]]:
+    """(start, cut) of each prompt in a document. None ends in a space or half a letter."""
+    pieces = [model.tokenizer.pieces[id_] for id_ in ids]
+    cuts = [
+        at
+        for at in range(1, len(ids))
+        if pieces[at][:1] and pieces[at][0] & 0xC0 != 0x80 and not pieces[at - 1].endswith(b" ")
+    ]
+
+    def cut_from(at: int) -> int | None:
+        later = cuts[bisect.bisect_left(cuts, at) :][:WORD_REACH]
+        return next(
+            (cut for cut in later if pieces[cut][:1].isspace()), later[0] if later else None
+        )
+
+    size = min(PROMPT_TOKENS, max(1, model.network.context // 2), len(ids) // 2)
+    cut = cut_from(size)
+    while cut is not None:
+        start = cut_from(cut - size) if cut > size + WORD_REACH else 0
+        yield start if start is not None and start < cut else 0, cut
+        cut = cut_from(cut + length) if cut + 2 * length <= len(ids) else None
+
+
+def manual_prompts(count: int, length: int, progress: Progress) -> list[Prompt]:
+    """For a model whose tokenizer we lack: stretches of Python's manual, cut by words."""
+    progress.notice("With no --prompts, Python's manual supplies them.")
+    words = WORD.findall(texts.python_manual())
+    size = int(PROMPT_TOKENS * WORDS_A_TOKEN)
+    stride = min(size + length, len(words))
+    return [
+        Prompt(
+            "".join(words[start : start + size]).lstrip(),
+            "".join(words[start + size : start + stride]),
+        )
+        for start in (stride * index for index in spread(len(words) // stride, count))
+    ]
+
+
+def cut_by_words(prompt: Prompt, length: int) -> Prompt:
+    """Cuts the human text to about `length` tokens, with no tokenizer."""
+    words = WORD.findall(prompt.human_text or "")[: math.ceil(length * WORDS_A_TOKEN)]
+    return dataclasses.replace(prompt, human_text="".join(words) or None)
+
+
+def as_chat(prompt: Prompt, system: str | None) -> Prompt:
+    return dataclasses.replace(
+        prompt, messages=conversation(prompt.messages or prompt.text, system)
+    )
+
+
+def tell_of_chat(model: Model, prompts: Sequence[Prompt], progress: Progress) -> None:
+    chat = any(prompt.messages for prompt in prompts)
+    if notice := chat_notice(model, chat, [prompt.text for prompt in prompts]):
+        progress.notice(notice)
+
+
+def encoded(model: Model, given: Sequence[Prompt], length: int, progress: Progress) -> list[Prompt]:
+    prompts = [_encoded(model, prompt, length) for prompt in given]
+    if spaced := sum(prompt.text.endswith(" ") and not prompt.messages for prompt in prompts):
+        progress.notice(f"A space ends {counted(spaced, 'prompt')}, and spoils the next piece.")
+    if long := sum(len(prompt.ids) > model.network.context for prompt in prompts):
+        progress.notice(f"The model reads only the end of {counted(long, 'long prompt')}.")
+    return prompts
+
+
+def _encoded(model: Model, prompt: Prompt, length: int) -> Prompt:
+    if prompt.messages:
+        asked = chat_prompt(model, prompt.messages)
+        human = model.tokenizer.encode(prompt.human_text or "")[:length]
+    else:
+        asked = ChatPrompt(model.prompt_ids(prompt.text))
+        human = _following(model, prompt.text, prompt.human_text)[:length]
+    return dataclasses.replace(
+        prompt,
+        ids=asked.ids,
+        stop=asked.stop,
+        human_ids=human,
+        human_text=model.text_of(human) or None,
+    )
+
+
+def _following(model: Model, prompt: str, human: str | None) -> list[int]:
+    """Encoded in place where that is possible: alone, SentencePiece would add a space."""
+    head = model.tokenizer.encode(prompt)
+    whole = model.tokenizer.encode(prompt + (human or ""))
+    return whole[len(head) :] if whole[: len(head)] == head else model.tokenizer.encode(human or "")

@@ -1,0 +1,148 @@
+"""SPEC → named settings: `greedy`, `temperature=0.8,top_k=40`, or a sweep: `top_p=0.8:1:0.1`."""
+
+import itertools
+import math
+import re
+from collections.abc import Iterable
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+from tokenwheel.comparison.rows import HUMAN
+from tokenwheel.corpus.files import Source, read_toml
+from tokenwheel.decoding.rules import custom
+from tokenwheel.decoding.rules.sampling import Sampling
+from tokenwheel.decoding.rules.specs import parse_biases, spec_of
+from tokenwheel.errors import InputError, about
+from tokenwheel.settings import unknown_key
+
+DEFAULT_STRATEGIES = (
+    "greedy",
+    "temperature=0.5",
+    "temperature=1",
+    "temperature=1.5",
+    "top_k=40",
+    "top_p=0.9",
+)
+MAX_STRATEGIES = 200
+SETTING = re.compile(r'(?:(?<==)"(?:[^"\\]|\\.)*"|[^,])+')  # up to a comma that is not in quotes
+Strategy = str | Sampling | custom.Sampler
+
+
+def parse_strategies(specs: Iterable[Strategy], may_run_code: bool = True) -> dict[str, Sampling]:
+    """Each row's name and settings."""
+    strategies: dict[str, Sampling] = {}
+    for spec in specs:
+        if isinstance(spec, str):
+            with about(f"strategy {spec!r}"):
+                strategies |= _parse(spec, may_run_code)
+        elif isinstance(spec, Sampling):
+            _add(strategies, spec_of(spec), spec)
+        elif callable(spec):
+            _add(strategies, custom.name_of(spec), Sampling(custom=spec))
+        else:
+            raise InputError(
+                f"A strategy cannot be a {type(spec).__name__}. "
+                "Give a SPEC, tw.Sampling(…) or a function."
+            )
+        _require_few(len(strategies))
+    return strategies
+
+
+def _add(strategies: dict[str, Sampling], name: str, sampling: Sampling) -> None:
+    """Different functions may share a name, as lambdas do, and none may take the human row's."""
+    names = itertools.chain([name], (f"{name} ({number})" for number in itertools.count(2)))
+    free = (each for each in names if each != HUMAN and strategies.get(each, sampling) == sampling)
+    strategies[next(free)] = sampling
+
+
+def files_run(strategies: Iterable[str]) -> list[str]:
+    """The Python files that these SPECs name."""
+    settings = (part.partition("=") for spec in strategies for part in SETTING.findall(spec))
+    return [
+        value.strip().rpartition(":")[0] for key, _, value in settings if key.strip() == "custom"
+    ]
+
+
+def read_strategy_set(path: Source, encoding: str) -> list[str]:
+    table = read_toml(path, encoding)
+    with about(path):
+        if unknown := table.keys() - {"strategies"}:
+            raise unknown_key(min(unknown), ["strategies"])
+        specs = table.get("strategies")
+        if not specs or not isinstance(specs, list) or not all(isinstance(s, str) for s in specs):
+            raise InputError('no list of strategies. Write strategies = ["greedy", "top_p=0.9"].')
+        parse_strategies(specs, may_run_code=False)
+    return specs
+
+
+def _parse(spec: str, may_run_code: bool) -> dict[str, Sampling]:
+    if re.search(r"=\s*\d+,\d", spec):
+        raise InputError("a comma separates settings. Write decimals with a point, as in 0.8.")
+    typed = _typed_settings(spec)
+    greedy = typed.pop("greedy", None) is not None
+    fixed: dict[str, Any] = {}
+    sweeps: dict[str, list[str]] = {}
+    for key, values in typed.items():
+        value = values[0].strip()
+        if key == "logit_bias":
+            fixed[key] = parse_biases(values)
+        elif key == "custom" and not may_run_code:
+            raise InputError("a file of settings may not run code. Give custom= in --strategy.")
+        elif key == "custom":
+            fixed[key] = custom.FromFile(value)
+        elif ":" in value:
+            sweeps[key] = _sweep(value)
+        else:
+            fixed[key] = value or True
+    if not sweeps:
+        return {spec: Sampling.of(greedy, fixed)}
+    _require_few(math.prod(map(len, sweeps.values())))
+    strategies = {}
+    for point in itertools.product(*sweeps.values()):
+        swept = dict(zip(sweeps, point, strict=True))
+        words = ["greedy"] if greedy else []
+        for key, values in typed.items():
+            words += [
+                f"{key}={value}".rstrip("=") for value in ([swept[key]] if key in swept else values)
+            ]
+        strategies[",".join(words)] = Sampling.of(greedy, fixed | swept)
+    return strategies
+
+
+def _typed_settings(spec: str) -> dict[str, list[str]]:
+    """Each key's values, as typed. Only a bias may be given more than once."""
+    typed: dict[str, list[str]] = {}
+    for part in SETTING.findall(spec) or [""]:
+        key, _, value = part.partition("=")
+        key = key.strip().replace("-", "_")
+        if key not in Sampling.model_fields and key != "greedy":
+            if "custom" in typed:
+                raise InputError(
+                    f"{key!r} is not a setting. To give your function a parameter, name a "
+                    "functools.partial of it in its file."
+                )
+            raise unknown_key(key, ["greedy", *Sampling.model_fields])
+        if key in typed and key != "logit_bias":
+            raise InputError(f"{key} is given twice. Drop one.")
+        is_switch = key == "greedy" or Sampling.model_fields[key].annotation is bool
+        if (key == "greedy" and value) or not (is_switch or value.strip()):
+            raise InputError("not understood. Write greedy, or such as temperature=0.8,top_k=40.")
+        typed.setdefault(key, []).append(value if key == "logit_bias" else value.strip())
+    return typed
+
+
+def _sweep(text: str) -> list[str]:
+    try:
+        first, last, step = map(Decimal, text.split(":"))  # decimals: 0.2 + 0.1 must be 0.3
+        if not first <= last or step <= 0:
+            raise ValueError
+        count = int((last - first) / step) + 1
+    except (ValueError, ArithmeticError, InvalidOperation):
+        raise InputError("a sweep is FIRST:LAST:STEP, rising, such as 0.2:1.6:0.2.") from None
+    _require_few(count)
+    return [f"{float(first + index * step):.12g}" for index in range(count)]
+
+
+def _require_few(count: int) -> None:
+    if count > MAX_STRATEGIES:
+        raise InputError(f"more than the limit of {MAX_STRATEGIES} strategies. Use a larger step.")

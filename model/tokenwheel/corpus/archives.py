@@ -1,0 +1,70 @@
+"""Zip archives, read in place and within a limit: nothing is unpacked to disk."""
+
+import io
+import stat
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import PurePosixPath
+
+from tokenwheel.corpus.binary import UnreadableError
+from tokenwheel.corpus.files import File, Member, is_gzip, kind_of, open_bytes
+from tokenwheel.corpus.notices import Notices
+from tokenwheel.errors import first_line
+from tokenwheel.progress import size_in_words
+
+# An archive may unpack to the larger of these. Text packs to a third or a tenth.
+UNPACKED_BYTES = 200_000_000
+UNPACKED_RATIO = 20
+# Python unpacks the other methods with no bound on memory.
+METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+ENCRYPTED = 1  # a bit of an entry's flags
+UNPACK = "Unpack it yourself, and name the folder."
+
+
+def is_archive(source: File) -> bool:
+    return kind_of(source) == ".zip" and not is_gzip(source)
+
+
+@contextmanager
+def open_archive(source: File) -> Iterator[zipfile.ZipFile]:
+    with open_bytes(source) as file:
+        limit = max(UNPACKED_BYTES, UNPACKED_RATIO * file.seek(0, io.SEEK_END))
+        try:
+            archive = zipfile.ZipFile(file)
+        except (zipfile.BadZipFile, NotImplementedError, ValueError, OSError) as error:
+            raise UnreadableError(
+                source, f"not a whole zip archive ({first_line(error)}). Download or pack it again."
+            ) from error
+        with archive:
+            if problem := problem_with(archive.infolist(), limit):
+                raise UnreadableError(source, f"{problem}. {UNPACK}")
+            yield archive
+
+
+def problem_with(entries: list[zipfile.ZipInfo], limit: int) -> str | None:
+    """Says why these entries are not to be unpacked. None gives more than the size it states."""
+    if (size := sum(entry.file_size for entry in entries)) > limit:
+        return f"it unpacks to {size_in_words(size)}, past the limit of {size_in_words(limit)}"
+    if any(entry.flag_bits & ENCRYPTED for entry in entries):
+        return "it has a password"
+    if any(entry.compress_type not in METHODS for entry in entries):
+        return "it is packed by a method other than Deflate"
+    return None
+
+
+def members_of(archive: zipfile.ZipFile, name: str, notices: Notices) -> Iterator[Member]:
+    """Yields the files in the order, and with the omissions, of the folder that it unpacks to."""
+    entries = [(PurePosixPath(entry.filename).parts, entry) for entry in archive.infolist()]
+    for parts, entry in sorted(entries, key=lambda pair: pair[0]):
+        member = Member(f"{name}/{entry.filename}", archive, entry)
+        if not parts or entry.is_dir() or parts[0] == "__MACOSX":  # macOS keeps icons there
+            continue
+        if any(part.startswith(".") for part in parts):
+            notices.skip(member, "hidden.")
+        elif stat.S_ISLNK(entry.external_attr >> 16):
+            notices.skip(member, "a link or special file.")
+        elif is_archive(member) or is_gzip(member):  # the limit would not hold for it
+            notices.skip(member, f"an archive within an archive. {UNPACK}")
+        else:
+            yield member

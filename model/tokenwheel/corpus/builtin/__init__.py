@@ -1,0 +1,1 @@
+"""The corpora that need no file."""

@@ -1,0 +1,1 @@
+"""The text of documents: PDF, HTML, DOCX, subtitles and their kin."""

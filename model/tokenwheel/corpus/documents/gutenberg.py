@@ -1,0 +1,37 @@
+"""Leaves out the header and licence that Project Gutenberg puts around a book."""
+
+import re
+from collections.abc import Iterator
+
+from tokenwheel.corpus.files import File, lines_of
+
+MARKER = r"^[ \t]*\*{{3}}\s?{}\sOF\s(?:THE\s|THIS\s)?(?:COPYRIGHTED\s)?PROJECT\sGUTENBERG"
+BOOK_START = re.compile(MARKER.format("START"), re.IGNORECASE | re.MULTILINE)
+BOOK_END = re.compile(MARKER.format("END"), re.IGNORECASE)
+LINES_AT_ONCE = 1000
+
+
+def is_book(start: str) -> bool:
+    return bool(BOOK_START.search(start))
+
+
+def between_markers(chunks: Iterator[str], source: File) -> Iterator[str]:
+    """Yields what stands between the markers, of each book if several were joined."""
+    inside = False
+    wrapped = False  # a long title carries the marker on to the next line
+    kept: list[str] = []
+    for line in lines_of(chunks, source):
+        closes = line.rstrip().endswith("***")
+        if BOOK_START.match(line):
+            inside = True
+            wrapped = not closes
+            continue
+        if BOOK_END.match(line):
+            inside = False
+        elif inside and not (wrapped and closes):
+            kept.append(line)
+        wrapped = False
+        if len(kept) == LINES_AT_ONCE:
+            yield "".join(kept)
+            kept = []
+    yield "".join(kept)

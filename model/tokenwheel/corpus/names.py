@@ -1,0 +1,127 @@
+"""The files that a name given as DATA stands for: a file, folder, glob or built-in corpus."""
+
+import errno
+import glob
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from tokenwheel.corpus.builtin import sums, texts
+from tokenwheel.corpus.files import STDIN, Source
+from tokenwheel.corpus.notices import Notices
+from tokenwheel.corpus.records.tables import HUB_PREFIX
+from tokenwheel.errors import InputError, file_errors
+
+SENTENCE_WORDS = 8  # a missing path with this many is more likely pasted text
+SHOWN = 40
+NAME_BYTES = 255  # the most that file systems allow
+
+
+def corpus_name(data: Sequence[Source]) -> str:
+    """Returns a name for the model's folder."""
+    if not data:
+        return "python-manual"
+    if data[0] == STDIN:
+        return "stdin"
+    path = Path(str(data[0]).removeprefix(HUB_PREFIX))
+    while not os.path.exists(path) and glob.has_magic(str(path)):
+        path = path.parent
+    name = Path(os.path.abspath(path)).name
+    stem = name if os.path.isdir(path) else Path(re.sub(r"(?i)\.gz$", "", name)).stem
+    plain = re.sub(r"[^\w.-]+", "-", stem).encode()[:NAME_BYTES].decode(errors="ignore")
+    return plain.strip(".-") or "model"
+
+
+def expand(name: Source, notices: Notices) -> Iterator[tuple[Source, bool]]:
+    """Yields the sources that a name stands for, each with whether the user named it outright."""
+    if not isinstance(name, str | os.PathLike):
+        raise InputError(f"DATA cannot be a {type(name).__name__}. Give the path of a file.")
+    if name == STDIN:
+        yield name, True
+    elif os.path.isdir(name):
+        yield from _walk(Path(name), notices)
+    elif os.path.exists(name):
+        yield Path(name), True
+    elif name == "shakespeare":
+        yield texts.shakespeare(), True
+    elif name == sums.NAME:
+        yield sums.corpus(), True
+    elif str(name).startswith(HUB_PREFIX):
+        yield str(name), True
+    elif matches := _glob(str(name)):
+        for path in matches:
+            yield from _walk(path, notices) if os.path.isdir(path) else [(path, False)]
+    else:
+        raise _not_found(str(name))
+
+
+def _not_found(name: str) -> InputError:
+    try:
+        os.stat(name)
+        code = errno.ENOENT
+    except OSError as error:
+        code = error.errno or errno.ENOENT
+    except ValueError:  # it holds what no path can
+        code = errno.ENAMETOOLONG
+    wordy = len(name.split()) >= SENTENCE_WORDS and os.sep not in name
+    if "\n" in name or wordy or code == errno.ENAMETOOLONG:
+        return InputError(
+            f"{name[:SHOWN]!r}…: this is text, not a path, or else no such file exists. "
+            "Save the text in a file, and name that."
+        )
+    if code in (errno.ENOENT, errno.ENOTDIR):
+        return InputError(f"{name}: no such file or folder. Check the path.")
+    return InputError(f"{name}: cannot be reached ({os.strerror(code)}). Check its folders.")
+
+
+def _glob(name: str) -> list[Path]:
+    if not name or "\n" in name or "\0" in name:
+        return []
+    pattern = Path(os.path.expanduser(name))
+    # The part that exists is a name, never a pattern: "notes [2024]/*.txt".
+    root = next((parent for parent in pattern.parents if os.path.isdir(parent)), Path())
+    try:
+        matches = glob.glob(str(pattern.relative_to(root)), root_dir=root, recursive=True)
+    except RecursionError as error:
+        raise InputError(
+            f"{name[:SHOWN]}: the folders are nested too deeply for a pattern. Name the folder."
+        ) from error
+    return sorted(root / match for match in matches)
+
+
+def _walk(top: Path, notices: Notices) -> Iterator[tuple[Source, bool]]:
+    waiting = _entries(top, top)  # a stack, since folders may be deeper than Python can recurse
+    while waiting:
+        path = waiting.pop()
+        if path.name.startswith("."):
+            notices.skip(path, "hidden.")
+            continue
+        with _reaching(path, top):
+            if path.is_file():
+                yield path, False
+            elif path.is_symlink() or not path.is_dir():
+                notices.skip(path, "a link or special file.")
+            elif (path / "tokenwheel.json").exists():  # training on "." must not read runs/
+                notices.skip(path, "a model folder.")
+            else:
+                waiting += _entries(path, top)
+
+
+def _entries(folder: Path, top: Path) -> list[Path]:
+    with _reaching(folder, top):
+        return sorted(folder.iterdir(), reverse=True)
+
+
+@contextmanager
+def _reaching(path: Path, top: Path) -> Iterator[None]:
+    with file_errors(path, "listed", "Check its permissions."):
+        try:
+            yield
+        except OSError as error:
+            if error.errno != errno.ENAMETOOLONG:
+                raise
+            raise InputError(
+                f"{top}: its folders are nested deeper than a path can name. Move the files up."
+            ) from error

@@ -1,0 +1,1 @@
+"""The text of records: CSV, JSON, tables and conversations."""

@@ -1,0 +1,147 @@
+"""CSV and TSV as people save them: any of three separators, and maybe a title above the header."""
+
+import csv
+import itertools
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from tokenwheel.corpus.files import MAX_WHOLE_FILE, File, kind_of, read_lines
+from tokenwheel.corpus.records.fields import LETTER
+from tokenwheel.errors import InputError
+from tokenwheel.progress import counted
+
+HEAD_LINES = 200  # enough to see the table's shape
+TITLE_ROWS = 10  # the header is among this many first rows
+HEADER_WORDS = 4  # a column with a longer name is more likely a first record
+AS_LINES = "rename the file to .txt and give --lines"
+SPREADSHEET_QUOTED = re.compile(r'"(?:[^"]*"")+[^"]*"')
+
+
+class _Layout(NamedTuple):
+    named: bool  # the header has an expected name
+    certainty: tuple[int, int]
+    separator: str
+    header_line: int
+
+
+def read_delimited(
+    source: File, encoding: str, expected: Collection[str], rules_version: int = 2
+) -> Iterator[tuple[str, dict[str, object]]]:
+    """Yields (place, row), every cell as typed. A row with an `expected` name is the header."""
+    csv.field_size_limit(MAX_WHOLE_FILE)
+    lines = read_lines(source, encoding)
+    head = list(itertools.islice(lines, HEAD_LINES))
+    misnamed = not any("\t" in line for line in head) and re.search("[,;]", "".join(head[:1]))
+    tsv = kind_of(source) == ".tsv" and not misnamed
+    allow_spaces = rules_version > 1
+    separators = "\t" if tsv else ",;\t"
+    layouts = [_layout(head, each, expected, tsv, allow_spaces) for each in separators]
+    layout = max(layouts, key=lambda layout: (layout.named, layout.certainty))
+    header_line = layout.header_line
+    header = "".join(head[header_line : header_line + 1])
+    # In a TSV a quote is text, so a stray one cannot merge rows; unless even the header is quoted.
+    literal = tsv and not header.startswith('"')
+    # The header shows whether a space follows each separator by habit. If not, a space is text.
+    spaced = 0 < header.count(layout.separator + " ") == header.count(layout.separator)
+    reader = csv.reader(
+        itertools.chain(head[header_line:], lines),
+        delimiter=layout.separator,
+        quoting=csv.QUOTE_NONE if literal else csv.QUOTE_MINIMAL,
+        skipinitialspace=spaced and allow_spaces,
+        strict=True,
+    )
+    place = f"{source}, line {header_line + 1}"
+    try:
+        names = _trimmed([name.strip() for name in next(reader, [])])
+        if rules_version > 1 and not layout.named and _is_first_record(names):
+            raise _no_header(source, next(iter(expected)))
+        if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
+            raise InputError(f"{place}: two columns are called {repeated[0]!r}. Rename one.")
+        while True:
+            place = f"{source}, line {header_line + reader.line_num + 1}"
+            if (cells := next(reader, None)) is None:
+                return
+            if not (filled := _trimmed(cells)):
+                continue
+            if len(filled) > len(names) or len(cells) < len(names):
+                raise _ragged(place, len(cells), len(names), tsv, layout.named)
+            yield place, dict(zip(names, map(_unquoted, cells) if literal else cells, strict=False))
+    except csv.Error as error:
+        raise InputError(
+            f"{place}: a quote is not closed properly ({error}). Double the quotes inside a cell."
+        ) from error
+
+
+def _ragged(place: str, cells: int, columns: int, tsv: bool, named: bool) -> InputError:
+    if tsv:
+        way_out = "Save as CSV if a cell holds a tab or line end, or mend the row."
+    elif cells < columns:
+        way_out = "Mend or remove the row; a cell that holds a line end needs quotes."
+    else:
+        way_out = "Quote the text, or mend the row."
+    if columns == 1 and not named:
+        way_out = f"If the file has no header, add one, or {AS_LINES}. Otherwise: {way_out}"
+    return InputError(f"{place}: {counted(cells, 'cell')} under a header of {columns}. {way_out}")
+
+
+def _no_header(source: File, column: str) -> InputError:
+    return InputError(
+        f"{source}: it has no header: its first row reads like text, not a header. Add a first "
+        f"row that names the columns, such as {column!r}. Or, if each line is a text, {AS_LINES}."
+    )
+
+
+def _is_first_record(names: list[str]) -> bool:
+    """Says whether a row is data. One long name among short ones may be a survey's question."""
+    wordy = [name for name in names if LETTER.search(name)]
+    return bool(wordy) and all(map(_is_sentence, wordy))
+
+
+def _is_sentence(cell: str) -> bool:
+    words = len(cell.split())
+    return words > HEADER_WORDS or (words > 2 and cell.endswith((".", "!"))) or cell.endswith("。")
+
+
+def _layout(
+    head: list[str], separator: str, expected: Collection[str], tsv: bool, allow_spaces: bool
+) -> _Layout:
+    reader = csv.reader(
+        head,
+        delimiter=separator,
+        quoting=csv.QUOTE_NONE if tsv else csv.QUOTE_MINIMAL,
+        skipinitialspace=allow_spaces,
+    )
+    rows = {}
+    line = 0
+    for cells in reader:
+        if _trimmed(cells):
+            rows[line] = cells
+        line = reader.line_num
+    if not rows:
+        return _Layout(False, (0, 0), separator, 0)
+    width, agreeing = Counter(map(len, rows.values())).most_common(1)[0]
+    top = list(rows.items())[:TITLE_ROWS]
+    wanted = {name.lower() for name in expected}
+    for line, cells in top:
+        if wanted & {cell.strip(' "').lower() for cell in cells}:
+            return _Layout(True, (len(cells), agreeing), separator, line)
+    # A title has words in one cell, though a spreadsheet pads it to the table's width.
+    for line, cells in top:
+        names = [cell for cell in cells if cell.strip() and not cell.strip().isdigit()]
+        if len(cells) == width and (len(names) > 1 or (names and not cells[0].strip())):
+            return _Layout(False, (agreeing, width), separator, line)
+    return _Layout(False, (0, 0), separator, top[0][0])
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    end = len(cells)
+    while end and not cells[end - 1].strip():
+        end -= 1
+    return cells[:end]
+
+
+def _unquoted(cell: str) -> str:
+    """Spreadsheets wrap a cell that holds quotes, and double those, even in a TSV."""
+    return cell[1:-1].replace('""', '"') if SPREADSHEET_QUOTED.fullmatch(cell) else cell

@@ -1,0 +1,129 @@
+"""The fields of one record: finding them by a dotted path, and making text of what they hold."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from tokenwheel.corpus.records.conversations import ChatTemplate, is_conversation, render, turn_of
+from tokenwheel.errors import InputError
+
+MAX_DEPTH = 20  # what lies deeper is not looked at
+TEXT_NAMES = ("text", "content")  # taken without being asked for, the first before the second
+LETTER = re.compile(r"[^\W\d_]")
+DIGIT = re.compile(r"\d")
+INDEX = re.compile(r"[0-9]{1,9}")
+
+
+def key_of(fields: Mapping[str, object], name: str) -> str | None:
+    """Returns the key that is `name`, whatever its case."""
+    if name in fields:
+        return name
+    return next((key for key in fields if key.lower() == name.lower()), None)
+
+
+def items_of(value: object) -> list[Any] | None:
+    """Returns a list as it is, or the values of an object that is a list with ids for keys."""
+    if isinstance(value, list):
+        return value
+    if not isinstance(value, dict) or len(value) < 2 or not any(map(DIGIT.search, value)):
+        return None
+    items = list(value.values())
+    numbered = all(key.isdigit() for key in value)
+    alike = all(isinstance(item, dict) and item.keys() == items[0].keys() for item in items)
+    return items if numbered or alike else None
+
+
+def values_at(value: object, path: str, depth: int = 0) -> list[object]:
+    """Returns all that `path` leads to. At a list it takes an index, or else every item."""
+    if depth > MAX_DEPTH:
+        return []
+    if isinstance(value, dict):
+        if (key := key_of(value, path)) is not None:
+            return [value[key]]
+        for dot in re.finditer(r"\.", path):  # a key may hold dots of its own
+            if (key := key_of(value, path[: dot.start()])) is not None:
+                return values_at(value[key], path[dot.end() :], depth + 1)
+    items = items_of(value) or []
+    step, _, rest = path.partition(".")
+    if INDEX.fullmatch(step):
+        item = items[int(step) : int(step) + 1]
+        return values_at(item, rest, depth + 1) if rest else item
+    return [found for item in items for found in values_at(item, path, depth + 1)]
+
+
+def leaves(value: object, path: str = "", depth: int = 0) -> Iterator[tuple[str, object, bool]]:
+    """Yields (path, value, whether it lies in a list) for each field that holds no others."""
+    if depth > MAX_DEPTH:
+        return
+    if path and is_text(path, value):
+        yield path, value, False
+    elif path and (items := items_of(value)) is not None:
+        for item in items:
+            for inner_path, inner, _ in leaves(item, path, depth + 1):
+                yield inner_path, inner, True
+    elif isinstance(value, dict):
+        for key, inner in value.items():
+            yield from leaves(inner, joined_path(path, key), depth + 1)
+    else:
+        yield path, value, False
+
+
+def joined_path(path: str, key: str) -> str:
+    return f"{path}.{key}" if path else key
+
+
+def is_text(path: str, value: object) -> bool:
+    """Says whether a field is one text: a string, a conversation, or a list of parts."""
+    if not isinstance(value, list):
+        return isinstance(value, str)
+    if is_conversation(value) or all(isinstance(part, str) for part in value):
+        return True
+    named_text = path.rpartition(".")[2].lower() in TEXT_NAMES
+    return named_text and any(isinstance(part, str) or _has_text(part) for part in value)
+
+
+def _has_text(part: object) -> bool:
+    return isinstance(part, dict) and isinstance(part.get("text"), str)
+
+
+def text_of(value: object, chat_template: ChatTemplate | None = None) -> str | None:
+    """Returns the text that a field holds: "" if it is empty, None if it holds something else."""
+    if not is_conversation(value):
+        return _plain_text(value)
+    messages = []
+    for role, content in filter(None, map(turn_of, value)):
+        if (text := _plain_text(content)) is None:
+            raise InputError(f"a message from {role} holds no plain text. Mend or remove it.")
+        if text.strip():
+            messages.append({"role": role, "content": text})
+    return render(messages, chat_template)
+
+
+def _plain_text(value: object) -> str | None:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, list):
+        return _joined_parts(value)
+    if isinstance(value, dict) and isinstance(value.get("parts"), list):
+        return _joined_parts(value["parts"])
+    if isinstance(value, dict) and _has_text(value):
+        return str(value["text"])
+    return "" if is_null(value) else None
+
+
+def _joined_parts(parts: list[Any]) -> str:
+    if all(isinstance(part, str) and part == part.strip() for part in parts):
+        return "\n".join(parts)  # lines: the parts of one line would bring their spaces
+    texts = (part["text"] if _has_text(part) else part for part in parts)
+    return "".join(text for text in texts if isinstance(text, str))  # a picture has none
+
+
+def is_null(value: object) -> bool:
+    return value is None or value != value  # pandas writes NaN for null
+
+
+def letters_in(value: object) -> int:
+    """Counts a field's letters, which tells text from ids, dates and labels."""
+    if is_conversation(value):
+        return sum(letters_in(_plain_text(turn[1])) for turn in filter(None, map(turn_of, value)))
+    return LETTER.subn("", _plain_text(value) or "")[1]

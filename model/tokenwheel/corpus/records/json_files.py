@@ -1,0 +1,86 @@
+"""JSON and JSONL: the values in a file, each with its place."""
+
+import json
+import re
+from collections.abc import Collection, Iterator
+
+from tokenwheel.corpus.files import File, joined, kind_of, lines_of, name_of, peek
+from tokenwheel.corpus.notices import Notices
+from tokenwheel.corpus.records.conversations import is_conversation
+from tokenwheel.corpus.records.nested import find_records
+from tokenwheel.errors import InputError
+
+# An export made for a browser assigns its records to a variable: window.tweets = [{…}]
+ASSIGNMENT = r"\s*(?:(?:var|let|const) )?[\w.$]{1,200}\s*="
+RECORDS_START = re.compile(rf'({ASSIGNMENT})?\s*(?:\[\s*)?\{{\s*"[^"\n]{{1,200}}"\s*:')
+LONGEST_FIRST_LINE = 1_000_000  # characters, for JSONL to be known under another name
+LINES_KINDS = (".jsonl", ".ndjson")
+
+
+def looks_like_records(start: str) -> bool:
+    return bool(RECORDS_START.match(start))
+
+
+def read_json(
+    source: File, chunks: Iterator[str], asked: Collection[str], path: str | None, notices: Notices
+) -> Iterator[tuple[str, object]]:
+    """Yields the records of JSON or JSONL. The first line shows which it is, whatever the name."""
+    name = name_of(source)
+    start, chunks = peek(chunks, LONGEST_FIRST_LINE)
+    if _is_json_lines(start.lstrip(), kind_of(source) in LINES_KINDS):
+        for number, line in enumerate(lines_of(chunks, source), 1):
+            if line.strip():
+                yield f"{name}, line {number}", parse(line, name, number)
+        return
+    whole = _parse_whole(joined(chunks, source), name)
+    records = find_records(whole, name, asked, path)
+    if isinstance(whole, dict) and not records.path and len(records.items) > 1:
+        notices.remark(name, "each of its values is a record, and its keys are left out.")
+    if records.path and not path:
+        notices.remark(name, f"the records are those under {records.path!r}.")
+    for number, value in enumerate(records.items, 1):
+        yield f"{name}, record {number}", value
+
+
+def _is_json_lines(start: str, named_so: bool) -> bool:
+    first_line, _, rest = start.partition("\n")
+    if named_so and not start.startswith("["):
+        return True
+    if not named_so and not rest.strip():
+        return False
+    try:
+        first = parse(first_line, "", 1)
+    except InputError:
+        return False
+    return isinstance(first, dict) or is_conversation(first)
+
+
+def _parse_whole(text: str, name: str) -> object:
+    if (found := RECORDS_START.match(text)) and found[1]:
+        blanked = re.sub(".", " ", found[1])  # so that an error's line and column stay true
+        text = blanked + text[found.end(1) :].rstrip().removesuffix(";")
+    return parse(text, name, 1) if text.strip() else []
+
+
+def parse(text: str, name: str, line: int) -> object:
+    try:
+        # Numbers stay as typed, which also lets an unused field hold one of any size.
+        return json.loads(text.rstrip(), parse_int=str, parse_float=str, strict=False)
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"{name}, line {line + error.lineno - 1}: not valid JSON ({error.msg}, column "
+            f"{error.colno}). {_way_out(text, error.pos)}"
+        ) from error
+    except RecursionError as error:
+        raise InputError(f"{name}, line {line}: nested too deeply. Flatten it.") from error
+
+
+def _way_out(text: str, position: int) -> str:
+    ahead = text[position : position + 3]
+    if ahead == "```":
+        return "Delete the ``` lines around it."
+    if ahead.startswith(("//", "/*", "#")):
+        return "JSON has no comments: delete this one."
+    if ahead.startswith(("]", "}")) and text[:position].rstrip().endswith(","):
+        return "Delete the comma before the closing bracket."
+    return "A .jsonl file holds one record a line, a .json file one list."

@@ -1,0 +1,1 @@
+"""Every decoding setting, and the rules that samplers.py does not have."""

@@ -1,0 +1,281 @@
+"""Every decoding setting, declared once.
+
+A field's `Rule` names the function that applies it. Its flag, its key in a SPEC, its HTTP field and
+its slider on the page all follow from the field.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, field_serializer, field_validator
+
+from tokenwheel.decoding import samplers
+from tokenwheel.decoding.rules import constraints, cuts, penalties
+from tokenwheel.decoding.rules.custom import Sampler, name_of
+from tokenwheel.errors import SettingError
+from tokenwheel.protocol import Floats, Model
+from tokenwheel.settings import MAX_NEW_TOKENS, Flag, Settings, between
+
+MAX_BEAMS = 64
+MAX_BIASES, MAX_BIAS = 1_000, 1e9
+Stage = Literal["bias", "penalty", "cut"]
+Order = Literal["transformers", "llama.cpp", "vllm"]
+# The bias acts first, then the penalties, then these cuts, then any others in the fields' order.
+ORDERS: dict[Order, str] = {
+    "transformers": "top_n_sigma temperature top_k top_p min_p",
+    "llama.cpp": "top_n_sigma top_k typical_p top_p min_p xtc_probability temperature",
+    "vllm": "top_n_sigma temperature min_p top_k top_p",
+}
+# The groups of --help.
+LESSON = "The wheel"
+CUTS = "More ways to cut the wheel"
+LOOPS = "Against repetition"
+STEERING = "Steering"
+SEARCH = "Beam search, instead of spinning"
+
+
+@dataclass(frozen=True)
+class Rule:
+    """`function(logits, value, *options)` is called while the field is not at its default."""
+
+    function: Callable[..., Floats]
+    stage: Stage = "cut"
+    options: tuple[str, ...] = ()  # other fields that it takes
+    reads_text: bool = False  # then it is `function(row, text, value, *options)`, for each row
+    prepare: Callable[[Any, Model | None], Any] | None = None  # of the value, once
+
+
+@dataclass(frozen=True)
+class Slider:
+    """The part of a setting's range that the page offers."""
+
+    low: float
+    high: float
+    step: float
+
+
+def _penalty(function: Callable[..., Floats], *options: str) -> Rule:
+    return Rule(function, "penalty", options, reads_text=True)
+
+
+class Sampling(Settings):
+    """How scores become a wheel. A setting that is not named is off; `temperature=0` is greedy."""
+
+    also_known = ("greedy",)
+
+    temperature: Annotated[
+        float,
+        Rule(samplers.temperature),
+        Flag("T", "Divide the scores by T: below 1 sharpens.", LESSON),
+        Slider(0, 3, 0.05),
+    ] = Field(default=1.0, ge=0, description="a finite number, 0 (greedy) or more")
+    top_k: Annotated[
+        int,
+        Rule(samplers.top_k),
+        Flag("K", "Keep the K likeliest pieces.", LESSON),
+        Slider(0, 100, 1),
+    ] = Field(default=0, ge=0, description="a whole number, 0 (off) or more")
+    top_p: Annotated[
+        float,
+        Rule(samplers.top_p),
+        Flag("P", "Keep the fewest pieces whose shares reach P.", LESSON),
+        Slider(0, 1, 0.01),
+    ] = between(1.0, 0.0, 1, " (1 is off)")
+    min_p: Annotated[
+        float,
+        Rule(samplers.min_p),
+        Flag("P", "Cut pieces under P times the favourite.", LESSON),
+        Slider(0, 1, 0.01),
+    ] = between(0.0, 0.0, 1, " (0 is off)")
+
+    repetition_penalty: Annotated[
+        float,
+        _penalty(penalties.repetition_penalty),
+        Flag("X", "Above 1, lowers pieces already seen.", LOOPS),
+        Slider(1, 2, 0.01),
+    ] = between(1.0, 0.01, 100, " (1 is off)")
+    no_repeat_ngram_size: Annotated[
+        int,
+        _penalty(penalties.no_repeat_ngram),
+        Flag("N", "Never repeat N tokens running.", LOOPS),
+        Slider(0, 10, 1),
+    ] = between(0, 0, 100, " (0 is off)")
+    presence_penalty: Annotated[
+        float,
+        _penalty(penalties.presence_penalty),
+        Flag("X", "Take X off pieces already written.", LOOPS),
+        Slider(0, 2, 0.05),
+    ] = between(0.0, -2.0, 2, " (0 is off)")
+    frequency_penalty: Annotated[
+        float,
+        _penalty(penalties.frequency_penalty),
+        Flag("X", "Take X off for each earlier use.", LOOPS),
+        Slider(0, 2, 0.05),
+    ] = between(0.0, -2.0, 2, " (0 is off)")
+    dry_multiplier: Annotated[
+        float,
+        _penalty(penalties.dry, "dry_base", "dry_allowed_length"),
+        Flag("X", "Take X off a piece that extends a repeat.", LOOPS),
+        Slider(0, 3, 0.05),
+    ] = between(0.0, 0.0, 100, " (0 is off)")
+    dry_base: Annotated[
+        float,
+        Flag("B", "B times more a token. Default: 1.75.", LOOPS),
+    ] = between(1.75, 1.0, 10)
+    dry_allowed_length: Annotated[
+        int,
+        Flag("N", "Repeats of N tokens are free. Default: 2.", LOOPS),
+    ] = between(2, 1, 100)
+
+    typical_p: Annotated[
+        float,
+        Rule(cuts.typical_p),
+        Flag("P", "Keep pieces of typical surprise, up to P.", CUTS),
+        Slider(0, 1, 0.01),
+    ] = between(1.0, 0.0, 1, " (1 is off)")
+    epsilon_cutoff: Annotated[
+        float,
+        Rule(cuts.epsilon_cutoff),
+        Flag("E", "Cut pieces whose share is under E.", CUTS),
+        Slider(0, 0.05, 0.0005),
+    ] = between(0.0, 0.0, 1, " (0 is off)")
+    eta_cutoff: Annotated[
+        float,
+        Rule(cuts.eta_cutoff),
+        Flag("E", "Cut under E, or less on a flat wheel.", CUTS),
+        Slider(0, 0.05, 0.0005),
+    ] = between(0.0, 0.0, 1, " (0 is off)")
+    top_n_sigma: Annotated[
+        float,
+        Rule(cuts.top_n_sigma),
+        Flag("N", "Keep scores within N deviations of the top.", CUTS),
+        Slider(0, 4, 0.05),
+    ] = between(0.0, 0.0, 1_000, " (0 is off)")
+    xtc_probability: Annotated[
+        float,
+        Rule(cuts.xtc, options=("xtc_threshold",), reads_text=True),
+        Flag("P", "This often, cut all top choices but the last.", CUTS),
+        Slider(0, 1, 0.05),
+    ] = between(0.0, 0.0, 1, " (0 is off)")
+    xtc_threshold: Annotated[
+        float,
+        Flag("P", "A top choice's least share. Default: 0.1.", CUTS),
+    ] = between(0.1, 0.0, 1)
+    mirostat_tau: Annotated[
+        float,
+        Rule(cuts.mirostat, options=("mirostat_eta",), reads_text=True),
+        Flag("BITS", "Steer the surprise towards BITS a piece.", CUTS),
+        Slider(0, 10, 0.25),
+    ] = between(0.0, 0.0, 100, " (0 is off)")
+    mirostat_eta: Annotated[
+        float,
+        Flag("X", "How fast it steers. Default: 0.1.", CUTS),
+    ] = between(0.1, 0.0, 10)
+    order: Annotated[
+        Order,
+        Flag("ENGINE", "transformers (default), llama.cpp or vllm.", CUTS),
+    ] = Field(default="transformers", description="transformers, llama.cpp or vllm")
+
+    logit_bias: Annotated[
+        dict[int | str, float],
+        Rule(constraints.logit_bias, "bias", reads_text=True, prepare=constraints.encode_biases),
+        Flag("TEXT=X", "Such as ' the=-5' or ' the=ban'; may be repeated.", STEERING),
+    ] = Field(
+        default={},
+        max_length=MAX_BIASES,
+        description=f"up to {MAX_BIASES:,} ids or texts, each with a number (-100 bans)",
+    )
+    min_new_tokens: Annotated[
+        int,
+        _penalty(constraints.min_new_tokens),
+        Flag("N", "No end-of-text before N tokens.", STEERING),
+    ] = between(0, 0, MAX_NEW_TOKENS, " (0 is off)")
+    token_healing: Annotated[
+        bool,
+        _penalty(constraints.token_healing),
+        Flag(None, "Let the model finish the prompt's last word.", STEERING),
+    ] = Field(default=False, description="true or false")
+    custom: Annotated[
+        Sampler | None,
+        Flag("FILE.py:NAME", "Your function (scores, ids) -> scores.", STEERING),
+    ] = Field(default=None, description="a function (scores, ids) -> scores")
+
+    num_beams: Annotated[
+        int,
+        Flag("N", "Keep the N likeliest texts at each step.", SEARCH),
+    ] = between(1, 1, MAX_BEAMS, " (1 is off)")
+    length_penalty: Annotated[
+        float,
+        Flag("X", "Higher favours longer texts. Default: 1.", SEARCH),
+    ] = between(1.0, -10.0, 10)
+
+    @field_validator("logit_bias", mode="before")
+    @classmethod
+    def _bans_are_finite(cls, biases: object) -> object:
+        """JSON has no -inf, so every ban is kept as -100."""
+        if not isinstance(biases, Mapping):
+            return {} if biases is None else biases
+        try:
+            finite = {
+                key: constraints.BAN if bias == "ban" else max(float(bias), constraints.BAN)
+                for key, bias in biases.items()
+            }
+        except (TypeError, OverflowError) as error:
+            raise ValueError("a bias is not a number") from error
+        if "" in finite or any(bias > MAX_BIAS for bias in finite.values()):
+            raise ValueError("a text is empty, or a bias too large")
+        return finite
+
+    @field_serializer("custom")
+    def _custom_by_name(self, custom: Sampler | None) -> str | None:
+        return None if custom is None else name_of(custom)
+
+    def __repr_args__(self) -> list[tuple[str, Any]]:
+        return list(self.named().items())
+
+    def __hash__(self) -> int:
+        return hash(tuple(value for value in vars(self).values() if isinstance(value, int | float)))
+
+    def check_together(self) -> None:
+        named = self.named()
+        for name, options in OPTIONS.items():
+            if name not in self.model_fields_set and (unused := named.keys() & options):
+                option = min(unused)
+                raise SettingError(option, f"{option} does nothing without {name}. Give that too.")
+        if self.num_beams > 1:
+            for name in named.keys() & CUTTING:
+                if named[name] != 0:
+                    raise SettingError(
+                        name,
+                        f"num_beams searches and never spins the wheel, so {name} cannot be "
+                        "combined with it. Drop one of the two.",
+                    )
+
+    @property
+    def greedy(self) -> bool:
+        return self.temperature == 0 or self.top_k == 1
+
+    @property
+    def deterministic(self) -> bool:
+        """Whether every seed gives the same text."""
+        decided = self.greedy or self.num_beams > 1
+        return decided and not self.xtc_probability and self.custom is None
+
+    @classmethod
+    def of(cls, greedy: bool, values: dict[str, Any]) -> "Sampling":
+        """From what a user named, where greedy is a word of its own."""
+        if not greedy:
+            return cls(**values)
+        if clashing := [name for name in values if name in CUTTING]:
+            raise SettingError(
+                clashing[0],
+                f"greedy always takes the favourite, so {clashing[0]} would do nothing. "
+                "Drop one of the two.",
+            )
+        return cls(**values, temperature=0)
+
+
+RULES = Sampling.marked_with(Rule)
+CUTTING = [name for name, rule in RULES.items() if rule.stage == "cut"]
+OPTIONS = {name: rule.options for name, rule in RULES.items()} | {"num_beams": ("length_penalty",)}

@@ -1,0 +1,52 @@
+"""Pieces → text as they arrive: whole characters only, and nothing of a stop string."""
+
+import codecs
+from collections.abc import Sequence
+from enum import Enum
+
+
+class Ending(Enum):
+    SENTENCE = "after the first sentence, keeping its mark"
+
+
+Stop = Sequence[str | Ending]
+
+
+class TextStream:
+    def __init__(self, stop: Stop = ()) -> None:
+        self.stop = stop
+        self.stopped = False
+        self._half = b""  # of a character; if the text ends here, it is never shown
+        self._held = ""  # text that may yet turn out to begin a stop string
+        self._shown = ""  # the last few characters, while looking for a sentence's end
+
+    def push(self, piece: bytes, last: bool = False) -> str:
+        """The text that is now safe to show. After the `last` piece no text is held back."""
+        pending = self._half + piece
+        text, used = codecs.utf_8_decode(pending, "replace", False)
+        self._half = pending[used:]
+        if not self.stop:
+            return text
+        if Ending.SENTENCE in self.stop:
+            text = self._up_to_sentence_end(text)
+        return self._up_to_stop_string(text, last or self.stopped)
+
+    def _up_to_sentence_end(self, text: str) -> str:
+        from tokenwheel.decoding.text import sentences
+
+        end = sentences.sentence_end(self._shown, text)
+        self._shown = (self._shown + text)[-sentences.LOOK_BACK :]
+        self.stopped = end is not None
+        return text[:end]
+
+    def _up_to_stop_string(self, new: str, last: bool) -> str:
+        text = self._held + new
+        stops = [stop for stop in self.stop if isinstance(stop, str)]
+        # The stop string that is complete first wins, however the text was cut into pieces.
+        if found := [(text.find(s) + len(s), text.find(s)) for s in stops if s in text]:
+            self.stopped = True
+            return text[: min(found)[1]]
+        beginnings = (i for i in range(len(text)) if any(s.startswith(text[i:]) for s in stops))
+        safe = len(text) if last else next(beginnings, len(text))
+        self._held = text[safe:]
+        return text[:safe]

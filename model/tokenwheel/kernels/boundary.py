@@ -1,0 +1,120 @@
+"""What crosses into C. Every array's type, shape and layout is checked here; the kernels check
+ids and positions themselves, and allocate nothing."""
+
+import ctypes
+import math
+import threading
+from ctypes import byref, c_float, c_int, c_int64, c_void_p
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokenwheel.kernels import threads
+from tokenwheel.network.shape import NORM_EPSILON, Shape
+
+Float32s = NDArray[np.float32]
+
+PADDING = 32  # as in c/matrix.h
+CACHE_LINE = 64
+SMALLEST_WORKSPACE = 1 << 16
+KERNELS = "infer", "generate", "spin_wheels", "linear", "forward_backward", "muon_step"
+FAULTS = {
+    -1: "an id is not one of the model's pieces",
+    -2: "a position lies outside the context, the cache or dropout's masks",
+    -3: "a slot lies outside the cache",
+}
+
+
+def declare_kernels(library: ctypes.CDLL) -> None:
+    for name in KERNELS:
+        getattr(library, name).restype = c_int64
+
+
+def fields(kind: Any, names: str) -> list[tuple[str, Any]]:
+    """Several fields of one type, for a ctypes.Structure."""
+    return [(name, kind) for name in names.split()]
+
+
+def address(
+    array: NDArray[Any], dtype: type, shape: tuple[int, ...], aligned: bool = True
+) -> c_void_p:
+    """Where an array's numbers are, if it is just what C expects. The caller keeps it alive."""
+    if array.dtype != dtype or array.shape != shape:
+        raise TypeError(
+            f"The kernels expected {np.dtype(dtype)} {shape}, not {array.dtype} {array.shape}."
+        )
+    if not array.flags.c_contiguous or (aligned and not array.flags.aligned):
+        raise TypeError("The kernels expected a contiguous, aligned array.")
+    return c_void_p(array.ctypes.data)
+
+
+def round_up(count: int, multiple: int) -> int:
+    return math.ceil(count / multiple) * multiple
+
+
+def aligned_zeros(*shape: int) -> Float32s:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    size = math.prod(shape)
+    itemsize = np.float32().itemsize
+    spacious = np.zeros(size + CACHE_LINE // itemsize, np.float32)
+    start = -spacious.ctypes.data % CACHE_LINE // itemsize
+    return spacious[start : start + size].reshape(shape)
+
+
+class CMatrix(ctypes.Structure):
+    _fields_ = (("data", c_void_p), *fields(c_int64, "row_stride column_stride"))
+
+
+class CShape(ctypes.Structure):
+    _fields_ = (
+        *fields(c_int, "pieces context layers width heads head_size hidden"),
+        ("norm_epsilon", c_float),
+        *fields(c_void_p, "cos sin"),
+    )
+
+
+def describe(shape: Shape, rotations: Float32s) -> CShape:
+    """`rotations` is gpt.py's rotary table. The caller keeps it alive."""
+    cos, sin = rotations
+    table = shape.context, shape.head_size // 2
+    return CShape(
+        shape.pieces,
+        shape.context,
+        shape.layers,
+        shape.width,
+        shape.heads,
+        shape.head_size,
+        shape.hidden,
+        NORM_EPSILON,
+        address(cos, np.float32, table),
+        address(sin, np.float32, table),
+    )
+
+
+class _CArena(ctypes.Structure):
+    _fields_ = (("memory", c_void_p), *fields(c_int64, "size used"))
+
+
+class Workspace(threading.local):
+    """Runs kernels in scratch memory that grows to what they ask for. Each thread has its own."""
+
+    def __init__(self, library: ctypes.CDLL) -> None:
+        self.library = library
+        self._memory = aligned_zeros(0)
+        self._arena = _CArena()
+
+    def run(self, kernel: str, tasks: int, *arguments: object) -> None:
+        """`tasks` is the most threads that the work can be shared between."""
+        count = min(tasks, threads.thread_count()) if tasks > 1 else 1
+        if count > 1:
+            threads.wake(self.library, count - 1)
+        while True:
+            self._arena.used = 0
+            result = getattr(self.library, kernel)(byref(self._arena), count, *arguments)
+            if result == 0:
+                return
+            if result < 0:
+                raise IndexError(f"The kernels refused their input: {FAULTS[result]}.")
+            self._memory = aligned_zeros(max(result, SMALLEST_WORKSPACE) // self._memory.itemsize)
+            self._arena = _CArena(self._memory.ctypes.data, self._memory.nbytes)

@@ -1,0 +1,131 @@
+"""Loads the best library that this processor can run, or says once why torch does the work."""
+
+import ctypes
+import functools
+import logging
+import os
+import threading
+from pathlib import Path
+
+import numpy as np
+
+from tokenwheel.kernels import build, threads
+from tokenwheel.kernels.boundary import PADDING, address, declare_kernels
+from tokenwheel.network.shape import Shape
+
+# Past these sizes a window no longer stays in cache, and torch's blocked products are faster.
+MAX_WIDTH = 512
+MAX_PIECES = 8192
+MAX_CONTEXT = 1024
+MAX_LAYERS = 64
+BFLOAT16 = "avx512bf16"  # the variant that trains with it
+CHECKOUT_FILE = Path(__file__).parents[3] / "setup.py"
+
+_loading = threading.Lock()
+
+
+class Unusable(Exception):
+    """Why a library cannot be used, as a clause."""
+
+
+class Library(ctypes.CDLL):
+    variant: str
+
+
+def library() -> Library | None:
+    """TOKENWHEEL_KERNELS is 0 for no kernels, or the name of the best variant that may be used."""
+    wanted = os.environ.get("TOKENWHEEL_KERNELS", "")
+    if wanted == "0":
+        return None
+    with _loading:
+        return _load_or_explain(wanted)
+
+
+def suits(shape: Shape) -> bool:
+    """Whether the kernels take a network of this shape."""
+    return (
+        shape.width <= MAX_WIDTH
+        and 1 < shape.pieces <= MAX_PIECES
+        and shape.context <= MAX_CONTEXT
+        and 0 < shape.layers <= MAX_LAYERS
+        and shape.width % shape.head_size == 0
+        and shape.head_size % PADDING == 0
+        and shape.hidden % 16 == 0
+        and shape.hidden <= 16 * MAX_WIDTH
+    )
+
+
+@functools.cache
+def say_once(notice: str) -> None:
+    """Python shows this on stderr, unless the program has set up logging of its own."""
+    logging.getLogger("tokenwheel").warning(notice)
+
+
+@functools.cache
+def _load_or_explain(wanted: str) -> Library | None:
+    try:
+        return _load(_choose_variant(wanted))
+    except (Unusable, build.BuildError, OSError) as error:
+        say_once(
+            f"The fast kernels are off: {error}. torch does the same work, more slowly. "
+            "Installing tokenwheel again builds them anew."
+        )
+        return None
+
+
+def runnable_variants() -> list[str]:
+    """From the plainest to the best."""
+    variants = list(build.variants_of(build.native_target()))
+    if not variants:
+        raise Unusable(f"there are none for {build.architecture()} processors")
+    if len(variants) == 1:
+        return variants
+    return variants[: _load(variants[0]).best_variant() + 1]
+
+
+def _choose_variant(wanted: str) -> str:
+    variants = runnable_variants()
+    if wanted in variants:
+        return wanted
+    if wanted not in ("", "1"):
+        say_once(f"TOKENWHEEL_KERNELS is ignored: here it takes 0, {', '.join(variants)}.")
+    # The gain has been measured on AMD alone, and Intel's instruction may be no faster.
+    if variants[-1] == BFLOAT16 and not _load(variants[0]).made_by_amd():
+        return variants[-2]
+    return variants[-1]
+
+
+@functools.cache
+def _load(variant: str) -> Library:
+    path = _find(variant)
+    # Loading a truncated library kills the process, so this must come first.
+    if build.digest(path.read_bytes()) != path.name.split(".")[2]:
+        raise Unusable(f"{path} is damaged")
+    loaded = Library(str(path))
+    loaded.variant = variant
+    declare_kernels(loaded)
+    threads.prepare(loaded)
+    _self_check(loaded)
+    return loaded
+
+
+def _find(variant: str) -> Path:
+    pattern = f"{variant}.{build.source_digest()}.*"
+    if not any(build.BUILT.glob(pattern)) and CHECKOUT_FILE.exists():
+        build.build_variant(build.native_target(), variant, build.BUILT)  # the C was edited
+    if path := next(build.BUILT.glob(pattern), None):
+        return path
+    if (build.BUILT / build.FAILURE).exists():
+        raise Unusable(f"their build failed ({(build.BUILT / build.FAILURE).read_text('utf-8')})")
+    raise Unusable(f"{variant} is missing from {build.BUILT}, or was not built from this source")
+
+
+def _self_check(loaded: Library) -> None:
+    """Compares one product and softmax with NumPy's."""
+    square = PADDING, PADDING
+    x, weight = np.sin(np.arange(2 * PADDING**2, dtype=np.float32) ** 1.5).reshape(2, *square)
+    ours = np.zeros(square, np.float32)
+    loaded.self_check(*(address(array, np.float32, square) for array in (ours, x, weight)))
+    exponentials = np.exp(np.einsum("ik,kj->ij", x, weight))
+    if not np.allclose(ours, exponentials / exponentials.sum(1, keepdims=True), atol=1e-4):
+        raise Unusable(f"the {loaded.variant} library gives wrong answers")

@@ -1,0 +1,1 @@
+"""Texts → numbers, with intervals. Nothing here needs a model."""

@@ -1,0 +1,1 @@
+"""Questions put to one model. They return data and print nothing."""

@@ -1,0 +1,145 @@
+"""Does 72 % mean right 72 times in 100? (Guo et al. 2017)"""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+import numpy as np
+
+from tokenwheel.decoding import samplers
+from tokenwheel.display import Reported
+from tokenwheel.errors import InputError
+from tokenwheel.probes.loss import scored_text
+from tokenwheel.progress import Progress
+from tokenwheel.protocol import Floats, Ints, Model
+from tokenwheel.result import Result
+
+BINS = 15
+MIN_CASES, MAX_CASES = 4, 40_000
+MAX_SCORES = 200_000_000  # 0.8 GB: with GPT-2's vocabulary, 4,000 cases
+SCORES_AT_ONCE = 1 << 22
+TEMPERATURES = 0.05, 100.0  # the range searched
+HALVINGS = 14  # of that range's logarithm: three digits
+SIMULATIONS = 200
+
+
+class Bin(Result):
+    low: float
+    high: float
+    count: int
+    said: float
+    right: float
+
+
+class Calibration(Reported, Result):
+    """The temperature is fitted on half of the cases. All else is measured on the other half."""
+
+    fitted_temperature: float
+    ece_before: float
+    ece_after: float
+    ece_perfect: float  # what chance alone gives a perfectly calibrated model on this many cases
+    accuracy: float
+    confidence_before: float
+    confidence_after: float
+    cases: int
+    fitted_on: int
+    bins_before: list[Bin]
+    bins_after: list[Bin]
+    model: str = ""
+    task: Literal["next piece", "quiz"] = "next piece"
+    command: str = ""
+
+
+def reliability(said: Floats, right: np.ndarray) -> list[Bin]:
+    places = np.minimum((said * BINS).astype(int), BINS - 1)
+    bins = []
+    for place in np.unique(places).tolist():
+        here = places == place
+        bins.append(
+            Bin(
+                low=place / BINS,
+                high=(place + 1) / BINS,
+                count=int(here.sum()),
+                said=float(said[here].mean()),
+                right=float(right[here].mean()),
+            )
+        )
+    return bins
+
+
+def ece(bins: list[Bin]) -> float:
+    gaps = sum(each.count * abs(each.said - each.right) for each in bins)
+    return gaps / sum(each.count for each in bins)
+
+
+def _shares(scores: Floats, temperature: float) -> Iterator[tuple[Floats, Floats]]:
+    for part in np.array_split(scores, math.ceil(scores.size / SCORES_AT_ONCE)):
+        yield part, samplers.softmax(samplers.temperature(part, temperature))
+
+
+def confidence(scores: Floats, temperature: float) -> Floats:
+    return np.concatenate([shares.max(axis=1) for _, shares in _shares(scores, temperature)])
+
+
+def fit_temperature(scores: Floats, answers: Ints) -> float:
+    """The likeliest one: there the wheel's mean score equals that of the right answers."""
+    target = scores[np.arange(len(answers)), answers].sum(dtype=np.float64)
+    low, high = TEMPERATURES
+    for _ in range(HALVINGS):
+        middle = math.sqrt(low * high)
+        expected = sum(
+            (shares * np.where(shares > 0, part, 0)).sum(dtype=np.float64)
+            for part, shares in _shares(scores, middle)
+        )
+        low, high = (middle, high) if expected > target else (low, middle)
+    return math.sqrt(low * high)
+
+
+def calibrate(scores: Floats, answers: Ints) -> Calibration:
+    if len(answers) < MIN_CASES:
+        raise InputError(
+            f"Calibration needs {MIN_CASES} or more cases, and has {len(answers)}. Add more."
+        )
+    rng = np.random.default_rng(0)  # a fixed shuffle: the same cases give the same report
+    fitting, testing = np.array_split(rng.permutation(len(answers)), 2)
+    temperature = fit_temperature(scores[fitting], answers[fitting])
+    tested = scores[testing]
+    right = tested.argmax(axis=1) == answers[testing]  # no temperature changes the favourite
+    before = confidence(tested, 1)
+    after = confidence(tested, temperature)
+    perfect = (
+        ece(reliability(before, rng.random(len(before)) < before)) for _ in range(SIMULATIONS)
+    )
+    bins_before = reliability(before, right)
+    bins_after = reliability(after, right)
+    return Calibration(
+        fitted_temperature=temperature,
+        ece_before=ece(bins_before),
+        ece_after=ece(bins_after),
+        ece_perfect=sum(perfect) / SIMULATIONS,
+        accuracy=float(right.mean()),
+        confidence_before=float(before.mean()),
+        confidence_after=float(after.mean()),
+        cases=len(testing),
+        fitted_on=len(fitting),
+        bins_before=bins_before,
+        bins_after=bins_after,
+    )
+
+
+def next_piece_cases(
+    model: Model, documents: Sequence[str], progress: Progress
+) -> tuple[Floats, Ints]:
+    end = model.tokenizer.end_of_text
+    most = min(MAX_CASES, MAX_SCORES // len(model.tokenizer.pieces))
+    ids = [id_ for text in documents for id_ in (*model.tokenizer.encode(text), end)][:most]
+    answers = np.array([id_ for id_ in ids if id_ != end], np.int64)
+    scores = np.empty((0, 0), np.float32)
+    done = 0
+    for part, _ in scored_text(model, ids):
+        if not done:
+            scores = np.empty((len(answers), part.shape[1]), np.float32)
+        scores[done : done + len(part)] = part
+        done += len(part)
+        progress.advance("Scoring", done, len(answers))
+    return scores, answers

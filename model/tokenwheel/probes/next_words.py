@@ -1,0 +1,160 @@
+"""The likeliest next whole words, as a phone offers them. A word may be several pieces.
+
+The text may end in part of a word, spelled in pieces that the whole word would not have: " l",
+"or" for " lord". So the search starts before that fragment, and keeps to the bytes that were typed.
+"""
+
+import heapq
+import os
+import re
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokenwheel.decoding.logprobs import log_softmax, top_ids
+from tokenwheel.protocol import Batch, Floats, Model
+from tokenwheel.result import Result
+
+WORDS = 3
+MAX_PIECES = 8  # in the fragment, and again in what follows it
+BRANCHES = 12  # pieces tried after each beginning
+MAX_READINGS = 80  # bounds the wait where the wheel is flat
+MAX_SPELLINGS = 24  # the same, for the ways to spell the fragment
+NEGLIGIBLE = 0.01  # of the spellings found so far
+# A character that is not whole yet decodes as U+FFFD, and may well become a letter.
+LETTER = r"(?:[^\W_]|\ufffd)"
+WORD = rf"{LETTER}(?:{LETTER}|['’])*"
+IN_WORD = re.compile(rf"['’]?{LETTER}")
+WORD_SO_FAR = re.compile(rf"{WORD}\Z")
+FRAGMENT = re.compile(rf" ?{WORD}\Z| \Z")
+MAY_FOLLOW = re.compile(rf"\s*(?:{WORD})?|(?:{LETTER}|['’])*")
+
+Mask = NDArray[np.bool_]  # one flag for each piece
+Spelling = tuple[int, ...]  # ids, from the start of the fragment
+Queue = list[tuple[float, Spelling]]  # a heap of negated probabilities: the likeliest comes first
+
+
+class Word(Result):
+    word: str
+    back: int  # ids to take off the end of the text
+    ids: list[int]  # to append then
+    share: float
+
+
+class WordFinder:
+    """Knows what each of a model's pieces can do in a word."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        texts = [piece.decode(errors="replace") for piece in model.tokenizer.pieces]
+        self.goes_on: Mask = np.array([bool(IN_WORD.match(text)) for text in texts])
+        self.may_follow: Mask = np.array(
+            [bool(text and MAY_FOLLOW.fullmatch(text)) for text in texts]
+        )
+        self.may_go_on = self.may_follow & self.goes_on
+        self.by_first_byte: dict[bytes, list[int]] = {}
+        for id_, piece in enumerate(model.tokenizer.pieces):
+            self.by_first_byte.setdefault(piece[:1], []).append(id_)
+
+    def likeliest(self, ids: Sequence[int]) -> list[Word]:
+        search = _Search(self, ids)
+        return search.words_from(search.spellings())
+
+
+class _Search:
+    """Best first: a word is never likelier than its beginning, so the search knows when to stop."""
+
+    def __init__(self, finder: WordFinder, ids: Sequence[int]) -> None:
+        model = finder.model
+        self.finder = finder
+        self.model = model
+        self.longest = min(MAX_PIECES, model.network.context // 4)
+        seen = model.last_window(ids, model.network.context - 2 * self.longest)
+        split = len(seen) - self._fragment_length(seen)
+        self.before = seen[:split]
+        self.typed = tuple(seen[split:])
+        self.owed = model.bytes_of(self.typed)
+        self.cache = model.network.new_cache(1, len(seen) + 2 * self.longest)
+
+    def _fragment_length(self, seen: Sequence[int]) -> int:
+        """How many of the last ids spell the last word, with the space before it."""
+        fragment = FRAGMENT.search(self._text(seen[-MAX_PIECES:]))
+        if not fragment:
+            return 0
+        most = min(self.longest, len(seen))
+        counts = range(1, most)
+        return next((n for n in counts if self._text(seen[-n:]).endswith(fragment[0])), most)
+
+    def _text(self, ids: Sequence[int]) -> str:
+        return self.model.bytes_of(ids).decode(errors="replace")
+
+    def _probabilities_after(self, spelling: Spelling) -> Floats:
+        """The empty spelling must come first: it fills the cache."""
+        if spelling:
+            batch = Batch.of([spelling], [len(self.before)], [0])
+        else:
+            batch = Batch.of([self.model.prompt_ids(self.before)], [0], [0])
+        logits = self.model.without_gaps(self.model.network.next_scores(batch, self.cache))[0]
+        probs: Floats = np.exp(log_softmax(logits.astype(np.float64)))
+        return probs[: len(self.model.tokenizer.pieces)]
+
+    def spellings(self) -> Queue:
+        """The ways to write the fragment, whose last piece may go beyond it. They sum to 1."""
+        if not self.owed:
+            return [(-1.0, ())]
+        pieces = self.model.tokenizer.pieces
+        waiting: Queue = [(-1.0, ())]
+        whole: Queue = []
+        total = 0.0
+        for _ in range(MAX_SPELLINGS):
+            if not waiting or -waiting[0][0] < NEGLIGIBLE * total:
+                break
+            negated, spelling = heapq.heappop(waiting)
+            probs = -negated * self._probabilities_after(spelling)
+            missing = self.owed.removeprefix(self.model.bytes_of(spelling))
+            for id_ in self.finder.by_first_byte.get(missing[:1], []):
+                entry = -float(probs[id_]), (*spelling, id_)
+                if pieces[id_].startswith(missing):
+                    whole.append(entry)
+                    total += float(probs[id_])
+                elif missing.startswith(pieces[id_]) and len(spelling) < self.longest:
+                    heapq.heappush(waiting, entry)
+        if not total:  # a long and strange word: take it as it is spelled
+            return [(-1.0, self.typed)]
+        fitting = (entry for entry in whole if MAY_FOLLOW.fullmatch(self._beyond(entry[1])))
+        return sorted((negated / total, spelling) for negated, spelling in fitting)
+
+    def words_from(self, waiting: Queue) -> list[Word]:
+        found: dict[str, Word] = {}
+        for _ in range(MAX_READINGS):
+            best = sorted(word.share for word in found.values())[-WORDS:]
+            if not waiting or (len(best) == WORDS and best[0] >= -waiting[0][0]):
+                break
+            negated, spelling = heapq.heappop(waiting)
+            probs = -negated * self._probabilities_after(spelling)
+            if word := self._word_of(spelling):
+                ends_here = float(probs[~self.finder.goes_on].sum())
+                found.setdefault(word.word, word).share += ends_here
+            if len(spelling) < len(self.typed) + self.longest:
+                for id_ in top_ids(np.where(self._allowed(spelling), probs, -np.inf), BRANCHES):
+                    heapq.heappush(waiting, (-float(probs[id_]), (*spelling, id_)))
+        return sorted(found.values(), key=lambda word: -word.share)[:WORDS]
+
+    def _beyond(self, spelling: Spelling) -> str:
+        """What a spelling adds to the text."""
+        return self.model.bytes_of(spelling).removeprefix(self.owed).decode(errors="replace")
+
+    def _allowed(self, spelling: Spelling) -> Mask:
+        """The pieces that may come next. A new word follows the fragment only as it was typed."""
+        as_typed = spelling[: len(self.typed)] == self.typed
+        if as_typed and not self._beyond(spelling).strip():
+            return self.finder.may_follow
+        return self.finder.may_go_on
+
+    def _word_of(self, spelling: Spelling) -> Word | None:
+        word = WORD_SO_FAR.search(self._text([*self.before[-MAX_PIECES:], *spelling]))
+        if not word or "\ufffd" in word[0] or not self._beyond(spelling):
+            return None
+        kept = len(os.path.commonprefix([self.typed, spelling]))
+        return Word(word=word[0], back=len(self.typed) - kept, ids=list(spelling[kept:]), share=0)

@@ -1,0 +1,20 @@
+"""The text that a model is tried on when the user gives none."""
+
+from collections.abc import Sequence
+
+from tokenwheel.corpus.builtin import texts
+from tokenwheel.progress import Progress
+from tokenwheel.protocol import Model
+
+
+def reference_text(model: Model, progress: Progress) -> Sequence[str]:
+    if model.held_out:
+        return model.held_out
+    progress.notice(f"{model.name} has no held-out text, so Python's manual stands in for it.")
+    return [texts.python_manual()]
+
+
+def spread(count: int, wanted: int) -> list[int]:
+    """Up to `wanted` indices, evenly over `count`."""
+    wanted = min(count, wanted)
+    return [index * count // wanted for index in range(wanted)]

@@ -1,0 +1,120 @@
+"""Does a loop feed itself? Scores each copy of a repeated sentence (Xu et al. 2022)."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from tokenwheel.decoding.logprobs import log_softmax
+from tokenwheel.decoding.windows import scores_along
+from tokenwheel.display import Reported
+from tokenwheel.errors import InputError
+from tokenwheel.probes.reference import reference_text, spread
+from tokenwheel.progress import Progress
+from tokenwheel.protocol import Floats, Model
+from tokenwheel.result import Result
+
+SENTENCES = 40
+SENTENCE_TOKENS = 5, 24  # shorter ones are stock phrases; longer ones fill the context
+SENTENCE = re.compile(r".+?(?:[.!?]+(?=\s|$)|[。！？]+|$)", re.DOTALL)  # noqa: RUF001
+
+
+class Copy(Result):
+    """Means over the sentences."""
+
+    number: int
+    probability: float  # of its pieces
+    favourite_rate: float  # of its pieces
+    whole_rate: float  # every piece is the favourite: greedy would write the sentence again
+    first_probability: float  # of its first piece that is not white space
+    first_favourite_rate: float
+
+
+class Reinforcement(Reported, Result):
+    copies: list[Copy]
+    control: list[Copy]  # a fresh sentence in each place
+    model: str
+    sentences: list[str]
+    command: str = ""
+
+
+def reinforce(
+    model: Model, sentences: Sequence[str], copies: int, progress: Progress
+) -> Reinforcement:
+    fresh = _fresh_sentences(model, copies, progress)
+    if any(not sentence.strip() for sentence in sentences):
+        raise InputError("A sentence is empty. Give it some words.")
+    repeated = [model.encode_in_passing(_separated(text)) for text in sentences] or fresh
+    if (copies + 1) * max(map(len, repeated)) > model.network.context:
+        progress.notice(f"Early copies pass out of the context of {model.network.context} tokens.")
+    # A fresh sentence leads, so that the first copy has a context too. The control goes round the
+    # sentences, so that each of its places holds the very same ones.
+    leads = [fresh[(n - 1) % len(fresh)] for n in range(len(repeated))]
+    texts = [[lead, *[ids] * copies] for lead, ids in zip(leads, repeated, strict=True)]
+    texts += [[fresh[(n + k) % len(fresh)] for k in range(-1, copies)] for n in range(len(fresh))]
+    measured = []
+    for text in texts:
+        measured.append(_measure(model, text))
+        progress.advance("Scoring", len(measured), len(texts))
+    return Reinforcement(
+        copies=_averaged(measured[: len(repeated)]),
+        control=_averaged(measured[len(repeated) :]),
+        model=model.name,
+        sentences=[model.text_of(ids).strip(" ") for ids in repeated],
+    )
+
+
+def _separated(sentence: str) -> str:
+    """Copies need something between them: a line end that it has, or else a space."""
+    sentence = sentence.strip(" ")
+    return sentence if sentence != sentence.strip() else " " + sentence
+
+
+def _fresh_sentences(model: Model, copies: int, progress: Progress) -> list[list[int]]:
+    documents = reference_text(model, progress)
+    low, high = SENTENCE_TOKENS
+    fitting = min(high, model.network.context // (copies + 1))
+    sentences = [sentence for text in documents for sentence in SENTENCE.findall(text)]
+    lines = ["\n" + line for text in documents for line in text.split("\n")]
+    for texts, least, most in ((sentences, low, fitting), (sentences, low, high), (lines, 2, None)):
+        distinct = dict.fromkeys(text for text in texts if text.strip())
+        encoded = (model.encode_in_passing(text)[: None if most else high] for text in distinct)
+        found = [ids for ids in encoded if least <= len(ids) <= (most or high)]
+        if len(found) > copies:
+            return [found[index] for index in spread(len(found), max(SENTENCES, copies + 1))]
+    raise InputError(
+        f"{model.name}: its held-out text has too few sentences for a control of {copies} fresh "
+        "ones. Lower --copies, or train on more text."
+    )
+
+
+def _measure(model: Model, sentences: list[list[int]]) -> Floats:
+    """(copies, the measures of Copy) for the sentences after the first."""
+    lead, *scored = sentences
+    ids = np.concatenate(scored)
+    shares = np.empty(len(ids))
+    favourite = np.empty(len(ids), bool)
+    done = 0
+    for scores in scores_along(model, [*model.opening, *lead], ids.tolist()):
+        here = slice(done, done + len(scores))
+        done = here.stop
+        shares[here] = np.exp(log_softmax(scores)[np.arange(len(scores)), ids[here]])
+        favourite[here] = scores.argmax(axis=1) == ids[here]
+    edges = np.cumsum([len(sentence) for sentence in scored])[:-1]
+    measures = []
+    for sentence, own, best in zip(
+        scored, np.split(shares, edges), np.split(favourite, edges), strict=True
+    ):
+        # Line ends before it are the same for any sentence, so they say nothing of this one.
+        first = next(
+            (at for at, id_ in enumerate(sentence) if model.tokenizer.pieces[id_].strip()), 0
+        )
+        measures.append([own.mean(), best.mean(), best.all(), own[first], best[first]])
+    return np.array(measures)
+
+
+def _averaged(measured: list[Floats]) -> list[Copy]:
+    return [
+        Copy(**dict(zip(Copy.model_fields, [number, *means], strict=True)))
+        for number, means in enumerate(np.mean(measured, axis=0).tolist(), 1)
+    ]

@@ -1,1 +1,0 @@
-"""Sources → documents → tokens on disk."""

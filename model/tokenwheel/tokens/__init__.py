@@ -1,0 +1,1 @@
+"""Documents → ids, and the record of which text a model has seen."""

@@ -1,0 +1,135 @@
+"""The loss that training lowers, through the C kernel where there is one, else through torch."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tokenwheel.kernels import threads
+from tokenwheel.kernels.library import say_once
+from tokenwheel.kernels.training import Masks, NativeLoss
+from tokenwheel.network.devices import multiplies_bfloat16
+from tokenwheel.network.gpt import GPT
+from tokenwheel.network.runner import kernels_for
+from tokenwheel.training.step import next_token_losses
+
+MASK_STARTS = 1 << 18  # distinct masks: enough that none is met often
+BLOCK_DROPOUT = 0.4  # of the embedding's: noise helps most at the input
+SCORES_AT_ONCE = 1 << 24
+
+
+class _KernelLoss(torch.autograd.Function):
+    """Lets autograd, and so DistributedDataParallel, receive the kernel's gradients."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, kernel: NativeLoss, windows: Tensor, masks: Masks | None, *weights: Tensor
+    ) -> Tensor:
+        ctx.gradients = [torch.empty_like(weight) for weight in weights]
+        losses = kernel(_arrays(weights), _array(windows), masks, _arrays(ctx.gradients))
+        return torch.from_numpy(losses).mean()
+
+    @staticmethod
+    def backward(ctx: Any, *outer: Tensor) -> tuple[Tensor | None, ...]:
+        gradients = ctx.gradients
+        ctx.gradients = None  # let go, so that autograd need not copy them
+        if outer[0] != 1:
+            gradients = [gradient * outer[0] for gradient in gradients]
+        return None, None, None, *gradients
+
+
+def _array(tensor: Tensor) -> Any:
+    return tensor.detach().contiguous().numpy()
+
+
+def _arrays(tensors: Iterable[Tensor]) -> list[Any]:
+    return [_array(tensor) for tensor in tensors]
+
+
+def _loss_is_cross_entropy() -> bool:
+    """Whether step.py's loss is still the one that the kernel computes."""
+    logits = torch.arange(2 * 7 * 16, dtype=torch.float32).square().sin().view(2, 7, 16)
+    windows = torch.arange(16).view(2, 8)
+    expected = -logits.log_softmax(-1).gather(-1, windows[:, 1:, None])[..., 0]
+    losses = next_token_losses(lambda _: logits, windows)
+    if losses.shape == expected.shape and torch.allclose(losses, expected):
+        return True
+    say_once("step.py's loss has been changed, so torch trains instead of the fast kernels.")
+    return False
+
+
+class Objective(nn.Module):
+    """The next-token loss of a network, with dropout.
+
+    Dropout's masks are slices of one pool drawn at the start: fresh random numbers for each would
+    cost a fifth of a step. The first `spared` dimensions of the width are never dropped.
+    """
+
+    def __init__(self, network: GPT, dropout: float = 0.0, seed: int = 0, spared: int = 0) -> None:
+        super().__init__()
+        self.network = network
+        self.device = network.embedding.device
+        self.kernel: NativeLoss | None = None
+        if (library := kernels_for(network)) and _loss_is_cross_entropy():
+            self.kernel = NativeLoss(library, network.shape, network.rotations.numpy())
+            self.kernel_weights = [network.get_parameter(name) for name in self.kernel.sizes]
+        self.pool: Tensor | None = None
+        # To spare the same dimensions everywhere, a mask has to start at a multiple of the width.
+        self.mask_stride = network.shape.width if spared else 1
+        if dropout:
+            size = MASK_STARTS + network.shape.context * network.shape.width
+            size -= size % self.mask_stride
+            rng = torch.Generator().manual_seed(seed)
+            draws = torch.rand(size, generator=rng, dtype=torch.float32)
+            rates = dropout, dropout * BLOCK_DROPOUT
+            masks = [(draws >= rate).float() / (1 - rate) for rate in rates]
+            self.pool = torch.cat(masks).to(self.device)
+            self.pool.view(-1, self.mask_stride)[:, :spared] = 1
+
+    def own_threads(self) -> AbstractContextManager[None]:
+        """Goes around a run of steps: it keeps torch's threads off the kernel's cores."""
+        return threads.lent_by_torch() if self.kernel else nullcontext()
+
+    def draw_masks(self, windows: int, rng: np.random.Generator) -> Tensor:
+        """Where in the pool each window's masks start: one for the embedding, two a block."""
+        sites = 1 + 2 * self.network.shape.layers
+        starts = rng.integers(MASK_STARTS, size=(windows, sites))
+        starts -= starts % self.mask_stride
+        starts[:, 1:] += 0 if self.pool is None else len(self.pool) // 2
+        return torch.from_numpy(starts)
+
+    def forward(self, windows: Tensor, mask_starts: Tensor) -> Tensor:
+        """The mean loss, in nats, of predicting each id of `windows` from those before it."""
+        if self.kernel:
+            masks = None if self.pool is None else Masks(_array(self.pool), _array(mask_starts))
+            loss: Tensor = _KernelLoss.apply(self.kernel, windows, masks, *self.kernel_weights)  # type: ignore[no-untyped-call]
+            return loss
+        half = self.device.type == "cuda" and multiplies_bfloat16(self.device)
+        with torch.autocast("cuda" if half else "cpu", torch.bfloat16, enabled=half):
+            return self._losses(windows, self._masks(mask_starts, windows.shape[1] - 1)).mean()
+
+    @torch.no_grad()
+    def losses(self, windows: Tensor) -> Tensor:
+        """Each token's loss, in float32 and without dropout: (windows, length)."""
+        if self.kernel:
+            return torch.from_numpy(self.kernel(_arrays(self.kernel_weights), _array(windows)))
+        rows = max(1, SCORES_AT_ONCE // (windows.shape[1] * self.network.shape.pieces))
+        return torch.cat([self._losses(part, None).cpu() for part in windows.split(rows)])
+
+    def _losses(self, windows: Tensor, masks: Iterator[Tensor] | None) -> Tensor:
+        return next_token_losses(partial(self.network, masks=masks), windows.to(self.device))
+
+    def _masks(self, starts: Tensor, length: int) -> Iterator[Tensor] | None:
+        """For each site in turn, its masks: (windows, length, width)."""
+        if (pool := self.pool) is None:
+            return None
+        size = length * self.network.shape.width
+        # Plain slices: to index an overlapping view, MPS would copy all its gigabytes.
+        return (
+            torch.stack([pool[start : start + size] for start in site]).view(len(site), length, -1)
+            for site in starts.T.tolist()
+        )

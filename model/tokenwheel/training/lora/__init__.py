@@ -1,0 +1,1 @@
+"""What is particular to fine-tuning a pretrained model."""

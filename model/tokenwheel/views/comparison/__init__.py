@@ -1,0 +1,1 @@
+"""A comparison as sentences, tables, plots and CSV."""

@@ -1,0 +1,129 @@
+"""The comparison's tables and texts, arranged once for every view."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from os.path import commonprefix
+
+from tokenwheel.comparison.result import Comparison
+from tokenwheel.comparison.rows import HUMAN, Row
+from tokenwheel.comparison.strategies import SETTING
+from tokenwheel.measures.repetition import Span, repeated_words
+from tokenwheel.measures.table import MEASURES, Measure
+from tokenwheel.progress import counted
+
+PARTING_CHARACTERS = 60
+SHOWN_SAMPLES = 6
+MOSTLY = 0.9
+ONE_TABLE_COLUMNS = 7  # more do not fit a terminal
+
+
+@dataclass(frozen=True)
+class Column:
+    measure: Measure
+    samples: int = 1
+
+    @property
+    def title(self) -> str:
+        return self.measure.title.format(samples=self.samples)
+
+    def value(self, row: Row) -> str:
+        value = getattr(row, self.measure.key)
+        return "n/a" if value is None else self._number(value)
+
+    def interval(self, row: Row) -> str:
+        ends = row.intervals.get(self.measure.key)
+        return "–".join(map(self._number, ends)).replace("%–", "–") if ends else ""
+
+    def _number(self, value: float) -> str:
+        if value < 1000:
+            return format(value, self.measure.style)
+        return format(value, ".0f" if value < 1e6 else ".0e")
+
+
+@dataclass(frozen=True)
+class Table:
+    caption: str
+    columns: list[Column]
+    rows: list[Row]
+
+
+def columns_of(comparison: Comparison) -> list[Column]:
+    def shown(measure: Measure) -> bool:
+        if not measure.in_table or (measure.needs_samples and comparison.samples == 1):
+            return False
+        return any(_rests_on_most_texts(row, measure.key) for row in comparison.rows)
+
+    measures = [measure for measure in MEASURES if shown(measure)] or MEASURES[:1]
+    return [Column(measure, comparison.samples) for measure in measures]
+
+
+def _rests_on_most_texts(row: Row, key: str) -> bool:
+    """A column made of a few stray long answers would only distract."""
+    return getattr(row, key) is not None and row.too_short.get(key, 0) <= len(row.texts) * MOSTLY
+
+
+def tables_of(comparison: Comparison) -> list[Table]:
+    """For all the prompts, then for each group of them."""
+    columns = columns_of(comparison)
+    parts = {"Repetition, variety and quality": columns}
+    if len(columns) > ONE_TABLE_COLUMNS:
+        parts = {
+            "Repetition and variety": [each for each in columns if not each.measure.of_quality],
+            "Quality": [each for each in columns if each.measure.of_quality],
+        }
+    if any(comparison.answers):
+        parts = dict(reversed(parts.items()))
+    tables = [Table(caption, part, comparison.rows) for caption, part in parts.items()]
+    for group in dict.fromkeys(filter(None, comparison.groups)):
+        rows = [row.groups[group] for row in comparison.rows if group in row.groups]
+        size = counted(comparison.groups.count(group), "prompt")
+        for caption, part in parts.items():
+            known = [
+                c for c in part if any(getattr(row, c.measure.key) is not None for row in rows)
+            ]
+            if known:
+                tables.append(Table(f"{caption} in the group “{group}” ({size})", known, rows))
+    return tables
+
+
+def row_title(row: Row, comparison: Comparison) -> str:
+    if row.name == HUMAN:
+        return f"{HUMAN} (target)"
+    found = comparison.recommendation
+    return f"★ {row.name} (recommended)" if found and found.name == row.name else row.name
+
+
+def settings_of(title: str) -> list[str]:
+    """The parts of a name, between which it may wrap."""
+    return SETTING.findall(title)
+
+
+@dataclass(frozen=True)
+class ShownText:
+    text: str
+    marks: Sequence[Span]  # its repeats
+    right: bool | None
+
+
+def texts_by_prompt(row: Row) -> dict[int, list[ShownText]]:
+    """Texts that answer no prompt, as other systems' may, are under -1."""
+    texts = defaultdict(list)
+    for place, text in enumerate(row.texts):
+        marks = row.marks[place] if place < len(row.marks) else repeated_words(text)
+        right = row.right[place] if place < len(row.right) else None
+        prompt = row.prompt_numbers[place] if place < len(row.prompt_numbers) else -1
+        texts[prompt].append(ShownText(text, marks, right))
+    return dict(texts)
+
+
+def partings(texts: Sequence[str]) -> list[tuple[str, str]]:
+    """For the first samples: a little of what each shares with another, and how it goes on."""
+    found = []
+    for number, text in enumerate(texts[:SHOWN_SAMPLES]):
+        others = [*texts[:number], *texts[number + 1 :]]
+        shared = max(len(commonprefix([text, other])) for other in others)
+        start = max(0, shared - PARTING_CHARACTERS // 2)
+        before = ("…" if start else "") + text[start:shared]
+        found.append((before, text[shared : start + PARTING_CHARACTERS]))
+    return found

@@ -1,0 +1,57 @@
+"""The comparison as records, and as CSV."""
+
+import csv
+import io
+from typing import Any
+
+from tokenwheel.comparison.result import Comparison
+from tokenwheel.comparison.rows import Row
+from tokenwheel.measures.table import MEASURES
+from tokenwheel.views.terminal import safe
+
+FORMULA_STARTS = tuple("=+-@＝＋－＠")  # noqa: RUF001
+
+
+def _text_cell(text: str) -> str:
+    """A leading apostrophe tells a spreadsheet that the cell is text."""
+    text = safe(text)
+    return (
+        "'" + text if text.lstrip().startswith(FORMULA_STARTS) or text[:1] in ("\t", "\n") else text
+    )
+
+
+def comparison_records(comparison: Comparison) -> list[dict[str, Any]]:
+    """A record for each row, and then for each row in each group of prompts."""
+    records = [_record(row, len(row.texts), row.texts[:1], None) for row in comparison.rows]
+    for row in comparison.rows:
+        for group, figures in row.groups.items():
+            pairs = zip(row.texts, row.prompt_numbers, strict=True)
+            texts = [text for text, number in pairs if comparison.groups[number] == group]
+            records.append(_record(figures, len(texts), texts[:1], group))
+    return records
+
+
+def _record(row: Row, count: int, example: list[str], group: str | None) -> dict[str, Any]:
+    """Later measures come after `example`, so that no column of an earlier release moves."""
+    record: dict[str, Any] = {"name": row.name, "texts": count}
+    for measure in MEASURES:
+        if measure.of_quality:
+            record.setdefault("example", "".join(example))
+        low, high = row.intervals.get(measure.key, (None, None))
+        record[measure.key] = getattr(row, measure.key)
+        record[f"{measure.key}_low"] = low
+        record[f"{measure.key}_high"] = high
+    return record | {"group": group}
+
+
+def comparison_csv(comparison: Comparison) -> str:
+    output = io.StringIO()
+    # Text is always quoted, so that no reader's choice of separator starts a new cell within it.
+    writer = csv.writer(output, quoting=csv.QUOTE_NONNUMERIC)
+    records = comparison_records(comparison)
+    writer.writerows(records[:1])  # its keys
+    for record in records:
+        writer.writerow(
+            _text_cell(cell) if isinstance(cell, str) else cell for cell in record.values()
+        )
+    return output.getvalue()

@@ -1,0 +1,95 @@
+"""The comparison in the terminal."""
+
+from collections.abc import Sequence
+
+from rich.console import Console
+from rich.text import Text
+
+from tokenwheel.comparison.result import Comparison
+from tokenwheel.comparison.rows import HUMAN, Row
+from tokenwheel.views.comparison import findings
+from tokenwheel.views.comparison.columns import (
+    Table,
+    columns_of,
+    partings,
+    row_title,
+    settings_of,
+    tables_of,
+    texts_by_prompt,
+)
+from tokenwheel.views.terminal import indented, marked, marking_key, one_line, safe, table
+
+EXAMPLE_CHARACTERS = 300
+
+
+def show_comparison(console: Console, comparison: Comparison, examples: bool = True) -> None:
+    if examples:
+        _show_examples(console, comparison)
+    console.print(one_line(findings.setting(comparison)), "\n", sep="")
+    tables = tables_of(comparison)
+    for each in tables:
+        if len(tables) > 1:
+            console.print(one_line(each.caption), style="bold")
+        _show_table(console, comparison, each)
+    console.print("Under each figure is its 95% interval.", style="dim")
+    for column in columns_of(comparison):
+        console.print(f"{column.title}: {column.measure.meaning}.", style="dim")
+    for caveat in findings.caveats(comparison):
+        console.print(one_line(caveat))
+    console.print()
+    for headline in findings.headlines(comparison):
+        console.print(one_line(headline), style="bold")
+    if comparison.recommendation and comparison.recommendation.engines:
+        console.print("\nThe same wheel elsewhere:")
+        for engine, text in comparison.recommendation.engines.items():
+            console.print(one_line(f"  {engine}: {text}"), soft_wrap=True)
+
+
+def _show_table(console: Console, comparison: Comparison, each: Table) -> None:
+    titles = (column.title.replace(" ", "\n") for column in each.columns)
+    shown = table("strategy" if comparison.prompts else "texts", *titles)
+    for row in each.rows:
+        cells = [Text.assemble(c.value(row), "\n", (c.interval(row), "dim")) for c in each.columns]
+        name = ",\n".join(settings_of(one_line(row_title(row, comparison))))
+        name = name.replace(" (recommended)", "\n(recommended)")
+        shown.add_row(name, *cells, style="cyan" if row.name == HUMAN else "")
+    console.print(shown, "")
+
+
+def _show_examples(console: Console, comparison: Comparison) -> None:
+    if comparison.prompts:
+        prompt = marked(console, comparison.prompts[0], [])
+        console.print(Text.assemble(("The first prompt: ", "bold"), prompt))
+    console.print(marking_key(console), "")
+    for row in comparison.rows:
+        console.print(one_line(row_title(row, comparison)), style="bold")
+        by_prompt = texts_by_prompt(row)
+        texts = by_prompt.get(0) or by_prompt.get(-1, [])[:1]
+        for first in texts[:1]:
+            cut = first.text[:EXAMPLE_CHARACTERS]
+            if cut != first.text:
+                cut += "…"
+            console.print(
+                indented(marked(console, cut, first.marks) if cut else Text("(empty)", "dim"))
+            )
+        if len(texts) > 1:
+            _show_partings(console, row, [each.text for each in texts])
+        if note := findings.loop_note(row):
+            console.print(indented(Text(one_line(note), "dim")))
+        console.print()
+
+
+def _show_partings(console: Console, row: Row, texts: Sequence[str]) -> None:
+    if len(set(texts)) == 1:
+        console.print(indented(f"All {len(texts)} samples are the same."))
+        return
+    mean = (
+        f"; over all prompts, after {row.shared_tokens:.1f} tokens"
+        if row.shared_tokens is not None
+        else ""
+    )
+    console.print(indented(f"Where its samples part (┃){mean}:"))
+    for number, (before, after) in enumerate(partings(texts), 1):
+        line = Text.assemble(f"  {number} ", (safe(before), "dim"), ("┃", "bold red"), safe(after))
+        line.plain = line.plain.replace("\n", "↵")
+        console.print(indented(line))

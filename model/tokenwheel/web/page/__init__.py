@@ -1,0 +1,1 @@
+"""The page's routes, and its export as one file."""

@@ -1,0 +1,64 @@
+"""What the page is told about its model at the start, whether served or exported."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+from tokenwheel.decoding.rules.sampling import LESSON, Sampling, Slider
+from tokenwheel.protocol import Model
+from tokenwheel.settings import Flag
+from tokenwheel.store.layout import tokenizer_sha256
+
+EXAMPLE_WORDS = 4
+EXAMPLE_CHARACTERS = 40
+EXAMPLE_LINES = 20
+DIGEST_LETTERS = 6
+
+
+def controls() -> list[dict[str, Any]]:
+    """A slider for each setting that declares one. A link may go as far as `least` or `most`."""
+    flags = Sampling.marked_with(Flag)
+    return [
+        {
+            "name": name,
+            "off": Sampling.model_fields[name].default,
+            "help": flags[name].help,
+            "basic": flags[name].group == LESSON,
+            "whole": Sampling.model_fields[name].annotation is int,
+            "least": _bound(name, "ge"),
+            "most": _bound(name, "le"),
+            **dataclasses.asdict(slider),
+        }
+        for name, slider in Sampling.marked_with(Slider).items()
+    ]
+
+
+def _bound(name: str, kind: str) -> float | None:
+    marks = Sampling.model_fields[name].metadata
+    return next((getattr(mark, kind) for mark in marks if hasattr(mark, kind)), None)
+
+
+def example_prompt(documents: Sequence[str]) -> str:
+    """The first words of a line that begins like a sentence."""
+    if not documents:
+        return "The cat"
+    document = documents[len(documents) // 2]
+    for line in document.split("\n")[:EXAMPLE_LINES]:
+        words = line.split()
+        if len(words) > EXAMPLE_WORDS and line[0].isupper():
+            return " ".join(words[:EXAMPLE_WORDS])[:EXAMPLE_CHARACTERS]
+    return ""
+
+
+def describe_model(model: Model, name: str, example: str) -> dict[str, Any]:
+    return {
+        "name": name,
+        "parameters": model.parameters,
+        "pieces": len(model.tokenizer.pieces),
+        # A link's ids spell its text only in the vocabulary that it was made with.
+        "vocabulary": tokenizer_sha256(model.tokenizer.pieces)[:DIGEST_LETTERS],
+        "endings": sorted(model.endings),
+        "context": model.network.context,
+        "controls": controls(),
+        "example": example,
+    }

@@ -1,0 +1,150 @@
+"""The page as one file, with one of our models inside. It needs no server and no network."""
+
+import base64
+import dataclasses
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from tokenwheel.api.generation import generate
+from tokenwheel.atomic import write_whole
+from tokenwheel.decoding.chain import names_in_order
+from tokenwheel.decoding.rules.sampling import OPTIONS, Sampling, Slider
+from tokenwheel.errors import InputError
+from tokenwheel.kernels.agreement import library_for
+from tokenwheel.network.shape import Shape
+from tokenwheel.protocol import Model
+from tokenwheel.store import qwen3, reading
+from tokenwheel.store.opening import open_model
+from tokenwheel.textbook import unedited
+from tokenwheel.tokens.tokenizer import Tokenizer
+from tokenwheel.web.page.description import describe_model, example_prompt
+from tokenwheel.web.page.weights import packed_weights
+
+STATIC = Path(__file__).parents[1] / "static"
+MAX_PARAMETERS = 10_000_000  # a file of 30 MB
+EXAMPLE_TOKENS = 200
+IMPORTED = re.compile(r'(?<=from ")\.[^"]+')
+POLICY = (
+    "default-src 'none'; script-src 'unsafe-inline' data:; style-src data:; img-src data:; "
+    "base-uri 'none'"
+)
+
+
+def export_page(folder: Path, path: Path) -> None:
+    write_whole(path, _page(_stored_model(folder)))
+
+
+def _stored_model(folder: Path) -> dict[str, Any]:
+    """What static/offline/model.js reads."""
+    reading.require_model(folder)
+    if reading.is_fine_tuned(folder):
+        raise InputError(
+            f"{folder}: a page cannot hold a fine-tuned pretrained model. "
+            "`tokenwheel serve` shows it on the same page."
+        )
+    shape = reading.read_shape(folder)
+    _require_runnable(folder, shape)
+    tokenizer = reading.read_tokenizer(folder)
+    _require_byte_level(folder, tokenizer)
+    weights = reading.read_weights(folder, shape, tokenizer)
+    model = open_model(folder, "cpu")
+    config = qwen3.config_of(shape, tokenizer)
+    return {
+        "description": describe_model(model, folder.resolve().name, _own_example(model)),
+        "rules": _rules(),
+        "opening": model.document_opening,
+        "end_of_text": tokenizer.end_of_text,
+        "tokenizer": _stored_tokenizer(tokenizer),
+        "network": {
+            "shape": dataclasses.asdict(shape),
+            "rotary_base": config["rope_theta"],
+            "norm_epsilon": config["rms_norm_eps"],
+            "weights": packed_weights(weights),
+        },
+    }
+
+
+def _require_runnable(folder: Path, shape: Shape) -> None:
+    if shape.matrix_parameters > MAX_PARAMETERS:
+        raise InputError(
+            f"{folder}: it has {shape.matrix_parameters / 1e6:.1f} million parameters, and a page "
+            f"holds at most {MAX_PARAMETERS / 1e6:.0f} million. Use `tokenwheel serve`, or --gguf."
+        )
+    # The script computes what the kernels do, so an edit that they still agree with is harmless.
+    if not unedited("network/gpt.py") and not library_for(shape):
+        raise InputError(
+            "gpt.py has been changed, and a page would still compute the old network. "
+            "Use `tokenwheel serve`."
+        )
+
+
+def _require_byte_level(folder: Path, tokenizer: Tokenizer) -> None:
+    every_byte = {bytes([byte]) for byte in range(256)}
+    only_one_empty = tokenizer.pieces.count(b"") == 1  # end-of-text
+    if not (tokenizer.splits_like_gpt2 and every_byte <= set(tokenizer.pieces) and only_one_empty):
+        raise InputError(
+            f"{folder}: its tokenizer does not split text as GPT-2's does, which a page needs. "
+            "Use `tokenwheel serve`."
+        )
+
+
+def _own_example(model: Model) -> str:
+    """The served page's first prompt is held-out text. This one is the model's own."""
+    (sample,) = generate(model, "", Sampling(top_k=5), seed=0, max_new_tokens=EXAMPLE_TOKENS)
+    return example_prompt([sample.text])
+
+
+def _rules() -> dict[str, Any]:
+    """The order of the sliders' rules, and the values of the options that have no slider."""
+    sliders = Sampling.marked_with(Slider)
+    all_on = Sampling().changed(**{name: each.low + each.step for name, each in sliders.items()})
+    options = [option for name in sliders for option in OPTIONS[name]]
+    return {
+        "order": names_in_order(all_on),
+        "options": {option: getattr(all_on, option) for option in options},
+    }
+
+
+def _stored_tokenizer(tokenizer: Tokenizer) -> dict[str, Any]:
+    ids = tokenizer.vocabulary
+    return {
+        "pieces": [piece.decode("latin-1") for piece in tokenizer.pieces],  # a character a byte
+        "merges": [(ids[left], ids[right], ids[left + right]) for left, right in tokenizer.merges],
+    }
+
+
+def _page(stored: dict[str, Any]) -> str:
+    """index.html, with each file that it names inside it."""
+    scripts = {_script_name(path): _script_url(path) for path in sorted(STATIC.rglob("*.js"))}
+    scripts["backend.js"] = scripts.pop("offline/backend.js")
+    inside = [
+        f'<meta http-equiv="Content-Security-Policy" content="{POLICY}">',
+        f'<script type="importmap">{_script_json({"imports": scripts})}</script>',
+        f'<script type="application/json" id="stored-model">{_script_json(stored)}</script>',
+        '<script type="module">import "main.js";</script>',
+    ]
+    page = (STATIC / "index.html").read_text("utf-8")
+    for name, media_type in (("icon.svg", "image/svg+xml"), ("page.css", "text/css")):
+        page = page.replace(f'"{name}"', f'"{_data_url(media_type, (STATIC / name).read_bytes())}"')
+    return page.replace('<script type="module" src="main.js"></script>', "\n".join(inside))
+
+
+def _script_name(path: Path) -> str:
+    return path.resolve().relative_to(STATIC.resolve()).as_posix()
+
+
+def _script_url(path: Path) -> str:
+    """A module with no address of its own imports the others by name, through the import map."""
+    source = IMPORTED.sub(lambda name: _script_name(path.parent / name[0]), path.read_text("utf-8"))
+    return _data_url("text/javascript", source.encode())
+
+
+def _data_url(media_type: str, content: bytes) -> str:
+    return f"data:{media_type};charset=utf-8;base64,{base64.b64encode(content).decode()}"
+
+
+def _script_json(value: Any) -> str:
+    """With no "<", nothing in a piece or a name can end the script's element."""
+    return json.dumps(value, separators=(",", ":")).replace("<", "\\u003c")

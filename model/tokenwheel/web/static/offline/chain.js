@@ -1,0 +1,56 @@
+// decoding/chain.py for an exported page: from logits to the wheel.
+import { max, softmax } from "./arrays.js";
+import { nextLogits, rules, takeTurns } from "./model.js";
+import { RULES, greedy } from "./rules.js";
+import { Problem } from "../state/problem.js";
+import { settingName } from "../state/settings.js";
+
+function namesInOrder(settings) {
+  const named = (names) => names.filter((name) => name in settings);
+  if (settings.temperature !== 0) return named(rules.order);
+  return [...named(rules.order.slice(0, rules.order.indexOf("temperature"))), "greedy"];
+}
+
+// Returns each id's probability, and the name of the rule that cut it or null.
+function applyChain(modelLogits, settings, text) {
+  const cutBy = new Array(modelLogits.length).fill(null);
+  let logits = modelLogits;
+  for (const name of namesInOrder(settings)) {
+    logits = name === "greedy" ? greedy(logits) : RULES[name](logits, settings[name], text, rules.options);
+    if (max(logits) === -Infinity) {
+      throw new Problem(`${settingName(name)} has ruled out every piece, so there is no wheel. Loosen it.`);
+    }
+    logits.forEach((logit, id) => {
+      if (logit === -Infinity) cutBy[id] ??= name;
+    });
+  }
+  return { probs: softmax(logits), cutBy };
+}
+
+// The wheel after `written`. Mirostat steers by the earlier wheels, so those are built again.
+export async function wheelAfter(prompt, written, settings, seed, signal) {
+  let surprise = 0;
+  async function wheelAt(count) {
+    const before = written.slice(0, count);
+    const logits = await nextLogits(prompt, before, signal);
+    const text = { ids: [...prompt, ...before], written: before, seed, surprise };
+    return { logits, ...applyChain(logits, settings, text) };
+  }
+  for (const [count, id] of settings.mirostat_tau ? written.entries() : []) {
+    await takeTurns(signal);
+    const { probs } = await wheelAt(count);
+    surprise += probs[id] ? -Math.log2(probs[id]) : settings.mirostat_tau;
+  }
+  return wheelAt(written.length);
+}
+
+// The odds of each token where the logits come from no text.
+export function wheelWithoutText(logits, settings) {
+  const blank = { ids: [], written: [], seed: 0, surprise: 0 };
+  const toss = settings.xtc_probability;
+  if (!(toss > 0 && toss < 1)) return applyChain(logits, settings, blank);
+  const heads = applyChain(logits, { ...settings, xtc_probability: 1 }, blank);
+  const tails = applyChain(logits, { ...settings, xtc_probability: 0 }, blank);
+  const probs = heads.probs.map((prob, id) => toss * prob + (1 - toss) * tails.probs[id]);
+  return { probs, cutBy: tails.cutBy };
+}

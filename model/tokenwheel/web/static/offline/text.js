@@ -1,0 +1,84 @@
+// An exported page's answer about a text: its pieces, and measures/repetition.py.
+import { softmax } from "./arrays.js";
+import { isEnding, nextLogits, promptIds, takeTurns, textOf, tokenizer } from "./model.js";
+import { asArray, newDecoder } from "./tokenizer.js";
+
+const GRAM = 4;
+const LOOP_PHRASE = 2;
+const LOOP_TIMES = 3;
+const TOKENS_A_WORD = 8;
+const WORD = /[^\p{White_Space}\x1c-\x1f]+/gu; // as Python splits
+
+// For each 4-gram, whether it has come before.
+function repeats(units) {
+  const seen = new Set();
+  const flags = [];
+  for (let at = 0; at + GRAM <= units.length; at++) {
+    const gram = units.slice(at, at + GRAM).join(" ");
+    flags.push(seen.has(gram));
+    seen.add(gram);
+  }
+  return flags;
+}
+
+function rep4(units) {
+  const flags = repeats(units);
+  return flags.length ? flags.filter(Boolean).length / flags.length : null;
+}
+
+// For each unit, whether it is part of a 4-gram that has come before.
+function repeatedUnits(units) {
+  const flags = repeats(units);
+  return units.map((_, at) => flags.slice(Math.max(0, at - GRAM + 1), at + 1).includes(true));
+}
+
+// For each piece's text, whether it touches a run of repeated words.
+function repeatedByWord(texts) {
+  const whole = texts.join("");
+  const words = [...whole.matchAll(WORD)];
+  const repeated = repeatedUnits(words.map(([word]) => word));
+  const marked = new Array(whole.length).fill(false);
+  words.forEach((word, at) => {
+    const end = repeated[at + 1] ? words[at + 1].index : word.index + word[0].length;
+    if (repeated[at]) marked.fill(true, word.index, end);
+  });
+  let end = 0;
+  return texts.map((text) => {
+    end += text.length;
+    return marked.slice(end - text.length, end).includes(true);
+  });
+}
+
+// The shortest phrase that the text ends in, three or more times running.
+function finalLoop(ids) {
+  for (let period = LOOP_PHRASE; period * LOOP_TIMES <= ids.length; period++) {
+    let start = ids.length - period;
+    while (start && ids[start - 1] === ids[start - 1 + period]) start -= 1;
+    if (ids.length - start >= LOOP_TIMES * period) return { start, phrase: textOf(ids.slice(start, start + period)) };
+  }
+  return null;
+}
+
+function piecesOf(ids) {
+  const decoder = newDecoder();
+  const textOfNext = (id) => decoder.decode(asArray(tokenizer.pieces[id]), { stream: true });
+  return ids.map((id) => ({ id, text: textOfNext(id), ends: isEnding(id) }));
+}
+
+export async function describeText({ prompt, written, shares = false }, signal) {
+  const given = promptIds(prompt);
+  const pieces = piecesOf(written);
+  const texts = pieces.map(({ text }) => text);
+  const words = texts.join("").match(WORD) ?? [];
+  const kept = written.filter((id) => !isEnding(id));
+  const byWord = kept.length <= TOKENS_A_WORD * Math.max(2, words.length);
+  const repeated = byWord ? repeatedByWord(texts) : repeatedUnits(written);
+  for (const [index, piece] of pieces.entries()) {
+    piece.repeated = repeated[index];
+    if (!shares) continue;
+    await takeTurns(signal);
+    const logits = await nextLogits(given, written.slice(0, index), signal);
+    piece.plain_share = softmax(logits)[piece.id];
+  }
+  return { prompt: piecesOf(given), pieces, rep_4: rep4(byWord ? words : kept), loop: finalLoop(kept) };
+}

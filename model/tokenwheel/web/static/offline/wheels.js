@@ -1,0 +1,72 @@
+// An exported page's answers about wheels: probes/segments.py and probes/typed_wheel.py.
+import { argmax, idsWhere, max, ranked, softmax, sum } from "./arrays.js";
+import { wheelAfter, wheelWithoutText } from "./chain.js";
+import { countSpins, draw, rngAfter } from "./draw.js";
+import { isEnding, pieceLabel, promptIds, rules } from "./model.js";
+import { RULES } from "./rules.js";
+
+const LISTED_PIECES = 10;
+const MAX_EXPONENT = 700;
+
+export async function describeWheel({ prompt, written, settings, seed, spins = 0, round = 0, also = [] }, signal) {
+  const { logits, probs, cutBy } = await wheelAfter(promptIds(prompt), written, settings, seed, signal);
+  const plain = softmax(logits);
+  const counts = countSpins(probs, spins, seed + round);
+
+  // A penalty can put a piece high on the wheel although its score is low.
+  const byScore = ranked(logits);
+  const largest = ranked(probs).slice(0, LISTED_PIECES).filter((id) => probs[id]);
+  const chosen = new Set([...byScore.slice(0, LISTED_PIECES), ...largest, ...also]);
+  const listed = byScore.filter((id) => chosen.has(id));
+  const unlisted = idsWhere(logits, (_, id) => !chosen.has(id));
+  const rim = [...listed, ...unlisted];
+
+  const total = (values, ids) => sum(ids.map((id) => values[id]));
+  const group = (ids) => ({ count: ids.length, plain_share: total(plain, ids), share: total(probs, ids) });
+  const pick = (id, landing = 0.5) => ({
+    id,
+    piece: pieceLabel(id),
+    plain_share: plain[id],
+    pointer: total(probs, rim.slice(0, rim.indexOf(id))) + landing * probs[id],
+    ends: isEnding(id),
+  });
+
+  const tail = unlisted.filter((id) => probs[id] > 0);
+  const cuts = [...rules.order, "greedy"].map((name) => [name, group(unlisted.filter((id) => cutBy[id] === name))]);
+  const drawn = draw(probs, rngAfter(seed, written.length));
+  return {
+    segments: listed.map((id) => ({ ...pick(id), score: logits[id], share: probs[id], cut_by: cutBy[id], spins: counts[id] })),
+    tail: { ...group(tail), spins: total(counts, tail) },
+    cut_by: Object.fromEntries(cuts.filter(([, cut]) => cut.count)),
+    draw: pick(drawn.id, drawn.landing),
+    favourite: pick(argmax(logits)),
+  };
+}
+
+export function typedWheel({ scores, shift, settings, seed, spins, round }) {
+  const logits = Float64Array.from(scores, ([, score]) => score + shift);
+  const { probs, cutBy } = wheelWithoutText(logits, settings);
+  const counts = countSpins(probs, spins, seed + round);
+  const segments = scores.map(([piece], id) => ({
+    piece,
+    score: logits[id],
+    share: probs[id],
+    cut_by: cutBy[id],
+    count: spins ? counts[id] : null,
+    scaled: null,
+    weight: null,
+    uncut_share: null,
+  }));
+  if (settings.temperature === 0) return { segments, total: null, subtracted: 0 };
+
+  const scaled = RULES.temperature(logits, settings.temperature ?? 1);
+  const subtracted = Math.abs(max(scaled)) > MAX_EXPONENT ? max(scaled) : 0;
+  const weights = scaled.map((x) => Math.exp(x - subtracted));
+  const total = sum(weights);
+  segments.forEach((segment, id) => {
+    segment.scaled = scaled[id];
+    segment.weight = weights[id];
+    segment.uncut_share = weights[id] / total;
+  });
+  return { segments, total, subtracted };
+}

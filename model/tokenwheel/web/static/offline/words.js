@@ -1,0 +1,138 @@
+// probes/next_words.py for an exported page: the likeliest whole words, found best first.
+import { ranked, softmax, sum } from "./arrays.js";
+import { description, logitsAfter, promptIds, takeTurns, tokenizer } from "./model.js";
+import { decode } from "./tokenizer.js";
+
+const WORDS = 3;
+const MAX_PIECES = 8;
+const BRANCHES = 12;
+const MAX_READINGS = 80;
+const MAX_SPELLINGS = 24;
+const NEGLIGIBLE = 0.01;
+const LETTER = String.raw`[\p{L}\p{N}\ufffd]`;
+const WORD = `${LETTER}(?:${LETTER}|['’])*`;
+const IN_WORD = new RegExp(`^['’]?${LETTER}`, "u");
+const WORD_SO_FAR = new RegExp(`${WORD}$`, "u");
+const FRAGMENT = new RegExp(` ?${WORD}$| $`, "u");
+const MAY_FOLLOW = new RegExp(String.raw`^(?:[\p{White_Space}\x1c-\x1f]*(?:${WORD})?|(?:${LETTER}|['’])*)$`, "u");
+const LONGEST = Math.min(MAX_PIECES, Math.floor(description.context / 4));
+
+const texts = tokenizer.pieces.map(decode);
+const goesOn = texts.map((text) => IN_WORD.test(text));
+const mayFollow = texts.map((text) => text !== "" && MAY_FOLLOW.test(text));
+const spell = (ids) => decode(tokenizer.bytesOf(ids));
+const likeliestFirst = (a, b) => b.share - a.share;
+
+function sharedLength(a, b) {
+  const parting = a.findIndex((id, index) => id !== b[index]);
+  return parting < 0 ? a.length : parting;
+}
+
+// How many of the last ids spell the last word, with the space before it.
+function fragmentLength(seen) {
+  const fragment = FRAGMENT.exec(spell(seen.slice(-MAX_PIECES)));
+  if (!fragment) return 0;
+  const most = Math.min(LONGEST, seen.length);
+  let count = 1;
+  while (count < most && !spell(seen.slice(-count)).endsWith(fragment[0])) count += 1;
+  return count;
+}
+
+// What waits to be read is a list of { share, spelling }, the likeliest first.
+class Search {
+  constructor(ids, signal) {
+    const seen = lastWindow(ids);
+    const split = seen.length - fragmentLength(seen);
+    this.before = seen.slice(0, split);
+    this.typed = seen.slice(split);
+    this.owed = tokenizer.bytesOf(this.typed);
+    this.signal = signal;
+  }
+
+  async #sharesAfter({ share, spelling }) {
+    await takeTurns(this.signal);
+    const ids = [...this.before, ...spelling];
+    const logits = await logitsAfter(ids.length ? ids : promptIds(""), this.signal);
+    return softmax(logits).map((prob) => share * prob);
+  }
+
+  #beyond(spelling) {
+    return decode(tokenizer.bytesOf(spelling).slice(this.owed.length));
+  }
+
+  // The ways to write the fragment, whose last piece may go beyond it. They sum to 1.
+  async spellings() {
+    const waiting = [{ share: 1, spelling: [] }];
+    if (!this.owed) return waiting;
+    const whole = [];
+    let total = 0;
+    for (let read = 0; read < MAX_SPELLINGS && waiting[0]?.share >= NEGLIGIBLE * total; read++) {
+      const next = waiting.shift();
+      const shares = await this.#sharesAfter(next);
+      const missing = this.owed.slice(tokenizer.bytesOf(next.spelling).length);
+      tokenizer.pieces.forEach((piece, id) => {
+        const entry = { share: shares[id], spelling: [...next.spelling, id] };
+        if (piece.startsWith(missing)) {
+          whole.push(entry);
+          total += entry.share;
+        } else if (piece && missing.startsWith(piece) && next.spelling.length < LONGEST) waiting.push(entry);
+      });
+      waiting.sort(likeliestFirst);
+    }
+    if (!total) return [{ share: 1, spelling: this.typed }];
+    const fitting = whole.filter(({ spelling }) => MAY_FOLLOW.test(this.#beyond(spelling)));
+    return fitting.map(({ share, spelling }) => ({ share: share / total, spelling })).sort(likeliestFirst);
+  }
+
+  async wordsFrom(waiting) {
+    const found = new Map();
+    const best = () => [...found.values()].sort(likeliestFirst).slice(0, WORDS);
+    for (let read = 0; read < MAX_READINGS && waiting.length; read++) {
+      if (best()[WORDS - 1]?.share >= waiting[0].share) break;
+      const next = waiting.shift();
+      const shares = await this.#sharesAfter(next);
+      const word = this.#wordOf(next.spelling);
+      if (word) {
+        if (!found.has(word.word)) found.set(word.word, word);
+        found.get(word.word).share += sum(shares.filter((_, id) => !goesOn[id]));
+      }
+      if (next.spelling.length >= this.typed.length + LONGEST) continue;
+      const ids = ranked(shares).filter(this.#allowed(next.spelling)).slice(0, BRANCHES);
+      waiting.push(...ids.map((id) => ({ share: shares[id], spelling: [...next.spelling, id] })));
+      waiting.sort(likeliestFirst);
+    }
+    return best();
+  }
+
+  // A new word follows the fragment only as it was typed.
+  #allowed(spelling) {
+    const asTyped = sharedLength(this.typed, spelling) === this.typed.length;
+    const betweenWords = asTyped && !this.#beyond(spelling).trim();
+    return (id) => mayFollow[id] && (betweenWords || goesOn[id]);
+  }
+
+  #wordOf(spelling) {
+    const word = WORD_SO_FAR.exec(spell([...this.before.slice(-MAX_PIECES), ...spelling]));
+    if (!word || word[0].includes("\ufffd") || !this.#beyond(spelling)) return null;
+    const kept = sharedLength(this.typed, spelling);
+    return { word: word[0], back: this.typed.length - kept, ids: spelling.slice(kept), share: 0 };
+  }
+}
+
+// It leaves room for the longest spelling.
+function lastWindow(ids) {
+  return ids.slice(-(description.context - 2 * LONGEST));
+}
+
+export async function offerWords({ prompt, written }, signal) {
+  const given = promptIds(prompt);
+  const ids = [...given, ...written];
+  const search = new Search(ids, signal);
+  const words = await search.wordsFrom(await search.spellings());
+  for (const word of words) {
+    const finished = tokenizer.bytesOf([...ids.slice(0, ids.length - word.back), ...word.ids]);
+    const respellsPrompt = word.back > written.length;
+    word.typed = respellsPrompt ? decode(finished.slice(tokenizer.bytesOf(given).length)) : null;
+  }
+  return { words };
+}

@@ -1,0 +1,52 @@
+// Reads pieces and their scores as people type them. What could be read in two ways is refused.
+import { startOf } from "../views/format.js";
+import { Problem } from "./problem.js";
+
+const MAX_SCORES = 50;
+const MAX_SCORE = 1e15;
+const QUOTED_LETTERS = 40;
+const NUMBER = String.raw`[-+−–]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?`;
+const QUOTED = new RegExp(String.raw`^["“](.+)["”]\s*[=:]?\s*(${NUMBER})$`, "i");
+const ASSIGNED = new RegExp(String.raw`^(.*?\S)\s*[=:]\s*(${NUMBER})$`, "i");
+const SPACED = new RegExp(String.raw`^(.*?\S)\s+(${NUMBER})$`, "i");
+const HOLDS_A_NUMBER = new RegExp(String.raw`[\s=:]${NUMBER}(?:\s|$)`, "i");
+const ENDS_IN_A_SIGN = /.[-+−–]$/;
+const COMMA_IN_NUMBER = /\d,\d+$/;
+// A comma or semicolon after a score, unless it stands between digits.
+const SEPARATOR = /(?<=\d)\s*(?:;|,(?!\d))/;
+
+function refusal(entry, advice) {
+  return new Problem(`“${startOf(entry, QUOTED_LETTERS)}” ${advice}`);
+}
+
+function readEntry(entry) {
+  const quoted = QUOTED.exec(entry);
+  const found = quoted ?? ASSIGNED.exec(entry) ?? SPACED.exec(entry);
+  if (!found && COMMA_IN_NUMBER.test(entry)) throw refusal(entry, "has a comma in its score. Write such as 2.5 or 1000.");
+  if (!found) throw refusal(entry, "is not a piece and a score. Write such as: sat 2.5");
+  const [, piece, number] = found;
+  if (!quoted && ENDS_IN_A_SIGN.test(piece)) {
+    throw refusal(entry, "has a sign apart from its number. Write such as: flew -1");
+  }
+  if (!quoted && HOLDS_A_NUMBER.test(piece)) {
+    const several = "Write one piece a line, or put commas between: sat 3, slept 2.";
+    const single = 'Write a score with no spaces, such as 1000, and a piece that holds a number in quotes: "route 66" 3';
+    throw refusal(entry, `has two numbers. ${several} ${single}`);
+  }
+  const score = Number(number.replace(/[−–]/, "-"));
+  if (Math.abs(score) > MAX_SCORE) throw refusal(entry, "has too large a score. Give one within ±1e15.");
+  return [piece, score];
+}
+
+// Returns a list of [piece, score].
+export function readScores(text) {
+  const parts = text.split("\n").flatMap((line) => line.split(SEPARATOR));
+  const entries = parts.map((part) => part.trim()).filter(Boolean);
+  if (!entries.length) throw new Problem("Type a piece and its score, such as: sat 3");
+  if (entries.length > MAX_SCORES) throw new Problem(`These are ${entries.length} scores. Give at most ${MAX_SCORES}.`);
+  const scores = entries.map(readEntry);
+  const pieces = scores.map(([piece]) => piece);
+  const twice = pieces.find((piece, index) => pieces.indexOf(piece) !== index);
+  if (twice) throw refusal(twice, "is given twice. Give each piece one score.");
+  return scores;
+}

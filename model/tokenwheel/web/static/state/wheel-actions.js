@@ -1,0 +1,175 @@
+// What the user can do with the wheel and its text.
+import { percent, pieceName } from "../views/format.js";
+import { newSeed } from "./settings.js";
+import { change, state } from "./store.js";
+import { act, endTasks, rest, startTask, until } from "./tasks.js";
+import { ended, reading, rememberShare, textBefore, wheel } from "./wheel-questions.js";
+import { MAX_PIECES, NO_WORK, beginsWith, currentWork, withText, worksWith } from "./work.js";
+
+// Milliseconds of turning, whole turns, and milliseconds at rest on the result.
+const PACES = {
+  spin: { turning: 1300, turns: 2, resting: 500 },
+  pick: { turning: 350, turns: 0, resting: 250 },
+  run: { turning: 130, turns: 0, resting: 50 },
+  quick: { turning: 0, turns: 0, resting: 0 },
+};
+const RUN_LENGTH = 300;
+const ANSWER_LENGTH = 24;
+
+let regenerating = false; // says what kind of run `state.running` is
+let lastPress = new AbortController();
+
+export const isFull = () => textBefore().length >= MAX_PIECES;
+export const canWrite = () => !ended() && !isFull();
+
+// The changes that put this text on screen, with the wheel of its next piece.
+function showing(text) {
+  return { works: worksWith(withText(currentWork(), text)), selected: null, spins: 0 };
+}
+
+// The text that an answer on screen is about, or null if the user has since left it.
+function textOf({ prompt, written }) {
+  const { text } = currentWork();
+  const same = prompt === state.prompt && beginsWith(text, written.map((id) => ({ id })));
+  return same ? text.slice(0, written.length) : null;
+}
+
+// Turns the wheel `shown` to `pick`, and puts that piece in the place that this wheel is for.
+async function land(signal, shown, pick, pace, verb) {
+  const piece = { id: pick.id, origin: shown.about.origin };
+  const text = [...textOf(shown.about), piece];
+  if (shown === wheel.current) rememberShare(piece, pick.plain_share);
+  const still = matchMedia("(prefers-reduced-motion: reduce)").matches || pick.share === 0;
+  const turning = still ? 0 : pace.turning;
+  change({ turning: { shown, pick, pace: { ...pace, turning } } });
+  if (turning) await rest(signal, turning, pace.hurry);
+  const report = `${verb} “${pieceName(pick.piece)}” (plain share ${percent(pick.plain_share)}).`;
+  change({ outcome: pick.ends ? "The text ends here." : report });
+  await rest(signal, pace.resting, pace.hurry);
+  change({ ...showing(text), turning: null });
+}
+
+// `name` is "draw" or "favourite". Either is taken with the settings that the sliders show.
+async function take(signal, name, pace, verb) {
+  change({ reshaped: true });
+  await until(signal, [wheel, reading]);
+  await land(signal, wheel.current, wheel.current.answer[name], pace, verb);
+}
+
+const usesSeed = (piece) => (piece.origin?.seed ?? state.seed) === state.seed;
+
+// A seed fixes each draw, so spinning at the same place again would only repeat the first spin.
+function reseedIfSpunHere() {
+  const before = textBefore();
+  const { answers } = currentWork();
+  const pieces = answers.filter((answer) => beginsWith(answer, before)).map((answer) => answer[before.length]);
+  if (pieces.filter(Boolean).some(usesSeed)) change({ seed: newSeed() });
+}
+
+// Presses take turns, so that a quick second one acts on the wheel that the first one leaves.
+function startWriting(gesture, task) {
+  startTask(async (signal) => {
+    change({ gesture, outcome: "", notice: "", badSeed: null });
+    await task(signal);
+  });
+}
+
+function takeOne(task) {
+  // Presses made while the server is away must not all act when it is back.
+  if (state.running || wheel.problem || wheel.slow) endTasks();
+  startWriting("write", (signal) => canWrite() && task(signal));
+}
+
+// Finishes the earlier presses at once, and returns the pace of a new one.
+function overtake(pace) {
+  lastPress.abort();
+  lastPress = new AbortController();
+  return { ...pace, hurry: lastPress.signal };
+}
+
+export function spin() {
+  const pace = overtake(PACES.spin);
+  takeOne((signal) => {
+    reseedIfSpunHere();
+    return take(signal, "draw", pace, "Landed on");
+  });
+}
+
+export function takeFavourite() {
+  const pace = overtake(PACES.pick);
+  takeOne((signal) => take(signal, "favourite", pace, "Took"));
+}
+
+async function run(signal, count, pace) {
+  reseedIfSpunHere();
+  change({ running: true });
+  for (let done = 0; done < count && canWrite(); done++) await take(signal, "draw", pace, "Landed on");
+  change({ running: false });
+}
+
+export function runOrPause() {
+  if (state.running) return act("write");
+  regenerating = false;
+  act("write", { running: true });
+  startWriting("write", (signal) => run(signal, RUN_LENGTH, PACES.run));
+}
+
+// A press during an answer waits for that answer's end.
+export function regenerate() {
+  if (state.running && !regenerating) endTasks();
+  regenerating = true;
+  startWriting("regenerate", (signal) => {
+    const length = Math.min(RUN_LENGTH, Math.max(ANSWER_LENGTH, currentWork().text.length));
+    change(showing([]));
+    return run(signal, length, PACES.quick);
+  });
+}
+
+// A row of the table belongs to the wheel that it was drawn for, and takes the place of any spin.
+export function choosePiece(shown, segment) {
+  if (!textOf(shown.about) || !canWrite()) return;
+  act("choose");
+  startTask((signal) => land(signal, shown, segment, PACES.pick, "You chose"));
+}
+
+// The same goes for a word of the strip. One that finishes the prompt's last word is typed there.
+export function chooseWord(shown, word) {
+  const before = textOf(shown.about);
+  if (!before) return;
+  act("choose");
+  startTask(async (signal) => {
+    change({ outcome: `You chose “${pieceName(word.word)}”.` });
+    await rest(signal, PACES.pick.resting); // so that a double click is one choice
+    if (word.typed !== null) return change({ prompt: state.prompt + word.typed, selected: null, spins: 0 });
+    const origin = { settings: state.settings, seed: state.seed };
+    const kept = before.slice(0, before.length - word.back);
+    change(showing([...kept, ...word.ids.map((id) => ({ id, origin }))].slice(0, MAX_PIECES)));
+  });
+}
+
+// Selects a piece of the text `shown`, or with null none. The sliders stay as they are.
+export function select(shown, index) {
+  if (!textOf(shown.about)) return;
+  const outcome = index === null ? "" : "Choose another piece, or spin, to branch here.";
+  act("select", { selected: index, reshaped: false, spins: 0, outcome });
+}
+
+export function chooseAnswer(shown, answer) {
+  const { answers } = currentWork();
+  const grown = shown.about.prompt === state.prompt && answers.find((each) => beginsWith(each, answer));
+  if (grown) act("answer", showing(grown));
+}
+
+export function stepBack() {
+  act("back", showing(textBefore().slice(0, -1)));
+}
+
+export function spinHundred() {
+  act("hundred", { spins: state.spins + 1, outcome: "The table has the counts. Nothing was appended." });
+}
+
+export function clear() {
+  const { answers, raced } = currentWork();
+  const seed = answers.flat().some(usesSeed) ? newSeed() : state.seed;
+  act("clear", { works: worksWith({ ...NO_WORK, raced }), seed, selected: null, spins: 0 });
+}

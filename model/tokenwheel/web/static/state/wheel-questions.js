@@ -1,0 +1,95 @@
+// What the wheel's view asks about the text on screen.
+import { ask } from "../backend.js";
+import { Question } from "./question.js";
+import { state } from "./store.js";
+import { currentWork, idsOf, treeOf } from "./work.js";
+
+const HUNDRED = 100;
+const SPELLED_PIECES = 60; // of each branch of the tree
+
+const showing = () => state.view === "wheel" || state.view === "attention";
+
+// The text up to the wheel that is shown.
+export const textBefore = () => currentWork().text.slice(0, state.selected ?? undefined);
+export const selectedPiece = () => currentWork().text[state.selected] ?? null;
+const place = () => ({ prompt: state.prompt, written: idsOf(textBefore()) });
+
+// A piece's plain share never changes, and is slow to find for a whole text: piece → { start, share }.
+const plainShares = new WeakMap();
+
+export function rememberShare(piece, share) {
+  plainShares.set(piece, { start: state.model.start, share });
+}
+
+function rememberedShare(piece) {
+  const known = plainShares.get(piece);
+  return known && known.start === state.model.start ? known.share : undefined;
+}
+
+function aboutWheel() {
+  if (!showing()) return null;
+  const piece = selectedPiece();
+  const asItWas = Boolean(piece?.origin) && !state.reshaped;
+  const { settings, seed } = asItWas ? piece.origin : state;
+  return { ...place(), origin: { settings, seed }, asItWas, chosen: piece?.id ?? null, spins: state.spins };
+}
+
+async function fetchWheel({ prompt, written, origin, chosen, spins }, signal) {
+  const body = { prompt, written, ...origin, also: chosen === null ? [] : [chosen] };
+  return ask("wheel", { ...body, spins: spins ? HUNDRED : 0, round: spins }, signal);
+}
+
+function aboutText() {
+  return showing() ? { prompt: state.prompt, written: idsOf(currentWork().text) } : null;
+}
+
+async function fetchText(about, signal) {
+  const { text } = currentWork();
+  const { start } = state.model;
+  const known = text.map(rememberedShare);
+  const read = await ask("text", { ...about, shares: known.includes(undefined) }, signal);
+  read.pieces.forEach((piece, index) => {
+    piece.plain_share ??= known[index];
+    plainShares.set(text[index], { start, share: piece.plain_share });
+  });
+  return read;
+}
+
+// Whether the text before the wheel has reached end-of-text.
+export function ended() {
+  return state.model.endings.includes(textBefore().at(-1)?.id);
+}
+
+function aboutWords() {
+  return state.view === "wheel" && !state.running && !ended() ? place() : null;
+}
+
+export const branchesOf = (branch) => [branch, ...branch.branches.flatMap(branchesOf)];
+
+function aboutTree() {
+  const { answers } = currentWork();
+  if (!showing() || !answers.length) return null;
+  return { prompt: state.prompt, answers: answers.map(idsOf) };
+}
+
+// Gives each branch the start of its `text`, and says whether it `ends`.
+async function fetchTree(_, signal) {
+  const root = treeOf(currentWork().answers);
+  const branches = branchesOf(root);
+  const { runs } = await ask("spell", { runs: branches.map(({ ids }) => ids.slice(0, SPELLED_PIECES)) }, signal);
+  branches.forEach((branch, index) => {
+    Object.assign(branch, runs[index]);
+    if (branch.ids.length > SPELLED_PIECES) branch.text += "…";
+  });
+  return root;
+}
+
+function aboutAttention() {
+  return state.view === "attention" ? { ...place(), head: state.head } : null;
+}
+
+export const wheel = new Question(aboutWheel, fetchWheel);
+export const reading = new Question(aboutText, fetchText);
+export const words = new Question(aboutWords, (about, signal) => ask("words", about, signal));
+export const tree = new Question(aboutTree, fetchTree);
+export const attention = new Question(aboutAttention, (about, signal) => ask("attention", about, signal));

@@ -1,0 +1,42 @@
+// The text shaded by attention, and a table of where each head looks.
+import { byId, html, markStale, redraw, whenChanged } from "./dom.js";
+import { percent, pieceName } from "./format.js";
+import { headRow, shareCell } from "./shares.js";
+import { change } from "../state/store.js";
+import { attention, reading } from "../state/wheel-questions.js";
+
+export function attentionShading(read, attended) {
+  const weights = attended?.about.prompt === read.about.prompt ? attended.answer.weights : [];
+  return (_, place) => {
+    const weight = weights[place] ?? null;
+    if (weight === null) return { kind: "unseen", share: 0, title: "the model does not see this piece here" };
+    // The root lets a small weight show.
+    return { kind: "attended", share: Math.sqrt(weight), title: `attention ${percent(weight)}` };
+  };
+}
+
+function row(index, name, cells, chosen) {
+  const choose = () => change({ gesture: "head", head: index });
+  const button = html("button", { "data-key": String(index), "aria-pressed": chosen, onclick: choose }, name);
+  return html("tr", { class: chosen ? "chosen" : "" }, html("th", { scope: "row" }, button), cells);
+}
+
+const showHeads = whenChanged(({ about, answer }) => {
+  const rows = answer.heads.map(({ layer, head, piece, weight, copying }, index) => {
+    const cells = [
+      html("td", {}, html("span", { class: "name" }, pieceName(piece))),
+      html("td", {}, percent(weight)),
+      shareCell(copying),
+    ];
+    return row(index, `${layer + 1}.${head + 1}`, cells, index === about.head);
+  });
+  const anyHead = html("td", { colspan: 3, class: "quiet" }, "the most that any head gives");
+  const all = row(null, "All", [anyHead], !answer.heads[about.head]);
+  redraw(byId("heads"), headRow(["layer.head", "looks most at", "weight", "copying"]), html("tbody", {}, all, rows));
+});
+
+export function showAttention() {
+  if (attention.shown) showHeads(attention.shown);
+  markStale(byId("heads"), !attention.current);
+  markStale(byId("text"), !attention.current || !reading.current);
+}

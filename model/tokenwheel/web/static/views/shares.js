@@ -1,0 +1,49 @@
+// One step's wheel and its table.
+import { html, redraw } from "./dom.js";
+import { percent, pieceName } from "./format.js";
+import { settingName } from "../state/settings.js";
+import { TAIL_COLOUR, colourOf, drawWheel } from "./wheel.js";
+
+export const swatch = (colour) => html("span", { class: "swatch", style: { background: colour } });
+
+// `cutBy` names the rule that took the piece off the wheel, if one did.
+export function shareCell(share, cutBy = null) {
+  const words = cutBy ? `cut by ${settingName(cutBy)}` : percent(share);
+  return html("td", { class: "share", style: { "--share": share } }, words);
+}
+
+export function headRow(titles) {
+  const cells = titles.filter(Boolean).map((title) => html("th", { scope: "col" }, title));
+  return html("thead", {}, html("tr", {}, cells));
+}
+
+const more = (group) => `${group.count.toLocaleString("en")} more`;
+
+export function drawShares(picture, { segments, tail }) {
+  const parts = segments.map(({ piece, share }, rank) => ({ name: pieceName(piece), share, colour: colourOf(rank) }));
+  drawWheel(picture, [...parts, { name: more(tail), share: tail.share, colour: TAIL_COLOUR }]);
+}
+
+export function drawTable(table, { about, answer }, choose) {
+  const spun = about.spins > 0;
+  const row = (classes, head, score, part, cutBy) =>
+    html("tr", { class: classes },
+      html("th", { scope: "row" }, head),
+      html("td", {}, score),
+      html("td", {}, percent(part.plain_share)),
+      shareCell(part.share, cutBy),
+      spun && html("td", { class: "spins" }, part.spins ?? 0));
+
+  const rows = answer.segments.map((segment, rank) => {
+    const name = html("span", { class: "name" }, pieceName(segment.piece));
+    const button = html("button", { "data-key": rank, onclick: () => choose(segment) }, swatch(colourOf(rank)), name);
+    const classes = `${segment.cut_by ? "cut" : ""} ${segment.id === about.chosen ? "chosen" : ""}`;
+    return row(classes, button, segment.score.toFixed(2), segment, segment.cut_by);
+  });
+  if (answer.tail.count) rows.push(row("group", [swatch(TAIL_COLOUR), more(answer.tail)], "", answer.tail, null));
+  for (const [rule, group] of Object.entries(answer.cut_by)) {
+    rows.push(row("group cut", [swatch("none"), `${more(group)} cut`], "", group, rule));
+  }
+  const titles = ["piece", "score", "plain share", "after settings", spun && "spins"];
+  redraw(table, headRow(titles), html("tbody", {}, rows));
+}

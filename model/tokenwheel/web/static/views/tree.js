@@ -1,0 +1,34 @@
+// Every answer to the prompt, as a tree that forks where the answers part.
+import { html, redraw } from "./dom.js";
+import { endOf, oneLine, pieceName, startOf } from "./format.js";
+import { beginsWith } from "../state/work.js";
+
+const PROMPT_LETTERS = 36;
+const BRANCH_LETTERS = 110;
+const DEEPEST_ACROSS = 3; // a tree with more levels is drawn downwards, to fit the page
+const HINT = "Regenerate, or select a piece and choose another: the answers fork where they part.";
+
+const depthOf = (branch) => 1 + Math.max(0, ...branch.branches.map(depthOf));
+
+// `shown` is the answer to the tree's question, if there is a tree.
+export function drawTree(box, shown, text, choose) {
+  if (!shown) return redraw(box, html("p", { class: "quiet" }, HINT));
+  let keys = 0;
+  const root = shown.answer;
+  const prompt = endOf(oneLine(shown.about.prompt), PROMPT_LETTERS);
+
+  // `start` is the number of pieces before the branch.
+  function item(branch, start) {
+    const holdsText = text.length > start && branch.answers.some((answer) => beginsWith(answer, text));
+    const onPath = branch === root || holdsText;
+    const opening = branch === root ? prompt : "";
+    const words = pieceName(opening + startOf(branch.text, BRANCH_LETTERS)) + (branch.ends ? " ∎" : "");
+    const attributes = { "data-key": keys++, "aria-current": onPath, onclick: () => choose(branch.answers.at(-1)) };
+    const button = html("button", attributes, words || "(start)");
+    const items = branch.branches.map((each) => item(each, start + branch.ids.length));
+    return html("li", {}, button, items.length > 0 && html("ul", {}, items));
+  }
+
+  box.classList.toggle("deep", depthOf(root) > DEEPEST_ACROSS);
+  redraw(box, html("ul", {}, item(root, 0)));
+}

@@ -1,0 +1,108 @@
+// The main view: the text, the wheel for its next or selected piece, and the tree of answers.
+import { attentionShading } from "./attention-view.js";
+import { choosePrompt } from "./controls.js";
+import { allow, byId, html, markStale, onPress, redraw, setText, whenChanged } from "./dom.js";
+import { counted, endOf, oneLine } from "./format.js";
+import { settingsInWords } from "../state/settings.js";
+import { drawShares, drawTable } from "./shares.js";
+import { state } from "../state/store.js";
+import { drawWords } from "./suggestions.js";
+import { drawFigures, drawText, onSelect, plainShading } from "./text.js";
+import { drawTree } from "./tree.js";
+import * as actions from "../state/wheel-actions.js";
+import { attention, reading, textBefore, tree, wheel, words } from "../state/wheel-questions.js";
+import { turnTo } from "./wheel.js";
+import { MAX_PIECES, currentWork } from "../state/work.js";
+
+const EARLIER_LETTERS = 40;
+
+export function connectWheel() {
+  onPress("spin", actions.spin);
+  onPress("favourite", actions.takeFavourite);
+  onPress("run", actions.runOrPause);
+  onPress("back", actions.stepBack);
+  onPress("hundred", actions.spinHundred);
+  onPress("again", actions.regenerate);
+  onPress("clear", actions.clear);
+  onSelect(byId("text"), (index) => actions.select(reading.shown, index));
+}
+
+function titles({ about, answer }) {
+  if (about.chosen === null) return ["The next piece", ""];
+  const number = about.written.length + 1;
+  if (!about.asItWas) return [`Piece ${number}, with your settings`, ""];
+  const note = `It had ${settingsInWords(about.origin.settings)}. Move a slider to see it with your settings.`;
+  const wasCut = answer.segments.find(({ id }) => id === about.chosen).share === 0;
+  return [wasCut ? `Piece ${number} was cut, and chosen by hand` : `The wheel that gave piece ${number}`, note];
+}
+
+const showTable = whenChanged((shown) => {
+  const [title, note] = titles(shown);
+  setText(byId("wheel-title"), title);
+  setText(byId("wheel-note"), note);
+  drawTable(byId("shares"), shown, (segment) => actions.choosePiece(shown, segment));
+});
+
+const showDisc = whenChanged((shown, turning) => {
+  drawShares(byId("wheel"), shown.answer);
+  if (turning && turning.pick.share !== 0) turnTo(byId("wheel"), turning.pick.pointer, turning.pace);
+});
+
+const showText = whenChanged((shown, selected, view, attended) => {
+  drawFigures(byId("figures"), shown.answer);
+  const shading = view === "attention" ? attentionShading(shown, attended) : plainShading;
+  drawText(byId("text"), shown.answer, shading, { selected });
+});
+
+const showWords = whenChanged((shown) => {
+  drawWords(byId("words"), shown?.answer.words ?? [], (word) => actions.chooseWord(shown, word));
+});
+
+const showTree = whenChanged((shown, text) => {
+  drawTree(byId("tree"), shown, text, (answer) => actions.chooseAnswer(shown, answer));
+});
+
+const showEarlier = whenChanged((works, prompt) => {
+  const others = [...works].filter(([other, work]) => other !== prompt && work.answers.length).reverse();
+  const buttons = others.map(([other, work], index) =>
+    html("button", { "data-key": index, onclick: () => choosePrompt(other, "earlier") },
+      endOf(oneLine(other), EARLIER_LETTERS) || "(start)",
+      html("small", {}, ` ${counted(work.answers.length, "answer")}`)));
+  redraw(byId("earlier"), others.length > 0 && html("span", { class: "quiet" }, "Earlier prompts:"), buttons);
+});
+
+function showPromptNote() {
+  const tokens = reading.shown?.answer.prompt.length;
+  const { context } = state.model;
+  const notes = [];
+  if (state.prompt.endsWith(" ")) notes.push("The prompt ends in a space, which spoils the next piece: words bring their own.");
+  if (tokens > context) notes.push(`The model reads only the last ${context} of the prompt's ${tokens} pieces.`);
+  setText(byId("prompt-note"), notes.join(" "));
+}
+
+function showButtons() {
+  setText(byId("run"), state.running ? "Pause" : "Run");
+  allow("run", state.running || actions.canWrite());
+  for (const id of ["spin", "favourite", "hundred"]) allow(id, actions.canWrite());
+  allow("back", textBefore().length > 0);
+  byId("outcome").setAttribute("aria-live", state.running ? "off" : "polite");
+  setText(byId("outcome"), actions.isFull() ? `A text holds at most ${counted(MAX_PIECES, "piece")}.` : state.outcome);
+}
+
+export function showWheel() {
+  const shown = state.turning?.shown ?? wheel.shown;
+  if (shown) {
+    showTable(shown);
+    showDisc(shown, state.turning);
+  }
+  if (reading.shown) showText(reading.shown, state.selected, state.view, attention.shown);
+  showWords(words.about() && words.shown);
+  showTree(tree.about() && tree.shown, currentWork().text);
+  showEarlier(state.works, state.prompt);
+  showPromptNote();
+  showButtons();
+  for (const id of ["wheel", "shares"]) markStale(byId(id), !state.turning && !wheel.current);
+  for (const id of ["text", "figures"]) markStale(byId(id), !reading.current);
+  markStale(byId("words"), Boolean(words.about()) && !words.current);
+  markStale(byId("tree"), Boolean(tree.about()) && !tree.current);
+}

@@ -1,0 +1,245 @@
+import io
+import json
+import socket
+import sys
+
+import pyarrow
+import pyarrow.parquet
+import pytest
+
+import tokenwheel as tw
+from tokenwheel.corpus.records.readers import read_records
+from tokenwheel.probes.quiz import Question, read_quiz
+
+TEXTS = ["The ferry leaves at nine.", "Bring a warm coat, please.", "Zoë has the tickets."]
+POSTS = [{"id": n, "from": "Ann", "text": text} for n, text in enumerate(TEXTS)]
+BODIES = [{"id": n, "body": text} for n, text in enumerate(TEXTS)]
+TAGGED = [
+    {"post": {"day": "Mon Mar 4", "tags": [{"text": "sea"}], "full_text": text}} for text in TEXTS
+]
+TURNS = [{"role": "user", "content": "Is it far?"}, {"role": "assistant", "content": "A mile."}]
+SHAREGPT = [{"from": "human", "value": "Is it far?"}, {"from": "gpt", "value": "A mile."}]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        {"name": "Trip", "messages": POSTS},
+        {"about": "Mine", "chats": {"list": [{"log": POSTS[:1]}, {"log": POSTS[1:]}]}},
+        [{"title": "Trip", "messages": POSTS}],
+        {"text": "Trip", "posts": BODIES},
+        {"people": [{"name": "Ann"}], "log": [{"by": "Ann", "content": t} for t in TEXTS]},
+        {"tags": ["a"], "data": {"rows": BODIES}},
+        {"title": "Trip", "lines": TEXTS},
+        {f"id{n}": post for n, post in enumerate(POSTS)},
+        {"id": {"0": 5, "1": 6, "2": 7}, "text": dict(enumerate(TEXTS))},
+        [POSTS[:2], [], POSTS[2:]],
+        [{"text": text, "entities": [{"text": text}]} for text in TEXTS],
+        [{"post": {"body": text}} for text in TEXTS],
+        [{"story": text, "meta": {"source": "web"}, "tags": [{"text": "a"}]} for text in TEXTS],
+        "\n".join(map(json.dumps, POSTS)),
+    ],
+)
+def test_the_records_are_found_wherever_they_lie(read, save, content):
+    assert read(save("a.json", content)) == TEXTS
+
+
+def test_an_unclear_list_is_named_with_records(read, save):
+    save("a.json", {"data": {"train": POSTS, "test": POSTS[:1]}})
+    with pytest.raises(tw.InputError, match=r"--records.*data.train \(3 records\), data.test \(1 "):
+        read("a.json")
+    with pytest.raises(tw.InputError, match=r"no list at 'train'.*data\.train"):
+        read("a.json", records="train")
+    with pytest.raises(tw.InputError, match="Keep one of"):
+        list(read_records("a.json", "utf-8", ["text"]))
+    assert read("a.json", records="data.test") == TEXTS[:1]
+    assert read("a.json", text_column="data.train.text") == TEXTS
+
+
+@pytest.mark.parametrize(
+    "content", [{"title": "Trip", "messages": []}, {"about": "Mine", "id": 1}, {"a": {"b": "Trip"}}]
+)
+def test_a_title_is_not_the_corpus(read, save, told, content):
+    with pytest.raises(tw.InputError, match="no list of records"):
+        read(save("d/a.json", content))
+    assert read("d") == []
+    assert "Skipped d/a.json" in told.text
+
+
+def test_one_object_may_be_one_document(read, save):
+    article = " ".join(TEXTS * 4)
+    assert read(save("a.json", {"body": article, "tags": ["sea", "boats"]})) == [article]
+    assert read(save("a.json", {"text": " ".join(TEXTS), "parts": POSTS})) == [" ".join(TEXTS)]
+    assert read(save("a.json", {"poem": "Short."})) == ["Short."]
+    titled = {"body": "Trip", "posts": BODIES}
+    assert read(save("a.json", titled), text_column="body") == TEXTS
+
+
+@pytest.mark.parametrize("name", ["a.json", "a.jsonl"])
+def test_dotted_paths_are_offered_and_taken(read, save, name):
+    save(name, TAGGED)
+    for column in (None, "full_text"):
+        with pytest.raises(tw.InputError, match=r"one of: post\.full_text, post\.day"):
+            read(name, text_column=column)
+    assert read(name, text_column="Post.full_text") == TEXTS
+
+
+def test_an_id_is_not_taken_for_text_that_lies_deeper(read, save):
+    with pytest.raises(tw.InputError, match=r"one of: post\.body, id"):
+        read(save("a.jsonl", [{"id": "a1", "post": {"body": text}} for text in TEXTS]))
+
+
+def test_a_path_goes_through_lists_and_keys_with_dots(read, save):
+    save("a.jsonl", [{"a.b": "flat", "turns": [{"say": "one"}, {"say": "two"}]}])
+    assert read("a.jsonl", text_column="a.b") == ["flat"]
+    assert read("a.jsonl", text_column="turns.say") == ["one\ntwo"]
+    assert read("a.jsonl", text_column="turns.1.say") == ["two"]
+
+
+def test_parts_are_joined_and_records_with_no_text_are_counted(read, save, told):
+    records = [
+        *[{"photo": "a.jpg"}] * 150,
+        {"say": ["See ", {"type": "bold", "text": "this"}, {"type": "image"}, "."]},
+        {"say": ["first line", "second line"]},
+        {"say": ["in ", "one"]},
+        *[{"say": empty} for empty in ("", " ", None, [])],
+    ]
+    expected = ["See this.", "first line\nsecond line", "in one"]
+    assert read(save("a.json", records), text_column="say") == expected
+    assert told.text == "a.json: left out 154 records with no text.\n"
+
+
+def test_a_template_substitutes_names_once_and_evaluates_nothing(read, save):
+    save("a.jsonl", [{"q": "{a}?", "a": {"b c": 0.50}, "ok": True}, {"q": "Why?"}, {"other": "x"}])
+    filled = read("a.jsonl", template="{{{q}}} {a.b c} { ok }")
+    assert filled == ["{{a}?} 0.5 true", "{Why?}  "]
+    for template in ("{q.__class__}", "{q!r}", "{q:>99}", "{q[0]}", "{q} {typo}"):
+        with pytest.raises(tw.InputError, match=r"no column.*one of: q"):
+            read("a.jsonl", template=template)
+
+
+def test_a_template_reads_tables(read, save):
+    table = pyarrow.table({"year": [1999], "film": [{"name": "Rain"}]})
+    pyarrow.parquet.write_table(table, "a.parquet")
+    save("a.csv", "Films\n\nyear,film.name\n1999,Rain\n")
+    assert read("a.parquet", "a.csv", template="{film.name}, {year}") == ["Rain, 1999"] * 2
+
+
+@pytest.mark.parametrize("name", ["a.json", "a.jsonl"])
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"id": "chat-a", "messages": TURNS},
+        {"conversations": SHAREGPT},
+        TURNS,
+        {"messages": [{"role": "assistant", "tool_calls": []}, *TURNS]},
+        {"messages": [turn | {"role": f" {turn['role'].title()}"} for turn in TURNS]},
+        {"messages": [TURNS[0], {"role": "assistant", "content": None}, TURNS[1]]},
+        {"messages": [t | {"content": [{"type": "text", "text": t["content"]}]} for t in TURNS]},
+    ],
+)
+def test_a_conversation_is_one_document_with_both_sides(read, save, name, record):
+    assert read(save(name, [record] * 2)) == ["user: Is it far?\nassistant: A mile."] * 2
+    assert read(name, chat_template=json.dumps) == [json.dumps(TURNS)] * 2
+    assert read(save("one.json", record)) == ["user: Is it far?\nassistant: A mile."]
+
+
+def test_a_chat_template_that_refuses_names_the_record(read, save):
+    def template(messages):
+        raise RuntimeError("Roles must alternate")
+
+    with pytest.raises(tw.InputError, match=r"a\.jsonl, line 1: .*Roles must alternate"):
+        read(save("a.jsonl", [{"messages": TURNS}]), chat_template=template)
+
+
+def test_records_under_another_name_get_a_notice_and_can_be_read(read, save, told, monkeypatch):
+    script = f"window.posts.part0 = {json.dumps(TAGGED, indent=1)};\n"
+    assert read(save("a.js", script)) == [script]
+    assert "looks like JSON records" in told.text and "--text-column" in told.text
+    assert read("a.js", text_column="post.full_text") == TEXTS
+    piped = io.BytesIO("\n".join(map(json.dumps, POSTS)).encode())
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(piped))
+    assert read("-", text_column="text") == TEXTS
+
+
+def test_spaces_after_commas_are_dropped_only_if_the_header_has_them(read, save):
+    assert read(save("a.csv", 'id, text\n1, one\n2, "two, three"\n')) == ["one", "two, three"]
+    assert read(save("a.csv", "id,text\n1, one\n")) == [" one"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["The cat sat.\nA dog, a hen.\nA fox ran.\n", "The cat sat.\nA fox ran.\n", "Hi\nHo\nA, b\n"],
+)
+def test_a_csv_with_no_header_gets_both_ways_out(read, save, content):
+    with pytest.raises(tw.InputError, match=r"no header.*[Aa]dd .*\.txt and give --lines"):
+        read(save("a.csv", content))
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("train.csv", "id,text\n1,None\n2,007\n3,\n"),
+        ("train.tsv", "id\ttext\n1\tNone\n2\t007\n"),
+        ("train.txt", "None\n007\n"),
+        ("train.jsonl", '{"text": "None"}\n{"text": "007"}\n'),
+    ],
+)
+def test_a_data_set_that_declares_no_features(read, save, monkeypatch, name, content):
+    reached = []
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *address, **_: reached.append(address) or [])
+    save(f"set/{name}", content)
+    assert read("hf:set") == ["None", "007"]
+    assert not reached
+
+
+def test_a_damaged_local_data_set_does_not_blame_the_connection(read, save):
+    save("set/train.csv", 'id,text\n1,"open\n')
+    with pytest.raises(tw.InputError, match="cannot be loaded") as refusal:
+        read("hf:set")
+    assert "connection" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("depth", [900, 2000])
+@pytest.mark.parametrize("name", ["a.json", "a.jsonl"])
+@pytest.mark.parametrize(("opening", "closing"), [("[", "]"), ('{"text":', "}"), ('{"a":[', "]}")])
+def test_deep_nesting_is_refused(read, save, name, depth, opening, closing):
+    save(name, opening * depth + '"words"' + closing * depth)
+    with pytest.raises(tw.InputError):
+        read(name)
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+def test_a_list_in_a_jsonl_file(read, save, indent):
+    assert read(save("a.jsonl", json.dumps(POSTS, indent=indent))) == TEXTS
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.jsonl", '```json\n{"text": "a"}\n```', "Delete the ``` lines"),
+        ("a.json", '// mine\n["a"]', "no comments"),
+        ("a.json", '["a",\n]', "comma"),
+        ("a.jsonl", '{"text": "a\\u0000"}', "NUL character"),
+        ("a.txt", "Words.\n" * 30 + "More\0", "line 31 holds a NUL"),
+        ("a.csv", "id,text\n1,a\n```\n", "line 3: 1 cell.*remove the row"),
+    ],
+    ids=lambda value: value[:8],
+)
+def test_a_slip_in_a_file_is_named(read, save, name, content, cause):
+    with pytest.raises(tw.InputError, match=cause):
+        read(save(name, content))
+
+
+@pytest.mark.parametrize("name", ["a.json", "a.jsonl"])
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"A": 1, "B": 2, "C": 3, "D": 4, "answer": "b."},
+        {"Choices": [1, 2, 3, 4], "answer": "(B)"},
+        {"choices": {"d": 4, "c": 3, "b": 2, "a": 1}, "answer": "B"},
+    ],
+)
+def test_a_quiz_as_people_write_it(save, name, fields):
+    questions = read_quiz(save(name, [{"question": "1+1?"} | fields]), "utf-8")
+    assert questions == [Question("Question: 1+1?\nA. 1\nB. 2\nC. 3\nD. 4", 1)]

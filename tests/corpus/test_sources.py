@@ -1,0 +1,211 @@
+import gzip
+import hashlib
+import http.server
+import io
+import json
+import socket
+import sys
+import threading
+from pathlib import Path
+
+import pyarrow
+import pyarrow.parquet
+import pytest
+
+import tokenwheel as tw
+from support import Notices
+from tokenwheel.corpus import files
+from tokenwheel.corpus.builtin import texts as builtin
+from tokenwheel.corpus.sources import (
+    Reading,
+    corpus_name,
+    document_parts,
+    read_corpus,
+    whole_documents,
+)
+
+CELLS = ["None", "NA", "007", 'Zoë said "hi", twice; bye']
+QUOTED = '"Zoë said ""hi"", twice; bye"'
+
+
+def documents(*data, progress=None, **reading):
+    parts = document_parts(read_corpus(data, Reading(**reading), progress or Notices()))
+    return whole_documents(parts, 10**9)[0]
+
+
+def saved(name, content):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return name
+
+
+@pytest.fixture(autouse=True, params=[3, 1 << 20], ids=["tiny chunks", "whole"])
+def _chunk_size(request, monkeypatch):
+    monkeypatch.setattr(files, "CHUNK_BYTES", request.param)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.txt", "Zoë\n你好\n"),
+        ("a.md", "\ufeffZoë\n你好\n"),
+        ("a.txt", "Zoë\r\n你好\r\n".encode("utf-16")),
+        ("a.txt", "\ufeffZoë\r你好\r".encode("utf-16-be")),
+        ("my notes [2024]/é a.TXT", "Zoë\n你好"),
+        ("a.txt.GZ", gzip.compress("Zoë\n你好\n".encode())),
+    ],
+)
+def test_text_as_people_save_it(name, content):
+    assert documents(saved(name, content)) == ["Zoë\n你好\n"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        (
+            "a.jsonl",
+            "\n\n".join(
+                json.dumps({"text": c, "x": [float("nan"), "\ud800"]}) for c in [*CELLS, "", None]
+            ),
+        ),
+        ("a.jsonl", "".join(f'{{"id": {"9" * 5000}, "body": {json.dumps(c)}}}\r\n' for c in CELLS)),
+        ("a.JSON", json.dumps(CELLS)),
+        ("a.json", json.dumps({"version": 1, "data": [{"Text": c} for c in CELLS]})),
+        ("a.csv", f"text\nNone\nNA\n007\n{QUOTED}\n"),
+        ("a.csv", f"\ufeffid;Text\r\n1;None\r\n;\r\n2;NA\r\n3;007\r\n4;{QUOTED}"),
+        ("a.CSV", f"My stories, 2024\n\nid,story\n1,None\n2,NA\n3,007\n4,{QUOTED}\n5,\n"),
+        ("a.csv", f"Stories;\n;\nid;story\n1;None\n2;NA\n3;007\n4;{QUOTED}\n"),
+        ("a.csv", f"sep=,\ntext,title\nNone,a\nNA,b\n007,c\n{QUOTED},d\n"),
+        ("a.tsv", f'note\ttext\n"open\tNone\nb\tNA\nshut"\t007\nd\t{CELLS[3]}\n'),
+        ("a.tsv", f"id;text\n1;None\n2;NA\n3;007\n4;{QUOTED}\n"),
+        ("a.tsv", f"id\ttext\n1\tNone\n2\tNA\n3\t007\n4\t{QUOTED}\n"),
+        ("a.csv.gz", gzip.compress(f"text\nNone\nNA\n007\n{QUOTED}\n".encode())),
+    ],
+    ids=lambda value: value if len(value) < 10 else "",
+)
+def test_records_as_people_save_them(name, content):
+    assert documents(saved(name, content)) == CELLS
+
+
+def test_parquet_and_data_set_folders_are_read_without_the_network(monkeypatch):
+    reached = []
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *address, **_: reached.append(address) or [])
+    Path("set").mkdir()
+    Path("notes [1]").mkdir()
+    for name, cells in {
+        "set/train": CELLS,
+        "set/test": ["other"],
+        "notes [1]/a": [*CELLS, None],
+    }.items():
+        table = pyarrow.table({"id": range(len(cells)), "body": cells})
+        pyarrow.parquet.write_table(table, f"{name}.parquet")
+    assert documents("notes [1]/a.parquet") == documents("hf:set") == CELLS
+    assert documents("hf:set:default:test") == ["other"]
+    with pytest.raises(tw.InputError, match="hf:NAME:CONFIG:SPLIT"):
+        documents("hf:set:default:nothing")
+    assert not reached
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.txt", b"one\ntwo\ncaf\xe9 au lait\n", r"a.txt, line 3: byte 0xE9.*--encoding"),
+        ("a.txt", b"PK\0\0\x03\x04\xff", "binary"),
+        ("a.txt.gz", gzip.compress(b"text" * 99)[:20], "damaged gzip"),
+        ("a.csv", "title,body\nA,B\n", "--text-column with one of: title, body"),
+        ("a.csv", "1,The cat sat on the mat\n2,A dog\n", "not a header"),
+        ("a.jsonl", '{"text": true}', "does not hold plain text"),
+        ("a.csv", "id,text\n1,a\n2,b, and c\n", "line 3: 3 cells"),
+        ("a.csv", 'id,text\n1,"a\n2,b\n', "line 2: a quote"),
+        ("a.csv", "text,text\na,b\n", "two columns"),
+        ("a.jsonl", '{"text": "a"}\n\n{"text": \n', "line 3: not valid JSON"),
+        (
+            "a.jsonl",
+            '{"text": "a"}\n{"text": {"en": "b"}}\n',
+            "line 2: 'text' holds a list.*text.en",
+        ),
+        ("a.jsonl", '{"text": "\\ud800"}\n', "line 1: character 1"),
+        ("a.parquet", "not parquet", "Parquet"),
+    ],
+)
+def test_what_cannot_be_read_names_the_cause(name, content, message):
+    with pytest.raises(tw.InputError, match=message):
+        documents(saved(name, content))
+
+
+def test_encoding_and_column_can_be_named():
+    name = saved("a.csv", "title,body\nA,café\n".encode("cp1252"))
+    assert documents(name, encoding="windows-1252", text_column="body") == ["café"]
+
+
+def test_only_line_ends_and_a_typed_end_of_text_split_documents():
+    name = saved("a.txt", "a\u2028b\x0cc\n \n d <|end <|endoftext|>e\n")
+    assert documents(name) == ["a\u2028b\x0cc\n \n d <|end ", "e\n"]
+    assert documents(name, lines=True) == ["a\u2028b\x0cc", " d <|end ", "e"]
+
+
+def test_folders_and_globs_skip_and_name_what_is_not_text():
+    for name, content in {
+        "b.txt": "b",
+        "sub/a.md": "a",
+        ".hidden": "h",
+        "x.png": b"\0\x89PNG",
+    }.items():
+        saved(f"notes [2024]/{name}", content)
+    notices = Notices()
+    assert documents("notes [2024]", progress=notices) == ["b\n", "a\n"]
+    assert notices.text == (
+        "Skipped notes [2024]/.hidden: hidden.\nSkipped notes [2024]/x.png: this is a binary "
+        "file: a picture (PNG). Get its text with an OCR program.\n"
+    )
+    assert documents("notes [2024]/**/*.md") == ["a\n"]
+
+
+def test_standard_input(monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO("\ufeffé\r\n".encode())))
+    assert documents("-") == ["é\n"]
+
+
+def test_a_folder_is_named_after_its_corpus():
+    data = ["books/My Tales.txt.gz", "shakespeare", "-", "hf:org/set", "poems/*.txt"]
+    assert [corpus_name([name]) for name in data] == [
+        "My-Tales",
+        "shakespeare",
+        "stdin",
+        "set",
+        "poems",
+    ]
+
+
+def test_the_manual_is_unwrapped_prose_without_repeats():
+    lines = builtin.python_manual().splitlines()
+    assert len(lines) == len(set(lines)) > 1000
+    assert not [line for line in lines if "::=" in line or ">>>" in line or "+--" in line]
+    assert any(
+        line.startswith("Assignment statements are used") and line.endswith("objects:")
+        for line in lines
+    )
+
+
+def test_shakespeare_is_checked_and_downloaded_once(monkeypatch, tmp_path):
+    answers = [b"a captive portal", b"To be.\n"]
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(answers.pop(0))
+
+    monkeypatch.setenv("TOKENWHEEL_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(builtin, "SHAKESPEARE_SHA256", hashlib.sha256(answers[1]).hexdigest())
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        monkeypatch.setattr(builtin, "SHAKESPEARE_URL", f"http://127.0.0.1:{server.server_port}/")
+        with pytest.raises(tw.InputError, match="checksum"):
+            documents("shakespeare")
+        assert documents("shakespeare") == ["To be.\n"]
+        server.shutdown()
+    assert documents("shakespeare") == ["To be.\n"]
+    builtin.shakespeare().write_text("damaged")
+    with pytest.raises(tw.InputError, match="no download"):
+        documents("shakespeare")
