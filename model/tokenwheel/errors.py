@@ -1,8 +1,23 @@
 """The one error that users can mend, and how other libraries' errors become it."""
 
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
+
+ON_COMMAND_LINE = ContextVar("ON_COMMAND_LINE", default=False)
+
+
+def spelled(name: str, value: object = None) -> str:
+    """A setting as this user types it: `--max-bytes 9` in a shell, `max_bytes=9` in Python.
+
+    Give a switch the value True, and a setting with no particular value none.
+    """
+    if not ON_COMMAND_LINE.get():
+        return f"{name}=…" if value is None else f"{name}={value!r}"
+    flag = "--from" if name == "from_model" else "--" + name.replace("_", "-")
+    return flag if value is None or value is True else f"{flag} {shlex.quote(str(value))}"
 
 
 class InputError(ValueError):

@@ -10,7 +10,9 @@ from typing import Annotated, NoReturn
 import typer
 
 import tokenwheel
-from tokenwheel.cli import (
+from tokenwheel.cli import streams
+from tokenwheel.cli.command import Command
+from tokenwheel.cli.commands import (
     calibrate,
     compare,
     demo,
@@ -19,12 +21,10 @@ from tokenwheel.cli import (
     generate,
     reinforce,
     serve,
-    streams,
     train,
     wheel,
 )
-from tokenwheel.cli.command import Command
-from tokenwheel.errors import InputError, Interrupted
+from tokenwheel.errors import ON_COMMAND_LINE, InputError, Interrupted
 
 BAD_INPUT = 2
 SIGPIPE = 13  # Windows has no name for it
@@ -62,7 +62,15 @@ def _root(
 
 
 def run(arguments: list[str]) -> int:
-    """Returns the exit status."""
+    """Runs a command, and returns its exit status."""
+    before = ON_COMMAND_LINE.set(True)
+    try:
+        return _run(arguments)
+    finally:
+        ON_COMMAND_LINE.reset(before)
+
+
+def _run(arguments: list[str]) -> int:
     app = typer.Typer(callback=_root, add_completion=False, rich_markup_mode=None)
     for name, function in COMMANDS.items():
         app.command(name, cls=Command)(function)
