@@ -7,12 +7,12 @@ from pathlib import Path
 
 from tokenwheel.api.arguments import listed
 from tokenwheel.api.loading import opened
-from tokenwheel.comparison import prompts as prompt_sources
 from tokenwheel.corpus.files import Source
 from tokenwheel.corpus.sources import Reading, documents_of
 from tokenwheel.errors import InputError
 from tokenwheel.probes import calibration, reinforcement
 from tokenwheel.probes import quiz as quizzes
+from tokenwheel.probes.reference import reference_text
 from tokenwheel.progress import SILENT, Progress
 from tokenwheel.protocol import Model
 from tokenwheel.settings import require_whole
@@ -57,7 +57,7 @@ def calibrate(
     if questions:
         cases = quizzes.quiz_cases(model, questions, chat, progress)
     else:
-        documents_or_own = documents or prompt_sources.reference_text(model, progress)
+        documents_or_own = documents or reference_text(model, progress)
         cases = calibration.next_piece_cases(model, documents_or_own, progress)
     result = calibration.calibrate(*cases)
     result.model = model.name

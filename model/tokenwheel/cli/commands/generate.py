@@ -16,10 +16,10 @@ from tokenwheel.cli.options import (
     option,
     print_json,
     sampling_from,
-    shell_line,
     typed,
 )
 from tokenwheel.decoding.rules.sampling import Sampling
+from tokenwheel.decoding.rules.specs import shell_line
 from tokenwheel.errors import InputError, UnfinishedError
 
 if TYPE_CHECKING:

@@ -14,7 +14,6 @@ from tokenwheel.cli.options import (
     command_line,
     option,
     print_json,
-    shell_line,
 )
 from tokenwheel.cli.outputs import writer
 from tokenwheel.cli.reading import (
@@ -27,6 +26,7 @@ from tokenwheel.cli.reading import (
     TextColumn,
     with_line_ends,
 )
+from tokenwheel.decoding.rules.specs import shell_line
 from tokenwheel.errors import Interrupted
 from tokenwheel.recipe import Recipe
 
