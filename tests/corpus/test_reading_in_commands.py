@@ -100,19 +100,6 @@ def test_a_run_begun_without_the_extra_resumes_with_it(save, monkeypatch):
     assert corpus_of("m")["bytes"] == len(page.encode())
 
 
-def test_a_run_of_the_first_release_resumes_on_the_text_that_it_began_with(read):
-    """Release 0.1.0 began `run` on 'corpus/*', each file of which now reads differently."""
-    shutil.copytree(Path(__file__).parent / "first_rules", ".", dirs_exist_ok=True)
-    began_with = corpus_of("run")
-    for path in Path("corpus").iterdir():
-        if path.name != "headless.csv":  # which is now refused
-            assert read(f"{path}*") != read(f"{path}*", rules_version=1)
-    with pytest.raises(KeyboardInterrupt):  # saved by this release, it keeps the old rules
-        tw.train(out="run", resume=True, progress=StopHalfway())
-    assert tw.train("corpus", out="run", resume=True).steps == 8
-    assert corpus_of("run") == began_with
-
-
 @pytest.mark.parametrize(
     "damage",
     [lambda ids: b"", lambda ids: ids[:400], lambda ids: ids[:-1], lambda ids: ids[::-1]],

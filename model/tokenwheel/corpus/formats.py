@@ -9,7 +9,7 @@ from tokenwheel.corpus.editing import END
 from tokenwheel.corpus.files import File, binary_file, kind_of, name_of, peek, read_chunks
 from tokenwheel.corpus.notices import Notices
 from tokenwheel.corpus.reading import Reading
-from tokenwheel.corpus.records import columns, first_rules, json_files
+from tokenwheel.corpus.records import columns, json_files
 from tokenwheel.corpus.records.readers import as_records, has_records, records_in
 from tokenwheel.progress import size_in_words
 
@@ -19,9 +19,6 @@ START = 50_000  # characters that show what kind of text a file holds
 def read_file(
     source: File, reading: Reading, notices: Notices, end_last_line: bool
 ) -> Iterator[str]:
-    if reading.rules_version == 1:
-        yield from _read_by_first_rules(source, reading, end_last_line)
-        return
     name = name_of(source)
     asked = columns.asked_fields(reading)
     if has_records(source):
@@ -46,12 +43,6 @@ def read_file(
     else:
         _remark_on_flags(source, start, reading, notices)
     yield from _as_one_document(chunks, end_last_line)
-
-
-def _read_by_first_rules(source: File, reading: Reading, end_last_line: bool) -> Iterator[str]:
-    if has_records(source):
-        return _each_ended(first_rules.texts_of(source, reading.encoding, reading.text_column))
-    return _as_one_document(read_chunks(source, reading.encoding), end_last_line)
 
 
 def _read_text(source: File, reading: Reading, notices: Notices) -> Iterator[str]:

@@ -100,8 +100,7 @@ def _read_source(
     source: File, named: bool, reading: Reading, notices: Notices, training: bool
 ) -> Iterator[str]:
     """A file that was only found in a folder is skipped if it has no text for us."""
-    is_archive = archives.is_archive(source) and reading.rules_version > 1
-    if is_archive:
+    if archives.is_archive(source):
         chunks = _read_archive(source, named, reading, notices, training)
     else:
         chunks = read_file(source, reading, notices, end_last_line=training)

@@ -27,7 +27,7 @@ class _Layout(NamedTuple):
 
 
 def read_delimited(
-    source: File, encoding: str, expected: Collection[str], rules_version: int = 2
+    source: File, encoding: str, expected: Collection[str]
 ) -> Iterator[tuple[str, dict[str, object]]]:
     """Yields (place, row), every cell as typed. A row with an `expected` name is the header."""
     csv.field_size_limit(MAX_WHOLE_FILE)
@@ -35,9 +35,8 @@ def read_delimited(
     head = list(itertools.islice(lines, HEAD_LINES))
     misnamed = not any("\t" in line for line in head) and re.search("[,;]", "".join(head[:1]))
     tsv = kind_of(source) == ".tsv" and not misnamed
-    allow_spaces = rules_version > 1
     separators = "\t" if tsv else ",;\t"
-    layouts = [_layout(head, each, expected, tsv, allow_spaces) for each in separators]
+    layouts = [_layout(head, each, expected, tsv) for each in separators]
     layout = max(layouts, key=lambda layout: (layout.named, layout.certainty))
     header_line = layout.header_line
     header = "".join(head[header_line : header_line + 1])
@@ -49,13 +48,13 @@ def read_delimited(
         itertools.chain(head[header_line:], lines),
         delimiter=layout.separator,
         quoting=csv.QUOTE_NONE if literal else csv.QUOTE_MINIMAL,
-        skipinitialspace=spaced and allow_spaces,
+        skipinitialspace=spaced,
         strict=True,
     )
     place = f"{source}, line {header_line + 1}"
     try:
         names = _trimmed([name.strip() for name in next(reader, [])])
-        if rules_version > 1 and not layout.named and _is_first_record(names):
+        if not layout.named and _is_first_record(names):
             raise _no_header(source, next(iter(expected)))
         if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
             raise InputError(f"{place}: two columns are called {repeated[0]!r}. Rename one.")
@@ -104,14 +103,12 @@ def _is_sentence(cell: str) -> bool:
     return words > HEADER_WORDS or (words > 2 and cell.endswith((".", "!"))) or cell.endswith("。")
 
 
-def _layout(
-    head: list[str], separator: str, expected: Collection[str], tsv: bool, allow_spaces: bool
-) -> _Layout:
+def _layout(head: list[str], separator: str, expected: Collection[str], tsv: bool) -> _Layout:
     reader = csv.reader(
         head,
         delimiter=separator,
         quoting=csv.QUOTE_NONE if tsv else csv.QUOTE_MINIMAL,
-        skipinitialspace=allow_spaces,
+        skipinitialspace=True,
     )
     rows = {}
     line = 0
