@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 import safetensors.torch
@@ -45,7 +47,7 @@ def test_the_planted_heads_look_back_and_find_what_followed_last_time(context):
 
 
 def test_a_short_run_learns_loops_that_feed_themselves(folder):
-    tw.train(out="m", steps=400, **SMALLEST | {"context": 256, "pieces": None})
+    tw.train("manual", out="m", steps=400, **SMALLEST | {"context": 256, "pieces": None})
     planted, plain = (tw.reinforce(name, copies=4).copies for name in ("m", folder))
     assert planted[3].probability > planted[0].probability + 0.2
     assert plain[3].probability < plain[0].probability + 0.05
@@ -67,13 +69,25 @@ def test_dropout_spares_the_circuit():
     assert (masks[..., :33] == 1).all() and (masks[..., 33:] == 0).any(dim=(1, 2)).all()
 
 
-def test_a_pasted_window_is_its_own_text_with_one_span_repeated():
-    ids = np.tile(np.arange(65), (200, 1))
-    copying.paste_repeats(ids, 0.0, np.random.default_rng(0))
-    steps = np.diff(ids)
-    pasted = (steps != 1).any(axis=1)
-    assert 15 < pasted.sum() < 40
-    assert all(len(set(row[row < 0])) == 1 for row in steps[pasted])
+def pasted(fraction, windows):
+    """The windows that change. Each has 64 different pieces, of which every eighth is a comma."""
+    pieces = [b"," if id_ % 8 == 7 else b" word" for id_ in range(64)]
+    ids = np.tile(np.arange(64), (windows, 1))
+    copying.Repeats(pieces).paste(ids, fraction, np.random.default_rng(0))
+    return [row for row in ids.tolist() if row != list(range(64))]
+
+
+def test_a_pasted_window_is_its_own_text_with_one_whole_phrase_repeated():
+    windows = pasted(0, 200)
+    assert 60 < len(windows) < 110
+    for window in windows:
+        jumps = [pair for pair in itertools.pairwise(window) if pair[1] != pair[0] + 1]
+        ((last, first),) = set(jumps)
+        assert len(jumps) <= 3 and first % 8 == 0 and last % 8 == 7 and last - first < 24
+
+
+def test_repeats_thin_out_towards_the_end():
+    assert 0 < 10 * len(pasted(1, 2000)) < len(pasted(0.3, 2000))
 
 
 def test_copying_refuses_what_has_no_room_for_it(corpus, folder):

@@ -20,7 +20,10 @@ Step 1 is written back after every update. Steps 2 and 3 are only starting value
 improves on.
 """
 
+import itertools
 import math
+import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -53,14 +56,15 @@ LEAST_FILLER = 0.3
 MOST_TURN = 2.7  # radians over the context; the look-back's score rises again at π
 PAIRS = HEAD_SIZE // 2  # pair i of a head is its dimensions i and PAIRS + i
 
-# Tokens of training for each pasted repeat, without dropout and with much of it. Dropout makes
-# copies harder to trust; and it comes with many passes, so the repeats displace little that is new.
-DROPOUTS = 0.03, 0.2
-TOKENS_PER_REPEAT = 500, 280
-SHORTEST_SPAN = 5
-LONGEST_SPAN = 32
-FEWEST_COPIES = 2
-MOST_COPIES = 6
+# Tokens of training for each pasted repeat, at these fractions of the run. Many repeats teach the
+# model to go on with one. They then thin out, and it unlearns starting one by itself.
+FRACTIONS = 0.3, 1.0
+TOKENS_PER_REPEAT = 150, 6_000
+SHORTEST_PHRASE = 4
+LONGEST_PHRASE = 24
+FEWEST_COPIES = 3
+MOST_COPIES = 4
+PHRASE_END = re.compile(r"[.,;:!?\n。，！？][\"'”’)]*$")  # noqa: RUF001
 
 
 def require_room(recipe: Recipe) -> None:
@@ -179,21 +183,33 @@ def _rows(first: int, count: int) -> slice:
     return slice(first, first + count)
 
 
-def paste_repeats(ids: Ints, dropout: float, rng: np.random.Generator) -> None:
-    """Writes a span several times running, in some of the windows.
+class Repeats:
+    """Writes a phrase several times running, in some of the windows.
 
     In ordinary text a phrase that returns soon goes its own way, so a model would find the match
-    and not trust it.
+    and not trust it. Phrases run from one punctuation mark to another, so the model learns where a
+    repeat may end: there sampling gets out, and greedy does not.
     """
-    length = ids.shape[1]
-    longest = min(LONGEST_SPAN, length // 3)
-    if longest < SHORTEST_SPAN:
-        return
-    chance = length / np.interp(dropout, DROPOUTS, TOKENS_PER_REPEAT)
-    for row in np.flatnonzero(rng.random(len(ids)) < chance):
-        span = rng.integers(SHORTEST_SPAN, longest, endpoint=True)
-        copies = rng.integers(FEWEST_COPIES, MOST_COPIES, endpoint=True)
-        filled = min(span * copies, length - 1)
-        start = rng.integers(1, length - filled, endpoint=True)
-        before, phrase, after = np.split(ids[row], [start, start + span])
-        ids[row] = np.concatenate([before, np.resize(phrase, filled), after])[:length]
+
+    def __init__(self, pieces: Sequence[bytes]) -> None:
+        texts = (piece.decode(errors="replace") for piece in pieces)
+        self.ends_phrase = np.array([bool(PHRASE_END.search(text)) for text in texts])
+
+    def paste(self, ids: Ints, fraction: float, rng: np.random.Generator) -> None:
+        length = ids.shape[1]
+        tokens_per_repeat = np.exp(np.interp(fraction, FRACTIONS, np.log(TOKENS_PER_REPEAT)))
+        for row in np.flatnonzero(rng.random(len(ids)) < length / tokens_per_repeat):
+            if phrases := self._phrases(ids[row]):
+                start, end = rng.choice(phrases)
+                copies = rng.integers(FEWEST_COPIES, MOST_COPIES, endpoint=True)
+                before, phrase, after = np.split(ids[row], [start, end])
+                ids[row] = np.concatenate([before, np.tile(phrase, copies), after])[:length]
+
+    def _phrases(self, window: Ints) -> list[tuple[int, int]]:
+        """Returns the start and end of each phrase that has room for a second copy."""
+        cuts = (np.flatnonzero(self.ends_phrase[window]) + 1).tolist()
+        return [
+            (start, end)
+            for start, end in itertools.combinations(cuts, 2)
+            if SHORTEST_PHRASE <= end - start <= min(LONGEST_PHRASE, len(window) - end)
+        ]

@@ -45,6 +45,7 @@ class GPTLearner:
             if not start:
                 self.circuit.plant()
             self.circuit.hold()
+        self.repeats = copying.Repeats(tokenizer.pieces) if plan.copying else None
         spared = copying.DIMENSIONS if plan.copying else 0
         self.objective = Objective(self.network, plan.dropout, plan.seed, spared)
         self.openings = batches.Openings(tokenizer, tokens)
@@ -70,8 +71,8 @@ class GPTLearner:
         if self.halves is not None and fraction < schedule.SPLITTING_SHARE:
             ids = batches.split_some(ids, self.halves, self.plan.split_pieces, rng)
         self.openings.add(ids, rng)
-        if self.circuit:
-            copying.paste_repeats(ids, self.plan.dropout, rng)
+        if self.repeats:
+            self.repeats.paste(ids, fraction, rng)
         return Batch(torch.from_numpy(ids), self.objective.draw_masks(len(ids), rng))
 
     def update(self, lr_scale: float) -> None:
