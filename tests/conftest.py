@@ -34,9 +34,9 @@ def _own_folder(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def folder(_own_cache, tmp_path_factory):
-    """A small model of the built-in corpus."""
+    """A small model of Python's manual."""
     out = tmp_path_factory.mktemp("models") / "manual"
-    tw.train(out=out, steps=250, layers=2, width=64, context=64, batch=16, seed=1)
+    tw.train("manual", out=out, steps=250, layers=2, width=64, context=64, batch=16, seed=1)
     return out
 
 

@@ -131,6 +131,7 @@ class Model:
     network: LanguageModel = field(repr=False)
     tokenizer: Tokenizer = field(repr=False)
     held_out: Sequence[str] = field(default=(), repr=False)  # documents it never trained on
+    model_written: bool = field(default=False, repr=False)  # `held_out`, and so not people's text
     parameters: int = 0
     cache_bytes_per_token: int = field(default=0, repr=False)
     # What a SentencePiece-style model expects at the start of every window, such as <s>.

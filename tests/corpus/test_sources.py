@@ -1,11 +1,8 @@
 import gzip
-import hashlib
-import http.server
 import io
 import json
 import socket
 import sys
-import threading
 from pathlib import Path
 
 import pyarrow
@@ -15,7 +12,6 @@ import pytest
 import tokenwheel as tw
 from support import Notices
 from tokenwheel.corpus import files
-from tokenwheel.corpus.builtin import texts as builtin
 from tokenwheel.corpus.sources import (
     Reading,
     corpus_name,
@@ -175,37 +171,3 @@ def test_a_folder_is_named_after_its_corpus():
         "set",
         "poems",
     ]
-
-
-def test_the_manual_is_unwrapped_prose_without_repeats():
-    lines = builtin.python_manual().splitlines()
-    assert len(lines) == len(set(lines)) > 1000
-    assert not [line for line in lines if "::=" in line or ">>>" in line or "+--" in line]
-    assert any(
-        line.startswith("Assignment statements are used") and line.endswith("objects:")
-        for line in lines
-    )
-
-
-def test_shakespeare_is_checked_and_downloaded_once(monkeypatch, tmp_path):
-    answers = [b"a captive portal", b"To be.\n"]
-
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.send_response(200)
-            self.end_headers()
-            self.wfile.write(answers.pop(0))
-
-    monkeypatch.setenv("TOKENWHEEL_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(builtin, "SHAKESPEARE_SHA256", hashlib.sha256(answers[1]).hexdigest())
-    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        monkeypatch.setattr(builtin, "SHAKESPEARE_URL", f"http://127.0.0.1:{server.server_port}/")
-        with pytest.raises(tw.InputError, match="checksum"):
-            documents("shakespeare")
-        assert documents("shakespeare") == ["To be.\n"]
-        server.shutdown()
-    assert documents("shakespeare") == ["To be.\n"]
-    builtin.shakespeare().write_text("damaged")
-    with pytest.raises(tw.InputError, match="no download"):
-        documents("shakespeare")

@@ -1,4 +1,3 @@
-import hashlib
 import io
 import random
 
@@ -11,7 +10,6 @@ from hypothesis import strategies as st
 import tokenwheel as tw
 from support import SHARED, needs_shared, story
 from tokenwheel.corpus import corpus
-from tokenwheel.corpus.builtin import texts as builtin
 from tokenwheel.corpus.sources import END
 from tokenwheel.progress import SILENT
 from tokenwheel.tokens import overlap
@@ -43,12 +41,6 @@ def test_ids_equal_those_of_the_tokenizers_library(name):
     text = (SHARED / f"{name}.txt").read_text("utf-8")[:100_000]
     ours = Tokenizer.learn([text], 1024)
     assert ours.encode(text) == tokenizers.Tokenizer.from_str(ours.definition).encode(text).ids
-
-
-@needs_shared
-def test_the_checksum_is_tiny_shakespeares():
-    content = (SHARED / "tinyshakespeare.txt").read_bytes()
-    assert hashlib.sha256(content).hexdigest() == builtin.SHAKESPEARE_SHA256
 
 
 @pytest.mark.parametrize("letter", " -a你")

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from tokenwheel.corpus.builtin import texts
+from tokenwheel.corpus.builtin import manual
 from tokenwheel.decoding.text.chat import ChatPrompt, chat_notice, chat_prompt, conversation
 from tokenwheel.errors import InputError
 from tokenwheel.probes.reference import reference_text, spread
@@ -85,7 +85,7 @@ def _places(model: Model, ids: list[int], length: int) -> Iterator[tuple[int, in
 def manual_prompts(count: int, length: int, progress: Progress) -> list[Prompt]:
     """For a model whose tokenizer we lack: stretches of Python's manual, cut by words."""
     progress.notice("With no --prompts, Python's manual supplies them.")
-    words = WORD.findall(texts.python_manual())
+    words = WORD.findall(manual.prose())
     size = int(PROMPT_TOKENS * WORDS_A_TOKEN)
     stride = min(size + length, len(words))
     return [

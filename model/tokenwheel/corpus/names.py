@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from tokenwheel.corpus.builtin import sums, texts
+from tokenwheel.corpus import builtin
 from tokenwheel.corpus.files import STDIN, Source
 from tokenwheel.corpus.notices import Notices
 from tokenwheel.corpus.records.tables import HUB_PREFIX
@@ -44,10 +44,8 @@ def expand(name: Source, notices: Notices) -> Iterator[tuple[Source, bool]]:
         yield from _walk(Path(name), notices)
     elif os.path.exists(name):
         yield Path(name), True
-    elif name == "shakespeare":
-        yield texts.shakespeare(), True
-    elif name == sums.NAME:
-        yield sums.corpus(), True
+    elif builtin.is_builtin(name):
+        yield builtin.CORPORA[str(name)](), True
     elif str(name).startswith(HUB_PREFIX):
         yield str(name), True
     elif matches := _glob(str(name)):

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from tokenwheel.corpus import archives, editing
 from tokenwheel.corpus.binary import UnreadableError
-from tokenwheel.corpus.builtin import texts
+from tokenwheel.corpus.builtin import is_builtin, manual
 from tokenwheel.corpus.editing import END, END_OF_TEXT
 from tokenwheel.corpus.files import File, Source, name_of
 from tokenwheel.corpus.formats import read_file
@@ -69,7 +69,7 @@ def _read(
 
     def chunks() -> Iterator[str]:
         if not data:
-            yield texts.python_manual() + END
+            yield manual.prose() + END
         for source, named in sources.items():
             yield from _read_source(source, named, reading, notices, training)
         if notices.lacks_column and not notices.found_a_column:  # so the name may be a slip
@@ -81,7 +81,7 @@ def _read(
             if training and not remover.matched:
                 for name in data:
                     notices.remark(name_of(name), f"{remover.flag} matched nothing.")
-    if not training or len(sources) > FEW_FILES or "shakespeare" in data or "sums" in data:
+    if not training or len(sources) > FEW_FILES or any(map(is_builtin, data)):
         notices.hint = None
     notices.tell(progress)
 

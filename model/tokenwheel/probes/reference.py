@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tokenwheel.corpus.builtin import texts
+from tokenwheel.corpus.builtin import manual
 from tokenwheel.progress import Progress
 from tokenwheel.protocol import Model
 
@@ -11,7 +11,7 @@ def reference_text(model: Model, progress: Progress) -> Sequence[str]:
     if model.held_out:
         return model.held_out
     progress.notice(f"{model.name} has no held-out text, so Python's manual stands in for it.")
-    return [texts.python_manual()]
+    return [manual.prose()]
 
 
 def spread(count: int, wanted: int) -> list[int]:

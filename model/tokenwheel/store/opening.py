@@ -23,6 +23,7 @@ def open_model(name: str | Path, device: str | None = None) -> Model:
     has_own_opening = model.opening or model.chat_ids
     return dataclasses.replace(
         model,
+        model_written=bool(reading.read_manifest(folder).get("model_written")),
         short_documents=reading.has_short_documents(folder) and not has_own_opening,
         read_seen=functools.partial(_read_seen, folder.absolute()),
     )

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from tokenwheel.cache import WAY_OUT, cache_folder
+from tokenwheel.corpus.builtin import is_model_written
 from tokenwheel.corpus.corpus import HELD_OUT_LIMIT, Corpus, choose_held_out, spool
 from tokenwheel.corpus.files import name_of
 from tokenwheel.corpus.sources import documents_of, read_corpus
@@ -60,6 +61,8 @@ def prepare_new(
         "corpus": dataclasses.asdict(fingerprint),
         "seed": plan.seed,
     }
+    if is_model_written([job.inputs.validation] if job.inputs.validation else job.inputs.data):
+        manifest["model_written"] = True
     if origin.base_model:
         manifest["base_model"] = origin.base_model
     writer.describe(manifest, origin.files(plan, tokenizer, manifest), held_out, seen)

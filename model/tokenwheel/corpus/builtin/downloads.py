@@ -1,0 +1,67 @@
+"""Tiny Shakespeare and TinyStories, downloaded once and checked."""
+
+import hashlib
+import http.client
+import urllib.request
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from tokenwheel.atomic import write_whole
+from tokenwheel.cache import WAY_OUT, cache_folder
+from tokenwheel.corpus.editing import END_OF_TEXT
+from tokenwheel.errors import InputError, first_line
+
+TIMEOUT_SECONDS = 20
+
+
+@dataclass(frozen=True)
+class Download:
+    url: str
+    size: int
+    sha256: str
+
+    def matches(self, content: bytes) -> bool:
+        return hashlib.sha256(content).hexdigest() == self.sha256
+
+
+SHAKESPEARE = Download(
+    "https://raw.githubusercontent.com/karpathy/char-rnn/master/data/tinyshakespeare/input.txt",
+    1_115_394,
+    "86c4e6aa9db7c042ec79f339dcb96d42b0075e16b8fc2e86bf0ca57e2dc565ed",
+)
+TINYSTORIES = Download(
+    "https://huggingface.co/datasets/roneneldan/TinyStories/resolve/"
+    "f54c09fd23315a6f9c86f9dc80f725de7d8f9c64/TinyStoriesV2-GPT4-valid.txt",
+    22_502_601,
+    "6874bae9a4c1a4e7edcf0e53b86c17817e9cf881fc75ff2368da457b80c0585d",
+)
+
+
+def shakespeare() -> Path:
+    return _fetch(SHAKESPEARE, cache_folder("corpora") / "shakespeare.txt")
+
+
+def tinystories() -> Path:
+    """Returns the stories without the first, which begins in mid-sentence."""
+    whole = _fetch(TINYSTORIES, cache_folder("corpora") / "tinystories.download")
+    _, _, rest = whole.read_bytes().partition(END_OF_TEXT.encode())
+    path = whole.with_suffix(".txt")
+    write_whole(path, rest.lstrip(), WAY_OUT)
+    return path
+
+
+def _fetch(download: Download, path: Path) -> Path:
+    with suppress(OSError):  # a copy that cannot be read is fetched again, as a damaged one is
+        if download.matches(path.read_bytes()):
+            return path
+    way_out = f"Save {download.url} yourself and give its path."
+    try:
+        with urllib.request.urlopen(download.url, timeout=TIMEOUT_SECONDS) as response:
+            content = response.read(download.size)
+    except (OSError, http.client.HTTPException) as error:
+        raise InputError(f"{path.stem}: no download ({first_line(error)}). {way_out}") from error
+    if not download.matches(content):
+        raise InputError(f"{path.stem}: the download has the wrong checksum. {way_out}")
+    write_whole(path, content, WAY_OUT)
+    return path
