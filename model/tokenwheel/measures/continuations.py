@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
@@ -14,14 +15,36 @@ from tokenwheel.measures.variety import Variety
 from tokenwheel.protocol import Ints
 
 WORD_OR_MARK = re.compile(r"\w+|[^\w\s]")
+THINKING_OPENS = re.compile(r"\s*(?:<think(?:ing)?>|\[THINK\])")
+THINKING_CLOSES = re.compile(r"</think(?:ing)?>|\[/THINK\]")
+# Why a text ended: by itself or at a stop, at the token limit, or cut by the engine as a loop.
+Finish = Literal["stop", "length", "loop"]
+
+
+def split_thinking(text: str, prompt: str = "") -> tuple[str, str]:
+    """Separates a model's thinking from its answer. Thinking that is never closed has no answer.
+
+    Some chat templates put the opening tag at the end of the prompt.
+    """
+    opening = THINKING_OPENS.match(text)
+    opened_by_prompt = THINKING_OPENS.fullmatch(
+        prompt, max(0, prompt.rfind("<"), prompt.rfind("["))
+    )
+    start = opening.end() if opening else 0
+    closing = THINKING_CLOSES.search(text, start)
+    if closing is None:
+        return (text[start:].lstrip(), "") if opening or opened_by_prompt else ("", text)
+    if not opening and THINKING_OPENS.search(text, 0, closing.start()):
+        return "", text  # an answer that speaks of the tags
+    return text[start : closing.start()].strip(), text[closing.end() :].lstrip()
 
 
 @dataclass(frozen=True)
 class Continuation:
     """Whatever is not known is None: there may be no tokenizer, model, answer or training text."""
 
-    text: str
-    pieces: Sequence[bytes] | None = None
+    text: str  # the answer, without any thinking
+    pieces: Sequence[bytes] | None = None  # of all that was written, thinking too
     log_probability: float | None = None
     entropy: float | None = None  # the mean of its wheels', in bits
     token_count: int | None = None  # where a server gives that, but not the pieces
@@ -30,6 +53,13 @@ class Continuation:
     right: bool | None = None
     real_words: float | None = None
     copied: float | None = None
+    thinking: str = ""
+    finish: Finish | None = None
+
+    @property
+    def whole(self) -> str:
+        """The thinking and the answer: a model can repeat itself in either."""
+        return "\n".join(filter(None, (self.thinking, self.text)))
 
     @property
     def length(self) -> int | None:
@@ -50,7 +80,7 @@ class Continuations:
     def units(self) -> list[Sequence[Hashable]]:
         """Each text's words, or its tokens."""
         return [
-            text.text.split() if self.unit == "word" else text.pieces or () for text in self.all
+            text.whole.split() if self.unit == "word" else text.pieces or () for text in self.all
         ]
 
     @cached_property
@@ -58,7 +88,7 @@ class Continuations:
         """With no tokenizer, words and punctuation marks stand in."""
         if self.tokenized:
             return [text.pieces or () for text in self.all]
-        return [WORD_OR_MARK.findall(text.text) for text in self.all]
+        return [WORD_OR_MARK.findall(text.whole) for text in self.all]
 
     @cached_property
     def prompts(self) -> Ints:

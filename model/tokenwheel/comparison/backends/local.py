@@ -13,19 +13,25 @@ from tokenwheel.decoding.samples import gather, steps
 from tokenwheel.decoding.step import Step
 from tokenwheel.decoding.texts import Start
 from tokenwheel.decoding.windows import rows_along
-from tokenwheel.measures.continuations import Continuation
+from tokenwheel.measures.continuations import Continuation, split_thinking
 from tokenwheel.protocol import Floats, Model
 
 REPORT_EVERY = 64  # tokens
+PROBE_REQUESTS = 18  # the most that a server is sent to test one setting
 Report = Callable[[float], None]  # takes the share of the work that is done
 
 
 class Writer(Protocol):
+    length: int  # the most tokens of a text
+
     @property
     def name(self) -> str: ...
 
     def check(self, sampling: Sampling) -> list[str]:
         """Refuses settings that it cannot apply. Returns what a reader should know of the row."""
+
+    def ignored(self, sampling: Sampling, prompt: Prompt) -> list[str]:
+        """The names of those settings that it accepts, but does not obey."""
 
     def write(
         self, asked: Sequence[tuple[Prompt, int]], sampling: Sampling, report: Report
@@ -36,7 +42,7 @@ class Writer(Protocol):
         """The text that really followed, scored if it can be."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class LocalWriter:
     model: Model
     length: int
@@ -48,6 +54,9 @@ class LocalWriter:
         return self.model.name
 
     def check(self, sampling: Sampling) -> list[str]:
+        return []
+
+    def ignored(self, sampling: Sampling, prompt: Prompt) -> list[str]:
         return []
 
     def write(
@@ -69,16 +78,20 @@ class LocalWriter:
                 yield step
 
         samples = gather(self.model, noted())
-        spins = sampling.num_beams == 1
-        return [
-            Continuation(
-                sample.text,
-                pieces_of(self.model, sample.token_ids),
-                log_probability=total,
-                entropy=sum(bits) / len(bits) if spins else None,
+        texts = []
+        for start, sample, total, bits in zip(starts, samples, totals, entropies, strict=True):
+            thinking, answer = split_thinking(sample.text, self.model.text_of(start.prompt))
+            texts.append(
+                Continuation(
+                    answer,
+                    pieces_of(self.model, sample.token_ids),
+                    log_probability=total,
+                    entropy=sum(bits) / len(bits) if sampling.num_beams == 1 else None,
+                    thinking=thinking,
+                    finish=sample.finish_reason,
+                )
             )
-            for sample, total, bits in zip(samples, totals, entropies, strict=True)
-        ]
+        return texts
 
     def human(self, prompt: Prompt) -> Continuation:
         ids = prompt.human_ids

@@ -1,8 +1,9 @@
 """A comparison's texts from a model behind an OpenAI-compatible server."""
 
+import math
 from collections.abc import Sequence
 from multiprocessing.pool import ThreadPool
-from typing import Any
+from typing import Any, get_args
 
 from tokenwheel.comparison.backends.endpoint import Endpoint, RefusedError
 from tokenwheel.comparison.backends.engines import CannotSendError, Engine, translate
@@ -11,8 +12,11 @@ from tokenwheel.comparison.prompts import Prompt
 from tokenwheel.decoding.rules.sampling import Sampling
 from tokenwheel.errors import InputError, first_line
 from tokenwheel.measures.continuations import Continuation
+from tokenwheel.progress import Progress
 from tokenwheel.protocol import Model
+from tokenwheel.settings import require_whole
 
+MAX_CONCURRENCY = 256
 # What each engine calls the owner of its models.
 OWNERS: dict[str, Engine] = {
     "llamacpp": "llama.cpp",
@@ -27,6 +31,26 @@ UNKNOWN_ENGINE = (
     "The server's engine is not known, so only OpenAI's settings are sent. Any cut that it "
     "applies by default acts in every row. If you know the engine, give --engine."
 )
+
+
+def connect(
+    name: str,
+    url: str,
+    engine: Engine | None,
+    length: int,
+    stop: Sequence[str],
+    concurrency: int,
+    timeout: float,
+    local: Model | None,
+    progress: Progress,
+) -> "RemoteWriter":
+    if engine not in (None, *get_args(Engine)):
+        raise InputError(f"engine cannot be {engine!r}. Give {' or '.join(get_args(Engine))}.")
+    require_whole("concurrency", concurrency, 1, MAX_CONCURRENCY)
+    if not 0 < timeout < math.inf:
+        raise InputError(f"timeout cannot be {timeout}. Give a number above 0.")
+    endpoint = Endpoint(url, concurrency, timeout)
+    return RemoteWriter(name, endpoint, engine, length, stop, concurrency, local)
 
 
 class RemoteWriter:
@@ -72,6 +96,9 @@ class RemoteWriter:
         except CannotSendError as error:
             way_out = "name the --engine if it is another" if self.caveats else "run the model here"
             raise CannotSendError(f"{error} Drop it, or {way_out}.") from None
+
+    def ignored(self, sampling: Sampling, prompt: Prompt) -> list[str]:
+        return []
 
     def _by_ids(self, sampling: Sampling) -> Sampling:
         """A server takes a bias by id. With the tokenizer, a text of one piece can become that."""
