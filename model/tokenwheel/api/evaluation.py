@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-from tokenwheel.api.arguments import listed
 from tokenwheel.api.loading import opened
 from tokenwheel.corpus.files import Source
-from tokenwheel.corpus.sources import Reading, read_documents
+from tokenwheel.corpus.reading import Reading
+from tokenwheel.corpus.sources import read_documents
 from tokenwheel.probes import loss
 from tokenwheel.progress import SILENT, Progress
 from tokenwheel.protocol import Model
@@ -18,26 +18,10 @@ def evaluate(
     model: Model | str | Path,
     file: Source,
     *,
-    text_column: str | None = None,
-    template: str | None = None,
-    records: str | None = None,
-    lines: bool = False,
-    separator: str | None = None,
-    remove: str | Sequence[str] | None = None,
-    raw: bool = False,
-    encoding: str = "utf-8",
     progress: Progress = SILENT,
+    **reading: Any,
 ) -> loss.Evaluation:
-    """Measures bits per byte on a file of any size, read as `train` would read it."""
-    reading = Reading(
-        encoding=encoding,
-        text_column=text_column,
-        template=template,
-        records=records,
-        lines=lines,
-        separator=separator,
-        remove=tuple(listed(remove)),
-        raw=raw,
-    )
-    parts = read_documents(file, reading, progress)
+    """Measures bits per byte on a file of any size, read as `train` would read it. `reading` takes
+    `text_column`, `lines`, `encoding` and the other keywords that say how."""
+    parts = read_documents(file, Reading.from_keywords(reading), progress)
     return loss.evaluate(opened(model), parts, progress)

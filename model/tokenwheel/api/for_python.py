@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from tokenwheel.corpus.reading import Reading
 from tokenwheel.errors import InputError
 from tokenwheel.progress import SILENT, Progress
 from tokenwheel.recipe import Recipe
@@ -67,6 +68,8 @@ def for_python(function: Callable[..., Any]) -> Callable[..., Any]:
     defaults = {name: parameter.default for name, parameter in parameters.items()}
     if "recipe" in parameters:
         defaults |= dict.fromkeys(Recipe.model_fields)
+    if parameters.keys() & {"reading", "recipe"}:
+        defaults |= dict(Reading())
 
     @functools.wraps(function)
     def public(*arguments: Any, **named: Any) -> Any:

@@ -51,7 +51,7 @@ def calibrate(
     documents = (
         None
         if text is None
-        else documents_of(text, Reading(encoding), CALIBRATION_CHARACTERS, progress)
+        else documents_of(text, Reading(encoding=encoding), CALIBRATION_CHARACTERS, progress)
     )
     model = opened(model)
     if questions:

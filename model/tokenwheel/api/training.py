@@ -12,13 +12,13 @@ from tokenwheel.api.arguments import listed
 from tokenwheel.corpus.builtin import sums
 from tokenwheel.corpus.files import Source, name_of, read_toml
 from tokenwheel.corpus.preview import Preview, preview_of
-from tokenwheel.corpus.reading import RULES_VERSION
+from tokenwheel.corpus.reading import Reading
 from tokenwheel.corpus.records.conversations import ChatTemplate
 from tokenwheel.corpus.sources import corpus_name, read_corpus
 from tokenwheel.errors import InputError, about
 from tokenwheel.progress import SILENT, Progress
 from tokenwheel.recipe import Recipe
-from tokenwheel.settings import require_whole
+from tokenwheel.settings import Flag, require_whole
 from tokenwheel.store import layout
 from tokenwheel.training.job import Inputs, Job
 
@@ -45,14 +45,6 @@ def train(
     overwrite: bool = False,
     tokenizer: str | Path | None = None,
     from_model: str | Path | None = None,
-    text_column: str | None = None,
-    template: str | None = None,
-    records: str | None = None,
-    lines: bool = False,
-    separator: str | None = None,
-    remove: str | Sequence[str] | None = None,
-    raw: bool = False,
-    encoding: str = "utf-8",
     max_bytes: int | None = None,
     device: str | None = None,
     progress: Progress = SILENT,
@@ -70,7 +62,10 @@ def train(
         raise InputError("--preview shows the text of a new run. Drop --resume.")
     if max_bytes is not None:
         require_whole("max_bytes", max_bytes, 1, 10**15)
-    settings = _recipe(config, encoding, recipe)
+    reading = Reading.from_keywords(
+        {name: recipe.pop(name, None) for name in Reading.marked_with(Flag)}
+    )
+    settings = _recipe(config, reading.encoding, recipe)
     chooses_pieces = tokenizer or from_model or settings.pieces
     if sources == [sums.NAME] and not os.path.exists(sums.NAME) and not (chooses_pieces or resume):
         tokenizer = "bytes"  # learnt pieces would hide the digits inside numbers
@@ -80,15 +75,7 @@ def train(
         max_bytes=max_bytes,
         tokenizer=None if tokenizer is None else str(tokenizer),
         from_model=from_model,
-        encoding=encoding,
-        text_column=text_column,
-        template=template,
-        records=records,
-        lines=lines,
-        separator=separator,
-        remove=tuple(listed(remove)),
-        raw=raw,
-        rules_version=RULES_VERSION,
+        **dict(reading),
     )
     if preview:
         return _preview(inputs, progress)

@@ -31,7 +31,7 @@ def with_flags(
 
 def _parameter(name: str, annotation: Any, flag: Flag) -> inspect.Parameter:
     kind: Any = str
-    if typing.get_origin(annotation) is dict:  # an entry at a time
+    if typing.get_origin(annotation) in (dict, tuple):  # an entry at a time
         kind = list[str]
     elif (first := (*typing.get_args(annotation), annotation)[0]) in (bool, int, float):
         kind = first

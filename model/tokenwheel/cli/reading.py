@@ -1,23 +1,19 @@
-"""The flags that say how to read a corpus, which `train` and `eval` share."""
+"""The reading flags of a command, as the library's keyword arguments."""
 
-from typing import Annotated, Any
+from typing import Any
 
-from tokenwheel.cli.options import option, typed
+from tokenwheel.cli.options import typed
+from tokenwheel.corpus.reading import Reading
+from tokenwheel.settings import Flag
 
-TextColumn = Annotated[
-    str | None, option("The column that holds the text, or a path such as tweet.full_text.", "NAME")
-]
-Template = Annotated[
-    str | None, option(r"A document from several fields: 'Q: {question}\nA: {answer}'.", "TEXT")
-]
-Records = Annotated[str | None, option("Which list of a JSON file holds the records.", "PATH")]
-Lines = Annotated[bool, option("Each line is a document.", None, "--lines")]
-Separator = Annotated[str | None, option(r"Ends a document; '\n\n' is a blank line.", "TEXT")]
-Remove = Annotated[list[str] | None, option("Drop what matches; may be repeated.", "REGEX")]
-Raw = Annotated[bool, option("Keep markup, and Project Gutenberg's licence.", None, "--raw")]
+WITH_LINE_ENDS = "template", "separator"  # a pattern reads its own \n
 
 
-def with_line_ends(arguments: dict[str, Any]) -> dict[str, Any]:
-    r"""Returns the arguments with each typed \n as a line end. A pattern reads its own."""
-    texts = {name: arguments[name] for name in ("template", "separator")}
-    return arguments | {name: typed(text) for name, text in texts.items() if text}
+def reading_keywords(flags: dict[str, Any]) -> dict[str, Any]:
+    r"""Picks out the reading flags that were given. A typed \n becomes a line end."""
+    given = {name: flags.get(name) for name in Reading.marked_with(Flag)}
+    return {
+        name: typed(value) if name in WITH_LINE_ENDS else value
+        for name, value in given.items()
+        if value not in (None, [], ())
+    }

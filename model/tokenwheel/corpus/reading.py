@@ -1,50 +1,84 @@
-"""The flags that say how to read a corpus, checked before anything is read."""
+"""The settings that say how to read a file. Each is a flag and a keyword argument."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field
 
 from tokenwheel.corpus import editing
 from tokenwheel.corpus.documents import readers
 from tokenwheel.corpus.files import require_encoding, require_unicode
 from tokenwheel.corpus.records.conversations import ChatTemplate
 from tokenwheel.corpus.records.template import Template
-from tokenwheel.errors import InputError
+from tokenwheel.errors import InputError, spelled
+from tokenwheel.settings import Flag, Settings, unknown_key
 
-# Raise it when files that could be read would give other text, and keep the earlier rules: an
-# unfinished run stores its version, and resumes on the text that it began with.
-RULES_VERSION = 2
+Text = str | None
+OneOrSeveral = BeforeValidator(lambda value: (value,) if isinstance(value, str) else value)
 
 
-@dataclass(frozen=True)
-class Reading:
-    """How to read a source: the flags of the same names, and then what no flag sets."""
+def _flag(metavar: str | None, help_: str) -> Flag:
+    return Flag(metavar, help_, "How files are read")
 
-    encoding: str = "utf-8"
-    text_column: str | None = None
-    lines: bool = False
-    template: str | None = None
-    records: str | None = None
-    separator: str | None = None
-    remove: Sequence[str] = ()
-    raw: bool = False
-    chat_template: ChatTemplate | None = None
-    documents_extra: bool = field(default_factory=readers.extra_is_installed)
-    rules_version: int = RULES_VERSION
 
-    def __post_init__(self) -> None:
-        require_encoding(require_unicode(self.encoding, "--encoding"))
-        if self.text_column is not None:
-            require_unicode(self.text_column, "--text-column")
-        if self.records is not None:
-            require_unicode(self.records, "--records")
+class Reading(Settings):
+    """How to read a source. It is checked before anything is read."""
+
+    text_column: Annotated[
+        Text, _flag("NAME", "The column that holds the text, or a path such as tweet.full_text.")
+    ] = Field(default=None, description="a column's name")
+    template: Annotated[
+        Text, _flag("TEXT", r"A document from several fields: 'Q: {question}\nA: {answer}'.")
+    ] = Field(default=None, description="text with {fields} in it")
+    records: Annotated[Text, _flag("PATH", "Which list of a JSON file holds the records.")] = Field(
+        default=None, description="a list's path"
+    )
+    lines: Annotated[bool, _flag(None, "Each line is a document.")] = Field(
+        default=False, description="true or false"
+    )
+    separator: Annotated[Text, _flag("TEXT", r"Ends a document; '\n\n' is a blank line.")] = Field(
+        default=None, description="some text"
+    )
+    remove: Annotated[
+        tuple[str, ...], OneOrSeveral, _flag("REGEX", "Drop what matches; may be repeated.")
+    ] = Field(default=(), description="a pattern as a string, or a list of them")
+    raw: Annotated[bool, _flag(None, "Keep markup, and Project Gutenberg's licence.")] = Field(
+        default=False, description="true or false"
+    )
+    encoding: Annotated[
+        str, _flag("NAME", "Of files that are not UTF-8, such as windows-1252.")
+    ] = Field(default="utf-8", description="an encoding's name")
+
+    # No flag sets these.
+    chat_template: ChatTemplate | None = Field(default=None, exclude=True)
+    documents_extra: bool = Field(default_factory=readers.extra_is_installed)
+    rules_version: int = 2
+
+    @classmethod
+    def from_keywords(cls, keywords: dict[str, Any]) -> Self:
+        """Checks the keywords of a public function. None stands for the default."""
+        flags = cls.marked_with(Flag)
+        for name in keywords:
+            if name not in flags:
+                raise unknown_key(name, flags)
+        return cls(**{name: value for name, value in keywords.items() if value is not None})
+
+    def check_together(self) -> None:
+        for name in ("encoding", "text_column", "records", "template", "separator"):
+            require_unicode(getattr(self, name) or "", spelled(name))
+        require_encoding(self.encoding)
         if self.template is not None:
-            Template(require_unicode(self.template, "--template"))
+            Template(self.template)
             if self.text_column:
-                raise InputError("--template and --text-column both choose the text. Drop one.")
-        if self.separator is not None and not require_unicode(self.separator, "--separator"):
-            raise InputError(r"--separator is empty. Give some text, such as '\n\n' or '---'.")
+                raise InputError(
+                    f"{spelled('template')} and {spelled('text_column')} both choose the text. "
+                    "Drop one."
+                )
+        if self.separator == "":
+            raise InputError(
+                rf"{spelled('separator')} is empty. Give some text, such as '\n\n' or '---'."
+            )
         for pattern in self.remove:
-            editing.compile_pattern(require_unicode(pattern, "--remove"))
+            editing.compile_pattern(require_unicode(pattern, spelled("remove")))
 
     @property
     def asks_for_records(self) -> bool:

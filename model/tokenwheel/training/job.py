@@ -1,30 +1,27 @@
 """What the user asked `train` for."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from tokenwheel.corpus.files import STDIN, Source
-from tokenwheel.corpus.reading import RULES_VERSION, Reading
+from tokenwheel.corpus.reading import Reading
 from tokenwheel.corpus.records.conversations import ChatTemplate
-from tokenwheel.errors import InputError
 from tokenwheel.recipe import Recipe
 
 
-@dataclass(frozen=True, kw_only=True)
 class Inputs(Reading):
     """Where the text and its pieces come from, and how it is read."""
 
-    data: tuple[Source, ...] = ()
-    validation: Source | None = None
+    data: tuple[Any, ...] = ()
+    validation: Any = None
     max_bytes: int | None = None
     tokenizer: str | None = None
-    from_model: Source | None = None
-    rules_version: int = 1  # the first release's notes name none; a new run gives RULES_VERSION
+    from_model: Any = None
 
     def with_chat_template(self, chat_template: ChatTemplate | None) -> "Inputs":
-        return replace(self, chat_template=chat_template)
+        return self.changed(chat_template=chat_template)
 
     def as_notes(self) -> dict[str, Any]:
         """Returns what a run stores of these. Paths are absolute, so it resumes from any folder."""
@@ -37,14 +34,12 @@ class Inputs(Reading):
 
     def or_else(self, notes: dict[str, Any]) -> "Inputs":
         """Takes from a run's notes whatever was not named this time, and its rules for reading."""
-        if notes.get("rules_version", 1) > RULES_VERSION:
-            raise InputError("This run was begun by a later release. Upgrade tokenwheel to resume.")
         defaults = vars(Inputs())
         named = {name: value for name, value in vars(self).items() if value != defaults[name]}
         named.pop("rules_version", None)
         if self.text_column or self.template:  # they exclude each other, so one replaces either
             named |= {"text_column": self.text_column, "template": self.template}
-        return Inputs(**notes | named)
+        return Inputs(**{"rules_version": 1} | notes | named)
 
 
 def _absolute(name: Source | None) -> str | None:

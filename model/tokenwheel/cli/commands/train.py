@@ -8,7 +8,6 @@ from tokenwheel import cli
 from tokenwheel.cli.flags import with_flags
 from tokenwheel.cli.options import (
     Device,
-    Encoding,
     Json,
     Report,
     command_line,
@@ -16,19 +15,12 @@ from tokenwheel.cli.options import (
     print_json,
 )
 from tokenwheel.cli.outputs import writer
-from tokenwheel.cli.reading import (
-    Lines,
-    Raw,
-    Records,
-    Remove,
-    Separator,
-    Template,
-    TextColumn,
-    with_line_ends,
-)
+from tokenwheel.cli.reading import reading_keywords
+from tokenwheel.corpus.reading import Reading
 from tokenwheel.decoding.rules.specs import shell_line
 from tokenwheel.errors import Interrupted
 from tokenwheel.recipe import Recipe
+from tokenwheel.settings import Flag
 
 if TYPE_CHECKING:
     from tokenwheel.training.run import Trained
@@ -38,14 +30,12 @@ DATA_HELP = (
     "or hf:NAME[:CONFIG[:SPLIT]]. Default: the prose of Python's manual."
 )
 # The flags that decide what text is read.
-TEXT_FLAGS = (
-    "validation", "text_column", "template", "records", "lines", "separator", "remove", "raw",
-    "encoding", "max_bytes",
-)  # fmt: skip
+TEXT_FLAGS = "validation", "max_bytes", *Reading.marked_with(Flag)
 OWN_FLAGS = "as_json", "report"
 
 
 @with_flags(Recipe)
+@with_flags(Reading)
 def train(
     ctx: typer.Context,
     data: Annotated[list[str] | None, typer.Argument(metavar="[DATA]...", help=DATA_HELP)] = None,
@@ -68,19 +58,11 @@ def train(
     tokenizer: Annotated[
         str | None, option("bytes, gpt2 or a model. Default: learn one.", "NAME")
     ] = None,
-    text_column: TextColumn = None,
-    template: Template = None,
-    records: Records = None,
-    lines: Lines = False,
-    separator: Separator = None,
-    remove: Remove = None,
-    raw: Raw = False,
-    encoding: Encoding = "utf-8",
     max_bytes: Annotated[int | None, option("Read only this much text.", "N")] = None,
     device: Device = None,
     report: Report = None,
     as_json: Json = False,
-    **recipe: Any,
+    **flags: Any,
 ) -> None:
     """Train a model on your text, in about a minute."""
     import dataclasses
@@ -96,7 +78,7 @@ def train(
     with Meter() as meter:
         try:
             trained = training.train(
-                **with_line_ends(arguments), progress=meter, _started=cli.STARTED
+                **arguments | reading_keywords(flags), progress=meter, _started=cli.STARTED
             )
         except Interrupted as stop:
             meter.close()
