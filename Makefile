@@ -1,21 +1,31 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# torch first and alone, so that no other package chooses its build.
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+# On Linux, the usual torch brings gigabytes of CUDA. With no GPU, and no pip settings that say
+# where packages come from, offer pip the CPU build, which it then prefers.
+TORCH_SOURCE = $$(test "$$(uname)" = Linux && ! command -v nvidia-smi >/dev/null \
+	&& ! $(BIN)/python -m pip config list | grep -E 'index|find-links' >/dev/null \
+	&& echo --extra-index-url https://download.pytorch.org/whl/cpu)
 
+QUICK_TESTS := tests/measures tests/decoding
 TARGETS := x86_64-linux-gnu aarch64-linux-gnu aarch64-macos.11.0 x86_64-windows-gnu
 
-.PHONY: demo test benchmark wheels test-windows test-arm
+.PHONY: demo lint check test benchmark wheels test-windows test-arm
 .NOTPARALLEL: # the wheels share setuptools' build folder
 
 demo: .venv/installed
 	$(BIN)/tokenwheel demo
 
-test: .venv/installed-test
+lint: .venv/installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+check: lint
+	$(BIN)/python -m pytest $(QUICK_TESTS)
+
+test: lint
 	$(BIN)/python -m pytest
 
 benchmark: .venv/installed-test
@@ -37,7 +47,7 @@ test-arm: wheel-aarch64-linux-gnu
 .venv/installed: pyproject.toml setup.py constraints.txt
 	$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
-	$(INSTALL) torch
+	$(INSTALL) $(TORCH_SOURCE) torch
 	$(INSTALL) --editable '.[serve]'
 	touch $@
 
