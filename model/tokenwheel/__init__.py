@@ -7,6 +7,7 @@ package does not import torch.
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from tokenwheel.display import Shown
 from tokenwheel.errors import InputError
 from tokenwheel.network import forks as _forks  # noqa: F401  (it watches for a fork from here on)
 from tokenwheel.progress import Progress
@@ -56,6 +57,15 @@ _HOMES = {
     "stream": "api.generation",
     "train": "api.training",
 }
+
+
+def _notebook_views() -> Any:
+    from tokenwheel.views import notebook
+
+    return notebook
+
+
+Shown.views = _notebook_views
 
 
 def __getattr__(name: str) -> Any:

@@ -1,28 +1,24 @@
 """What lets a result show itself in a notebook.
 
-The views lie above the results that they show, so they are imported only when one is asked for.
+Results lie below the views that show them, so the package's `__init__` hands the views in.
 """
 
-import importlib
+from collections.abc import Callable
 from pathlib import Path
-from types import ModuleType
-from typing import Any, Self
-
-
-def _views() -> ModuleType:
-    return importlib.import_module("tokenwheel.views.notebook")
+from typing import Any, ClassVar, Self
 
 
 class Shown:
     __slots__ = ()
+    views: ClassVar[Callable[[], Any]]  # returns views/notebook.py, which is slow to import
 
     def __repr__(self) -> str:
-        return str(_views().summary(self))
+        return str(Shown.views().summary(self))
 
     __str__ = __repr__
 
     def _repr_html_(self) -> str | None:
-        html: str | None = _views().html(self)
+        html: str | None = Shown.views().html(self)
         return html
 
 
@@ -31,11 +27,11 @@ class Reported(Shown):
 
     def write_report(self, path: str | Path) -> None:
         """Writes the self-contained page that `--report` does."""
-        _views().write_report(self, Path(path))
+        Shown.views().write_report(self, Path(path))
 
     def records(self) -> list[dict[str, Any]]:
         """The table's rows, as `pandas.DataFrame` takes them."""
-        return list(_views().records(self))
+        return list(Shown.views().records(self))
 
 
 class FromModel(Shown):
