@@ -21,8 +21,8 @@ NAME_BYTES = 255  # the most that file systems allow
 
 def corpus_name(data: Sequence[Source]) -> str:
     """Returns a name for the model's folder."""
-    if not data:
-        return "python-manual"
+    if known := builtin.name_of(data[0] if data else builtin.DEFAULT):
+        return known
     if data[0] == STDIN:
         return "stdin"
     path = Path(str(data[0]).removeprefix(HUB_PREFIX))
@@ -44,8 +44,8 @@ def expand(name: Source, notices: Notices) -> Iterator[tuple[Source, bool]]:
         yield from _walk(Path(name), notices)
     elif os.path.exists(name):
         yield Path(name), True
-    elif builtin.is_builtin(name):
-        yield builtin.CORPORA[str(name)](), True
+    elif known := builtin.name_of(name):
+        yield builtin.CORPORA[known](), True
     elif str(name).startswith(HUB_PREFIX):
         yield str(name), True
     elif matches := _glob(str(name)):

@@ -3,9 +3,9 @@
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import suppress
 
-from tokenwheel.corpus import archives, editing
+from tokenwheel.corpus import archives, builtin, editing
 from tokenwheel.corpus.binary import UnreadableError
-from tokenwheel.corpus.builtin import is_builtin, manual
+from tokenwheel.corpus.builtin import manual
 from tokenwheel.corpus.editing import END, END_OF_TEXT
 from tokenwheel.corpus.files import File, Source, name_of
 from tokenwheel.corpus.formats import read_file
@@ -81,7 +81,7 @@ def _read(
             if training and not remover.matched:
                 for name in data:
                     notices.remark(name_of(name), f"{remover.flag} matched nothing.")
-    if not training or len(sources) > FEW_FILES or any(map(is_builtin, data)):
+    if not training or len(sources) > FEW_FILES or any(map(builtin.name_of, data)):
         notices.hint = None
     notices.tell(progress)
 

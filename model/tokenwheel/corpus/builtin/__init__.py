@@ -13,11 +13,17 @@ CORPORA: dict[str, Callable[[], Path]] = {
     "sums": sums.corpus,
 }
 MODEL_WRITTEN = "stories", "tinystories"
+PREFIX = "builtin:"  # names one of these, whatever files there are
+DEFAULT = PREFIX + "manual"
 
 
-def is_builtin(name: object) -> bool:
-    return isinstance(name, str) and name in CORPORA and not os.path.exists(name)
+def name_of(source: object) -> str | None:
+    """Returns the key in CORPORA that a source stands for, if any."""
+    if not isinstance(source, str) or os.path.exists(source):
+        return None
+    name = source.removeprefix(PREFIX)
+    return name if name in CORPORA else None
 
 
 def is_model_written(data: Sequence[object]) -> bool:
-    return any(is_builtin(name) and name in MODEL_WRITTEN for name in data)
+    return any(name_of(source) in MODEL_WRITTEN for source in data)
