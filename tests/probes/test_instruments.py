@@ -145,3 +145,19 @@ def test_the_tail_and_the_cut_add_up_and_the_pointer_is_on_the_drawn_piece():
     assert (all_listed.cut.count, all_listed.cut.plain_share) == (0, 0)
     places = [segments.pointer_for(view, shares, id_, 0.5) for id_ in (1, 3, 0, 4)]
     assert places == pytest.approx(np.array([0.2, 0.55, 0.75, 0.875]) / 0.95)
+
+
+def test_a_sentence_that_only_catches_up_with_fresh_ones_does_not_feed_itself(model):
+    result = tw.reinforce(model, copies=2)
+    result.copies[0].probability = 0.05
+    for copy in (result.copies[1], *result.control):
+        copy.probability = 0.3
+    assert "hardly likelier than a fresh sentence" in findings.reinforcement_finding(result)
+
+
+def test_calibrates_seed_divides_the_cases(cli, folder):
+    default, same, other = (
+        cli("calibrate", folder, "--json", *seed).json["fitted_temperature"]
+        for seed in ([], ["--seed", 0], ["--seed", 1])
+    )
+    assert default == same != other

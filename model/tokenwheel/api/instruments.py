@@ -9,13 +9,13 @@ from tokenwheel.api.arguments import listed
 from tokenwheel.api.loading import opened
 from tokenwheel.corpus.files import Source
 from tokenwheel.corpus.sources import Reading, documents_of
-from tokenwheel.errors import InputError
+from tokenwheel.errors import InputError, spelled
 from tokenwheel.probes import calibration, reinforcement
 from tokenwheel.probes import quiz as quizzes
 from tokenwheel.probes.reference import reference_text
 from tokenwheel.progress import SILENT, Progress
 from tokenwheel.protocol import Model
-from tokenwheel.settings import require_whole
+from tokenwheel.settings import MAX_SEED, require_whole
 
 DEFAULT_COPIES, MAX_COPIES = 8, 100
 CALIBRATION_CHARACTERS = 1_000_000
@@ -39,14 +39,16 @@ def calibrate(
     quiz: Source | None = None,
     text: Source | None = None,
     chat: bool = False,
+    seed: int = 0,
     encoding: str = "utf-8",
     progress: Progress = SILENT,
 ) -> calibration.Calibration:
     """Sets the favourite's share against how often it is right: on a quiz, or on the next piece."""
+    require_whole("seed", seed, 0, MAX_SEED)
     if quiz is not None and text is not None:
-        raise InputError("--quiz and --text are two different tests. Give only one.")
+        raise InputError(f"{spelled('quiz')} and {spelled('text')} are two tests. Give only one.")
     if chat and quiz is None:
-        raise InputError("--chat puts questions to a model, so it needs --quiz.")
+        raise InputError(f"{spelled('chat', True)} asks questions, so it needs {spelled('quiz')}.")
     questions = None if quiz is None else quizzes.read_quiz(quiz, encoding)
     documents = (
         None
@@ -59,7 +61,7 @@ def calibrate(
     else:
         documents_or_own = documents or reference_text(model, progress)
         cases = calibration.next_piece_cases(model, documents_or_own, progress)
-    result = calibration.calibrate(*cases)
+    result = calibration.calibrate(*cases, seed=seed)
     result.model = model.name
     result.task = "quiz" if questions else "next piece"
     return result

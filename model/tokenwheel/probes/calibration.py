@@ -95,12 +95,12 @@ def fit_temperature(scores: Floats, answers: Ints) -> float:
     return math.sqrt(low * high)
 
 
-def calibrate(scores: Floats, answers: Ints) -> Calibration:
+def calibrate(scores: Floats, answers: Ints, seed: int = 0) -> Calibration:
     if len(answers) < MIN_CASES:
         raise InputError(
             f"Calibration needs {MIN_CASES} or more cases, and has {len(answers)}. Add more."
         )
-    rng = np.random.default_rng(0)  # a fixed shuffle: the same cases give the same report
+    rng = np.random.default_rng(seed)
     fitting, testing = np.array_split(rng.permutation(len(answers)), 2)
     temperature = fit_temperature(scores[fitting], answers[fitting])
     tested = scores[testing]

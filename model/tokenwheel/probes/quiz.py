@@ -12,7 +12,7 @@ from tokenwheel.corpus.records.readers import Record, has_records, read_records,
 from tokenwheel.decoding.logprobs import log_probability
 from tokenwheel.decoding.text.chat import conversation
 from tokenwheel.decoding.windows import scores_along
-from tokenwheel.errors import InputError
+from tokenwheel.errors import InputError, spelled
 from tokenwheel.progress import Progress, counted
 from tokenwheel.protocol import Floats, Ints, Model
 
@@ -75,7 +75,8 @@ def quiz_cases(
 ) -> tuple[Floats, Ints]:
     if chat and not model.chat_ids:
         raise InputError(
-            f"{model.name} has no chat template. Drop --chat, or name an instruct model."
+            f"{model.name} has no chat template. Drop {spelled('chat', True)}, "
+            "or name an instruct model."
         )
     cue = model.tokenizer.encode(CUE)
     letters = [tuple(model.tokenizer.encode(f"{CUE} {letter}")[len(cue) :]) for letter in LETTERS]

@@ -8,7 +8,7 @@ import numpy as np
 from tokenwheel.decoding.logprobs import log_softmax
 from tokenwheel.decoding.windows import scores_along
 from tokenwheel.display import Reported
-from tokenwheel.errors import InputError
+from tokenwheel.errors import InputError, spelled
 from tokenwheel.probes.reference import reference_text, spread
 from tokenwheel.progress import Progress
 from tokenwheel.protocol import Floats, Model
@@ -84,7 +84,7 @@ def _fresh_sentences(model: Model, copies: int, progress: Progress) -> list[list
             return [found[index] for index in spread(len(found), max(SENTENCES, copies + 1))]
     raise InputError(
         f"{model.name}: its held-out text has too few sentences for a control of {copies} fresh "
-        "ones. Lower --copies, or train on more text."
+        f"ones. Lower {spelled('copies')}, or train on more text."
     )
 
 

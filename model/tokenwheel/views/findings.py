@@ -15,11 +15,12 @@ NOISE_FACTOR = 1.5  # an ECE within this many times chance's is no evidence
 def reinforcement_finding(result: Reinforcement) -> str:
     first = result.copies[0]
     last = result.copies[-1]
-    drift = result.control[-1].probability - result.control[0].probability
+    control = result.control[-1].probability
+    drift = control - result.control[0].probability
     change = (
         f"its pieces' mean probability goes from {first.probability:.0%} at the first copy to "
         f"{last.probability:.0%} at copy {last.number} "
-        f"(fresh sentences: {result.control[-1].probability:.0%})."
+        f"(fresh sentences: {control:.0%})."
     )
     trapped = next((copy for copy in result.copies if copy.whole_rate >= TRAPPED), None)
     if last.probability - first.probability - drift < CLEAR_RISE:
@@ -32,6 +33,8 @@ def reinforcement_finding(result: Reinforcement) -> str:
             f"Repeating a sentence does little here: {change} "
             "This model hardly copies from its context."
         )
+    if last.probability - control < CLEAR_RISE:
+        return f"Repeating makes it hardly likelier than a fresh sentence: {change}"
     if trapped:
         return (
             f"A repeated sentence feeds itself: {change} From copy {trapped.number}, "

@@ -41,13 +41,13 @@ def reliability_diagram(bins: Sequence[Bin]) -> str:
     lows = [each.low for each in bins]
     rights = [each.right for each in bins]
     width = bins[0].high - bins[0].low
-    bars = axes.bar(
-        lows, rights, width, align="edge", color="#8fc1e3", ec="white", label="right (cases on top)"
-    )
+    axes.bar(lows, rights, width, align="edge", color="#8fc1e3", ec="white", label="right")
     counts = [f"{each.count:,}" for each in bins]
-    backing = {"fc": "white", "ec": "none", "pad": 1}
-    axes.bar_label(bars, counts, fontsize=8, rotation=90, padding=3, bbox=backing)
-    axes.set(xlim=(0, 1), ylim=(0, 1.15), yticks=[0, 0.25, 0.5, 0.75, 1])
+    # Above the frame, where they hide neither the bars nor the diagonal.
+    top = axes.secondary_xaxis("top")
+    top.set_xticks([low + width / 2 for low in lows], counts, fontsize=8, rotation=90)
+    top.set_xlabel("cases")
+    axes.set(xlim=(0, 1), ylim=(0, 1), yticks=[0, 0.25, 0.5, 0.75, 1])
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     return as_image(axes)
 

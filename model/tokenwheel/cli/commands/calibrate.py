@@ -27,6 +27,9 @@ def calibrate(
     chat: Annotated[
         bool, option("Ask the quiz through the chat template.", None, "--chat")
     ] = False,
+    seed: Annotated[
+        int, option("Divides the cases into fitting and testing. Default: 0.", "S")
+    ] = 0,
     report: Report = None,
     encoding: Encoding = "utf-8",
     device: Device = None,
@@ -43,7 +46,7 @@ def calibrate(
     loaded = loading.load(model, device=device)
     with Meter() as meter:
         result = instruments.calibrate(
-            loaded, quiz=quiz, text=text, chat=chat, encoding=encoding, progress=meter
+            loaded, quiz=quiz, text=text, chat=chat, seed=seed, encoding=encoding, progress=meter
         )
     result.command = command_line(context)
     write_report(lambda: calibration_report(result))

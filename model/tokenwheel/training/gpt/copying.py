@@ -30,7 +30,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tokenwheel.errors import InputError
+from tokenwheel.errors import InputError, spelled
 from tokenwheel.network.gpt import GPT, HEAD_GAIN
 from tokenwheel.network.shape import ROTARY_BASE, Shape
 from tokenwheel.protocol import Ints
@@ -70,11 +70,14 @@ PHRASE_END = re.compile(r"[.,;:!?\n。，！？][\"'”’)]*$")  # noqa: RUF001
 def require_room(recipe: Recipe) -> None:
     if (recipe.layers or MIN_LAYERS) < MIN_LAYERS or (recipe.width or MIN_WIDTH) < MIN_WIDTH:
         raise InputError(
-            f"--copying needs at least {MIN_LAYERS} layers and a width of {MIN_WIDTH}. "
-            "Raise --layers or --width."
+            f"{spelled('copying', True)} needs at least {MIN_LAYERS} layers and a width of "
+            f"{MIN_WIDTH}. Raise {spelled('layers')} or {spelled('width')}."
         )
     if not MIN_CONTEXT <= (recipe.context or MIN_CONTEXT) <= MAX_CONTEXT:
-        raise InputError(f"--copying needs a --context from {MIN_CONTEXT} to {MAX_CONTEXT:,}.")
+        raise InputError(
+            f"{spelled('copying', True)} needs a {spelled('context')} from {MIN_CONTEXT} "
+            f"to {MAX_CONTEXT:,}."
+        )
 
 
 class Part(NamedTuple):
