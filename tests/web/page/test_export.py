@@ -1,15 +1,15 @@
 """The exported page's script against the Python that it repeats."""
 
-import base64
 import json
 import random
-import re
 import shutil
 from pathlib import Path
 
 import httpx
+import numpy as np
 import pytest
 from playwright.sync_api import expect
+from safetensors.numpy import load_file, save_file
 
 import tokenwheel as tw
 from browsing import LINK, PROMPT, generated, reload, settled, written
@@ -149,11 +149,24 @@ def test_the_file_holds_nothing_of_the_held_out_text(folder, exported, cli, tmp_
     assert (tmp_path / "other.html").read_bytes() == exported.read_bytes()
 
 
-def test_the_file_holds_the_served_pages_own_script(exported):
-    imports = json.loads(re.search(r'"importmap">(.*?)</script>', exported.read_text())[1])
-    inside = base64.b64decode(imports["imports"]["views/wheel-view.js"].partition(",")[2]).decode()
-    served = (page_export.STATIC / "views/wheel-view.js").read_text("utf-8")
-    assert inside == served.replace('"./', '"')
+def test_the_script_has_the_folders_exact_weights_and_float16_takes_half_the_room(
+    visit, folder, exported, tmp_path
+):
+    copy = shutil.copytree(folder, tmp_path / "halved")
+    weights = load_file(copy / "model.safetensors")
+    weights["model.norm.weight"][:4] = [0, -(2**-24), 2**-14, 65504]  # float16's edges
+    save_file({k: v.astype(np.float16) for k, v in weights.items()}, copy / "model.safetensors")
+    halved = tmp_path / "halved.html"
+    page_export.export_page(copy, halved)
+    saved = exported.stat().st_size - halved.stat().st_size
+    assert saved == pytest.approx(sum(map(np.size, weights.values())) * 2 * 4 / 3, rel=0.02)
+
+    read = "async name => [...(await import('offline/model.js')).network.weights[name]]"
+    for source, path in [(folder, exported), (copy, halved)]:
+        page = settled(visit(at=path.as_uri()))
+        stored = load_file(source / "model.safetensors")
+        for ours, theirs in [("last_norm", "norm"), ("embedding", "embed_tokens")]:
+            assert page.evaluate(read, ours) == stored[f"model.{theirs}.weight"].ravel().tolist()
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,8 @@ import re
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from tokenwheel.api.generation import generate
 from tokenwheel.atomic import write_whole
 from tokenwheel.decoding.chain import names_in_order
@@ -14,16 +16,15 @@ from tokenwheel.decoding.rules.sampling import OPTIONS, Sampling, Slider
 from tokenwheel.errors import InputError
 from tokenwheel.kernels.agreement import library_for
 from tokenwheel.network.shape import Shape
-from tokenwheel.protocol import Model
+from tokenwheel.protocol import Floats, Model
 from tokenwheel.store import qwen3, reading
 from tokenwheel.store.opening import open_model
 from tokenwheel.textbook import unedited
 from tokenwheel.tokens.tokenizer import Tokenizer
 from tokenwheel.web.page.description import describe_model, example_prompt
-from tokenwheel.web.page.weights import packed_weights
 
 STATIC = Path(__file__).parents[1] / "static"
-MAX_PARAMETERS = 10_000_000  # a file of 30 MB
+MAX_PARAMETERS = 10_000_000  # a file of 54 MB
 EXAMPLE_TOKENS = 200
 IMPORTED = re.compile(r'(?<=from ")\.[^"]+')
 POLICY = (
@@ -61,7 +62,7 @@ def _stored_model(folder: Path) -> dict[str, Any]:
             "shape": dataclasses.asdict(shape),
             "rotary_base": config["rope_theta"],
             "norm_epsilon": config["rms_norm_eps"],
-            "weights": packed_weights(weights),
+            "weights": {name: _stored_weight(weight) for name, weight in weights.items()},
         },
     }
 
@@ -113,6 +114,14 @@ def _stored_tokenizer(tokenizer: Tokenizer) -> dict[str, Any]:
         "pieces": [piece.decode("latin-1") for piece in tokenizer.pieces],  # a character a byte
         "merges": [(ids[left], ids[right], ids[left + right]) for left, right in tokenizer.merges],
     }
+
+
+def _stored_weight(weight: Floats) -> dict[str, str]:
+    """A matrix in base64, as float16 where that changes no number."""
+    with np.errstate(over="ignore"):
+        halved = weight.astype("<f2")
+    exact = halved if np.array_equal(halved, weight) else weight.astype("<f4")
+    return {"dtype": exact.dtype.name, "base64": base64.b64encode(exact.tobytes()).decode()}
 
 
 def _page(stored: dict[str, Any]) -> str:

@@ -1,7 +1,7 @@
 // The model inside an exported page: protocol.py and decoding/windows.py.
 import { GPT } from "./gpt.js";
 import { Tokenizer, asArray, decode, newDecoder } from "./tokenizer.js";
-import { unpackWeights } from "./weights.js";
+import { readWeights } from "./weights.js";
 
 const KEPT_POSITIONS = 3000;
 const TURN_MILLISECONDS = 8;
@@ -10,7 +10,7 @@ const END_LABEL = "<end of text>";
 const stored = JSON.parse(document.getElementById("stored-model").textContent);
 export const { description, rules } = stored;
 export const tokenizer = new Tokenizer(stored.tokenizer);
-export const network = new GPT({ ...stored.network, weights: unpackWeights(stored.network.weights) });
+export const network = new GPT({ ...stored.network, weights: readWeights(stored.network.weights) });
 
 export const isEnding = (id) => description.endings.includes(id);
 

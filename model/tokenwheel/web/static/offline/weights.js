@@ -1,26 +1,28 @@
-// Reads the weights as web/page/weights.py writes them.
+// Reads the weights as web/page/export.py writes them: little-endian floats in base64.
 
-function matrixOf({ scales, digits }, alphabet, length) {
-  const worth = [];
-  [...alphabet].forEach((digit, value) => (worth[digit.charCodeAt(0)] = value));
-  const middle = Math.floor((alphabet.length ** length - 1) / 2);
-  const matrix = new Float32Array(digits.length / length);
-  const columns = matrix.length / scales.length;
-  for (let index = 0; index < matrix.length; index++) {
-    let level = 0;
-    for (let place = 0; place < length; place++) {
-      level = level * alphabet.length + worth[digits.charCodeAt(index * length + place)];
-    }
-    matrix[index] = (level - middle) * scales[Math.floor(index / columns)];
-  }
-  return matrix;
+// Browsers from before 2025 have no Float16Array.
+function float16(bits) {
+  const sign = bits >> 15 ? -1 : 1;
+  const exponent = (bits >> 10) & 31;
+  const fraction = (bits & 1023) / 1024;
+  return sign * (exponent ? 1 + fraction : 2 * fraction) * 2 ** (exponent - 15);
+}
+
+const FLOAT16 = Float32Array.from({ length: 2 ** 16 }, (_, bits) => float16(bits));
+
+function matrixOf({ dtype, base64 }) {
+  const characters = atob(base64);
+  const { buffer } = new Uint8Array(characters.length).map((_, at) => characters.charCodeAt(at));
+  if (dtype === "float32") return new Float32Array(buffer);
+  const halves = new Uint16Array(buffer);
+  return new Float32Array(halves.length).map((_, at) => FLOAT16[halves[at]]);
 }
 
 // Returns { embedding, blocks: [{ qkv, … }], last_norm }.
-export function unpackWeights({ alphabet, length, matrices }) {
+export function readWeights(matrices) {
   const weights = { blocks: [] };
-  for (const [name, packed] of Object.entries(matrices)) {
-    const matrix = matrixOf(packed, alphabet, length);
+  for (const [name, stored] of Object.entries(matrices)) {
+    const matrix = matrixOf(stored);
     const [, layer, part] = name.split(".");
     if (part) weights.blocks[layer] = { ...weights.blocks[layer], [part]: matrix };
     else weights[name] = matrix;
