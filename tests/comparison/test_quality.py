@@ -14,6 +14,7 @@ from tokenwheel.comparison.prompt_files import read_prompts
 from tokenwheel.comparison.result import Comparison
 from tokenwheel.comparison.rows import Row
 from tokenwheel.corpus.builtin import sums
+from tokenwheel.corpus.reading import Reading
 from tokenwheel.measures import answers
 from tokenwheel.views import findings
 from tokenwheel.views.comparison import findings as comparison_findings
@@ -105,14 +106,18 @@ def test_prompt_records_in_a_table_and_as_json():
         {"messages": chat},
     ]
     Path("p.jsonl").write_text("\n".join(map(json.dumps, records)))
-    *plain, last = read_prompts("p.jsonl", "utf-8", None)
-    assert plain == read_prompts("p.csv", "utf-8", None) == read_prompts(records[:2], "utf-8", None)
+    *plain, last = read_prompts("p.jsonl", Reading(), None)
+    assert (
+        plain
+        == read_prompts("p.csv", Reading(), None)
+        == read_prompts(records[:2], Reading(), None)
+    )
     assert (plain[0].answers, last.messages, last.human_text) == (("2", "two"), chat[:1], "Hello")
 
 
 def test_a_groups_name_may_be_typed_in_any_case():
     prompts = read_prompts(
-        [{"prompt": "a", "group": name} for name in ("Facts", "facts ")], "utf-8", None
+        [{"prompt": "a", "group": name} for name in ("Facts", "facts ")], Reading(), None
     )
     assert [prompt.group for prompt in prompts] == ["Facts", "Facts"]
 
@@ -122,7 +127,7 @@ def test_the_built_in_sums_are_right_and_never_in_the_corpus():
         return tuple(map(int, text.partition("=")[0].split("+")))
 
     lessons = set(map(numbers, sums.corpus().read_text("utf-8").split("<|endoftext|>")[:-1]))
-    for question in read_prompts("sums", "utf-8", None):
+    for question in read_prompts("sums", Reading(), None):
         assert question.answers == (str(sum(numbers(question.text))),)
         assert numbers(question.text) not in lessons
 

@@ -54,9 +54,9 @@ def test_short_texts_are_left_out_and_counted():
     assert row_of(["", "x"]).rep_4 is None
 
 
-def test_loops_entered_at_different_points_are_one_phrase():
+def test_exact_loops_are_counted_with_their_start():
     row = row_of(["xxababab", "bababa", "xbxaxbbb"], by_letter=True)
-    assert (row.loop_rate, row.loop_start, row.looping_phrases) == (2 / 3, 1, [("ab", 2)])
+    assert (row.loop_rate, row.loop_start) == (2 / 3, 1)
 
 
 @pytest.mark.parametrize("seed", range(20))

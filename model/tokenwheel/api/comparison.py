@@ -10,7 +10,7 @@ from tokenwheel.api.arguments import checked_stops, listed
 from tokenwheel.api.loading import opened
 from tokenwheel.comparison import experiment, prompt_files, recommendation
 from tokenwheel.comparison import prompts as prompt_sources
-from tokenwheel.comparison.backends.engines import CannotSendError, Engine
+from tokenwheel.comparison.backends.engines import Engine
 from tokenwheel.comparison.backends.local import LocalWriter, Writer
 from tokenwheel.comparison.prompts import MAX_PROMPTS, Prompt
 from tokenwheel.comparison.result import Comparison
@@ -21,11 +21,13 @@ from tokenwheel.comparison.strategies import (
     read_strategy_set,
 )
 from tokenwheel.corpus.files import STDIN, Source, name_of
+from tokenwheel.corpus.reading import Reading
 from tokenwheel.decoding.rules.sampling import Sampling
 from tokenwheel.decoding.samples import MEMORY_GB
 from tokenwheel.decoding.seeds import seed_or_drawn
-from tokenwheel.errors import InputError
+from tokenwheel.errors import InputError, spelled
 from tokenwheel.measures.answers import Match
+from tokenwheel.measures.continuations import Continuation
 from tokenwheel.measures.repetition import Unit
 from tokenwheel.progress import SILENT, Progress, Recorder
 from tokenwheel.protocol import NO_RECORD, Model
@@ -34,8 +36,11 @@ from tokenwheel.store import layout
 
 DEFAULT_PROMPTS = 100
 SLOW_PARAMETERS = 20_000_000  # above this, the full comparison takes over a minute on a laptop
-SLOW_PROMPTS, SLOW_LENGTH = 24, 100
-DEFAULT_CONCURRENCY, MAX_CONCURRENCY = 4, 256
+SLOW_PROMPTS = 24
+SLOW_LENGTH = 100
+THINKING_PROBE = 16  # tokens that show whether a model thinks before it answers
+THINKING_LENGTH = 4096
+DEFAULT_CONCURRENCY = 4
 DEFAULT_TIMEOUT = 120.0
 
 
@@ -61,58 +66,78 @@ def compare(
     concurrency: int = DEFAULT_CONCURRENCY,
     timeout: float = DEFAULT_TIMEOUT,
     memory_gb: float = MEMORY_GB,
-    encoding: str = "utf-8",
     progress: Progress = SILENT,
+    **reading: Any,
 ) -> Comparison:
-    """Measures each strategy on the same prompts: a file's, a list's, or held-out ones."""
+    """Measures each strategy on the same prompts: a file's, a list's, or held-out ones.
+
+    The other keywords say how files are read, as for `train`.
+    """
+    how = Reading.from_keywords(reading)
     _require_one_of("unit", unit, get_args(Unit))
     _require_one_of("match", match, get_args(Match))
-    outside = _outside_texts(texts, encoding)
+    recorder = Recorder(progress)
+    outside = _outside_texts(texts, how, recorder)
     if outside and not (strategy or config or prompts or recommend or endpoint):
-        return _texts_alone(outside, unit, None if model is None else opened(model))
+        return _texts_alone(outside, unit, None if model is None else opened(model), recorder)
     if model is None:
-        way_out = "Name a MODEL." if outside or endpoint else "Name a MODEL, or give --texts."
-        raise InputError(f"There is no model to write the texts. {way_out}")
+        or_texts = "" if outside or endpoint else f", or give {spelled('texts')}"
+        raise InputError(f"There is no model to write the texts. Name a MODEL{or_texts}.")
     if engine and not endpoint:
-        raise InputError("--engine says what runs at an --endpoint. Give that too.")
+        raise InputError(f"{spelled('engine')} is for a server. Give {spelled('endpoint')} too.")
 
-    specs = [*(read_strategy_set(config, encoding) if config else []), *listed(strategy)]
+    specs = [*(read_strategy_set(config, how.encoding) if config else []), *listed(strategy)]
     strategies = parse_strategies(specs or DEFAULT_STRATEGIES)
     seed = seed_or_drawn(seed)
     stops = checked_stops(stop)
-    require_whole("samples", samples, 1, MAX_SAMPLES)
-    _require_positive("memory_gb", memory_gb)
-    if max_prompts is not None:
-        require_whole("max_prompts", max_prompts, 1, MAX_PROMPTS)
-    if max_new_tokens is not None:
-        require_whole("max_new_tokens", max_new_tokens, 1, MAX_NEW_TOKENS)
-    given = None if prompts is None else prompt_files.read_prompts(prompts, encoding, max_prompts)
-    chat = chat or system is not None or any(prompt.messages for prompt in given or ())
+    _check_sizes(samples, max_prompts, max_new_tokens, memory_gb)
+    given = (
+        [] if prompts is None else prompt_files.read_prompts(prompts, how, max_prompts, recorder)
+    )
+    chat = chat or system is not None or any(prompt.messages for prompt in given)
     if chat and not given:
-        raise InputError("--chat needs messages to answer. Give --prompts.")
+        raise InputError(
+            f"{spelled('chat', True)} needs messages to answer. Give {spelled('prompts')}."
+        )
+    if chat:
+        given = [prompt_sources.as_chat(prompt, system) for prompt in given]
 
     local = _local_copy(model) if endpoint else opened(model)
     if unit == "token" and local is None:
-        raise InputError("--unit token needs a tokenizer, which a server does not lend. Drop it.")
+        raise InputError(
+            f"{spelled('unit', 'token')} needs a tokenizer, which a server does not lend. Drop it."
+        )
+    defaults = {"max_prompts": DEFAULT_PROMPTS, "max_new_tokens": DEFAULT_LENGTH}
     if endpoint or (local and local.parameters > SLOW_PARAMETERS):
-        max_prompts, max_new_tokens = _smaller(given, max_prompts, max_new_tokens, progress)
-    length = max_new_tokens or DEFAULT_LENGTH
-    recorder = Recorder(progress)
-    chosen = _prompts(local, given, max_prompts, length, chat, system, bool(endpoint), recorder)
+        # An answer ends by itself, and a loop needs room to show.
+        shorter = not (max_new_tokens or chat)
+        defaults |= _smaller(not (given or max_prompts), shorter, progress)
+    length = max_new_tokens or defaults["max_new_tokens"]
+    chosen = _prompts(local, given, max_prompts or defaults["max_prompts"], length, recorder)
     if local and local.read_seen and local.seen is None:
         recorder.notice(f"real_words and copied are missing: {local.name} {NO_RECORD}.")
+
     writer: Writer
     if endpoint:
+        from tokenwheel.comparison.backends.remote import connect
+
         name = model.name if isinstance(model, Model) else str(model)
-        writer = _remote(name, endpoint, engine, length, stops, concurrency, timeout, local)
-        if not specs:
-            strategies = _those_it_takes(writer, strategies, recorder)
+        writer = connect(
+            name, endpoint, engine, length, stops, concurrency, timeout, local, recorder
+        )
     else:
         assert local is not None
+        prompt_sources.tell_of_chat(local, given, recorder)
         writer = LocalWriter(local, length, stops, memory_gb)
     setup = experiment.Experiment(
-        writer, local, chosen, samples, length, seed, unit, match, progress, recorder.notices
+        writer, local, chosen, samples, seed, unit, match, progress, recorder.notices
     )
+    setup.model_written = bool(local and local.model_written and not given)
+    if not specs:
+        strategies = _measurable(setup, strategies, recorder)
+    setup.check(strategies)
+    if given and max_new_tokens is None:
+        _make_room_for_thinking(writer, chosen[0], recorder)
     run = recommendation.recommend if recommend else experiment.compare
     return run(setup, strategies, outside)
 
@@ -122,19 +147,26 @@ def _require_one_of(name: str, value: object, known: Sequence[str]) -> None:
         raise InputError(f"{name} cannot be {value!r}. Give {' or '.join(known)}.")
 
 
-def _require_positive(name: str, value: float) -> None:
-    if not 0 < value < math.inf:
-        raise InputError(f"{name} cannot be {value}. Give a number above 0.")
+def _check_sizes(samples: int, count: int | None, length: int | None, memory_gb: float) -> None:
+    require_whole("samples", samples, 1, MAX_SAMPLES)
+    if count is not None:
+        require_whole("max_prompts", count, 1, MAX_PROMPTS)
+    if length is not None:
+        require_whole("max_new_tokens", length, 1, MAX_NEW_TOKENS)
+    if not 0 < memory_gb < math.inf:
+        raise InputError(f"memory_gb cannot be {memory_gb}. Give a number above 0.")
 
 
-def _outside_texts(texts: Any, encoding: str) -> dict[str, list[str]]:
+def _outside_texts(
+    texts: Any, reading: Reading, progress: Progress
+) -> dict[str, list[Continuation]]:
     """From files, from a mapping of names to texts, or from a list of texts."""
     if isinstance(texts, Mapping):
-        return {str(name): prompt_files.checked_texts(listed(texts[name]), name) for name in texts}
+        return {str(name): prompt_files.listed_texts(listed(texts[name]), name) for name in texts}
     given = listed(texts)
     if any(map(_names_a_file, given)):
-        return {name_of(file): prompt_files.read_texts(file, encoding) for file in given}
-    return {"texts": prompt_files.checked_texts(given, "texts")} if given else {}
+        return {name_of(file): prompt_files.read_texts(file, reading, progress) for file in given}
+    return {"texts": prompt_files.listed_texts(given, "texts")} if given else {}
 
 
 def _names_a_file(given: object) -> bool:
@@ -143,14 +175,20 @@ def _names_a_file(given: object) -> bool:
         return isinstance(given, os.PathLike)
     endings = ".txt", ".jsonl", ".json", ".csv", ".tsv", ".gz", ".parquet"
     looks_like_one = given.lower().endswith(endings) or given.startswith("hf:")
-    return given == STDIN or os.path.isfile(given) or looks_like_one
+    is_folder = os.path.isdir(given) and any(map(str.isalnum, given))  # "." may be an answer
+    return given == STDIN or os.path.isfile(given) or is_folder or looks_like_one
 
 
-def _texts_alone(outside: experiment.Outside, unit: Unit, model: Model | None) -> Comparison:
+def _texts_alone(
+    outside: experiment.Outside, unit: Unit, model: Model | None, recorder: Recorder
+) -> Comparison:
     if unit == "token" and model is None:
-        raise InputError("--unit token needs a tokenizer. Name a MODEL, such as gpt2, too.")
+        raise InputError(
+            f"{spelled('unit', 'token')} needs a tokenizer. Name a MODEL, such as gpt2, too."
+        )
     rows = [experiment.outside_row(name, texts, unit, model) for name, texts in outside.items()]
-    return Comparison(rows=rows, unit=unit, model=model.name if model else None)
+    name = model.name if model else None
+    return Comparison(rows=rows, unit=unit, model=name, notices=recorder.notices)
 
 
 def _local_copy(model: Model | str | Path) -> Model | None:
@@ -159,74 +197,50 @@ def _local_copy(model: Model | str | Path) -> Model | None:
     return opened(model) if is_here else None
 
 
-def _smaller(
-    given: list[Prompt] | None, count: int | None, length: int | None, progress: Progress
-) -> tuple[int | None, int]:
-    smaller = []
-    if given is None and count is None:
-        count = SLOW_PROMPTS
-        smaller.append(f"--max-prompts {count}")
-    if length is None:
-        length = SLOW_LENGTH
-        smaller.append(f"--max-new-tokens {length}")
+def _smaller(fewer: bool, shorter: bool, progress: Progress) -> dict[str, int]:
+    """The defaults that a slow model gets."""
+    smaller = {}
+    if fewer:
+        smaller["max_prompts"] = SLOW_PROMPTS
+    if shorter:
+        smaller["max_new_tokens"] = SLOW_LENGTH
     if smaller:
-        progress.notice(
-            f"This model may be slow, so the defaults are smaller: {' '.join(smaller)}."
-        )
-    return count, length
+        values = " and ".join(spelled(name, value) for name, value in smaller.items())
+        progress.notice(f"This model may be slow, so the defaults are smaller: {values}.")
+    return smaller
 
 
 def _prompts(
-    model: Model | None,
-    given: list[Prompt] | None,
-    count: int | None,
-    length: int,
-    chat: bool,
-    system: str | None,
-    served: bool,
-    progress: Progress,
+    model: Model | None, given: list[Prompt], count: int, length: int, progress: Progress
 ) -> list[Prompt]:
-    if chat and given:
-        given = [prompt_sources.as_chat(prompt, system) for prompt in given]
     if model is None:
-        given = given or prompt_sources.manual_prompts(count or DEFAULT_PROMPTS, length, progress)
+        given = given or prompt_sources.manual_prompts(count, length, progress)
         return [prompt_sources.cut_by_words(prompt, length) for prompt in given]
-    if not served:
-        prompt_sources.tell_of_chat(model, given or [], progress)
     if given:
         return prompt_sources.encoded(model, given, length, progress)
-    return prompt_sources.held_out_prompts(model, count or DEFAULT_PROMPTS, length, progress)
+    return prompt_sources.held_out_prompts(model, count, length, progress)
 
 
-def _remote(
-    name: str,
-    url: str,
-    engine: Engine | None,
-    length: int,
-    stops: list[str],
-    concurrency: int,
-    timeout: float,
-    local: Model | None,
-) -> Writer:
-    from tokenwheel.comparison.backends.endpoint import Endpoint
-    from tokenwheel.comparison.backends.remote import RemoteWriter
-
-    if engine is not None:
-        _require_one_of("engine", engine, get_args(Engine))
-    require_whole("concurrency", concurrency, 1, MAX_CONCURRENCY)
-    _require_positive("timeout", timeout)
-    endpoint = Endpoint(url, concurrency, timeout)
-    return RemoteWriter(name, endpoint, engine, length, stops, concurrency, local)
-
-
-def _those_it_takes(
-    writer: Writer, strategies: dict[str, Sampling], progress: Progress
+def _measurable(
+    setup: experiment.Experiment, strategies: dict[str, Sampling], progress: Progress
 ) -> dict[str, Sampling]:
-    taken = {}
-    for name, sampling in strategies.items():
-        try:
-            writer.check(sampling)
-            taken[name] = sampling
-        except CannotSendError:
-            progress.notice(f"{name} is left out, since this server cannot be sent it.")
-    return taken
+    kept = {name: each for name, each in strategies.items() if setup.can_measure(each)}
+    for name in strategies:
+        if name not in kept:
+            progress.notice(f"{name} is left out, since this server does not apply it.")
+    return kept
+
+
+def _make_room_for_thinking(writer: Writer, prompt: Prompt, progress: Progress) -> None:
+    """Raises the default length if the model thinks, which one short text shows."""
+    length = writer.length
+    writer.length = THINKING_PROBE
+    (text,) = writer.write([(prompt, 0)], Sampling(), lambda share: None)
+    writer.length = length
+    thinks_unseen = text.finish == "length" and not text.text  # some servers send no thinking
+    if text.thinking or thinks_unseen:
+        writer.length = THINKING_LENGTH
+        progress.notice(
+            "This model thinks before it answers, so the default is "
+            f"{spelled('max_new_tokens', THINKING_LENGTH)}."
+        )

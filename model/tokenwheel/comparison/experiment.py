@@ -2,24 +2,27 @@
 
 import dataclasses
 import signal
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from tokenwheel.comparison.backends.local import Writer, pieces_of
+from tokenwheel.comparison.backends.engines import CannotSendError
+from tokenwheel.comparison.backends.local import Report, Writer, pieces_of
 from tokenwheel.comparison.prompts import Prompt
-from tokenwheel.comparison.result import Comparison
+from tokenwheel.comparison.result import Comparison, reference_name
 from tokenwheel.comparison.rows import HUMAN, Row, measure_row
 from tokenwheel.decoding.rules.sampling import Sampling
 from tokenwheel.decoding.seeds import sample_seeds
-from tokenwheel.errors import InputError, Interrupted, UnfinishedError, about
+from tokenwheel.errors import InputError, Interrupted, UnfinishedError, about, spelled
 from tokenwheel.measures.answers import Match, is_right
 from tokenwheel.measures.continuations import Continuation, Continuations
 from tokenwheel.measures.repetition import Unit
 from tokenwheel.probes import novelty
-from tokenwheel.progress import Progress
+from tokenwheel.progress import Progress, counted
 from tokenwheel.protocol import Model
 
-Outside = Mapping[str, Sequence[str]]  # other systems' finished texts, by their row's name
+Outside = Mapping[str, Sequence[Continuation]]  # other systems' finished texts, by their row's name
+Case = tuple[int, int]  # a prompt's number, and a seed
 
 
 @dataclass
@@ -30,122 +33,192 @@ class Experiment:
     model: Model | None
     prompts: Sequence[Prompt]
     samples: int
-    length: int
     seed: int
     unit: Unit
     match: Match
     progress: Progress
     notices: list[str] = field(default_factory=list)
+    model_written: bool = False  # the prompts' continuations
     task: str = "Comparing"
     rows_planned: int = 1
     rows_done: int = 0
 
-    def _report(self, name: str, share: float) -> None:
-        self.progress.advance(self.task, self.rows_done + share, self.rows_planned, name)
+    def halves(self) -> tuple["Experiment", "Experiment"]:
+        """One to search on, and one to confirm on. Each has prompts of every group."""
+        prompts = sorted(self.prompts, key=lambda prompt: prompt.group or "")
+        first = dataclasses.replace(self, prompts=prompts[::2])
+        second = dataclasses.replace(self, prompts=prompts[1::2])
+        return first, second
 
-    def _row(self, name: str, texts: list[Continuation]) -> Row:
-        self._report(name, 1)
+    def check(self, strategies: Mapping[str, Sampling]) -> None:
+        """Refuses a strategy that the writer cannot apply, before any work is done."""
+        for name, sampling in strategies.items():
+            with about(f"strategy {name!r}"):
+                self.notices += self.writer.check(sampling)
+
+    def can_measure(self, sampling: Sampling) -> bool:
+        """Whether the writer takes all of these settings, and obeys them."""
+        try:
+            self.writer.check(sampling)
+        except CannotSendError:
+            return False
+        return not self.writer.ignored(sampling, self.prompts[0])
+
+    def write(
+        self, cases: Sequence[Case], sampling: Sampling, report: Report
+    ) -> list[Continuation]:
+        """A text for each case. If this stops early, the error's `saved` lists those finished."""
+        # Where every seed gives the same text, each prompt is asked once.
+        keys = [case[0] if sampling.deterministic else case for case in cases]
+        asked: dict[object, tuple[Prompt, int]] = {}
+        for key, (number, seed) in zip(keys, cases, strict=True):
+            asked.setdefault(key, (self.prompts[number], seed))
+        places = {key: place for place, key in enumerate(asked)}
+
+        def by_case(written: Mapping[int, Continuation]) -> list[Continuation]:
+            return [
+                dataclasses.replace(written[places[key]], prompt=number, seed=seed)
+                for key, (number, seed) in zip(keys, cases, strict=True)
+                if places[key] in written
+            ]
+
+        try:
+            written = self.writer.write(list(asked.values()), sampling, report)
+        except (Interrupted, UnfinishedError) as stop:
+            stop.saved = by_case(stop.saved or {})
+            raise
+        return by_case(dict(enumerate(written)))
+
+    def cases(self) -> list[Case]:
+        seeds = sample_seeds(self.seed, len(self.prompts) * self.samples)
+        return [(index // self.samples, seed) for index, seed in enumerate(seeds)]
+
+    def strategy_row(self, name: str, sampling: Sampling) -> Row:
+        texts = self.write(self.cases(), sampling, lambda share: self._report(name, share))
         self.rows_done += 1
-        texts = [self._judged(text) for text in texts]
-        row = measure_row(name, _together(texts, self.unit, self.model, self.length))
-        for group in dict.fromkeys(prompt.group for prompt in self.prompts):
-            own = [text for text in texts if self.prompts[text.prompt].group == group]
-            if group is not None and own:
-                together = _together(own, self.unit, self.model, self.length)
-                row.groups[group] = measure_row(name, together, in_full=False)
-        return row
-
-    def _judged(self, text: Continuation) -> Continuation:
-        if answers := self.prompts[text.prompt].answers:
-            text = dataclasses.replace(text, right=is_right(text.text, answers, self.match))
-        return _against_training_text(text, self.prompts[text.prompt].text, self.model, self.length)
+        return self.row(name, texts)
 
     def human_row(self) -> Row:
         texts = []
         for number, prompt in enumerate(self.prompts):
             if prompt.human_text:
                 texts.append(dataclasses.replace(self.writer.human(prompt), prompt=number))
-            self._report(HUMAN, number / len(self.prompts))
-        return self._row(HUMAN, texts)
+            self._report(reference_name(self.model_written), number / len(self.prompts))
+        self.rows_done += 1
+        return self.row(HUMAN, texts)
 
-    def strategy_row(self, name: str, sampling: Sampling) -> Row:
-        seeds = sample_seeds(self.seed, len(self.prompts) * self.samples)
-        copies = self.samples if sampling.deterministic else 1  # it would write the same each time
-        asked = [
-            (self.prompts[index // self.samples], seeds[index])
-            for index in range(0, len(seeds), copies)
-        ]
-        written = self.writer.write(asked, sampling, lambda share: self._report(name, share))
-        texts = [
-            dataclasses.replace(written[index // copies], prompt=index // self.samples, seed=seed)
-            for index, seed in enumerate(seeds)
-        ]
-        return self._row(name, texts)
-
-    def outside_row(self, name: str, texts: Sequence[str]) -> Row:
+    def outside_row(self, name: str, texts: Sequence[Continuation]) -> Row:
         """With one text for each prompt, they are taken as the answers to those, in order."""
-        if len(texts) != len(self.prompts):
-            row = outside_row(name, texts, self.unit, self.model)
-            row.prompt_numbers = []
-            return row
-        return self._row(name, _tokenized(texts, self.model))
+        if len(texts) == len(self.prompts):
+            return self.row(name, _tokenized(texts, self.model))
+        row = outside_row(name, texts, self.unit, self.model)
+        row.prompt_numbers = []
+        return row
+
+    def row(self, name: str, texts: Sequence[Continuation]) -> Row:
+        """Measures texts that answer these prompts: all together, and group by group."""
+        texts = [self._judged(text) for text in texts]
+        row = measure_row(name, _together(texts, self.unit, self.model, self.writer.length))
+        for group in dict.fromkeys(prompt.group for prompt in self.prompts):
+            own = [text for text in texts if self.prompts[text.prompt].group == group]
+            if group is not None and own:
+                together = _together(own, self.unit, self.model, self.writer.length)
+                row.groups[group] = measure_row(name, together, in_full=False)
+        return row
+
+    def _judged(self, text: Continuation) -> Continuation:
+        prompt = self.prompts[text.prompt]
+        if prompt.answers:
+            text = dataclasses.replace(text, right=is_right(text.text, prompt.answers, self.match))
+        return _against_training_text(text, prompt.text, self.model, self.writer.length)
+
+    def _report(self, name: str, share: float) -> None:
+        self.progress.advance(self.task, self.rows_done + share, self.rows_planned, name)
+
+    def empty_result(self) -> Comparison:
+        return Comparison(
+            rows=[],
+            model=self.writer.name,
+            model_written=self.model_written,
+            prompts=[prompt.text for prompt in self.prompts],
+            answers=[list(prompt.answers) for prompt in self.prompts],
+            groups=[prompt.group for prompt in self.prompts],
+            samples=self.samples,
+            max_new_tokens=self.writer.length,
+            seed=self.seed,
+            unit=self.unit,
+        )
+
+    def add_row(self, result: Comparison, name: str, sampling: Sampling) -> None:
+        """Adds a strategy's row, or as much of it as is written when the work stops."""
+        if ignored := self.writer.ignored(sampling, self.prompts[0]):
+            self.notices.append(
+                f"{name} is not measured, since this server ignores {' and '.join(ignored)}."
+            )
+            return
+        try:
+            result.rows.append(self.strategy_row(name, sampling))
+        except (Interrupted, UnfinishedError) as stop:
+            if stop.saved:
+                result.rows.append(self.row(name, stop.saved))
+                done = f"{len(stop.saved)} of its {len(self.prompts) * self.samples} texts"
+                self.notices.append(f"{name} has only the {done} that were finished.")
+            raise
+
+    @contextmanager
+    def keeping(self, result: Comparison) -> Iterator[None]:
+        """Gives `result` its notices, and makes it the `saved` of a Ctrl-C or a failure."""
+        try:
+            yield
+        except KeyboardInterrupt as stop:
+            raise Interrupted(getattr(stop, "signal_number", signal.SIGINT), result) from None
+        except InputError as error:
+            if not any(row.seeds for row in result.rows):
+                raise InputError(str(error)) from error
+            raise UnfinishedError(str(error), result) from error
+        finally:
+            result.notices = list(dict.fromkeys(self.notices + _thinking_notices(result)))
 
 
 def compare(
     experiment: Experiment, strategies: Mapping[str, Sampling], outside: Outside
 ) -> Comparison:
     """After Ctrl-C or a failure, the error that is raised has the finished rows as its `saved`."""
+    experiment.check(strategies)
     has_human = any(prompt.human_text for prompt in experiment.prompts)
-    experiment.rows_planned = has_human + len(strategies) + len(outside)
-    result = Comparison(
-        rows=[],
-        model=experiment.writer.name,
-        prompts=[prompt.text for prompt in experiment.prompts],
-        answers=[list(prompt.answers) for prompt in experiment.prompts],
-        groups=[prompt.group for prompt in experiment.prompts],
-        samples=experiment.samples,
-        max_new_tokens=experiment.length,
-        seed=experiment.seed,
-        unit=experiment.unit,
-        notices=list(dict.fromkeys(experiment.notices + caveats_of(experiment.writer, strategies))),
-    )
-    try:
+    experiment.rows_planned = has_human + len(strategies)
+    result = experiment.empty_result()
+    result.unfinished = list(strategies)
+    with experiment.keeping(result):
         if has_human:
             result.rows.append(experiment.human_row())
         result.rows += [experiment.outside_row(name, texts) for name, texts in outside.items()]
         for name, sampling in strategies.items():
-            result.rows.append(experiment.strategy_row(name, sampling))
-    except (KeyboardInterrupt, InputError) as stop:
-        result.unfinished = [name for name in strategies if not result.row(name)]
-        if isinstance(stop, KeyboardInterrupt):
-            raise Interrupted(getattr(stop, "signal_number", signal.SIGINT), result) from None
-        if len(result.unfinished) == len(strategies):
-            raise
-        raise UnfinishedError(str(stop), result) from stop
+            experiment.add_row(result, name, sampling)
+            result.unfinished.remove(name)
     return result
 
 
-def caveats_of(writer: Writer, strategies: Mapping[str, Sampling]) -> list[str]:
-    """Refuses a strategy that the writer cannot apply, before any work is done."""
-    caveats = []
-    for name, sampling in strategies.items():
-        with about(f"strategy {name!r}"):
-            caveats += writer.check(sampling)
-    return caveats
+def _thinking_notices(result: Comparison) -> list[str]:
+    if not (count := sum(row.cut_off_thinking for row in result.rows if row.seeds)):
+        return []
+    return [
+        f"{counted(count, 'text')} reached the limit of {result.max_new_tokens} tokens while "
+        f"thinking, and never answered. Raise {spelled('max_new_tokens')}."
+    ]
 
 
-def outside_row(name: str, texts: Sequence[str], unit: Unit, model: Model | None) -> Row:
+def outside_row(name: str, texts: Sequence[Continuation], unit: Unit, model: Model | None) -> Row:
     judged = [_against_training_text(text, "", model) for text in _tokenized(texts, model)]
     return measure_row(name, _together(judged, unit, model))
 
 
-def _tokenized(texts: Sequence[str], model: Model | None) -> list[Continuation]:
-    return [
-        Continuation(
-            text, pieces_of(model, model.tokenizer.encode(text)) if model else None, prompt=n
-        )
-        for n, text in enumerate(texts)
-    ]
+def _tokenized(texts: Sequence[Continuation], model: Model | None) -> list[Continuation]:
+    tokenized = []
+    for number, text in enumerate(texts):
+        pieces = pieces_of(model, model.tokenizer.encode(text.whole)) if model else None
+        tokenized.append(dataclasses.replace(text, pieces=pieces, prompt=number))
+    return tokenized
 
 
 def _together(

@@ -1,4 +1,4 @@
-"""The user's prompts and finished texts, from files or lists."""
+"""The user's prompts and finished texts, from lists or from files that `train` can read."""
 
 import dataclasses
 import itertools
@@ -7,34 +7,51 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from tokenwheel.comparison.prompts import MAX_PROMPTS, Prompt
+from tokenwheel.corpus import archives
 from tokenwheel.corpus.builtin import sums
-from tokenwheel.corpus.files import Source, kind_of, name_of, read_lines, require_unicode
+from tokenwheel.corpus.files import STDIN, Source, kind_of, name_of, require_unicode
+from tokenwheel.corpus.notices import Notices
+from tokenwheel.corpus.reading import Reading
+from tokenwheel.corpus.records import columns
 from tokenwheel.corpus.records.fields import key_of
 from tokenwheel.corpus.records.readers import (
     Record,
     field,
     has_records,
-    read_records,
+    records_in,
     required_field,
 )
+from tokenwheel.corpus.sources import read_documents
 from tokenwheel.decoding.text.chat import conversation, is_conversation
 from tokenwheel.errors import InputError, about
 from tokenwheel.measures.answers import normalised
+from tokenwheel.measures.continuations import Continuation, Finish, split_thinking
+from tokenwheel.progress import SILENT, Progress
+from tokenwheel.protocol import Messages
 
 MAX_GROUPS = 50
 ANSWER_SEPARATOR = "|"  # in a table's cell, which cannot hold a list
+TABLES = ".csv", ".tsv", ".xlsx"
+JSON_STARTS = '{"prompt"', '{"text"', '{"messages"'
 
 
-def read_prompts(given: Source | Iterable[Any], encoding: str, count: int | None) -> list[Prompt]:
+def read_prompts(
+    given: Source | Iterable[Any], reading: Reading, count: int | None, progress: Progress = SILENT
+) -> list[Prompt]:
     """From one prompt a line, from records, or from a list of texts, records or conversations."""
     name = "prompts"
     if given == sums.NAME and not os.path.exists(sums.NAME):
         given = sums.questions()
-    if isinstance(given, str | os.PathLike):
-        name = name_of(given)
-        found = _from_file(given, encoding)
-    else:
+    if not isinstance(given, str | os.PathLike):
         found = (_from_item(item, number) for number, item in enumerate(given, 1))
+    elif has_records(given):
+        name = name_of(given)
+        records = _records(given, reading, ["prompt", "messages"], progress)
+        in_table = kind_of(given) in TABLES
+        found = (_from_record(_with_prompt(record, reading), in_table) for record in records)
+    else:
+        name = name_of(given)
+        found = (Prompt(text) for text in _documents(given, reading, progress))
     prompts = list(itertools.islice(found, count or MAX_PROMPTS + 1))
     _require_some(len(prompts), name, "prompt")
     prompts = _with_groups_merged(prompts)
@@ -52,12 +69,14 @@ def _with_groups_merged(prompts: list[Prompt]) -> list[Prompt]:
     ]
 
 
-def _from_file(source: Source, encoding: str) -> Iterator[Prompt]:
-    if not has_records(source):
-        return (Prompt(line) for line in _lines(source, encoding))
-    records = read_records(source, encoding, ["prompt", "messages"])
-    in_table = kind_of(source) in (".csv", ".tsv")
-    return (_from_record(record, in_table) for record in records if record[1])
+def _with_prompt(record: Record, reading: Reading) -> Record:
+    """Makes the column or template that the user chose the record's prompt."""
+    if not columns.asked_fields(reading):
+        return record
+    place, fields = record
+    text = next(columns.texts_of(iter([record]), place, reading, Notices()), "")
+    others = {key: fields[key] for key in fields if key.lower() not in ("prompt", "messages")}
+    return place, others | {"prompt": text}
 
 
 def _from_item(item: object, number: int) -> Prompt:
@@ -72,11 +91,12 @@ def _from_item(item: object, number: int) -> Prompt:
 def _from_record(record: Record, in_table: bool = False) -> Prompt:
     place, fields = record
     human = field(record, "continuation")
-    listed = fields.get(key_of(fields, "messages") or key_of(fields, "prompt") or "")
+    keys = (key_of(fields, name) for name in ("messages", "conversations", "prompt"))
+    listed = fields.get(next(filter(None, keys), ""))
     messages = None
     if isinstance(listed, list):
         with about(place):
-            messages = conversation(listed)
+            messages = conversation(listed, field(record, "system") or None)
         if len(messages) > 1 and messages[-1]["role"] == "assistant":
             human = messages.pop()["content"]
         text = messages[-1]["content"]
@@ -108,32 +128,75 @@ def _plain(record: Record, value: object) -> str | None:
     )
 
 
-def read_texts(source: Source, encoding: str) -> list[str]:
-    """What some other system wrote: records with `continuation` or `text`, or one text a line."""
-    if has_records(source):
-        records = (r for r in read_records(source, encoding, ["text", "continuation"]) if r[1])
-        found: Iterable[str] = (
-            required_field(r, "text" if field(r, "continuation") is None else "continuation")
-            for r in records
-        )
-    else:
-        found = _lines(source, encoding)
-    return checked_texts(found, name_of(source))
+def read_texts(source: Source, reading: Reading, progress: Progress) -> list[Continuation]:
+    """What some other system wrote. Of a conversation, only the assistant's part counts."""
+    edits = reading.lines or reading.separator or reading.remove
+    if has_records(source) and not edits and not columns.asked_fields(reading):
+        records = _records(source, reading, ["text", "continuation"], progress)
+        first = list(itertools.islice(records, 1))
+        if first and _text_field(first[0]):
+            return _limited(map(_finished, itertools.chain(first, records)), name_of(source))
+    answers = _documents(source, reading.changed(chat_template=_assistants_part), progress)
+    return listed_texts(answers, name_of(source))
 
 
-def checked_texts(found: Iterable[str], name: str) -> list[str]:
-    texts = [require_unicode(text, name) for text in itertools.islice(found, MAX_PROMPTS + 1)]
+def listed_texts(texts: Iterable[str], name: str) -> list[Continuation]:
+    return _limited((_continuation(require_unicode(text, name)) for text in texts), name)
+
+
+def _text_field(record: Record) -> str | None:
+    return key_of(record[1], "continuation") or key_of(record[1], "text")
+
+
+def _finished(record: Record) -> Continuation:
+    """Unlike a corpus's, an empty text counts: it is some prompt's answer."""
+    reason = field(record, "finish_reason")
+    finish: Finish = "length" if reason in ("length", "max_tokens") else "stop"
+    text = required_field(record, _text_field(record) or "text")
+    return _continuation(text, finish if reason else None)
+
+
+def _continuation(text: str, finish: Finish | None = None) -> Continuation:
+    thinking, answer = split_thinking(text)
+    return Continuation(answer, thinking=thinking, finish=finish)
+
+
+def _assistants_part(messages: Messages) -> str:
+    return "\n\n".join(each["content"] for each in messages if each["role"] == "assistant")
+
+
+def _limited(found: Iterable[Continuation], name: str) -> list[Continuation]:
+    texts = list(itertools.islice(found, MAX_PROMPTS + 1))
     _require_some(len(texts), name, "text")
     return texts
 
 
-def _lines(source: Source, encoding: str) -> Iterator[str]:
-    json_starts = '{"prompt"', '{"text"', '{"messages"'
-    for number, line in enumerate(read_lines(source, encoding), 1):
-        if number == 1 and line.startswith(json_starts) and kind_of(source) != ".txt":
-            raise InputError(f"{name_of(source)}: this looks like JSONL. Put it in a .jsonl file.")
-        if line.strip():
-            yield line.rstrip()
+def _records(
+    source: Source, reading: Reading, expected: list[str], progress: Progress
+) -> Iterator[Record]:
+    notices = Notices()
+    asked = columns.asked_fields(reading) or expected
+    records = records_in(source, reading.encoding, asked, reading.records, notices)
+    yield from (record for record in records if record[1])
+    notices.tell(progress)
+
+
+def _documents(source: Source, reading: Reading, progress: Progress) -> Iterator[str]:
+    """The documents that `train` reads, except that a lone file of text has one a line."""
+    is_lone = (source == STDIN or os.path.isfile(source)) and not archives.is_archive(source)
+    if is_lone and not (has_records(source) or reading.asks_for_records or reading.separator):
+        reading = reading.changed(lines=True)
+    parts = []
+    for part, ends in read_documents(source, reading, progress):
+        parts.append(part)
+        if ends:
+            text = "".join(parts).rstrip()
+            if reading.lines and text.startswith(JSON_STARTS) and kind_of(source) != ".txt":
+                raise InputError(
+                    f"{name_of(source)}: this looks like JSONL. Put it in a .jsonl file."
+                )
+            yield text
+            parts = []
 
 
 def _require_some(count: int, name: str, noun: str) -> None:

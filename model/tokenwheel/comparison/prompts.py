@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from tokenwheel.corpus.builtin import manual
 from tokenwheel.decoding.text.chat import ChatPrompt, chat_notice, chat_prompt, conversation
-from tokenwheel.errors import InputError
+from tokenwheel.errors import InputError, spelled
 from tokenwheel.probes.reference import reference_text, spread
 from tokenwheel.progress import Progress, counted
 from tokenwheel.protocol import Messages, Model
@@ -40,12 +40,12 @@ def held_out_prompts(model: Model, count: int, length: int, progress: Progress) 
     found = [(ids, *places) for ids in documents for places in _places(model, ids, length)]
     if not found:
         raise InputError(
-            f"{model.name}: its held-out text is too short for prompts. Give --prompts."
+            f"{model.name}: its held-out text is too short for prompts. Give {spelled('prompts')}."
         )
     if len(found) < count:
         progress.notice(
             f"The held-out text has room for {counted(len(found), 'prompt')} at this length. "
-            "For more, lower --max-new-tokens or give --prompts."
+            f"For more, lower {spelled('max_new_tokens')} or give {spelled('prompts')}."
         )
     return [
         Prompt(
@@ -84,7 +84,7 @@ def _places(model: Model, ids: list[int], length: int) -> Iterator[tuple[int, in
 
 def manual_prompts(count: int, length: int, progress: Progress) -> list[Prompt]:
     """For a model whose tokenizer we lack: stretches of Python's manual, cut by words."""
-    progress.notice("With no --prompts, Python's manual supplies them.")
+    progress.notice("No prompts were given, so Python's manual supplies them.")
     words = WORD.findall(manual.prose())
     size = int(PROMPT_TOKENS * WORDS_A_TOKEN)
     stride = min(size + length, len(words))

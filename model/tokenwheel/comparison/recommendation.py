@@ -1,22 +1,18 @@
 """Searches for the settings whose text is most like people's, or most often right."""
 
 import dataclasses
-import math
 from collections.abc import Mapping
 
-from tokenwheel.comparison.backends.engines import CannotSendError, to_paste
-from tokenwheel.comparison.experiment import Experiment, Outside, caveats_of, compare
+from tokenwheel.comparison.backends.engines import to_paste
+from tokenwheel.comparison.experiment import Experiment, Outside, compare
+from tokenwheel.comparison.likeness import differing, distance, is_garbled
 from tokenwheel.comparison.result import Comparison, Recommendation, Tried
 from tokenwheel.comparison.rows import HUMAN, Row
 from tokenwheel.decoding.rules.sampling import Sampling
 from tokenwheel.decoding.rules.specs import flags_of, shell_line, spec_of
-from tokenwheel.errors import InputError
-from tokenwheel.measures.intervals import overlap
+from tokenwheel.errors import InputError, spelled
 
 MIN_PROMPTS = 4
-# Gaps that count the same: 2 points of rep_4, and a perplexity that is a tenth off.
-REP_GAP, LOG_PERPLEXITY_GAP = 0.02, 0.1
-LIKENESS = "rep_4", "perplexity"
 PLAIN = "temperature=1"
 # Along each line perplexity rises, so halving the line finds where it meets the human one.
 LINES: list[list[dict[str, float]]] = [
@@ -34,48 +30,33 @@ FOR_ANSWERS: list[dict[str, float]] = [
 ]
 
 
-def distance(row: Row, human: Row) -> float:
-    """From the human row, over those of rep_4 and perplexity that it has."""
-    gaps = []
-    if human.rep_4 is not None:
-        gaps.append((1 if row.rep_4 is None else row.rep_4 - human.rep_4) / REP_GAP)
-    if human.perplexity is not None:
-        gaps.append(math.log((row.perplexity or 1) / human.perplexity) / LOG_PERPLEXITY_GAP)
-    return math.hypot(*gaps)
-
-
-def differing(row: Row, human: Row) -> list[str]:
-    """Those of rep_4 and perplexity whose interval misses the human row's."""
-    known = [key for key in LIKENESS if key in human.intervals]
-    return [key for key in known if not overlap(human.intervals[key], row.intervals.get(key))]
-
-
 def recommend(
     experiment: Experiment, strategies: Mapping[str, Sampling], outside: Outside
 ) -> Comparison:
+    """Searches on half of the prompts, and compares on the other half."""
     prompts = [prompt for prompt in experiment.prompts if prompt.human_text]
     by_accuracy = len(prompts) < MIN_PROMPTS
     if by_accuracy:
         prompts = [prompt for prompt in experiment.prompts if prompt.answers]
     if len(prompts) < MIN_PROMPTS:
         raise InputError(
-            f"--recommend needs {MIN_PROMPTS} or more prompts with a human continuation or an "
-            "answer. Give --prompts records with `prompt`, and `continuation` or `answer`."
+            f"{spelled('recommend', True)} needs {MIN_PROMPTS} or more prompts with a human "
+            f"continuation or an answer. Give {spelled('prompts')} records with `prompt`, and "
+            "`continuation` or `answer`."
         )
-    caveats_of(experiment.writer, strategies)
-    prompts.sort(key=lambda prompt: prompt.group or "")  # so that each half has every group
-    search = _Search(
-        dataclasses.replace(experiment, prompts=prompts[::2], task="Searching"), by_accuracy
-    )
+    experiment.check(strategies)
+    searched, others = dataclasses.replace(experiment, prompts=prompts).halves()
+    search = _Search(searched, by_accuracy)
     best = search.run(strategies)
-    if by_accuracy and not search.tried[best].accuracy:
-        experiment.notices.append("No setting got any answer right, so none is recommended.")
+    if best is None:
+        lack = "got any answer right" if by_accuracy else "kept to real words"
+        experiment.notices.append(f"No setting {lack}, so none is recommended.")
         return compare(experiment, strategies, outside)
     name = next((name for name, each in strategies.items() if each == best), spec_of(best))
     rows = {name: best, **strategies}
     if by_accuracy:
         rows.setdefault(PLAIN, Sampling())  # to show what it costs in variety
-    result = compare(dataclasses.replace(experiment, prompts=prompts[1::2]), rows, outside)
+    result = compare(others, rows, outside)
     differs = _doubts(result, name, by_accuracy)
     result.recommendation = Recommendation(
         name=name,
@@ -84,7 +65,7 @@ def recommend(
         by_accuracy=by_accuracy,
         differs=differs,
         engines=to_paste(best),
-        search_prompts=len(prompts[::2]),
+        search_prompts=len(searched.prompts),
         tried=sorted(search.tried.values(), key=lambda each: each.distance),
     )
     return result
@@ -103,13 +84,15 @@ def _doubts(result: Comparison, name: str, by_accuracy: bool) -> list[str]:
 
 class _Search:
     def __init__(self, experiment: Experiment, by_accuracy: bool) -> None:
-        self.experiment = experiment if by_accuracy else dataclasses.replace(experiment, samples=1)
+        samples = experiment.samples if by_accuracy else 1
+        self.experiment = dataclasses.replace(experiment, samples=samples, task="Searching")
         self.by_accuracy = by_accuracy
         self.human: Row | None = None
         self.tried: dict[Sampling, Tried] = {}
+        self.unfit: set[Sampling] = set()  # they make up words, or get no answer right
 
-    def run(self, strategies: Mapping[str, Sampling]) -> Sampling:
-        """The best of our candidates and the table's own strategies."""
+    def run(self, strategies: Mapping[str, Sampling]) -> Sampling | None:
+        """The best of our candidates and the table's own strategies, if any is fit for use."""
         if self.by_accuracy:
             self.experiment.rows_planned = len(FOR_ANSWERS) + len(strategies)
             for sampling in self._usable(FOR_ANSWERS):
@@ -119,26 +102,23 @@ class _Search:
             self.experiment.rows_planned = 1 + halvings + len(strategies)
             self.human = self.experiment.human_row()
             for line in LINES:
-                self._halve(self._usable(line), self.human)
-        for sampling in strategies.values():
+                self._bisect(self._usable(line), self.human)
+        for sampling in filter(self.experiment.can_measure, strategies.values()):
             self._try(sampling)
-        return min(self.tried, key=lambda sampling: self.tried[sampling].distance)
+        fit = [sampling for sampling in self.tried if sampling not in self.unfit]
+        return min(fit, key=lambda sampling: self.tried[sampling].distance, default=None)
 
     def _usable(self, candidates: list[dict[str, float]]) -> list[Sampling]:
-        usable = []
-        for sampling in (Sampling.of(False, values) for values in candidates):
-            try:
-                self.experiment.writer.check(sampling)
-            except CannotSendError:
-                continue
-            usable.append(sampling)
-        return usable
+        samplings = (Sampling.of(False, values) for values in candidates)
+        return list(filter(self.experiment.can_measure, samplings))
 
-    def _halve(self, line: list[Sampling], human: Row) -> None:
+    def _bisect(self, line: list[Sampling], human: Row) -> None:
         while line:
             middle = len(line) // 2
             tried = self._try(line[middle])
-            if tried.perplexity and human.perplexity:
+            if line[middle] in self.unfit:
+                too_tame = False
+            elif tried.perplexity and human.perplexity:
                 too_tame = tried.perplexity < human.perplexity
             else:
                 too_tame = (tried.rep_4 or 0) > (human.rep_4 or 0)
@@ -147,11 +127,13 @@ class _Search:
     def _try(self, sampling: Sampling) -> Tried:
         if sampling not in self.tried:
             row = self.experiment.strategy_row(spec_of(sampling), sampling)
-            self.tried[sampling] = Tried(
-                name=row.name,
-                rep_4=row.rep_4,
-                perplexity=row.perplexity,
-                accuracy=row.accuracy,
-                distance=distance(row, self.human) if self.human else 1 - (row.accuracy or 0),
-            )
+            if self.human:
+                gap = distance(row, self.human)
+                unfit = is_garbled(row, self.human)
+            else:
+                gap = 1 - (row.accuracy or 0)
+                unfit = not row.accuracy
+            self.tried[sampling] = Tried(**row.model_dump(), distance=gap)
+            if unfit:
+                self.unfit.add(sampling)
         return self.tried[sampling]

@@ -1,16 +1,20 @@
 """The result of `compare`."""
 
-from tokenwheel.comparison.rows import Row
+from tokenwheel.comparison.rows import HUMAN, Row
 from tokenwheel.display import Reported
 from tokenwheel.measures.repetition import Unit
 from tokenwheel.result import Result
 
 
 class Tried(Result):
+    """A setting that a search measured."""
+
     name: str
-    rep_4: float | None
-    perplexity: float | None
+    rep_4: float | None = None
+    perplexity: float | None = None
     accuracy: float | None = None
+    stuck: float | None = None
+    real_words: float | None = None
     distance: float  # from the human row, or from an accuracy of 1
 
 
@@ -30,6 +34,7 @@ class Recommendation(Result):
 class Comparison(Reported, Result):
     rows: list[Row]
     model: str | None = None
+    model_written: bool = False  # the reference row is a corpus that a model wrote
     prompts: list[str] = []
     answers: list[list[str]] = []  # of each prompt
     groups: list[str | None] = []  # likewise
@@ -44,3 +49,15 @@ class Comparison(Reported, Result):
 
     def row(self, name: str) -> Row | None:
         return next((row for row in self.rows if row.name == name), None)
+
+    @property
+    def reference(self) -> str:
+        """What readers see as the name of the row that JSON calls human."""
+        return reference_name(self.model_written)
+
+    def shown_name(self, row: Row) -> str:
+        return self.reference if row.name == HUMAN else row.name
+
+
+def reference_name(model_written: bool) -> str:
+    return "corpus" if model_written else HUMAN

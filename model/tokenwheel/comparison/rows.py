@@ -2,27 +2,22 @@
 
 import dataclasses
 import functools
-import itertools
 import math
-from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from pydantic import create_model
 
-from tokenwheel.decoding.text.stream import TextStream
 from tokenwheel.measures import repetition
 from tokenwheel.measures.continuations import Continuations
 from tokenwheel.measures.intervals import Interval, jackknife, wilson, with_room_for_the_unseen
-from tokenwheel.measures.repetition import Loop, Span
+from tokenwheel.measures.stuck import Stuck, where_stuck
 from tokenwheel.measures.table import BY_KEY, MEASURES, Measure, pass_at
 from tokenwheel.result import Result
 
 HUMAN = "human"
-MARKED_PROMPTS = 4  # those whose texts are shown as examples
 TRIES = *range(1, 11), *(2**power for power in range(4, 14))  # the k of pass@k
-PHRASES = 3
 POSITION_BINS = 12
 
 
@@ -44,19 +39,20 @@ class Row(Figures):
     groups: dict[str, "Row"] = {}  # the figures alone, for each group of prompts
     empty: int = 0  # texts that are nothing but white space
     too_short: dict[str, int] = {}  # texts left out of a measure
-    looping_phrases: list[tuple[str, int]] = []  # with the number of texts that end in each
-    repeated_phrases: list[tuple[str, int]] = []  # 4-grams, with the times that each came again
+    cut_off_thinking: int = 0  # texts that reached the token limit before their answer began
     rep_by_position: list[tuple[float, float]] = []
     texts: list[str]
-    prompt_numbers: list[int] = []  # of each text
+    # One entry for each text, or none where that is not known:
+    prompt_numbers: list[int] = []
     seeds: list[int] = []
     right: list[bool | None] = []
-    marks: list[list[Span]] = []  # the repeats in the first texts; by tokens, in all
+    thinking: list[str] = []
+    loops: list[Stuck | None] = []
 
 
 def measure_row(name: str, texts: Continuations, in_full: bool = True) -> Row:
-    """Not `in_full`, it has the figures alone."""
-    row = Row(name=name, texts=[], empty=sum(not text.text.strip() for text in texts.all))
+    """Takes every measure of the texts. The row keeps the texts too, if `in_full`."""
+    row = Row(name=name, texts=[], empty=sum(not text.whole.strip() for text in texts.all))
     for measure in MEASURES:
         if measure.too_short and (short := measure.too_short(texts)):
             row.too_short[measure.key] = short
@@ -101,24 +97,12 @@ def _add_texts(row: Row, texts: Continuations) -> None:
     row.seeds = [text.seed for text in texts.all if text.seed is not None]
     if row.accuracy is not None:
         row.right = [text.right for text in texts.all]
-    if texts.unit == "token":
-        row.marks = [_repeated_pieces(text.pieces or ()) for text in texts.all]
-    else:  # a view can find these again from the text alone
-        first = (text.text for text in texts.all if text.prompt < MARKED_PROMPTS)
-        row.marks = [repetition.repeated_words(text) for text in first]
+    if any(text.thinking for text in texts.all):
+        row.thinking = [text.thinking for text in texts.all]
+    unanswered = [text for text in texts.all if text.thinking and not text.text.strip()]
+    row.cut_off_thinking = sum(text.finish == "length" for text in unanswered)
+    row.loops = [where_stuck(text) for text in texts.all]
     row.rep_by_position = _by_position(texts.units)
-    row.repeated_phrases = _repeated_phrases(texts)
-    row.looping_phrases = _looping_phrases(texts.loops)
-
-
-def _repeated_pieces(pieces: Sequence[bytes]) -> list[Span]:
-    stream = TextStream()
-    edges = itertools.accumulate((len(stream.push(piece)) for piece in pieces), initial=0)
-    return repetition.repeated_spans(pieces, list(itertools.pairwise(edges)))
-
-
-def _spelled(pieces: Sequence[bytes]) -> str:
-    return b"".join(pieces).decode(errors="ignore")  # a phrase may begin or end in mid-character
 
 
 def _by_position(units: list[Sequence[Hashable]]) -> list[tuple[float, float]]:
@@ -133,23 +117,3 @@ def _by_position(units: list[Sequence[Hashable]]) -> list[tuple[float, float]]:
         )
         for start in range(0, reach, size)
     ]
-
-
-def _repeated_phrases(texts: Continuations) -> list[tuple[str, int]]:
-    again: Counter[tuple[Any, ...]] = Counter()
-    for each in texts.units:
-        pairs = zip(repetition.grams(each, repetition.GRAM), repetition.repeats(each), strict=True)
-        again.update(gram for gram, repeated in pairs if repeated)
-    return [
-        (" ".join(gram) if texts.unit == "word" else _spelled(gram), times)
-        for gram, times in again.most_common(PHRASES)
-    ]
-
-
-def _looping_phrases(loops: list[Loop[bytes] | None]) -> list[tuple[str, int]]:
-    """A loop entered at another point is the same loop."""
-    same: defaultdict[tuple[bytes, ...], list[tuple[bytes, ...]]] = defaultdict(list)
-    for _, phrase in filter(None, loops):
-        same[min(phrase[i:] + phrase[:i] for i in range(len(phrase)))].append(phrase)
-    commonest = sorted(same.values(), key=len, reverse=True)[:PHRASES]
-    return [(_spelled(phrases[0]), len(phrases)) for phrases in commonest]

@@ -12,7 +12,7 @@ from tokenwheel.corpus.files import Source, read_toml
 from tokenwheel.decoding.rules import custom
 from tokenwheel.decoding.rules.sampling import Sampling
 from tokenwheel.decoding.rules.specs import parse_biases, spec_of
-from tokenwheel.errors import InputError, about
+from tokenwheel.errors import InputError, about, spelled
 from tokenwheel.settings import unknown_key
 
 DEFAULT_STRATEGIES = (
@@ -49,7 +49,7 @@ def parse_strategies(specs: Iterable[Strategy], may_run_code: bool = True) -> di
 
 
 def _add(strategies: dict[str, Sampling], name: str, sampling: Sampling) -> None:
-    """Different functions may share a name, as lambdas do, and none may take the human row's."""
+    """Adds a strategy under a free name. Lambdas share theirs, and "human" is taken."""
     names = itertools.chain([name], (f"{name} ({number})" for number in itertools.count(2)))
     free = (each for each in names if each != HUMAN and strategies.get(each, sampling) == sampling)
     strategies[next(free)] = sampling
@@ -87,7 +87,9 @@ def _parse(spec: str, may_run_code: bool) -> dict[str, Sampling]:
         if key == "logit_bias":
             fixed[key] = parse_biases(values)
         elif key == "custom" and not may_run_code:
-            raise InputError("a file of settings may not run code. Give custom= in --strategy.")
+            raise InputError(
+                f"a file of settings may not run code. Give {spelled('strategy', spec)}."
+            )
         elif key == "custom":
             fixed[key] = custom.FromFile(value)
         elif ":" in value:

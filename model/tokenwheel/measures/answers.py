@@ -13,18 +13,32 @@ UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u34
 # So that 4 is not found in 14, 4.5, 1,4 or -4.
 NUMBER_BEFORE = r"(?<!\d[.,])(?<!(?<!\w)-)"
 NUMBER_AFTER = r"(?![.,]\d)"
+THOUSANDS = r"(?:,|\{,\}|[\u00a0\u2009\u202f])"  # LaTeX writes {,}, and typesetters a fixed space
+GROUPED = re.compile(rf"(?<![\d.])(?<!\d,)[1-9]\d{{0,2}}(?:,\d\d)*(?:{THOUSANDS}\d{{3}})+(?!,?\d)")
+DECIMAL = re.compile(r"(?<![\w.])(\d*)\.(\d+)(?![.,]?\d)")
+CURRENCY = "$€£¥₹"
 
 
 def normalised(text: str) -> str:
-    """Letter case, the kind of white space and a final full stop make no difference."""
-    plain = unicodedata.normalize("NFKC", text).casefold().replace("’", "'").replace("−", "-")
+    """Letter case, white space, a final full stop and a number's form make no difference."""
+    plain = GROUPED.sub(lambda found: re.sub(THOUSANDS, "", found[0]), text)
+    plain = unicodedata.normalize("NFKC", plain).casefold().replace("’", "'").replace("−", "-")
+    plain = re.sub(rf"-([{CURRENCY}])(?=\d)", r"\1-", plain)  # the sign belongs to the number
+    plain = DECIMAL.sub(_shortest_decimal, plain)
     return " ".join(plain.split()).rstrip(".!。") or plain.strip()
+
+
+def _shortest_decimal(found: re.Match[str]) -> str:
+    """36.00 → 36, and .50 → 0.5."""
+    whole, fraction = found.groups()
+    return f"{whole or 0}.{fraction.rstrip('0')}".rstrip(".")
 
 
 def is_right(text: str, answers: Sequence[str], match: Match) -> bool:
     text = normalised(text)
     if match == "exact":
-        return text in map(normalised, answers)
+        amount = text.strip(CURRENCY + " ")
+        return any(normalised(answer) in (text, amount) for answer in answers)
     spaced = UNSPACED.sub(r" \g<0> ", text)
     return any(re.search(_as_whole_words(normalised(answer)), spaced) for answer in answers)
 

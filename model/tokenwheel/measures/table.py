@@ -10,6 +10,7 @@ import numpy as np
 from tokenwheel.measures import answers, repetition
 from tokenwheel.measures.continuations import Continuation, Continuations
 from tokenwheel.measures.intervals import Statistic
+from tokenwheel.measures.stuck import where_stuck
 from tokenwheel.measures.variety import BLEU_ORDER, Chosen, Variety
 
 MAX_NATS = 700  # e to more than this is past float64
@@ -52,6 +53,14 @@ def mean_over_prompts(
 
 def rep_4(texts: Continuations) -> Statistic:
     return mean_of([repetition.rep_4(units) for units in texts.units])
+
+
+def stuck(texts: Continuations) -> Statistic:
+    return mean_of([where_stuck(text) is not None for text in texts.all])
+
+
+def cut_off(texts: Continuations) -> Statistic:
+    return mean_of([text.finish == "length" if text.finish else None for text in texts.all])
 
 
 def loop_rate(texts: Continuations) -> Statistic:
@@ -150,6 +159,16 @@ MEASURES = (
         trials=_stretches,
     ),
     Measure(
+        "stuck",
+        "stuck",
+        ".0%",
+        "texts that go round in a loop",
+        stuck,
+        is_share=True,
+        trials=lambda texts: len(texts.by_prompt),
+        by_prompt=True,
+    ),
+    Measure(
         "loop_rate",
         "exact loops",
         ".0%",
@@ -159,6 +178,7 @@ MEASURES = (
         too_short=lambda texts: texts.can_loop.count(False) if texts.tokenized else 0,
         trials=lambda texts: len(set(texts.prompts[texts.can_loop])),
         by_prompt=True,
+        in_table=False,
     ),
     Measure(
         "distinct_2",
@@ -194,7 +214,7 @@ MEASURES = (
         "perplexity",
         "perplexity",
         ".1f",
-        "the model's surprise: near human is good, not low",
+        "the model's surprise: near the target is good, not low",
         perplexity,
         too_short=_unscored,
         bounds=lambda _: (1, math.inf),
@@ -206,6 +226,16 @@ MEASURES = (
         "mean length; a shorter text has less room to repeat",
         each("length"),
         bounds=lambda texts: (0, texts.max_tokens or math.inf),
+    ),
+    Measure(
+        "cut_off",
+        "cut off",
+        ".0%",
+        "texts that ended at the token limit",
+        cut_off,
+        is_share=True,
+        trials=lambda texts: len({text.prompt for text in texts.all if text.finish}),
+        by_prompt=True,
     ),
     Measure("loop_start", "loop start", ".0f", "where loops start", loop_start, in_table=False),
     Measure(

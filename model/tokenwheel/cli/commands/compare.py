@@ -1,13 +1,13 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from tokenwheel.cli.flags import with_flags
 from tokenwheel.cli.options import (
     MODEL_HELP,
     Chat,
     Device,
-    Encoding,
     Json,
     Report,
     Seed,
@@ -19,6 +19,8 @@ from tokenwheel.cli.options import (
     typed,
 )
 from tokenwheel.cli.outputs import writer
+from tokenwheel.cli.reading import reading_keywords
+from tokenwheel.corpus.reading import Reading
 from tokenwheel.errors import InputError, Interrupted, UnfinishedError
 
 if TYPE_CHECKING:
@@ -27,10 +29,13 @@ if TYPE_CHECKING:
 STRATEGY_HELP = (
     "greedy, temperature=0.8,top_k=40, or a sweep like top_p=0.8:1:0.1; may be repeated."
 )
-PROMPTS, SERVED, FILES = "Prompts", "A model on a server", "Other texts and results"
-OUTPUTS = "from_json", "report", "csv", "as_json"
+PROMPTS = "Prompts"
+SERVED = "A model on a server"
+FILES = "Other texts and results"
+NOT_PASSED = "names", "device", "custom", "from_json", "report", "csv", "as_json"
 
 
+@with_flags(Reading)
 def compare(
     context: typer.Context,
     names: Annotated[list[str] | None, typer.Argument(metavar="MODEL", help=MODEL_HELP)] = None,
@@ -61,7 +66,9 @@ def compare(
     ] = None,
     engine: Annotated[
         str | None,
-        option("llama.cpp, vllm, ollama or openai. Default: ask it.", "ENGINE", group=SERVED),
+        option(
+            "llama.cpp, vllm, ollama, lmstudio or openai. Default: ask it.", "ENGINE", group=SERVED
+        ),
     ] = None,
     concurrency: Annotated[int, option("Requests at once. Default: 4.", "N", group=SERVED)] = 4,
     timeout: Annotated[float, option("For each. Default: 120.", "SECONDS", group=SERVED)] = 120,
@@ -74,18 +81,23 @@ def compare(
     report: Report = None,
     csv: Annotated[Path | None, option("Write the table as CSV.", "FILE.csv", group=FILES)] = None,
     memory_gb: Annotated[float, option("Memory for a batch. Default: 2.", "GB")] = 2.0,
-    encoding: Encoding = "utf-8",
     device: Device = None,
     as_json: Json = False,
+    custom: Annotated[str | None, typer.Option(hidden=True)] = None,
+    **flags: Any,
 ) -> None:
     """Measure repetition, variety and quality for each strategy."""
     from tokenwheel.api import comparison, loading
+    from tokenwheel.comparison.saved import read_saved
     from tokenwheel.comparison.strategies import files_run
     from tokenwheel.views.comparison.spreadsheet import comparison_csv
     from tokenwheel.views.comparison.tables import show_comparison
     from tokenwheel.views.meter import Meter
     from tokenwheel.views.terminal import new_console
 
+    if custom:
+        raise InputError(f"Here a function is a row of its own. Give --strategy custom={custom}.")
+    reading = reading_keywords(flags)
     # An option takes one value, so the second and later files of --texts arrive as arguments.
     files = [*texts, *(name for name in names or () if Path(name).is_file())] if texts else []
     models = [name for name in names or () if name not in files]
@@ -101,9 +113,9 @@ def compare(
             raise InputError(
                 "--from-json shows a saved result. Give only --report or --csv with it."
             )
-        result = _read_saved(from_json, encoding)
+        result = read_saved(from_json, Reading.from_keywords(reading).encoding)
     else:
-        passed = {k: v for k, v in context.params.items() if k not in (*OUTPUTS, "names", "device")}
+        passed = {k: v for k, v in context.params.items() if k not in (*NOT_PASSED, *flags)}
         passed["texts"] = [Path(file) if file != "-" else file for file in files]
         passed["stop"] = [typed(text) for text in stop or ()]
         passed["system"] = system and typed(system)
@@ -111,7 +123,7 @@ def compare(
         try:
             with meter:
                 loaded = loading.load(model, device=device) if model and not endpoint else model
-                result = comparison.compare(loaded, **passed, progress=meter)
+                result = comparison.compare(loaded, **passed, **reading, progress=meter)
         except (Interrupted, UnfinishedError) as error:
             if not getattr(error.saved, "rows", None):
                 raise
@@ -134,20 +146,3 @@ def _report(result: "Comparison") -> str:
     from tokenwheel.views.report import comparison_report
 
     return comparison_report(result)
-
-
-def _read_saved(path: str, encoding: str) -> "Comparison":
-    from pydantic import ValidationError
-
-    from tokenwheel.comparison.result import Comparison
-    from tokenwheel.corpus.files import name_of, read_text
-
-    try:
-        return Comparison.model_validate_json(read_text(path, encoding))
-    except ValidationError as error:
-        problem = error.errors()[0]
-        place = ".".join(map(str, problem["loc"])) or "the file"
-        raise InputError(
-            f"{name_of(path)}: not a saved comparison ({place}: {problem['msg']}). "
-            "Make one with `tokenwheel compare MODEL --json > FILE`."
-        ) from error

@@ -1,5 +1,6 @@
 """The comparison's tables and texts, arranged once for every view."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +9,8 @@ from os.path import commonprefix
 from tokenwheel.comparison.result import Comparison
 from tokenwheel.comparison.rows import HUMAN, Row
 from tokenwheel.comparison.strategies import SETTING
-from tokenwheel.measures.repetition import Span, repeated_words
+from tokenwheel.measures.repetition import Span
+from tokenwheel.measures.stuck import Stuck
 from tokenwheel.measures.table import MEASURES, Measure
 from tokenwheel.progress import counted
 
@@ -89,7 +91,7 @@ def tables_of(comparison: Comparison) -> list[Table]:
 
 def row_title(row: Row, comparison: Comparison) -> str:
     if row.name == HUMAN:
-        return f"{HUMAN} (target)"
+        return f"{comparison.reference} (target)"
     found = comparison.recommendation
     return f"★ {row.name} (recommended)" if found and found.name == row.name else row.name
 
@@ -102,18 +104,23 @@ def settings_of(title: str) -> list[str]:
 @dataclass(frozen=True)
 class ShownText:
     text: str
-    marks: Sequence[Span]  # its repeats
+    thinking: str
+    loop: Stuck | None
     right: bool | None
+
+    def marks(self, part: str) -> list[Span]:
+        """What to mark in the thinking, or in the answer: all that follows its loop's start."""
+        if self.loop is None or self.loop.part != part:
+            return []
+        return [(self.loop.start, len(self.thinking if part == "thinking" else self.text))]
 
 
 def texts_by_prompt(row: Row) -> dict[int, list[ShownText]]:
     """Texts that answer no prompt, as other systems' may, are under -1."""
     texts = defaultdict(list)
-    for place, text in enumerate(row.texts):
-        marks = row.marks[place] if place < len(row.marks) else repeated_words(text)
-        right = row.right[place] if place < len(row.right) else None
-        prompt = row.prompt_numbers[place] if place < len(row.prompt_numbers) else -1
-        texts[prompt].append(ShownText(text, marks, right))
+    facts = itertools.zip_longest(row.texts, row.thinking, row.loops, row.right, row.prompt_numbers)
+    for text, thinking, loop, right, prompt in itertools.islice(facts, len(row.texts)):
+        texts[-1 if prompt is None else prompt].append(ShownText(text, thinking or "", loop, right))
     return dict(texts)
 
 

@@ -22,26 +22,25 @@ def _text_cell(text: str) -> str:
 
 def comparison_records(comparison: Comparison) -> list[dict[str, Any]]:
     """A record for each row, and then for each row in each group of prompts."""
-    records = [_record(row, len(row.texts), row.texts[:1], None) for row in comparison.rows]
+    records = [_record(comparison.shown_name(row), None, row, row.texts) for row in comparison.rows]
+    group_of = dict(enumerate(comparison.groups))
     for row in comparison.rows:
         for group, figures in row.groups.items():
-            pairs = zip(row.texts, row.prompt_numbers, strict=True)
-            texts = [text for text, number in pairs if comparison.groups[number] == group]
-            records.append(_record(figures, len(texts), texts[:1], group))
+            pairs = zip(row.texts, row.prompt_numbers, strict=False)
+            texts = [text for text, number in pairs if group_of.get(number) == group]
+            records.append(_record(comparison.shown_name(row), group, figures, texts))
     return records
 
 
-def _record(row: Row, count: int, example: list[str], group: str | None) -> dict[str, Any]:
-    """Later measures come after `example`, so that no column of an earlier release moves."""
-    record: dict[str, Any] = {"name": row.name, "texts": count}
+def _record(name: str, group: str | None, row: Row, texts: list[str]) -> dict[str, Any]:
+    record: dict[str, Any] = {"name": name, "group": group, "texts": len(texts)}
     for measure in MEASURES:
-        if measure.of_quality:
-            record.setdefault("example", "".join(example))
         low, high = row.intervals.get(measure.key, (None, None))
         record[measure.key] = getattr(row, measure.key)
         record[f"{measure.key}_low"] = low
         record[f"{measure.key}_high"] = high
-    return record | {"group": group}
+    record["example"] = texts[0] if texts else ""
+    return record
 
 
 def comparison_csv(comparison: Comparison) -> str:

@@ -7,8 +7,10 @@ from rich.text import Text
 
 from tokenwheel.comparison.result import Comparison
 from tokenwheel.comparison.rows import HUMAN, Row
+from tokenwheel.measures.repetition import Span
 from tokenwheel.views.comparison import findings
 from tokenwheel.views.comparison.columns import (
+    ShownText,
     Table,
     columns_of,
     partings,
@@ -17,9 +19,10 @@ from tokenwheel.views.comparison.columns import (
     tables_of,
     texts_by_prompt,
 )
-from tokenwheel.views.terminal import indented, marked, marking_key, one_line, safe, table
+from tokenwheel.views.terminal import indented, marked, one_line, safe, table
 
 EXAMPLE_CHARACTERS = 300
+BEFORE_LOOP = 120  # characters that are shown before a loop that starts late
 
 
 def show_comparison(console: Console, comparison: Comparison, examples: bool = True) -> None:
@@ -42,7 +45,9 @@ def show_comparison(console: Console, comparison: Comparison, examples: bool = T
     if comparison.recommendation and comparison.recommendation.engines:
         console.print("\nThe same wheel elsewhere:")
         for engine, text in comparison.recommendation.engines.items():
-            console.print(one_line(f"  {engine}: {text}"), soft_wrap=True)
+            console.print(one_line(f"  {engine}:"))
+            for line in text.splitlines():
+                console.print(one_line(f"    {line}"), soft_wrap=True)
 
 
 def _show_table(console: Console, comparison: Comparison, each: Table) -> None:
@@ -60,23 +65,39 @@ def _show_examples(console: Console, comparison: Comparison) -> None:
     if comparison.prompts:
         prompt = marked(console, comparison.prompts[0], [])
         console.print(Text.assemble(("The first prompt: ", "bold"), prompt))
-    console.print(marking_key(console), "")
+    key = marked(console, "marked", [(0, len("marked"))])
+    console.print(Text.assemble("A text that is stuck is ", key, " from where it repeats."), "")
     for row in comparison.rows:
         console.print(one_line(row_title(row, comparison)), style="bold")
         by_prompt = texts_by_prompt(row)
         texts = by_prompt.get(0) or by_prompt.get(-1, [])[:1]
-        for first in texts[:1]:
-            cut = first.text[:EXAMPLE_CHARACTERS]
-            if cut != first.text:
-                cut += "…"
-            console.print(
-                indented(marked(console, cut, first.marks) if cut else Text("(empty)", "dim"))
-            )
+        if texts:
+            _show_text(console, texts[0])
         if len(texts) > 1:
             _show_partings(console, row, [each.text for each in texts])
         if note := findings.loop_note(row):
             console.print(indented(Text(one_line(note), "dim")))
         console.print()
+
+
+def _show_text(console: Console, shown: ShownText) -> None:
+    if shown.thinking:
+        thinking = _excerpt(console, shown.thinking, shown.marks("thinking"))
+        console.print(indented(Text.assemble(("(thinking) ", "dim"), thinking)))
+    if shown.text:
+        console.print(indented(_excerpt(console, shown.text, shown.marks("answer"))))
+    else:
+        console.print(indented(Text("(no answer)" if shown.thinking else "(empty)", "dim")))
+
+
+def _excerpt(console: Console, text: str, marks: list[Span]) -> Text:
+    """The text's start, or if a loop begins beyond that, the place where it does."""
+    is_late = marks and marks[0][0] > EXAMPLE_CHARACTERS - BEFORE_LOOP
+    first = marks[0][0] - BEFORE_LOOP if is_late else 0
+    last = first + EXAMPLE_CHARACTERS
+    moved = [(start - first, end - first) for start, end in marks]
+    part = marked(console, text[first:last], moved)
+    return Text.assemble("…" if first else "", part, "…" if last < len(text) else "")
 
 
 def _show_partings(console: Console, row: Row, texts: Sequence[str]) -> None:
