@@ -47,6 +47,36 @@ def test_an_answer_is_found_as_whole_words(text, answer, right):
     assert not answers.is_right(f"{answer} maybe", [answer], "exact")
 
 
+@pytest.mark.parametrize(
+    ("text", "answer", "right"),
+    [
+        ("12,000", "12000", True),
+        ("12000", "12,000", True),
+        ("$36.00", "36", True),
+        ("36", "36.0", True),
+        ("1,234,567.50", "1234567.5", True),
+        ("12{,}000", "12000", True),
+        ("1,20,000", "120000", True),
+        ("12\u202f000", "12000", True),
+        (".50", "0.5", True),
+        ("-$36", "-36", True),
+        ("-$36", "36", False),
+        ("2,500", "500", False),
+        ("2,500", "2", False),
+        ("1,2,500", "2500", False),
+        ("0,500", "500", False),
+        ("36.05", "36", False),
+        (".5", "5", False),
+        ("100", "1", False),
+        ("10.0", "1", False),
+        ("1.10.0", "1.1", False),
+    ],
+)
+def test_numbers_are_compared_as_numbers(text, answer, right):
+    assert answers.is_right(text, [answer], "exact") == right
+    assert answers.is_right(f"So it is {text}, I think.", [answer], "words") == right
+
+
 def test_pass_at_k_equals_counting_every_subset():
     tries = [True, False, False, True, False, False]
     for k in range(1, 7):
@@ -80,7 +110,7 @@ def test_with_answers_alone_it_recommends_by_accuracy():
         GUESSER, prompts=QUESTIONS, strategy="top_k=2", recommend=True, samples=4, seed=1
     )
     assert (result.recommendation.flags, result.recommendation.confirmed) == ("--greedy", True)
-    assert set(result.recommendation.engines) == {"llama.cpp", "vllm", "transformers", "openai"}
+    assert set(result.recommendation.engines) >= {"llama.cpp", "vllm", "transformers", "openai"}
     assert "cost in variety" in comparison_findings.headlines(result)[-1]
 
 

@@ -8,6 +8,7 @@ from typing import Any, get_args
 
 from tokenwheel.api.arguments import checked_stops, listed
 from tokenwheel.api.loading import opened
+from tokenwheel.comparison import cure as cures
 from tokenwheel.comparison import experiment, prompt_files, recommendation
 from tokenwheel.comparison import prompts as prompt_sources
 from tokenwheel.comparison.backends.engines import Engine
@@ -17,6 +18,7 @@ from tokenwheel.comparison.result import Comparison
 from tokenwheel.comparison.strategies import (
     DEFAULT_STRATEGIES,
     Strategy,
+    one_strategy,
     parse_strategies,
     read_strategy_set,
 )
@@ -61,6 +63,7 @@ def compare(
     seed: int | None = None,
     unit: Unit = "word",
     recommend: bool = False,
+    cure: Strategy | None = None,
     endpoint: str | None = None,
     engine: Engine | None = None,
     concurrency: int = DEFAULT_CONCURRENCY,
@@ -71,15 +74,24 @@ def compare(
 ) -> Comparison:
     """Measures each strategy on the same prompts: a file's, a list's, or held-out ones.
 
+    `cure` is the setting in use now: it searches for the least change that stops its loops.
     The other keywords say how files are read, as for `train`.
     """
     how = Reading.from_keywords(reading)
     _require_one_of("unit", unit, get_args(Unit))
     _require_one_of("match", match, get_args(Match))
+    if cure is not None and (strategy or config or texts or recommend):
+        raise InputError(
+            f"{spelled('cure')} makes its own rows. Drop {spelled('strategy')}, "
+            f"{spelled('config')}, {spelled('texts')} and {spelled('recommend', True)}."
+        )
     recorder = Recorder(progress)
     outside = _outside_texts(texts, how, recorder)
+    paths = _paths(model, prompts, *outside)
     if outside and not (strategy or config or prompts or recommend or endpoint):
-        return _texts_alone(outside, unit, None if model is None else opened(model), recorder)
+        alone = _texts_alone(outside, unit, None if model is None else opened(model), recorder)
+        alone.paths = paths
+        return alone
     if model is None:
         or_texts = "" if outside or endpoint else f", or give {spelled('texts')}"
         raise InputError(f"There is no model to write the texts. Name a MODEL{or_texts}.")
@@ -87,7 +99,8 @@ def compare(
         raise InputError(f"{spelled('engine')} is for a server. Give {spelled('endpoint')} too.")
 
     specs = [*(read_strategy_set(config, how.encoding) if config else []), *listed(strategy)]
-    strategies = parse_strategies(specs or DEFAULT_STRATEGIES)
+    present = None if cure is None else one_strategy(cure)
+    strategies = {} if present else parse_strategies(specs or DEFAULT_STRATEGIES)
     seed = seed_or_drawn(seed)
     stops = checked_stops(stop)
     _check_sizes(samples, max_prompts, max_new_tokens, memory_gb)
@@ -110,7 +123,7 @@ def compare(
     defaults = {"max_prompts": DEFAULT_PROMPTS, "max_new_tokens": DEFAULT_LENGTH}
     if endpoint or (local and local.parameters > SLOW_PARAMETERS):
         # An answer ends by itself, and a loop needs room to show.
-        shorter = not (max_new_tokens or chat)
+        shorter = not (max_new_tokens or chat or present)
         defaults |= _smaller(not (given or max_prompts), shorter, progress)
     length = max_new_tokens or defaults["max_new_tokens"]
     chosen = _prompts(local, given, max_prompts or defaults["max_prompts"], length, recorder)
@@ -132,12 +145,15 @@ def compare(
     setup = experiment.Experiment(
         writer, local, chosen, samples, seed, unit, match, progress, recorder.notices
     )
+    setup.paths = paths
     setup.model_written = bool(local and local.model_written and not given)
     if not specs:
         strategies = _measurable(setup, strategies, recorder)
     setup.check(strategies)
     if given and max_new_tokens is None:
         _make_room_for_thinking(writer, chosen[0], recorder)
+    if present:
+        return cures.cure(setup, *present)
     run = recommendation.recommend if recommend else experiment.compare
     return run(setup, strategies, outside)
 
@@ -177,6 +193,14 @@ def _names_a_file(given: object) -> bool:
     looks_like_one = given.lower().endswith(endings) or given.startswith("hf:")
     is_folder = os.path.isdir(given) and any(map(str.isalnum, given))  # "." may be an answer
     return given == STDIN or os.path.isfile(given) or is_folder or looks_like_one
+
+
+def _paths(model: Model | str | Path | None, *others: object) -> list[str]:
+    """Those of the arguments that name files. A model's relative path is as good as a name."""
+    folder = model.name if isinstance(model, Model) else str(model or "")
+    named = [str(each) for each in others if isinstance(each, str | os.PathLike)]
+    files = [name for name in named if os.path.exists(name)]
+    return [*files, folder] if os.path.isabs(folder) else files
 
 
 def _texts_alone(

@@ -39,6 +39,7 @@ class Experiment:
     progress: Progress
     notices: list[str] = field(default_factory=list)
     model_written: bool = False  # the prompts' continuations
+    paths: Sequence[str] = ()  # of the files that were read
     task: str = "Comparing"
     rows_planned: int = 1
     rows_done: int = 0
@@ -147,6 +148,7 @@ class Experiment:
             max_new_tokens=self.writer.length,
             seed=self.seed,
             unit=self.unit,
+            paths=list(self.paths),
         )
 
     def add_row(self, result: Comparison, name: str, sampling: Sampling) -> None:

@@ -133,7 +133,7 @@ class _Search:
             else:
                 gap = 1 - (row.accuracy or 0)
                 unfit = not row.accuracy
-            self.tried[sampling] = Tried(**row.model_dump(), distance=gap)
+            self.tried[sampling] = Tried.of(row, gap)
             if unfit:
                 self.unfit.add(sampling)
         return self.tried[sampling]

@@ -1,9 +1,15 @@
 """The result of `compare`."""
 
+from typing import Literal, Self
+
 from tokenwheel.comparison.rows import HUMAN, Row
 from tokenwheel.display import Reported
 from tokenwheel.measures.repetition import Unit
 from tokenwheel.result import Result
+
+Verdict = Literal[
+    "cured", "not confirmed", "hardly loops", "too few prompts", "no cure", "unfinished"
+]
 
 
 class Tried(Result):
@@ -15,7 +21,12 @@ class Tried(Result):
     accuracy: float | None = None
     stuck: float | None = None
     real_words: float | None = None
-    distance: float  # from the human row, or from an accuracy of 1
+    texts: int = 0
+    distance: float  # from the human row or an accuracy of 1; for a cure, the size of its step
+
+    @classmethod
+    def of(cls, row: Row, distance: float) -> Self:
+        return cls(**dict(row) | {"texts": len(row.texts), "distance": distance})
 
 
 class Recommendation(Result):
@@ -31,6 +42,20 @@ class Recommendation(Result):
     tried: list[Tried]
 
 
+class Cure(Result):
+    """How a search for a cure went. What it found is the comparison's recommendation."""
+
+    present: str
+    verdict: Verdict = "unfinished"
+    most_requests: int
+    requests: int = 0
+    ignored: list[str] = []  # settings that the server does not apply
+    search_prompts: int = 0  # those that looped
+    tried: list[Tried] = []
+    good_answers: int | None = None  # those that did not loop before the change
+    changed_answers: int | None = None  # of them
+
+
 class Comparison(Reported, Result):
     rows: list[Row]
     model: str | None = None
@@ -43,9 +68,11 @@ class Comparison(Reported, Result):
     seed: int | None = None
     unit: Unit = "word"
     recommendation: Recommendation | None = None
+    cure: Cure | None = None
     unfinished: list[str] = []  # strategies that an interruption or a failure left out
     notices: list[str] = []  # what a reader should know of how it was run
     command: str = ""
+    paths: list[str] = []  # as they were typed; a report shows only their names
 
     def row(self, name: str) -> Row | None:
         return next((row for row in self.rows if row.name == name), None)

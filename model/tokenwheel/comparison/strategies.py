@@ -55,6 +55,14 @@ def _add(strategies: dict[str, Sampling], name: str, sampling: Sampling) -> None
     strategies[next(free)] = sampling
 
 
+def one_strategy(spec: Strategy) -> tuple[str, Sampling]:
+    """The name and settings of a SPEC that is no sweep."""
+    strategies = parse_strategies([spec])
+    if len(strategies) > 1:
+        raise InputError(f"{spec!r} is a sweep. Give the one setting that is in use now.")
+    return strategies.popitem()
+
+
 def files_run(strategies: Iterable[str]) -> list[str]:
     """The Python files that these SPECs name."""
     settings = (part.partition("=") for spec in strategies for part in SETTING.findall(spec))

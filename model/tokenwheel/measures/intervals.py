@@ -15,6 +15,7 @@ Z = 1.96
 T = (12.71, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228,
      2.201, 2.179, 2.160, 2.145, 2.131, 2.120, 2.110, 2.101, 2.093)  # fmt: skip
 GROUPS = len(T) + 1  # a fixed number keeps the work linear in the number of prompts
+ENOUGH_PROMPTS = 20  # with fewer, the intervals are too wide to conclude much
 MAX_SPREAD = 30.0  # on a log scale; keeps the interval of two wild values finite
 
 
@@ -54,6 +55,12 @@ def with_room_for_the_unseen(interval: Interval, share: float, trials: float) ->
     if share < 0.5:
         return low, max(high, min(1.0, share + unseen))
     return min(low, max(0.0, share - unseen)), high
+
+
+def sign_test(wins: int, losses: int) -> float:
+    """The odds that a fair coin wins at least this often."""
+    tosses = wins + losses
+    return float(sum(math.comb(tosses, k) for k in range(wins, tosses + 1)) / 2**tosses)
 
 
 def overlap(first: Interval | None, second: Interval | None) -> bool:

@@ -226,6 +226,7 @@ MEASURES = (
         "mean length; a shorter text has less room to repeat",
         each("length"),
         bounds=lambda texts: (0, texts.max_tokens or math.inf),
+        of_quality=True,
     ),
     Measure(
         "cut_off",
@@ -236,6 +237,7 @@ MEASURES = (
         is_share=True,
         trials=lambda texts: len({text.prompt for text in texts.all if text.finish}),
         by_prompt=True,
+        of_quality=True,
     ),
     Measure("loop_start", "loop start", ".0f", "where loops start", loop_start, in_table=False),
     Measure(

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -44,6 +45,10 @@ def compare(
     recommend: Annotated[
         bool, option("Search for the best settings.", None, "--recommend")
     ] = False,
+    cure: Annotated[
+        str | None,
+        option("The setting in use: find the least change that stops its loops.", "SPEC"),
+    ] = None,
     samples: Annotated[int, option("Continuations of each prompt. Default: 1.", "N")] = 1,
     max_new_tokens: Annotated[int | None, option("Their length. Default: 256.", "N")] = None,
     stop: Stop = None,
@@ -103,13 +108,13 @@ def compare(
     models = [name for name in names or () if name not in files]
     if len(models) > 1:
         raise InputError(f"{models[1]}: no such file, and only one MODEL can be named. Check it.")
-    inputs = prompts, config, from_json, *files, *files_run(strategy or ())
+    inputs = prompts, config, from_json, *files, *files_run([*(strategy or ()), cure or ""])
     write_report = writer(report, csv, *inputs)
     write_csv = writer(csv, *inputs)
     stopped = None
     meter = Meter()
     if from_json:
-        if models or strategy or config or prompts or texts or recommend or endpoint:
+        if models or strategy or config or prompts or texts or recommend or cure or endpoint:
             raise InputError(
                 "--from-json shows a saved result. Give only --report or --csv with it."
             )
@@ -130,6 +135,7 @@ def compare(
             stopped = error
             result = error.saved
         drawn = ["--seed", str(result.seed)] if seed is None and result.seed is not None else []
+        result.paths += [str(path) for path in (config, report, csv) if os.path.isabs(path or "")]
         result.command = command_line(context, *drawn)
     write_report(lambda: _report(result))
     write_csv(lambda: "\ufeff" + comparison_csv(result))  # the mark tells Excel that it is UTF-8

@@ -5,19 +5,21 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from os.path import commonprefix
+from pathlib import PurePath
 
 from tokenwheel.comparison.result import Comparison
 from tokenwheel.comparison.rows import HUMAN, Row
 from tokenwheel.comparison.strategies import SETTING
+from tokenwheel.decoding.rules.specs import shell_line
 from tokenwheel.measures.repetition import Span
 from tokenwheel.measures.stuck import Stuck
-from tokenwheel.measures.table import MEASURES, Measure
+from tokenwheel.measures.table import BY_KEY, MEASURES, Measure
 from tokenwheel.progress import counted
 
 PARTING_CHARACTERS = 60
 SHOWN_SAMPLES = 6
 MOSTLY = 0.9
-ONE_TABLE_COLUMNS = 7  # more do not fit a terminal
+ONE_TABLE_COLUMNS = 6  # more do not fit a terminal
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,52 @@ class Column:
         if value < 1000:
             return format(value, self.measure.style)
         return format(value, ".0f" if value < 1e6 else ".0e")
+
+
+def figure(row: Row, key: str) -> str:
+    return Column(BY_KEY[key]).value(row)
+
+
+def in_a_list(items: list[str]) -> str:
+    """As a sentence has them: a, b and c."""
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def without_folders(comparison: Comparison) -> Comparison:
+    """A copy that names files without their folders, since a report is made to be passed on."""
+    names = _short_names(comparison.paths)
+    longest_first = sorted(names, key=len, reverse=True)
+
+    def shortened(text: str) -> str:
+        for path in longest_first:
+            text = text.replace(shell_line([path]), shell_line([names[path]]))
+            text = text.replace(path, names[path])
+        return text
+
+    def renamed(row: Row) -> Row:
+        groups = {group: renamed(figures) for group, figures in row.groups.items()}
+        return row.model_copy(update={"name": names.get(row.name, row.name), "groups": groups})
+
+    changes = {
+        "rows": [renamed(row) for row in comparison.rows],
+        "model": comparison.model and shortened(comparison.model),
+        "notices": [shortened(notice) for notice in comparison.notices],
+        "command": shortened(comparison.command),
+    }
+    return comparison.model_copy(update=changes)
+
+
+def _short_names(paths: list[str]) -> dict[str, str]:
+    """Each path's name, after as many of its folders as tell it from the others."""
+    parts = {path: PurePath(path).parts for path in paths}
+    names = {}
+    for path, own in parts.items():
+        others = [each for each in parts.values() if each != own]
+        kept = 1
+        while any(each[-kept:] == own[-kept:] for each in others):
+            kept += 1
+        names[path] = str(PurePath(*own[-kept:]))
+    return names
 
 
 @dataclass(frozen=True)
@@ -72,7 +120,7 @@ def tables_of(comparison: Comparison) -> list[Table]:
     if len(columns) > ONE_TABLE_COLUMNS:
         parts = {
             "Repetition and variety": [each for each in columns if not each.measure.of_quality],
-            "Quality": [each for each in columns if each.measure.of_quality],
+            "Length and quality": [each for each in columns if each.measure.of_quality],
         }
     if any(comparison.answers):
         parts = dict(reversed(parts.items()))

@@ -8,12 +8,12 @@ from tokenwheel.comparison.recommendation import PLAIN
 from tokenwheel.comparison.result import Comparison, Recommendation
 from tokenwheel.comparison.rows import HUMAN, Row
 from tokenwheel.errors import spelled
-from tokenwheel.measures.intervals import overlap
+from tokenwheel.measures.intervals import ENOUGH_PROMPTS, overlap
 from tokenwheel.measures.table import BY_KEY
 from tokenwheel.progress import counted
-from tokenwheel.views.comparison.columns import Column, columns_of
+from tokenwheel.views.comparison import cure
+from tokenwheel.views.comparison.columns import columns_of, figure, in_a_list
 
-ENOUGH_PROMPTS = 20
 WEAK_EVIDENCE = "So few prompts give wide intervals, so this is weak evidence."
 NAMED_UNFINISHED = 5
 NAMED_PHRASES = 3
@@ -26,11 +26,9 @@ VERDICTS = {
 }
 
 
-def figure(row: Row, key: str) -> str:
-    return Column(BY_KEY[key]).value(row)
-
-
 def headlines(comparison: Comparison) -> list[str]:
+    if comparison.cure:
+        return cure.headlines(comparison, comparison.cure)
     found = [_conclusion(comparison), *sweep_findings(comparison)]
     if comparison.recommendation:
         found.append(_recommendation(comparison, comparison.recommendation))
@@ -96,7 +94,7 @@ def _closest(comparison: Comparison, rows: list[Row]) -> str:
     closest = _nearest(rows, human)
     if closest is None:
         return "No row both stays out of loops and keeps to real words."
-    measures = _listed([BY_KEY[key].title for key in LIKENESS if getattr(human, key) is not None])
+    measures = in_a_list([BY_KEY[key].title for key in LIKENESS if getattr(human, key) is not None])
     finding = f"Closest to {comparison.reference} in {measures} is {closest.name}"
     gaps = _gaps(closest, human, differing(closest, human))
     finding += f", though even that is clearly off: {gaps}." if gaps else "."
@@ -111,13 +109,9 @@ def _nearest(rows: list[Row], human: Row) -> Row | None:
 
 def _gaps(row: Row, human: Row, keys: list[str]) -> str:
     known = [key for key in keys if key in BY_KEY]
-    return _listed(
+    return in_a_list(
         [f"{BY_KEY[key].title} {figure(row, key)} against {figure(human, key)}" for key in known]
     )
-
-
-def _listed(items: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def _accuracy(comparison: Comparison) -> str:
@@ -207,6 +201,10 @@ def setting(comparison: Comparison) -> str:
         f"{comparison.model}: {counted(len(comparison.prompts), 'prompt')}{samples}, "
         f"up to {comparison.max_new_tokens} new tokens, seed {comparison.seed}."
     )
+
+
+def example_of_cure(comparison: Comparison) -> cure.Example | None:
+    return cure.example(comparison) if comparison.cure else None
 
 
 def loop_note(row: Row) -> str:

@@ -26,7 +26,9 @@ BEFORE_LOOP = 120  # characters that are shown before a loop that starts late
 
 
 def show_comparison(console: Console, comparison: Comparison, examples: bool = True) -> None:
-    if examples:
+    if examples and comparison.cure:
+        _show_cured_example(console, comparison)
+    elif examples:
         _show_examples(console, comparison)
     console.print(one_line(findings.setting(comparison)), "\n", sep="")
     tables = tables_of(comparison)
@@ -77,6 +79,20 @@ def _show_examples(console: Console, comparison: Comparison) -> None:
             _show_partings(console, row, [each.text for each in texts])
         if note := findings.loop_note(row):
             console.print(indented(Text(one_line(note), "dim")))
+        console.print()
+
+
+def _show_cured_example(console: Console, comparison: Comparison) -> None:
+    if example := findings.example_of_cure(comparison):
+        prompt, texts = example
+        console.print(
+            Text.assemble(("A prompt that looped: ", "bold"), marked(console, prompt, []))
+        )
+        for when, (row, text) in zip(("Before", "After"), texts, strict=False):
+            console.print(one_line(f"{when}, with {row.name}"), style="bold")
+            _show_text(console, text)
+        if note := findings.loop_note(comparison.rows[0]):
+            console.print(one_line(note), style="dim")
         console.print()
 
 

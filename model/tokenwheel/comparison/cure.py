@@ -1,0 +1,285 @@
+"""Searches for the least change of settings that stops a model's loops, and confirms it."""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Iterator
+
+from tokenwheel.comparison.backends.engines import to_paste
+from tokenwheel.comparison.backends.local import PROBE_REQUESTS, LocalWriter
+from tokenwheel.comparison.experiment import Case, Experiment
+from tokenwheel.comparison.likeness import is_garbled
+from tokenwheel.comparison.recommendation import MIN_PROMPTS
+from tokenwheel.comparison.result import Comparison, Cure, Recommendation, Tried, Verdict
+from tokenwheel.comparison.rows import Row
+from tokenwheel.decoding.rules.sampling import Sampling
+from tokenwheel.decoding.rules.specs import flags_of, shell_line, spec_of
+from tokenwheel.decoding.seeds import sample_seeds
+from tokenwheel.errors import InputError, Interrupted, UnfinishedError
+from tokenwheel.measures.continuations import Continuation
+from tokenwheel.measures.intervals import ENOUGH_PROMPTS, sign_test
+from tokenwheel.measures.stuck import where_stuck
+from tokenwheel.progress import counted
+from tokenwheel.settings import MAX_SEED
+
+# What is added to each setting, in steps of like size. Within a step the gentlest comes first:
+# DRY touches only repeats, a penalty every piece that was used, and temperature every piece.
+STEPS = {
+    "dry_multiplier": (0.4, 0.8, 1.6, 3.2),
+    "repetition_penalty": (0.05, 0.1, 0.2, 0.4),
+    "frequency_penalty": (0.1, 0.25, 0.5, 1.0),
+    "presence_penalty": (0.25, 0.5, 1.0, 1.5),
+    "temperature": (0.2, 0.4, 0.6, 0.8),
+}
+HALF_TEXTS = 20  # the least that measure half of the prompts
+MIN_STUCK = 2  # with fewer stuck texts, or a lower rate, there is nothing to search on
+MIN_RATE = 0.02
+CASES = 16  # texts in which a candidate must not loop
+BATCH = 4  # it is dropped at the first batch with a loop
+FORGIVEN = 1 / 8  # of them may loop if no candidate is clean: some prompts ask for repetition
+SEARCH_TEXTS = 120  # the most that the search writes
+WANTED_STUCK = 10  # the confirmation takes more samples until it expects these, up to
+CONFIRM_TEXTS = 40  # this many texts a row
+LEFT_AFTER_CURE = 0.25  # of the stuck texts
+RARE = 0.05  # loops as rare as this, of which fresh seeds show none, need no cure
+CHANCE = 0.05
+
+
+def cure(experiment: Experiment, name: str, present: Sampling) -> Comparison:
+    """After Ctrl-C or a failure, the error's `saved` has the rows and the search so far."""
+    experiment.check({name: present})
+    if ignored := experiment.writer.ignored(present, experiment.prompts[0]):
+        raise InputError(
+            f"This server ignores {' and '.join(ignored)}. Give the setting in use without that."
+        )
+    work = _Cure(experiment, name, present)
+    with experiment.keeping(work.result):
+        work.record.verdict = work.run()
+    return work.result
+
+
+def candidates(present: Sampling) -> Iterator[tuple[int, str, Sampling]]:
+    """Each change's step, setting and outcome, from the least change to the greatest."""
+    for step, additions in enumerate(zip(*STEPS.values(), strict=True), 1):
+        for setting, added in zip(STEPS, additions, strict=True):
+            value = round(getattr(present, setting) + added, 6)
+            try:
+                yield step, setting, present.changed(**{setting: value})
+            except InputError:  # past the setting's range, or not for use with the others
+                continue
+
+
+class _Cure:
+    def __init__(self, experiment: Experiment, name: str, present: Sampling) -> None:
+        self.name = name
+        self.present = present
+        prompts = [dataclasses.replace(prompt, human_text=None) for prompt in experiment.prompts]
+        self.whole = dataclasses.replace(experiment, prompts=prompts)
+        self.result = self.whole.empty_result()
+        self.record = Cure(present=name, most_requests=self._budget())
+        self.result.cure = self.record
+        self.written: dict[Sampling, dict[Case, Continuation]] = {}  # by the search
+
+    def run(self) -> Verdict:
+        self._announce()
+        if len(self.whole.prompts) < MIN_PROMPTS:
+            self._measure(self.whole)
+            return "too few prompts"
+        searched, others = self.whole.halves()
+        texts = self._measure(searched)
+        if not _loops_enough(texts):
+            more = self._measure(others)
+            together = self._show_together(searched, texts, others, more)
+            if not _loops_enough(together):
+                return "hardly loops" if self._has_enough_prompts() else "too few prompts"
+            searched, others = others, searched
+            texts = more
+        found = self._search(searched, texts)
+        if found is None:
+            return "no cure"
+        return self._confirm(others, found, texts)
+
+    def _has_enough_prompts(self) -> bool:
+        return len(self.whole.prompts) >= ENOUGH_PROMPTS
+
+    def _samples(self, prompts: int, texts: int) -> int:
+        """How many samples of each prompt give that many texts."""
+        if self.present.deterministic:
+            return 1
+        return max(self.whole.samples, math.ceil(texts / prompts))
+
+    def _budget(self) -> int:
+        count = len(self.whole.prompts)
+        if count < MIN_PROMPTS:
+            return count * self._samples(count, HALF_TEXTS)
+        measuring = count * self._samples(count // 2, HALF_TEXTS)
+        confirming = 2 * math.ceil(count / 2) * self._samples(count // 2, CONFIRM_TEXTS)
+        return measuring + SEARCH_TEXTS + confirming
+
+    def _announce(self) -> None:
+        most = self.record.most_requests
+        length = f"of up to {self.whole.writer.length:,} tokens"
+        if isinstance(self.whole.writer, LocalWriter):
+            plan = f"This writes at most {counted(most, 'text')} {length}."
+        else:
+            plan = (
+                f"This makes at most {counted(most, 'request')} {length}, and up to "
+                f"{PROBE_REQUESTS * len(STEPS)} short ones to test which settings the server obeys."
+            )
+        self.whole.progress.notice(f"{plan} Ctrl-C keeps what has been measured.")
+
+    def _show(self, part: Experiment) -> None:
+        """Empties the result's table, for rows on these prompts."""
+        empty = part.empty_result()
+        for key in ("rows", "prompts", "answers", "groups", "samples"):
+            setattr(self.result, key, getattr(empty, key))
+
+    def _measure(self, part: Experiment) -> list[Continuation]:
+        """Writes with the present setting, and makes that the result's one row."""
+        count = len(self.whole.prompts)
+        part.samples = self._samples(count if count < MIN_PROMPTS else count // 2, HALF_TEXTS)
+        cases = dataclasses.replace(part, seed=self._other_seed(1)).cases()
+        self.record.requests += len(cases)
+        texts: list[Continuation] = []
+        try:
+            texts = part.write(cases, self.present, self._report)
+        except (Interrupted, UnfinishedError) as stop:
+            texts = stop.saved
+            raise
+        finally:
+            if texts:
+                self._show(part)
+                self.result.rows = [part.row(self.name, texts)]
+        return texts
+
+    def _report(self, share: float) -> None:
+        self.whole.progress.advance("Measuring", share, 1, self.name)
+
+    def _show_together(
+        self,
+        first: Experiment,
+        texts: list[Continuation],
+        second: Experiment,
+        more: list[Continuation],
+    ) -> list[Continuation]:
+        both = dataclasses.replace(first, prompts=[*first.prompts, *second.prompts])
+        offset = len(first.prompts)
+        together = texts + [dataclasses.replace(text, prompt=text.prompt + offset) for text in more]
+        self._show(both)
+        self.result.rows = [both.row(self.name, together)]
+        return together
+
+    def _search(self, part: Experiment, texts: list[Continuation]) -> Sampling | None:
+        """The least change under which the prompts that looped do not."""
+        self.record.search_prompts = len({text.prompt for text in _stuck(texts)})
+        cases = self._cases(_stuck(texts))
+        before = part.row(self.name, texts)
+        limit = self.record.requests + SEARCH_TEXTS
+        for allowed in (0, int(FORGIVEN * len(cases))):
+            for step, setting, sampling in candidates(self.present):
+                if setting in self.record.ignored:
+                    continue
+                if not part.can_measure(sampling):
+                    self.record.ignored.append(setting)
+                    continue
+                row = self._try(part, cases, sampling, allowed, limit)
+                if row is None:
+                    continue
+                self._note(row, step)
+                is_rubbish = is_garbled(row, None) and not is_garbled(before, None)
+                is_whole = len(row.texts) == len(cases)
+                if is_whole and _count_stuck(row) <= allowed and not is_rubbish:
+                    return sampling
+        return None
+
+    def _cases(self, stuck: list[Continuation]) -> list[Case]:
+        """The prompts and seeds that looped, and then those prompts with more seeds."""
+        cases = [(text.prompt, text.seed or 0) for text in stuck]
+        if not self.present.deterministic:
+            prompts = itertools.cycle(dict.fromkeys(text.prompt for text in stuck))
+            cases += zip(prompts, sample_seeds(self._other_seed(2), CASES), strict=False)
+        return cases[:CASES]
+
+    def _other_seed(self, number: int) -> int:
+        """The user's own seed is kept for the confirmation."""
+        return (self.whole.seed + number) % MAX_SEED
+
+    def _try(
+        self, part: Experiment, cases: list[Case], sampling: Sampling, allowed: int, limit: int
+    ) -> Row | None:
+        """Writes cases until too many loop. Those that do move to the front, for the next try."""
+        written = self.written.setdefault(sampling, {})
+        while len(_stuck(list(written.values()))) <= allowed:
+            batch = [case for case in cases if case not in written][:BATCH]
+            if not batch or self.record.requests + len(batch) > limit:
+                break
+            spent = SEARCH_TEXTS - (limit - self.record.requests)
+            part.progress.advance("Searching", spent, SEARCH_TEXTS, spec_of(sampling))
+            self.record.requests += len(batch)
+            written |= zip(batch, part.write(batch, sampling, lambda share: None), strict=True)
+            cases.sort(key=lambda case: case not in written or not where_stuck(written[case]))
+        return part.row(spec_of(sampling), list(written.values())) if written else None
+
+    def _note(self, row: Row, step: int) -> None:
+        earlier = [each for each in self.record.tried if each.name != row.name]
+        self.record.tried = [*earlier, Tried.of(row, distance=step)]
+
+    def _confirm(self, part: Experiment, found: Sampling, searched: list[Continuation]) -> Verdict:
+        """Sets the two side by side, on the same fresh seeds."""
+        rate = len(_stuck(searched)) / len(searched)
+        wanted = min(CONFIRM_TEXTS, math.ceil(WANTED_STUCK / rate))
+        part.samples = self._samples(len(part.prompts), wanted)
+        part.task = "Confirming"
+        part.rows_planned = 2
+        name = spec_of(found)
+        recommendation = Recommendation(
+            name=name,
+            flags=shell_line(flags_of(found)),
+            confirmed=False,
+            engines=to_paste(found),
+            search_prompts=self.record.search_prompts,
+            tried=self.record.tried,
+        )
+        self.result.recommendation = recommendation
+        part.check({name: found})
+        self.record.requests += len(part.cases())
+        before = part.strategy_row(self.name, self.present)
+        self._show(part)
+        self.result.rows.append(before)
+        is_rare = len(_stuck(searched)) < RARE * (len(searched) + len(before.texts))
+        if not before.stuck and is_rare and self._has_enough_prompts():
+            self.result.recommendation = None
+            return "hardly loops"
+        self.record.requests += len(part.cases())
+        part.add_row(self.result, name, found)
+        after = self.result.rows[-1]
+        good = [at for at, loop in enumerate(before.loops) if loop is None]
+        self.record.good_answers = len(good)
+        self.record.changed_answers = sum(before.texts[at] != after.texts[at] for at in good)
+        verdict = _verdict(before, after)
+        recommendation.confirmed = verdict == "cured"
+        recommendation.differs = [] if recommendation.confirmed else ["stuck"]
+        return verdict
+
+
+def _stuck(texts: list[Continuation]) -> list[Continuation]:
+    return [text for text in texts if where_stuck(text)]
+
+
+def _count_stuck(row: Row) -> int:
+    return sum(loop is not None for loop in row.loops)
+
+
+def _loops_enough(texts: list[Continuation]) -> bool:
+    return len(_stuck(texts)) >= max(MIN_STUCK, MIN_RATE * len(texts))
+
+
+def _verdict(before: Row, after: Row) -> Verdict:
+    pairs = list(zip(before.loops, after.loops, strict=True))
+    cured = sum(old is not None and new is None for old, new in pairs)
+    caused = sum(old is None and new is not None for old, new in pairs)
+    if sign_test(_count_stuck(before), 0) > CHANCE:  # so few that no cure could show
+        return "too few prompts"
+    if _count_stuck(after) > LEFT_AFTER_CURE * _count_stuck(before):
+        return "not confirmed"
+    return "cured" if sign_test(cured, caused) <= CHANCE else "too few prompts"

@@ -1,0 +1,92 @@
+"""What `--cure` found, in sentences."""
+
+from tokenwheel.comparison.result import Comparison, Cure
+from tokenwheel.comparison.rows import Row
+from tokenwheel.errors import spelled
+from tokenwheel.progress import counted
+from tokenwheel.views.comparison.columns import ShownText, figure, in_a_list, texts_by_prompt
+
+Example = tuple[str, list[tuple[Row, ShownText]]]  # a prompt, and its text in each row
+
+
+def headlines(comparison: Comparison, cure: Cure) -> list[str]:
+    if not comparison.rows:
+        return ["Stopped before anything was measured."]
+    found = [_verdict(comparison, cure)]
+    if cure.good_answers is not None and len(comparison.rows) == 2:
+        found.append(_cost(cure, *comparison.rows))
+    if cure.ignored:
+        found.append(f"Not tried, since this server does not apply it: {in_a_list(cure.ignored)}.")
+    return found
+
+
+def _stuck(row: Row) -> str:
+    count = sum(loop is not None for loop in row.loops)
+    return f"{count} of {counted(len(row.loops), 'text')} ({figure(row, 'stuck')})"
+
+
+def _verdict(comparison: Comparison, cure: Cure) -> str:
+    before = comparison.rows[0]
+    after = comparison.rows[-1]
+    now = f"with {cure.present}, {_stuck(before)} got stuck"
+    prompts = counted(len(comparison.prompts), "prompt")
+    found = comparison.recommendation
+    if cure.verdict == "unfinished":
+        unconfirmed = f" The search found {found.flags}, which is not confirmed." if found else ""
+        return f"Stopped early: {now}.{_tried(cure)}{unconfirmed}"
+    if cure.verdict == "hardly loops":
+        return f"It hardly loops as it is: {now}, on {prompts}. Change nothing."
+    if cure.verdict == "no cure":
+        return f"No setting cures this: {now}.{_tried(cure)}"
+    more = f"Give more {spelled('prompts')} of the kind that loop."
+    if found is None:
+        return f"Too few prompts to tell: {now}, on {prompts}. {more}"
+    change = (
+        f"On fresh seeds and {prompts} that the search did not use, {_stuck(before)} got stuck "
+        f"before and {_stuck(after)} after."
+    )
+    least = (
+        f"{found.flags}: the least change that stopped the loops of "
+        f"{counted(found.search_prompts, 'prompt')}, with {len(found.tried)} tried."
+    )
+    if cure.verdict == "cured":
+        return f"Cured by {least} {change}"
+    if cure.verdict == "not confirmed":
+        further = f"To search on from there, give {spelled('cure', found.name)}."
+        return f"Not confirmed, but the search found {least} {change} {further}"
+    return f"Too few prompts to tell for sure, but try {least} {change} {more}"
+
+
+def _tried(cure: Cure) -> str:
+    if not cure.tried:
+        return ""
+    best = min(cure.tried, key=lambda each: (each.stuck or 0, -each.texts))
+    stuck = round((best.stuck or 0) * best.texts)
+    return (
+        f" Of {counted(len(cure.tried), 'change')} tried on the prompts that loop, the fewest "
+        f"were stuck with {best.name}: {stuck} of {counted(best.texts, 'text')}."
+    )
+
+
+def _cost(cure: Cure, before: Row, after: Row) -> str:
+    titles = {"accuracy": "accuracy", "real_words": "real words", "mean_tokens": "mean tokens"}
+    costs = [
+        f"{title} from {figure(before, key)} to {figure(after, key)}"
+        for key, title in titles.items()
+        if getattr(before, key) is not None
+    ]
+    good = counted(cure.good_answers or 0, "answer")
+    costs.append(f"{cure.changed_answers} of the {good} that did not loop changed")
+    return f"The cost: {'; '.join(costs)}."
+
+
+def example(comparison: Comparison) -> Example | None:
+    """A prompt that looped, with its text in each row: if there is one, a prompt that was cured."""
+    by_row = [texts_by_prompt(row) for row in comparison.rows]
+    found = []
+    for number, prompt in enumerate(comparison.prompts):
+        for texts in zip(*(each.get(number, []) for each in by_row), strict=False):
+            if texts[0].loop:
+                found.append((prompt, list(zip(comparison.rows, texts, strict=True))))
+    cured = [(prompt, texts) for prompt, texts in found if texts[-1][1].loop is None]
+    return next(iter(cured or found), None)

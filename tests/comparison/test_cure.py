@@ -1,0 +1,168 @@
+"""--cure, on models whose loops, and whose cure, can be worked out by hand."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import tokenwheel as tw
+from support import Notices, table_model
+from tokenwheel.comparison.backends.local import LocalWriter
+from tokenwheel.errors import Interrupted
+from tokenwheel.measures.intervals import sign_test
+from tokenwheel.views.comparison.findings import headlines
+
+PHRASE = " and round we go again,"
+ASKED = {"max_new_tokens": 40, "seed": 1}
+
+
+def looper(lead):
+    """After "L" comes PHRASE, which then leads end-of-text by `lead`. After "F" comes "fine"."""
+    pieces = ["L", "F", PHRASE, "fine", *map(str, range(10))]
+    table = np.full((15, 15), -200.0)
+    table[:, -1] = 0
+    table[0, 2] = table[1, 3] = 50
+    table[2, 2] = lead
+    return table_model(pieces, table)
+
+
+def prompts(looping, fine):
+    return [f"{n}L" for n in range(looping)] + [
+        {"prompt": f"{n}F", "answer": "fine"} for n in range(fine)
+    ]
+
+
+@pytest.fixture
+def writes(monkeypatch):
+    """Every text that is asked for, as (settings, prompt, seed)."""
+    seen = []
+    write = LocalWriter.write
+
+    def recorded(self, asked, sampling, report):
+        seen.extend((sampling, prompt.text, seed) for prompt, seed in asked)
+        return write(self, asked, sampling, report)
+
+    monkeypatch.setattr(LocalWriter, "write", recorded)
+    return seen
+
+
+def test_a_cure_is_found_on_looping_prompts_and_confirmed_on_others(writes):
+    told = Notices()
+    result = tw.compare(
+        looper(3), cure="temperature=0.2", prompts=prompts(20, 20), progress=told, **ASKED
+    )
+    before, after = result.rows
+    found = result.recommendation
+    assert (found.name, found.confirmed) == ("temperature=0.2,dry_multiplier=0.4", True)
+    assert (before.stuck, after.stuck, before.accuracy, after.accuracy) == (0.5, 0, 1, 1)
+    assert (result.cure.good_answers, result.cure.changed_answers) == (10, 0)
+    assert len(writes) == result.cure.requests <= result.cure.most_requests
+    assert f"at most {result.cure.most_requests} texts" in told.text
+
+    confirming = 2 * len(before.texts)
+    earlier = writes[:-confirming]
+    assert not {prompt for _, prompt, _ in earlier} & set(result.prompts)
+    assert not {seed for _, _, seed in earlier} & set(before.seeds)
+    assert before.seeds == after.seeds
+    assert all(prompt.endswith("L") for each, prompt, _ in earlier if each.dry_multiplier)
+
+
+def test_it_takes_the_least_step_among_the_settings_that_are_obeyed(monkeypatch, cli):
+    def ignored(self, sampling, prompt):
+        return [
+            name for name in sampling.named() if name in ("dry_multiplier", "frequency_penalty")
+        ]
+
+    monkeypatch.setattr(LocalWriter, "ignored", ignored)
+    # A lead of 0.4 outlasts a presence penalty of 0.25, any repetition penalty, and little heat.
+    result = tw.compare(looper(0.4), cure="top_k=1", prompts=prompts(20, 4), **ASKED)
+    assert result.recommendation.name == "top_k=1,presence_penalty=0.5"
+    assert result.cure.ignored == ["dry_multiplier", "frequency_penalty"]
+    Path("s.json").write_text(result.model_dump_json())
+    shown = " ".join(cli("compare", "--from-json", "s.json", "--report", "r.html").out.split())
+    for words in ("Cured by --top-k 1 --presence-penalty 0.5", "Before, with", "After, with"):
+        assert words in shown
+    assert "A prompt that looped" in Path("r.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("looping", "fine", "verdict", "words"),
+    [
+        (0, 30, "hardly loops", "It hardly loops as it is"),
+        (0, 6, "too few prompts", "Too few prompts to tell"),
+        (2, 0, "too few prompts", "Too few prompts to tell"),
+    ],
+)
+def test_no_change_is_a_result_too(looping, fine, verdict, words):
+    result = tw.compare(looper(3), cure="temperature=0.2", prompts=prompts(looping, fine), **ASKED)
+    assert (result.cure.verdict, result.recommendation) == (verdict, None)
+    assert headlines(result)[0].startswith(words) and len(result.prompts) == looping + fine
+
+
+def test_a_cure_that_two_texts_show_is_not_called_confirmed():
+    result = tw.compare(looper(3), cure="greedy", prompts=prompts(4, 0), **ASKED)
+    assert [row.stuck for row in result.rows] == [1, 0] and not result.recommendation.confirmed
+    assert headlines(result)[0].startswith("Too few prompts to tell")
+
+
+def test_loops_that_only_the_second_half_shows_are_searched_on():
+    mixed = [f"{n}{'FL'[n % 2]}" for n in range(24)]
+    result = tw.compare(looper(3), cure="greedy", prompts=mixed, **ASKED)
+    assert result.recommendation.search_prompts == 12
+    assert all(prompt.endswith("F") for prompt in result.prompts)
+
+
+def test_where_nothing_helps_it_says_so_within_its_budget(writes, monkeypatch):
+    monkeypatch.setattr(
+        LocalWriter, "ignored", lambda _, each, __: ["dry_multiplier"] * bool(each.dry_multiplier)
+    )
+    result = tw.compare(looper(150), cure="temperature=0.2", prompts=prompts(24, 0), **ASKED)
+    assert result.recommendation is None and len(result.cure.tried) == 16
+    assert headlines(result)[0].startswith("No setting cures this")
+    assert len(writes) <= result.cure.most_requests
+
+
+@pytest.mark.parametrize("calls", [1, 5, 6])
+def test_ctrl_c_keeps_what_was_measured(monkeypatch, calls):
+    write = LocalWriter.write
+    allowed = iter(range(calls))
+
+    def interrupted(*arguments):
+        if next(allowed, None) is None:
+            raise KeyboardInterrupt
+        return write(*arguments)
+
+    monkeypatch.setattr(LocalWriter, "write", interrupted)
+    with pytest.raises(Interrupted) as stop:
+        tw.compare(looper(3), cure="temperature=0.2", prompts=prompts(20, 20), **ASKED)
+    saved = stop.value.saved
+    assert saved.rows[0].stuck == 0.5 and headlines(saved)[0].startswith("Stopped early")
+    assert (saved.recommendation is not None) == (calls > 1)
+
+
+def test_a_real_models_greedy_loops_are_cured(cli, folder):
+    flags = "--cure", "greedy", "--max-prompts", 24, "--seed", 1, "--json"
+    result = cli("compare", folder, *flags).json
+    before, after = result["rows"]
+    assert result["recommendation"]["confirmed"] and after["stuck"] <= before["stuck"] / 4
+    assert "--temp " in result["recommendation"]["engines"]["llama.cpp"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--cure", "temperature=0:1:0.5"], "is a sweep"),
+        (["--cure", "greedy", "--recommend"], "makes its own rows"),
+        (["--custom", "mine.py:f"], "--strategy custom=mine.py:f"),
+    ],
+)
+def test_what_does_not_fit_is_one_line(cli, folder, flags, words):
+    outcome = cli("compare", folder, *flags)
+    assert outcome.status == 2 and words in outcome.err
+
+
+def test_the_sign_test_equals_scipys():
+    for wins, losses in ((5, 0), (7, 2), (0, 3)):
+        expected = stats.binomtest(wins, wins + losses, alternative="greater").pvalue
+        assert sign_test(wins, losses) == pytest.approx(expected)
