@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from support import Notices
-from tokenwheel.corpus.sources import Reading, document_parts, read_corpus, whole_documents
+from tokenwheel.corpus.reading import Reading
+from tokenwheel.corpus.sources import document_parts, read_corpus, whole_documents
 
 
 @pytest.fixture

@@ -91,7 +91,7 @@ def test_markup_is_kept_when_asked_or_without_the_extra(read, save, told, monkey
     monkeypatch.setitem(sys.modules, "inscriptis", None)
     save("d/b.docx", DOCX)
     assert read("d") == ["<p>Hi</p>\n"]
-    assert "Skipped d/b.docx" in told.text and "d/a.html: read with its markup" in told.text
+    assert "Skipped d/b.docx" in told.text and "d/a.html: read as plain text" in told.text
     with pytest.raises(tw.InputError, match=r'pip install "\.\[documents\]"'):
         read("d/b.docx")
 
@@ -102,10 +102,11 @@ def test_plain_text_under_such_a_name_is_still_read(read, save, told, name):
     assert "read as plain text" in told.text
 
 
-def test_a_page_too_long_to_parse_is_read_as_it_is(read, save, told, monkeypatch):
+def test_a_page_too_long_to_parse_can_be_read_raw(read, save, monkeypatch):
     monkeypatch.setattr(documents, "MAX_MARKUP", 100)
-    assert read(save("a.html", "<p>Hi</p>\n" * 30)) == ["<p>Hi</p>\n" * 30]
-    assert "longer than 100 bytes" in told.text
+    assert read(save("a.html", "<p>Hi</p>\n" * 30), raw=True) == ["<p>Hi</p>\n" * 30]
+    with pytest.raises(tw.InputError, match="limit of 100 bytes"):
+        read("a.html")
 
 
 def test_no_text_is_lost_in_a_page_that_is_too_deep(read, save, told):

@@ -11,7 +11,7 @@ from support import ROOT, story
 from tokenwheel.corpus import editing
 from tokenwheel.corpus.editing import END
 from tokenwheel.corpus.hints import hint_for
-from tokenwheel.corpus.sources import Reading
+from tokenwheel.corpus.reading import Reading
 
 CHUNKS = st.lists(st.text("ab\n " + END, max_size=12), max_size=8).map(lambda some: [*some, END])
 
@@ -61,11 +61,10 @@ def test_the_documented_patterns(read, save):
     ]
 
 
-@pytest.mark.parametrize("records", [["a" * 60 + "!"], ["a" * 20 + "!"] * 20_000])
-def test_a_pattern_that_runs_away_is_stopped(read, save, monkeypatch, records):
-    monkeypatch.setattr(editing, "SAVED_SECONDS", 0.05)
+def test_a_pattern_that_runs_away_is_stopped(read, save, monkeypatch):
+    monkeypatch.setattr(editing, "SEARCH_SECONDS", 0.05)
     with pytest.raises(tw.InputError, match="takes too long"):
-        read(save("a.json", records), remove=["(a|aa)+$"])
+        read(save("a.txt", "a" * 60 + "!"), remove=["(a|aa)+$"])
 
 
 @pytest.mark.parametrize(
@@ -73,9 +72,8 @@ def test_a_pattern_that_runs_away_is_stopped(read, save, monkeypatch, records):
     [
         ({"remove": ["[a"]}, "not a regular expression"),
         ({"remove": ["(" * 2000 + ")" * 2000]}, "not a regular expression"),
-        ({"remove": ["((a{999}){999}){999}"]}, "too often"),
-        ({"remove": [3]}, "cannot be a int"),
-        ({"separator": ""}, "--separator is empty"),
+        ({"remove": [3]}, "remove cannot be"),
+        ({"separator": ""}, "separator=… is empty"),
         ({"template": "Q: question"}, "names no field"),
         ({"template": "{a} {b"}, "character 5"),
         ({"template": "{a}", "text_column": "a"}, "Drop one"),
@@ -93,12 +91,11 @@ GROUPS = [LINES[at : at + 6] for at in range(0, 240, 6)]
 @pytest.mark.parametrize(
     ("text", "flag"),
     [
-        ("\n".join(LINES), "--lines"),
-        ("\n\n".join(map("\n".join, GROUPS)), "--separator"),
+        ("\n".join(LINES), "lines=True"),
+        ("\n\n".join(map("\n".join, GROUPS)), r"separator='\n\n'"),
         ("\n\n".join(map(" ".join, GROUPS)), None),
         ("\n".join(map(" ".join, GROUPS * 2)), None),
         ("\n\n".join(textwrap.fill(" ".join(group), 72) for group in GROUPS), None),
-        ("\n\n".join("KING:\n" + "\n".join(group) for group in GROUPS), None),
         ("<|endoftext|>\n".join(LINES), None),
         ("\n".join(LINES[:9]), None),
         ("", None),
@@ -115,4 +112,4 @@ def test_a_hint_is_one_line_and_not_given_once_it_is_taken(read, save, told):
     read(*names, lines=True)
     assert not told.text
     read(*names)
-    assert told.text.count("\n") == 1 and "--lines" in told.text
+    assert told.text.count("\n") == 1 and "lines=True" in told.text

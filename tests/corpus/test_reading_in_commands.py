@@ -13,7 +13,6 @@ import pytest
 import tokenwheel as tw
 from support import TINY, story
 from tokenwheel.corpus.corpus import spool
-from tokenwheel.corpus.files import read_toml
 from tokenwheel.progress import SILENT
 from tokenwheel.tokens.token_file import open_tokens, token_file
 
@@ -90,16 +89,6 @@ def test_a_run_stores_how_it_read_and_resumes_without_the_flags(save):
     assert (corpus_of("m")["documents"], corpus_of("m")["bytes"]) == (120, shown.bytes)
 
 
-def test_a_run_begun_without_the_extra_resumes_with_it(save, monkeypatch):
-    page = f"<p>{story(40)}</p>\n"
-    with monkeypatch.context() as patch:
-        patch.setitem(sys.modules, "inscriptis", None)
-        with pytest.raises(KeyboardInterrupt):
-            tw.train(save("a.html", page), out="m", steps=6, progress=StopHalfway(), **TINY)
-    assert tw.train(out="m", resume=True).steps == 6
-    assert corpus_of("m")["bytes"] == len(page.encode())
-
-
 @pytest.mark.parametrize(
     "damage",
     [lambda ids: b"", lambda ids: ids[:400], lambda ids: ids[:-1], lambda ids: ids[::-1]],
@@ -127,20 +116,11 @@ def test_pasted_text_is_not_a_path(text):
 
 
 @pytest.mark.parametrize(
-    "value",
-    [
-        "[" * 2000 + "]" * 2000,
-        "[" * 200 + "]" * 200,
-        "9" * 5000,
-        "9" * 400,
-        "0x" + "f" * 5000,
-        "{" + "a." * 100_000 + "a = 1}",
-    ],
-    ids=lambda value: f"{value[0]} {len(value)}",
+    "value", ["[" * 2000 + "]" * 2000, "[" * 200 + "]" * 200, "9" * 5000, "9" * 400, "one"], ids=len
 )
-def test_a_recipe_with_a_monstrous_value(save, value):
-    with pytest.raises(tw.InputError, match=r"a\.toml: (it is nested|a number in it)"):
-        read_toml(save("a.toml", f"minutes = {value}"))
+def test_a_recipe_with_an_absurd_value_is_refused(save, value):
+    with pytest.raises(tw.InputError, match=r"a\.toml"):
+        tw.train(save("a.txt", story()), config=save("a.toml", f"minutes = {value}"))
 
 
 @pytest.mark.parametrize(

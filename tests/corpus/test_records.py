@@ -46,7 +46,7 @@ def test_the_records_are_found_wherever_they_lie(read, save, content):
 
 def test_an_unclear_list_is_named_with_records(read, save):
     save("a.json", {"data": {"train": POSTS, "test": POSTS[:1]}})
-    with pytest.raises(tw.InputError, match=r"--records.*data.train \(3 records\), data.test \(1 "):
+    with pytest.raises(tw.InputError, match=r"records=.*data.train \(3 records\), data.test \(1 "):
         read("a.json")
     with pytest.raises(tw.InputError, match=r"no list at 'train'.*data\.train"):
         read("a.json", records="train")
@@ -155,7 +155,7 @@ def test_a_chat_template_that_refuses_names_the_record(read, save):
 def test_records_under_another_name_get_a_notice_and_can_be_read(read, save, told, monkeypatch):
     script = f"window.posts.part0 = {json.dumps(TAGGED, indent=1)};\n"
     assert read(save("a.js", script)) == [script]
-    assert "looks like JSON records" in told.text and "--text-column" in told.text
+    assert "looks like JSON records" in told.text and "text_column=" in told.text
     assert read("a.js", text_column="post.full_text") == TEXTS
     piped = io.BytesIO("\n".join(map(json.dumps, POSTS)).encode())
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(piped))
@@ -172,7 +172,7 @@ def test_spaces_after_commas_are_dropped_only_if_the_header_has_them(read, save)
     ["The cat sat.\nA dog, a hen.\nA fox ran.\n", "The cat sat.\nA fox ran.\n", "Hi\nHo\nA, b\n"],
 )
 def test_a_csv_with_no_header_gets_both_ways_out(read, save, content):
-    with pytest.raises(tw.InputError, match=r"no header.*[Aa]dd .*\.txt and give --lines"):
+    with pytest.raises(tw.InputError, match=r"no header.*[Aa]dd .*\.txt and give lines=True"):
         read(save("a.csv", content))
 
 

@@ -12,13 +12,9 @@ import pytest
 import tokenwheel as tw
 from support import Notices
 from tokenwheel.corpus import files
-from tokenwheel.corpus.sources import (
-    Reading,
-    corpus_name,
-    document_parts,
-    read_corpus,
-    whole_documents,
-)
+from tokenwheel.corpus.names import corpus_name
+from tokenwheel.corpus.reading import Reading
+from tokenwheel.corpus.sources import document_parts, read_corpus, whole_documents
 
 CELLS = ["None", "NA", "007", 'Zoë said "hi", twice; bye']
 QUOTED = '"Zoë said ""hi"", twice; bye"'
@@ -105,10 +101,10 @@ def test_parquet_and_data_set_folders_are_read_without_the_network(monkeypatch):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.txt", b"one\ntwo\ncaf\xe9 au lait\n", r"a.txt, line 3: byte 0xE9.*--encoding"),
+        ("a.txt", b"one\ntwo\ncaf\xe9 au lait\n", r"a.txt, line 3: byte 0xE9.*encoding=.*gb18030"),
         ("a.txt", b"PK\0\0\x03\x04\xff", "binary"),
         ("a.txt.gz", gzip.compress(b"text" * 99)[:20], "damaged gzip"),
-        ("a.csv", "title,body\nA,B\n", "--text-column with one of: title, body"),
+        ("a.csv", "title,body\nA,B\n", "text_column=… with one of: title, body"),
         ("a.csv", "1,The cat sat on the mat\n2,A dog\n", "not a header"),
         ("a.jsonl", '{"text": true}', "does not hold plain text"),
         ("a.csv", "id,text\n1,a\n2,b, and c\n", "line 3: 3 cells"),

@@ -31,10 +31,6 @@ SIGNATURES = {
     b"\x1f\x8b": ("packed with gzip", ".gz"),
     b"PAR1": ("a Parquet table", ".parquet"),
 }
-UNKNOWN = (
-    "this is a binary file, not text. Export it as plain text; "
-    "if it is UTF-16 without a byte-order mark, give --encoding utf-16le."
-)
 
 
 def known_format(kind: str, start: bytes) -> str | None:

@@ -1,12 +1,11 @@
 """Changes to a stream of text: what is removed from it, and where its documents end."""
 
 import re
-import time
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tokenwheel.corpus.files import with_lf
-from tokenwheel.errors import InputError, first_line
+from tokenwheel.errors import InputError, first_line, spelled
 
 END = "\0"  # no text holds it: a file with NUL is refused as binary
 END_OF_TEXT = "<|endoftext|>"
@@ -14,48 +13,29 @@ TYPED_END = re.compile(re.escape(END_OF_TEXT) + "\n?")
 
 LONGEST_MATCH = 100_000  # characters; a longer match may be cut short or missed
 WINDOW = 1_000_000  # characters of a long document that are searched at once
-# A pattern earns time by the text that it gets through, and can save up only so much.
-SAVED_SECONDS = 3.0
-SECONDS_PER_CHARACTER = 3e-6
-SECONDS_PER_SEARCH = 3e-5
-MAX_COPIES = 100_000  # of one part of a pattern: the library writes out each when it compiles
-COUNTED_REPEAT = re.compile(r"(\)?)\{([0-9]+)(?:,[0-9]*)?\}")
+SEARCH_SECONDS = 6.0  # for one document, or one window of it
 
 
 def compile_pattern(pattern: str) -> Any:
-    """Compiles a `--remove` pattern. `regex` reads what `re` does, and takes a time limit."""
+    """Compiles a pattern to remove. `regex` reads what `re` does, and takes a time limit."""
     import regex  # type: ignore[import-untyped]
 
-    if _most_copies(pattern) > MAX_COPIES:
-        raise InputError(f"--remove {pattern}: it repeats a part too often. Write + or *.")
     try:
         return regex.compile(pattern, regex.MULTILINE)
     except Exception as error:  # besides its own error, it raises several of Python's
         raise InputError(
-            f"--remove {pattern}: not a regular expression ({first_line(error)}). "
+            f"{spelled('remove', pattern)}: not a regular expression ({first_line(error)}). "
             "Put a backslash before a bracket or other sign that stands for itself."
         ) from error
 
 
-def _most_copies(pattern: str) -> float:
-    """Bounds the copies that counted repeats ask for, as if each group lay within the next."""
-    of_groups = of_one = 1.0
-    for group, count in COUNTED_REPEAT.findall(pattern):
-        if group:
-            of_groups *= max(1.0, float(count))
-        else:
-            of_one = max(of_one, float(count))
-    return of_groups * of_one
-
-
 class Replacer:
-    """Replaces matches in each document of a stream, in flat memory and bounded time."""
+    """Replaces matches in each document of a stream, without holding a long one whole."""
 
-    def __init__(self, pattern: Any, replacement: str, flag: str) -> None:
+    def __init__(self, pattern: Any, replacement: str, setting: str) -> None:
         self.pattern = pattern
         self.replacement = replacement
-        self.flag = flag
-        self.seconds = SAVED_SECONDS
+        self.setting = setting  # as the user typed it
         self.matched = False
 
     def __call__(self, chunks: Iterable[str]) -> Iterator[str]:
@@ -78,34 +58,25 @@ class Replacer:
 
     def _replace(self, text: str, start: int, stop: int) -> tuple[str, int]:
         """Replaces the matches that begin from `start` to `stop`. Returns where it ended, too."""
-        earned = SECONDS_PER_SEARCH + SECONDS_PER_CHARACTER * (stop - start)
-        allowed = min(self.seconds, SAVED_SECONDS) + earned
-        began = time.thread_time()
         kept = []
         try:
-            for match in self.pattern.finditer(text, start, timeout=max(allowed, 0)):
+            for match in self.pattern.finditer(text, start, timeout=SEARCH_SECONDS):
                 if match.start() >= stop:
                     break
                 kept.append(text[start : match.start()])
                 start = match.end()
                 self.matched = True
         except (TimeoutError, MemoryError) as error:
-            raise self._runs_away() from error
-        self.seconds = allowed - (time.thread_time() - began)
-        if self.seconds < 0:
-            raise self._runs_away()
+            raise InputError(
+                f"{self.setting}: it takes too long on this text. Simplify it: a repeat within a "
+                "repeat, as in (a+)+, or a .* with no ^ before it, is the usual cause."
+            ) from error
         kept.append(text[start:stop])
         return self.replacement.join(kept), max(start, stop)
 
-    def _runs_away(self) -> InputError:
-        return InputError(
-            f"{self.flag}: it takes too long on this text. Simplify it: a repeat within a repeat, "
-            "as in (a+)+, or a .* with no ^ before it, is the usual cause."
-        )
-
 
 def remover(pattern: str) -> Replacer:
-    return Replacer(compile_pattern(pattern), "", f"--remove {pattern}")
+    return Replacer(compile_pattern(pattern), "", spelled("remove", pattern))
 
 
 def split_at(separator: str, chunks: Iterable[str]) -> Iterator[str]:
@@ -117,7 +88,8 @@ def split_at(separator: str, chunks: Iterable[str]) -> Iterator[str]:
     pattern = regex.escape(first) + "".join(
         r"[ \t]*\n" if character == "\n" else regex.escape(character) for character in rest
     )
-    return _without_outer_line_ends(Replacer(regex.compile(pattern), END, "--separator")(chunks))
+    splitter = Replacer(regex.compile(pattern), END, spelled("separator"))
+    return _without_outer_line_ends(splitter(chunks))
 
 
 def _without_outer_line_ends(chunks: Iterable[str]) -> Iterator[str]:
@@ -136,8 +108,8 @@ def _without_outer_line_ends(chunks: Iterable[str]) -> Iterator[str]:
 
 
 def with_ends(chunks: Iterable[str], lines: bool) -> Iterator[str]:
-    """Makes END of a typed end-of-text, even one cut in two; with `lines`, of LF too."""
-    held = ""
+    """Ends a document at each typed end-of-text, and with `lines` at each line end too."""
+    held = ""  # what may be the start of an end-of-text that the next chunk finishes
     for chunk in chunks:
         text = held + chunk
         cut = text.rfind("<", -len(END_OF_TEXT))

@@ -17,15 +17,17 @@ import webencodings
 
 from tokenwheel.corpus import binary
 from tokenwheel.corpus.binary import UnreadableError
-from tokenwheel.errors import InputError, file_errors, first_line
+from tokenwheel.errors import InputError, file_errors, first_line, spelled
 from tokenwheel.progress import size_in_words
 
 STDIN = "-"
 CHUNK_BYTES = 1 << 20
 MAX_WHOLE_FILE = 200_000_000  # characters held in memory at once: a JSON file, or one record
 MAX_TOML = 1 << 20
-MAX_TOML_DEPTH = 20
-MAX_TOML_DOTS = 3000
+ENCODINGS = (
+    "windows-1252 (Western European), windows-1250 (Central European), windows-1251 (Cyrillic), "
+    "windows-1256 (Arabic), gb18030 or big5 (Chinese), shift_jis (Japanese) or euc-kr (Korean)"
+)
 SIGNATURE_BYTES = 8
 STRAY_NUL_SHARE = 0.02  # text with no more than this is damaged, and not of another kind
 
@@ -85,47 +87,49 @@ def _open(source: File) -> Iterator[IO[bytes]]:
             yield cast(IO[bytes], opened)
 
 
-def read_chunks(source: File, encoding: str = "utf-8", allow_nul: bool = False) -> Iterator[str]:
+def read_chunks(source: File, encoding: str = "utf-8") -> Iterator[str]:
+    with open_bytes(source) as file:
+        yield from decoded(iter(lambda: file.read(CHUNK_BYTES), b""), source, encoding)
+
+
+def decoded(blocks: Iterable[bytes], source: File, encoding: str) -> Iterator[str]:
     """Decodes by the byte-order mark, else by `encoding`, strictly. Every line end becomes LF."""
     require_encoding(encoding)
     decoder = webencodings.IncrementalDecoder(encoding, errors="strict")
     line_ends = io.IncrementalNewlineDecoder(None, translate=True)
     line = 1
     start = b""
-    finished = False
-    with open_bytes(source) as file:
-        while not finished:
-            raw = file.read(CHUNK_BYTES)
-            finished = not raw
-            start = start or raw[:SIGNATURE_BYTES]
-            try:
-                text = line_ends.decode(decoder.decode(raw, final=finished), final=finished)
-            except UnicodeDecodeError as error:
-                raise _undecodable(source, start, line, error) from error
-            if "\0" in text and not allow_nul:
-                raise _holds_nul(source, start, line, text)
-            line += text.count("\n")
-            if text:
-                yield text
+    for block in itertools.chain(blocks, [b""]):
+        start = start or block[:SIGNATURE_BYTES]
+        try:
+            text = line_ends.decode(decoder.decode(block, final=not block), final=not block)
+        except UnicodeDecodeError as error:
+            raise _undecodable(source, start, line, error) from error
+        if "\0" in text:
+            raise _holds_nul(source, start, line, text)
+        line += text.count("\n")
+        if text:
+            yield text
 
 
 def require_encoding(encoding: str) -> None:
     if webencodings.lookup(encoding) is None:
-        raise InputError(
-            f"--encoding {encoding}: not a known name. Try utf-8, windows-1252 or shift_jis."
-        )
+        raise InputError(f"{spelled('encoding', encoding)}: not a known name. Try {ENCODINGS}.")
 
 
-def binary_file(source: File, start: bytes = b"") -> UnreadableError:
-    reason = binary.known_format(kind_of(source), start) or binary.UNKNOWN
-    return UnreadableError(name_of(source), reason)
+def _binary_file(source: File, start: bytes) -> UnreadableError:
+    unknown = (
+        "this is a binary file, not text. Export it as plain text; "
+        f"if it is UTF-16 without a byte-order mark, give {spelled('encoding', 'utf-16le')}."
+    )
+    return UnreadableError(name_of(source), binary.known_format(kind_of(source), start) or unknown)
 
 
 def _holds_nul(source: File, start: bytes, line: int, text: str) -> UnreadableError:
     if text.count("\0") > STRAY_NUL_SHARE * len(text) or binary.known_format(
         kind_of(source), start
     ):
-        return binary_file(source, start)
+        return _binary_file(source, start)
     line += text.count("\n", 0, text.index("\0"))
     return UnreadableError(
         name_of(source), f"line {line} holds a NUL byte, as a binary file does. Remove it."
@@ -135,12 +139,12 @@ def _holds_nul(source: File, start: bytes, line: int, text: str) -> UnreadableEr
 def _undecodable(source: File, start: bytes, line: int, error: UnicodeDecodeError) -> InputError:
     holds_nul = b"\0" in error.object and not error.encoding.startswith("utf-16")
     if holds_nul or binary.known_format(kind_of(source), start):
-        return binary_file(source, start)
+        return _binary_file(source, start)
     line += error.object[: error.start].count(b"\n")
     return InputError(
         f"{name_of(source)}, line {line}: byte 0x{error.object[error.start]:02X} is not valid "
-        f"{error.encoding.upper()}. Save the file as UTF-8, or name its encoding, "
-        "such as --encoding windows-1252."
+        f"{error.encoding.upper()}. Save the file as UTF-8, or give {spelled('encoding')} "
+        f"with its encoding, such as {ENCODINGS}."
     )
 
 
@@ -198,31 +202,12 @@ def too_long(what: str, limit: int) -> InputError:
 def read_toml(source: Source, encoding: str = "utf-8") -> dict[str, Any]:
     text = read_text(source, encoding, limit=MAX_TOML)
     try:
-        # The parser's time and memory grow with the square of the parts of a key such as a.b.c.
-        if sum(line.count(".") ** 2 for line in text.split("\n")) > MAX_TOML_DOTS**2:
-            raise RecursionError
-        table = tomllib.loads(text)
-        _check_toml(table)
-    except tomllib.TOMLDecodeError as error:
-        problem = f"not valid TOML: {error}"
-    except RecursionError:
-        problem = "it is nested too deeply"
-    except ValueError:
-        problem = "a number in it is too long"
-    else:
-        return table
-    raise InputError(f"{name_of(source)}: {problem}. Write lines such as name = value.")
-
-
-def _check_toml(value: object, depth: int = 0) -> None:
-    """Raises what the parser raises for yet larger values: these would break a later message."""
-    if depth > MAX_TOML_DEPTH:
-        raise RecursionError
-    if isinstance(value, int) and value.bit_length() > 64:  # TOML's own limit
-        raise ValueError
-    if isinstance(value, dict | list):
-        for inner in value.values() if isinstance(value, dict) else value:
-            _check_toml(inner, depth + 1)
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(
+            f"{name_of(source)}: not valid TOML: {first_line(error)}. "
+            "Write lines such as name = value."
+        ) from error
 
 
 def require_unicode(text: str, what: str) -> str:

@@ -15,6 +15,7 @@ from tokenwheel.corpus.records.tables import HUB_PREFIX
 from tokenwheel.errors import InputError, file_errors
 
 SENTENCE_WORDS = 8  # a missing path with this many is more likely pasted text
+MODEL_MARKERS = "tokenwheel.json", "tokenwheel-private.json"  # training on "." must not read runs/
 SHOWN = 40
 NAME_BYTES = 255  # the most that file systems allow
 
@@ -101,7 +102,7 @@ def _walk(top: Path, notices: Notices) -> Iterator[tuple[Source, bool]]:
                 yield path, False
             elif path.is_symlink() or not path.is_dir():
                 notices.skip(path, "a link or special file.")
-            elif (path / "tokenwheel.json").exists():  # training on "." must not read runs/
+            elif any((path / marker).exists() for marker in MODEL_MARKERS):
                 notices.skip(path, "a model folder.")
             else:
                 waiting += _entries(path, top)

@@ -6,28 +6,16 @@ from contextlib import suppress
 from tokenwheel.corpus import archives, builtin, editing
 from tokenwheel.corpus.binary import UnreadableError
 from tokenwheel.corpus.builtin import manual
-from tokenwheel.corpus.editing import END, END_OF_TEXT
+from tokenwheel.corpus.editing import END
 from tokenwheel.corpus.files import File, Source, name_of
 from tokenwheel.corpus.formats import read_file
-from tokenwheel.corpus.names import corpus_name, expand
+from tokenwheel.corpus.names import corpus_name as corpus_name
+from tokenwheel.corpus.names import expand
 from tokenwheel.corpus.notices import Notices
 from tokenwheel.corpus.reading import Reading
 from tokenwheel.corpus.records.columns import NoColumnError
 from tokenwheel.errors import InputError
 from tokenwheel.progress import SILENT, Progress
-
-__all__ = [
-    "END",
-    "END_OF_TEXT",
-    "Reading",
-    "corpus_name",
-    "document_parts",
-    "documents_of",
-    "read_corpus",
-    "read_documents",
-    "stop_reading",
-    "whole_documents",
-]
 
 FEW_FILES = 10  # with more, the files themselves are the documents, and no hint is given
 
@@ -72,21 +60,21 @@ def _read(
             yield manual.prose() + END
         for source, named in sources.items():
             yield from _read_source(source, named, reading, notices, training)
-        if notices.lacks_column and not notices.found_a_column:  # so the name may be a slip
+        if notices.lacks_column and not notices.found_a_column:  # the name may be misspelt
             raise notices.lacks_column
 
-    with suppress(GeneratorExit):  # the reader has enough, as with --max-bytes
-        yield from _edited(chunks(), reading, removers)
+    with suppress(GeneratorExit):  # the reader has enough, as at max_bytes
+        yield from edited(chunks(), reading, removers)
         for remover in removers:
             if training and not remover.matched:
                 for name in data:
-                    notices.remark(name_of(name), f"{remover.flag} matched nothing.")
+                    notices.remark(name_of(name), f"{remover.setting} matched nothing.")
     if not training or len(sources) > FEW_FILES or any(map(builtin.name_of, data)):
         notices.hint = None
     notices.tell(progress)
 
 
-def _edited(
+def edited(
     chunks: Iterable[str], reading: Reading, removers: Sequence[editing.Replacer]
 ) -> Iterator[str]:
     for remover in removers:
@@ -99,7 +87,7 @@ def _edited(
 def _read_source(
     source: File, named: bool, reading: Reading, notices: Notices, training: bool
 ) -> Iterator[str]:
-    """A file that was only found in a folder is skipped if it has no text for us."""
+    """Yields a file's text. One that has none is refused if it was `named`, and else skipped."""
     if archives.is_archive(source):
         chunks = _read_archive(source, named, reading, notices, training)
     else:
@@ -165,6 +153,7 @@ def document_parts(chunks: Iterable[str]) -> Iterator[tuple[str, bool]]:
 def documents_of(
     source: Source, reading: Reading, limit: int, progress: Progress = SILENT
 ) -> list[str]:
+    """Returns a source's documents, up to `limit` characters in all."""
     documents, whole = whole_documents(read_documents(source, reading, progress), limit)
     if not whole:
         progress.notice(f"{name_of(source)}: using its first {limit:,} characters.")

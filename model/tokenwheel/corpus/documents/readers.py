@@ -16,8 +16,9 @@ import webencodings
 
 from tokenwheel.corpus.archives import problem_with
 from tokenwheel.corpus.binary import UnreadableError
-from tokenwheel.corpus.files import File, kind_of, open_bytes, with_lf
-from tokenwheel.errors import InputError, first_line
+from tokenwheel.corpus.files import File, decoded, kind_of, open_bytes, read_chunks, with_lf
+from tokenwheel.corpus.notices import Notices
+from tokenwheel.errors import first_line
 from tokenwheel.progress import size_in_words
 
 LIBRARIES = ("inscriptis", "lxml", "mammoth", "pypdfium2", "pysubs2", "striprtf", "webvtt")
@@ -178,28 +179,47 @@ BINARY: dict[str, Callable[[bytes], Iterator[str]]] = {
 }
 
 
-def markup_text(source: File, markup: str) -> str:
+def is_document(source: File) -> bool:
+    return kind_of(source) in MARKUP or kind_of(source) in BINARY
+
+
+def read_document(source: File, encoding: str, raw: bool, notices: Notices) -> Iterator[str]:
+    if kind_of(source) in BINARY:
+        yield _binary_text(source)
+    elif raw:
+        yield from read_chunks(source, encoding)
+    else:
+        yield _markup_text(source, encoding, notices)
+
+
+def _markup_text(source: File, encoding: str, notices: Notices) -> str:
+    content = _content(source, MAX_MARKUP)
+    if kind_of(source) == ".rtf":
+        content = content.rstrip(b"\0")  # WordPad ends its files with one
+    markup = "".join(decoded([content], source, encoding))
+    try:
+        with _converting(source):
+            return _plain(MARKUP[kind_of(source)](markup))
+    except UnreadableError as error:
+        notices.remark(source, f"read as plain text, with any markup, since {error.reason}")
+        return markup
+
+
+def _binary_text(source: File) -> str:
+    content = _content(source, MAX_DOCUMENT)
     with _converting(source):
-        return _plain(MARKUP[kind_of(source)](markup))
+        text = _plain("".join(part for part in BINARY[kind_of(source)](content) if part.strip()))
+    if not text.strip():
+        raise UnreadableError(source, "there is no text in it. If it is a scan, run OCR on it.")
+    return text
 
 
-def read_document(source: File) -> Iterator[str]:
+def _content(source: File, limit: int) -> bytes:
     with open_bytes(source) as file:
-        content = file.read(MAX_DOCUMENT + 1)
-    if len(content) > MAX_DOCUMENT:
-        raise UnreadableError(
-            source, f"larger than the limit of {size_in_words(MAX_DOCUMENT)}. Split it."
-        )
-    has_text = False
-    with _converting(source):
-        for text in BINARY[kind_of(source)](content):
-            if text.strip():
-                has_text = True
-                yield _plain(text)
-    if not has_text:
-        raise UnreadableError(
-            source, "there is no text in it. If it is a scan, run OCR on it first."
-        )
+        content = file.read(limit + 1)
+    if len(content) > limit:
+        raise UnreadableError(source, f"larger than the limit of {size_in_words(limit)}. Split it.")
+    return content
 
 
 def _plain(text: str) -> str:
@@ -212,7 +232,7 @@ def _converting(source: File) -> Iterator[None]:
     try:
         yield
     except ImportError as error:
-        raise InputError(f"{source}: reading {kind} needs {error.name}. {INSTALL}") from error
+        raise UnreadableError(source, f"reading {kind} needs {error.name}. {INSTALL}") from error
     except Exception as error:  # each library has errors of its own for a damaged file
         raise UnreadableError(
             source, f"it cannot be read as {kind} ({first_line(error)}). Save it again, or as text."

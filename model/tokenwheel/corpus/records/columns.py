@@ -9,10 +9,17 @@ from tokenwheel.corpus.files import with_lf
 from tokenwheel.corpus.notices import Notices
 from tokenwheel.corpus.reading import Reading
 from tokenwheel.corpus.records.conversations import is_conversation, turn_of
-from tokenwheel.corpus.records.fields import TEXT_NAMES, leaves, letters_in, text_of, values_at
-from tokenwheel.corpus.records.readers import Record, clean_text
+from tokenwheel.corpus.records.fields import (
+    TEXT_NAMES,
+    Record,
+    leaves,
+    letters_in,
+    text_of,
+    values_at,
+)
+from tokenwheel.corpus.records.readers import clean_text
 from tokenwheel.corpus.records.template import Template
-from tokenwheel.errors import InputError, about
+from tokenwheel.errors import InputError, about, spelled
 
 GUESS_FROM = 100  # records looked at to choose the text column
 # A field that was asked for may be rare. It is called a misspelling after this much.
@@ -22,7 +29,7 @@ OFFERED = 12
 
 
 class NoColumnError(UnreadableError):
-    """An export has files of metadata beside those of its text, and they lack the column."""
+    """A file lacks the column. In a folder it is skipped, since exports hold metadata too."""
 
 
 def asked_fields(reading: Reading) -> list[str]:
@@ -33,14 +40,14 @@ def asked_fields(reading: Reading) -> list[str]:
 
 def texts_of(
     records: Iterator[Record], name: str, reading: Reading, notices: Notices
-) -> Iterator[str]:
-    """Yields each record's text, and counts the records that have none."""
+) -> Iterator[tuple[Record, str]]:
+    """Yields each record with its text, and counts the records that have none."""
     asked = asked_fields(reading)
     head = list(itertools.islice(records, GUESS_FROM))
     paths = asked
     if any(fields for _, fields in head):
         if missing := _never_seen(asked, head, records):
-            flag = "--template" if reading.template else "--text-column"
+            flag = spelled("template" if reading.template else "text_column")
             raise NoColumnError(name, f"there is no column {missing!r}. {_offer(flag, head)}")
         paths = asked or [_guess_column(name, head, notices)]
         notices.found_a_column = True
@@ -53,7 +60,7 @@ def texts_of(
         if not any(values[path].strip() for path in bodies):
             notices.without_text[name] += 1
         else:
-            yield template.fill(values) if template else values[paths[0]]
+            yield record, template.fill(values) if template else values[paths[0]]
 
 
 def _text_at(record: Record, path: str, reading: Reading) -> str:
@@ -111,12 +118,12 @@ def _guess_column(name: str, head: list[Record], notices: Notices) -> str:
     if len(choices) != 1:
         raise NoColumnError(
             name,
-            f"it is not clear which column is text. {_offer('--text-column', head)} "
-            "Or join several with --template.",
+            f"it is not clear which column is text. {_offer(spelled('text_column'), head)} "
+            f"Or join several with {spelled('template')}.",
         )
     [column] = choices
     if sum(map(bool, letters.values())) > 1:
-        notices.remark(name, f"the text is {column!r}; --text-column names another.")
+        notices.remark(name, f"the text is {column!r}; {spelled('text_column')} names another.")
     return column
 
 

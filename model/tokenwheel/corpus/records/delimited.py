@@ -8,14 +8,13 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from tokenwheel.corpus.files import MAX_WHOLE_FILE, File, kind_of, read_lines
-from tokenwheel.corpus.records.fields import LETTER
-from tokenwheel.errors import InputError
+from tokenwheel.corpus.records.fields import LETTER, Query, Record
+from tokenwheel.errors import InputError, spelled
 from tokenwheel.progress import counted
 
 HEAD_LINES = 200  # enough to see the table's shape
 TITLE_ROWS = 10  # the header is among this many first rows
 HEADER_WORDS = 4  # a column with a longer name is more likely a first record
-AS_LINES = "rename the file to .txt and give --lines"
 SPREADSHEET_QUOTED = re.compile(r'"(?:[^"]*"")+[^"]*"')
 
 
@@ -26,12 +25,11 @@ class _Layout(NamedTuple):
     header_line: int
 
 
-def read_delimited(
-    source: File, encoding: str, expected: Collection[str]
-) -> Iterator[tuple[str, dict[str, object]]]:
-    """Yields (place, row), every cell as typed. A row with an `expected` name is the header."""
+def read_delimited(source: File, query: Query) -> Iterator[Record]:
+    """Yields the rows, every cell as typed. A row with an expected name is the header."""
+    expected = query.fields or ["text"]
     csv.field_size_limit(MAX_WHOLE_FILE)
-    lines = read_lines(source, encoding)
+    lines = read_lines(source, query.encoding)
     head = list(itertools.islice(lines, HEAD_LINES))
     misnamed = not any("\t" in line for line in head) and re.search("[,;]", "".join(head[:1]))
     tsv = kind_of(source) == ".tsv" and not misnamed
@@ -55,7 +53,7 @@ def read_delimited(
     try:
         names = _trimmed([name.strip() for name in next(reader, [])])
         if not layout.named and _is_first_record(names):
-            raise _no_header(source, next(iter(expected)))
+            raise _no_header(source, expected[0])
         if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
             raise InputError(f"{place}: two columns are called {repeated[0]!r}. Rename one.")
         while True:
@@ -81,14 +79,19 @@ def _ragged(place: str, cells: int, columns: int, tsv: bool, named: bool) -> Inp
     else:
         way_out = "Quote the text, or mend the row."
     if columns == 1 and not named:
-        way_out = f"If the file has no header, add one, or {AS_LINES}. Otherwise: {way_out}"
+        way_out = f"If the file has no header, add one, or {_as_lines()}. Otherwise: {way_out}"
     return InputError(f"{place}: {counted(cells, 'cell')} under a header of {columns}. {way_out}")
+
+
+def _as_lines() -> str:
+    return f"rename the file to .txt and give {spelled('lines', True)}"
 
 
 def _no_header(source: File, column: str) -> InputError:
     return InputError(
         f"{source}: it has no header: its first row reads like text, not a header. Add a first "
-        f"row that names the columns, such as {column!r}. Or, if each line is a text, {AS_LINES}."
+        f"row that names the columns, such as {column!r}. "
+        f"Or, if each line is a text, {_as_lines()}."
     )
 
 

@@ -1,17 +1,32 @@
 """The fields of one record: finding them by a dotted path, and making text of what they hold."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
+from tokenwheel.corpus.notices import Notices
 from tokenwheel.corpus.records.conversations import ChatTemplate, is_conversation, render, turn_of
 from tokenwheel.errors import InputError
 
+Record = tuple[str, Mapping[str, object]]  # its place, for messages, and its fields
 MAX_DEPTH = 20  # what lies deeper is not looked at
 TEXT_NAMES = ("text", "content")  # taken without being asked for, the first before the second
+REPLY_NAMES = ("replies", "comments", "children")  # lists whose items are records too
 LETTER = re.compile(r"[^\W\d_]")
 DIGIT = re.compile(r"\d")
+NUMBER_OR_DATE = re.compile(r"^\d|\d{4}")
 INDEX = re.compile(r"[0-9]{1,9}")
+
+
+@dataclass(frozen=True)
+class Query:
+    """What a reader of records is asked for."""
+
+    encoding: str
+    fields: Sequence[str]  # that the caller needs; they help to find the header or the list
+    path: str | None  # of the list, or the name of the sheet
+    notices: Notices
 
 
 def key_of(fields: Mapping[str, object], name: str) -> str | None:
@@ -21,16 +36,46 @@ def key_of(fields: Mapping[str, object], name: str) -> str | None:
     return next((key for key in fields if key.lower() == name.lower()), None)
 
 
-def items_of(value: object) -> list[Any] | None:
-    """Returns a list as it is, or the values of an object that is a list with ids for keys."""
+def items_of(value: object, depth: int = 0) -> list[Any] | None:
+    """Returns the items of a list, or of an object with ids or dates for keys; else None.
+
+    Pages and groups, such as a list for each day, are joined.
+    """
     if isinstance(value, list):
-        return value
-    if not isinstance(value, dict) or len(value) < 2 or not any(map(DIGIT.search, value)):
+        items = value
+    elif isinstance(value, dict) and _has_ids_for_keys(value):
+        items = list(value.values())
+    else:
         return None
-    items = list(value.values())
-    numbered = all(key.isdigit() for key in value)
-    alike = all(isinstance(item, dict) and item.keys() == items[0].keys() for item in items)
-    return items if numbered or alike else None
+    joined = []
+    for item in items:
+        if depth < MAX_DEPTH and _is_group(item, isinstance(value, dict)):
+            joined += items_of(item, depth + 1) or []
+        else:
+            joined.append(item)
+    return joined
+
+
+def _has_ids_for_keys(fields: dict[str, Any]) -> bool:
+    if len(fields) < 2 or not any(map(DIGIT.search, fields)):
+        return False
+    if all(key[:1].isdigit() for key in fields):
+        return True
+    first, *others = fields.values()
+    if isinstance(first, list):
+        dated = all(map(NUMBER_OR_DATE.search, fields))
+        return dated and all(isinstance(other, list) for other in others)
+    return isinstance(first, dict) and all(
+        isinstance(other, dict) and other.keys() == first.keys() for other in others
+    )
+
+
+def _is_group(item: object, under_key: bool) -> bool:
+    if isinstance(item, dict):  # a year's months
+        return under_key and len(item) > 1 and all(key[:1].isdigit() for key in item)
+    if not isinstance(item, list) or is_conversation(item):
+        return False
+    return under_key or all(isinstance(inner, dict) for inner in item)
 
 
 def values_at(value: object, path: str, depth: int = 0) -> list[object]:
@@ -43,7 +88,7 @@ def values_at(value: object, path: str, depth: int = 0) -> list[object]:
         for dot in re.finditer(r"\.", path):  # a key may hold dots of its own
             if (key := key_of(value, path[: dot.start()])) is not None:
                 return values_at(value[key], path[dot.end() :], depth + 1)
-    items = items_of(value) or []
+    items = (value if isinstance(value, list) else items_of(value)) or []
     step, _, rest = path.partition(".")
     if INDEX.fullmatch(step):
         item = items[int(step) : int(step) + 1]

@@ -1,12 +1,12 @@
-"""JSON and JSONL: the values in a file, each with its place."""
+"""JSON and JSONL: the records in a file."""
 
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
-from tokenwheel.corpus.files import File, joined, kind_of, lines_of, name_of, peek
-from tokenwheel.corpus.notices import Notices
+from tokenwheel.corpus.files import File, joined, kind_of, lines_of, name_of, peek, read_chunks
 from tokenwheel.corpus.records.conversations import is_conversation
+from tokenwheel.corpus.records.fields import Query, Record
 from tokenwheel.corpus.records.nested import find_records
 from tokenwheel.errors import InputError
 
@@ -21,25 +21,32 @@ def looks_like_records(start: str) -> bool:
     return bool(RECORDS_START.match(start))
 
 
-def read_json(
-    source: File, chunks: Iterator[str], asked: Collection[str], path: str | None, notices: Notices
-) -> Iterator[tuple[str, object]]:
+def read_json(source: File, query: Query) -> Iterator[Record]:
+    return records_in_text(source, read_chunks(source, query.encoding), query)
+
+
+def records_in_text(source: File, chunks: Iterator[str], query: Query) -> Iterator[Record]:
     """Yields the records of JSON or JSONL. The first line shows which it is, whatever the name."""
     name = name_of(source)
     start, chunks = peek(chunks, LONGEST_FIRST_LINE)
     if _is_json_lines(start.lstrip(), kind_of(source) in LINES_KINDS):
         for number, line in enumerate(lines_of(chunks, source), 1):
             if line.strip():
-                yield f"{name}, line {number}", parse(line, name, number)
-        return
-    whole = _parse_whole(joined(chunks, source), name)
-    records = find_records(whole, name, asked, path)
-    if isinstance(whole, dict) and not records.path and len(records.items) > 1:
-        notices.remark(name, "each of its values is a record, and its keys are left out.")
-    if records.path and not path:
-        notices.remark(name, f"the records are those under {records.path!r}.")
-    for number, value in enumerate(records.items, 1):
-        yield f"{name}, record {number}", value
+                yield _record(f"{name}, line {number}", parse(line, name, number), query)
+    else:
+        whole = _parse_whole(joined(chunks, source), name)
+        for number, value in enumerate(find_records(whole, name, query), 1):
+            yield _record(f"{name}, record {number}", value, query)
+
+
+def _record(place: str, value: object, query: Query) -> Record:
+    """Gives a bare string or conversation a name, so that it is a record too."""
+    if isinstance(value, dict):
+        return place, value
+    name = query.fields[0] if query.fields else "text"
+    if value is None or isinstance(value, str) or is_conversation(value):
+        return place, {name: value}
+    raise InputError(f'{place}: not a record. Write it as {{"{name}": "..."}}.')
 
 
 def _is_json_lines(start: str, named_so: bool) -> bool:

@@ -1,16 +1,17 @@
-"""Finds the list of records in a JSON file, wherever it lies, by where the text is."""
+"""Finds the list of records in a JSON file: the list with the most text, wherever it lies."""
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
-from typing import Any, TypeGuard
+from collections.abc import Collection
+from typing import Any
 
 from tokenwheel.corpus.binary import UnreadableError
 from tokenwheel.corpus.records.conversations import is_conversation
 from tokenwheel.corpus.records.fields import (
     MAX_DEPTH,
+    REPLY_NAMES,
     TEXT_NAMES,
+    Query,
     is_text,
     items_of,
     joined_path,
@@ -18,196 +19,159 @@ from tokenwheel.corpus.records.fields import (
     letters_in,
     values_at,
 )
-from tokenwheel.errors import InputError
+from tokenwheel.errors import InputError, spelled
 from tokenwheel.progress import counted
 
-SAMPLE = 200  # records of a list that are weighed
-CLEAR_LEAD = 10  # a list is the corpus if it has this many times the text of any other
-MIN_ARTICLE = 200  # letters: an object with fewer, beside a list, is its heading
+Lists = dict[str, list[Any]]  # by path; all the lists at one path count as one
+TOP = ""  # the path of the outermost value, which the user writes as "."
+SAMPLE = 200  # records of a list whose letters are counted
+RIVAL_SHARE = 0.1  # a list with this much of the largest one's text may be the one meant
 TITLES = {"title", "name", "about", "description", "subject"}
+MIN_ARTICLE = 200  # letters; a longer field is text, whatever its name
 MANY_TITLES = 20  # one record seldom has so many fields, all of them strings
 LISTED = 8
-TOP = "."  # how --records names the outermost list
 
 
 class UnclearListError(InputError):
-    def __init__(self, name: str, lists: str, way_out: str = "Give --records with one of") -> None:
-        super().__init__(
-            f"{name}: it is not clear which list holds the records. {way_out}: {lists}."
-        )
-        self.lists = lists
+    def __init__(self, name: str, choices: str, way_out: str | None = None) -> None:
+        way_out = way_out or f"Give {spelled('records')} with one of"
+        super().__init__(f"{name}: it is not clear which holds the records. {way_out}: {choices}.")
+        self.choices = choices
 
 
-@dataclass
-class Candidate:
-    """All the lists at one path, as one: the messages of every chat."""
-
-    path: str
-    items: list[Any] = field(default_factory=list)
-    letters: float = 0  # in its fullest field
-    wanted_letters: float = 0  # in the fields that hold the text
-
-    def weigh(self, asked: Collection[str]) -> None:
-        sample = self.items[:: math.ceil(len(self.items) / SAMPLE)]
-        scale = len(self.items) / len(sample)
-        self.letters = scale * max(_letters_by_field(sample).values(), default=0)
-        self.wanted_letters = scale * sum(_wanted_letters(item, asked) for item in sample)
-        if self.path in (asked or TEXT_NAMES):  # a column of strings
-            self.wanted_letters = self.letters
-
-    def lies_in(self, other: "Candidate") -> bool:
-        return self is not other and (not other.path or self.path.startswith(other.path + "."))
-
-
-def find_records(whole: object, name: str, asked: Collection[str], path: str | None) -> Candidate:
-    """Chooses among the lists in `whole`. The user may have `asked` for fields, or for a `path`."""
-    found: dict[str, Candidate] = {}
-    _gather(whole, "", found, depth=0, in_record=False)
-    candidates = [candidate for candidate in found.values() if candidate.items]
-    if path is not None:
-        return _named(candidates, name, path)
-    if not isinstance(whole, dict | list) or (is_conversation(whole) and not asked):
-        return Candidate("", [whole])
-    if not asked and _is_texts_by_title(whole):
-        return Candidate("", list(whole.values()))
-    for candidate in candidates:
-        candidate.weigh(asked)
-    if isinstance(whole, dict) and items_of(whole) is None:
-        if on_path := _on_path(candidates, asked):
-            return on_path
-        if _is_one_record(whole, candidates, asked):
-            return Candidate("", [whole])
-        if not candidates:
-            raise UnreadableError(
-                name, "it holds no list of records. If one field is the text, give --text-column."
-            )
-    return _choose(candidates, name, asked) if candidates else Candidate("")
+def find_records(whole: object, name: str, query: Query) -> list[Any]:
+    """Returns the records in a file's value, and notes where they lie."""
+    lists: Lists = {}
+    _gather(whole, TOP, lists)
+    if query.path is not None:
+        return _at_path(whole, query.path, lists, name)
+    if not isinstance(whole, dict | list) or (is_conversation(whole) and not query.fields):
+        return [whole]
+    if not query.fields and isinstance(whole, dict) and _is_texts_by_title(whole):
+        lists = {TOP: list(whole.values())}
+    if named := _named_by_fields(lists, query.fields):
+        return named
+    if isinstance(whole, dict) and TOP not in lists and (own := _own_text(whole, query.fields)):
+        lists = {TOP: [own], **lists}
+        path = _choose(lists, name, query)
+        return [whole] if path == TOP else lists[path]
+    if lists:
+        path = _choose(lists, name, query)
+        if path == TOP and isinstance(whole, dict):
+            query.notices.remark(name, "its values are the records, and its keys are left out.")
+        return lists[path]
+    if isinstance(whole, list):
+        return []
+    way_out = f"If one field is the text, give {spelled('text_column')}."
+    raise UnreadableError(name, f"it holds no list of records. {way_out}")
 
 
-def _is_texts_by_title(whole: object) -> TypeGuard[dict[str, str]]:
-    if not isinstance(whole, dict) or len(whole) < MANY_TITLES:
-        return False
-    is_record = any(key.lower() in TEXT_NAMES for key in whole)
-    return not is_record and all(isinstance(value, str) for value in whole.values())
-
-
-def _gather(
-    value: object, path: str, found: dict[str, Candidate], depth: int, in_record: bool
-) -> None:
+def _gather(value: object, path: str, lists: Lists, depth: int = 0, in_list: bool = False) -> None:
+    """Adds every list within `value` to `lists`, outer ones first."""
     # Within a record, a list of strings or parts is one field.
-    if depth > MAX_DEPTH or (in_record and is_text(path, value) and not is_conversation(value)):
+    if depth > MAX_DEPTH or (in_list and is_text(path, value) and not is_conversation(value)):
         return
     if items := items_of(value):
-        candidate = found.setdefault(path, Candidate(path))
+        lists.setdefault(path, []).extend(items)
         for item in items:
-            if not _is_page(item):
-                candidate.items.append(item)
-            if isinstance(item, dict) or _is_page(item):
-                _gather(item, path, found, depth + 1, in_record=True)
+            if isinstance(item, dict):
+                _gather_fields(item, path, lists, depth, in_list=True)
     elif isinstance(value, dict):
-        for key, inner in value.items():
-            if isinstance(inner, dict | list):
-                _gather(inner, joined_path(path, key), found, depth + 1, in_record)
+        _gather_fields(value, path, lists, depth, in_list)
 
 
-def _is_page(item: object) -> bool:
-    """Says whether an item of a list is itself a list of records."""
-    listed = isinstance(item, list) and all(isinstance(inner, dict) for inner in item)
-    return listed and not is_conversation(item)
+def _gather_fields(
+    fields: dict[str, Any], path: str, lists: Lists, depth: int, in_list: bool
+) -> None:
+    for key, value in fields.items():
+        if isinstance(value, dict | list):
+            _gather(value, joined_path(path, key), lists, depth + 1, in_list)
 
 
-def _letters_by_field(records: Iterable[object]) -> Counter[str]:
-    letters: Counter[str] = Counter()
-    for record in records:
-        for path, value in _own_fields(record).items():
-            letters[path] += letters_in(value)
-    return letters
-
-
-def _own_fields(record: object) -> dict[str, object]:
-    """Returns the fields that do not belong to a list within the record."""
-    if not isinstance(record, dict):
-        return {"": record}
-    return {path: value for path, value, in_list in leaves(record) if not in_list}
-
-
-def _wanted_letters(record: object, asked: Collection[str]) -> int:
-    values = [value for path in asked or TEXT_NAMES for value in values_at(record, path)]
-    if not asked:
-        values += filter(is_conversation, _own_fields(record).values())
-    return sum(letters_in(value) + 1 for value in values)  # so that a field of numbers counts
-
-
-def _on_path(candidates: list[Candidate], asked: Collection[str]) -> Candidate | None:
-    """Takes fields named from the top of the file, such as messages.text, for those of a list."""
-    for candidate in sorted(candidates, key=lambda each: -len(each.path)):
-        if asked and all(path.startswith(candidate.path + ".") for path in asked):
-            records = [{candidate.path: item} for item in candidate.items]
-            if any(_wanted_letters(record, asked) for record in records):
-                return Candidate(candidate.path, records)
-    return None
-
-
-def _is_one_record(
-    whole: dict[str, Any], candidates: list[Candidate], asked: Collection[str]
-) -> bool:
-    """Says whether the outermost object is itself the text, and not a heading over a list."""
-    if asked:
-        rival = max((each.wanted_letters for each in candidates), default=0)
-        columns = {each.path for each in candidates if not is_conversation(each.items)}
-        letters = _wanted_letters(whole, asked) if columns.isdisjoint(asked) else 0
-        return not candidates or 2 * letters > rival
-    rival = max((each.letters for each in candidates), default=0)
-    flat = not any(isinstance(value, dict | list) for value in whole.values())
-    for path, value in _own_fields(whole).items():
-        letters = letters_in(value)
-        if is_conversation(value):
-            is_body = True
-        elif isinstance(value, str):
-            is_title = path.lower() in TITLES
-            is_body = (
-                letters >= MIN_ARTICLE or path.lower() in TEXT_NAMES or (flat and not is_title)
-            )
-        else:
-            is_body = False
-        if is_body and 2 * letters > rival:
-            return True
-    return False
-
-
-def _choose(candidates: list[Candidate], name: str, asked: Collection[str]) -> Candidate:
-    most = max(each.letters for each in candidates)
-    # A field called text beside far more text is a label, as those of a tweet's hashtags are.
-    # In the list that has the most, the rest is metadata, however much of it there is.
-    least = 0 if asked else most / 2
-    holders = [
-        each
-        for each in candidates
-        if each.wanted_letters > least or (each.wanted_letters and each.letters == most)
-    ]
-    if holders:
-        lead = max(each.wanted_letters for each in holders)
-        rivals = [each for each in candidates if each.wanted_letters * CLEAR_LEAD >= lead]
-    else:
-        rivals = [each for each in candidates if each.letters * CLEAR_LEAD >= most]
-    outermost = [each for each in rivals if not any(map(each.lies_in, rivals))]
-    if len(outermost) > 1:
-        raise UnclearListError(name, _listed(outermost))
-    return outermost[0]
-
-
-def _named(candidates: list[Candidate], name: str, path: str) -> Candidate:
-    for candidate in candidates:
-        if (candidate.path or TOP).lower() == path.lower():
-            return candidate
-    way_out = (
-        f"Give --records with one of: {_listed(candidates)}" if candidates else "Drop --records"
-    )
+def _at_path(whole: object, path: str, lists: Lists, name: str) -> list[Any]:
+    values = [whole] if path == "." else values_at(whole, path)
+    if records := [item for value in values for item in items_of(value) or ()]:
+        return records
+    flag = spelled("records")
+    way_out = f"Give {flag} with one of: {_listed(lists)}" if lists else f"Drop {flag}"
     raise UnreadableError(name, f"there is no list at {path!r}. {way_out}.")
 
 
-def _listed(candidates: list[Candidate]) -> str:
-    largest = sorted(candidates, key=lambda each: -len(each.items))[:LISTED]
-    return ", ".join(
-        f"{each.path or TOP} ({counted(len(each.items), 'record')})" for each in largest
-    )
+def _is_texts_by_title(whole: dict[str, Any]) -> bool:
+    if len(whole) < MANY_TITLES or any(key.lower() in TEXT_NAMES for key in whole):
+        return False
+    return all(isinstance(value, str) for value in whole.values())
+
+
+def _named_by_fields(lists: Lists, asked: Collection[str]) -> list[Any] | None:
+    """Returns the records of the list that all the `asked` paths go through: messages.text."""
+    for path in sorted(lists, key=len, reverse=True):
+        if asked and all(field.startswith(path + ".") for field in asked):
+            return [{path: item} for item in lists[path]]
+    return None
+
+
+def _own_text(whole: dict[str, Any], asked: Collection[str]) -> dict[str, object]:
+    """Returns the fields by which the outermost object may itself be the one record."""
+    own = {path: value for path, value, in_list in leaves(whole) if not in_list}
+    own = {path: v for path, v in own.items() if is_conversation(v) or not isinstance(v, list)}
+    if asked:
+        return own or whole
+    return {
+        path: value
+        for path, value in own.items()
+        if is_conversation(value)
+        or letters_in(value) >= MIN_ARTICLE
+        or (path in whole and path.lower() not in TITLES and letters_in(value))
+    }
+
+
+def _choose(lists: Lists, name: str, query: Query) -> str:
+    """Returns the path of the list with the most text, or of one whose records contain it."""
+    if not query.fields:  # a conversation is one text, and no list of records
+        lists = {
+            path: items for path, items in lists.items() if not is_conversation(items)
+        } or lists
+    letters = {path: _letters(path, items, query.fields) for path, items in lists.items()}
+    if not any(letters.values()):
+        letters = {path: _letters(path, items, ()) for path, items in lists.items()}
+    sizes = {path: max(by_field.values(), default=0) for path, by_field in letters.items()}
+    largest = max(sizes, key=sizes.__getitem__)
+    rivals = [path for path in lists if sizes[path] >= RIVAL_SHARE * sizes[largest]]
+    # Posts that have text of their own come first, however much is attached to them.
+    text_names = {*TEXT_NAMES, *letters[largest]}
+    are_replies = any(step.lower() in REPLY_NAMES for step in largest.split("."))
+    around = [path for path in (lists if are_replies else rivals) if _contains(path, largest)]
+    chosen = next((path for path in around if text_names & letters[path].keys()), largest)
+    others = {path: lists[path] for path in rivals if not _contains(chosen, path)}
+    if any(not _contains(path, chosen) for path in others):
+        raise UnclearListError(name, _listed({chosen: lists[chosen], **others}))
+    if chosen != TOP:
+        query.notices.remark(name, f"the records are those under {chosen!r}.")
+    return chosen
+
+
+def _contains(outer: str, inner: str) -> bool:
+    return outer in (TOP, inner) or inner.startswith(outer + ".")
+
+
+def _letters(path: str, records: list[Any], asked: Collection[str]) -> Counter[str]:
+    """Estimates the letters in each `asked` field, or else in each that lies in no inner list."""
+    step = math.ceil(len(records) / SAMPLE)
+    letters: Counter[str] = Counter()
+    for record in records[::step]:
+        if not isinstance(record, dict):
+            record = {path: record}
+        if asked:
+            found = [(field, value) for field in asked for value in values_at(record, field)]
+        else:
+            found = [(field, value) for field, value, in_list in leaves(record) if not in_list]
+        for field, value in found:
+            key = "text" if asked or is_conversation(value) else field.lower()
+            letters[key] += step * (letters_in(value) + 1)  # so that a field of numbers counts
+    return letters
+
+
+def _listed(lists: Lists) -> str:
+    longest = sorted(lists, key=lambda path: -len(lists[path]))[:LISTED]
+    return ", ".join(f"{path or '.'} ({counted(len(lists[path]), 'record')})" for path in longest)

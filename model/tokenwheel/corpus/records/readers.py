@@ -1,63 +1,52 @@
-"""Files and data sets made of records, whatever their format."""
+"""The formats that hold records, and a record's fields as clean text.
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+To add a format, write a function from a file and a Query to records, and enter it in READERS.
+"""
 
-from tokenwheel.corpus.files import File, kind_of, read_chunks, require_unicode, with_lf
+from collections.abc import Callable, Iterator, Sequence
+
+from tokenwheel.corpus.files import File, kind_of, require_unicode, with_lf
 from tokenwheel.corpus.notices import Notices
-from tokenwheel.corpus.records.conversations import is_conversation
 from tokenwheel.corpus.records.delimited import read_delimited
-from tokenwheel.corpus.records.fields import is_null, key_of
+from tokenwheel.corpus.records.fields import Query, is_null, key_of
+from tokenwheel.corpus.records.fields import Record as Record
 from tokenwheel.corpus.records.json_files import read_json
 from tokenwheel.corpus.records.nested import UnclearListError
 from tokenwheel.corpus.records.tables import on_hub, read_data_set, read_parquet
 from tokenwheel.errors import InputError
 
-Record = tuple[str, Mapping[str, object]]  # its place, for messages, and its fields
-RECORD_KINDS = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
+READERS: dict[str, Callable[[File, Query], Iterator[Record]]] = {
+    ".json": read_json,
+    ".jsonl": read_json,
+    ".ndjson": read_json,
+    ".csv": read_delimited,
+    ".tsv": read_delimited,
+    ".parquet": read_parquet,
+}
 
 
 def has_records(source: File) -> bool:
-    return on_hub(source) or kind_of(source) in RECORD_KINDS
-
-
-def read_records(source: File, encoding: str, expected: Collection[str]) -> Iterator[Record]:
-    """Yields a file's records. `expected` names columns that the caller wants; a bare string
-    becomes the first of them."""
-    try:
-        yield from records_in(source, encoding, expected, None, Notices())
-    except UnclearListError as error:
-        raise UnclearListError(str(source), error.lists, "Keep one of") from error
+    return on_hub(source) or kind_of(source) in READERS
 
 
 def records_in(
-    source: File, encoding: str, asked: Collection[str], path: str | None, notices: Notices
+    source: File, encoding: str, fields: Sequence[str], path: str | None, notices: Notices
 ) -> Iterator[Record]:
-    """Yields a file's records. The user may have `asked` for fields, or for the list at `path`."""
-    kind = kind_of(source)
+    """Yields a file's records. The caller needs `fields`, and may name the list by its `path`."""
     if on_hub(source):
-        return _numbered(source, read_data_set(str(source)))
-    if kind == ".parquet":
-        return _numbered(source, read_parquet(source, asked))
-    if kind in (".csv", ".tsv"):
-        return read_delimited(source, encoding, asked or ["text"])
-    chunks = read_chunks(source, encoding)
-    return as_records(read_json(source, chunks, asked, path, notices), asked)
+        return read_data_set(str(source))
+    return READERS.get(kind_of(source), read_json)(source, Query(encoding, fields, path, notices))
 
 
-def _numbered(source: File, rows: Iterable[Mapping[str, object]]) -> Iterator[Record]:
-    return ((f"{source}, row {number}", row) for number, row in enumerate(rows, 1))
+def read_records(source: File, encoding: str, expected: Sequence[str]) -> Iterator[Record]:
+    """Yields a file's records, for a command that has no setting to choose among its lists.
 
-
-def as_records(values: Iterable[tuple[str, object]], asked: Collection[str]) -> Iterator[Record]:
-    """Gives a bare string or conversation a name, so that it is a record too."""
-    bare = next(iter(asked), "text")
-    for place, value in values:
-        if isinstance(value, dict):
-            yield place, value
-        elif value is None or isinstance(value, str) or is_conversation(value):
-            yield place, {bare: value}
-        else:
-            raise InputError(f'{place}: not a record. Write it as {{"{bare}": "..."}}.')
+    `expected` names the fields that the caller wants. A bare string becomes the first of them.
+    """
+    try:
+        yield from records_in(source, encoding, expected, None, Notices())
+    except UnclearListError as error:
+        raise UnclearListError(str(source), error.choices, "Keep one of") from error
 
 
 def field(record: Record, name: str) -> str | None:

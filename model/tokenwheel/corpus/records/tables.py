@@ -1,10 +1,11 @@
 """Rows from Parquet files and from Hugging Face data sets."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tokenwheel.corpus.files import File, is_gzip, open_bytes
+from tokenwheel.corpus.records.fields import Query, Record
 from tokenwheel.errors import InputError, first_line
 
 HUB_PREFIX = "hf:"
@@ -16,13 +17,13 @@ def on_hub(source: File) -> bool:
     return isinstance(source, str) and source.startswith(HUB_PREFIX)
 
 
-def read_parquet(source: File, asked: Collection[str]) -> Iterator[dict[str, Any]]:
+def read_parquet(source: File, query: Query) -> Iterator[Record]:
     import pyarrow
     from pyarrow import parquet
 
     if is_gzip(source):
         raise InputError(f"{source}: Parquet is not read through gzip. Unpack it.")
-    named = {name.lower() for name in asked}
+    named = {name.lower() for name in query.fields}
     with open_bytes(source) as file:
         try:
             table = parquet.ParquetFile(file)
@@ -32,22 +33,22 @@ def read_parquet(source: File, asked: Collection[str]) -> Iterator[dict[str, Any
                 for column in table.schema_arrow
                 if "string" in str(column.type) or column.name.lower() in named
             ]
-            for rows in table.iter_batches(PARQUET_ROWS, columns=names):
-                yield from rows.to_pylist()
+            batches = table.iter_batches(PARQUET_ROWS, columns=names)
+            yield from _numbered(source, (row for rows in batches for row in rows.to_pylist()))
         except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
             raise InputError(
                 f"{source}: cannot be read as Parquet ({first_line(error)}). Export it again."
             ) from error
 
 
-def read_data_set(source: str) -> Iterator[dict[str, Any]]:
+def read_data_set(source: str) -> Iterator[Record]:
     spec = source.removeprefix(HUB_PREFIX)
     parts = [spec] if os.path.isdir(spec) else spec.split(":", 2)
     name, config, split = [*parts, "", ""][:3]
     rows = None
     try:
         rows = _open_data_set(name, config or None, split or "train")
-        yield from rows
+        yield from _numbered(source, rows)
     except Exception as error:  # it passes on the errors of every format and transport
         if not os.path.isdir(name) and isinstance(error, OSError):
             way_out = f"{HUB_FORMS}, and check the connection"
@@ -56,6 +57,10 @@ def read_data_set(source: str) -> Iterator[dict[str, Any]]:
         else:
             way_out = "Mend that file, or name the files themselves"
         raise InputError(f"{source}: cannot be loaded ({first_line(error)}). {way_out}.") from error
+
+
+def _numbered(source: File, rows: Iterable[dict[str, Any]]) -> Iterator[Record]:
+    return ((f"{source}, row {number}", row) for number, row in enumerate(rows, 1))
 
 
 def _open_data_set(name: str, config: str | None, split: str) -> Any:

@@ -1,9 +1,9 @@
-"""`--template`: a document made from several fields. Names are replaced; nothing is evaluated."""
+"""A document made from several fields. Names are replaced; nothing is evaluated."""
 
 import re
 from collections.abc import Mapping
 
-from tokenwheel.errors import InputError
+from tokenwheel.errors import InputError, spelled
 
 # str.format is not used, since it would follow attributes and take widths.
 BRACES = re.compile(r"\{\{|\}\}|\{([^{}]*)\}|[{}]")
@@ -20,12 +20,12 @@ class Template:
                 continue
             if not (name := (found[1] or "").strip()):
                 raise InputError(
-                    f"--template: the brace at character {found.start() + 1} holds no name. "
-                    "Write {name} for a field, and {{ or }} for a brace."
+                    f"{spelled('template')}: the brace at character {found.start() + 1} holds no "
+                    "name. Write {name} for a field, and {{ or }} for a brace."
                 )
             self.names.append(name)
         if not self.names:
-            raise InputError(f"--template names no field. Write it as {EXAMPLE}.")
+            raise InputError(f"{spelled('template')} names no field. Write it as {EXAMPLE}.")
 
     def fill(self, values: Mapping[str, str]) -> str:
         def replacement(found: re.Match[str]) -> str:
