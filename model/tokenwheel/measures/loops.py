@@ -24,9 +24,9 @@ DATA_GRAM = 48
 
 # What a repeated character adds to the sum, by the kind of text.
 IN_NUMBERED_LIST = 2.4
-IN_PROSE = 1.0
-IN_STANZAS = 0.6
-IN_DATA = 0.3
+IN_PROSE = 1.2
+IN_STANZAS = 0.5
+IN_DATA = 0.4
 IN_NUMBERED_DATA = 0.09
 
 # What is left of the sum after a new n-gram.
@@ -41,8 +41,15 @@ SIGN = r"\u3040-\ud7ff"
 GAP = rf"[^0-9{LETTER}{SIGN}]"
 WORD = rf"(?<![{LETTER}])[{LETTER}]{{1,20}}|[{LETTER}]"
 TOKEN = re.compile(rf"({GAP}{{0,4}})(?:({WORD})|([0-9]{{1,9}})|([{SIGN}]))|{GAP}{{1,4}}")
-# Tokens that prose seldom has: brackets, rules, a JSON key's end, a.name, a CSV cell.
-DATA = re.compile(r'[\[\]{}|<>=_\\\t─]|---|[ *#]{4}|":|^[.,(][A-Za-z]{2}|^,[0-9]{1,2}$')
+DATA_MARKS = [
+    r"[\[\]{}|<>_\\\t─]",  # Brackets, and the bars of a table.
+    r"---|[ *#]{4}",  # Rules and padding.
+    r'":|",\n|\);|=[^ ]|[^ ]=',  # "key":  call();  key=value
+    r"^[.,;(][A-Za-z]{2}|^[,;][0-9]{1,2}$",  # a.name, and the cells of CSV.
+    r"^\n  [a-z]",  # An indented key.
+    r"INFO|DEBUG|WARN|ERROR",
+]
+DATA = re.compile("|".join(DATA_MARKS))
 BREAK = re.compile(r"\n+|(?<![0-9])[.!?] +|。")
 DAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
 MONTHS = "January February March April May June July August September October November December"
@@ -108,7 +115,7 @@ class LoopDetector:
             self._sum += len(token) * min(reader.weight(lap, exact), MOST_PER_LAP / lap)
             if self._sum >= LIMIT:
                 self._loop = self._describe(self._start, lap)
-            elif exact and lap >= LONG_PASSAGE and reader.is_one_passage(lap):
+            elif exact and lap >= LONG_PASSAGE and reader.is_one_passage(2 * lap + 20):
                 self._loop = self._describe(here - lap, lap)
         else:
             if here - self._seen.get(token, -WINDOW) >= WINDOW:
@@ -187,22 +194,22 @@ class _Reader:
             self._blank_line = self.here
         elif "\n" in token:
             self._line_end = self.here
-        if word or sign:
+        if sign or (word and (len(word) > 1 or not gap)):  # Not the A of "1. A".
             self._word = self.here
-        if (number and self._is_counter(gap, number)) or word in CALENDAR:
+        if (number and self._is_counter(match)) or word in CALENDAR:
             self._counter = self.here
             return gap + "0"
         return token + sign if sign else token  # A sign says as much as two letters.
 
-    def _is_counter(self, gap: str, digits: str) -> bool:
+    def _is_counter(self, match: re.Match[str]) -> bool:
         """A counter numbers a line, or stands alone in prose, or goes on by an even step."""
         if self.here - self._number > 30 and not self.in_data:
             self._lone_number = self.here
         self._number = self.here
         before = self._numbers
-        number = int(digits)
+        number = int(match[3])
         self._numbers = [*before[1:], number]
-        if gap.endswith("\n") and len(digits) <= 3:
+        if match[1].endswith("\n") and match.string[match.end()] in ".)":
             self._list_number = self.here
             return True
         if self.here - self._lone_number < 10:  # The rest of a date goes with its first number.
