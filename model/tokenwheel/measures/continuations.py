@@ -15,28 +15,27 @@ from tokenwheel.measures.variety import Variety
 from tokenwheel.protocol import Ints
 
 WORD_OR_MARK = re.compile(r"\w+|[^\w\s]")
-THINKING_OPENS = re.compile(r"\s*(?:<think(?:ing)?>|\[THINK\])")
+OPENING_TAGS = "<think>", "<thinking>", "[THINK]"
+THINKING_OPENS = re.compile(rf"\s*(?:{'|'.join(map(re.escape, OPENING_TAGS))})")
 THINKING_CLOSES = re.compile(r"</think(?:ing)?>|\[/THINK\]")
 # Why a text ended: by itself or at a stop, at the token limit, or cut by the engine as a loop.
 Finish = Literal["stop", "length", "loop"]
 
 
 def split_thinking(text: str, prompt: str = "") -> tuple[str, str]:
-    """Separates a model's thinking from its answer. Thinking that is never closed has no answer.
+    """Separates a model's thinking from its answer. Thinking that is never closed has no answer."""
+    if opening := THINKING_OPENS.match(text):
+        text = text[opening.end() :]
+    elif not (prompt.rstrip().endswith(OPENING_TAGS) or closes_thinking_only(text)):
+        return "", text
+    thinking, *answer = THINKING_CLOSES.split(text, maxsplit=1)
+    return thinking.strip(), "".join(answer).lstrip()
 
-    Some chat templates put the opening tag at the end of the prompt.
-    """
-    opening = THINKING_OPENS.match(text)
-    opened_by_prompt = THINKING_OPENS.fullmatch(
-        prompt, max(0, prompt.rfind("<"), prompt.rfind("["))
-    )
-    start = opening.end() if opening else 0
-    closing = THINKING_CLOSES.search(text, start)
-    if closing is None:
-        return (text[start:].lstrip(), "") if opening or opened_by_prompt else ("", text)
-    if not opening and THINKING_OPENS.search(text, 0, closing.start()):
-        return "", text  # an answer that speaks of the tags
-    return text[start : closing.start()].strip(), text[closing.end() :].lstrip()
+
+def closes_thinking_only(text: str) -> bool:
+    """Whether the text closes thinking that it did not open, as when a chat template opened it."""
+    closing = THINKING_CLOSES.search(text)
+    return closing is not None and not any(tag in text[: closing.start()] for tag in OPENING_TAGS)
 
 
 @dataclass(frozen=True)

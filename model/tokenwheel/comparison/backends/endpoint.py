@@ -1,122 +1,208 @@
-"""A client for an OpenAI-compatible server. The key never leaves this file but in a header."""
+"""HTTP to an engine's server: its address, its key, and retries.
 
+The key leaves this file only in a header.
+"""
+
+import email.utils
+import itertools
+import json
+import math
 import os
+import re
+import time
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
 import requests
 from requests.adapters import HTTPAdapter
-from urllib3.util import Retry
 
-from tokenwheel.errors import InputError
+from tokenwheel.errors import InputError, spelled
 
-KEY_VARIABLES = "TOKENWHEEL_API_KEY", "OPENAI_API_KEY"
-RETRIES = 5
-RETRIED_STATUSES = 408, 429, 500, 502, 503, 504
+OWN_KEY = "TOKENWHEEL_API_KEY"
+OPENAI_KEY = "OPENAI_API_KEY"
+OPENAI_ADDRESS = re.compile(r"https://([a-z]+\.)?api\.openai\.com(:443)?/.*", re.IGNORECASE)
+BUSY_STATUSES = 408, 429, 502, 503, 504
+# Seconds before each retry. Rate limits go by the minute, so a busy server gets two.
+PAUSES_IF_BUSY = 1, 2, 4, 8, 15, 30, 60
+PAUSES_IF_FAILING = 0.5, 2
+LONG_PAUSE = 5  # the user is told of one this long
+LONGEST_PAUSE = 600
 SHOWN_CHARACTERS = 300
+Body = dict[str, Any]
 
 
 class RefusedError(InputError):
-    def __init__(self, message: str, status: int, said: str) -> None:
+    """The server answered with an error."""
+
+    def __init__(self, message: str, status: int, said: str, field: str | None = None) -> None:
         super().__init__(message)
         self.status = status
         self.said = said  # the server's own words, whole
+        self.field = field  # of the request, where the server names one
 
 
 class Endpoint:
-    def __init__(self, url: str, concurrency: int, timeout: float) -> None:
+    def __init__(
+        self, url: str, concurrency: int, timeout: float, notice: Callable[[str], None]
+    ) -> None:
         self.url = _base_url(url)
+        self.root = self.url.removesuffix("/v1")
+        self.is_openai = bool(OPENAI_ADDRESS.fullmatch(self.url))
         self.timeout = timeout
-        self._key = next(
-            filter(None, (os.environ.get(name, "").strip() for name in KEY_VARIABLES)), ""
-        )
-        if not (self._key.isascii() and self._key.isprintable()):
-            raise InputError("The API key holds a character that no key has. Set it again.")
-        self._retry = Retry(
-            RETRIES,
-            connect=2,
-            read=2,
-            backoff_factor=0.5,
-            status_forcelist=RETRIED_STATUSES,  # where there is a Retry-After, it waits that long
-            allowed_methods=None,
-            raise_on_status=False,
-        )
+        self.notice = notice
+        self.retries_500 = True
+        self._key = _read_key(OPENAI_KEY) if self.is_openai else ""
+        self._key = self._key or _read_key(OWN_KEY)
         self._session = requests.Session()
-        self._session.mount(
-            self.url, HTTPAdapter(pool_maxsize=concurrency, max_retries=self._retry)
-        )
-        self._session.auth = self._authorised
+        self._session.mount(self.root, HTTPAdapter(pool_maxsize=concurrency))
+        self._session.auth = self.authorised
 
-    def never_retry(self, status: int) -> None:
-        self._retry.status_forcelist = set(RETRIED_STATUSES) - {status}
-
-    def _authorised(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+    def authorised(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
         if self._key:
             request.headers["Authorization"] = f"Bearer {self._key}"
         return request
 
-    def ask(self, route: str, body: dict[str, Any] | None = None) -> Any:
+    def ask(self, url: str, body: Body | None = None) -> Any:
         """The JSON answer to a POST, or with no body to a GET."""
-        url = f"{self.url}/{route}"
-        try:
-            response = self._session.request(
-                "GET" if body is None else "POST",
-                url,
-                json=body,
-                timeout=self.timeout,
-                allow_redirects=False,
-            )
-        except requests.RequestException as error:
-            if "timed out" in str(error):
-                raise InputError(
-                    f"{url}: no answer within {self.timeout:g} s. "
-                    "Raise --timeout, or lower --concurrency."
-                ) from None
-            raise InputError(
-                f"{url}: no answer ({type(error).__name__}). Check that the server is running."
-            ) from None
-        if response.status_code != 200:
+        return _parsed(url, self.fetch(url, body))
+
+    def ask_for_stream(self, url: str, body: Body) -> list[Any]:
+        """Every event of a streamed answer: lines of JSON, or server-sent events."""
+        lines = self.fetch(url, body | {"stream": True}).splitlines()
+        events = (line.removeprefix(b"data: ") for line in lines)
+        return [_parsed(url, event) for event in events if event not in (b"", b"[DONE]")]
+
+    def fetch(self, url: str, body: Body | None = None) -> bytes:
+        """The answer's bytes. A busy or failing server is asked again."""
+        method = "GET" if body is None else "POST"
+        for tries in itertools.count():
+            try:
+                response = self._session.request(
+                    method, url, json=body, timeout=self.timeout, allow_redirects=False
+                )
+            except requests.RequestException as error:
+                if tries >= len(PAUSES_IF_FAILING):
+                    raise self._no_answer(url, error) from None
+                time.sleep(PAUSES_IF_FAILING[tries])
+                continue
+            if response.status_code == 200:
+                break
+            self._wait_or_give_up(url, response, tries)
+        return response.content
+
+    def _wait_or_give_up(self, url: str, response: requests.Response, tries: int) -> None:
+        status = response.status_code
+        pauses: tuple[float, ...] = ()
+        if status in BUSY_STATUSES and b"insufficient_quota" not in response.content:
+            pauses = PAUSES_IF_BUSY
+        elif status == 500 and self.retries_500:
+            pauses = PAUSES_IF_FAILING
+        if tries >= len(pauses):
             raise self._refusal(url, response)
-        try:
-            return response.json()
-        except (ValueError, RecursionError):
-            raise InputError(f"{url}: the answer is not JSON. Give the API's address.") from None
+        pause = _retry_after(response) or pauses[tries]
+        if pause > LONGEST_PAUSE:
+            raise InputError(
+                f"{url}: status {status}, and it asks for a wait of {pause / 60:,.0f} minutes. "
+                "Try again then."
+            )
+        if pause >= LONG_PAUSE:
+            self.notice(f"The server is busy (status {status}), so requests wait {pause:.0f} s.")
+        time.sleep(pause)
+
+    def _no_answer(self, url: str, error: requests.RequestException) -> InputError:
+        if "timed out" in str(error):
+            return InputError(
+                f"{url}: no answer within {self.timeout:g} s. "
+                f"Raise {spelled('timeout')}, or lower {spelled('concurrency')}."
+            )
+        kind = type(error).__name__
+        return InputError(f"{url}: no answer ({kind}). Check that the server is running.")
 
     def _refusal(self, url: str, response: requests.Response) -> RefusedError:
-        try:
+        said = str(response.reason)
+        field = None
+        with suppress(ValueError, LookupError, AttributeError, TypeError, RecursionError):
             error = response.json()
             error = error.get("error", error)
             said = str(error if isinstance(error, str) else error["message"])
-        except (ValueError, LookupError, AttributeError, TypeError):
-            said = str(response.reason)
-        if self._key:
-            said = said.replace(self._key, "…")
-        way_out = "Check the server's log."
-        if response.status_code in (401, 403):
-            said = "the key is refused" if self._key else "it needs a key"  # it may quote a part
-            way_out = f"Set {KEY_VARIABLES[0]}."
-        elif response.status_code == 404:
-            way_out = "Check the model's name and the address; a chat model may need --chat."
-        elif response.status_code == 429:
-            way_out = "Lower --concurrency, or try later."
-        short = " ".join(said.split())[:SHOWN_CHARACTERS].rstrip(".")
+            field = str(error["param"])
         status = response.status_code
-        return RefusedError(f"{url}: status {status} ({short}). {way_out}", status, said)
+        shown = self.shown(said)
+        if status == 401:  # such a message often quotes a part of the key
+            shown = "the key is refused" if self._key else "it needs a key"
+        message = f"{url}: status {status} ({shown}). {self._way_out(status, said)}"
+        return RefusedError(message, status, said, field)
+
+    def _way_out(self, status: int, said: str) -> str:
+        if status == 403 and self._key:
+            return "Check that the key may use this model."
+        if status in (401, 403) and self.is_openai:
+            return f"Set {OPENAI_KEY}."
+        if status in (401, 403):
+            return f"Set {OWN_KEY}: {OPENAI_KEY} is sent to OpenAI's own host alone."
+        if status == 404:
+            chat = spelled("chat", True)
+            return f"Check the model's name and the address; a chat model may need {chat}."
+        if status == 429:
+            return f"Lower {spelled('concurrency')}, or try later."
+        if "context" in said.lower():
+            return f"Give the server a larger context, or lower {spelled('max_new_tokens')}."
+        return "Check the server's log."
+
+    def shown(self, said: str) -> str:
+        """The server's words, as a short line without the key or control characters."""
+        words = "".join(letter if letter.isprintable() else " " for letter in said).split()
+        if self._key:
+            ends = self._key[:8], self._key[-4:]
+            words = ["…" if any(end in word for end in ends) else word for word in words]
+        return " ".join(words)[:SHOWN_CHARACTERS].rstrip(".")
+
+
+def _read_key(variable: str) -> str:
+    key = os.environ.get(variable, "").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise InputError(f"{variable} holds a character that no key has. Set it again.")
+    return key
+
+
+def _parsed(url: str, content: bytes) -> Any:
+    try:
+        return json.loads(content.decode(errors="replace"))
+    except (ValueError, RecursionError):
+        raise InputError(f"{url}: the answer is not JSON. Give the API's address.") from None
+
+
+def _retry_after(response: requests.Response) -> float:
+    """The seconds that the server asks us to wait, given as a number or a date, or else 0."""
+    header = response.headers.get("Retry-After", "")
+    seconds = 0.0
+    with suppress(ValueError, OverflowError):
+        seconds = email.utils.parsedate_to_datetime(header).timestamp() - time.time()
+    with suppress(ValueError):
+        seconds = float(header)
+    return seconds if 0 < seconds < math.inf else 0
 
 
 def _base_url(typed: str) -> str:
-    """People paste the server's address, its /v1, or a whole route."""
+    """The address of OpenAI's routes. People paste the server's, its /v1, or a whole route."""
     try:
         parts = urlsplit(typed.strip())
         usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
     except ValueError:
         usable = False
     if not usable:
-        raise InputError("--endpoint is not an address. Write such as http://localhost:8080/v1.")
+        raise InputError(
+            f"{spelled('endpoint')} is not an address. Write such as http://localhost:8080/v1."
+        )
     if "@" in parts.netloc or parts.query:
         raise InputError(
-            "--endpoint is saved with the result, so it may hold no password or query. "
-            f"Put the key in {KEY_VARIABLES[0]}."
+            f"{spelled('endpoint')} is saved with the result, so it may hold no password or "
+            f"query. Put the key in {OWN_KEY}."
         )
-    path = parts.path.rstrip("/").removesuffix("/completions").removesuffix("/chat")
+    path = parts.path.rstrip("/")
+    if path in ("/api/chat", "/api/generate"):  # Ollama's own routes
+        path = ""
+    path = path.removesuffix("/completions").removesuffix("/chat")
     return f"{parts.scheme}://{parts.netloc}{path or '/v1'}"

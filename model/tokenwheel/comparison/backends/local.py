@@ -1,11 +1,14 @@
-"""Who writes a comparison's texts: here, a model on this machine."""
+"""A comparison's texts from a model on this machine."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
+from tokenwheel.comparison.backends.writer import PROBE_REQUESTS as PROBE_REQUESTS
+from tokenwheel.comparison.backends.writer import CannotSendError, ServerDefaults
+from tokenwheel.comparison.backends.writer import Report as Report
+from tokenwheel.comparison.backends.writer import Writer as Writer
 from tokenwheel.comparison.prompts import Prompt
 from tokenwheel.decoding.logprobs import log_probability
 from tokenwheel.decoding.rules.sampling import Sampling
@@ -13,33 +16,11 @@ from tokenwheel.decoding.samples import gather, steps
 from tokenwheel.decoding.step import Step
 from tokenwheel.decoding.texts import Start
 from tokenwheel.decoding.windows import rows_along
+from tokenwheel.errors import spelled
 from tokenwheel.measures.continuations import Continuation, split_thinking
 from tokenwheel.protocol import Floats, Model
 
 REPORT_EVERY = 64  # tokens
-PROBE_REQUESTS = 18  # the most that a server is sent to test one setting
-Report = Callable[[float], None]  # takes the share of the work that is done
-
-
-class Writer(Protocol):
-    length: int  # the most tokens of a text
-
-    @property
-    def name(self) -> str: ...
-
-    def check(self, sampling: Sampling) -> list[str]:
-        """Refuses settings that it cannot apply. Returns what a reader should know of the row."""
-
-    def ignored(self, sampling: Sampling, prompt: Prompt) -> list[str]:
-        """The names of those settings that it accepts, but does not obey."""
-
-    def write(
-        self, asked: Sequence[tuple[Prompt, int]], sampling: Sampling, report: Report
-    ) -> list[Continuation]:
-        """A text for each prompt and seed."""
-
-    def human(self, prompt: Prompt) -> Continuation:
-        """The text that really followed, scored if it can be."""
 
 
 @dataclass
@@ -54,6 +35,8 @@ class LocalWriter:
         return self.model.name
 
     def check(self, sampling: Sampling) -> list[str]:
+        if isinstance(sampling, ServerDefaults):
+            raise CannotSendError(f"this is a server's own setting. Give an {spelled('endpoint')}.")
         return []
 
     def ignored(self, sampling: Sampling, prompt: Prompt) -> list[str]:

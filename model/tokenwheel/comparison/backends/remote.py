@@ -1,36 +1,28 @@
-"""A comparison's texts from a model behind an OpenAI-compatible server."""
+"""A comparison's texts from a model behind an engine's server."""
 
+import contextvars
 import math
-from collections.abc import Sequence
+import signal
+from collections.abc import Callable, Sequence
 from multiprocessing.pool import ThreadPool
-from typing import Any, get_args
 
+from tokenwheel.comparison.backends import probing
 from tokenwheel.comparison.backends.endpoint import Endpoint, RefusedError
-from tokenwheel.comparison.backends.engines import CannotSendError, Engine, translate
-from tokenwheel.comparison.backends.local import Report, pieces_of
+from tokenwheel.comparison.backends.engines import ENGINES, Engine, concerning, swapped_cuts
+from tokenwheel.comparison.backends.local import pieces_of
+from tokenwheel.comparison.backends.ollama_api import OllamaApi, is_ollama
+from tokenwheel.comparison.backends.openai_api import OpenAIApi, Reply
+from tokenwheel.comparison.backends.writer import CannotSendError, Report, ServerDefaults
 from tokenwheel.comparison.prompts import Prompt
-from tokenwheel.decoding.rules.sampling import Sampling
-from tokenwheel.errors import InputError, first_line
-from tokenwheel.measures.continuations import Continuation
+from tokenwheel.decoding.rules.sampling import OPTIONS, Sampling
+from tokenwheel.errors import InputError, Interrupted, UnfinishedError, spelled
+from tokenwheel.measures.continuations import Continuation, closes_thinking_only, split_thinking
 from tokenwheel.progress import Progress
 from tokenwheel.protocol import Model
 from tokenwheel.settings import require_whole
 
 MAX_CONCURRENCY = 256
-# What each engine calls the owner of its models.
-OWNERS: dict[str, Engine] = {
-    "llamacpp": "llama.cpp",
-    "vllm": "vllm",
-    "library": "ollama",
-    "tokenwheel": "tokenwheel",
-}
-SCORING_ENGINES = "vllm", "tokenwheel"  # those that score a given text, through echo
-# llama.cpp answers with this error, and then the text, when a model writes half a character.
-BROKEN_CHARACTER = "Failed to parse input at pos 0: "
-UNKNOWN_ENGINE = (
-    "The server's engine is not known, so only OpenAI's settings are sent. Any cut that it "
-    "applies by default acts in every row. If you know the engine, give --engine."
-)
+CONTEXT_IS_FULL = "Context size has been exceeded"  # llama.cpp's requests share one context
 
 
 def connect(
@@ -44,13 +36,39 @@ def connect(
     local: Model | None,
     progress: Progress,
 ) -> "RemoteWriter":
-    if engine not in (None, *get_args(Engine)):
-        raise InputError(f"engine cannot be {engine!r}. Give {' or '.join(get_args(Engine))}.")
+    """Checks the arguments, and finds out which engine runs at the address."""
+    if engine is not None and engine not in ENGINES:
+        raise InputError(f"engine cannot be {engine!r}. Give {' or '.join(ENGINES)}.")
     require_whole("concurrency", concurrency, 1, MAX_CONCURRENCY)
     if not 0 < timeout < math.inf:
         raise InputError(f"timeout cannot be {timeout}. Give a number above 0.")
-    endpoint = Endpoint(url, concurrency, timeout)
+    given: set[str] = set()
+
+    def notice_once(text: str) -> None:
+        if text not in given:
+            given.add(text)
+            progress.notice(text)
+
+    endpoint = Endpoint(url, concurrency, timeout, notice_once)
+    engine = engine or _detect(endpoint)
     return RemoteWriter(name, endpoint, engine, length, stop, concurrency, local)
+
+
+def _detect(endpoint: Endpoint) -> Engine | None:
+    if endpoint.is_openai:
+        return "openai"
+    try:
+        owner = endpoint.ask(f"{endpoint.url}/models")["data"][0]["owned_by"]
+    except RefusedError as error:
+        if error.status == 401:
+            raise
+        return None
+    except (LookupError, TypeError):
+        owner = None
+    for engine, dialect in ENGINES.items():
+        if owner and owner == dialect.owner:
+            return engine
+    return "ollama" if is_ollama(endpoint) else None  # there the owner is a model's publisher
 
 
 class RemoteWriter:
@@ -67,38 +85,38 @@ class RemoteWriter:
         model: Model | None,
     ) -> None:
         self.name = name
-        self.endpoint = endpoint
+        self.engine = engine
         self.length = length
         self.stop = stop
         self.concurrency = concurrency
         self.model = model
-        known = engine or self._detect()
-        self.engine: Engine = known or "openai"
-        self.caveats = [] if known else [UNKNOWN_ENGINE]
-        self.has_logprobs = True  # until the server refuses them
-        if self.engine == "llama.cpp":
-            endpoint.never_retry(500)  # with a seed, it would only fail in the same way
-
-    def _detect(self) -> Engine | None:
-        try:
-            listed = self.endpoint.ask("models")
-            return OWNERS.get(listed["data"][0]["owned_by"])
-        except RefusedError as error:
-            if error.status == 401:
-                raise
-        except (LookupError, TypeError):
-            pass
-        return None
+        self.notice = endpoint.notice
+        self.dialect = ENGINES[engine or "openai"]
+        self.api = OllamaApi(endpoint, name) if engine == "ollama" else OpenAIApi(endpoint, name)
+        self.plain_probe = probing.Probe(self._short_text, chat=False)
+        self.chat_probe = probing.Probe(self._short_text, chat=True)
+        self.template_opens_thinking = False  # until a reply shows it
+        # llama.cpp's 500 is about the text or the context, and the same request would fail again.
+        endpoint.retries_500 = engine != "llama.cpp"
 
     def check(self, sampling: Sampling) -> list[str]:
+        orders = self.dialect.orders
         try:
-            return self.caveats + translate(self._by_ids(sampling), self.engine).caveats
+            self.dialect.translate(self._by_ids(sampling))
+            if any(swapped_cuts(sampling, order) for order in orders):
+                order = orders[0] if len(orders) == 1 else self.plain_probe.order()
+                self.dialect.require_order(sampling, order)
         except CannotSendError as error:
-            way_out = "name the --engine if it is another" if self.caveats else "run the model here"
+            way_out = "run the model here" if self.engine else f"give the {spelled('engine')}"
             raise CannotSendError(f"{error} Drop it, or {way_out}.") from None
-
-    def ignored(self, sampling: Sampling, prompt: Prompt) -> list[str]:
-        return []
+        caveats = concerning(sampling, self.dialect.caveats)
+        if self.engine is None:
+            caveats.append(
+                "The server's engine is not known, so only OpenAI's settings are sent. Any cut "
+                "that it applies by default acts in every row. If you know the engine, give "
+                f"{spelled('engine')}."
+            )
+        return caveats
 
     def _by_ids(self, sampling: Sampling) -> Sampling:
         """A server takes a bias by id. With the tokenizer, a text of one piece can become that."""
@@ -108,99 +126,145 @@ class RemoteWriter:
             biases[ids[0] if len(ids) == 1 else key] = bias
         return sampling.changed(logit_bias=biases)
 
+    def ignored(self, sampling: Sampling, prompt: Prompt) -> list[str]:
+        """The temperature is always tested: even 1 has to replace the server's own."""
+        if isinstance(sampling, ServerDefaults):
+            return []
+        probe = self.chat_probe if prompt.messages else self.plain_probe
+        names = [name for name in probing.STRONG if name in ("temperature", *sampling.named())]
+        return [name for name in names if not self._obeys(name, sampling, probe)]
+
+    def _obeys(self, name: str, sampling: Sampling, probe: probing.Probe) -> bool:
+        try:
+            if probe.obeys(name):
+                return True
+            if probe.is_blind():
+                self.notice(f"Every test of {name} got the same answer, so it may be ignored.")
+                return True
+            return name == "temperature" and sampling.temperature == 0 and probe.is_always_greedy()
+        except RefusedError as error:
+            if error.status not in (400, 422):
+                raise
+        return self._accepts(name, sampling, probe)
+
+    def _accepts(self, name: str, sampling: Sampling, probe: probing.Probe) -> bool:
+        """For a server that refuses the test's strong values: whether it takes the row's own."""
+        alone = Sampling(**{key: getattr(sampling, key) for key in (name, *OPTIONS[name])})
+        try:
+            probe.text(0, alone)
+        except RefusedError as error:
+            if name == error.field or name in error.said:
+                return False
+            raise
+        if name in sampling.named():
+            self.notice(f"The server takes {name}, but refuses the test of whether it obeys it.")
+        return True
+
+    def _short_text(self, prompt: Prompt, sampling: Sampling, seed: int) -> str:
+        fields = self.dialect.translate(self._by_ids(sampling)) | {"seed": seed}
+        reply = self.api.complete(prompt, fields, probing.TOKENS, ())
+        return reply.thinking + reply.text
+
     def write(
         self, asked: Sequence[tuple[Prompt, int]], sampling: Sampling, report: Report
     ) -> list[Continuation]:
-        fields = translate(self._by_ids(sampling), self.engine).fields
-        texts: dict[int, Continuation] = {}
+        fields = self.dialect.translate(self._by_ids(sampling))
+        replies: dict[int, Reply] = {}
 
-        def complete(number: int) -> None:
-            prompt, seed = asked[number]
-            texts[number] = self._complete(prompt, fields | {"seed": seed})
+        def ask(index: int) -> None:
+            prompt, seed = asked[index]
+            seeded = fields | {"seed": seed}
+            replies[index] = self.api.complete(prompt, seeded, self.length, self.stop)
+
+        def finished() -> dict[int, Continuation]:
+            done = sorted(replies.copy().items())
+            self.template_opens_thinking |= any(closes_thinking_only(r.text) for _, r in done)
+            return {index: self._continuation(reply, asked[index][0]) for index, reply in done}
+
+        try:
+            while missing := [index for index in range(len(asked)) if index not in replies]:
+                self._in_parallel(ask, missing, lambda: report(len(replies) / len(asked)))
+        except InputError as error:
+            raise UnfinishedError(str(error), finished()) from error
+        except KeyboardInterrupt as stop:
+            raise Interrupted(getattr(stop, "signal_number", signal.SIGINT), finished()) from None
+        return list(finished().values())
+
+    def _in_parallel(
+        self, ask: Callable[[int], None], indices: list[int], after_each: Callable[[], None]
+    ) -> None:
+        """Stops early if the requests overfill the server's context, and then sends fewer."""
+        context = contextvars.copy_context()  # for how messages spell a setting
+        overfull = False
+
+        def attempt(index: int) -> None:
+            nonlocal overfull
+            try:
+                if not overfull:
+                    context.copy().run(ask, index)
+            except RefusedError as error:
+                if CONTEXT_IS_FULL not in error.said or self.concurrency == 1:
+                    raise
+                overfull = True
 
         # Unlike an executor's, its threads do not hold up Ctrl-C while they wait for the server.
         with ThreadPool(self.concurrency) as pool:
-            for _ in pool.imap_unordered(complete, range(len(asked))):
-                report(len(texts) / len(asked))
-        return [texts[number] for number in range(len(asked))]
+            for _ in pool.imap_unordered(attempt, indices):
+                after_each()
+        if overfull:
+            self.concurrency //= 2
+            self.notice(
+                "The requests overfilled the context that they share on the server, so it now "
+                f"gets {self.concurrency} at once."
+            )
 
-    def _complete(self, prompt: Prompt, fields: dict[str, Any]) -> Continuation:
-        route = "chat/completions" if prompt.messages else "completions"
-        body = {"model": self.name, "max_tokens": self.length} | fields
-        body |= {"messages": prompt.messages} if prompt.messages else {"prompt": prompt.text}
-        if self.stop:
-            body["stop"] = list(self.stop)
-        wanted: dict[str, Any] = {}
-        if self.has_logprobs and not fields.get("token_healing"):
-            wanted = {"logprobs": True, "top_logprobs": 1} if prompt.messages else {"logprobs": 1}
-        try:
-            return self._read(self.endpoint.ask(route, body | wanted))
-        except RefusedError as error:
-            if error.said.startswith(BROKEN_CHARACTER):
-                return self._unscored(error.said.removeprefix(BROKEN_CHARACTER))
-            if not wanted or "logprob" not in error.said.lower():
-                raise
-        self.has_logprobs = False
-        return self._complete(prompt, fields)
+    def _continuation(self, reply: Reply, prompt: Prompt) -> Continuation:
+        thinking = reply.thinking.strip()
+        text = reply.text
+        if not thinking:
+            opened = self.template_opens_thinking and reply.finish in ("length", "loop")
+            thinking, text = split_thinking(text, "<think>" if opened else prompt.text)
+        if reply.finish == "length" and (reply.token_count or math.inf) < self.length:
+            self.notice(
+                f"The server's context cut some texts before {spelled('max_new_tokens')} did. "
+                "For longer ones, give it a larger context."
+            )
+        if reply.broken_off:
+            self.notice("llama.cpp withheld some texts from a broken character on; they end there.")
+        pieces, log_probability = self._scored(reply)
+        return Continuation(
+            text,
+            pieces,
+            log_probability,
+            token_count=reply.token_count,
+            thinking=thinking,
+            finish=reply.finish,
+        )
 
-    def _unscored(self, text: str, count: int | None = None) -> Continuation:
-        if self.model:
-            return Continuation(text, pieces_of(self.model, self.model.tokenizer.encode(text)))
-        return Continuation(text, token_count=count)
-
-    def _read(self, answer: Any) -> Continuation:
-        try:
-            choice = answer["choices"][0]
-            text = (choice["message"]["content"] if "message" in choice else choice["text"]) or ""
-            text = text.encode(errors="replace").decode()
-            scored = _scored_tokens(choice.get("logprobs") or {})
-            count = (answer.get("usage") or {}).get("completion_tokens")
-            pieces = [piece for piece, _ in scored]
-            # Some servers leave out a token that is half a character, and then the sum is wrong.
-            if scored and text.strip() in b"".join(pieces).decode(errors="replace"):
-                return Continuation(text, pieces, sum(logprob for _, logprob in scored))
-            return self._unscored(text, count and int(count))
-        except (LookupError, TypeError, AttributeError, ValueError) as error:
-            raise self._strange(error) from None
+    def _scored(self, reply: Reply) -> tuple[list[bytes] | None, float | None]:
+        """The reply's pieces and log-probability, as far as the server's tokens can be trusted."""
+        pieces = [token.piece for token in reply.tokens]
+        joined = b"".join(pieces).decode(errors="replace")
+        # Some servers leave out a token that is half a character, or all those of the thinking.
+        if not pieces or any(part.strip() not in joined for part in (reply.thinking, reply.text)):
+            if self.model is None:
+                return None, None
+            ids = self.model.tokenizer.encode(reply.thinking + reply.text)
+            return pieces_of(self.model, ids), None
+        logprobs = [token.logprob for token in reply.tokens if token.logprob is not None]
+        if len(logprobs) < len(pieces):
+            self.notice(
+                "The server gave placeholders for some logprobs, so perplexity leaves those texts "
+                "out, and may not be typical of the row."
+            )
+            return pieces, None
+        return pieces, sum(logprobs)
 
     def human(self, prompt: Prompt) -> Continuation:
         text = prompt.human_text or ""
-        pieces = pieces_of(self.model, prompt.human_ids) if self.model else None
-        if prompt.messages or self.engine not in SCORING_ENGINES:
-            return Continuation(text, pieces)
-        body = {"model": self.name, "prompt": prompt.text + text, "max_tokens": 0}
-        answer = self.endpoint.ask("completions", body | {"echo": True, "logprobs": 1})
-        try:
-            logprobs = answer["choices"][0]["logprobs"]
-            first = sum(offset < len(prompt.text) for offset in logprobs["text_offset"])
-            own = {key: values[first:] for key, values in logprobs.items()}
-            scored = _scored_tokens(own)
-        except (LookupError, TypeError, AttributeError, ValueError) as error:
-            raise self._strange(error) from None
-        return Continuation(text, [piece for piece, _ in scored], sum(each for _, each in scored))
-
-    def _strange(self, error: Exception) -> InputError:
-        return InputError(
-            f"{self.endpoint.url}: the answer is not in OpenAI's form ({first_line(error)}). "
-            "Check the address."
-        )
-
-
-def _scored_tokens(logprobs: dict[str, Any]) -> list[tuple[bytes, float]]:
-    """Each token's bytes and log-probability, from either of the API's two forms."""
-    if "content" in logprobs:
-        entries = [
-            (bytes(entry.get("bytes") or entry["token"].encode()), entry["logprob"])
-            for entry in logprobs["content"] or ()
-        ]
-    else:
-        pieces = map(_piece, logprobs.get("tokens") or ())
-        entries = list(zip(pieces, logprobs.get("token_logprobs") or (), strict=True))
-    # End-of-text has no bytes, and a text's first token no figure.
-    return [(piece, float(logprob)) for piece, logprob in entries if piece and logprob is not None]
-
-
-def _piece(name: str) -> bytes:
-    if name.startswith("bytes:\\x"):
-        return bytes.fromhex(name.removeprefix("bytes:").replace("\\x", ""))
-    return name.encode(errors="replace")
+        tokens = []
+        if self.dialect.scores_text and isinstance(self.api, OpenAIApi) and not prompt.messages:
+            tokens = self.api.score(prompt.text, text)
+        if tokens:
+            return Continuation(text, *self._scored(Reply("", tokens=tokens)))
+        return Continuation(text, pieces_of(self.model, prompt.human_ids) if self.model else None)

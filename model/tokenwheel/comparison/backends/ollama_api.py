@@ -1,0 +1,67 @@
+"""Ollama's own protocol.
+
+Its OpenAI routes wrap a plain prompt in the chat template, and cannot turn a Modelfile's top-k or
+repeat penalty off.
+"""
+
+from collections.abc import Sequence
+
+from tokenwheel.comparison.backends.endpoint import Body, Endpoint
+from tokenwheel.comparison.backends.openai_api import (
+    FINISHES,
+    Reply,
+    checked_text,
+    reading,
+    tokens_of,
+)
+from tokenwheel.comparison.prompts import Prompt
+from tokenwheel.errors import InputError
+
+REPEAT_LIMIT = "token repeat limit reached"
+
+
+class OllamaApi:
+    def __init__(self, endpoint: Endpoint, model: str) -> None:
+        self.endpoint = endpoint
+        self.model = model
+
+    def complete(self, prompt: Prompt, fields: Body, length: int, stop: Sequence[str]) -> Reply:
+        options = fields | {"num_predict": length}
+        if stop:
+            options["stop"] = list(stop)
+        body = {"model": self.model, "options": options, "logprobs": True}
+        if prompt.messages:
+            return self._ask("chat", body | {"messages": prompt.messages})
+        if not prompt.text:
+            raise InputError("Ollama writes nothing after an empty prompt. Remove that prompt.")
+        return self._ask("generate", body | {"prompt": prompt.text, "raw": True})
+
+    def _ask(self, route: str, body: Body) -> Reply:
+        """Ollama cuts a run of equal tokens, and only a stream is sure to hold the text so far.
+
+        Older versions then end the stream with no last event, and newer ones with an error.
+        """
+        url = f"{self.endpoint.root}/api/{route}"
+        reply = Reply("", finish="loop")
+        with reading(url):
+            for event in self.endpoint.ask_for_stream(url, body):
+                if REPEAT_LIMIT in event.get("error", ""):
+                    break
+                if "error" in event:
+                    said = self.endpoint.shown(event["error"])
+                    raise InputError(f"{url}: {said}. Check the server's log.")
+                part = event.get("message", event)
+                reply.text += checked_text(part.get("content") or part.get("response"))
+                reply.thinking += checked_text(part.get("thinking"))
+                reply.tokens += tokens_of(event.get("logprobs") or ())
+                if event["done"]:
+                    reply.finish = FINISHES.get(event.get("done_reason"))
+                    reply.token_count = int(event.get("eval_count", 0)) or None
+        return reply
+
+
+def is_ollama(endpoint: Endpoint) -> bool:
+    try:
+        return endpoint.fetch(f"{endpoint.root}/") == b"Ollama is running"
+    except InputError:
+        return False

@@ -1,0 +1,87 @@
+"""compare against a real Ollama."""
+
+import httpx
+import pytest
+
+import tokenwheel as tw
+from tokenwheel.comparison.backends.engines import to_paste
+from tokenwheel.comparison.backends.writer import AS_SERVED
+
+PROMPTS = ["The value of", "If the", "A class", "When a", "This is", "For example"]
+SMALL = {"prompts": PROMPTS, "max_new_tokens": 30, "seed": 1}
+PENALTIES = ["repetition_penalty=1.5", "presence_penalty=1", "frequency_penalty=1"]
+
+
+def test_a_plain_prompt_gets_no_template_and_no_default_cut(ollama, folder):
+    specs = ["greedy", "temperature=1.5"]
+    local = tw.compare(folder, strategy=specs, samples=4, **SMALL)
+    served = tw.compare("manual", endpoint=ollama.url, strategy=specs, samples=4, **SMALL)
+    # Its cache has half the precision, so a text may part from ours.
+    assert sum(map(str.__eq__, local.rows[0].texts, served.rows[0].texts)) >= 16
+    assert served.rows[0].perplexity == pytest.approx(local.rows[0].perplexity, rel=0.05)
+    # Its own top-k of 40 would leave less than half of this.
+    assert served.rows[1].perplexity == pytest.approx(local.rows[1].perplexity, rel=0.3)
+
+
+@pytest.mark.parametrize("name", ["manual", "llama"])
+def test_a_penalty_is_measured_only_where_it_acts(ollama, name):
+    """Ollama 0.24 ignores all three for our own export, and obeys them for a Llama."""
+
+    def text(**options):
+        options |= {"temperature": 0, "num_predict": 40}
+        body = {"model": name, "prompt": "The value of", "raw": True, "stream": False}
+        answer = httpx.post(f"{ollama.url}/api/generate", json=body | {"options": options})
+        return answer.json()["response"]
+
+    specs = ["greedy", *(f"greedy,{penalty}" for penalty in PENALTIES)]
+    result = tw.compare(name, endpoint=ollama.url, strategy=specs, **SMALL)
+    greedy, *penalised = result.rows
+    if text(repeat_penalty=1) != text(repeat_penalty=2):
+        assert [row.texts != greedy.texts for row in penalised] == [True] * 3
+    else:
+        assert penalised == []
+        for penalty in PENALTIES:
+            assert f"ignores {penalty.partition('=')[0]}" in " ".join(result.notices)
+
+
+@pytest.mark.parametrize("name", ["manual", "llama"])
+def test_top_p_and_temperature_act_in_the_order_that_the_row_names(ollama, name):
+    """Ollama 0.24 has transformers' order for our own export, and llama.cpp's for a Llama."""
+    measured = {}
+    for order in ("transformers", "llama.cpp"):
+        specs = ["greedy", f"temperature=30,top_p=0.02,order={order}"]
+        try:
+            greedy, row = tw.compare(name, endpoint=ollama.url, strategy=specs, **SMALL).rows
+            measured[order] = sum(map(str.__eq__, row.texts, greedy.texts)) >= 4
+        except tw.InputError as error:
+            if "measures that one" not in str(error):
+                raise
+    assert measured in ({"transformers": False}, {"llama.cpp": True})
+
+
+def test_the_pasted_lines_give_the_rows_own_texts(ollama):
+    named = {"temperature": 0.7, "top_k": 20, "repetition_penalty": 1.3, "frequency_penalty": 0.5}
+    sampling = tw.Sampling(**named)
+    ollama.create("someone/cured", "llama.gguf", to_paste(sampling)["ollama"])
+    pasted = tw.compare("someone/cured", endpoint=ollama.url, strategy=AS_SERVED, **SMALL)
+    before, row = tw.compare(
+        "llama", endpoint=ollama.url + "/api/chat", strategy=[AS_SERVED, sampling], **SMALL
+    ).rows
+    assert pasted.rows[0].texts == row.texts != before.texts
+
+
+def test_an_answer_that_ollama_cuts_is_stuck(ollama):
+    prompts = ["7. What says the cow", "7. What says the cat"]
+    (row,) = tw.compare(
+        "thinker", endpoint=ollama.url, prompts=prompts, chat=True, strategy="greedy"
+    ).rows
+    assert row.texts[0].startswith("It says moo moo")
+    assert (row.stuck, row.cut_off) == (0.5, 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "prompt", "words"), [("absent", "The", "not found"), ("manual", "", "empty prompt")]
+)
+def test_what_ollama_cannot_do_is_one_line(ollama, name, prompt, words):
+    with pytest.raises(tw.InputError, match=words):
+        tw.compare(name, endpoint=ollama.url, prompts=[prompt, "If"], strategy="greedy")

@@ -1,0 +1,75 @@
+"""What a recommendation gives to paste, tried in each engine."""
+
+import json
+import shlex
+import shutil
+import subprocess
+from typing import get_args
+
+import httpx
+import numpy as np
+import pytest
+import torch
+from transformers import AutoModelForCausalLM
+
+import tokenwheel as tw
+from tokenwheel.comparison.backends.engines import ENGINES, Engine, to_paste
+
+
+@pytest.mark.parametrize(
+    "named", [{"temperature": 1.4, "top_p": 0.9, "min_p": 0.05}, {"top_k": 7}, {}], ids=str
+)
+def test_what_to_paste_gives_the_same_wheel(llama_server, folder, model, named):
+    sampling, ids = tw.Sampling(**named), model.encode("The value of")
+    ours = next(tw.stream(model, ids, sampling)).shares
+    request = {"prompt": ids, "n_predict": 1, "n_probs": 1024, "post_sampling_probs": True}
+    answer = httpx.post(
+        f"{llama_server}/completion", json=request | ENGINES["llama.cpp"].translate(sampling)
+    )
+    entries = answer.json()["completion_probabilities"][0]["top_probs"]
+    np.testing.assert_allclose(
+        [e["prob"] for e in entries], ours[[e["id"] for e in entries]], atol=1e-4
+    )
+
+    network = AutoModelForCausalLM.from_pretrained(folder)
+    network.generation_config.update(
+        do_sample=True, temperature=0.2, top_p=0.3
+    )  # a model's defaults
+    inputs = {
+        "inputs": torch.tensor([ids]),
+        "max_new_tokens": 1,
+        "output_scores": True,
+        "return_dict_in_generate": True,
+    }
+    made = eval(to_paste(sampling)["transformers"], {"model": network, "inputs": inputs})
+    np.testing.assert_allclose(made.scores[0].softmax(-1)[0], ours, atol=1e-4)
+
+
+@pytest.mark.skipif(not shutil.which("llama-completion"), reason="llama.cpp is not on PATH")
+def test_llama_cpp_takes_the_pasted_flags(cli, folder, model):
+    sampling = tw.Sampling(
+        temperature=0, repetition_penalty=1.2, dry_multiplier=1, logit_bias={9: -100}
+    )
+    cli("export", folder, "--gguf", "m.gguf")
+    exact = "llama-completion -m m.gguf -p The -n 30 -no-cnv -t 1 -ctk f32 -ctv f32 -fa off "
+    command = shlex.split(exact + to_paste(sampling)["llama.cpp"])
+    done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+    (ours,) = tw.generate(model, "The", sampling, max_new_tokens=25)
+    assert done.stdout.startswith("The" + ours.text)
+
+
+def test_a_wheel_that_an_engine_cannot_spin_says_why():
+    texts = to_paste(tw.Sampling(top_p=0.9, min_p=0.1))
+    assert (
+        "applies min_p before top_p" in texts["vllm"] and "min_p cannot be sent" in texts["openai"]
+    )
+    assert json.loads(to_paste(tw.Sampling(top_k=5, min_p=0.1))["vllm"])["top_p"] == 1
+
+
+def test_a_caveat_follows_the_flags_as_a_comment():
+    flags = shlex.split(to_paste(tw.Sampling(frequency_penalty=0.4))["llama.cpp"], comments=True)
+    assert flags[-2:] == ["--frequency-penalty", "0.4"]
+
+
+def test_every_engine_that_can_be_named_has_an_entry():
+    assert set(get_args(Engine)) == set(ENGINES)
