@@ -87,7 +87,7 @@ def test_a_pasted_window_is_its_own_text_with_one_whole_phrase_repeated():
 
 
 def test_repeats_thin_out_towards_the_end():
-    assert 0 < 10 * len(pasted(1, 2000)) < len(pasted(0.3, 2000))
+    assert len(pasted(1, 2000)) < 4 < 700 < len(pasted(0.3, 2000))
 
 
 def test_copying_refuses_what_has_no_room_for_it(corpus, folder):

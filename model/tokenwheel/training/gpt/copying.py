@@ -59,7 +59,8 @@ PAIRS = HEAD_SIZE // 2  # pair i of a head is its dimensions i and PAIRS + i
 # Tokens of training for each pasted repeat, at these fractions of the run. Many repeats teach the
 # model to go on with one. They then thin out, and it unlearns starting one by itself.
 FRACTIONS = 0.3, 1.0
-TOKENS_PER_REPEAT = 150, 6_000
+TOKENS_PER_REPEAT = 150, 3_000
+LAST_STEPS_PER_REPEAT = 1.5  # at least: in large steps, fewer repeats teach as much
 SHORTEST_PHRASE = 4
 LONGEST_PHRASE = 24
 FEWEST_COPIES = 3
@@ -200,7 +201,9 @@ class Repeats:
 
     def paste(self, ids: Ints, fraction: float, rng: np.random.Generator) -> None:
         length = ids.shape[1]
-        tokens_per_repeat = np.exp(np.interp(fraction, FRACTIONS, np.log(TOKENS_PER_REPEAT)))
+        first, last = TOKENS_PER_REPEAT
+        last = max(last, round(LAST_STEPS_PER_REPEAT * ids.size))
+        tokens_per_repeat = np.exp(np.interp(fraction, FRACTIONS, np.log([first, last])))
         for row in np.flatnonzero(rng.random(len(ids)) < length / tokens_per_repeat):
             if phrases := self._phrases(ids[row]):
                 start, end = rng.choice(phrases)
