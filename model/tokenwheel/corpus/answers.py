@@ -18,7 +18,6 @@ from tokenwheel.corpus.reading import Reading
 from tokenwheel.corpus.records import columns, json_files
 from tokenwheel.corpus.records.conversations import is_conversation, turn_of
 from tokenwheel.corpus.records.fields import MAX_DEPTH, Query, Record, key_of, values_at
-from tokenwheel.corpus.records.nested import TOP
 from tokenwheel.corpus.records.readers import has_records, records_in
 from tokenwheel.corpus.sources import document_parts, edited
 from tokenwheel.progress import Progress, counted
@@ -93,7 +92,7 @@ class Answers:
         is_log = reading.asks_for_records or kind not in (".txt", ".md")
         if kind == ".json" or (is_log and json_files.looks_like_records(start)):
             # Most of the text is in a response's choices, but the response is what has the id.
-            responses = TOP if RESPONSE.search(start) and not asked else None
+            responses = "." if RESPONSE.search(start) and start[0] == "[" and not asked else None
             query = Query(reading.encoding, asked, reading.records or responses, self.notices)
             return self._of_records(name, json_files.records_in_text(source, chunks, query))
         return self._of_text(name, chunks)

@@ -148,7 +148,9 @@ class LoopDetector:
                 start -= 1
             start = _next_break(text, start, within=min(lap, 4))
             phrase = text[start - lap : start]
-        else:
+        else:  # An n-gram is known to repeat only at its end, so the repeat began a little before.
+            breaks = BREAK.finditer(text, max(0, start - 20), start + 1)
+            start = max((found.end() for found in breaks), default=start)
             begin = _next_break(text, max(0, len(text) - 2 * lap), within=lap)
             phrase = text[begin : _next_break(text, begin + lap - 2, within=lap)]
         return Loop(first + start, here + 1, phrase)
