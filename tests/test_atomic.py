@@ -1,3 +1,4 @@
+import subprocess
 import sys
 import threading
 from pathlib import Path
@@ -6,6 +7,20 @@ import pytest
 
 import tokenwheel as tw
 from tokenwheel import atomic
+
+
+def test_the_next_write_removes_what_a_killed_one_left(tmp_path):
+    killed = (
+        "import os, pathlib, sys; from tokenwheel import atomic\n"
+        "with atomic.replacing(pathlib.Path(sys.argv[1])) as partial:\n"
+        "    partial.write_text('half'); os._exit(9)"
+    )
+    subprocess.run([sys.executable, "-c", killed, tmp_path / "a.gguf"], check=False)
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["half"]
+    with atomic.replacing(tmp_path / "b.gguf") as under_way:
+        under_way.write_text("whole")
+        atomic.write_whole(tmp_path / "a.gguf", "whole")
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["whole", "whole"]
 
 
 @pytest.mark.skipif(sys.platform != "win32", reason="elsewhere an open file can be replaced")

@@ -1,16 +1,19 @@
 """Files that are replaced whole or not at all."""
 
 import os
+import platform
 import secrets
 import sys
 import time
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tokenwheel.errors import InputError, file_errors
 
 PARTIAL = ".partial"
+MACHINE = f"{zlib.crc32(os.fsencode(platform.node())):08x}"  # others may share the folder
 WAY_OUT = "Free some space, or choose another place."
 # On Windows a file cannot be moved or replaced while a virus scanner, or a reader, has it open.
 RETRY_SECONDS = (0.01, 0.03, 0.1, 0.3, 1, 3) if sys.platform == "win32" else ()
@@ -29,7 +32,8 @@ def move(source: Path, target: Path) -> Path:
 @contextmanager
 def replacing(path: Path, way_out: str = WAY_OUT) -> Iterator[Path]:
     """Yields a temporary path, whose file takes `path`'s place once it is whole and on disk."""
-    partial = path.with_name(f".{secrets.token_hex(6)}{PARTIAL}")
+    _remove_abandoned(path.parent)
+    partial = _partial_beside(path)
     with file_errors(path, "written", way_out):
         try:
             yield partial
@@ -40,17 +44,31 @@ def replacing(path: Path, way_out: str = WAY_OUT) -> Iterator[Path]:
             partial.unlink(missing_ok=True)
 
 
+def _partial_beside(path: Path) -> Path:
+    return path.with_name(f".{MACHINE}-{os.getpid()}-{secrets.token_hex(4)}{PARTIAL}")
+
+
+def _remove_abandoned(folder: Path) -> None:
+    """Removes the temporary files of processes that were killed while they wrote."""
+    with suppress(OSError, ValueError):  # they may be another user's
+        for partial in folder.glob(f".{MACHINE}-*-*{PARTIAL}"):
+            import psutil  # seldom needed, and slow to import
+
+            if not psutil.pid_exists(int(partial.name.split("-")[1])):
+                partial.unlink()
+
+
 def write_whole(path: Path, content: bytes | str, way_out: str = WAY_OUT) -> None:
     with replacing(path, way_out) as partial:
         partial.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
 def check_writable(path: Path) -> None:
-    """For a result that takes long to make: find out first."""
+    """Refuses a path that cannot be written, before the long work that makes its content."""
     if path.exists() and not path.is_file():
         raise InputError(f"{path}: this is a folder or a device. Name a file.")
     with file_errors(path, "written", "Choose another place."):
         path.parent.mkdir(parents=True, exist_ok=True)
-        probe = path.with_name(f".{secrets.token_hex(6)}{PARTIAL}")
+        probe = _partial_beside(path)
         probe.touch()
         probe.unlink()

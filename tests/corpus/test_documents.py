@@ -7,7 +7,7 @@ import pytest
 
 import tokenwheel as tw
 from tokenwheel.corpus import archives
-from tokenwheel.corpus.documents import readers as documents
+from tokenwheel.corpus.documents import packages
 
 PAGE = """<!DOCTYPE html><html><head><title>Tab</title><style>p {color: red}</style></head><body>
 <!-- unseen --><h1>The mill</h1><script>var a = "<p>";</script><p><b>Z</b>oë &amp; I
@@ -76,19 +76,141 @@ def test_a_document_gives_its_text_alone_or_in_a_zip(read, save, told, name, con
     assert not told.text
 
 
-def test_a_pdf_gives_its_pages_and_a_scan_is_named(read, save):
+def test_a_pdf_gives_its_pages_and_a_scan_is_named(read, save, told):
     assert read(save("a.pdf", pdf("Zoë sails.\nShe wa\u2010\nves.", "", "The end."))) == [
         "Zoë sails.\nShe waves.\nThe end.\n"
     ]
+    assert "no text on page 2." in told.text
     with pytest.raises(tw.InputError, match="OCR"):
         read(save("a.pdf", pdf("")))
+
+
+@pytest.mark.parametrize(
+    ("printed", "words"),
+    [
+        ("A well-\nknown man", "A well-known man"),
+        ("A ferry, a fer-\nry, a tick-\net", "A ferry, a ferry, a ticket"),
+        ("A ferry, a fer-\nry, a sea-\ngoing and sea-going one", "a sea-going and"),
+        ("A ferry, a fer-\nry, the well-\nknown well known", "the well-known well"),
+    ],
+)
+def test_a_pdf_keeps_a_words_own_hyphen(read, save, printed, words):
+    assert words in read(save("a.pdf", pdf(printed)))[0]
+
+
+@pytest.mark.parametrize(
+    ("markup", "text"),
+    [
+        ("<html><body>a</body></html><html><title>Tab</title><p>b</p></HTML >c", "a\n\nb\n\nc"),
+        ('<div style="padding-left:9999em; margin-top:9999em">a<br>b</div>', "a\nb"),
+        ("<ol><li>a<br>b<ol><li>c</ol></ol>", "1. a\nb\n1. c"),
+        ('a<p hidden>b</p><i style="color: red; DISPLAY: none !important">c</i>', "a"),
+        ('<p style="white-space: pre">a  b</p>', "a  b"),
+        ("<pre>a", "a"),
+        ("<textarea>a", "a"),
+    ],
+)
+def test_a_page_gives_what_a_browser_shows(read, save, markup, text):
+    assert read(save("a.html", markup)) == [text + "\n"]
+
+
+@pytest.mark.parametrize(
+    ("head", "encoding", "text"),
+    [
+        ('<meta charset="windows-1252">', "cp1252", "Café"),
+        ("<META http-equiv=Content-Type content='text/html; charset=gb2312'>", "gbk", "渡船"),
+        ('<?xml version="1.0" encoding="Shift_JIS"?>', "shift_jis", "ふね"),
+        ('<meta charset="windows-1252">', "utf-8", "Café"),
+        ('<meta charset="windows-1252">', "utf-16", "Café"),
+    ],
+)
+def test_a_page_declares_its_encoding(read, save, head, encoding, text):
+    page = f"{head}<p>{text}</p>".encode(encoding)
+    assert read(save("a.html", page)) == [f"{text}\n"]
+    assert read(save("a.epub", EPUB | {"b/a.xhtml": page})) == [f"First.\n\n{text}\n\n"]
+
+
+def run(text, properties=""):
+    return f"<w:r><w:rPr>{properties}</w:rPr><w:t>{text}</w:t></w:r>"
+
+
+def field_mark(kind):
+    return f'<w:r><w:fldChar w:fldCharType="{kind}"/></w:r>'
+
+
+BOX = f"<w:txbxContent><w:p>{run('box')}</w:p></w:txbxContent>"
+
+
+@pytest.mark.parametrize(
+    ("inside", "text"),
+    [
+        (f'<w:fldSimple w:instr="REF a">{run("Figure 1")}</w:fldSimple>', "Figure 1"),
+        (
+            f"{field_mark('begin')}<w:r><w:instrText>PAGE</w:instrText></w:r>"
+            f"{field_mark('separate')}{run('7')}{field_mark('end')}",
+            "7",
+        ),
+        (f"<w:sdt><w:sdtContent>{run('a')}</w:sdtContent></w:sdt>", "a"),
+        (f"<w:moveFrom>{run('a')}</w:moveFrom><w:moveTo>{run('b')}</w:moveTo>", "b"),
+        (run("a", "<w:vanish/>") + run("b", '<w:vanish w:val="0"/>'), "b"),
+        (run("a", '<w:rStyle w:val="Secret"/>') + run("b", '<w:rStyle w:val="Plain"/>'), "b"),
+        ("<w:pPr><w:tabs><w:tab/></w:tabs></w:pPr><w:r><w:tab/></w:r>", "\t"),
+        (
+            f"<w:r><Either><Choice>{BOX}</Choice><Fallback>{BOX}</Fallback></Either></w:r>",
+            "\n\nbox\n\n",
+        ),
+        ("</w:p>" + "<w:p/>" * 20_000 + "<w:p>", "\n\n"),
+    ],
+    ids=lambda value: value[:12],
+)
+def test_a_docx_gives_what_word_shows(read, save, inside, text):
+    body = f"<w:p>{run('(')}{inside}{run(')')}</w:p>"
+    parts = {
+        "_rels/.rels": '<all><link Type="a/officeDocument" Target="/word/document2.xml"/></all>',
+        "word/document2.xml": f"<w:document {WORD}><w:body>{body}</w:body></w:document>",
+        "word/footnotes.xml": f"<w:footnotes {WORD}><w:p>{run('A note.')}</w:p></w:footnotes>",
+        "word/styles.xml": f"""<w:styles {WORD}><w:style w:styleId="Plain"/>
+        <w:style w:styleId="Secret"><w:rPr><w:vanish/></w:rPr></w:style></w:styles>""",
+    }
+    assert read(save("a.docx", parts)) == [f"({text})\n\nA note.\n"]
+
+
+@pytest.mark.parametrize(
+    "markup",
+    [
+        r"a{\deleted gone\par}b",
+        r"a{\v hid {\b d\'e9n \u20320?}}b",
+        r"a\b\v hidden\v0 b",
+        r"a\v hidden\plain b",
+        r'a{\field{\*\fldinst{HYPERLINK "https://example.org"}}{\fldrslt{\ul b}}}',
+    ],
+)
+def test_an_rtf_file_gives_no_hidden_text(read, save, markup):
+    assert read(save("a.rtf", r"{\rtf1\ansi " + markup + "}")) == ["ab\n"]
+
+
+@pytest.mark.parametrize("name", ["a.srt", "a.vtt"])
+@pytest.mark.parametrize("time", ["00:00:01,000", "0:00:01.5", "00:01.000"])
+def test_subtitles_give_every_spoken_word(read, save, name, time):
+    cues = [
+        "1984",
+        "At 10:30:00.5 or 11:00:00.5",
+        r"if a < b and c > d {laughs} C:\new",
+        "I <3 you and 5 > 4",
+        "NOTE this",
+        "It is\n42",
+    ]
+    blocks = [f"{number}\n{time} --> {time}\n{cue}\n" for number, cue in enumerate(cues, 1)]
+    for gap in ("\n", ""):
+        assert read(save(name, gap.join(blocks))) == ["\n".join(cues) + "\n"]
 
 
 def test_markup_is_kept_when_asked_or_without_the_extra(read, save, told, monkeypatch):
     save("d/a.html", "<p>Hi</p>\n")
     assert read("d", raw=True) == ["<p>Hi</p>\n"]
     assert not told.text
-    monkeypatch.setitem(sys.modules, "inscriptis", None)
+    for module in ("lxml", "lxml.html"):
+        monkeypatch.setitem(sys.modules, module, None)
     save("d/b.docx", DOCX)
     assert read("d") == ["<p>Hi</p>\n"]
     assert "Skipped d/b.docx" in told.text and "d/a.html: read as plain text" in told.text
@@ -103,7 +225,7 @@ def test_plain_text_under_such_a_name_is_still_read(read, save, told, name):
 
 
 def test_a_page_too_long_to_parse_can_be_read_raw(read, save, monkeypatch):
-    monkeypatch.setattr(documents, "MAX_MARKUP", 100)
+    monkeypatch.setattr(packages, "MAX_MARKUP", 100)
     assert read(save("a.html", "<p>Hi</p>\n" * 30), raw=True) == ["<p>Hi</p>\n" * 30]
     with pytest.raises(tw.InputError, match="limit of 100 bytes"):
         read("a.html")
@@ -117,7 +239,8 @@ def test_no_text_is_lost_in_a_page_that_is_too_deep(read, save, told):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.xlsx", {"a": "b"}, r"spreadsheet \(XLSX\). Save it as CSV"),
+        ("a.ods", {"a": "b"}, r"spreadsheet \(ODS\). Save it as XLSX or CSV"),
+        ("a.xlsx", {"a": "b"}, "cannot be read as XLSX"),
         ("a.doc", b"\xd0\xcf\x11\xe0", r"\(DOC\). Save it as DOCX"),
         ("a.txt", {"a": "b"}, r"zip archive.*\.docx"),
         ("a", b"%PDF-1.4\n\xe2\xe3", r"a PDF.*\.pdf"),
@@ -164,11 +287,15 @@ def test_a_bad_file_stops_only_an_archive_that_was_named(read, save, told):
 
 def test_what_an_archive_unpacks_to_is_limited(read, save, monkeypatch):
     monkeypatch.setattr(archives, "UNPACKED_BYTES", 100_000)
-    monkeypatch.setattr(documents, "MAX_MARKUP", 100_000)
+    monkeypatch.setattr(packages, "MAX_MARKUP", 100_000)
     with pytest.raises(tw.InputError, match=r"unpacks to 120\.0 kB, past the limit of 100\.0 kB"):
         read(save("a.zip", {"a.txt": "a" * 60_000, "b.txt": "b" * 60_000}))
     with pytest.raises(tw.InputError, match="past the limit"):
         read(save("a.docx", {"word/document.xml": "a" * 120_000}))
+    book = EPUB | {"b/a.dat": "a" * 60_000, "b/text/z z.xhtml": "b" * 60_000}
+    book["b/i.opf"] = book["b/i.opf"].replace("a.xhtml", "a.dat")
+    with pytest.raises(tw.InputError, match="past the limit"):
+        read(save("a.epub", book))
 
 
 def test_an_entry_that_understates_its_size_is_refused(read):

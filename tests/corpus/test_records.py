@@ -1,8 +1,10 @@
+import datetime
 import io
 import json
 import socket
 import sys
 
+import openpyxl
 import pyarrow
 import pyarrow.parquet
 import pytest
@@ -34,6 +36,10 @@ SHAREGPT = [{"from": "human", "value": "Is it far?"}, {"from": "gpt", "value": "
         {f"id{n}": post for n, post in enumerate(POSTS)},
         {"id": {"0": 5, "1": 6, "2": 7}, "text": dict(enumerate(TEXTS))},
         [POSTS[:2], [], POSTS[2:]],
+        {"2024-01-01": POSTS[:2], "2024-01-02": [], "2024-01-03": POSTS[2:]},
+        {"days": {"March 4, 2024": TEXTS[:1], "March 5, 2024": TEXTS[1:]}},
+        {"2024": {"11": POSTS[:1], "12": POSTS[1:2]}, "2025": {"01": POSTS[2:]}},
+        {f"2024-01-0{day}": text for day, text in enumerate(TEXTS, 1)},
         [{"text": text, "entities": [{"text": text}]} for text in TEXTS],
         [{"post": {"body": text}} for text in TEXTS],
         [{"story": text, "meta": {"source": "web"}, "tags": [{"text": "a"}]} for text in TEXTS],
@@ -42,6 +48,75 @@ SHAREGPT = [{"from": "human", "value": "Is it far?"}, {"from": "gpt", "value": "
 )
 def test_the_records_are_found_wherever_they_lie(read, save, content):
     assert read(save("a.json", content)) == TEXTS
+
+
+@pytest.mark.parametrize("name", ["a.json", "a.jsonl"])
+@pytest.mark.parametrize("column", ["text", "body"])
+def test_replies_follow_their_post(read, save, name, column):
+    replies = [{column: TEXTS[1], "Comments": [{column: TEXTS[2]}]}, {column: TEXTS[0]}]
+    save(name, [{column: "Hi", "replies": replies}] * 2)
+    assert read(name) == ["Hi", TEXTS[1], TEXTS[2], TEXTS[0]] * 2
+    save(name, [{column: TEXTS[0], "replies": TEXTS[1:]}])
+    assert read(name, text_column=column) == TEXTS
+
+
+def test_other_text_within_records_is_named(read, save, told):
+    save("a.jsonl", [{"text": text, "parts": [{"text": text[:9]}]} for text in TEXTS])
+    assert read("a.jsonl") == TEXTS and not told.text
+    save("a.jsonl", [{"text": TEXTS[0], "comments": BODIES[1:]}])
+    assert read("a.jsonl") == TEXTS[:1]
+    assert "left out the text under 'comments.body'" in told.text
+    assert read("a.jsonl", template="{text}\n{comments.body}") == ["\n".join(TEXTS)]
+
+
+def test_a_chatgpt_export_gives_the_branch_that_was_shown(read, save):
+    def node(parent, role, text, **more):
+        message = {"author": {"role": role}, "content": {"parts": [text]}, **more}
+        return {"parent": parent, "message": message}
+
+    nodes = {
+        "root": {"parent": None, "message": None},
+        "e": node("d", "assistant", "A mile.", recipient="all"),
+        "a": node(
+            "root", "system", "Unseen", metadata={"is_visually_hidden_from_conversation": True}
+        ),
+        "b": node("a", "user", "Is it far?"),
+        "retried": node("b", "assistant", "Who knows?"),
+        "c": node("b", "assistant", "search(far)", recipient="web"),
+        "d": node("c", "tool", "Results"),
+    }
+    chat = {"title": "A trip", "mapping": nodes, "current_node": "e"}
+    assert read(save("a.json", [chat] * 2)) == ["user: Is it far?\nassistant: A mile."] * 2
+    assert read(save("a.jsonl", [chat]), chat_template=json.dumps) == [json.dumps(TURNS)]
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        sheet.sheet_state = "hidden" if title == "hidden" else "visible"
+        for row in rows:
+            sheet.append(row)
+    file = io.BytesIO()
+    book.save(file)
+    return file.getvalue()
+
+
+def test_a_workbook_is_read_as_its_cells_are_shown(read, save):
+    cells = ["007", 7, 0.1 + 0.2, datetime.date(2024, 3, 4), "two_x000D_\nlines", None]
+    rows = [["My notes"], [], [None, "id", "note"], *([None, 1, cell] for cell in cells)]
+    expected = ["007", "7", "0.3", "2024-03-04", "two\nlines"]
+    assert read(save("a.xlsx", workbook(notes=rows))) == expected
+
+
+def test_the_sheets_with_the_column_are_read_or_else_the_user_chooses(read, save, told):
+    rows = [["id", "body"], *enumerate(TEXTS)]
+    save("a.xlsx", workbook(about=[["Read me"]], may=rows[:2], june=rows, hidden=rows))
+    with pytest.raises(tw.InputError, match=r"records=… with one of: about, may, june\."):
+        read("a.xlsx")
+    assert read("a.xlsx", records="June") == TEXTS
+    assert read("a.xlsx", text_column="body") == TEXTS[:1] + TEXTS
+    assert "'may', 'june'" in told.text
 
 
 def test_an_unclear_list_is_named_with_records(read, save):

@@ -29,7 +29,7 @@ def is_archive(source: File) -> bool:
 @contextmanager
 def open_archive(source: File) -> Iterator[zipfile.ZipFile]:
     with open_bytes(source) as file:
-        limit = max(UNPACKED_BYTES, UNPACKED_RATIO * file.seek(0, io.SEEK_END))
+        limit = unpacking_limit(file.seek(0, io.SEEK_END))
         try:
             archive = zipfile.ZipFile(file)
         except (zipfile.BadZipFile, NotImplementedError, ValueError, OSError) as error:
@@ -42,9 +42,14 @@ def open_archive(source: File) -> Iterator[zipfile.ZipFile]:
             yield archive
 
 
-def problem_with(entries: list[zipfile.ZipInfo], limit: int) -> str | None:
-    """Says why these entries are not to be unpacked. None gives more than the size it states."""
-    if (size := sum(entry.file_size for entry in entries)) > limit:
+def unpacking_limit(packed_size: int) -> int:
+    return max(UNPACKED_BYTES, UNPACKED_RATIO * packed_size)
+
+
+def problem_with(entries: list[zipfile.ZipInfo], limit: int, unpacked: int = 0) -> str | None:
+    """Says why these entries may not be unpacked, after `unpacked` bytes of others."""
+    size = unpacked + sum(entry.file_size for entry in entries)  # zipfile never gives more
+    if size > limit:
         return f"it unpacks to {size_in_words(size)}, past the limit of {size_in_words(limit)}"
     if any(entry.flag_bits & ENCRYPTED for entry in entries):
         return "it has a password"

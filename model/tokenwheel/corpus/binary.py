@@ -14,7 +14,7 @@ class UnreadableError(InputError):
 # What a file is, the way out, and the endings of its name.
 FORMATS = [
     ("a word processor's own file", "Save it as DOCX or plain text", "doc odt pages wpd wps"),
-    ("a spreadsheet", "Save it as CSV", "xlsx xlsm xls ods numbers"),
+    ("a spreadsheet", "Save it as XLSX or CSV", "xlsb xls ods numbers"),
     ("a set of slides", "Export it as PDF", "pptx ppt odp key"),
     ("an e-book", "Convert it to EPUB or plain text", "mobi azw azw3 djvu"),
     ("an archive", "Unpack it, and name the folder", "7z rar tar tgz bz2 xz zst zip"),
@@ -27,7 +27,7 @@ FORMATS = [
 # Formats that we do read, but only from a file whose name says what it is.
 SIGNATURES = {
     b"%PDF-": ("a PDF", ".pdf"),
-    b"PK\x03\x04": ("a zip archive", ".zip, .docx or .epub, whichever it is"),
+    b"PK\x03\x04": ("a zip archive", ".zip, .docx, .xlsx or .epub, whichever it is"),
     b"\x1f\x8b": ("packed with gzip", ".gz"),
     b"PAR1": ("a Parquet table", ".parquet"),
 }

@@ -23,6 +23,7 @@ from tokenwheel.progress import size_in_words
 STDIN = "-"
 CHUNK_BYTES = 1 << 20
 MAX_WHOLE_FILE = 200_000_000  # characters held in memory at once: a JSON file, or one record
+MAX_BINARY_FILE = 500_000_000  # bytes of a PDF or the like, which is held in memory too
 MAX_TOML = 1 << 20
 ENCODINGS = (
     "windows-1252 (Western European), windows-1250 (Central European), windows-1251 (Cyrillic), "
@@ -85,6 +86,14 @@ def _open(source: File) -> Iterator[IO[bytes]]:
     else:
         with gzip.open(source) if is_gzip(source) else open(source, "rb") as opened:
             yield cast(IO[bytes], opened)
+
+
+def read_bytes(source: File, limit: int = MAX_BINARY_FILE) -> bytes:
+    with open_bytes(source) as file:
+        content = file.read(limit + 1)
+    if len(content) > limit:
+        raise UnreadableError(source, f"larger than the limit of {size_in_words(limit)}. Split it.")
+    return content
 
 
 def read_chunks(source: File, encoding: str = "utf-8") -> Iterator[str]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from tokenwheel.corpus import builtin
 from tokenwheel.corpus.files import STDIN, Source
 from tokenwheel.corpus.notices import Notices
-from tokenwheel.corpus.records.tables import HUB_PREFIX
+from tokenwheel.corpus.records.tables import HUB_PREFIX, data_set_parts
 from tokenwheel.errors import InputError, file_errors
 
 SENTENCE_WORDS = 8  # a missing path with this many is more likely pasted text
@@ -54,6 +54,17 @@ def expand(name: Source, notices: Notices) -> Iterator[tuple[Source, bool]]:
             yield from _walk(path, notices) if os.path.isdir(path) else [(path, False)]
     else:
         raise _not_found(str(name))
+
+
+def files_named(name: str) -> Iterator[Source]:
+    """Yields every local file that `name` may stand for. It downloads nothing."""
+    if name.startswith(HUB_PREFIX) and not os.path.exists(name):
+        name = data_set_parts(name)[0]
+    for path in [Path(name)] if os.path.exists(name) else _glob(name):
+        if os.path.isdir(path):
+            yield from (file for file, _ in _walk(path, Notices()))
+        else:
+            yield path
 
 
 def _not_found(name: str) -> InputError:

@@ -5,7 +5,7 @@ from collections import Counter
 from tokenwheel.progress import Progress, counted
 
 NAMED = 5  # files that one line names
-KINDS_OF_SKIP = 10  # a reason may name a line or a column, so each file may have its own
+KINDS = 10  # of skips, and of remarks: one may name a line or a page, so each file may have its own
 
 
 class Names:
@@ -35,11 +35,13 @@ class Notices:
         self.lacks_column: Exception | None = None  # the first file that was skipped for it
 
     def skip(self, name: object, reason: str) -> None:
-        if reason not in self.skipped and len(self.skipped) >= KINDS_OF_SKIP:
+        if reason not in self.skipped and len(self.skipped) >= KINDS:
             reason = "for other reasons. Name one as DATA to see why."
         self.skipped.setdefault(reason, Names()).add(name)
 
     def remark(self, name: object, text: str) -> None:
+        if text not in self.remarks and len(self.remarks) >= KINDS:
+            text = "there are other remarks. Name one as DATA to see them."
         self.remarks.setdefault(text, Names()).add(name)
 
     def tell(self, progress: Progress) -> None:

@@ -1,9 +1,13 @@
 """No output may replace a file that the same command reads, or one of a model's."""
 
 import os
+import sys
+from contextlib import suppress
 from pathlib import Path
 
 from tokenwheel.atomic import check_writable
+from tokenwheel.corpus.files import STDIN
+from tokenwheel.corpus.names import MODEL_MARKERS, files_named
 from tokenwheel.errors import InputError
 from tokenwheel.store import layout
 
@@ -12,22 +16,30 @@ MODEL_SUFFIXES = {".safetensors", ".bin", ".json", ".jinja", ".model", ".txt"}
 
 
 def check_output(path: Path, *others: object) -> None:
-    """`others` are the files that the command also reads or writes."""
-    if any(other and _same_file(path, str(other)) for other in others):
+    """Refuses an output that would replace what must stay, or that cannot be written.
+
+    `others` name what the command also reads or writes: files, folders or patterns, as DATA does.
+    """
+    if any(other and names_file(str(other), path) for other in others):
         raise InputError(f"{path}: this command also reads or writes it. Choose another name.")
     if _belongs_to_a_model(path.absolute()) or _belongs_to_a_model(Path(os.path.realpath(path))):
         raise InputError(f"{path}: this is one of a model's own files. Choose another name.")
     check_writable(path)
 
 
-def _same_file(path: Path, other: str) -> bool:
-    if os.path.exists(path) and os.path.exists(other):
-        return os.path.samefile(path, other)
-    return os.path.realpath(path) == os.path.realpath(other)
+def names_file(name: str, path: Path) -> bool:
+    """Says whether `path` is a file that `name` stands for, through any link."""
+    if not os.path.exists(path):
+        return os.path.realpath(path) == os.path.realpath(name)
+    if name == STDIN:
+        with suppress(OSError, ValueError):  # it may be closed, or no file
+            return os.path.samestat(os.fstat(sys.stdin.fileno()), os.stat(path))
+        return False
+    return any(os.path.exists(file) and os.path.samefile(file, path) for file in files_named(name))
 
 
 def _belongs_to_a_model(path: Path) -> bool:
-    if not any(os.path.exists(path.parent / name) for name in (layout.MANIFEST, layout.CONFIG)):
+    if not any(os.path.exists(path.parent / name) for name in (*MODEL_MARKERS, layout.CONFIG)):
         return False
     if path.name.lower() in layout.FILES:
         return True

@@ -2,21 +2,24 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from tokenwheel.corpus.binary import UnreadableError
 from tokenwheel.corpus.files import with_lf
 from tokenwheel.corpus.notices import Notices
 from tokenwheel.corpus.reading import Reading
-from tokenwheel.corpus.records.conversations import is_conversation, turn_of
+from tokenwheel.corpus.records.conversations import is_conversation
 from tokenwheel.corpus.records.fields import (
+    REPLY_NAMES,
     TEXT_NAMES,
     Record,
+    items_of,
     leaves,
     letters_in,
     text_of,
     values_at,
 )
+from tokenwheel.corpus.records.nested import RIVAL_SHARE
 from tokenwheel.corpus.records.readers import clean_text
 from tokenwheel.corpus.records.template import Template
 from tokenwheel.errors import InputError, about, spelled
@@ -26,6 +29,7 @@ GUESS_FROM = 100  # records looked at to choose the text column
 SEARCHED_RECORDS = 10_000
 SEARCHED_CHARACTERS = 20_000_000
 OFFERED = 12
+SEARCHED_FOR_COPIES = 10_000  # characters of a text; exports repeat its parts in lists
 
 
 class NoColumnError(UnreadableError):
@@ -55,7 +59,9 @@ def texts_of(
     # Beside a field called text or content, a template's others are only its heading.
     bodies = [path for path in paths if path.lower() in TEXT_NAMES] or paths
     template = None if reading.template is None else Template(with_lf(reading.template))
-    for record in itertools.chain(head, records):
+    _remark_on_inner_text(name, head, paths, notices)
+    posts = itertools.chain(head, records)
+    for record in (each for post in posts for each in _with_replies(post, bodies[0], paths)):
         values = {path: _text_at(record, path, reading) for path in paths}
         if not any(values[path].strip() for path in bodies):
             notices.without_text[name] += 1
@@ -71,7 +77,7 @@ def _text_at(record: Record, path: str, reading: Reading) -> str:
             text: str | None = value
         else:
             with about(place):
-                text = text_of(_with_system(value, fields), reading.chat_template)
+                text = text_of(value, reading.chat_template, fields.get("system"))
         if text is None and reading.template and not isinstance(value, dict | list | bytes):
             text = str(value).lower() if isinstance(value, bool) else str(value)
         if text is None and isinstance(value, dict | list):
@@ -82,16 +88,41 @@ def _text_at(record: Record, path: str, reading: Reading) -> str:
     return "\n".join(texts)
 
 
-def _with_system(value: object, fields: Mapping[str, object]) -> object:
-    """Some data sets keep a conversation's system message in a field beside it."""
-    system = fields.get("system")
-    if (
-        is_conversation(value)
-        and isinstance(system, str)
-        and turn_of(value[0]) != ("system", system)
-    ):
-        return [{"role": "system", "content": system}, *value]
-    return value
+def _with_replies(record: Record, body: str, paths: list[str]) -> Iterator[Record]:
+    """Yields a record, and then the replies within it. A reply that is a string is its `body`."""
+    yield record
+    place, fields = record
+    for key, value in fields.items():
+        if key.lower() not in REPLY_NAMES:
+            continue
+        if any(path.lower().partition(".")[0] == key.lower() for path in paths):
+            continue  # the record's own text has them already
+        for reply in items_of(value) or ():
+            reply = {body: reply} if isinstance(reply, str) else reply
+            if isinstance(reply, dict):
+                yield from _with_replies((place, reply), body, paths)
+
+
+def _remark_on_inner_text(
+    name: str, head: list[Record], paths: list[str], notices: Notices
+) -> None:
+    """Names a list within the records that has much text of its own, which is left out."""
+    names = {*TEXT_NAMES, "body", paths[0].rpartition(".")[2].lower()}
+    size = 0
+    inner: Counter[str] = Counter()
+    for _, fields in head[:GUESS_FROM]:
+        taken = [value for path in paths for value in values_at(fields, path)]
+        size += sum(map(letters_in, taken))
+        own = repr(taken)[:SEARCHED_FOR_COPIES]
+        for path, value, in_list in leaves(fields):
+            is_text = in_list and path.rpartition(".")[2].lower() in names
+            is_read = (_field_of_reply(path) or path).lower() in map(str.lower, paths)
+            if is_text and not is_read and repr(value)[1:-1] not in own:
+                inner[path] += letters_in(value)
+    for path, letters in inner.most_common(1):
+        if letters > RIVAL_SHARE * size:
+            way_out = f"{spelled('template')} can add {{{path}}}"
+            notices.remark(name, f"left out the text under {path!r}; {way_out}.")
 
 
 def _never_seen(asked: Sequence[str], head: list[Record], records: Iterator[Record]) -> str | None:
@@ -129,6 +160,9 @@ def _guess_column(name: str, head: list[Record], notices: Notices) -> str:
 
 def _likely_columns(letters: Counter[str], head: list[Record]) -> Collection[str]:
     wordy = {path: count for path, count in letters.items() if count}
+    for path in list(wordy):
+        if _field_of_reply(path) in letters:  # replies are read with their post
+            del wordy[path]
     if usual := [path for path in wordy if path.lower() in TEXT_NAMES]:
         return usual
     # The only words at the top are the text, unless far more lie deeper: then they are an id.
@@ -136,6 +170,12 @@ def _likely_columns(letters: Counter[str], head: list[Record]) -> Collection[str
     if len(top) == 1 and 2 * wordy[top[0]] >= max(wordy.values()):
         return top
     return wordy or letters
+
+
+def _field_of_reply(path: str) -> str | None:
+    """Returns body for replies.body, and None for a path that does not lead into replies."""
+    *lists, last = path.split(".")
+    return last if lists and all(name.lower() in REPLY_NAMES for name in lists) else None
 
 
 def _letters_by_path(head: list[Record]) -> Counter[str]:

@@ -10,6 +10,7 @@ ChatTemplate = Callable[[list[Message]], str]
 SHAPES = [("role", "content"), ("from", "value")]
 ROLES = {
     "system": "system",
+    "developer": "system",
     "user": "user",
     "human": "user",
     "assistant": "assistant",
@@ -36,7 +37,7 @@ def is_conversation(value: object) -> TypeGuard[list[Any]]:
 
 
 def render(messages: list[Message], chat_template: ChatTemplate | None) -> str:
-    """Makes one document of all the turns: by a model's template, or as `role: content` lines."""
+    """Writes a conversation as text, for every command: by a model's template, or as lines."""
     if not messages:
         return ""
     if chat_template is None:

@@ -4,7 +4,7 @@ import csv
 import itertools
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from tokenwheel.corpus.files import MAX_WHOLE_FILE, File, kind_of, read_lines
@@ -18,11 +18,12 @@ HEADER_WORDS = 4  # a column with a longer name is more likely a first record
 SPREADSHEET_QUOTED = re.compile(r'"(?:[^"]*"")+[^"]*"')
 
 
-class _Layout(NamedTuple):
-    named: bool  # the header has an expected name
+class Header(NamedTuple):
+    """Where a table's header is, and how sure that is."""
+
+    named: bool  # it has an expected name
     certainty: tuple[int, int]
-    separator: str
-    header_line: int
+    line: int
 
 
 def read_delimited(source: File, query: Query) -> Iterator[Record]:
@@ -34,36 +35,32 @@ def read_delimited(source: File, query: Query) -> Iterator[Record]:
     misnamed = not any("\t" in line for line in head) and re.search("[,;]", "".join(head[:1]))
     tsv = kind_of(source) == ".tsv" and not misnamed
     separators = "\t" if tsv else ",;\t"
-    layouts = [_layout(head, each, expected, tsv) for each in separators]
-    layout = max(layouts, key=lambda layout: (layout.named, layout.certainty))
-    header_line = layout.header_line
-    header = "".join(head[header_line : header_line + 1])
+    headers = {each: find_header(_rows(head, each, tsv), expected) for each in separators}
+    separator = max(headers, key=lambda each: (headers[each].named, headers[each].certainty))
+    found = headers[separator]
+    header = "".join(head[found.line : found.line + 1])
     # In a TSV a quote is text, so a stray one cannot merge rows; unless even the header is quoted.
     literal = tsv and not header.startswith('"')
     # The header shows whether a space follows each separator by habit. If not, a space is text.
-    spaced = 0 < header.count(layout.separator + " ") == header.count(layout.separator)
+    spaced = 0 < header.count(separator + " ") == header.count(separator)
     reader = csv.reader(
-        itertools.chain(head[header_line:], lines),
-        delimiter=layout.separator,
+        itertools.chain(head[found.line :], lines),
+        delimiter=separator,
         quoting=csv.QUOTE_NONE if literal else csv.QUOTE_MINIMAL,
         skipinitialspace=spaced,
         strict=True,
     )
-    place = f"{source}, line {header_line + 1}"
+    place = f"{source}, line {found.line + 1}"
     try:
-        names = _trimmed([name.strip() for name in next(reader, [])])
-        if not layout.named and _is_first_record(names):
-            raise _no_header(source, expected[0])
-        if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
-            raise InputError(f"{place}: two columns are called {repeated[0]!r}. Rename one.")
+        names = column_names(next(reader, []), found, place, expected)
         while True:
-            place = f"{source}, line {header_line + reader.line_num + 1}"
+            place = f"{source}, line {found.line + reader.line_num + 1}"
             if (cells := next(reader, None)) is None:
                 return
             if not (filled := _trimmed(cells)):
                 continue
             if len(filled) > len(names) or len(cells) < len(names):
-                raise _ragged(place, len(cells), len(names), tsv, layout.named)
+                raise _ragged(place, len(cells), len(names), tsv, found.named)
             yield place, dict(zip(names, map(_unquoted, cells) if literal else cells, strict=False))
     except csv.Error as error:
         raise InputError(
@@ -84,15 +81,22 @@ def _ragged(place: str, cells: int, columns: int, tsv: bool, named: bool) -> Inp
 
 
 def _as_lines() -> str:
-    return f"rename the file to .txt and give {spelled('lines', True)}"
+    return f"save the file as .txt and give {spelled('lines', True)}"
 
 
-def _no_header(source: File, column: str) -> InputError:
-    return InputError(
-        f"{source}: it has no header: its first row reads like text, not a header. Add a first "
-        f"row that names the columns, such as {column!r}. "
-        f"Or, if each line is a text, {_as_lines()}."
-    )
+def column_names(
+    cells: list[str], header: Header, place: str, expected: Sequence[str]
+) -> list[str]:
+    names = _trimmed([name.strip() for name in cells])
+    if not header.named and _is_first_record(names):
+        raise InputError(
+            f"{place}: there is no header: this row reads like text, not a header. Add a first "
+            f"row that names the columns, such as {expected[0]!r}. "
+            f"Or, if each line is a text, {_as_lines()}."
+        )
+    if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
+        raise InputError(f"{place}: two columns are called {repeated[0]!r}. Rename one.")
+    return names
 
 
 def _is_first_record(names: list[str]) -> bool:
@@ -106,7 +110,8 @@ def _is_sentence(cell: str) -> bool:
     return words > HEADER_WORDS or (words > 2 and cell.endswith((".", "!"))) or cell.endswith("。")
 
 
-def _layout(head: list[str], separator: str, expected: Collection[str], tsv: bool) -> _Layout:
+def _rows(head: list[str], separator: str, tsv: bool) -> dict[int, list[str]]:
+    """Returns the rows that are not empty, by the line at which each begins."""
     reader = csv.reader(
         head,
         delimiter=separator,
@@ -119,20 +124,25 @@ def _layout(head: list[str], separator: str, expected: Collection[str], tsv: boo
         if _trimmed(cells):
             rows[line] = cells
         line = reader.line_num
+    return rows
+
+
+def find_header(rows: dict[int, list[str]], expected: Collection[str]) -> Header:
+    """Finds the first row with an expected name, or else the first that is no title."""
     if not rows:
-        return _Layout(False, (0, 0), separator, 0)
+        return Header(False, (0, 0), 0)
     width, agreeing = Counter(map(len, rows.values())).most_common(1)[0]
     top = list(rows.items())[:TITLE_ROWS]
     wanted = {name.lower() for name in expected}
     for line, cells in top:
         if wanted & {cell.strip(' "').lower() for cell in cells}:
-            return _Layout(True, (len(cells), agreeing), separator, line)
+            return Header(True, (len(cells), agreeing), line)
     # A title has words in one cell, though a spreadsheet pads it to the table's width.
     for line, cells in top:
         names = [cell for cell in cells if cell.strip() and not cell.strip().isdigit()]
         if len(cells) == width and (len(names) > 1 or (names and not cells[0].strip())):
-            return _Layout(False, (agreeing, width), separator, line)
-    return _Layout(False, (0, 0), separator, top[0][0])
+            return Header(False, (agreeing, width), line)
+    return Header(False, (0, 0), top[0][0])
 
 
 def _trimmed(cells: list[str]) -> list[str]:

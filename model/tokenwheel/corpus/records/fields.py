@@ -1,12 +1,18 @@
 """The fields of one record: finding them by a dotted path, and making text of what they hold."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from tokenwheel.corpus.notices import Notices
-from tokenwheel.corpus.records.conversations import ChatTemplate, is_conversation, render, turn_of
+from tokenwheel.corpus.records.conversations import (
+    ChatTemplate,
+    Message,
+    is_conversation,
+    render,
+    turn_of,
+)
 from tokenwheel.errors import InputError
 
 Record = tuple[str, Mapping[str, object]]  # its place, for messages, and its fields
@@ -36,24 +42,26 @@ def key_of(fields: Mapping[str, object], name: str) -> str | None:
     return next((key for key in fields if key.lower() == name.lower()), None)
 
 
-def items_of(value: object, depth: int = 0) -> list[Any] | None:
+def items_of(value: object) -> list[Any] | None:
     """Returns the items of a list, or of an object with ids or dates for keys; else None.
 
     Pages and groups, such as a list for each day, are joined.
     """
     if isinstance(value, list):
-        items = value
-    elif isinstance(value, dict) and _has_ids_for_keys(value):
-        items = list(value.values())
-    else:
-        return None
-    joined = []
+        return list(_ungrouped(value, keyed=False))
+    if isinstance(value, dict) and _has_ids_for_keys(value):
+        return list(_ungrouped(value.values(), keyed=True))
+    return None
+
+
+def _ungrouped(items: Iterable[Any], keyed: bool, depth: int = 0) -> Iterator[Any]:
     for item in items:
-        if depth < MAX_DEPTH and _is_group(item, isinstance(value, dict)):
-            joined += items_of(item, depth + 1) or []
+        if depth > MAX_DEPTH or not _is_group(item, keyed):
+            yield item
+        elif isinstance(item, dict):
+            yield from _ungrouped(item.values(), True, depth + 1)
         else:
-            joined.append(item)
-    return joined
+            yield from _ungrouped(item, False, depth + 1)
 
 
 def _has_ids_for_keys(fields: dict[str, Any]) -> bool:
@@ -70,12 +78,12 @@ def _has_ids_for_keys(fields: dict[str, Any]) -> bool:
     )
 
 
-def _is_group(item: object, under_key: bool) -> bool:
+def _is_group(item: object, keyed: bool) -> bool:
     if isinstance(item, dict):  # a year's months
-        return under_key and len(item) > 1 and all(key[:1].isdigit() for key in item)
+        return keyed and all(key[:1].isdigit() for key in item)
     if not isinstance(item, list) or is_conversation(item):
         return False
-    return under_key or all(isinstance(inner, dict) for inner in item)
+    return keyed or all(isinstance(inner, dict) for inner in item)
 
 
 def values_at(value: object, path: str, depth: int = 0) -> list[object]:
@@ -131,17 +139,28 @@ def _has_text(part: object) -> bool:
     return isinstance(part, dict) and isinstance(part.get("text"), str)
 
 
-def text_of(value: object, chat_template: ChatTemplate | None = None) -> str | None:
+def text_of(
+    value: object, chat_template: ChatTemplate | None = None, system: object = None
+) -> str | None:
     """Returns the text that a field holds: "" if it is empty, None if it holds something else."""
-    if not is_conversation(value):
-        return _plain_text(value)
+    if is_conversation(value):
+        return render(messages_of(value, system), chat_template)
+    return _plain_text(value)
+
+
+def messages_of(turns: list[Any], system: object = None) -> list[Message]:
+    """Returns the turns that have text. `system` is the field beside them in some data sets."""
     messages = []
-    for role, content in filter(None, map(turn_of, value)):
+    for role, content in filter(None, map(turn_of, turns)):
         if (text := _plain_text(content)) is None:
             raise InputError(f"a message from {role} holds no plain text. Mend or remove it.")
         if text.strip():
             messages.append({"role": role, "content": text})
-    return render(messages, chat_template)
+    if isinstance(system, str) and system.strip():
+        first = {"role": "system", "content": system}
+        if first not in messages[:1]:
+            messages.insert(0, first)
+    return messages
 
 
 def _plain_text(value: object) -> str | None:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 
 from tokenwheel.corpus.files import File, joined, kind_of, lines_of, name_of, peek, read_chunks
+from tokenwheel.corpus.records import chatgpt
 from tokenwheel.corpus.records.conversations import is_conversation
 from tokenwheel.corpus.records.fields import Query, Record
 from tokenwheel.corpus.records.nested import find_records
@@ -32,11 +33,22 @@ def records_in_text(source: File, chunks: Iterator[str], query: Query) -> Iterat
     if _is_json_lines(start.lstrip(), kind_of(source) in LINES_KINDS):
         for number, line in enumerate(lines_of(chunks, source), 1):
             if line.strip():
-                yield _record(f"{name}, line {number}", parse(line, name, number), query)
+                value = _with_messages(parse(line, name, number), query)
+                yield _record(f"{name}, line {number}", value, query)
     else:
-        whole = _parse_whole(joined(chunks, source), name)
+        whole = _with_messages(_parse_whole(joined(chunks, source), name), query)
         for number, value in enumerate(find_records(whole, name, query), 1):
             yield _record(f"{name}, record {number}", value, query)
+
+
+def _with_messages(value: object, query: Query) -> object:
+    """Makes conversations of ChatGPT's trees, unless the user names a part of the trees."""
+    paths = [*query.fields, query.path or ""]
+    if any(path.lower().startswith(("mapping", "message.")) for path in paths):
+        return value
+    if isinstance(value, list):
+        return [chatgpt.with_messages(item) for item in value]
+    return chatgpt.with_messages(value)
 
 
 def _record(place: str, value: object, query: Query) -> Record:

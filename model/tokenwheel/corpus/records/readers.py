@@ -12,6 +12,7 @@ from tokenwheel.corpus.records.fields import Query, is_null, key_of
 from tokenwheel.corpus.records.fields import Record as Record
 from tokenwheel.corpus.records.json_files import read_json
 from tokenwheel.corpus.records.nested import UnclearListError
+from tokenwheel.corpus.records.sheets import read_workbook
 from tokenwheel.corpus.records.tables import on_hub, read_data_set, read_parquet
 from tokenwheel.errors import InputError
 
@@ -21,6 +22,8 @@ READERS: dict[str, Callable[[File, Query], Iterator[Record]]] = {
     ".ndjson": read_json,
     ".csv": read_delimited,
     ".tsv": read_delimited,
+    ".xlsx": read_workbook,
+    ".xlsm": read_workbook,
     ".parquet": read_parquet,
 }
 

@@ -41,10 +41,16 @@ def read_parquet(source: File, query: Query) -> Iterator[Record]:
             ) from error
 
 
-def read_data_set(source: str) -> Iterator[Record]:
+def data_set_parts(source: str) -> tuple[str, str, str]:
+    """Returns the name, config and split of hf:NAME:CONFIG:SPLIT. Those left out are empty."""
     spec = source.removeprefix(HUB_PREFIX)
     parts = [spec] if os.path.isdir(spec) else spec.split(":", 2)
     name, config, split = [*parts, "", ""][:3]
+    return name, config, split
+
+
+def read_data_set(source: str) -> Iterator[Record]:
+    name, config, split = data_set_parts(source)
     rows = None
     try:
         rows = _open_data_set(name, config or None, split or "train")

@@ -1,0 +1,52 @@
+"""The text of a PDF, with words that a line's end has split made whole."""
+
+import re
+from collections.abc import Callable
+from contextlib import closing
+
+from tokenwheel.corpus.notices import Names
+
+ADDED_HYPHEN = re.compile("[\u2010\u00ad]\r\n")  # as browsers write where they split a word
+# PDFium joins a line that ends in a hyphen to the next, and leaves one of these in its place.
+JOIN = "[\x02\ufffe]"
+SPLIT_WORD = re.compile(rf"(?<!\w)(\w*){JOIN}(?=(\w*))")
+
+
+def text_of(content: bytes, remark: Callable[[str], None]) -> str:
+    import pypdfium2
+
+    pages = []
+    blank = Names()
+    with closing(pypdfium2.PdfDocument(content)) as pdf:
+        for number, page in enumerate(pdf, 1):
+            with closing(page):
+                text = page.get_textpage().get_text_bounded()
+            if text.strip():
+                pages.append(ADDED_HYPHEN.sub("", text).rstrip() + "\n")
+            else:
+                blank.add(number)
+    if pages and blank.count:
+        which = "page" if blank.count == 1 else "pages"
+        remark(f"there is no text on {which} {blank}. If it is a scan, run OCR on it first.")
+    return join_split_words("".join(pages))
+
+
+def join_split_words(text: str) -> str:
+    """Keeps the hyphen of well-known, and drops that of exam-ple, by the text's other words."""
+    elsewhere = " ".join(word for word in text.lower().split() if not re.search(JOIN, word))
+    words = set(re.findall(r"\w+", elsewhere))
+    compounds = set(re.findall(r"(?<!\w)(\w+)-(?=(\w+))", elsewhere))
+    # Word splits no words unless it is asked to, and a book splits many.
+    splits_words = any(head + tail in words for head, tail in SPLIT_WORD.findall(text.lower()))
+
+    def joined(found: re.Match[str]) -> str:
+        head, tail = map(str.lower, found.groups())
+        if (head, tail) in compounds:
+            is_own = True
+        elif head + tail in words:
+            is_own = False
+        else:
+            is_own = not splits_words or (head in words and tail in words)
+        return found[1] + "-" if is_own else found[1]
+
+    return SPLIT_WORD.sub(joined, text)
