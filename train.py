@@ -1,6 +1,10 @@
-"""The same as `tokenwheel train`."""
+"""The same as `tokenwheel train`, with this checkout's code, whatever is installed."""
 
-from tokenwheel.cli.main import main
+import sys
+from pathlib import Path
 
 if __name__ == "__main__":
+    sys.path.insert(0, str(Path(__file__).parent / "model"))
+    from tokenwheel.cli.main import main
+
     main("train")

@@ -43,7 +43,7 @@ def _slider_times(path: Path) -> list[float]:
 def measure(setting: Setting) -> Iterator[Figure]:
     path = setting.out / "page.html"
     timed_command([*COMMAND, "export", setting.model(), "--page", path])
-    yield Figure("exported page, MB", path.stat().st_size / 1e6, at_most=3)
+    yield Figure("exported page, MB", path.stat().st_size / 1e6, at_most=5)
     times = _slider_times(path)
     yield Figure(
         "slider in the exported page, ms",

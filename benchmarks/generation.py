@@ -16,7 +16,8 @@ import transformers
 
 import tokenwheel as tw
 from benchmarks.setting import COMMAND, THREADS, Figure, Setting, seconds, timed_command
-from tokenwheel.protocol import Spins, Wheel
+from tokenwheel import backend
+from tokenwheel.kernels.sampling import Draws, NativeSampler, SamplingParams
 
 PROMPT, TOKENS, CONTEXT = "ROMEO:", 256, 512
 SAMPLING = {"temperature": 0.8, "top_p": 0.9}
@@ -81,15 +82,15 @@ def measure(setting: Setting) -> Iterator[Figure]:
     (folder / "config.json").write_text(json.dumps(config))
     ours = tw.load(folder)
     theirs = transformers.AutoModelForCausalLM.from_pretrained(folder)
-    with mock.patch.dict(os.environ, TOKENWHEEL_KERNELS="0"):
-        plain = tw.load(folder)
+    without_kernels = mock.patch.dict(os.environ, TOKENWHEEL_KERNELS="0")
+    plain = without_kernels(tw.load)(folder)
     timed_command([*COMMAND, "export", folder, "--gguf", folder / "model.gguf"])
     if not (has_llama := shutil.which("llama-bench")):
         print("llama.cpp is not on PATH, so it is left out.")
     for streams, targets in ((1, (5, 2)), (128, (4, 4))):
         contenders = {
             "ours": partial(_ours, ours, streams),
-            "no kernels": partial(_ours, plain, streams),
+            "no kernels": partial(without_kernels(_ours), plain, streams),
             "transformers": partial(_transformers, theirs, ours.prompt_ids(PROMPT), streams),
         } | ({"llama.cpp": partial(_llama, folder / "model.gguf", streams)} if has_llama else {})
         speeds = setting.medians(**contenders)
@@ -120,8 +121,9 @@ def measure_pretrained(setting: Setting) -> Iterator[Figure]:
 
     text = (setting.data / "wikitext2-test.txt").read_text("utf-8")[1000:2000]
     rows = ours.network.all_scores(np.array([ours.prompt_ids(text)[:128]]))[0][:, None]
-    wheel = Wheel(**SAMPLING)
-    pointers = np.random.default_rng(0).random((1, 1, 2))
+    sampler = NativeSampler(backend.kernels())
+    params = SamplingParams(**SAMPLING)
+    uniforms = np.random.default_rng(0).random((1, 1, 2))
     processors = transformers.LogitsProcessorList(
         [
             transformers.TemperatureLogitsWarper(SAMPLING["temperature"]),
@@ -132,8 +134,8 @@ def measure_pretrained(setting: Setting) -> Iterator[Figure]:
     def their_wheel(scores: torch.Tensor) -> torch.Tensor:
         return processors(None, scores).softmax(-1)
 
-    def our_spin(scores: np.ndarray) -> Spins:
-        return ours.network.spinner.spin(scores, wheel, pointers)
+    def our_spin(scores: np.ndarray) -> Draws:
+        return sampler.sample(scores, params, uniforms)
 
     def milliseconds_each(spin: Callable[[np.ndarray], object]) -> float:
         return 1e3 * statistics.mean(seconds(partial(spin, row)) for row in rows)

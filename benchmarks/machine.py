@@ -11,7 +11,8 @@ import numpy as np
 import torch
 
 from benchmarks.setting import THREADS, Figure, Setting, seconds
-from tokenwheel.kernels.library import BFLOAT16, library, runnable_variants
+from tokenwheel import backend
+from tokenwheel.kernels.library import BFLOAT16, runnable_variants
 from tokenwheel.store.reading import read_tokenizer
 from tokenwheel.training import schedule
 from tokenwheel.training.distributed import ProcessGroup
@@ -37,7 +38,7 @@ def describe() -> dict[str, Any]:
     return {
         "processor": platform.machine(),
         "instructions": torch.backends.cpu.get_cpu_capability(),
-        "kernels": kernels.variant if (kernels := library()) else None,
+        "kernels": kernels.variant if (kernels := backend.kernels()) else None,
         "threads": THREADS,
         "torch": torch.__version__,
         "matmul_gflops": matmul_gflops(),

@@ -1,11 +1,11 @@
-"""All that decoding and analysis know of a model: ids in, scores out, and its pieces."""
+"""All that decoding and measuring know of a model: ids in, scores out, and its pieces."""
 
 import codecs
 import operator
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,7 @@ Ints = NDArray[np.int64]
 Floats = NDArray[np.floating[Any]]
 
 
-class Batch(NamedTuple):
+class InferenceBatch(NamedTuple):
     """Ids to read. Row r goes to positions starts[r]… of cache slot slots[r]; a start of 0
     forgets what that slot held."""
 
@@ -30,9 +30,12 @@ class Batch(NamedTuple):
     @classmethod
     def of(
         cls, rows: Sequence[Sequence[int]], starts: Sequence[int], slots: Sequence[int]
-    ) -> "Batch":
+    ) -> "InferenceBatch":
         counts, first, places = np.array([[len(row) for row in rows], starts, slots], np.int64)
         return cls(padded(rows), counts, first, places)
+
+
+Batch = InferenceBatch
 
 
 def padded(rows: Sequence[Sequence[int]], padding: int = 0) -> Ints:
@@ -48,7 +51,7 @@ class LanguageModel(Protocol):
     def new_cache(self, slots: int, capacity: int) -> Any:
         """Room for `slots` texts of up to `capacity` tokens."""
 
-    def next_scores(self, batch: Batch, cache: Any) -> Floats:
+    def next_scores(self, batch: InferenceBatch, cache: Any) -> Floats:
         """Scores for the piece after each row's last id: (rows, pieces)."""
 
     def copy_slots(self, cache: Any, sources: Sequence[int], targets: Sequence[int]) -> None:
@@ -56,47 +59,6 @@ class LanguageModel(Protocol):
 
     def all_scores(self, ids: Ints) -> Floats:
         """ids (rows, time), read from position 0 → scores (rows, time, pieces)."""
-
-
-class Wheel(NamedTuple):
-    """The four common rules, which act in this order."""
-
-    temperature: float = 1.0
-    top_k: int = 0
-    top_p: float = 1.0
-    min_p: float = 0.0
-
-
-NO_WHEEL = -1  # in place of an id: the logits were unusable, or the text had ended
-
-
-class Spins(NamedTuple):
-    """Some steps of some texts. Each array begins (rows, steps)."""
-
-    ids: Ints
-    landings: Floats
-    logits: Floats
-    probs: Floats
-
-
-class Spinner(Protocol):
-    """A faster wheel, which a LanguageModel may offer as its `spinner`."""
-
-    def spin(self, logits: Floats, wheel: Wheel, pointers: Floats) -> Spins:
-        """One step for each row of logits. `pointers` (rows, 1, 2) are the random numbers."""
-
-
-@runtime_checkable
-class RunsAhead(Protocol):
-    """A LanguageModel that can take several steps in one call."""
-
-    def run_ahead(
-        self, batch: Batch, cache: Any, wheel: Wheel, pointers: Floats, endings: Collection[int]
-    ) -> Spins:
-        """Reads the batch, then spins and reads a token for each of `pointers` (rows, steps, 2).
-
-        The last token is left unread, and a row stops at any of `endings`.
-        """
 
 
 class Tokenizer(Protocol):
@@ -165,7 +127,7 @@ class Model:
         """The score (logit) of each piece that could come next, by its id."""
         window = self.last_window(self.prompt_ids(prompt), self.network.context)
         cache = self.network.new_cache(1, len(window))
-        scores = self.network.next_scores(Batch.of([window], [0], [0]), cache)
+        scores = self.network.next_scores(InferenceBatch.of([window], [0], [0]), cache)
         return self.without_gaps(scores.ravel())
 
     def prompt_ids(self, prompt: Prompt) -> list[int]:

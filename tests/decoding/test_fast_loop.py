@@ -12,8 +12,8 @@ from tokenwheel.decoding import fast_loop
 from tokenwheel.decoding.chain import Chain
 from tokenwheel.decoding.samples import steps
 from tokenwheel.decoding.texts import Start
-from tokenwheel.network.runner import as_model
 from tokenwheel.network.shape import Shape
+from tokenwheel.store.own import as_model
 
 SHAPE = Shape(pieces=200, context=30, layers=1, width=32, hidden=32)
 PIECES = [chr(0x100 + number) for number in range(199)]
@@ -52,8 +52,8 @@ def test_the_steps_are_those_of_the_plain_loop(named, variation):
         begun = [dataclasses.replace(start, prompt=[7, *start.prompt]) for start in begun]
     stop = PIECES[:9] if variation == "stop" else ()
     sampling = tw.Sampling(**named)
-    assert fast_loop.covers(model, Chain(sampling, model))
-    assert not fast_loop.covers(model, Chain(sampling, model, explain=True))
+    assert fast_loop.sampler_for(Chain(sampling, model))
+    assert not fast_loop.sampler_for(Chain(sampling, model, explain=True))
 
     fast = steps(model, begun, sampling, 70, stop)
     plain = steps(model, begun, sampling, 70, stop, explain=True)

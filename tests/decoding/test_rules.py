@@ -12,7 +12,7 @@ from transformers.generation import logits_process as theirs
 
 import tokenwheel as tw
 from support import Notices, reciting, table_model
-from tokenwheel.decoding.chain import Chain
+from tokenwheel.decoding.chain import Chain, wheel_without_text
 from tokenwheel.decoding.samples import steps
 from tokenwheel.decoding.texts import Start, Text
 
@@ -67,22 +67,28 @@ def test_equals_transformers_on_random_cases():
         {},
         optional={
             "temperature": st.sampled_from([0, 1e-300, 0.3, 0.8, 2, 1e30]),
-            "top_k": st.sampled_from([1, 2, 40, 900, 10**6]),
+            "top_k": st.sampled_from([1, 2, 40, 900, 10**30]),
             "top_p": st.sampled_from([0, 0.3, 0.5, 0.9, 0.999]),
             "min_p": st.sampled_from([0.001, 0.1, 1]),
-            "frequency_penalty": st.just(0.5),
         },
     ),
 )
-def test_the_fused_wheel_equals_the_chain(seed, rows, vocabulary, decimals, ruled_out, named):
+def test_the_fast_wheel_equals_the_plain_one(seed, rows, vocabulary, decimals, ruled_out, named):
     rng = np.random.default_rng(seed)
-    logits = rng.normal(0, 3, (rows, vocabulary)).round(decimals).astype(np.float32)
+    logits = rng.normal(0, 3, (rows, vocabulary)).round(decimals)
     logits[:, 1:][rng.random((rows, vocabulary - 1)) < ruled_out] = -np.inf
-    texts = [Text(table_model("a", [[0]]), Start([], 0, [0]))] * rows
-    fast, plain = (Chain(tw.Sampling(**named), None, explain) for explain in (False, True))
-    assert fast.fused and not plain.fused
-    ours, expected = fast.apply(logits, texts)[0], plain.apply(logits, texts)[0]
+    sampling = tw.Sampling(**named)
+    expected, _ = wheel_without_text(logits, sampling)
+    ours = tw.distribution(torch.from_numpy(logits), sampling)
     np.testing.assert_allclose(ours, expected, rtol=1e-9, atol=1e-300)
+
+
+@given(st.lists(st.sampled_from([-math.inf, -1, 0, 2]), max_size=9), st.integers(1, 12))
+def test_top_k_keeps_the_lowest_ids_among_equals(scores, k):
+    scores = [*scores, 0]
+    first = sorted(range(len(scores)), key=lambda id_: (-scores[id_], id_))[:k]
+    expected = [id_ in first and score > -math.inf for id_, score in enumerate(scores)]
+    assert (wheel(scores, top_k=k) > 0).tolist() == expected
 
 
 def test_openai_penalties_count_the_output_alone():

@@ -91,3 +91,13 @@ def test_the_rims_very_ends_never_land_on_a_cut_piece(place):
     rng.random = lambda: place
     shares = np.array([[0.0] * 200 + [0.1, 0.2, 0.7] + [0.0] * 200])
     assert draw(shares, [rng])[0] == [202 if place else 200]
+
+
+def test_a_tail_of_hopeless_pieces_adds_up_until_it_is_cut(cli):
+    command = "wheel", "sat=3", "slept=2", "flew=-1", "--json", "--tail"
+    tail = 50_000 * np.exp(-10)
+    segments = cli(*command, "50,000=-10").json["segments"]
+    assert segments[-1]["share"] == pytest.approx(tail / (tail + np.exp([3, 2, -1]).sum()))
+    segments = cli(*command, "50000=-10", "--top-p", 0.9).json["segments"]
+    assert [each["share"] for each in segments] == pytest.approx([0.7311, 0.2689, 0, 0], abs=1e-4)
+    assert "Give N=SCORE" in cli(*command, "many").err

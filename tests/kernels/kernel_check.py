@@ -12,18 +12,19 @@ from pathlib import Path
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
+from tokenwheel.backend import kernels
 from tokenwheel.decoding import samplers
 from tokenwheel.decoding.draw import draw
 from tokenwheel.kernels import build
 from tokenwheel.kernels.inference import NativeInference
-from tokenwheel.kernels.library import library, runnable_variants
+from tokenwheel.kernels.library import runnable_variants
 from tokenwheel.kernels.linear import NativeLinear
 from tokenwheel.kernels.muon import MuonMatrix, NativeMuon
-from tokenwheel.kernels.sampling import NativeSpinner
+from tokenwheel.kernels.sampling import NO_TOKEN, NativeSampler, SamplingParams
 from tokenwheel.kernels.training import Masks, NativeLoss
 from tokenwheel.network.shape import Shape
 from tokenwheel.network.weights import rotary_table, weight_shapes
-from tokenwheel.protocol import NO_WHEEL, Batch, Wheel
+from tokenwheel.protocol import InferenceBatch
 
 # (shape, windows, length): sizes that leave every kind of remainder in the tiles and blocks.
 CASES = [
@@ -93,7 +94,7 @@ def check_training(answers, case):
     shape = CASES[case][0]
     weights, ids, masks = inputs(*CASES[case])
     starts = np.arange(0, masks.size, masks[0, 0].size).reshape(masks.shape[:2])
-    kernel = NativeLoss(library(), shape, rotary_table(shape))
+    kernel = NativeLoss(kernels(), shape, rotary_table(shape))
     precisions = sorted({False, kernel.bfloat16})
     for bfloat16 in precisions:
         kernel.bfloat16 = bfloat16
@@ -110,19 +111,19 @@ def check_training(answers, case):
 def check_inference(answers, case):
     shape, windows, length = CASES[case]
     weights, ids, _ = inputs(*CASES[case])
-    network = NativeInference(library(), shape, weights)
+    network = NativeInference(kernels(), shape, weights)
     together = network.all_scores(ids[:, :-1])
     assert_allclose(together, answers[f"{case} logits"], atol=1e-4)
     cache = network.new_cache(windows, length)
     for position in range(length):  # a token alone gets the very bits that it gets in a batch
-        alone = Batch.of([[ids[-1, position]]], [position], [windows - 1])
+        alone = InferenceBatch.of([[ids[-1, position]]], [position], [windows - 1])
         assert_array_equal(network.next_scores(alone, cache)[0], together[-1, position])
 
 
 def check_muon(answers, case):
     shape = CASES[case][0]
     weights, _, _ = inputs(*CASES[case])
-    muon = NativeMuon(library(), shape.width, *MUON)
+    muon = NativeMuon(kernels(), shape.width, *MUON)
     momenta = {name: np.zeros_like(weight) for name, weight in weights.items()}
     for step in range(2):
         matrices = [
@@ -134,16 +135,16 @@ def check_muon(answers, case):
         assert_allclose(weights[name], answers[f"{case} muon {name}"], atol=2e-5)
 
 
-def plain_wheel(logits, wheel):
-    logits = samplers.temperature(logits.astype(np.float64), wheel.temperature)
-    if wheel.top_k:
-        logits = samplers.top_k(logits, wheel.top_k)
-    if wheel.top_p < 1:
-        logits = samplers.top_p(logits, wheel.top_p)
-    return samplers.softmax(samplers.min_p(logits, wheel.min_p))
+def plain_wheel(logits, params):
+    logits = samplers.temperature(logits.astype(np.float64), params.temperature)
+    if params.top_k:
+        logits = samplers.top_k(logits, params.top_k)
+    if params.top_p < 1:
+        logits = samplers.top_p(logits, params.top_p)
+    return samplers.softmax(samplers.min_p(logits, params.min_p))
 
 
-def pointers_of(seeds, steps):
+def uniforms_of(seeds, steps):
     rngs = [random.Random(seed) for seed in seeds]
     return np.array([[(rng.random(), rng.random()) for _ in range(steps)] for rng in rngs])
 
@@ -151,59 +152,61 @@ def pointers_of(seeds, steps):
 def check_wheels():
     """Over several rows, ties, -inf and GPT-2's vocabulary."""
     rng = np.random.default_rng(0)
-    spinner = NativeSpinner(library())
+    sampler = NativeSampler(kernels())
     for trial in range(200):
         rows = int(rng.integers(1, 4))
         pieces = 50_257 if trial % 40 == 0 else int(rng.choice([1, 2, 7, 128, 130, 1024]))
         logits = rng.normal(0, 3, (rows, pieces)).round(rng.choice([-1, 0, 1, 9]))
         logits[:, 1:][rng.random((rows, pieces - 1)) < rng.choice([0, 0.5, 1])] = -np.inf
-        wheel = Wheel(
+        params = SamplingParams(
             rng.choice([1, 1e-100, 0.01, 0.3, 0.8, 2, 1e30]),
             random.Random(trial).choice([0, 0, 0, 1, 2, 40, 900, 10**30]),
             rng.choice([1, 1, 0, 0.3, 0.5, 0.9, 0.999]),
             rng.choice([0, 0, 0.001, 0.1, 1]),
         )
         seeds = range(trial, trial + rows)
-        spins = spinner.spin(logits, wheel, pointers_of(seeds, 1))
-        expected = plain_wheel(logits, wheel)
-        assert_allclose(spins.probs[:, 0], expected, rtol=1e-9, atol=1e-300, err_msg=str(wheel))
+        draws = sampler.sample(logits, params, uniforms_of(seeds, 1))
+        expected = plain_wheel(logits, params)
+        assert_allclose(draws.probs[:, 0], expected, rtol=1e-9, atol=1e-300, err_msg=str(params))
         ids, landings = draw(expected, [random.Random(seed) for seed in seeds])
-        assert spins.ids[:, 0].tolist() == ids
-        assert_allclose(spins.landings[:, 0], landings, atol=1e-6)
+        assert draws.ids[:, 0].tolist() == ids
+        assert_allclose(draws.landings[:, 0], landings, atol=1e-6)
 
-    on_paper = spinner.spin(np.log([[0.2, 0.5, 0.3]]), Wheel(top_p=0.8), pointers_of([0], 1))
+    on_paper = sampler.sample(
+        np.log([[0.2, 0.5, 0.3]]), SamplingParams(top_p=0.8), uniforms_of([0], 1)
+    )
     assert_allclose(on_paper.probs[0, 0], [0, 0.625, 0.375])
     unusable = np.array([[np.nan, 1], [1, np.nan], [1, np.inf], [-np.inf, -np.inf]])
-    for wheel in (Wheel(), Wheel(top_k=1), Wheel(top_p=0.5)):
-        assert (spinner.spin(unusable, wheel, pointers_of(range(4), 1)).ids == NO_WHEEL).all()
+    for params in (SamplingParams(), SamplingParams(top_k=1), SamplingParams(top_p=0.5)):
+        assert (sampler.sample(unusable, params, uniforms_of(range(4), 1)).ids == NO_TOKEN).all()
 
 
-def check_running_ahead():
+def check_several_steps():
     """Each step's logits are those of the text so far, and a row stops at an ending."""
     shape = CASES[0][0]
-    network = NativeInference(library(), shape, inputs(*CASES[0])[0])
+    network = NativeInference(kernels(), shape, inputs(*CASES[0])[0])
     prompts = [list(range(1, 2 + row)) for row in range(29)]
     rows = range(len(prompts))
     steps = shape.context + 1 - len(prompts[-1])
-    wheel = Wheel(temperature=1.5, top_p=0.9)
+    params = SamplingParams(temperature=1.5, top_p=0.9)
     endings = range(0, shape.pieces, 15)
     cache = network.new_cache(len(prompts), shape.context)
-    batch = Batch.of(prompts, [0] * len(prompts), rows[::-1])
-    spins = network.run_ahead(batch, cache, wheel, pointers_of(rows, steps), endings)
+    batch = InferenceBatch.of(prompts, [0] * len(prompts), rows[::-1])
+    draws = network.generate(batch, cache, params, uniforms_of(rows, steps), endings)
     lengths = set()
     for row, prompt in enumerate(prompts):
-        ids = [id_ for id_ in spins.ids[row].tolist() if id_ != NO_WHEEL]
+        ids = [id_ for id_ in draws.ids[row].tolist() if id_ != NO_TOKEN]
         assert not set(ids[:-1]) & set(endings) and (len(ids) == steps or ids[-1] in endings)
         logits = network.all_scores(np.array([prompt + ids[:-1]]))[0, len(prompt) - 1 :]
-        assert_array_equal(spins.logits[row, : len(ids)], logits)
-        assert draw(plain_wheel(logits, wheel), [random.Random(row)] * len(ids))[0] == ids
+        assert_array_equal(draws.logits[row, : len(ids)], logits)
+        assert draw(plain_wheel(logits, params), [random.Random(row)] * len(ids))[0] == ids
         lengths.add(len(ids))
     assert min(lengths) < max(lengths) == steps
 
 
 def check_linear():
     rng = np.random.default_rng(0)
-    kernel = NativeLinear(library())
+    kernel = NativeLinear(kernels())
     sizes = [(32, 1, False), (96, 203, False), (32, 32, True), (288, 544, True)]
     for inputs, outputs, inputs_first in sizes:
         weight = rng.normal(size=(inputs, outputs)).astype(np.float32)
@@ -219,14 +222,14 @@ def check_linear():
 
 def check(path):
     """Checks the variant that TOKENWHEEL_KERNELS names."""
-    assert library().variant == os.environ["TOKENWHEEL_KERNELS"]
+    assert kernels().variant == os.environ["TOKENWHEEL_KERNELS"]
     with np.load(path) as answers:
         for case in range(len(CASES)):
             check_training(answers, case)
             check_inference(answers, case)
             check_muon(answers, case)
     check_wheels()
-    check_running_ahead()
+    check_several_steps()
     check_linear()
 
 
@@ -240,7 +243,7 @@ def main(arguments):
     for variant in runnable_variants():
         os.environ["TOKENWHEEL_KERNELS"] = variant
         check(arguments[0])
-        print(f"{variant}: {library().vector_lanes()} lanes, equal to torch")
+        print(f"{variant}: {kernels().vector_lanes()} lanes, equal to torch")
 
 
 if __name__ == "__main__":

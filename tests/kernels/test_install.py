@@ -11,7 +11,7 @@ import pytest
 from support import ROOT
 from tokenwheel.kernels import build
 
-ASK = "from tokenwheel.kernels.library import library; print(bool(library()))"
+ASK = "from tokenwheel import backend; print(bool(backend.kernels()))"
 
 
 def python(*arguments, **environment):

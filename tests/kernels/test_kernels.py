@@ -15,16 +15,16 @@ import pytest
 import torch
 
 import tokenwheel as tw
-from support import ROOT, TINY, random_network
-from tokenwheel import textbook
-from tokenwheel.kernels import agreement, build, library, threads
-from tokenwheel.kernels.inference import NativeInference
+from support import ROOT, random_network
+from tokenwheel import backend
+from tokenwheel.backend import runner_for
+from tokenwheel.kernels import build, library, threads
 from tokenwheel.kernels.training import Masks, NativeLoss
 from tokenwheel.network import gpt
-from tokenwheel.network.runner import Runner, runner_for
+from tokenwheel.network.runner import Runner
 from tokenwheel.network.shape import Shape
 from tokenwheel.network.weights import rotary_table, weight_shapes, weights_of
-from tokenwheel.protocol import Batch
+from tokenwheel.protocol import InferenceBatch
 from tokenwheel.training.gpt.muon import Muon
 from tokenwheel.training.gpt.objective import Objective
 
@@ -53,7 +53,7 @@ def reference(tmp_path_factory):
 @pytest.fixture
 def loaded_afresh():
     def forget():
-        for cached in (library._load, library._load_or_explain, library.say_once):
+        for cached in (library._load, backend._load, backend._say_once):
             cached.cache_clear()
 
     forget()
@@ -64,7 +64,7 @@ def loaded_afresh():
 @pytest.fixture
 def installed(tmp_path, monkeypatch, loaded_afresh):
     """A copy of the libraries, away from any checkout that could build them again."""
-    assert library.library()
+    assert backend.kernels()
     folder = Path(shutil.copytree(build.BUILT, tmp_path / "built"))
     monkeypatch.setattr(build, "BUILT", folder)
     monkeypatch.setattr(library, "CHECKOUT_FILE", tmp_path / "absent")
@@ -75,7 +75,7 @@ def installed(tmp_path, monkeypatch, loaded_afresh):
 @pytest.mark.parametrize("variant", library.runnable_variants())
 def test_each_variant_gives_torchs_answers(variant, reference, monkeypatch):
     monkeypatch.setenv("TOKENWHEEL_KERNELS", variant)
-    assert library.library().vector_lanes() == LANES[variant]
+    assert backend.kernels().vector_lanes() == LANES[variant]
     kernel_check.check(reference)
 
 
@@ -109,17 +109,23 @@ def test_the_numpy_copies_of_gpts_tables_are_right():
 @pytest.mark.parametrize(
     ("wrong", "message"),
     [
-        (Batch.of([[61]], [0], [0]), "an id"),
-        (Batch.of([[1, -1]], [0], [0]), "an id"),
-        (Batch.of([[2**32 + 1]], [0], [0]), "an id"),
-        (Batch.of([[1, 2]], [39], [0]), "a position"),
-        (Batch.of([[1]], [-1], [0]), "a position"),
-        (Batch.of([[1]], [2**63 - 1], [0]), "a position"),
-        (Batch.of([[1]], [0], [0])._replace(counts=np.array([2])), "a position"),
-        (Batch.of([[1]], [0], [2]), "a slot"),
-        (Batch.of([[1]], [0], [0])._replace(ids=np.ones((1, 1), np.int32)), "not int32"),
-        (Batch.of([[1, 2]], [0], [0])._replace(ids=np.ones((1, 4), int)[:, ::2]), "contiguous"),
-        (Batch.of([[1], [2]], [0, 0], [0, 1])._replace(slots=np.array([0])), r"not int64 \(1,\)"),
+        (InferenceBatch.of([[61]], [0], [0]), "an id"),
+        (InferenceBatch.of([[1, -1]], [0], [0]), "an id"),
+        (InferenceBatch.of([[2**32 + 1]], [0], [0]), "an id"),
+        (InferenceBatch.of([[1, 2]], [39], [0]), "a position"),
+        (InferenceBatch.of([[1]], [-1], [0]), "a position"),
+        (InferenceBatch.of([[1]], [2**63 - 1], [0]), "a position"),
+        (InferenceBatch.of([[1]], [0], [0])._replace(counts=np.array([2])), "a position"),
+        (InferenceBatch.of([[1]], [0], [2]), "a slot"),
+        (InferenceBatch.of([[1]], [0], [0])._replace(ids=np.ones((1, 1), np.int32)), "not int32"),
+        (
+            InferenceBatch.of([[1, 2]], [0], [0])._replace(ids=np.ones((1, 4), int)[:, ::2]),
+            "contiguous",
+        ),
+        (
+            InferenceBatch.of([[1], [2]], [0, 0], [0, 1])._replace(slots=np.array([0])),
+            r"not int64 \(1,\)",
+        ),
     ],
 )
 def test_inference_refuses_what_it_cannot_safely_read(wrong, message):
@@ -132,12 +138,12 @@ def test_inference_refuses_another_models_cache():
     small = runner_for(random_network(dataclasses.replace(SHAPE, layers=1)))
     with pytest.raises(TypeError, match="another model"):
         runner_for(random_network(SHAPE)).next_scores(
-            Batch.of([[1]], [0], [0]), small.new_cache(1, 8)
+            InferenceBatch.of([[1]], [0], [0]), small.new_cache(1, 8)
         )
 
 
 def test_training_refuses_what_it_cannot_safely_read():
-    kernel = NativeLoss(library.library(), SHAPE, rotary_table(SHAPE))
+    kernel = NativeLoss(backend.kernels(), SHAPE, rotary_table(SHAPE))
     arrays = weights_of(random_network(SHAPE))
     weights = [arrays[name] for name in kernel.sizes]
     ids = np.ones((1, 9), np.int64)
@@ -253,7 +259,7 @@ def test_without_a_good_library_torch_does_the_work_and_says_why_once(
 @pytest.mark.usefixtures("loaded_afresh")
 def test_an_unknown_variant_is_named(monkeypatch, caplog):
     monkeypatch.setenv("TOKENWHEEL_KERNELS", "off")
-    assert library.library().variant in caplog.text
+    assert backend.kernels().variant in caplog.text
     assert "TOKENWHEEL_KERNELS is ignored" in caplog.text
 
 
@@ -265,64 +271,4 @@ def test_a_library_that_computes_wrongly_is_not_used(installed, tmp_path, monkey
     monkeypatch.setattr(build, "SOURCES", sources)
     plainest = next(iter(build.variants_of(build.native_target())))
     build.build_variant(build.native_target(), plainest, installed)
-    assert library.library() is None and "wrong answers" in caplog.text
-
-
-def test_an_edit_that_changes_no_result_keeps_the_kernels(monkeypatch, caplog):
-    assert agreement._patches() == ()
-    monkeypatch.setitem(textbook.TESTED, "network/gpt.py", "another")
-    for shape in (SHAPE, Shape(1024, 256, 4, 128, 256)):
-        assert isinstance(runner_for(random_network(shape)), NativeInference)
-    assert not caplog.messages
-
-
-def _without_the_gradient(self, x, plain=gpt.Block.mlp):
-    return plain(self, x.detach())
-
-
-def _with_a_window(self, x, rotation, attend, plain=gpt.Block.attention):
-    def recent(_layer, queries, keys, values):
-        distance = torch.arange(x.shape[1])[:, None] - torch.arange(x.shape[1])
-        visible = (distance >= 0) & (distance < 32)
-        return torch.nn.functional.scaled_dot_product_attention(queries, keys, values, visible)
-
-    return plain(self, x, rotation, recent)
-
-
-@pytest.mark.parametrize(
-    ("owner", "name", "patch"),
-    [
-        (gpt, "rotate", lambda x, rotation: x),
-        (gpt, "dropout", lambda x, masks: x),
-        (gpt.Block, "mlp", _without_the_gradient),
-        (gpt.Block, "attention", _with_a_window),
-    ],
-)
-@pytest.mark.usefixtures("loaded_afresh")
-def test_a_patched_network_is_the_one_that_runs(owner, name, patch, monkeypatch, caplog):
-    monkeypatch.setattr(owner, name, patch)
-    network = random_network(SHAPE)
-    assert Objective(network).kernel is None and isinstance(runner_for(network), Runner)
-    assert len(caplog.messages) == 1 and "gpt.py has been changed" in caplog.text
-
-
-EDITED = f"""
-import numpy as np, safetensors.numpy, torch, tokenwheel as tw
-from tokenwheel.store.reading import read_model
-from pathlib import Path
-tw.train("story.txt", out="edited", steps=3, **{TINY})
-assert safetensors.numpy.load_file("edited/model.safetensors")["blocks.0.shift"].std() > 0
-ids = np.array([[1, 2, 3]])
-expected = read_model(Path("edited")).network(torch.tensor(ids))
-assert np.allclose(tw.load("edited").network.all_scores(ids), expected, atol=1e-5)
-"""
-
-
-def test_a_weight_added_to_gpt_py_is_trained_saved_and_used(tmp_path, corpus):
-    package = Path(shutil.copytree(Path(tw.__file__).parent, tmp_path / "copy" / "tokenwheel"))
-    source = (package / "network/gpt.py").read_text("utf-8")
-    shift = "self.shift = nn.Parameter(torch.zeros(shape.width))\n        self.down ="
-    source = source.replace("self.down =", shift).replace("self.mlp(x)", "self.mlp(x) + self.shift")
-    (package / "network/gpt.py").write_text(source, "utf-8")
-    done = python("-c", EDITED, PYTHONPATH=str(package.parent))
-    assert done.stderr.count("gpt.py has been changed") == 1
+    assert backend.kernels() is None and "wrong answers" in caplog.text

@@ -14,7 +14,7 @@ from tokenwheel.decoding.samples import batch_size, gather, steps
 from tokenwheel.decoding.texts import Start
 from tokenwheel.decoding.windows import window_start
 from tokenwheel.probes.next_words import WordFinder
-from tokenwheel.protocol import Batch
+from tokenwheel.protocol import InferenceBatch
 
 GREEDY = tw.Sampling(temperature=0)
 SMALL = {
@@ -102,8 +102,8 @@ def test_cached_scores_equal_a_full_pass_in_padded_batches_past_the_context(kind
     assert max(len(ids) - len(start.prompt) for ids, start in zip(texts, starts, strict=True)) == 36
 
     cache = model.network.new_cache(1, 12)
-    model.network.next_scores(Batch.of([range(5, 14)], [0], [0]), cache)
-    again = model.network.next_scores(Batch.of([[40]], [2], [0]), cache)
+    model.network.next_scores(InferenceBatch.of([range(5, 14)], [0], [0]), cache)
+    again = model.network.next_scores(InferenceBatch.of([[40]], [2], [0]), cache)
     np.testing.assert_allclose(
         again, network(torch.tensor([[5, 6, 40]])).logits[:, -1].detach(), atol=2e-4
     )

@@ -8,9 +8,9 @@ from tokenwheel.decoding.samples import steps
 from tokenwheel.decoding.texts import Start
 from tokenwheel.decoding.windows import scores_along, window_start
 from tokenwheel.kernels.inference import NativeInference
-from tokenwheel.network.runner import as_model
 from tokenwheel.network.shape import Shape
-from tokenwheel.protocol import Batch
+from tokenwheel.protocol import InferenceBatch
+from tokenwheel.store.own import as_model
 
 SHAPE = Shape(pieces=61, context=70, layers=2, width=64, hidden=96)
 
@@ -68,6 +68,6 @@ def test_scoring_a_given_text_uses_generations_windows(both):
 def test_a_slot_can_be_read_again_from_an_earlier_position(both):
     network, model = both
     cache = model.network.new_cache(1, 20)
-    model.network.next_scores(Batch.of([range(18)], [0], [0]), cache)
-    scores = model.network.next_scores(Batch.of([[40, 41]], [3], [0]), cache)
+    model.network.next_scores(InferenceBatch.of([range(18)], [0], [0]), cache)
+    scores = model.network.next_scores(InferenceBatch.of([[40, 41]], [3], [0]), cache)
     np.testing.assert_allclose(scores, network(torch.tensor([[0, 1, 2, 40, 41]]))[:, -1], atol=1e-4)

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 from tokenwheel.api.arguments import checked_stops
 from tokenwheel.api.loading import opened
 from tokenwheel.corpus.files import require_unicode
-from tokenwheel.decoding.chain import wheel_without_text
+from tokenwheel.decoding.chain import Chain, wheel_without_text
+from tokenwheel.decoding.fast_loop import probabilities, sampler_for
 from tokenwheel.decoding.rules.sampling import Sampling
 from tokenwheel.decoding.samples import Sample, Samples, gather, starts_for, steps
 from tokenwheel.decoding.seeds import seed_or_drawn
@@ -23,7 +24,7 @@ from tokenwheel.errors import InputError, UnfinishedError
 from tokenwheel.network.forks import survive_fork
 from tokenwheel.probes import novelty
 from tokenwheel.progress import SILENT, Progress, counted
-from tokenwheel.protocol import NO_RECORD, Messages, Model, Prompt
+from tokenwheel.protocol import NO_RECORD, Floats, Messages, Model, Prompt
 from tokenwheel.settings import DEFAULT_LENGTH, MAX_NEW_TOKENS, MAX_SAMPLES, require_whole
 
 if TYPE_CHECKING:
@@ -40,8 +41,15 @@ def distribution(scores: Tensor, sampling: Sampling | None = None) -> Tensor:
         raise InputError("There are no scores. Give a tensor whose last dimension is the pieces.")
     kind = scores.dtype if scores.is_floating_point() else torch.float32
     rows = scores.detach().reshape(-1, scores.shape[-1]).cpu()
-    shares, _ = wheel_without_text(rows.double().numpy(), _sampling(sampling))
+    shares = _probabilities(rows.double().numpy(), _sampling(sampling))
     return torch.from_numpy(shares).reshape(scores.shape).to(scores.device, kind)
+
+
+def _probabilities(logits: Floats, sampling: Sampling) -> Floats:
+    chain = Chain(sampling, None)
+    if sampling.num_beams == 1 and not chain.penalties and (sampler := sampler_for(chain)):
+        return probabilities(logits, sampling, sampler)
+    return wheel_without_text(logits, sampling)[0]
 
 
 def stream(

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from tokenwheel.decoding import fused, samplers
+from tokenwheel.decoding import samplers
 from tokenwheel.decoding.rules import custom
+from tokenwheel.decoding.rules.checks import checked, checked_softmax
 from tokenwheel.decoding.rules.sampling import CUTTING, ORDERS, RULES, Rule, Sampling
 from tokenwheel.decoding.step import Effects
 from tokenwheel.decoding.texts import Start, Text
@@ -31,22 +32,18 @@ class Chain:
             self.links[f"custom {custom.name_of(function)}"] = _by_row(custom.apply, [function])
         # Last, so that it picks the favourite of what the user's function leaves.
         if sampling.temperature == 0 and sampling.num_beams == 1:
-            self.links["greedy"] = lambda logits, _: samplers.greedy(logits)
+            self.links["greedy"] = _textbook_link("greedy", [])
         self.penalties = [name for name in self.links if name in RULES and name not in CUTTING]
         self.cuts = [name for name in self.links if name not in self.penalties]
-        self.fused = not explain and fused.covers(self.cuts)
 
     def apply(
         self, logits: Floats, texts: Sequence[Text]
     ) -> tuple[Floats, Sequence[Effects | None]]:
         """Each row's probabilities, and with `explain` what each rule cut from it."""
         require_usable(logits)
-        if self.fused:
-            penalised = self.penalised(logits, texts)
-            return fused.probabilities(penalised, self.sampling), [None] * len(texts)
         cuts = [Effects() for _ in texts]
         logits = self._run(list(self.links), logits, texts, cuts if self.explain else ())
-        return samplers.softmax(logits), cuts
+        return checked_softmax("softmax in samplers.py", samplers.softmax, logits), cuts
 
     def penalised(self, logits: Floats, texts: Sequence[Text]) -> Floats:
         """The rules that come before any cut."""
@@ -104,9 +101,17 @@ def _link(name: str, sampling: Sampling, model: Model | None) -> Link:
     if rule.prepare:
         value = rule.prepare(value, model)
     arguments = [value, *(getattr(sampling, option) for option in rule.options)]
+    if hasattr(samplers, name):
+        return _textbook_link(name, arguments)
     if rule.reads_text:
         return _by_row(rule.function, arguments)
     return lambda logits, _: rule.function(logits, *arguments)
+
+
+def _textbook_link(name: str, arguments: Sequence[Any]) -> Link:
+    """A function of samplers.py, where a learner's edit may have slipped."""
+    function = getattr(samplers, name)
+    return lambda logits, _: checked(f"{name} in samplers.py", function, logits, *arguments)
 
 
 def _by_row(function: Callable[..., Floats], arguments: Sequence[Any]) -> Link:

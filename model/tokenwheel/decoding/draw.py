@@ -32,9 +32,9 @@ def draw(probs: Floats, rngs: Sequence[Random]) -> tuple[list[int], list[float]]
     return (starts + within).tolist(), landings.tolist()
 
 
-def _land(ends: Floats, pointers: Floats) -> Ints:
-    """The first segment that ends past the pointer, which is never an empty one."""
-    landed: Ints = (ends > pointers[:, None] * ends[:, -1:]).argmax(axis=1)
+def _land(ends: Floats, uniforms: Floats) -> Ints:
+    """The first segment that ends past a random share of the total: never an empty one."""
+    landed: Ints = (ends > uniforms[:, None] * ends[:, -1:]).argmax(axis=1)
     return landed
 
 

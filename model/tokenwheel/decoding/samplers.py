@@ -6,7 +6,7 @@ logits. A logit of -inf cuts its token: softmax gives it a probability of 0.
 
 import numpy as np
 
-from tokenwheel.protocol import Floats
+from tokenwheel.protocol import Floats, Ints
 
 ROUNDING = 1e-12  # so that probabilities of 0.5 and 0.3 reach a top-p of 0.8, as they do on paper
 COLDEST = 1e-100  # dividing by less could overflow
@@ -31,20 +31,21 @@ def greedy(logits: Floats) -> Floats:
     return np.where(ids == logits.argmax(-1, keepdims=True), logits, -np.inf)
 
 
-def top_k(logits: Floats, k: int) -> Floats:
+def top_k(logits: Floats, k: int | Ints) -> Floats:
     """Keep the `k` likeliest tokens (Fan et al. 2018). Of equals, the lowest ids stay."""
-    likeliest_first = np.argsort(-logits, stable=True)
-    ranks = np.argsort(likeliest_first)
-    return np.where(ranks < k, logits, -np.inf)
+    first_k = np.arange(logits.shape[-1]) < k
+    lowest_kept = np.where(first_k, _falling(logits), np.inf).min(-1, keepdims=True)
+    above = logits > lowest_kept
+    tied = logits == lowest_kept
+    room_for_tied = first_k.sum(-1, keepdims=True) - above.sum(-1, keepdims=True)
+    return np.where(above | (tied & (tied.cumsum(-1) <= room_for_tied)), logits, -np.inf)
 
 
 def top_p(logits: Floats, p: float) -> Floats:
     """Keep the nucleus: the fewest tokens whose probabilities reach `p` (Holtzman et al. 2020)."""
-    likeliest_first = np.argsort(-logits, stable=True)
-    ranks = np.argsort(likeliest_first)
-    falling = np.take_along_axis(softmax(logits), likeliest_first, -1)
-    short_of_p = (falling.cumsum(-1) < p - ROUNDING).sum(-1, keepdims=True)
-    return np.where(ranks <= short_of_p, logits, -np.inf)  # one more, to reach p
+    running_total = softmax(_falling(logits)).cumsum(-1)
+    short_of_p = (running_total < p - ROUNDING).sum(-1, keepdims=True)
+    return top_k(logits, short_of_p + 1)  # one more, to reach p
 
 
 def min_p(logits: Floats, fraction: float) -> Floats:
@@ -52,3 +53,8 @@ def min_p(logits: Floats, fraction: float) -> Floats:
     probs = softmax(logits)
     floor = fraction * probs.max(-1, keepdims=True)
     return np.where(probs >= floor * (1 - ROUNDING), logits, -np.inf)
+
+
+def _falling(logits: Floats) -> Floats:
+    """The logits in order, the highest first."""
+    return -np.sort(-logits)

@@ -88,8 +88,10 @@ def steps(
         if sampling.mirostat_tau:
             for text in texts:
                 text.surprise = _surprise_so_far(model, text.start, chain)
-        loop = fast_loop.generate if fast_loop.covers(model, chain) else generate
-        yield from loop(Sequences(model, texts), chain)
+        if sampler := fast_loop.sampler_for(chain):
+            yield from fast_loop.generate(Sequences(model, texts), chain, sampler)
+        else:
+            yield from generate(Sequences(model, texts), chain)
 
 
 def _surprise_so_far(model: Model, start: Start, chain: Chain) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 
 from tokenwheel.decoding.texts import Text
 from tokenwheel.decoding.windows import window_start
-from tokenwheel.protocol import Batch, Floats, Model
+from tokenwheel.protocol import Floats, InferenceBatch, Model
 
 
 @dataclass(slots=True)
@@ -66,7 +66,7 @@ class Sequences:
         self.slots = slots
 
     def unread(self) -> list[tuple[Sequence[int], int, int]]:
-        """What the model must now read of each text, as the rows of a Batch."""
+        """What the model must now read of each text, as the rows of an InferenceBatch."""
         return list(map(self._unread, self.texts, self.slots))
 
     def _unread(self, text: Text, slot: _Slot) -> tuple[Sequence[int], int, int]:
@@ -79,5 +79,5 @@ class Sequences:
         return text.ids[: slot.opening] + text.ids[slot.opening + skipped :], 0, slot.index
 
     def _read(self, unread: list[tuple[Sequence[int], int, int]]) -> Floats:
-        batch = Batch.of(*zip(*unread, strict=True))
+        batch = InferenceBatch.of(*zip(*unread, strict=True))
         return self.model.without_gaps(self.model.network.next_scores(batch, self.cache))

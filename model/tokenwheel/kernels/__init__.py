@@ -1,5 +1,5 @@
-"""The C kernels, which compute what gpt.py does. The tests hold the two equal.
+"""The C kernels, which compute what the textbook files do. backend.py says when they run.
 
 `c/` has their source, `build` compiles it and `library` loads it. The other modules pass NumPy
-arrays in, and none of them needs torch.
+arrays in, and only `fast_linear` needs torch.
 """

@@ -18,7 +18,7 @@ Float32s = NDArray[np.float32]
 PADDING = 32  # as in c/matrix.h
 CACHE_LINE = 64
 SMALLEST_WORKSPACE = 1 << 16
-KERNELS = "infer", "generate", "spin_wheels", "linear", "forward_backward", "muon_step"
+KERNELS = "infer", "generate", "sample", "linear", "forward_backward", "muon_step"
 FAULTS = {
     -1: "an id is not one of the model's pieces",
     -2: "a position lies outside the context, the cache or dropout's masks",

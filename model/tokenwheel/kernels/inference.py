@@ -18,10 +18,10 @@ from tokenwheel.kernels.boundary import (
     fields,
     round_up,
 )
-from tokenwheel.kernels.sampling import NativeSpinner, blank_spins, describe_wheel
+from tokenwheel.kernels.sampling import Draws, SamplingParams, blank_draws, describe_params
 from tokenwheel.network.shape import Shape
 from tokenwheel.network.weights import Weights, rotary_table, weight_shapes
-from tokenwheel.protocol import Batch, Floats, Ints, Spins, Wheel
+from tokenwheel.protocol import Floats, InferenceBatch, Ints
 
 
 class _CNetwork(ctypes.Structure):
@@ -42,7 +42,7 @@ class _CBatch(ctypes.Structure):
 
 
 class _CGeneration(ctypes.Structure):
-    _fields_ = (("steps", c_int), *fields(c_void_p, "wheel spins endings"))
+    _fields_ = (("steps", c_int), *fields(c_void_p, "params draws endings"))
 
 
 class KeyValueCache:
@@ -57,7 +57,6 @@ class NativeInference:
     """Keeps a copy of the weights, laid out for generation."""
 
     def __init__(self, library: ctypes.CDLL, shape: Shape, weights: Weights) -> None:
-        self.spinner = NativeSpinner(library)
         self._workspace = Workspace(library)
         self.shape = shape
         self.context = shape.context
@@ -76,7 +75,7 @@ class NativeInference:
     def new_cache(self, slots: int, capacity: int) -> KeyValueCache:
         return KeyValueCache(self.shape, slots, capacity)
 
-    def next_scores(self, batch: Batch, cache: KeyValueCache) -> Floats:
+    def next_scores(self, batch: InferenceBatch, cache: KeyValueCache) -> Floats:
         logits = np.empty((len(batch.ids), self.shape.pieces), np.float32)
         self._run("infer", batch, cache, logits)
         return logits
@@ -90,7 +89,7 @@ class NativeInference:
     def all_scores(self, ids: Ints) -> Floats:
         rows, length = ids.shape
         logits = np.empty((rows, length, self.shape.pieces), np.float32)
-        batch = Batch(
+        batch = InferenceBatch(
             np.ascontiguousarray(ids, np.int64),
             counts=np.full(rows, length),
             starts=np.zeros(rows, np.int64),
@@ -99,33 +98,37 @@ class NativeInference:
         self._run("infer", batch, self.new_cache(rows, length), logits, every_token=True)
         return logits
 
-    def run_ahead(
+    def generate(
         self,
-        batch: Batch,
+        batch: InferenceBatch,
         cache: KeyValueCache,
-        wheel: Wheel,
-        pointers: Floats,
+        params: SamplingParams,
+        uniforms: Floats,
         endings: Collection[int],
-    ) -> Spins:
-        steps = pointers.shape[1]
+    ) -> Draws:
+        """Reads the batch, then draws and reads a token for each of `uniforms` (rows, steps, 2).
+
+        The last token is left unread, and a row stops at any of `endings`.
+        """
+        steps = uniforms.shape[1]
         logits = np.empty((len(batch.ids), steps, self.shape.pieces), np.float32)
-        spins, described_spins = blank_spins(logits, pointers)
-        described_wheel = describe_wheel(wheel)
+        draws, described_draws = blank_draws(logits, uniforms)
+        described_params = describe_params(params)
         ends = np.zeros(self.shape.pieces, np.bool_)
         ends[[id_ for id_ in endings if id_ < len(ends)]] = True
         generation = _CGeneration(
             steps,
-            ctypes.addressof(described_wheel),
-            ctypes.addressof(described_spins),
+            ctypes.addressof(described_params),
+            ctypes.addressof(described_draws),
             ends.ctypes.data,
         )
         self._run("generate", batch, cache, logits, byref(generation))
-        return spins
+        return draws
 
     def _run(
         self,
         kernel: str,
-        batch: Batch,
+        batch: InferenceBatch,
         cache: KeyValueCache,
         logits: Float32s,
         *more: object,

@@ -1,9 +1,8 @@
-"""Loads the best library that this processor can run, or says once why torch does the work."""
+"""Loads the best library that this processor can run."""
 
 import ctypes
 import functools
-import logging
-import os
+import sys
 import threading
 from pathlib import Path
 
@@ -32,13 +31,16 @@ class Library(ctypes.CDLL):
     variant: str
 
 
-def library() -> Library | None:
-    """TOKENWHEEL_KERNELS is 0 for no kernels, or the name of the best variant that may be used."""
-    wanted = os.environ.get("TOKENWHEEL_KERNELS", "")
-    if wanted == "0":
-        return None
-    with _loading:
-        return _load_or_explain(wanted)
+def load(wanted: str = "") -> Library:
+    """The variant that is wanted if it can run here, or else the best."""
+    try:
+        with _loading:
+            return _load(_choose_variant(wanted))
+    except (build.BuildError, OSError) as error:
+        raise Unusable(error) from error
+
+
+library = load
 
 
 def suits(shape: Shape) -> bool:
@@ -55,24 +57,6 @@ def suits(shape: Shape) -> bool:
     )
 
 
-@functools.cache
-def say_once(notice: str) -> None:
-    """Python shows this on stderr, unless the program has set up logging of its own."""
-    logging.getLogger("tokenwheel").warning(notice)
-
-
-@functools.cache
-def _load_or_explain(wanted: str) -> Library | None:
-    try:
-        return _load(_choose_variant(wanted))
-    except (Unusable, build.BuildError, OSError) as error:
-        say_once(
-            f"The fast kernels are off: {error}. torch does the same work, more slowly. "
-            "Installing tokenwheel again builds them anew."
-        )
-        return None
-
-
 def runnable_variants() -> list[str]:
     """From the plainest to the best."""
     variants = list(build.variants_of(build.native_target()))
@@ -87,8 +71,6 @@ def _choose_variant(wanted: str) -> str:
     variants = runnable_variants()
     if wanted in variants:
         return wanted
-    if wanted not in ("", "1"):
-        say_once(f"TOKENWHEEL_KERNELS is ignored: here it takes 0, {', '.join(variants)}.")
     # The gain has been measured on AMD alone, and Intel's instruction may be no faster.
     if variants[-1] == BFLOAT16 and not _load(variants[0]).made_by_amd():
         return variants[-2]
@@ -112,6 +94,10 @@ def _load(variant: str) -> Library:
 def _find(variant: str) -> Path:
     pattern = f"{variant}.{build.source_digest()}.*"
     if not any(build.BUILT.glob(pattern)) and CHECKOUT_FILE.exists():
+        # A checkout can use what `pip install .` built from the same source.
+        for folder in sys.path:
+            if path := next(Path(folder, "tokenwheel/kernels/built").glob(pattern), None):
+                return path
         build.build_variant(build.native_target(), variant, build.BUILT)  # the C was edited
     if path := next(build.BUILT.glob(pattern), None):
         return path

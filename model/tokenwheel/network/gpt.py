@@ -110,7 +110,7 @@ class GPT(nn.Module):
         self,
         ids: Tensor,
         positions: Tensor | None = None,
-        attend: Attend = attend_causally,
+        attend: Attend | None = None,
         masks: Iterator[Tensor] | None = None,
         only: Tensor | None = None,
     ) -> Tensor:
@@ -120,7 +120,7 @@ class GPT(nn.Module):
         rotation = self.rotations[:, positions[:, None]]  # (2, batch, 1, time, head_size / 2)
         x = dropout(functional.embedding(ids, self.embedding), masks)  # (batch, time, width)
         for block in self.blocks:
-            x = block(x, rotation, attend, masks)
+            x = block(x, rotation, attend or attend_causally, masks)
         if only is not None:
             x = x[torch.arange(len(x)), only]
         # Tied embeddings: a piece's score is how well the state matches that piece's own vector.

@@ -1,8 +1,8 @@
 """Any causal model that transformers opens, behind the LanguageModel protocol."""
 
 import inspect
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,11 +12,8 @@ from torch import Tensor
 from transformers import DynamicCache
 from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer, LinearAttentionLayer
 
-from tokenwheel.kernels.library import library
-from tokenwheel.kernels.sampling import NativeSpinner
 from tokenwheel.network.devices import torch_defaults
-from tokenwheel.network.fast_linear import MAX_TOKENS, FastLinear
-from tokenwheel.protocol import Batch, Floats, Ints
+from tokenwheel.protocol import Floats, InferenceBatch, Ints
 
 UNSTATED_CONTEXT = 2048  # for models without positions, whose configs give no limit
 READ_TOKENS = 1024  # of a batch's prompts at once; more would only take memory
@@ -67,8 +64,11 @@ class Pretrained:
     """transformers' cache has one length for all rows, so they are padded on the left, and are
     all read again when one of them starts anew."""
 
-    def __init__(self, network: Any) -> None:
+    def __init__(
+        self, network: Any, fast_linear: Callable[[int], AbstractContextManager[Any]] | None = None
+    ) -> None:
         self.network = network
+        self.fast_linear = fast_linear or nullcontext
         self.config = network.config.get_text_config()
         stated = (getattr(self.config, key, None) for key in CONTEXT_KEYS)
         self.context: int = next((size for size in stated if size and size > 0), UNSTATED_CONTEXT)
@@ -82,9 +82,6 @@ class Pretrained:
             self.has_state = bool(others)
             self.attends = any(isinstance(layer, DynamicLayer) for layer in layers)
             self.caches = all(isinstance(layer, LinearAttentionLayer) for layer in others)
-        kernels = library() if network.device.type == "cpu" else None
-        self.spinner = NativeSpinner(kernels) if kernels else None
-        self.fast_linear = FastLinear(kernels, network) if kernels else None
 
     def is_causal(self) -> bool:
         """Whether a later token leaves earlier scores alone. Configs do not say so reliably."""
@@ -110,7 +107,7 @@ class Pretrained:
 
     @torch_defaults()
     @torch.inference_mode()
-    def next_scores(self, batch: Batch, cache: _Cache) -> Floats:
+    def next_scores(self, batch: InferenceBatch, cache: _Cache) -> Floats:
         slots = batch.slots.tolist()
         in_turn = batch.starts.tolist() == [len(cache.windows.get(slot, ())) for slot in slots]
         for slot, ids, count, start in zip(slots, *batch[:3], strict=True):
@@ -138,14 +135,14 @@ class Pretrained:
         scores: Tensor = self.network(input_ids=ids, use_cache=False, **last_only).logits[:, -1]
         return scores.float().cpu().numpy().copy()  # a view would keep every position's scores
 
-    def _read_one_more(self, batch: Batch, cache: _Cache) -> Floats:
+    def _read_one_more(self, batch: InferenceBatch, cache: _Cache) -> Floats:
         cache.rows = {slot: cache.rows[slot] for slot in batch.slots.tolist()}
         rows = list(cache.rows.values())
         ids = torch.zeros(len(cache.mask), 1, dtype=torch.long)
         ids[rows] = torch.from_numpy(batch.ids)
         return self._read(ids, torch.ones_like(ids), cache)[rows]
 
-    def _read_from_earlier(self, batch: Batch, cache: _Cache) -> Floats:
+    def _read_from_earlier(self, batch: InferenceBatch, cache: _Cache) -> Floats:
         ids = torch.from_numpy(batch.ids)
         start = int(batch.starts[0])
         cache.past.crop(start - cache.mask.shape[1])
@@ -175,8 +172,7 @@ class Pretrained:
         positions = (cache.mask.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :]
         optional = {"position_ids": positions.to(self.network.device), "logits_to_keep": 1}
         mask = cache.mask if self.attends else real  # Mamba's covers the new tokens alone
-        fast = self.fast_linear if ids.numel() <= MAX_TOKENS else None
-        with fast.switched_on() if fast else nullcontext():
+        with self.fast_linear(ids.numel()):
             output = self.network(
                 input_ids=ids.to(self.network.device),
                 attention_mask=mask.to(self.network.device),

@@ -2,17 +2,18 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from tokenwheel.kernels.agreement import library_for
-from tokenwheel.kernels.inference import NativeInference
-from tokenwheel.kernels.library import Library
+from tokenwheel.network.devices import torch_defaults
 from tokenwheel.network.forks import survive_fork
 from tokenwheel.network.gpt import GPT, attend_causally
-from tokenwheel.network.weights import cache_bytes_per_token, weights_of
-from tokenwheel.protocol import Batch, Floats, Ints, LanguageModel, Model, Tokenizer
+from tokenwheel.network.shape import Shape
+from tokenwheel.protocol import Floats, InferenceBatch, Ints
+
+FINGERPRINT_SCORES = 8
 
 
 class Runner:
@@ -29,7 +30,7 @@ class Runner:
         return self.network.embedding.new_zeros(size)
 
     @torch.no_grad()
-    def next_scores(self, batch: Batch, cache: Tensor) -> Floats:
+    def next_scores(self, batch: InferenceBatch, cache: Tensor) -> Floats:
         survive_fork()
         ids, counts, starts, slots = (torch.from_numpy(part).to(self.device) for part in batch)
         positions = starts[:, None] + torch.arange(ids.shape[1], device=self.device)
@@ -63,25 +64,40 @@ class Runner:
         return scores.cpu().numpy()
 
 
-def kernels_for(network: GPT) -> Library | None:
-    """The C kernels, if they can do this network's work."""
-    on_cpu = network.embedding.device.type == "cpu"
-    float32 = all(x.dtype == torch.float32 for x in (*network.parameters(), *network.buffers()))
-    return library_for(network.shape) if on_cpu and float32 and type(network) is GPT else None
+class UncachedRunner(Runner):
+    """Reads each text whole at every step. That is slow, but right for any edit to gpt.py."""
+
+    def new_cache(self, slots: int, capacity: int) -> Tensor:
+        """It keeps only the ids."""
+        return torch.zeros(slots, capacity, dtype=torch.long)
+
+    def next_scores(self, batch: InferenceBatch, cache: Tensor) -> Floats:
+        scores = []
+        for ids, count, start, slot in zip(*batch, strict=True):
+            text = cache.numpy()[slot, : start + count]
+            text[start:] = ids[:count]
+            scores.append(self.all_scores(text[None])[0, -1].copy())
+        return np.array(scores)
+
+    def copy_slots(self, cache: Tensor, sources: Sequence[int], targets: Sequence[int]) -> None:
+        cache[list(targets)] = cache[list(sources)]
 
 
-def runner_for(network: GPT) -> LanguageModel:
-    if library := kernels_for(network):
-        return NativeInference(library, network.shape, weights_of(network))
-    return Runner(network)
+@torch_defaults()
+@torch.no_grad()
+def fingerprint(shape: Shape) -> list[float]:
+    """A few scores that gpt.py gives for fixed weights and ids. They show what it computes."""
+    rng = np.random.RandomState(0)  # unlike a Generator's, its numbers are the same in any release
+    ids = rng.randint(shape.pieces, size=(1, shape.context), dtype=np.int64)
+    network = GPT(shape).eval()
+    for weight in network.parameters():
+        spread = weight.shape[-1] ** -0.5 if weight.ndim > 1 else 0.2
+        weight += torch.from_numpy(rng.normal(0, spread, weight.shape).astype(np.float32))
+    scores: list[float] = Runner(network).all_scores(ids)[0, -1, :FINGERPRINT_SCORES].tolist()
+    return scores
 
 
-def as_model(name: str, network: GPT, tokenizer: Tokenizer, held_out: list[str]) -> Model:
-    return Model(
-        name,
-        runner_for(network),
-        tokenizer,
-        held_out,
-        parameters=sum(weight.numel() for weight in network.parameters()),
-        cache_bytes_per_token=cache_bytes_per_token(network.shape),
-    )
+def as_model(*arguments):  # type: ignore[no-untyped-def]
+    import importlib
+
+    return importlib.import_module("tokenwheel.store.own").as_model(*arguments)

@@ -1,12 +1,16 @@
 """One of our folders → a Model."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from tokenwheel.kernels.agreement import library_for
+from tokenwheel import backend
 from tokenwheel.kernels.inference import NativeInference
 from tokenwheel.network.weights import cache_bytes_per_token
-from tokenwheel.protocol import Model
+from tokenwheel.protocol import Model, Tokenizer
 from tokenwheel.store import reading
+
+if TYPE_CHECKING:
+    from tokenwheel.network.gpt import GPT
 
 
 def open_own(folder: str | Path, device: str | None) -> Model:
@@ -14,7 +18,7 @@ def open_own(folder: str | Path, device: str | None) -> Model:
     path = Path(folder)
     reading.require_model(path)
     shape = reading.read_shape(path)
-    library = library_for(shape) if device in (None, "auto", "cpu") else None
+    library = backend.kernels(shape) if device in (None, "auto", "cpu") else None
     if library is None:
         return _open_on_torch(folder, device)
     tokenizer = reading.read_tokenizer(path)
@@ -31,8 +35,19 @@ def open_own(folder: str | Path, device: str | None) -> Model:
 
 def _open_on_torch(folder: str | Path, device: str | None) -> Model:
     from tokenwheel.network.devices import choose_device
-    from tokenwheel.network.runner import as_model
 
     chosen = choose_device(device)
     stored = reading.read_model(Path(folder))
     return as_model(str(folder), stored.network.to(chosen), stored.tokenizer, stored.held_out)
+
+
+def as_model(name: str, network: "GPT", tokenizer: Tokenizer, held_out: list[str]) -> Model:
+    """A torch network as a Model."""
+    return Model(
+        name,
+        backend.runner_for(network),
+        tokenizer,
+        held_out,
+        parameters=sum(weight.numel() for weight in network.parameters()),
+        cache_bytes_per_token=cache_bytes_per_token(network.shape),
+    )

@@ -37,6 +37,9 @@ def show_typed(console: Console, typed: TypedWheel) -> None:
     elif typed.total is not None:
         rescaled = " What is not cut is rescaled to 100%." if reshaped else ""
         console.print(f"Each share is e^{exponent} ÷ their sum, {typed.total:.5g}.{rescaled}")
+    tail = typed.segments[-1]
+    if 0 < tail.kept < tail.pieces:
+        console.print(f"The cuts leave {tail.kept:,} of the tail's {tail.pieces:,} pieces.")
     if typed.spins:
         console.print(f"{counted(typed.spins, 'spin')}, with --seed {typed.seed}.")
 

@@ -1,4 +1,4 @@
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -6,6 +6,9 @@ from tokenwheel.cli.flags import with_flags
 from tokenwheel.cli.options import Greedy, Json, Seed, option, print_json, sampling_from, typed
 from tokenwheel.decoding.rules.sampling import CUTTING, Sampling
 from tokenwheel.errors import InputError
+
+if TYPE_CHECKING:
+    from tokenwheel.probes.typed_wheel import Tail
 
 EXAMPLE = "sat=3 slept=2 flew=-1"
 FLAGS = *CUTTING, "xtc_threshold", "order", "custom"  # the others need a text
@@ -16,6 +19,7 @@ def wheel(
     scores: Annotated[
         list[str], typer.Argument(metavar="PIECE=SCORE...", help=f"Such as {EXAMPLE}")
     ],
+    tail: Annotated[str | None, option("N more pieces, all with this score.", "N=SCORE")] = None,
     greedy: Greedy = False,
     spins: Annotated[int, option("Spin N times and count.", "N")] = 0,
     seed: Seed = None,
@@ -32,9 +36,9 @@ def wheel(
 
     sampling = sampling_from(greedy, settings)
     require_whole("spins", spins, 0, MAX_SPINS)
-    result = typed_wheel(
-        [_scored(typed(text)) for text in scores], sampling, spins, seed_or_drawn(seed)
-    )
+    named = [_scored(typed(text)) for text in scores]
+    others = None if tail is None else _tail(typed(tail))
+    result = typed_wheel(named, sampling, spins, seed_or_drawn(seed), others)
     if as_json:
         print_json(result)
     else:
@@ -48,8 +52,22 @@ def _scored(text: str) -> tuple[str, float]:
     try:
         if not piece:
             raise ValueError
-        return piece, float(score.replace("\N{MINUS SIGN}", "-").removesuffix(","))
+        return piece, _number(score)
     except ValueError:
         raise InputError(
             f"{text!r} is not PIECE=SCORE. Give each score a name, as in: {EXAMPLE}"
         ) from None
+
+
+def _tail(text: str) -> "Tail":
+    from tokenwheel.probes.typed_wheel import Tail
+
+    pieces, _, score = text.partition("=")
+    try:
+        return Tail(int(pieces.replace(",", "")), _number(score))
+    except ValueError:
+        raise InputError(f"--tail cannot be {text!r}. Give N=SCORE, as in: 50000=-10") from None
+
+
+def _number(text: str) -> float:
+    return float(text.replace("\N{MINUS SIGN}", "-").removesuffix(","))

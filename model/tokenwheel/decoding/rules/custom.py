@@ -1,16 +1,14 @@
-"""The user's own sampler: finding it in a file, calling it, and checking what it returns."""
+"""The user's own sampler: finding it in a file, and calling it."""
 
 import runpy
 import sys
-import traceback
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from tokenwheel.decoding.rules.checks import checked, described
 from tokenwheel.decoding.texts import Text
-from tokenwheel.errors import InputError, first_line
+from tokenwheel.errors import InputError
 from tokenwheel.protocol import Floats
 
 Sampler = Callable[..., Any]  # (scores, ids) -> scores
@@ -25,44 +23,11 @@ def name_of(function: Sampler) -> str:
 
 
 def apply(logits: Floats, text: Text, function: Sampler) -> Floats:
-    """The function gets copies, so it may change them."""
     who = f"The sampler {name_of(function)}"
     try:
-        returned = function(logits.copy(), text.ids.tolist())
-    except (Exception, SystemExit) as error:
-        raise InputError(f"{who} raised {_described(error)}.") from error
-    way_out = f"Return one row of {len(logits):,} scores, with -inf for each piece to cut."
-    if returned is None:
-        raise InputError(f"{who} returned nothing. {way_out}")
-    try:
-        row = np.asarray(returned)
-    except (ValueError, TypeError, RuntimeError) as error:
-        raise InputError(f"{who} returned a {type(returned).__name__}. {way_out}") from error
-    if row.dtype.kind not in "fiu":
-        raise InputError(f"{who} returned {row.dtype.name} values, not numbers. {way_out}")
-    if row.shape != logits.shape:
-        raise InputError(f"{who} returned the shape {row.shape}. {way_out}")
-    if np.isnan(row).any() or np.isposinf(row).any():
-        raise InputError(f"{who} returned NaN or +inf. Scores that are already cut are -inf.")
-    if np.isneginf(row).all():
-        raise InputError(f"{who} cut every piece. Keep at least one.")
-    if _looks_like_shares(row) and not _looks_like_shares(logits):
-        raise InputError(f"{who} returned shares (probabilities), not scores. {way_out}")
-    return row.astype(np.float64)
-
-
-def _looks_like_shares(row: Floats) -> bool:
-    return bool(row.min() >= 0 and 0 < row.sum() < 1 + 1e-6)
-
-
-def _described(error: BaseException) -> str:
-    """The error, with the first of the user's own lines that led to it."""
-    frames = traceback.extract_tb(error.__traceback__)
-    own = [
-        frame for frame in frames if frame.filename != __file__ and "runpy" not in frame.filename
-    ]
-    place = f" ({Path(own[0].filename).name}, line {own[0].lineno})" if own else ""
-    return f"{type(error).__name__}: {first_line(error)}{place}"
+        return checked(who, function, logits, text.ids.tolist())
+    except SystemExit as error:
+        raise InputError(f"{who} raised {described(error)}.") from error
 
 
 class FromFile:
@@ -94,6 +59,6 @@ def _run_file(path: Path) -> dict[str, Any]:
     try:
         return runpy.run_path(str(path), run_name=MODULE)
     except (Exception, SystemExit) as error:
-        raise InputError(f"{path}: running it raised {_described(error)}.") from error
+        raise InputError(f"{path}: running it raised {described(error)}.") from error
     finally:
         sys.path.remove(beside)

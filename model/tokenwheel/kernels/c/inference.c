@@ -1,11 +1,53 @@
 // The forward pass for generation: tokens go into the key/value cache, and logits come out.
-#include "inference.h"
-
+#include "layers.h"
+#include "sampling.h"
 #include "threads.h"
+
+typedef struct {
+    Shape shape;
+    const float *embedding; // (pieces, width)
+    const Matrix *weights;  // each matrix transposed: (inputs, outputs)
+} Network;
+
+// Past keys and values. A slot holds one text's.
+typedef struct {
+    float *data; // (slots, layers, heads, 2, capacity · head_size)
+    int slots;
+    int capacity; // a multiple of PADDING
+} Cache;
+
+typedef struct {
+    int id;
+    int position;
+    int slot;
+    float *logits; // where the next piece's logits go, or NULL if they are not wanted
+} Token;
+
+// Tokens wait in a group, so that each weight is fetched once for all of them.
+typedef struct {
+    const Network *network;
+    const Cache *cache;
+    Token *tokens;
+    int count;
+    Matrix x, normed, qkv, gate_up, hidden, logits; // a row for each token
+    float *attention;                               // (capacity)
+    float *head_scales;                             // (2 · heads)
+} Group;
+
+typedef struct {
+    int rows;
+    int length;
+    const int64_t *ids;    // (rows, length), padded on the right
+    const int64_t *counts; // (rows) how many of each row's ids are real
+    const int64_t *starts; // (rows) the position of the first
+    const int64_t *slots;  // (rows)
+    int every_token;       // whether logits are wanted after each id, or only after a row's last
+    float *logits;         // (rows, length, pieces) or (rows, pieces)
+} InferenceBatch;
 
 enum { GROUP_TOKENS = 48 }; // enough to reuse each weight, and little memory
 
-Group take_group(Arena *arena, const Network *network, const Cache *cache) {
+static Group take_group(Arena *arena, const Network *network, const Cache *cache) {
     const Shape *s = &network->shape;
     Group group = {.network = network, .cache = cache};
     group.tokens = take_bytes(arena, GROUP_TOKENS * sizeof(Token));
@@ -122,7 +164,7 @@ static void write_logits(const Group *g) {
     }
 }
 
-void flush(Group *g) {
+static void flush(Group *g) {
     const Shape *s = &g->network->shape;
     for (int t = 0; t < g->count; t++) {
         copy(row(g->x, t), g->network->embedding + (int64_t)g->tokens[t].id * s->width, s->width);
@@ -135,12 +177,13 @@ void flush(Group *g) {
     g->count = 0;
 }
 
-void add_token(Group *g, Token token) {
+// A text's tokens must be added in order. Their logits are ready after `flush`.
+static void add_token(Group *g, Token token) {
     if (g->count == GROUP_TOKENS) flush(g);
     g->tokens[g->count++] = token;
 }
 
-void add_row(Group *g, const InferenceBatch *b, int64_t r, float *logits) {
+static void add_row(Group *g, const InferenceBatch *b, int64_t r, float *logits) {
     for (int64_t t = 0; t < b->counts[r]; t++) {
         Token token = {b->ids[r * b->length + t], b->starts[r] + t, b->slots[r], NULL};
         if (b->every_token) {
@@ -173,7 +216,8 @@ static void infer_share(void *untyped, int thread) {
     flush(&group);
 }
 
-int check_batch(const Shape *s, const Cache *cache, const InferenceBatch *b, int more) {
+// DONE if the batch can be read, and `more` tokens after each row; otherwise what is wrong.
+static int check_batch(const Shape *s, const Cache *cache, const InferenceBatch *b, int more) {
     int room = min(cache->capacity, s->context) - more;
     for (int64_t r = 0; r < b->rows; r++) {
         if (b->slots[r] < 0 || b->slots[r] >= cache->slots) return BAD_SLOT;
@@ -200,5 +244,83 @@ EXPORT int64_t infer(Arena *arena, int threads, const Network *network, const Ca
     if (overflowed(arena)) return arena->used;
 
     parallel_for(infer_share, &job, threads);
+    return DONE;
+}
+
+// ----------------------------------------------------------------------------
+// Several turns of decoding/generate.py's loop in one call: score, cut, draw, append
+
+// A few rows go through all their steps before the next few start, so that their keys and values
+// stay in the processor's cache.
+enum { ROWS_TOGETHER = 8 };
+
+typedef struct {
+    int steps;
+    const SamplingParams *params;
+    const Draws *draws;  // (rows, steps) of them; a row's later ones are not written once it ends
+    const bool *endings; // (pieces) whether each id ends a text
+} Generation;
+
+typedef struct {
+    const InferenceBatch *batch; // its logits are (rows, steps, pieces)
+    const Generation *generation;
+    Group *groups;
+    Sampler *samplers;
+    int threads;
+} GenerationJob;
+
+static void generate_rows(const GenerationJob *job, Group *group, const Sampler *sampler, int first,
+                          int end) {
+    const InferenceBatch *b = job->batch;
+    const Generation *g = job->generation;
+    int64_t pieces = sampler->pieces;
+    bool ended[ROWS_TOGETHER] = {false};
+
+    for (int r = first; r < end; r++) add_row(group, b, r, b->logits + r * pieces * g->steps);
+    for (int step = 0; step < g->steps; step++) {
+        flush(group);
+        for (int r = first; r < end; r++) {
+            if (ended[r - first]) continue;
+            int64_t index = (int64_t)r * g->steps + step;
+            float *logits = b->logits + index * pieces;
+            for (int id = 0; id < pieces; id++) sampler->logits[id] = logits[id];
+            sample_row(sampler, g->params, g->draws, index);
+
+            int64_t id = g->draws->ids[index];
+            ended[r - first] = id == NO_TOKEN || g->endings[id] || step == g->steps - 1;
+            if (ended[r - first]) continue;
+            int position = b->starts[r] + b->counts[r] + step;
+            add_token(group, (Token){id, position, b->slots[r], logits + pieces});
+        }
+    }
+}
+
+static void generate_share(void *untyped, int thread) {
+    const GenerationJob *job = untyped;
+    Group group = job->groups[thread];
+    int64_t rows = job->batch->rows;
+    int end = rows * (thread + 1) / job->threads;
+    for (int first = rows * thread / job->threads; first < end; first += ROWS_TOGETHER) {
+        generate_rows(job, &group, &job->samplers[thread], first, min(first + ROWS_TOGETHER, end));
+    }
+}
+
+EXPORT int64_t generate(Arena *arena, int threads, const Network *network, const Cache *cache,
+                        const InferenceBatch *batch, const Generation *generation) {
+    if (generation->steps < 1) return BAD_POSITION;
+    int fault = check_batch(&network->shape, cache, batch, generation->steps - 1);
+    if (fault) return fault;
+
+    GenerationJob job = {batch, generation, .threads = threads};
+    job.groups = take_bytes(arena, threads * sizeof(Group));
+    job.samplers = take_bytes(arena, threads * sizeof(Sampler));
+    if (overflowed(arena)) return arena->used;
+    for (int thread = 0; thread < threads; thread++) {
+        job.groups[thread] = take_group(arena, network, cache);
+        job.samplers[thread] = take_sampler(arena, network->shape.pieces);
+    }
+    if (overflowed(arena)) return arena->used;
+
+    parallel_for(generate_share, &job, threads);
     return DONE;
 }

@@ -1,7 +1,15 @@
-// What the processor can do, and the little that a C library would otherwise supply.
-#include "vector.h"
+// What the processor can do, a check of it, and the little that a C library would otherwise supply.
+#include "layers.h"
 
 EXPORT int vector_lanes(void) { return LANES; }
+
+// probabilities = softmax(x · weight), for Python to compare with NumPy's when it loads the
+// library. All three are PADDING × PADDING.
+EXPORT void self_check(float *probabilities, float *x, float *weight) {
+    Matrix result = matrix(probabilities, PADDING);
+    matmul(result, SET, matrix(x, PADDING), matrix(weight, PADDING), PADDING, PADDING, PADDING);
+    for (int i = 0; i < PADDING; i++) softmax(row(result, i), PADDING);
+}
 
 #ifdef __x86_64__
 #include <cpuid.h>

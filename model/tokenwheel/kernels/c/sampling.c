@@ -124,28 +124,28 @@ static void keep_likeliest(const Sampler *s, Measure measure, double needed, dou
 }
 
 // Leaves the probabilities in s->weights. Returns false if there is no wheel.
-static bool build_wheel(const Sampler *s, const Wheel *wheel) {
+static bool build_wheel(const Sampler *s, const SamplingParams *params) {
     int n = padded(s);
     for (int id = s->pieces; id < n; id++) s->logits[id] = -INFINITY;
 
     double best = highest_logit(s);
-    double coldness = 1 / wheel->temperature;
+    double coldness = 1 / params->temperature;
     for (int i = 0; i < n; i += DOUBLE_LANES) {
         *vector_at(s->weights + i) =
             precise_exponential((*vector_at(s->logits + i) - best) * coldness);
     }
     if (!(sum(s->weights, n) >= 1)) return false; // the favourite weighs 1, unless NaN came in
 
-    if (0 < wheel->top_k && wheel->top_k < s->pieces) {
-        keep_likeliest(s, BY_COUNT, wheel->top_k, wheel->top_k == 1 ? 1 : 0);
+    if (0 < params->top_k && params->top_k < s->pieces) {
+        keep_likeliest(s, BY_COUNT, params->top_k, params->top_k == 1 ? 1 : 0);
     }
-    if (wheel->top_p < 1) {
+    if (params->top_p < 1) {
         // Tokens under (1 − p) ÷ pieces hold under 1 − p together, so they are never needed.
         double total = sum(s->weights, n);
-        double floor = (1 - wheel->top_p) * total / (s->pieces + 1);
-        keep_likeliest(s, BY_WEIGHT, total * (wheel->top_p - ROUNDING), floor);
+        double floor = (1 - params->top_p) * total / (s->pieces + 1);
+        keep_likeliest(s, BY_WEIGHT, total * (params->top_p - ROUNDING), floor);
     }
-    double least = wheel->min_p * (1 - ROUNDING);
+    double least = params->min_p * (1 - ROUNDING);
     for (int i = 0; i < n; i += DOUBLE_LANES) {
         Doubles weights = *vector_at(s->weights + i);
         *vector_at(s->weights + i) = only_where((DoubleBits)(weights >= least), weights);
@@ -156,13 +156,13 @@ static bool build_wheel(const Sampler *s, const Wheel *wheel) {
 }
 
 // ----------------------------------------------------------------------------
-// The spin
+// The draw
 
-// The first of n segments that ends past the pointer, which is never an empty one.
-static int land(const double *sizes, int n, double pointer, double *landing) {
+// The first of n segments that ends past `uniform` of their total: never an empty one.
+static int land(const double *sizes, int n, double uniform, double *landing) {
     double total = 0;
     for (int i = 0; i < n; i++) total += sizes[i];
-    double place = pointer * total;
+    double place = uniform * total;
     int segment = 0;
     double end = sizes[0];
     while (end <= place && segment < n - 1) end += sizes[++segment];
@@ -170,11 +170,11 @@ static int land(const double *sizes, int n, double pointer, double *landing) {
     return segment;
 }
 
-void spin_wheel(const Sampler *s, const Wheel *wheel, const Spins *spins, int64_t index) {
-    spins->ids[index] = NO_WHEEL;
-    if (!build_wheel(s, wheel)) return;
+void sample_row(const Sampler *s, const SamplingParams *params, const Draws *draws, int64_t index) {
+    draws->ids[index] = NO_TOKEN;
+    if (!build_wheel(s, params)) return;
 
-    double *probabilities = spins->probabilities + index * s->pieces;
+    double *probabilities = draws->probabilities + index * s->pieces;
     int id = 0;
     for (; id + DOUBLE_LANES <= s->pieces; id += DOUBLE_LANES) {
         *vector_at(probabilities + id) = *vector_at(s->weights + id);
@@ -184,11 +184,11 @@ void spin_wheel(const Sampler *s, const Wheel *wheel, const Spins *spins, int64_
     int sections = padded(s) / SECTION;
     double *section_sizes = s->logits; // which are needed no longer
     for (int i = 0; i < sections; i++) section_sizes[i] = sum(s->weights + i * SECTION, SECTION);
-    const double *pointers = spins->pointers + 2 * index;
-    double *landing = &spins->landings[index];
-    int start = SECTION * land(section_sizes, sections, pointers[0], landing);
+    const double *uniforms = draws->uniforms + 2 * index;
+    double *landing = &draws->landings[index];
+    int start = SECTION * land(section_sizes, sections, uniforms[0], landing);
     int size = min(SECTION, s->pieces - start);
-    spins->ids[index] = start + land(s->weights + start, size, pointers[1], landing);
+    draws->ids[index] = start + land(s->weights + start, size, uniforms[1], landing);
 }
 
 // ----------------------------------------------------------------------------
@@ -197,29 +197,29 @@ void spin_wheel(const Sampler *s, const Wheel *wheel, const Spins *spins, int64_
 typedef struct {
     const double *logits; // (rows, pieces)
     int rows;
-    const Wheel *wheel;
-    const Spins *spins;
+    const SamplingParams *params;
+    const Draws *draws;
     Sampler *samplers;
     int threads;
 } Job;
 
-static void spin_share(void *untyped, int thread) {
+static void sample_share(void *untyped, int thread) {
     const Job *job = untyped;
     const Sampler *s = &job->samplers[thread];
     for (int64_t r = thread; r < job->rows; r += job->threads) {
         for (int id = 0; id < s->pieces; id++) s->logits[id] = job->logits[r * s->pieces + id];
-        spin_wheel(s, job->wheel, job->spins, r);
+        sample_row(s, job->params, job->draws, r);
     }
 }
 
-EXPORT int64_t spin_wheels(Arena *arena, int threads, const double *logits, int rows, int pieces,
-                           const Wheel *wheel, const Spins *spins) {
-    Job job = {logits, rows, wheel, spins, take_bytes(arena, threads * sizeof(Sampler)), threads};
+EXPORT int64_t sample(Arena *arena, int threads, const double *logits, int rows, int pieces,
+                      const SamplingParams *params, const Draws *draws) {
+    Job job = {logits, rows, params, draws, take_bytes(arena, threads * sizeof(Sampler)), threads};
     if (overflowed(arena)) return arena->used;
     for (int thread = 0; thread < threads; thread++)
         job.samplers[thread] = take_sampler(arena, pieces);
     if (overflowed(arena)) return arena->used;
 
-    parallel_for(spin_share, &job, threads);
+    parallel_for(sample_share, &job, threads);
     return DONE;
 }

@@ -1,4 +1,4 @@
-// From logits to a wheel and a spin of it. decoding/samplers.py and draw.py are the definition.
+// From logits to a wheel and a draw from it. decoding/samplers.py and draw.py are the definition.
 #pragma once
 
 #include "matrix.h"
@@ -8,17 +8,17 @@ typedef struct {
     int64_t top_k; // 0 is off, and 1 is greedy
     double top_p;
     double min_p;
-} Wheel;
+} SamplingParams;
 
-// One row of each for every spin.
+// One row of each for every draw.
 typedef struct {
-    const double *pointers; // (spins, 2) random numbers from 0 to 1
-    int64_t *ids;           // (spins) NO_WHEEL where the logits hold NaN or infinity
-    double *landings;       // (spins)
-    double *probabilities;  // (spins, pieces)
-} Spins;
+    const double *uniforms; // (draws, 2) random numbers from 0 to 1
+    int64_t *ids;           // (draws) NO_TOKEN where the logits hold NaN or infinity
+    double *landings;       // (draws)
+    double *probabilities;  // (draws, pieces)
+} Draws;
 
-enum { NO_WHEEL = -1 };
+enum { NO_TOKEN = -1 };
 
 typedef struct {
     double logit;
@@ -35,5 +35,5 @@ typedef struct {
 
 Sampler take_sampler(Arena *arena, int pieces);
 
-// Builds the wheel of sampler->logits, and fills in spin number `index`.
-void spin_wheel(const Sampler *sampler, const Wheel *wheel, const Spins *spins, int64_t index);
+// Builds the wheel of s->logits, and fills in draw number `index`.
+void sample_row(const Sampler *s, const SamplingParams *params, const Draws *draws, int64_t index);

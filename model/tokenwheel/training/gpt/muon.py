@@ -5,9 +5,9 @@ from collections.abc import Collection, Sequence
 import torch
 from torch import Tensor
 
+from tokenwheel.backend import kernels_for
 from tokenwheel.kernels.muon import MuonMatrix, NativeMuon
 from tokenwheel.network.gpt import GPT
-from tokenwheel.network.runner import kernels_for
 
 MOMENTUM = 0.9
 # x ← ax + bx³ + cx⁵ on the singular values: steep at 0, and flat near 1.

@@ -9,13 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from tokenwheel.backend import kernels_for
 from tokenwheel.kernels import threads
-from tokenwheel.kernels.library import say_once
 from tokenwheel.kernels.training import Masks, NativeLoss
 from tokenwheel.network.devices import multiplies_bfloat16
 from tokenwheel.network.gpt import GPT
-from tokenwheel.network.runner import kernels_for
-from tokenwheel.training.step import next_token_losses
+from tokenwheel.training import step
 
 MASK_STARTS = 1 << 18  # distinct masks: enough that none is met often
 BLOCK_DROPOUT = 0.4  # of the embedding's: noise helps most at the input
@@ -50,18 +49,6 @@ def _arrays(tensors: Iterable[Tensor]) -> list[Any]:
     return [_array(tensor) for tensor in tensors]
 
 
-def _loss_is_cross_entropy() -> bool:
-    """Whether step.py's loss is still the one that the kernel computes."""
-    logits = torch.arange(2 * 7 * 16, dtype=torch.float32).square().sin().view(2, 7, 16)
-    windows = torch.arange(16).view(2, 8)
-    expected = -logits.log_softmax(-1).gather(-1, windows[:, 1:, None])[..., 0]
-    losses = next_token_losses(lambda _: logits, windows)
-    if losses.shape == expected.shape and torch.allclose(losses, expected):
-        return True
-    say_once("step.py's loss has been changed, so torch trains instead of the fast kernels.")
-    return False
-
-
 class Objective(nn.Module):
     """The next-token loss of a network, with dropout.
 
@@ -74,7 +61,7 @@ class Objective(nn.Module):
         self.network = network
         self.device = network.embedding.device
         self.kernel: NativeLoss | None = None
-        if (library := kernels_for(network)) and _loss_is_cross_entropy():
+        if library := kernels_for(network):
             self.kernel = NativeLoss(library, network.shape, network.rotations.numpy())
             self.kernel_weights = [network.get_parameter(name) for name in self.kernel.sizes]
         self.pool: Tensor | None = None
@@ -121,7 +108,7 @@ class Objective(nn.Module):
         return torch.cat([self._losses(part, None).cpu() for part in windows.split(rows)])
 
     def _losses(self, windows: Tensor, masks: Iterator[Tensor] | None) -> Tensor:
-        return next_token_losses(partial(self.network, masks=masks), windows.to(self.device))
+        return step.next_token_losses(partial(self.network, masks=masks), windows.to(self.device))
 
     def _masks(self, starts: Tensor, length: int) -> Iterator[Tensor] | None:
         """For each site in turn, its masks: (windows, length, width)."""

@@ -5,9 +5,10 @@ import pytest
 import torch
 import transformers
 
+from tokenwheel.backend import fast_linear_for
 from tokenwheel.kernels.linear import NativeLinear
 from tokenwheel.network.pretrained import Pretrained
-from tokenwheel.protocol import Batch
+from tokenwheel.protocol import InferenceBatch
 
 SMALL = {"vocab_size": 101, "hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
 CONFIGS = {
@@ -30,9 +31,9 @@ def test_every_linear_layer_uses_the_kernel_and_is_left_as_it_was(kind, linear_l
         return plain_call(*arguments, **named)
 
     monkeypatch.setattr(NativeLinear, "__call__", counted)
-    adapter = Pretrained(network)
+    adapter = Pretrained(network, fast_linear_for(network))
     ids = [[1, 2, 3], [4, 5, 6]]
-    scores = adapter.next_scores(Batch.of(ids, [0, 0], [0, 1]), adapter.new_cache(2, 3))
+    scores = adapter.next_scores(InferenceBatch.of(ids, [0, 0], [0, 1]), adapter.new_cache(2, 3))
     expected = copy.deepcopy(network)(torch.tensor(ids)).logits[:, -1].detach()
     np.testing.assert_allclose(scores, expected, atol=1e-5)
     assert len(calls) == linear_layers

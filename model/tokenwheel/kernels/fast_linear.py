@@ -31,8 +31,11 @@ class FastLinear:
         self._layers = [layer for layer in network.modules() if _suits(layer)]
 
     @contextmanager
-    def switched_on(self) -> Iterator[None]:
-        """For this thread alone. Afterwards the layers are as they were, and can be copied."""
+    def __call__(self, tokens: int) -> Iterator[None]:
+        """Goes around one call of the network, in one thread. It leaves the layers as they were."""
+        if tokens > MAX_TOKENS:
+            yield
+            return
         for layer in self._layers:
             vars(layer)["forward"] = partial(self._forward, layer)
         self._switch.on = True
