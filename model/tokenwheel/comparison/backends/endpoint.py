@@ -85,6 +85,10 @@ class Endpoint:
             except requests.RequestException as error:
                 if tries >= len(PAUSES_IF_FAILING):
                     raise self._no_answer(url, error) from None
+                if isinstance(error, requests.Timeout):
+                    self.notice(
+                        f"A request got no answer in {self.timeout:g} s, and is sent again."
+                    )
                 time.sleep(PAUSES_IF_FAILING[tries])
                 continue
             if response.status_code == 200:
