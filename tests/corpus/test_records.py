@@ -132,7 +132,24 @@ def test_an_unclear_list_is_named_with_records(read, save):
 
 
 @pytest.mark.parametrize(
-    "content", [{"title": "Trip", "messages": []}, {"about": "Mine", "id": 1}, {"a": {"b": "Trip"}}]
+    ("content", "column"),
+    [
+        ({"say": TEXTS, "label": ["a", "b", "c"]}, "say"),
+        ({"kind": "List", "children": [{"kind": "post", "say": text} for text in TEXTS]}, "say"),
+        ([{"notes": [{"say": text}]} for text in TEXTS], "notes.say"),
+    ],
+)
+def test_a_column_that_is_asked_for_finds_its_list(read, save, content, column):
+    assert read(save("a.json", content), text_column=column) == TEXTS
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        {"title": "Trip", "type": "group", "messages": []},
+        {"about": "Mine", "id": 1},
+        {"a": {"b": "Trip"}},
+    ],
 )
 def test_a_title_is_not_the_corpus(read, save, told, content):
     with pytest.raises(tw.InputError, match="no list of records"):

@@ -9,7 +9,7 @@ from tokenwheel.store.outputs import check_output as check_output
 
 
 def writer(path: Path | None, *others: object) -> Callable[[Callable[[], str]], None]:
-    """Checks now that `path` can be written. Returns what writes it, if it was asked for."""
+    """Checks `path` now, as check_output does. Returns what writes it, if it was asked for."""
     if path is not None:
         if path.suffix.lower() in (".pdf", ".xlsx", ".docx"):
             raise InputError(

@@ -47,21 +47,26 @@ def find_records(whole: object, name: str, query: Query) -> list[Any]:
         return _at_path(whole, query.path, lists, name)
     if not isinstance(whole, dict | list) or (is_conversation(whole) and not query.fields):
         return [whole]
-    if not query.fields and isinstance(whole, dict) and _is_texts_by_title(whole):
+    if isinstance(whole, dict) and not query.fields and _is_texts_by_title(whole):
         lists = {TOP: list(whole.values())}
+    if isinstance(whole, dict) and TOP not in lists:
+        return _in_object(whole, lists, name, query)
+    if isinstance(whole, dict):
+        query.notices.remark(name, "its values are the records, and its keys are left out.")
+    return lists[_choose(lists, name, query)] if lists else []
+
+
+def _in_object(whole: dict[str, Any], lists: Lists, name: str, query: Query) -> list[Any]:
+    """Returns one of an object's lists, or the object itself as the only record."""
     if named := _named_by_fields(lists, query.fields):
         return named
-    if isinstance(whole, dict) and TOP not in lists and (own := _own_text(whole, query.fields)):
+    if query.fields and not lists:
+        return [whole]
+    if own := _own_text(whole, query.fields):
         lists = {TOP: [own], **lists}
-        path = _choose(lists, name, query)
-        return [whole] if path == TOP else lists[path]
     if lists:
         path = _choose(lists, name, query)
-        if path == TOP and isinstance(whole, dict):
-            query.notices.remark(name, "its values are the records, and its keys are left out.")
-        return lists[path]
-    if isinstance(whole, list):
-        return []
+        return [whole] if path == TOP else lists[path]
     way_out = f"If one field is the text, give {spelled('text_column')}."
     raise UnreadableError(name, f"it holds no list of records. {way_out}")
 
@@ -105,25 +110,25 @@ def _is_texts_by_title(whole: dict[str, Any]) -> bool:
 
 def _named_by_fields(lists: Lists, asked: Collection[str]) -> list[Any] | None:
     """Returns the records of the list that all the `asked` paths go through: messages.text."""
-    for path in sorted(lists, key=len, reverse=True):
-        if asked and all(field.startswith(path + ".") for field in asked):
-            return [{path: item} for item in lists[path]]
+    for path in sorted(lists, key=len, reverse=True) if asked else ():
+        if all(field.startswith(path + ".") for field in asked):
+            records = [{path: item} for item in lists[path]]
+            if any(values_at(record, field) for record in records for field in asked):
+                return records
     return None
 
 
 def _own_text(whole: dict[str, Any], asked: Collection[str]) -> dict[str, object]:
     """Returns the fields by which the outermost object may itself be the one record."""
-    own = {path: value for path, value, in_list in leaves(whole) if not in_list}
-    own = {path: v for path, v in own.items() if is_conversation(v) or not isinstance(v, list)}
-    if asked:
-        return own or whole
-    return {
-        path: value
-        for path, value in own.items()
-        if is_conversation(value)
-        or letters_in(value) >= MIN_ARTICLE
-        or (path in whole and path.lower() not in TITLES and letters_in(value))
-    }
+    is_heading = [] in whole.values()  # as over a chat that has no messages
+    own = {}
+    for path, value, in_list in leaves(whole):
+        if in_list or (isinstance(value, list) and not is_conversation(value)):
+            continue
+        is_label = path not in whole or path.lower() in TITLES or is_heading
+        if asked or is_conversation(value) or path.lower() in TEXT_NAMES or letters_in(value) >= (MIN_ARTICLE if is_label else 1):
+            own[path] = value
+    return own
 
 
 def _choose(lists: Lists, name: str, query: Query) -> str:
@@ -139,7 +144,7 @@ def _choose(lists: Lists, name: str, query: Query) -> str:
     largest = max(sizes, key=sizes.__getitem__)
     rivals = [path for path in lists if sizes[path] >= RIVAL_SHARE * sizes[largest]]
     # Posts that have text of their own come first, however much is attached to them.
-    text_names = {*TEXT_NAMES, *letters[largest]}
+    text_names = {*TEXT_NAMES, *dict(letters[largest].most_common(1))}
     are_replies = any(step.lower() in REPLY_NAMES for step in largest.split("."))
     around = [path for path in (lists if are_replies else rivals) if _contains(path, largest)]
     chosen = next((path for path in around if text_names & letters[path].keys()), largest)
