@@ -52,9 +52,9 @@ def test_every_setting_that_llama_server_takes_is_found_to_act(llama_server, fol
 
 def test_requests_that_overfill_the_shared_context_are_sent_fewer_at_once(llama_with):
     url = llama_with("-m thinker.gguf -c 256 -np 4 --kv-unified --ignore-eos")
-    prompts = [f"user: {number}. What says the cow" for number in range(8)]
+    prompts = [f"user: {number}. What says the cow" for number in range(24)]
     result = tw.compare("m", endpoint=url, prompts=prompts, strategy="greedy", max_new_tokens=110)
-    assert len(result.rows[0].texts) == 8
+    assert len(result.rows[0].texts) == 24
     assert any("at once" in notice for notice in result.notices)
 
 

@@ -3,18 +3,19 @@
 Engines accept fields that they ignore, and change between versions and models, so no table can say.
 """
 
-import functools
 import itertools
 from collections.abc import Callable
 from typing import Any
 
+from tokenwheel.comparison.backends.endpoint import RefusedError
 from tokenwheel.comparison.prompts import Prompt, as_chat
-from tokenwheel.decoding.rules.sampling import Order, Sampling
+from tokenwheel.decoding.rules.sampling import OPTIONS, Order, Sampling
 
 TOKENS = 24
-# Two that invite repetition, for the penalties, and one that leaves much choice, for the cuts.
+# The first invites repetition, for the penalties. The others leave much choice, for the cuts.
 PLAIN_PROMPTS = "red, green, red, green, red, green,", "Once upon a time", "The list of the"
 CHAT_PROMPTS = "Say 'red, green' ten times.", "Tell me a story.", "List names for a cat."
+NUMBERS = range(len(PLAIN_PROMPTS))
 GREEDY = Sampling(temperature=0)
 HOT = Sampling(temperature=2)  # the most that OpenAI's API allows
 # For each setting, values so strong that they must change a text.
@@ -44,43 +45,87 @@ LEAST_CHARACTERS = 10  # shorter texts can be equal by chance
 class Probe:
     """`complete(prompt, sampling, seed)` gives a short text from the server."""
 
-    def __init__(self, complete: Callable[[Prompt, Sampling, int], str], chat: bool) -> None:
+    def __init__(
+        self,
+        complete: Callable[[Prompt, Sampling, int], str],
+        notice: Callable[[str], None],
+        chat: bool,
+    ) -> None:
         self.complete = complete
+        self.notice = notice
         self.prompts = [Prompt(text) for text in PLAIN_PROMPTS]
         if chat:
             self.prompts = [as_chat(Prompt(text), None) for text in CHAT_PROMPTS]
-        self.text = functools.cache(self._text)
-        self.obeys = functools.cache(self._obeys)
+        self.texts: dict[tuple[int, Sampling, int], str] = {}
+        self.effects: dict[str, bool] = {}
 
-    def _text(self, number: int, sampling: Sampling, seed: int = 1) -> str:
-        return self.complete(self.prompts[number], sampling, seed)
+    def ignored(self, sampling: Sampling) -> list[str]:
+        """The settings that are ignored or refused.
 
-    def _obeys(self, name: str) -> bool:
+        The temperature is always tested, since even 1 has to replace the server's own.
+        """
+        names = [name for name in STRONG if name in ("temperature", *sampling.named())]
+        return [name for name in names if not self._obeys(name, sampling)]
+
+    def order(self) -> Order:
+        """llama.cpp's order if top-p acts before the temperature, and otherwise transformers'."""
+        for number in NUMBERS:
+            greedy = self._text(number, GREEDY)
+            if len(greedy) >= LEAST_CHARACTERS and greedy == self._text(number, ORDER_TEST):
+                return "llama.cpp"
+        return "transformers"
+
+    def _obeys(self, name: str, sampling: Sampling) -> bool:
+        try:
+            if name not in self.effects:
+                self.effects[name] = self._has_effect(name)
+        except RefusedError as error:
+            if error.status not in (400, 422):
+                raise
+            return self._accepts(name, sampling)
+        if self.effects[name]:
+            return True
+        if len({self._text(number, HOT) for number in NUMBERS} | self._greedy_texts()) == 1:
+            self.notice(f"Every test of {name} got the same answer, so it may be ignored.")
+            return True
+        # A server that is always greedy does give a greedy row.
+        wants_greedy = name == "temperature" and sampling.temperature == 0
+        return wants_greedy and self._greedy_texts() == self._greedy_texts(seed=2)
+
+    def _has_effect(self, name: str) -> bool:
         """Whether a strong value of the setting changes some text, and in the same way twice.
 
         Without the second time, a server that ignores the seed would seem to obey everything.
         """
         bases = [HOT] if name in STRONG_CUTS else [GREEDY, HOT]
-        for base, (number, prompt) in itertools.product(bases, enumerate(self.prompts)):
+        for base, number in itertools.product(bases, NUMBERS):
             strong = base.changed(**STRONG[name])
-            changed = self.text(number, strong)
-            if changed != self.text(number, base) and changed == self.complete(prompt, strong, 1):
+            changed = self._text(number, strong)
+            if changed == self._text(number, base):
+                continue
+            if changed == self.complete(self.prompts[number], strong, 1):
                 return True
         return False
 
-    def is_blind(self) -> bool:
-        """Whether every answer is the same, such as empty, so that it says nothing of a setting."""
-        cases = itertools.product(range(len(self.prompts)), (HOT, GREEDY))
-        return all(self.text(number, base) == self.text(0, HOT) for number, base in cases)
+    def _accepts(self, name: str, sampling: Sampling) -> bool:
+        """For a server that refuses the test's strong values: whether it takes the row's own."""
+        alone = Sampling(**{key: getattr(sampling, key) for key in (name, *OPTIONS[name])})
+        try:
+            self._text(0, alone)
+        except RefusedError as error:
+            if name == error.field or name in error.said:
+                return False
+            raise
+        if name in sampling.named():
+            self.notice(f"The server takes {name}, but refuses the test of whether it obeys it.")
+        return True
 
-    def is_always_greedy(self) -> bool:
-        numbers = range(len(self.prompts))
-        return all(self.text(number, GREEDY) == self.text(number, GREEDY, 2) for number in numbers)
+    def _greedy_texts(self, seed: int = 1) -> set[str]:
+        return {self._text(number, GREEDY, seed) for number in NUMBERS}
 
-    def order(self) -> Order:
-        """llama.cpp's order if top-p acts before the temperature, and otherwise transformers'."""
-        for number in range(len(self.prompts)):
-            greedy = self.text(number, GREEDY)
-            if len(greedy) >= LEAST_CHARACTERS and greedy == self.text(number, ORDER_TEST):
-                return "llama.cpp"
-        return "transformers"
+    def _text(self, number: int, sampling: Sampling, seed: int = 1) -> str:
+        """The server's text for one of the prompts, asked for only once."""
+        key = number, sampling, seed
+        if key not in self.texts:
+            self.texts[key] = self.complete(self.prompts[number], sampling, seed)
+        return self.texts[key]

@@ -14,7 +14,7 @@ from tokenwheel.comparison.backends.ollama_api import OllamaApi, is_ollama
 from tokenwheel.comparison.backends.openai_api import OpenAIApi, Reply
 from tokenwheel.comparison.backends.writer import CannotSendError, Report, ServerDefaults
 from tokenwheel.comparison.prompts import Prompt
-from tokenwheel.decoding.rules.sampling import OPTIONS, Sampling
+from tokenwheel.decoding.rules.sampling import Sampling
 from tokenwheel.errors import InputError, Interrupted, UnfinishedError, spelled
 from tokenwheel.measures.continuations import Continuation, closes_thinking_only, split_thinking
 from tokenwheel.progress import Progress
@@ -93,8 +93,8 @@ class RemoteWriter:
         self.notice = endpoint.notice
         self.dialect = ENGINES[engine or "openai"]
         self.api = OllamaApi(endpoint, name) if engine == "ollama" else OpenAIApi(endpoint, name)
-        self.plain_probe = probing.Probe(self._short_text, chat=False)
-        self.chat_probe = probing.Probe(self._short_text, chat=True)
+        self.plain_probe = probing.Probe(self._short_text, self.notice, chat=False)
+        self.chat_probe = probing.Probe(self._short_text, self.notice, chat=True)
         self.template_opens_thinking = False  # until a reply shows it
         # llama.cpp's 500 is about the text or the context, and the same request would fail again.
         endpoint.retries_500 = engine != "llama.cpp"
@@ -127,41 +127,13 @@ class RemoteWriter:
         return sampling.changed(logit_bias=biases)
 
     def ignored(self, sampling: Sampling, prompt: Prompt) -> list[str]:
-        """The temperature is always tested: even 1 has to replace the server's own."""
         if isinstance(sampling, ServerDefaults):
             return []
         probe = self.chat_probe if prompt.messages else self.plain_probe
-        names = [name for name in probing.STRONG if name in ("temperature", *sampling.named())]
-        return [name for name in names if not self._obeys(name, sampling, probe)]
-
-    def _obeys(self, name: str, sampling: Sampling, probe: probing.Probe) -> bool:
-        try:
-            if probe.obeys(name):
-                return True
-            if probe.is_blind():
-                self.notice(f"Every test of {name} got the same answer, so it may be ignored.")
-                return True
-            return name == "temperature" and sampling.temperature == 0 and probe.is_always_greedy()
-        except RefusedError as error:
-            if error.status not in (400, 422):
-                raise
-        return self._accepts(name, sampling, probe)
-
-    def _accepts(self, name: str, sampling: Sampling, probe: probing.Probe) -> bool:
-        """For a server that refuses the test's strong values: whether it takes the row's own."""
-        alone = Sampling(**{key: getattr(sampling, key) for key in (name, *OPTIONS[name])})
-        try:
-            probe.text(0, alone)
-        except RefusedError as error:
-            if name == error.field or name in error.said:
-                return False
-            raise
-        if name in sampling.named():
-            self.notice(f"The server takes {name}, but refuses the test of whether it obeys it.")
-        return True
+        return probe.ignored(self._by_ids(sampling))
 
     def _short_text(self, prompt: Prompt, sampling: Sampling, seed: int) -> str:
-        fields = self.dialect.translate(self._by_ids(sampling)) | {"seed": seed}
+        fields = self.dialect.translate(sampling) | {"seed": seed}
         reply = self.api.complete(prompt, fields, probing.TOKENS, ())
         return reply.thinking + reply.text
 
