@@ -182,15 +182,17 @@ def reasoning_model(body):
         return refusal(400, "'temperature' does not support that with this model", "temperature")
     for field in body.keys() & {"top_p", "presence_penalty", "frequency_penalty"}:
         return refusal(400, f"Unsupported parameter: '{field}'", field)
+    if body["max_completion_tokens"] < 500:
+        return refusal(400, "Could not finish the message because max_tokens or model output limit")
     return 200, {"choices": [{"message": {"content": "Yes."}, "finish_reason": "stop"}]}
 
 
 def test_a_reasoning_model_is_measured_at_the_one_setting_that_it_takes(stand_in):
     stand_in.reply = reasoning_model
-    result = compare(stand_in, ["greedy", "temperature=1", "top_p=0.5"], "abcd", chat=True)
+    specs = ["greedy", "temperature=1", "top_p=0.5"]
+    result = compare(stand_in, specs, "abcd", chat=True, max_new_tokens=None)
     assert names(result) == ["temperature=1"]
     assert result.rows[0].texts == ["Yes."] * 4
-    assert stand_in.seen[-1]["max_completion_tokens"] > 0
 
 
 def test_a_403_is_given_in_the_servers_words(stand_in, monkeypatch):

@@ -14,6 +14,7 @@ FINISHES: dict[str, Finish] = {"stop": "stop", "length": "length"}
 # Reasoning models refuse these fields even at the values that do nothing.
 NEUTRAL = {"temperature": 1, "top_p": 1, "presence_penalty": 0, "frequency_penalty": 0}
 UNKNOWN_LOGPROB = -9999  # OpenAI's figure for a token outside its top 20
+OUT_OF_TOKENS = "Could not finish the message because max_tokens"  # OpenAI's, while thinking
 # llama.cpp's errors for a text with half a character. Only the first is followed by all the text.
 BROKEN_TEXT_FOLLOWS = "Failed to parse input at pos 0: "
 BROKEN_TEXT = "Failed to parse input at pos", "The model produced output that does not match"
@@ -48,6 +49,8 @@ class OpenAIApi:
             with reading(url):
                 return _reply(self.endpoint.ask(url, body))
         except RefusedError as error:
+            if error.said.startswith(OUT_OF_TOKENS):
+                return Reply("", finish="length", token_count=length)
             if error.said.startswith(BROKEN_TEXT_FOLLOWS):
                 return Reply(error.said.removeprefix(BROKEN_TEXT_FOLLOWS))
             if error.said.startswith(BROKEN_TEXT):
