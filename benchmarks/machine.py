@@ -17,7 +17,7 @@ from tokenwheel.store.reading import read_tokenizer
 from tokenwheel.training import schedule
 from tokenwheel.training.distributed import ProcessGroup
 from tokenwheel.training.gpt.learner import GPTLearner
-from tokenwheel.training.plan import Plan
+from tokenwheel.training.settings import Plan
 from tokenwheel.training.state import TrainState
 from tokenwheel.training.step import train_step
 
@@ -56,8 +56,8 @@ def measure_step(setting: Setting) -> Iterator[Figure]:
 
     def gflops(kernels: str) -> float:
         with mock.patch.dict(os.environ, TOKENWHEEL_KERNELS=kernels):
-            learner = GPTLearner(plan, tokenizer, tokens, cpu)
-        state = TrainState(learner, plan, tokens, ProcessGroup(cpu))
+            learner = GPTLearner(tokenizer)
+            state = TrainState(learner, plan, tokens, ProcessGroup(cpu))
         position = state.position
         operations = spent = 0.0
         with learner.own_threads():

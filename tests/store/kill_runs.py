@@ -11,11 +11,11 @@ import signal
 import sys
 
 from tokenwheel.api.training import train
-from tokenwheel.training import cadence, run  # noqa: F401  (imported once, before the forks)
+from tokenwheel.training import loop, monitor  # noqa: F401  (imported once, before the forks)
 
 SEEDED, LAST = 25, 14  # moments anywhere in a run; and its last ones, when models change places
 corpus, recipe = sys.argv[1], json.loads(sys.argv[2])
-cadence.MIN_SAVE_SECONDS = 0
+monitor.MIN_SAVE_SECONDS = 0
 
 
 def train_until(out, moment=None, **changes):

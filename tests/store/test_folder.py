@@ -13,7 +13,7 @@ import torch
 import tokenwheel as tw
 from support import COMMAND, ROOT, TINY, TINY_FLAGS
 from tokenwheel.store import layout
-from tokenwheel.store.seen import read_seen
+from tokenwheel.store.reading import read_seen
 from tokenwheel.store.writing import FolderWriter, claim
 
 FORMATS = ROOT / "tests" / "formats"

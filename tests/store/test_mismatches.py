@@ -15,7 +15,6 @@ from transformers import AutoTokenizer
 import tokenwheel as tw
 from support import TINY, story
 from tokenwheel.comparison.prompts import held_out_prompts
-from tokenwheel.network import gpt
 from tokenwheel.progress import SILENT
 
 
@@ -72,22 +71,14 @@ def test_llama_cpp_starts_a_short_document_too(cli, lines):
     assert json.loads(done.stdout) == tw.load(lines).encode("The")
 
 
-@pytest.mark.parametrize("old", [False, True])
-def test_another_models_tokenizer_of_the_same_size_is_refused(lines, old):
+def test_another_models_tokenizer_of_the_same_size_is_refused(lines):
     Path("b.txt").write_text(story(400).upper(), "utf-8")
     tw.train("b.txt", out="other", steps=1, **TINY)
-    copy = as_first_released(lines) if old else Path(shutil.copytree(lines, "new"))
+    copy = Path(shutil.copytree(lines, "new"))
     assert len(tw.load(copy).tokenizer.pieces) == len(tw.load("other").tokenizer.pieces)
     shutil.copy("other/tokenizer.json", copy)
     with pytest.raises(tw.InputError, match=r"tokenizer\.json: the weights were not trained"):
         tw.load(copy)
-
-
-def test_a_changed_network_is_not_taken_for_another_tokenizer(lines, monkeypatch):
-    old = as_first_released(lines)
-    before = tw.evaluate(old, old / "validation.jsonl").bits_per_byte
-    monkeypatch.setattr(gpt.Block, "mlp", lambda self, x: x * 0 + 100)
-    assert tw.evaluate(old, old / "validation.jsonl").bits_per_byte > 1.5 * before
 
 
 def test_weights_of_another_network_are_named_and_not_to_be_overwritten(lines):

@@ -5,7 +5,7 @@ import hypothesis
 import pytest
 from hypothesis import strategies
 
-from tokenwheel.corpus.sources import END
+from tokenwheel.corpus.editing import END
 from tokenwheel.tokens import seen as module
 from tokenwheel.tokens.seen import WORD, SeenText, remember
 
@@ -14,9 +14,9 @@ def letters(count, seed=0, alphabet=string.ascii_lowercase + " "):
     return "".join(random.Random(seed).choices(alphabet, k=count))
 
 
-def remembered(text, block=1000, **more):
+def remembered(text, block=1000):
     blocks = [text[start : start + block] for start in range(0, len(text), block)]
-    return SeenText.from_bytes(remember(blocks, len(text.encode()), **more).to_bytes())
+    return SeenText.from_bytes(remember(blocks, len(text.encode())).to_bytes())
 
 
 CORPUS = letters(20_000)
@@ -64,7 +64,7 @@ def test_a_large_corpus_stays_bounded_and_still_shows_long_passages(monkeypatch)
 
 
 def test_documents_count_whole_even_across_blocks():
-    seen = remembered(f"emma{END}olivia\n{END}Zoë{END}", block=3, held_out=["ava"])
+    seen = remembered(f"emma{END}olivia\n{END}Zoë{END}", block=3).with_documents(["ava"])
     assert all(map(seen.is_document, ["emma", "olivia", " Zoë\n", "ava"]))
     assert not any(map(seen.is_document, ["emm", "Emma", "emma olivia", ""]))
     assert seen.has_all_documents

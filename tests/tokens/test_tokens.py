@@ -1,7 +1,5 @@
 import io
-import random
 
-import numpy as np
 import pytest
 import tokenizers
 from hypothesis import given
@@ -10,9 +8,8 @@ from hypothesis import strategies as st
 import tokenwheel as tw
 from support import SHARED, needs_shared, story
 from tokenwheel.corpus import corpus
-from tokenwheel.corpus.sources import END
+from tokenwheel.corpus.editing import END
 from tokenwheel.progress import SILENT
-from tokenwheel.tokens import overlap
 from tokenwheel.tokens.token_file import open_tokens, token_file
 from tokenwheel.tokens.tokenizer import Tokenizer
 
@@ -94,25 +91,3 @@ def test_the_token_file_is_cached_by_content(model):
         for text in (story(), story(), story(seed=1))
     )
     assert first == again != other
-
-
-def test_copied_share_equals_a_plain_search(monkeypatch):
-    monkeypatch.setattr(overlap, "CHUNK", 64)
-    luck, end, run = random.Random(0), 9, 5
-    training = [end, *(luck.choice([0, 1, 2, 3, end]) for _ in range(900)), end]
-    texts = [[luck.randrange(4) for _ in range(luck.choice([1, 2, 3, 30]))] for _ in range(40)]
-    haystack, ids = bytes(training), bytes([end, *(i for text in texts for i in (*text, end))])
-    covered = {
-        at + i
-        for at in range(len(ids) - run + 1)
-        if ids[at : at + run] in haystack
-        for i in range(run)
-    }
-    at = 1
-    for text in texts:
-        if len(text) + 1 < run and bytes([end, *text, end]) in haystack:
-            covered |= set(range(at, at + len(text)))
-        at += len(text) + 1
-    expected = sum(ids[at] != end for at in covered) / sum(map(len, texts))
-    assert 0.2 < expected < 0.95
-    assert overlap.copied_share(texts, np.array(training, np.uint16), end, 50 / run) == expected

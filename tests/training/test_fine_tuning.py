@@ -135,27 +135,34 @@ def test_what_cannot_be_done_is_refused_by_name(base, corpus, cli, monkeypatch):
         tw.train(corpus, out="n", from_model=base, **QUICK)
 
 
+def pasted(line):
+    return shlex.split(line)[1:]
+
+
 def test_a_few_pages_get_a_command_that_fine_tunes_on_the_same_text(base, corpus, cli):
-    flags = "--steps", 2, *TINY_FLAGS
-    printed = cli("train", corpus, "--remove", "day ", "--out", "my m", *flags).out
+    reading = {"remove": "day ", "separator": "7.\n"}
+    with pytest.raises(KeyboardInterrupt):
+        tw.train(corpus, out="my m", steps=8, progress=StopHalfWay(), **reading | TINY)
+    Path("my m-tuned").mkdir()
+    printed = cli("train", "--resume", "--out", "my m").out
     assert "too little text" in printed
-    command = shlex.split(printed.splitlines()[-1])[1:]
-    assert command[command.index("--from") + 1] == "distilgpt2"
+    command = pasted(printed.splitlines()[-1])
     command[command.index("--from") + 1] = base
     command[command.index("--minutes")] = "--steps"
     assert "too little" not in cli(*command).out
-    assert tw.load("my m-distilgpt2").held_out == tw.load("my m").held_out
+    assert tw.load("my m-tuned-2").held_out == tw.load("my m").held_out
+
+
+def test_a_list_gets_a_command_that_reads_its_lines(cli):
     Path("names.txt").write_text(story().replace(" ", "\n"))
-    for enough in (["names.txt", "--lines"], []):
-        assert not cli("train", *enough, "--json", *flags).json["too_little_text"]
-
-
-def test_a_resumed_run_offers_no_command_that_would_read_other_text(corpus, cli):
-    with pytest.raises(KeyboardInterrupt):
-        tw.train(corpus, out="m", steps=8, progress=StopHalfWay(), **TINY)
-    printed = cli("train", "--resume", "--out", "m").out
-    assert "the same text" in printed
-    assert printed.splitlines()[-1].split()[:2] == ["--from", "distilgpt2"]
+    flags = "--steps", 2, *TINY_FLAGS
+    printed = cli("train", "names.txt", *flags).out
+    assert "too little" not in printed
+    again = cli(*pasted(printed.splitlines()[-1]), *flags, "--json").json
+    assert not again["needs_lines"] and not again["too_little_text"]
+    assert set(tw.load(again["folder"]).held_out) < set(story().split())
+    plain = cli("train", "manual", "--json", *flags).json
+    assert not plain["needs_lines"] and not plain["too_little_text"]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="starts processes on the loopback")

@@ -16,6 +16,7 @@ import torch
 
 import tokenwheel as tw
 from support import COMMAND, ROOT, TINY, TINY_FLAGS, story
+from tokenwheel.training import batches
 
 NOISY = TINY | {"dropout": 0.2, "split_pieces": 0.1, "early_context": 16}
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run"]
@@ -184,3 +185,24 @@ def test_no_thread_of_the_team_outlives_a_run(corpus, ending):
     launcher.communicate(timeout=120)
     assert "gloo" in Path("during0").read_text()
     assert "gloo" not in Path(f"{ending}0").read_text() + Path(f"{ending}1").read_text()
+
+
+def test_an_old_run_goes_on_with_todays_text_but_without_its_held_out_text(monkeypatch):
+    """The first release began `run` on 'corpus/*', whose markup it read as text."""
+    shutil.copytree(ROOT / "tests/formats/1-markup", ".", dirs_exist_ok=True)
+    Path("corpus/headless.csv").unlink()
+    held_out = tw.load("run").held_out
+    assert held_out[0] in Path("corpus/book.txt").read_text("utf-8")
+    Path("other.txt").write_text(story(), "utf-8")
+    with pytest.raises(tw.InputError, match="corpus has changed"):
+        tw.train("other.txt", out="run", resume=True)
+    read = []
+    windows = batches.windows
+    monkeypatch.setattr(batches, "windows", lambda *a: read.append(a[0]) or windows(*a))
+    trained = tw.train(out="run", resume=True)
+    assert trained.steps == 8 and "other text" in trained.warnings[0]
+    model = tw.load("run")
+    text = model.text_of(read[0])
+    assert model.held_out == held_out
+    assert "On day 8 " in text and "Good morning" in text
+    assert not any(line in text for line in held_out[0].splitlines())

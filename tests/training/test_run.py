@@ -1,5 +1,8 @@
+import html
 import json
 import random
+import re
+import shlex
 from pathlib import Path
 
 import pytest
@@ -198,3 +201,21 @@ def test_an_empty_or_strange_prompt_leads_to_text_not_stray_bytes(corpus, prompt
     samples = tw.generate("m", prompt, tw.Sampling(top_k=5), seed=1, samples=20, max_new_tokens=12)
     letters = set(Path(corpus).read_text("utf-8"))
     assert sum(len(s.token_ids) == 12 and set(s.text) <= letters for s in samples) >= 18
+
+
+def test_the_result_tells_how_the_run_went():
+    trained = tw.train(written("a.txt", story(8) * 60), out="m", steps=100, **TINY)
+    assert [sample["step"] for sample in trained.samples[:-1]] == [2, 10, 30, 50, 70, 90]
+    assert trained.samples[-1]["step"] == trained.kept_step
+    assert trained.leaked > 0.9 and len(trained.warnings) == 1 and trained.seed == 1
+
+
+@pytest.mark.parametrize("budget", [["--steps", 5], ["--minutes", 1, "--max-passes", 2]])
+def test_the_reports_command_makes_the_run_again(corpus, cli, budget):
+    first = cli("train", corpus, *budget, "--separator", r"7.\n", "--report", "r.html", "--json")
+    page = html.unescape(Path("r.html").read_text("utf-8"))
+    assert str(corpus.parent) not in page
+    command = shlex.split(re.search("tokenwheel (train [^<]*)", page)[1])
+    again = cli(*command, "--json").json
+    assert again["folder"] != first.json["folder"]
+    assert weights(again["folder"]) == weights(first.json["folder"])

@@ -14,7 +14,7 @@ def plan(seconds, corpus, flops=1e11, **named):
         return flops / timed.step_tokens / timed.shape.training_flops(timed.early_context)
 
     recipe = Recipe(minutes=seconds / 60, seed=0, pieces=1024, **named)
-    return sizing.plan_for_time(sizing.Constraints(recipe, corpus), seconds, speed)[0]
+    return sizing.plan_for_time(recipe, corpus, 1, seconds, speed)[0]
 
 
 def size(*arguments, **named):

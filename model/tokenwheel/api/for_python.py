@@ -66,9 +66,9 @@ def _in_notebook() -> bool:
 def for_python(function: Callable[..., Any]) -> Callable[..., Any]:
     parameters = inspect.signature(function).parameters
     defaults = {name: parameter.default for name, parameter in parameters.items()}
-    if "recipe" in parameters:
+    if "more" in parameters or "recipe" in parameters:
         defaults |= dict.fromkeys(Recipe.model_fields)
-    if parameters.keys() & {"reading", "recipe"}:
+    if parameters.keys() & {"reading", "more"}:
         defaults |= dict(Reading())
 
     @functools.wraps(function)

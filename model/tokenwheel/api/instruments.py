@@ -8,7 +8,8 @@ from pathlib import Path
 from tokenwheel.api.arguments import listed
 from tokenwheel.api.loading import opened
 from tokenwheel.corpus.files import Source
-from tokenwheel.corpus.sources import Reading, documents_of
+from tokenwheel.corpus.reading import Reading
+from tokenwheel.corpus.sources import documents_of
 from tokenwheel.errors import InputError, spelled
 from tokenwheel.probes import calibration, reinforcement
 from tokenwheel.probes import quiz as quizzes

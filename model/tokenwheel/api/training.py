@@ -9,21 +9,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 from tokenwheel.api.arguments import listed
-from tokenwheel.corpus.builtin import sums
+from tokenwheel.corpus import builtin
 from tokenwheel.corpus.files import Source, name_of, read_toml
+from tokenwheel.corpus.names import corpus_name
 from tokenwheel.corpus.preview import Preview, preview_of
 from tokenwheel.corpus.reading import Reading
 from tokenwheel.corpus.records.conversations import ChatTemplate
-from tokenwheel.corpus.sources import corpus_name, read_corpus
-from tokenwheel.errors import InputError, about
+from tokenwheel.corpus.sources import read_corpus
+from tokenwheel.errors import InputError, about, spelled
 from tokenwheel.progress import SILENT, Progress
 from tokenwheel.recipe import Recipe
 from tokenwheel.settings import Flag, require_whole
 from tokenwheel.store import layout
-from tokenwheel.training.job import Inputs, Job
+from tokenwheel.training.settings import RunSettings
 
 if TYPE_CHECKING:
-    from tokenwheel.training.run import Trained
+    from tokenwheel.training.report import Trained
 
 
 @overload
@@ -49,73 +50,90 @@ def train(
     device: str | None = None,
     progress: Progress = SILENT,
     _started: float | None = None,
-    **recipe: Any,
+    **more: Any,
 ) -> Trained | Preview:
-    """Trains a model on `data` and writes its folder. `recipe` takes `minutes`, `steps`, `seed`
-    and the other keys of a recipe file, and overrides those in `config`. Returns a `Trained`;
-    with `preview` it trains nothing, and returns a `Preview` of the text."""
-    started = _started or time.monotonic()
-    sources = listed(data)
-    if resume and overwrite:
-        raise InputError("--resume goes on with a run and --overwrite starts again. Give only one.")
-    if resume and preview:
-        raise InputError("--preview shows the text of a new run. Drop --resume.")
+    """Trains a model on `data` and writes its folder.
+
+    `more` takes `lines`, `text_column` and the other keywords that say how to read, and `minutes`,
+    `steps`, `seed` and the other keys of a recipe file, which override those in `config`. Returns a
+    `Trained`; with `preview` it trains nothing, and returns a `Preview` of the text.
+    """
+    if resume and (overwrite or preview):
+        other = spelled("overwrite" if overwrite else "preview", True)
+        raise InputError(
+            f"{spelled('resume', True)} goes on with a run, and {other} is for a new one. "
+            "Give only one."
+        )
     if max_bytes is not None:
-        require_whole("max_bytes", max_bytes, 1, 10**15)
+        max_bytes = require_whole("max_bytes", max_bytes, 1, 10**15)
     reading = Reading.from_keywords(
-        {name: recipe.pop(name, None) for name in Reading.marked_with(Flag)}
+        {name: more.pop(name, None) for name in Reading.marked_with(Flag)}
     )
-    settings = _recipe(config, reading.encoding, recipe)
-    chooses_pieces = tokenizer or from_model or settings.pieces
-    if sources == [sums.NAME] and not os.path.exists(sums.NAME) and not (chooses_pieces or resume):
+    recipe = _recipe(config, reading.encoding, more)
+    sources = listed(data) or ([] if resume else [builtin.DEFAULT])
+    is_sums = [builtin.name_of(source) for source in sources] == ["sums"]
+    if is_sums and not (tokenizer or from_model or recipe.pieces or resume):
         tokenizer = "bytes"  # learnt pieces would hide the digits inside numbers
-    inputs = Inputs(
-        data=tuple(sources),
+    settings = RunSettings(
+        data=sources,
         validation=validation,
         max_bytes=max_bytes,
-        tokenizer=None if tokenizer is None else str(tokenizer),
+        tokenizer=tokenizer,
         from_model=from_model,
-        **dict(reading),
+        reading=reading,
+        recipe=recipe,
+        folder=Path("runs", corpus_name(sources)) if out is None else Path(out),
+        resume=resume,
+        overwrite=overwrite,
+        device=device,
+        started=_started or time.monotonic(),
     )
     if preview:
-        return _preview(inputs, progress)
-    folder = Path("runs", corpus_name(sources)) if out is None else Path(out)
-    if os.path.isdir(folder) and any(
-        os.path.isdir(name) and folder.samefile(name) for name in sources
-    ):
-        raise InputError(f"{folder}: this is the corpus. Give --out a folder of its own.")
-    for name in (*sources, validation, config):
-        path = Path(os.path.realpath(name)) if name and os.path.isfile(name) else None
-        if path and path.name in layout.FILES and path.parent == Path(os.path.realpath(folder)):
-            raise InputError(f"{name}: this run would replace it. Copy it, or give another --out.")
+        return _preview(settings, progress)
+    _require_inputs_spared(settings.folder, [*sources, validation, config])
 
-    from tokenwheel.training import run
+    from tokenwheel.training import loop
 
-    return run.train(Job(inputs, settings, folder, resume, overwrite, device, started), progress)
+    return loop.train(settings, progress)
 
 
-def _preview(inputs: Inputs, progress: Progress) -> Preview:
-    if inputs.from_model is not None:
-        inputs = inputs.with_chat_template(_chat_template_of(inputs.from_model))
-    chunks = read_corpus(inputs.data, inputs, progress)
-    shown = preview_of(chunks, inputs.max_bytes, progress)
+def _require_inputs_spared(folder: Path, inputs: list[Source | None]) -> None:
+    """Refuses a run that would write into its own corpus, or over a file that it reads."""
+    place = Path(os.path.realpath(folder))
+    for name in filter(None, inputs):
+        path = Path(os.path.realpath(name)) if os.path.exists(name) else None
+        if path and os.path.isdir(folder) and folder.samefile(path):
+            raise InputError(
+                f"{folder}: this is the corpus. Give {spelled('out')} a folder of its own."
+            )
+        if path and path.name in layout.FILES and path.parent == place:
+            raise InputError(
+                f"{name}: this run would replace it. Copy it, or give another {spelled('out')}."
+            )
+
+
+def _preview(settings: RunSettings, progress: Progress) -> Preview:
+    reading = settings.reading
+    if settings.from_model is not None:
+        reading = reading.changed(chat_template=_chat_template_of(settings.from_model))
+    shown = preview_of(read_corpus(settings.data, reading, progress), settings.max_bytes, progress)
     if not shown.bytes:
-        names = ", ".join(map(name_of, inputs.data[:3])) or "The corpus"
+        names = ", ".join(map(name_of, settings.data[:3]))
         raise InputError(f"{names}: no text in it. Check the files, and the flags that read them.")
-    if inputs.validation is not None:
-        held_out = preview_of(read_corpus([inputs.validation], inputs, SILENT), None, SILENT)
-        progress.notice(f"{name_of(inputs.validation)}: {held_out.amount}, to be held out.")
+    if settings.validation is not None:
+        held_out = preview_of(read_corpus([settings.validation], reading, SILENT), None, SILENT)
+        progress.notice(f"{name_of(settings.validation)}: {held_out.amount}, to be held out.")
     return shown
 
 
 def _chat_template_of(model: Source) -> ChatTemplate | None:
     from tokenwheel.store import reading
-    from tokenwheel.training.lora.origin import PretrainedOrigin
+    from tokenwheel.training.lora.learner import LoRALearner
 
-    with about("--from"):
+    with about(spelled("from_model")):
         if reading.holds_our_gpt(Path(model)):
             return None
-        return PretrainedOrigin(str(model)).chat_template
+        return LoRALearner(str(model)).chat_template
 
 
 def _recipe(config: Source | None, encoding: str, flags: dict[str, Any]) -> Recipe:

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import IO
 
-from tokenwheel.corpus.sources import END, document_parts, stop_reading
+from tokenwheel.corpus.editing import END
+from tokenwheel.corpus.sources import document_parts, stop_reading
 from tokenwheel.progress import Progress, size_in_words
 
 Span = tuple[int, int]  # byte offsets: start, end
@@ -39,6 +40,10 @@ class Corpus:
         return self.file.read(end - start)
 
     @property
+    def text_size(self) -> int:
+        return self.size - self.documents * len(END_BYTE)
+
+    @property
     def training_size(self) -> int:
         return self.size - sum(end - start for start, end in self.held_out)
 
@@ -49,11 +54,15 @@ class Corpus:
     def training_spans(self, most: int) -> Iterator[Span]:
         start = 0
         for end, resume in [*self.held_out, (self.size, self.size)]:
-            while start < end:
-                cut = end if end - start <= most else self.break_before(start + most, most // 2)
-                yield start, cut
-                start = cut
+            yield from self.cut(start, end, most)
             start = resume
+
+    def cut(self, start: int, end: int, most: int) -> Iterator[Span]:
+        """Divides a span into parts of at most `most` bytes."""
+        while start < end:
+            cut = end if end - start <= most else self.break_before(start + most, most // 2)
+            yield start, cut
+            start = cut
 
     def training_blocks(self) -> Iterator[str]:
         return self._spread(self.used_share, BLOCK_BYTES if self.used_share == 1 else PART_BYTES)

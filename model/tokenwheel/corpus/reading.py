@@ -5,7 +5,6 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field
 
 from tokenwheel.corpus import editing
-from tokenwheel.corpus.documents import readers
 from tokenwheel.corpus.files import require_encoding, require_unicode
 from tokenwheel.corpus.records.conversations import ChatTemplate
 from tokenwheel.corpus.records.template import Template
@@ -48,10 +47,8 @@ class Reading(Settings):
         str, _flag("NAME", "Of files that are not UTF-8, such as windows-1252.")
     ] = Field(default="utf-8", description="an encoding's name")
 
-    # No flag sets these.
+    # No flag sets this.
     chat_template: ChatTemplate | None = Field(default=None, exclude=True)
-    documents_extra: bool = Field(default_factory=readers.extra_is_installed)
-    rules_version: int = 2
 
     @classmethod
     def from_keywords(cls, keywords: dict[str, Any]) -> Self:

@@ -1,23 +1,21 @@
-"""MODEL, as a user names it → a Model."""
+"""MODEL, as a user names it → a Model. `hub` imports torch, so it waits until it is needed."""
 
 import dataclasses
 import functools
 from pathlib import Path
 
-from tokenwheel.protocol import Model, Seen
-from tokenwheel.store import own, reading
+from tokenwheel.protocol import Model
+from tokenwheel.store import layout, own, reading
 
 
 def open_model(name: str | Path, device: str | None = None) -> Model:
     folder = Path(name)
     if not reading.is_ours(folder):
-        from tokenwheel.store import hub  # it imports torch
+        from tokenwheel.store import hub
 
         return hub.open_pretrained(str(name), device)
     if reading.is_fine_tuned(folder):
-        from tokenwheel.store.fine_tuned import open_fine_tuned  # so does this
-
-        model = open_fine_tuned(name, device)
+        model = _open_fine_tuned(name, device)
     else:
         model = own.open_own(name, device)
     has_own_opening = model.opening or model.chat_ids
@@ -25,11 +23,18 @@ def open_model(name: str | Path, device: str | None = None) -> Model:
         model,
         model_written=bool(reading.read_manifest(folder).get("model_written")),
         short_documents=reading.has_short_documents(folder) and not has_own_opening,
-        read_seen=functools.partial(_read_seen, folder.absolute()),
+        read_seen=functools.partial(reading.read_seen, folder.absolute()),
     )
 
 
-def _read_seen(folder: Path) -> Seen | None:
-    from tokenwheel.store.seen import read_seen  # only once a text is to be checked
+def _open_fine_tuned(name: str | Path, device: str | None) -> Model:
+    from tokenwheel.store import hub, writing
 
-    return read_seen(folder)
+    folder = Path(name)
+    reading.require_model(folder)
+    writing.finish_replacement(folder)
+    with reading.part_of(folder, layout.WEIGHTS) as path:
+        metadata = reading.read_metadata(path)
+    model = hub.open_pretrained(str(name), device)
+    reading.require_trained_with(folder, metadata, model.tokenizer.pieces)
+    return dataclasses.replace(model, held_out=reading.read_held_out(folder))

@@ -1,9 +1,8 @@
 """Opens one of our model folders, or says in a line what is wrong with it."""
 
 import json
-import shlex
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,7 +11,7 @@ import numpy as np
 import safetensors
 from numpy.typing import NDArray
 
-from tokenwheel.errors import InputError, first_line
+from tokenwheel.errors import InputError, first_line, spelled
 from tokenwheel.network.forks import survive_fork
 from tokenwheel.network.shape import Shape
 from tokenwheel.network.weights import Weights, weight_shapes, weights_of
@@ -22,6 +21,7 @@ from tokenwheel.tokens.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
     from tokenwheel.network.gpt import GPT
+    from tokenwheel.tokens.seen import SeenText
 
 FLOAT_TYPES = {"F16": "<f2", "F32": "<f4", "F64": "<f8"}  # safetensors' names, and NumPy's
 
@@ -43,7 +43,7 @@ def has_weights(folder: Path) -> bool:
 @contextmanager
 def part_of(folder: Path, name: str) -> Iterator[Path]:
     """Whatever goes wrong while reading this file means that it is damaged."""
-    way_out = "Copy the folder again, or train again with --overwrite."
+    way_out = f"Copy the folder again, or train again with {spelled('overwrite', True)}."
     try:
         yield locate(folder, name)
     except InputError:
@@ -126,6 +126,16 @@ def read_held_out(folder: Path) -> list[str]:
         return ["" + record["text"] for record in read_jsonl(folder, layout.VALIDATION)]
 
 
+def read_seen(folder: Path) -> "SeenText | None":
+    """Returns the record of the training text, if there is one."""
+    from tokenwheel.tokens.seen import SeenText  # slow to import, and seldom needed
+
+    if not locate(folder, layout.SEEN).exists():
+        return None
+    with part_of(folder, layout.SEEN) as path:
+        return SeenText.from_bytes(path.read_bytes())
+
+
 @dataclass(frozen=True)
 class Stored:
     network: "GPT"
@@ -143,7 +153,7 @@ def require_model(folder: Path) -> None:
     if not has_weights(folder):
         raise InputError(
             f"{folder}: there is no model yet ({layout.WEIGHTS} is missing). Let training finish, "
-            f"or run it again with --out {shlex.quote(str(folder))}."
+            f"or run it again with {spelled('out', str(folder))}."
         )
 
 
@@ -186,28 +196,17 @@ def _read_tensors(folder: Path, shape: Shape, tokenizer: Tokenizer) -> Weights:
     return saved
 
 
+def fits_tokenizer(metadata: dict[str, str], pieces: Sequence[bytes]) -> bool:
+    """Whether a file's metadata names this tokenizer or, as in format 1, none."""
+    return metadata.get(layout.TOKENIZER_KEY) in (None, layout.tokenizer_sha256(pieces))
+
+
 def require_trained_with(folder: Path, metadata: dict[str, str], pieces: Sequence[bytes]) -> None:
-    """Refuses another tokenizer than the one that the weights' metadata names, if it names one."""
-    if metadata.get(layout.TOKENIZER_KEY) not in (None, layout.tokenizer_sha256(pieces)):
+    if not fits_tokenizer(metadata, pieces):
         raise InputError(
             f"{folder / layout.TOKENIZER}: the weights were not trained with it. "
             "Copy the whole folder again."
         )
-
-
-def score_to_verify(folder: Path, held_out: Sequence[str]) -> float | None:
-    """The best recorded bits per byte, if only that can tie the weights to their tokenizer."""
-    manifest = read_manifest(folder)
-    with part_of(folder, layout.WEIGHTS) as path:
-        if layout.TOKENIZER_KEY in read_metadata(path):
-            return None
-    same_text = layout.held_out_sha256(held_out)
-    with suppress(InputError, KeyError, ValueError):  # a model works without its curve
-        if manifest["corpus"]["held_out_sha256"] == same_text:
-            return float(
-                min(point["bits_per_byte"] for point in read_jsonl(folder, layout.METRICS))
-            )
-    return None
 
 
 def has_short_documents(folder: Path) -> bool:

@@ -5,14 +5,14 @@ import io
 import math
 import zlib
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import regex  # type: ignore[import-untyped]
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from tokenwheel.corpus.sources import END
+from tokenwheel.corpus.editing import END
 
 Bytes = NDArray[np.uint8]
 
@@ -94,6 +94,11 @@ class SeenText:
         """Whether the training text has this match of WORD, in any case."""
         return _folded(word) in self.words
 
+    def with_documents(self, documents: Iterable[str]) -> "SeenText":
+        checksums = set(self.documents.tolist())
+        _add_documents(checksums, documents)
+        return replace(self, documents=np.array(sorted(checksums), np.uint32))
+
     def to_bytes(self) -> bytes:
         file = io.BytesIO()
         words = np.frombuffer(" ".join(sorted(self.words)).encode(), np.uint8)
@@ -116,16 +121,12 @@ class SeenText:
         return seen
 
 
-def remember(blocks: Iterable[str], size: int, held_out: Iterable[str] = ()) -> SeenText:
-    """Reads about `size` bytes of training text, with END after each document.
-
-    The held-out documents count as documents too: a name from the user's list is not a new one.
-    """
+def remember(blocks: Iterable[str], size: int) -> SeenText:
+    """Reads about `size` bytes of training text, with END after each document."""
     stride = max(MIN_STRIDE, math.ceil(size / MAX_WINDOWS))
     passages = np.zeros(size // stride * BITS_PER_WINDOW // 8 + WINDOW, np.uint8)
     documents: set[int] = set()
     words: set[str] = set()
-    _add_documents(documents, held_out)
     unhashed = b""  # from the next window's start on
     skip = 0  # bytes before that start, where the stride is longer than a window
     unfinished = ""  # the document that the last block ended in

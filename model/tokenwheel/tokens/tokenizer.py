@@ -70,6 +70,11 @@ class Tokenizer:
         learner.add_special_tokens([END_OF_TEXT])
         return cls(learner.to_str())
 
+    def obeying_special_tokens(self) -> "Tokenizer":
+        """Returns a tokenizer for what a chat template wrote: a special token there is not text."""
+        added = [token | {"special": False} for token in self._parts["added_tokens"]]
+        return Tokenizer(json.dumps(self._parts | {"added_tokens": added}), self.end_token)
+
     @cached_property
     def pieces(self) -> list[bytes]:
         """Each id's bytes, which may be part of a character. End-of-text has none."""

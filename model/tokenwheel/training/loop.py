@@ -1,21 +1,75 @@
-"""The training loop, and the ways in which it can be cut short."""
+"""One run from text to a finished folder, and the ways in which it can be cut short."""
 
 import math
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import cast
 
-from tokenwheel.errors import InputError, Interrupted, first_line
+from tokenwheel.errors import InputError, Interrupted, first_line, spelled
+from tokenwheel.network.devices import choose_device, torch_defaults
+from tokenwheel.progress import SILENT, Progress
+from tokenwheel.store.writing import claim
+from tokenwheel.training import report
+from tokenwheel.training.distributed import ProcessGroup, join
 from tokenwheel.training.monitor import Monitor
-from tokenwheel.training.schedule import Clock
+from tokenwheel.training.preparation import prepare_new, prepare_resumed
+from tokenwheel.training.run import Run
+from tokenwheel.training.settings import RunSettings
 from tokenwheel.training.state import TrainState
 from tokenwheel.training.step import train_step
 
 
+def train(settings: RunSettings, progress: Progress) -> report.Trained:
+    with torch_defaults(), join(choose_device(settings.device)) as group:
+        return _train_in(group, settings, progress if group.is_leader else SILENT)
+
+
+def _train_in(group: ProcessGroup, settings: RunSettings, progress: Progress) -> report.Trained:
+    told = report.WarningRecorder(progress)
+    with ExitStack() as held:
+        writer = None
+
+        def prepare() -> Run:
+            nonlocal writer
+            writer = held.enter_context(claim(settings.folder, settings.resume, settings.overwrite))
+            if settings.resume:
+                return prepare_resumed(settings, writer.place, told)
+            return prepare_new(settings, group, writer, told)
+
+        run = group.from_leader(prepare)
+        state = run.start(group)
+        monitor = Monitor(run, state, writer, told) if writer else None
+        if monitor:
+            report.introduce(monitor)
+            monitor.start_clock()
+        with _deferred_signals() as signals:
+            with run.learner.own_threads():
+                _run_steps(state, monitor, signals)
+            return group.from_leader(lambda: report.conclude(cast(Monitor, monitor), told.warnings))
+
+
+def _run_steps(state: TrainState, monitor: Monitor | None, signals: list[int]) -> None:
+    """Trains until the clock runs out. Only the leader has a monitor, and with it the clock."""
+    position = state.position
+    while position.fraction < 1:
+        earlier_fraction = position.fraction
+        with _saving_if_a_process_is_lost(state, monitor):
+            if not math.isfinite(train_step(state)):
+                raise _diverged(position.step, monitor)
+            position.fraction = monitor.clock.fraction(position.step) if monitor else 0
+            position.fraction, stopping = state.group.all_reduce(position.fraction, len(signals))
+        if monitor:
+            monitor.after_step(earlier_fraction)
+        if stopping and position.fraction < 1:
+            place = _save(monitor, resumable=True)
+            raise Interrupted(signals[0] if signals else signal.SIGTERM, place)
+
+
 @contextmanager
-def deferred_signals() -> Iterator[list[int]]:
+def _deferred_signals() -> Iterator[list[int]]:
     """Lists Ctrl-C and SIGTERM, so that they can wait for the end of a step, where all is whole."""
     signals: list[int] = []
     earlier = {}
@@ -27,26 +81,6 @@ def deferred_signals() -> Iterator[list[int]]:
     finally:
         for number, handler in earlier.items():
             signal.signal(number, handler)
-
-
-def run_steps(
-    state: TrainState, clock: Clock | None, monitor: Monitor | None, signals: list[int]
-) -> None:
-    """Trains until the clock runs out. Only the leader has a clock and a monitor."""
-    position = state.position
-    group = state.group
-    while position.fraction < 1:
-        earlier_fraction = position.fraction
-        with _saving_if_a_process_is_lost(state, monitor):
-            if not math.isfinite(train_step(state)):
-                raise _diverged(position.step, monitor)
-            position.fraction = clock.fraction(position.step) if clock else 0
-            position.fraction, stopping = group.all_reduce(position.fraction, len(signals))
-        if monitor:
-            monitor.after_step(earlier_fraction)
-        if stopping and position.fraction < 1:
-            place = _save(monitor, resumable=True)
-            raise Interrupted(signals[0] if signals else signal.SIGTERM, place)
 
 
 def _save(monitor: Monitor | None, resumable: bool) -> Path | None:
@@ -66,7 +100,7 @@ def _saving_if_a_process_is_lost(state: TrainState, monitor: Monitor | None) -> 
         _save(monitor, resumable=True)
         raise InputError(
             f"Lost touch with another process at step {state.position.step:,} "
-            f"({first_line(error)[-120:]}). Run the same command with --resume."
+            f"({first_line(error)[-120:]}). Run the same command with {spelled('resume', True)}."
         ) from error
 
 
@@ -75,5 +109,5 @@ def _diverged(step: int, monitor: Monitor | None) -> InputError:
     kept = f" The last good weights are in {place}." if place else ""
     return InputError(
         f"The loss became NaN at step {step + 1:,}.{kept} "
-        "Train again with --overwrite and a lower --learning-rate."
+        f"Train again with {spelled('overwrite', True)} and a lower {spelled('learning_rate')}."
     )

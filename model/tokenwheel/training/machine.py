@@ -9,10 +9,10 @@ from typing import NamedTuple
 import psutil
 import torch
 
-from tokenwheel.errors import InputError
+from tokenwheel.errors import InputError, spelled
 from tokenwheel.progress import size_in_words
 from tokenwheel.training.distributed import ProcessGroup
-from tokenwheel.training.plan import Plan
+from tokenwheel.training.settings import Plan
 from tokenwheel.training.state import TrainState
 from tokenwheel.training.step import train_step
 
@@ -66,11 +66,11 @@ def fit_in_memory(plan: Plan, group: ProcessGroup, may_accumulate: bool, memory:
     for parts in range(plan.accumulate, most_parts + 1):
         if needed(parts) <= room:
             return dataclasses.replace(plan, accumulate=parts)
-    way_out = "Lower --layers, --width or --context"
+    way_out = f"Lower {spelled('layers')}, {spelled('width')} or {spelled('context')}"
     if plan.lora_rank:
-        way_out = "Choose a smaller model for --from, or lower --context"
+        way_out = f"Choose a smaller model, or lower {spelled('context')}"
     if not may_accumulate:
-        way_out += ", or raise --accumulate"
+        way_out += f", or raise {spelled('accumulate')}"
     raise InputError(
         f"This model ({plan.layers} layers, width {plan.width}, context {plan.context}) needs "
         f"about {size_in_words(needed(most_parts))} of memory, and {group.device} has "

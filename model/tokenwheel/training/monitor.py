@@ -1,53 +1,137 @@
-"""Between steps: scores the model, keeps the best, decides when to save, and reports."""
+"""Between steps: keeps the time, scores and samples the model, keeps the best, and saves."""
 
 import math
 import time
 
+import numpy as np
+import torch
 from torch import nn
 
-from tokenwheel.progress import SILENT, Progress
+from tokenwheel.decoding.rules.sampling import Sampling
+from tokenwheel.decoding.samples import Sample, gather, steps
+from tokenwheel.decoding.seeds import sample_seeds
+from tokenwheel.decoding.texts import Start
+from tokenwheel.errors import spelled
+from tokenwheel.probes.loss import scoring_windows
+from tokenwheel.progress import Progress
 from tokenwheel.store.writing import FolderWriter
-from tokenwheel.training import checkpoint
-from tokenwheel.training.cadence import cadence_for
-from tokenwheel.training.run_setup import Setup
+from tokenwheel.training import sizing
+from tokenwheel.training.run import Run
+from tokenwheel.training.schedule import Clock
 from tokenwheel.training.state import Check, TrainState
-from tokenwheel.training.validation import Validation
 
+MOST_CHECKS = 10
+MIN_CHECK_TOKENS = 4_096
+MAX_CHECK_TOKENS = 64_000
+CHECK_SHARE = 1 / 20  # of the run's tokens, for all its checks: 2 % of its time
+PRETRAINED_CHECK_SHARE = 1 / 10
+MIN_SAVE_SECONDS = 2
+MAX_SAVE_SECONDS = 60
+WEIGHTS_SAVED_A_SECOND = 2_000_000  # of training: saving then takes about 2 % of the time
+CLOSING_SECONDS = 0.5  # for the process to end
+WEIGHTS_CLOSED_A_SECOND = 25_000_000  # by the last save and the samples
+LATE = 1.1  # times the minutes asked for
+SAMPLE_FRACTIONS = 0.02, 0.1, 0.3, 0.5, 0.7, 0.9
 SAMPLE_TOKENS = 32
+TEMPERATURE = 0.8
+PRETRAINED_GIVEN = 8  # tokens; from just one, such a model wanders off to any kind of text
+
+
+class Validation:
+    """Tries a network on the held-out text."""
+
+    def __init__(self, run: Run) -> None:
+        self.learner = run.learner
+        self.plan = run.plan
+        tokenizer = run.learner.tokenizer
+        self.end_of_text = tokenizer.end_of_text
+        self.documents = [tokenizer.encode(text) for text in run.held_out]
+        ids = (id_ for document in self.documents for id_ in (*document, self.end_of_text))
+        windows = scoring_windows(ids, self.end_of_text, run.learner.scoring_context, pad=True)
+        self.windows = torch.tensor(list(windows))
+        self.size = sum(len(text.encode()) for text in run.held_out)
+        self.tokens = int((self.windows[:, 1:] != self.end_of_text).sum())
+
+    def bits_per_byte(self, network: nn.Module, stride: int = 1) -> float:
+        """Returns the loss on one window in every `stride`."""
+        windows = self.windows[::stride]
+        is_text = windows[:, 1:] != self.end_of_text
+        losses = self.learner.losses(network, windows)[is_text]
+        nats_per_token = float(np.mean(losses.numpy(), dtype=np.float64))
+        return nats_per_token * self.tokens / self.size / math.log(2)
+
+    def samples(self, network: nn.Module, first: int, count: int, length: int) -> list[Sample]:
+        """Each goes on from the start of a held-out document, from number `first` on."""
+        model = self.learner.as_model(network)
+        most_given = PRETRAINED_GIVEN if self.plan.lora_rank else 1
+        starts = []
+        for number, seed in enumerate(sample_seeds(self.plan.seed, count), first):
+            document = self.documents[number % len(self.documents)]
+            given = min(most_given, len(document) // 4) or 1
+            starts.append(Start([self.end_of_text], seed, document[:given]))
+        samples = gather(model, steps(model, starts, Sampling(temperature=TEMPERATURE), length))
+        for start, sample in zip(starts, samples, strict=True):
+            sample.token_ids[:0] = start.written
+            sample.text = model.text_of(sample.token_ids)
+        return samples
 
 
 class Monitor:
-    """Only the leader has one. `started` is when this command began, on time.monotonic."""
+    """Only the leading process has one."""
 
     def __init__(
-        self,
-        setup: Setup,
-        state: TrainState,
-        writer: FolderWriter,
-        progress: Progress,
-        started: float,
+        self, run: Run, state: TrainState, writer: FolderWriter, progress: Progress
     ) -> None:
-        self.setup = setup
+        self.run = run
         self.state = state
         self.writer = writer
         self.progress = progress
-        self.validation = Validation(setup, state.learner)
-        self.started = started - state.position.seconds  # as if the run had never stopped
+        self.validation = Validation(run)
+        self.started = run.settings.started - state.position.seconds  # as if it had never stopped
         self.saved_at = -math.inf
-        parameters = state.learner.parameters()
-        self.cadence = cadence_for(setup, parameters, self.validation.tokens)
+        self.run_tokens = run.expected_steps * run.plan.step_tokens
+        if run.plan.lora_rank:
+            # Each check reads all the held-out text, so what is kept is never worse than the start.
+            affordable = int(self.run_tokens * PRETRAINED_CHECK_SHARE / self.validation.tokens)
+            self.checks = min(max(affordable, 2), MOST_CHECKS)
+            self.check_stride = 1
+        else:
+            self.checks = MOST_CHECKS
+            affordable = int(self.run_tokens * CHECK_SHARE / MOST_CHECKS)
+            check_tokens = min(max(affordable, MIN_CHECK_TOKENS), MAX_CHECK_TOKENS)
+            self.check_stride = math.ceil(self.validation.windows.numel() / check_tokens)
 
     def seconds(self) -> float:
         return time.monotonic() - self.started
 
+    def start_clock(self) -> None:
+        """Sets the step or the time at which training is to end."""
+        minutes = self.run.plan.minutes
+        done = self.state.position.fraction
+        now = time.monotonic()
+        last_step = sizing.last_step(self.run.plan, len(self.state.tokens))
+        self.clock = Clock(last_step, None, done, now)
+        if minutes is None:
+            return
+        spent = now - self.started
+        seconds = sizing.training_seconds(minutes, spent, done)
+        if spent + seconds > LATE * 60 * minutes and not self.run.settings.resume:
+            self.progress.notice(
+                f"Warning: getting ready took {spent:.0f} s, so this run will end late. "
+                f"Give more {spelled('minutes')}, or less text with {spelled('max_bytes')}."
+            )
+        # The last scoring reads the held-out text once, at a third of the cost of training on it.
+        scoring = seconds * self.validation.tokens / 3 / self.run_tokens
+        closing = CLOSING_SECONDS + self.run.learner.parameters / WEIGHTS_CLOSED_A_SECOND
+        self.clock.deadline = now + max(seconds / 2, seconds - scoring - closing)
+
     def after_step(self, earlier_fraction: float) -> None:
         position = self.state.position
-        checks = self.cadence.checks
-        checking = int(position.fraction * checks) > int(earlier_fraction * checks)
+        checking = int(position.fraction * self.checks) > int(earlier_fraction * self.checks)
         if checking:
             self.check()
         if position.fraction < 1:
-            if checking and len(position.curve) % 2 == 1:
+            if any(earlier_fraction < at <= position.fraction for at in SAMPLE_FRACTIONS):
                 self._show_sample()
             if self._save_is_due(checking):
                 self.save(self.state.best if position.curve else self.state.average)
@@ -75,31 +159,33 @@ class Monitor:
 
     def save(self, network: nn.Module, resumable: bool = True) -> None:
         self.state.position.seconds = self.seconds()
-        checkpoint.save(self.writer, self.setup, self.state, network, resumable)
+        self.run.save(self.writer, self.state, network, resumable)
         self.saved_at = time.monotonic()
 
     def final_score(self) -> float:
-        """The best weights' bits per byte on all the held-out text."""
+        """Returns the best weights' bits per byte on all the held-out text."""
         best_score = self.state.position.best_score
-        checks_read_all = self.validation.sampling_stride(self.cadence.check_tokens) == 1
-        if best_score is not None and checks_read_all:
+        if best_score is not None and self.check_stride == 1:
             return best_score
         return self.validation.bits_per_byte(self.state.best)
 
     def _score(self) -> float:
-        return self.validation.bits_per_byte(self.state.average, self.cadence.check_tokens)
+        return self.validation.bits_per_byte(self.state.average, self.check_stride)
 
     def _is_best(self, score: float) -> bool:
         best = self.state.position.best_score
         return math.isfinite(score) and (best is None or score < best)
 
     def _save_is_due(self, just_checked: bool) -> bool:
+        affordable = self.run.learner.parameters / WEIGHTS_SAVED_A_SECOND
         if just_checked:
-            return time.monotonic() - self.saved_at > self.cadence.min_save_seconds
-        return time.monotonic() - max(self.saved_at, self.started) > self.cadence.max_save_seconds
+            return time.monotonic() - self.saved_at > max(MIN_SAVE_SECONDS, affordable)
+        unsaved = time.monotonic() - max(self.saved_at, self.started)
+        return unsaved > max(MAX_SAVE_SECONDS, affordable)
 
     def _show_sample(self) -> None:
-        if self.progress is not SILENT:
-            checks = len(self.state.position.curve)
-            (sample,) = self.validation.samples(self.state.average, checks, 1, SAMPLE_TOKENS)
-            self.progress.sample(sample.text)
+        position = self.state.position
+        number = len(position.samples)
+        (sample,) = self.validation.samples(self.state.average, number, 1, SAMPLE_TOKENS)
+        position.samples.append({"step": position.step, "text": sample.text})
+        self.progress.sample(sample.text)

@@ -1,14 +1,17 @@
 """Everything before the first step: read, hold out, learn the tokenizer, encode, and plan."""
 
-import dataclasses
+import json
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import safetensors.torch
 import torch
+from pydantic import TypeAdapter
 
 from tokenwheel.cache import WAY_OUT, cache_folder
 from tokenwheel.corpus.builtin import is_model_written
@@ -16,167 +19,156 @@ from tokenwheel.corpus.corpus import HELD_OUT_LIMIT, Corpus, choose_held_out, sp
 from tokenwheel.corpus.files import name_of
 from tokenwheel.corpus.sources import documents_of, read_corpus
 from tokenwheel.decoding.seeds import seed_or_drawn
-from tokenwheel.errors import InputError, about, file_errors
+from tokenwheel.errors import InputError, about, file_errors, spelled
 from tokenwheel.progress import Progress, counted, size_in_words
 from tokenwheel.recipe import Recipe
 from tokenwheel.store import hub, layout, reading
 from tokenwheel.store.writing import FolderWriter
-from tokenwheel.tokens.seen import remember
+from tokenwheel.tokens import leaks
 from tokenwheel.tokens.token_file import open_tokens, token_file
 from tokenwheel.tokens.tokenizer import BYTE_PIECES, Tokenizer
-from tokenwheel.training import checkpoint, sizing
-from tokenwheel.training.checkpoint import Checkpoint, Fingerprint
+from tokenwheel.training import sizing
 from tokenwheel.training.distributed import ProcessGroup
-from tokenwheel.training.gpt.origin import GPTOrigin
-from tokenwheel.training.job import Inputs, Job
-from tokenwheel.training.lora.origin import PretrainedOrigin
-from tokenwheel.training.origin import Origin
-from tokenwheel.training.run_setup import Setup
+from tokenwheel.training.gpt.learner import GPTLearner
+from tokenwheel.training.learner import Learner
+from tokenwheel.training.lora.learner import LoRALearner
+from tokenwheel.training.run import Run
+from tokenwheel.training.settings import Plan, RunSettings
+from tokenwheel.training.state import Position
 
 MIN_CORPUS_BYTES = 500
 MAX_VALIDATION = 1_500_000  # characters of --validation that are used
+LAST_FORMAT_WITH_OTHER_READERS = 2
 
 
 def prepare_new(
-    job: Job, group: ProcessGroup, writer: FolderWriter, progress: Progress
-) -> tuple[Setup, None]:
-    origin = _open_origin(job.inputs, job.recipe)
-    recipe = origin.settle(job.recipe).changed(seed=seed_or_drawn(job.recipe.seed))
+    settings: RunSettings, group: ProcessGroup, writer: FolderWriter, progress: Progress
+) -> Run:
+    learner = _open_learner(settings)
+    recipe = learner.settle(settings.recipe).changed(seed=seed_or_drawn(settings.recipe.seed))
     if recipe.steps is None and recipe.minutes is None:
         recipe = recipe.changed(minutes=sizing.DEFAULT_MINUTES)
-    with _read(job.inputs, origin, progress) as (corpus, held_out):
+    with _read(settings, learner, progress) as (corpus, held_out):
         if recipe.minutes and group.device.type == "cpu":
             readable = sizing.readable_bytes(recipe.minutes, torch.get_num_threads() * group.size)
             corpus.used_share = min(1.0, readable / corpus.training_size)
-        tokenizer = origin.tokenizer_for(corpus, recipe)
-        path = token_file(corpus, tokenizer, progress)
-        used_bytes = int(corpus.used_share * corpus.training_size)
-        seen = remember(corpus.training_blocks(), used_bytes, corpus.held_out_documents())
+        learner.choose_tokenizer(corpus, recipe)
+        path = token_file(corpus, learner.tokenizer, progress)
+        seen, leaked = leaks.record_and_check(corpus, held_out)
     tokens = open_tokens(path)
     progress.notice(_describe(corpus, held_out, len(tokens)))
-    plan, steps = origin.plan(recipe, tokenizer, tokens, group, time.monotonic() - job.started)
-    fingerprint = _fingerprint(corpus, held_out)
-    manifest: dict[str, Any] = {
-        "recipe": dataclasses.asdict(plan),
-        "corpus": dataclasses.asdict(fingerprint),
-        "seed": plan.seed,
-    }
-    if is_model_written([job.inputs.validation] if job.inputs.validation else job.inputs.data):
+    plan, steps = learner.choose_plan(recipe, tokens, group, time.monotonic() - settings.started)
+    manifest = {"recipe": asdict(plan), "corpus": _fingerprint(corpus, held_out), "seed": plan.seed}
+    if is_model_written([settings.validation] if settings.validation else settings.data):
         manifest["model_written"] = True
-    if origin.base_model:
-        manifest["base_model"] = origin.base_model
-    writer.describe(manifest, origin.files(plan, tokenizer, manifest), held_out, seen)
-    setup = Setup(
-        inputs=Inputs().or_else(job.inputs.as_notes()),
-        asked=job.recipe,
-        origin=origin,
-        plan=plan,
-        expected_steps=steps,
-        tokenizer=tokenizer,
-        token_file=path.name,
-        used_share=corpus.used_share,
-        held_out=held_out,
-    )
-    return setup, None
+    if learner.base_model:
+        manifest["base_model"] = learner.base_model
+    writer.describe(manifest, learner.files(plan, manifest), held_out, seen)
+    return Run(settings, learner, plan, steps, path.name, corpus.used_share, held_out, seen, leaked)
 
 
-def prepare_resumed(job: Job, writer: FolderWriter, progress: Progress) -> tuple[Setup, Checkpoint]:
-    saved = checkpoint.read(writer.place)
-    notes = saved.notes
-    saved.require_same_recipe(job.recipe)
-    inputs = job.inputs.or_else(notes.inputs)
-    sources = {name: inputs.as_notes()[name] for name in ("tokenizer", "from_model")}
-    checkpoint.require_same("recipe", notes.inputs, sources)
-    origin: Origin
-    if saved.base_model_sha256:
-        with about("--from"):
-            origin = PretrainedOrigin(str(inputs.from_model))
-        now = {"sha256": origin.base_model["sha256"]}
-        checkpoint.require_same("model of --from", {"sha256": saved.base_model_sha256}, now)
+def prepare_resumed(named: RunSettings, place: Path, progress: Progress) -> Run:
+    """Reads the unfinished run in `place`, and refuses to go on with another recipe or text."""
+    manifest = reading.read_manifest(place)
+    with reading.part_of(place, layout.MANIFEST):
+        plan = TypeAdapter(Plan).validate_python(manifest["recipe"])
+        fingerprint = dict(manifest["corpus"])
+    with reading.part_of(place, layout.RESUME) as path:
+        metadata = reading.read_metadata(path)
+        notes = json.loads(metadata["notes"])
+        settings = named.resuming(notes["inputs"], Recipe(**notes["asked"]))
+        position = TypeAdapter(Position).validate_python(notes["position"])
+        used_share = float(notes["used_share"])
+        steps = int(notes["expected_steps"])
+        tensors = safetensors.torch.load(path.read_bytes())  # load_file takes only UTF-8 paths
+
+    # The plan may hold less than was asked for: a small corpus has few pieces to learn.
+    _require_same("recipe", asdict(plan) | notes["asked"], named.recipe.named())
+    sources = {name: settings.inputs()[name] for name in ("tokenizer", "from_model")}
+    _require_same("recipe", notes["inputs"], sources)
+    if "base_model" in manifest:
+        learner = _open_learner(settings)
+        now = {"sha256": (learner.base_model or {}).get("sha256")}
+        _require_same(f"model of {spelled('from_model')}", manifest["base_model"], now)
     else:
-        origin = GPTOrigin(reading.read_tokenizer(writer.place))
-    with _read(inputs, origin, progress) as (corpus, held_out):
-        fingerprint = _fingerprint(corpus, held_out)
-        checkpoint.require_same("corpus", vars(saved.fingerprint), vars(fingerprint))
-        corpus.used_share = notes.used_share
-        tokenizer = origin.tokenizer_for(corpus, job.recipe)
-        saved.require_same_tokenizer(tokenizer)
-        path = token_file(corpus, tokenizer, progress)
-    setup = Setup(
-        inputs=Inputs().or_else(notes.inputs),
-        asked=Recipe(**notes.asked),
-        origin=origin,
-        plan=saved.plan,
-        expected_steps=notes.expected_steps,
-        tokenizer=tokenizer,
-        token_file=path.name,
-        used_share=notes.used_share,
-        held_out=held_out,
+        learner = GPTLearner(reading.read_tokenizer(place))
+
+    with _read(settings, learner, progress) as (corpus, held_out):
+        found = _fingerprint(corpus, held_out)
+        is_old = manifest["format_version"] <= LAST_FORMAT_WITH_OTHER_READERS
+        same_files = not named.data or named.inputs()["data"] == notes["inputs"]["data"]
+        if found != fingerprint and is_old and same_files and reading.read_held_out(place):
+            held_out = reading.read_held_out(place)
+            corpus.held_out = leaks.spans_in(corpus, held_out)
+            progress.notice(
+                f"Warning: an earlier release began this run on {fingerprint['bytes']:,} bytes, "
+                f"and its files now give other text ({found['bytes']:,} bytes). Going on with "
+                "that, without the run's held-out text."
+            )
+        else:
+            _require_same("corpus", fingerprint, found)
+        corpus.used_share = used_share
+        learner.choose_tokenizer(corpus, settings.recipe)
+        _require_same_tokenizer(learner.tokenizer, plan, metadata, place)
+        name = token_file(corpus, learner.tokenizer, progress).name
+        seen, leaked = leaks.record_and_check(corpus, held_out)
+    return Run(
+        settings, learner, plan, steps, name, used_share, held_out, seen, leaked, position, tensors
     )
-    return setup, saved
 
 
-def _open_origin(inputs: Inputs, recipe: Recipe) -> Origin:
-    if inputs.tokenizer is not None and (inputs.from_model is not None or recipe.pieces):
-        other = "--from" if inputs.from_model is not None else "pieces"
-        raise InputError(f"--tokenizer and {other} both decide the pieces. Drop one of the two.")
-    if inputs.from_model is not None:
-        folder = Path(inputs.from_model)
-        with about("--from"):
-            if reading.holds_our_gpt(folder):
-                return GPTOrigin.from_folder(folder)
-            return PretrainedOrigin(str(inputs.from_model))
-    if inputs.tokenizer == "bytes":
-        return GPTOrigin(Tokenizer.learn([], BYTE_PIECES))
-    if inputs.tokenizer:
-        with about("--tokenizer"):
-            return GPTOrigin(hub.open_tokenizer(inputs.tokenizer))
-    return GPTOrigin()
+def _open_learner(settings: RunSettings) -> Learner:
+    tokenizer = settings.tokenizer
+    from_model = settings.from_model
+    if tokenizer is not None and (from_model is not None or settings.recipe.pieces):
+        other = spelled("pieces" if from_model is None else "from_model")
+        raise InputError(
+            f"{spelled('tokenizer')} and {other} both decide the pieces. Drop one of the two."
+        )
+    if from_model is not None:
+        with about(spelled("from_model")):
+            if reading.holds_our_gpt(Path(from_model)):
+                return GPTLearner.from_folder(Path(from_model))
+            return LoRALearner(str(from_model))
+    if tokenizer == "bytes":
+        return GPTLearner(Tokenizer.learn([], BYTE_PIECES))
+    if tokenizer:
+        with about(spelled("tokenizer")):
+            return GPTLearner(hub.open_tokenizer(str(tokenizer)))
+    return GPTLearner()
 
 
 @contextmanager
-def _read(inputs: Inputs, origin: Origin, progress: Progress) -> Iterator[tuple[Corpus, list[str]]]:
+def _read(
+    settings: RunSettings, learner: Learner, progress: Progress
+) -> Iterator[tuple[Corpus, list[str]]]:
     """Yields the corpus, in a temporary file, and the held-out documents."""
-    inputs = inputs.with_chat_template(origin.chat_template)
+    how = settings.reading.changed(chat_template=learner.chat_template)
     held_out = None
-    if inputs.validation is not None:
-        limit = origin.most_held_out or MAX_VALIDATION
-        held_out = documents_of(inputs.validation, inputs, limit, progress)
+    if settings.validation is not None:
+        limit = learner.most_held_out or MAX_VALIDATION
+        held_out = documents_of(settings.validation, how, limit, progress)
     folder = cache_folder("tokens")
     with file_errors(folder, "written", WAY_OUT), tempfile.TemporaryFile(dir=folder) as file:
-        chunks = read_corpus(inputs.data, inputs, progress)
-        corpus = spool(chunks, file, inputs.max_bytes, progress)
-        _require_enough(corpus, inputs)
+        chunks = read_corpus(settings.data, how, progress)
+        corpus = spool(chunks, file, settings.max_bytes, progress)
+        _require_enough(corpus.text_size, settings)
         if held_out is None:
-            corpus.held_out = choose_held_out(corpus, origin.most_held_out or HELD_OUT_LIMIT)
+            corpus.held_out = choose_held_out(corpus, learner.most_held_out or HELD_OUT_LIMIT)
             held_out = corpus.held_out_documents()
             if not held_out:
                 raise InputError("The corpus is nearly all white space. Give it more text.")
         yield corpus, held_out
 
 
-def _text_bytes(corpus: Corpus) -> int:
-    return corpus.size - corpus.documents  # each document ends in a mark of one byte
-
-
-def _require_enough(corpus: Corpus, inputs: Inputs) -> None:
-    size = _text_bytes(corpus)
+def _require_enough(size: int, settings: RunSettings) -> None:
     if size < MIN_CORPUS_BYTES:
-        names = ", ".join(map(name_of, inputs.data[:3])) or "max_bytes"
+        names = ", ".join(map(name_of, settings.data[:3]))
         problem = f"too short, with {counted(size, 'byte')} of text" if size else "no text in it"
         raise InputError(
             f"{names}: {problem}. "
             f"Give at least {MIN_CORPUS_BYTES} bytes; 100 kB or more works well."
         )
-
-
-def _fingerprint(corpus: Corpus, held_out: list[str]) -> Fingerprint:
-    return Fingerprint(
-        bytes=_text_bytes(corpus),
-        documents=corpus.documents,
-        sha256=corpus.sha256,
-        held_out_sha256=layout.held_out_sha256(held_out),
-    )
 
 
 def _describe(corpus: Corpus, held_out: list[str], tokens: int) -> str:
@@ -185,6 +177,46 @@ def _describe(corpus: Corpus, held_out: list[str], tokens: int) -> str:
     if corpus.used_share < 1:
         part = f" (a spread {corpus.used_share:.1%} of it: more than there is time to read)"
     return (
-        f"Read {size_in_words(_text_bytes(corpus))} in {counted(corpus.documents, 'document')}. "
+        f"Read {size_in_words(corpus.text_size)} in {counted(corpus.documents, 'document')}. "
         f"Training on {counted(tokens, 'token')}{part}, with {apart} held out."
     )
+
+
+def _fingerprint(corpus: Corpus, held_out: list[str]) -> dict[str, Any]:
+    return {
+        "bytes": corpus.text_size,
+        "documents": corpus.documents,
+        "sha256": corpus.sha256,
+        "held_out_sha256": layout.held_out_sha256(held_out),
+    }
+
+
+def _require_same(what: str, saved: dict[str, Any], now: dict[str, Any]) -> None:
+    changes = [
+        f"{name} was {_shown(saved.get(name))} and is now {_shown(value)}"
+        for name, value in now.items()
+        if saved.get(name) != value
+    ]
+    if changes:
+        raise InputError(
+            f"Cannot resume, since the {what} has changed: {'; '.join(changes)}. "
+            f"Put it back, or start again with {spelled('overwrite', True)}."
+        )
+
+
+def _shown(value: Any) -> str:
+    if value is None:
+        return "not set"
+    is_hash = isinstance(value, str) and len(value) == 64 and value.isalnum()
+    return value[:12] if is_hash else str(value)
+
+
+def _require_same_tokenizer(
+    tokenizer: Tokenizer, plan: Plan, metadata: dict[str, str], place: Path
+) -> None:
+    pieces = tokenizer.pieces
+    if not reading.fits_tokenizer(metadata, pieces) or len(pieces) != plan.pieces:
+        raise InputError(
+            f"{place / layout.TOKENIZER}: not the tokenizer that this run began with. "
+            f"Put that one back, or start again with {spelled('overwrite', True)}."
+        )

@@ -1,23 +1,31 @@
 """What a run tells the user before its first step and after its last."""
 
-import dataclasses
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import time
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from tokenwheel.corpus.reading import Reading
 from tokenwheel.display import Reported
-from tokenwheel.tokens.overlap import copied_share
+from tokenwheel.errors import spelled
+from tokenwheel.probes.novelty import copied_share
+from tokenwheel.progress import Progress
+from tokenwheel.training.lora.learner import NOT_FOR_LORA
 from tokenwheel.training.monitor import Monitor
+from tokenwheel.training.run import Run
 
+WARNING = "Warning: "
 LEAK_WARNING = 0.1  # ordinary prose and verse stay well under this share
 ENOUGH_BYTES = 60_000  # to learn words from
 LIST_ITEM_BYTES = 40  # documents shorter than this, on average, are names or titles
+LIST_LINE_BYTES = 20  # the same for lines; those of verse are longer
+LAST_SAMPLES = 16, 128  # how many, and their tokens: they show how much the model copies
+PRETRAINED_LAST_SAMPLES = 4, 40
 
 
 @dataclass(frozen=True, repr=False)
 class Trained(Reported):
-    """`copied` is the share of sampled text that stands in the training text."""
+    """What `train` returns."""
 
     folder: str
     parameters: int
@@ -25,64 +33,107 @@ class Trained(Reported):
     seconds: float
     bits_per_byte: float
     passes: float
-    copied: float
+    copied: float  # the share of sampled text that stands in the training text
     too_little_text: bool = False  # to learn words from, so that fine-tuning would do better
+    needs_lines: bool = False  # the text is a list, but was not read a line at a time
     curve: list[dict[str, Any]] = field(default_factory=list, hash=False)
+    seed: int = 0
+    kept_step: int = 0  # whose weights scored best
+    stopped_early: bool = False  # the passes ran out before the minutes
+    leaked: float = 0.0  # the share of the held-out text that stands in the training text
+    warnings: list[str] = field(default_factory=list, hash=False)
+    samples: list[dict[str, Any]] = field(default_factory=list, hash=False)  # `step` and `text`
+    arguments: dict[str, Any] = field(default_factory=dict, hash=False)  # that repeat the run
+
+
+class WarningRecorder(Progress):
+    """Passes everything on, and keeps the warnings."""
+
+    def __init__(self, listener: Progress) -> None:
+        self.listener = listener
+        self.warnings: list[str] = []
+
+    def notice(self, text: str) -> None:
+        if text.startswith(WARNING):
+            self.warnings.append(text)
+        self.listener.notice(text)
+
+    def advance(self, task: str, done: float, total: float | None, detail: str = "") -> None:
+        self.listener.advance(task, done, total, detail)
+
+    def sample(self, text: str) -> None:
+        self.listener.sample(text)
 
 
 def introduce(monitor: Monitor) -> None:
-    state = monitor.state
-    leaked = _copied_share(monitor, monitor.validation.documents)
-    if leaked >= LEAK_WARNING:
-        monitor.progress.notice(
-            f"Warning: {leaked:.0%} of the held-out text also stands in the training text, "
+    run = monitor.run
+    group = monitor.state.group
+    notice = monitor.progress.notice
+    if run.leaked >= LEAK_WARNING:
+        notice(
+            f"{WARNING}{run.leaked:.0%} of the held-out text also stands in the training text, "
             "so bits per byte will flatter the model. Remove repeats for a fair figure."
         )
-    engine = state.learner.engine()
-    if state.group.size > 1:
-        engine += f", {state.group.size} processes"
-    line = f"Model: {state.learner.describe()}; seed {state.plan.seed}; "
-    line += f"{state.group.device} ({engine})."
-    if state.position.step:
-        line += f" Resuming at step {state.position.step:,}."
-    monitor.progress.notice(line)
-    if state.position.curve and not state.position.step:
-        start = state.position.curve[0].bits_per_byte
-        monitor.progress.notice(f"Held-out text before training: {start:.3f} bits per byte.")
+    model, engine = run.learner.describe()
+    if group.size > 1:
+        engine += f", {group.size} processes"
+    line = f"Model: {model}; seed {run.plan.seed}; {group.device} ({engine})."
+    if run.position.step:
+        line += f" Resuming at step {run.position.step:,}."
+    notice(line)
+    if run.settings.from_model is not None and not run.settings.resume:
+        monitor.check()  # the model that we began with is the one to beat
+        for check in run.position.curve:
+            notice(f"Held-out text before training: {check.bits_per_byte:.3f} bits per byte.")
 
 
-def conclude(monitor: Monitor, stopped_early: bool) -> Trained:
+def conclude(monitor: Monitor, warnings: list[str]) -> Trained:
+    """Saves the best weights as the finished model, and sums the run up."""
+    run = monitor.run
     state = monitor.state
-    position = state.position
-    passes = position.step * state.plan.step_tokens / len(state.tokens)
+    position = run.position
+    notice = monitor.progress.notice
+    deadline = monitor.clock.deadline
+    stopped_early = deadline is not None and time.monotonic() < deadline - 1
+    monitor.save(state.best, resumable=False)
+    monitor.writer.finish()
+
+    passes = position.step * run.plan.step_tokens / len(state.tokens)
     if stopped_early:
-        monitor.progress.notice(
+        notice(
             f"Stopped early, after {passes:.0f} passes over the text: more would only teach the "
             "model to recite it. It needs more text rather than more time."
         )
     if position.best_step == 0:
-        monitor.progress.notice(
-            "Kept the weights that the run began with: training did no better on the held-out "
-            "text. Try more --minutes, or a lower --learning-rate."
+        notice(
+            f"{WARNING}kept the weights that the run began with, since training did no better on "
+            f"the held-out text. Try more {spelled('minutes')}, or a lower "
+            f"{spelled('learning_rate')}."
         )
     elif position.best_step < position.step:
-        monitor.progress.notice(
-            f"Kept the weights of step {position.best_step:,}: later ones did no better."
-        )
-    cadence = monitor.cadence
-    samples = monitor.validation.samples(
-        state.best, len(position.curve), cadence.last_samples, cadence.last_sample_tokens
-    )
+        notice(f"Kept the weights of step {position.best_step:,}: later ones did no better.")
+    count, length = PRETRAINED_LAST_SAMPLES if run.plan.lora_rank else LAST_SAMPLES
+    samples = monitor.validation.samples(state.best, len(position.curve), count, length)
+    texts = [sample.text for sample in samples]
+    copied = sum(len(text) * copied_share(run.seen, "", text) for text in texts)
     return Trained(
         folder=str(monitor.writer.folder),
-        parameters=state.learner.parameters(),
+        parameters=run.learner.parameters,
         steps=position.step,
         bits_per_byte=monitor.final_score(),
         passes=passes,
-        copied=_copied_share(monitor, [sample.token_ids for sample in samples]),
+        copied=copied / max(1, sum(map(len, texts))),
         curve=_curve(monitor),
         seconds=monitor.seconds(),
         too_little_text=_has_too_little_text(monitor),
+        needs_lines=_needs_lines(run),
+        seed=run.plan.seed,
+        kept_step=position.best_step,
+        stopped_early=stopped_early,
+        leaked=run.leaked,
+        warnings=warnings,
+        samples=[*position.samples, {"step": position.best_step, "text": texts[0]}],
+        arguments=_arguments(run),
     )
 
 
@@ -91,22 +142,42 @@ def _has_too_little_text(monitor: Monitor) -> bool:
     validation = monitor.validation
     training_bytes = len(monitor.state.tokens) * validation.size / validation.tokens
     is_list = validation.size < LIST_ITEM_BYTES * len(validation.documents)
-    is_new = monitor.setup.inputs.from_model is None
+    is_list = is_list or _needs_lines(monitor.run)
+    is_new = monitor.run.settings.from_model is None
     return is_new and not is_list and training_bytes < ENOUGH_BYTES
 
 
+def _needs_lines(run: Run) -> bool:
+    """Whether the text is a list of short lines, such as names, that was read as one document."""
+    reading = run.settings.reading
+    if reading.separator or reading.asks_for_records:
+        return False
+    lines = [line for text in run.held_out for line in text.splitlines() if line.strip()]
+    size = sum(len(line.encode()) for line in lines)
+    return len(lines) > 2 * len(run.held_out) and size < LIST_LINE_BYTES * len(lines)
+
+
 def _curve(monitor: Monitor) -> list[dict[str, Any]]:
-    """The checks, with the training loss in the held-out text's unit too."""
+    """Returns the checks, with the training loss in the held-out text's unit too."""
     validation = monitor.validation
     bits_per_nat = validation.tokens / validation.size / math.log(2)  # a token's → a byte's
     return [
-        dataclasses.asdict(point)
-        | {"training_bits_per_byte": point.loss and point.loss * bits_per_nat}
+        asdict(point) | {"training_bits_per_byte": point.loss and point.loss * bits_per_nat}
         for point in monitor.state.position.curve
     ]
 
 
-def _copied_share(monitor: Monitor, texts: Sequence[Sequence[int]]) -> float:
-    validation = monitor.validation
-    bytes_per_token = validation.size / validation.tokens
-    return copied_share(texts, monitor.state.tokens, validation.end_of_text, bytes_per_token)
+def _arguments(run: Run) -> dict[str, Any]:
+    """Returns the keywords of `train` that repeat the run. A timed one becomes its plan."""
+    settings = run.settings
+    recipe = settings.recipe.named() | {"seed": run.plan.seed}
+    if run.plan.minutes:
+        recipe = asdict(run.plan) | dict.fromkeys(["minutes", "max_passes"])
+        recipe["steps"] = run.position.step
+        if settings.tokenizer or settings.from_model:
+            del recipe["pieces"]
+        if run.plan.lora_rank:
+            recipe |= dict.fromkeys(NOT_FOR_LORA)
+    defaults = Reading().model_dump(mode="json")
+    arguments = settings.inputs() | recipe
+    return {name: value for name, value in arguments.items() if value != defaults.get(name)}

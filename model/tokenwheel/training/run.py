@@ -1,89 +1,63 @@
-"""One run from text to a finished folder."""
+"""A run that is ready for its next step, and how it is saved."""
 
-import time
-from contextlib import ExitStack
+import json
+from dataclasses import asdict, dataclass, field
 
-from tokenwheel.network.devices import choose_device, torch_defaults
-from tokenwheel.progress import SILENT, Progress
-from tokenwheel.store.writing import claim
+from torch import Tensor, nn
+
+from tokenwheel.store import layout, reading
+from tokenwheel.store.writing import FolderWriter
+from tokenwheel.tokens.seen import SeenText
 from tokenwheel.tokens.token_file import open_tokens
-from tokenwheel.training import report, sizing
-from tokenwheel.training.checkpoint import Checkpoint
-from tokenwheel.training.distributed import ProcessGroup, join
-from tokenwheel.training.job import Job
-from tokenwheel.training.loop import deferred_signals, run_steps
-from tokenwheel.training.monitor import Monitor
-from tokenwheel.training.preparation import prepare_new, prepare_resumed
-from tokenwheel.training.report import Trained as Trained
-from tokenwheel.training.run_setup import Setup
-from tokenwheel.training.schedule import Clock
-from tokenwheel.training.state import TrainState
-
-LATE = 1.1  # times the minutes asked for
+from tokenwheel.training.distributed import ProcessGroup
+from tokenwheel.training.learner import Learner
+from tokenwheel.training.settings import Plan, RunSettings
+from tokenwheel.training.state import Position, TrainState
 
 
-def train(job: Job, progress: Progress) -> Trained:
-    with torch_defaults(), join(choose_device(job.device)) as group:
-        return _train_in(group, job, progress if group.is_leader else SILENT)
+@dataclass
+class Run:
+    """The leading process prepares it, and sends it to the others."""
 
+    settings: RunSettings
+    learner: Learner
+    plan: Plan
+    expected_steps: int
+    token_file: str  # its name in the cache
+    used_share: float  # of the training text
+    held_out: list[str]
+    seen: SeenText
+    leaked: float  # the share of the held-out text that stands in the training text too
+    # Where a resumed run had got to:
+    position: Position = field(default_factory=Position)
+    tensors: dict[str, Tensor] = field(default_factory=dict)
 
-def _train_in(group: ProcessGroup, job: Job, progress: Progress) -> Trained:
-    with ExitStack() as held:
-        writer = None
+    def start(self, group: ProcessGroup) -> TrainState:
+        """Builds this process's network and optimizer, as they were when the run was saved."""
+        tokens = open_tokens(group.share_tokens(self.token_file))
+        state = TrainState(self.learner, self.plan, tokens, group)
+        state.position = self.position
+        if self.settings.resume:
+            with reading.part_of(self.settings.folder, layout.RESUME):
+                for name, tensor in state.tensors().items():
+                    saved = self.tensors.pop(name, None)
+                    if saved is None or saved.shape != tensor.shape:
+                        raise ValueError(f"it does not fit {layout.MANIFEST} or {layout.TOKENIZER}")
+                    tensor.copy_(saved)
+        return state
 
-        def prepare() -> tuple[Setup, Checkpoint | None]:
-            nonlocal writer
-            writer = held.enter_context(claim(job.folder, job.resume, job.overwrite))
-            if job.resume:
-                return prepare_resumed(job, writer, progress)
-            return prepare_new(job, group, writer, progress)
-
-        setup, saved = group.from_leader(prepare)
-        tokens = open_tokens(group.share_tokens(setup.token_file))
-        learner = setup.origin.learner(setup.plan, setup.tokenizer, tokens, group.device)
-        state = TrainState(learner, setup.plan, tokens, group)
-        if saved:
-            saved.restore(state)
-
-        monitor = None
-        if writer:
-            monitor = Monitor(setup, state, writer, progress, job.started)
-            if setup.inputs.from_model is not None and not saved:
-                monitor.check()  # the model that we began with is the one to beat
-            report.introduce(monitor)
-        clock = _clock(job, monitor) if monitor else None
-        with deferred_signals() as signals:
-            with learner.own_threads():
-                run_steps(state, clock, monitor, signals)
-            return group.from_leader(lambda: _finish(monitor, clock))
-
-
-def _clock(job: Job, monitor: Monitor) -> Clock:
-    setup = monitor.setup
-    state = monitor.state
-    plan = setup.plan
-    done = state.position.fraction
-    now = time.monotonic()
-    last_step = sizing.last_step(plan, len(state.tokens))
-    if plan.minutes is None:
-        return Clock(last_step, None, done, now)
-    spent = state.position.seconds + now - job.started
-    seconds = sizing.training_seconds(plan.minutes, spent, done)
-    if spent + seconds > LATE * 60 * plan.minutes and not job.resume:
-        monitor.progress.notice(
-            f"Getting ready took {spent:.0f} s, so this run will end late. "
-            "Give more --minutes, or less text with --max-bytes."
-        )
-    # The last scoring reads the held-out text once, at a third of the cost of training on it.
-    scoring = seconds * monitor.validation.tokens / 3 / (setup.expected_steps * plan.step_tokens)
-    deadline = now + max(seconds / 2, seconds - scoring - monitor.cadence.closing_seconds)
-    return Clock(last_step, deadline, done, now)
-
-
-def _finish(monitor: Monitor | None, clock: Clock | None) -> Trained:
-    assert monitor is not None
-    assert clock is not None
-    stopped_early = clock.deadline is not None and time.monotonic() < clock.deadline - 1
-    monitor.save(monitor.state.best, resumable=False)
-    monitor.writer.finish()
-    return report.conclude(monitor, stopped_early)
+    def save(
+        self, writer: FolderWriter, state: TrainState, network: nn.Module, resumable: bool
+    ) -> None:
+        """Writes `network` as the folder's model, with the curve and all that resuming needs."""
+        writer.save_curve([asdict(check) for check in self.position.curve])
+        if resumable:
+            notes = {
+                "inputs": self.settings.inputs(),
+                "asked": self.settings.recipe.named(),
+                "used_share": self.used_share,
+                "expected_steps": self.expected_steps,
+                "position": asdict(self.position),
+            }
+            writer.save_resume(state.tensors(), json.dumps(notes), self.learner.tokenizer)
+        self.learner.save(network, writer)

@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass
 
-from tokenwheel.training.plan import Plan
+from tokenwheel.training.settings import Plan
 
 WARM_UP_STEPS = 10
 COOLING_SHARE = 0.7

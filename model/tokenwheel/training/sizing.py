@@ -1,18 +1,17 @@
 """The sizing rule: from the time, the corpus and the machine to a plan. docs/training.md has
-the reason for each part."""
+the reason for each part. `corpus` is always its number of tokens."""
 
 import dataclasses
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from tokenwheel.errors import InputError
+from tokenwheel.errors import InputError, spelled
 from tokenwheel.recipe import Recipe
 from tokenwheel.training.gpt import copying
-from tokenwheel.training.plan import Plan
+from tokenwheel.training.settings import Plan
 
 DEFAULT_MINUTES = 1.0
 # (layers, width); each has about 1.5 times the weights of the one before.
@@ -26,21 +25,13 @@ FEW_PASSES = 3.5  # up to here, text read again teaches about as much as fresh t
 # With weights = CAPACITY × √(the corpus's tokens), a larger model would only learn it by heart.
 CAPACITY = 2_600
 MAX_PASSES = 50
+LEARNING_RATE = 0.02
+EMBEDDING_RATE = 0.01
 TYPICAL_FLOPS = 6e10  # only a first guess, to choose the model that is timed
 MIN_TRAINING_SHARE = 0.25  # of the time asked for, however long getting ready took
 MAX_STEP_TOKENS = 1 << 17
 
 Size = tuple[int, int]  # layers, width
-
-
-@dataclass(frozen=True)
-class Constraints:
-    """What a plan has to suit."""
-
-    recipe: Recipe  # with its seed and pieces settled
-    corpus_tokens: int
-    processes: int = 1
-    fine_tuning: bool = False
 
 
 def readable_bytes(minutes: float, threads: int) -> float:
@@ -52,48 +43,55 @@ def training_seconds(minutes: float, spent: float, done: float = 0) -> float:
     return max(60 * minutes - spent, 60 * minutes * MIN_TRAINING_SHARE * (1 - done))
 
 
-def last_step(plan: Plan, corpus_tokens: int) -> int | None:
+def last_step(plan: Plan, corpus: int) -> int | None:
     """The step at which `steps` or `max_passes` ends the run, if either is set."""
     limits = [plan.steps] if plan.steps else []
     if plan.max_passes:
-        limits.append(math.ceil(plan.max_passes * corpus_tokens / plan.step_tokens))
+        limits.append(math.ceil(plan.max_passes * corpus / plan.step_tokens))
     return min(limits, default=None)
 
 
-def plan_for_steps(constraints: Constraints) -> tuple[Plan, int]:
+def plan_for_steps(recipe: Recipe, corpus: int, processes: int) -> tuple[Plan, int]:
     """A plan and its steps. Nothing is timed, so a command gives the same plan on any machine."""
-    recipe = constraints.recipe
     assert recipe.steps
     step_tokens = recipe.batch * (recipe.context or 256) if recipe.batch else 2048
-    tokens = recipe.steps * min(step_tokens, max(256, constraints.corpus_tokens // 16))
-    size = _largest_size(constraints, lambda _: tokens)
-    plan = _complete_plan(constraints, size, tokens, step_tokens)
-    return plan, last_step(plan, constraints.corpus_tokens) or recipe.steps
+    tokens = recipe.steps * min(step_tokens, max(256, corpus // 16))
+    size = _largest_size(recipe, corpus, lambda _: tokens)
+    plan = _complete_plan(recipe, corpus, processes, size, tokens, step_tokens)
+    return plan, last_step(plan, corpus) or recipe.steps
 
 
 def plan_for_time(
-    constraints: Constraints, seconds: float, steps_a_second: Callable[[Plan], float]
+    recipe: Recipe,
+    corpus: int,
+    processes: int,
+    seconds: float,
+    steps_a_second: Callable[[Plan], float],
 ) -> tuple[Plan, int]:
     """A plan and its likely steps, from timing a first guess; and again, if that was far off."""
-    plan, steps = _plan_for_flops(constraints, min(seconds, 20) * TYPICAL_FLOPS)
+    plan, steps = _plan_for_flops(recipe, corpus, processes, min(seconds, 20) * TYPICAL_FLOPS)
     for _ in range(3):
         timed = plan
         step_flops = timed.step_tokens * timed.shape.training_flops(timed.early_context)
-        plan, steps = _plan_for_flops(constraints, seconds * steps_a_second(timed) * step_flops)
+        plan, steps = _plan_for_flops(
+            recipe, corpus, processes, seconds * steps_a_second(timed) * step_flops
+        )
         if plan.shape.matrix_parameters < 4 * timed.shape.matrix_parameters:
             break
-    return plan, min(steps, last_step(plan, constraints.corpus_tokens) or steps)
+    return plan, min(steps, last_step(plan, corpus) or steps)
 
 
-def _plan_for_flops(constraints: Constraints, flops: float) -> tuple[Plan, int]:
+def _plan_for_flops(recipe: Recipe, corpus: int, processes: int, flops: float) -> tuple[Plan, int]:
     def tokens_for(size: Size) -> float:
-        plan = _complete_plan(constraints, size, 1e6)  # for its shape, which any number gives
+        plan = _complete_plan(
+            recipe, corpus, processes, size, 1e6
+        )  # for its shape, which any number gives
         usual_length = (2 * plan.early_context + plan.context) // 3
         return flops / plan.shape.training_flops(usual_length)
 
-    size = _largest_size(constraints, tokens_for)
-    plan = _complete_plan(constraints, size, tokens_for(size))
-    if constraints.recipe.max_passes is None:
+    size = _largest_size(recipe, corpus, tokens_for)
+    plan = _complete_plan(recipe, corpus, processes, size, tokens_for(size))
+    if recipe.max_passes is None:
         plan = dataclasses.replace(plan, max_passes=MAX_PASSES)
     return plan, max(1, int(tokens_for(size) / plan.step_tokens))
 
@@ -102,24 +100,24 @@ def _block_weights(layers: int, width: int) -> int:
     return 10 * layers * width**2
 
 
-def _capacity(corpus_tokens: int) -> float:
-    return CAPACITY * math.sqrt(corpus_tokens)
+def _capacity(corpus: int) -> float:
+    return CAPACITY * math.sqrt(corpus)
 
 
-def _largest_size(constraints: Constraints, tokens_for: Callable[[Size], float]) -> Size:
+def _largest_size(recipe: Recipe, corpus: int, tokens_for: Callable[[Size], float]) -> Size:
     """The largest model that the run can feed and the corpus can fill."""
 
     def fits(size: Size) -> bool:
         tokens = tokens_for(size)
-        passes = tokens / constraints.corpus_tokens
-        most_weights = _capacity(constraints.corpus_tokens)
+        passes = tokens / corpus
+        most_weights = _capacity(corpus)
         if passes < MAX_PASSES:
             tokens_per_weight = float(np.interp(passes, (1, FEW_PASSES), TOKENS_PER_WEIGHT))
             most_weights = min(most_weights, tokens / tokens_per_weight)
         return _block_weights(*size) <= most_weights
 
     sizes = list(SIZES)
-    if constraints.recipe.copying:
+    if recipe.copying:
         sizes = [size for size in sizes if size[1] >= copying.MIN_WIDTH]
     fitting = [size for size in sizes if fits(size)]
     return fitting[-1] if fitting else sizes[0]
@@ -129,37 +127,34 @@ def _power_of_two(value: float, low: int, high: int) -> int:
     return int(np.clip(2 ** round(math.log2(max(1, value))), low, high))
 
 
-def _memorising_risk(weights: int, corpus_tokens: int, passes: float) -> float:
+def _memorising_risk(weights: int, corpus: int, passes: float) -> float:
     """How well the model could learn the corpus by heart: 0 for a few passes, 1 for very many."""
     repetition = math.log(max(passes, 1) / FEW_PASSES) / math.log(MAX_PASSES / FEW_PASSES)
-    crowding: float = min(1.0, weights / _capacity(corpus_tokens)) ** 0.25
+    crowding: float = min(1.0, weights / _capacity(corpus)) ** 0.25
     return float(np.clip(repetition, 0, 1)) * crowding
 
 
 def _weight_decay(passes: float, steps: float) -> float:
     """Decay forgets with a time scale of 1 ÷ (rate × decay) steps: that should be about a pass."""
     time_scales: float = 1 + 0.8 * passes**0.75
-    return round(min(0.6, time_scales / (0.02 * max(steps, 200))), 3)
+    return round(min(0.6, time_scales / (LEARNING_RATE * max(steps, 200))), 3)
 
 
-def batch_for(constraints: Constraints, wanted: int) -> int:
+def batch_for(recipe: Recipe, processes: int, wanted: int) -> int:
     """The batch that was named, else one that gives every micro-batch a window."""
-    recipe = constraints.recipe
-    micro_batches = constraints.processes * (recipe.accumulate or 1)
+    micro_batches = processes * (recipe.accumulate or 1)
     batch = recipe.batch or max(micro_batches, wanted)
     if batch < micro_batches:
         raise InputError(
-            f"A batch of {batch} cannot be shared {micro_batches} ways. Raise --batch."
+            f"A batch of {batch} cannot be shared {micro_batches} ways. Raise {spelled('batch')}."
         )
     return batch
 
 
 def _complete_plan(
-    constraints: Constraints, size: Size, tokens: float, step_tokens: int = 0
+    recipe: Recipe, corpus: int, processes: int, size: Size, tokens: float, step_tokens: int = 0
 ) -> Plan:
     """Chooses all that the recipe leaves out, from the size and the `tokens` that will be read."""
-    recipe = constraints.recipe
-    corpus = constraints.corpus_tokens
     if recipe.minutes or recipe.max_passes:
         tokens = min(tokens, (recipe.max_passes or MAX_PASSES) * corpus)
     layers = recipe.layers or size[0]
@@ -168,23 +163,19 @@ def _complete_plan(
     context = recipe.context or _power_of_two(corpus / 32, 32, longest_context)
     step_tokens = step_tokens or _power_of_two(1.3 * math.sqrt(tokens), 512, MAX_STEP_TOKENS)
     step_tokens = min(step_tokens, _power_of_two(corpus / 16, 256, MAX_STEP_TOKENS))
-    batch = batch_for(constraints, max(2, step_tokens // context))
+    batch = batch_for(recipe, processes, max(2, step_tokens // context))
     passes = tokens / corpus
     steps = max(1.0, tokens / (batch * context))
     risk = _memorising_risk(_block_weights(layers, width), corpus, passes)
     chosen: dict[str, Any] = {
-        "minutes": None,
-        "steps": None,
-        "max_passes": None,
         "layers": layers,
         "width": width,
         "hidden": 2 * width,
         "context": context,
         "early_context": min(context, max(32, context // 4)),
         "batch": batch,
-        "accumulate": 1,
-        "learning_rate": 0.01 if constraints.fine_tuning else 0.02,
-        "embedding_rate": 0.005 if constraints.fine_tuning else 0.01,
+        "learning_rate": LEARNING_RATE,
+        "embedding_rate": EMBEDDING_RATE,
         "weight_decay": _weight_decay(passes, steps),
         "dropout": round(0.35 * risk, 2),
         "split_pieces": round(max(0.0, 0.25 * risk - 0.1), 2),

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,7 +13,7 @@ from tokenwheel.tokens.token_file import Tokens
 from tokenwheel.training import batches, schedule
 from tokenwheel.training.distributed import ProcessGroup, no_sync
 from tokenwheel.training.learner import Batch, Learner
-from tokenwheel.training.plan import Plan
+from tokenwheel.training.settings import Plan
 
 RECENT_STEPS = 20  # the loss that is shown is a mean over about this many
 
@@ -39,6 +40,7 @@ class Position:
     best_score: float | None = None
     best_step: int = 0
     curve: list[Check] = field(default_factory=list)
+    samples: list[dict[str, Any]] = field(default_factory=list)  # each with its step and text
 
     def advance(self, batch: Batch, loss: float) -> None:
         """Counts a step that has been taken."""
@@ -55,6 +57,7 @@ class TrainState:
     """`average` follows the network and is the better model; `best` is its best state so far."""
 
     def __init__(self, learner: Learner, plan: Plan, tokens: Tokens, group: ProcessGroup) -> None:
+        learner.build(plan, tokens, group.device)
         self.learner = learner
         self.plan = plan
         self.tokens = tokens

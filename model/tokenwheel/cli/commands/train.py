@@ -1,4 +1,7 @@
+import importlib.util
+import itertools
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,27 +13,25 @@ from tokenwheel.cli.options import (
     Device,
     Json,
     Report,
-    command_line,
     option,
     print_json,
 )
 from tokenwheel.cli.outputs import writer
-from tokenwheel.cli.reading import reading_keywords
+from tokenwheel.cli.reading import WITH_LINE_ENDS, reading_keywords
 from tokenwheel.corpus.reading import Reading
 from tokenwheel.decoding.rules.specs import shell_line
-from tokenwheel.errors import Interrupted
+from tokenwheel.errors import Interrupted, spelled
 from tokenwheel.recipe import Recipe
-from tokenwheel.settings import Flag
 
 if TYPE_CHECKING:
-    from tokenwheel.training.run import Trained
+    from tokenwheel.training.report import Trained
 
 DATA_HELP = (
     "Files, folders, zips, globs, - (standard input), shakespeare, sums, "
     "or hf:NAME[:CONFIG[:SPLIT]]. Default: the prose of Python's manual."
 )
-# The flags that decide what text is read.
-TEXT_FLAGS = "validation", "max_bytes", *Reading.marked_with(Flag)
+BASE_MODEL = "HuggingFaceTB/SmolLM2-135M"  # suggested for a few pages of text
+PATH_ARGUMENTS = "validation", "tokenizer", "from_model"
 OWN_FLAGS = "as_json", "report"
 
 
@@ -53,7 +54,7 @@ def train(
     overwrite: Annotated[bool, option("Replace the folder's model.", None, "--overwrite")] = False,
     from_model: Annotated[
         str | None,
-        option("Start from this model: one of ours, or distilgpt2 and its kin.", "MODEL", "--from"),
+        option("Start from this model: one of ours, or a pretrained one.", "MODEL", "--from"),
     ] = None,
     tokenizer: Annotated[
         str | None, option("bytes, gpt2 or a model. Default: learn one.", "NAME")
@@ -89,7 +90,7 @@ def train(
     if os.environ.get("RANK", "0") != "0":
         return
     if not isinstance(trained, Preview):
-        write_report(lambda: _report(trained, command_line(ctx)))
+        write_report(lambda: _report(trained))
     if as_json:
         print_json(dataclasses.asdict(trained))
     elif isinstance(trained, Preview):
@@ -97,14 +98,71 @@ def train(
     else:
         show_trained(trained)
         show_next_commands(trained.folder, ["generate {} --temperature 0.8", "compare {}"])
-        if trained.too_little_text:
-            _suggest_fine_tuning(trained.folder, ctx)
+        _show_advice(trained)
 
 
-def _report(trained: "Trained", command: str) -> str:
+def _report(trained: "Trained") -> str:
     from tokenwheel.views.report import training_report
 
-    return training_report(trained, command=command)
+    # A report is for sharing, so it does not say where the files lie.
+    arguments = _with_paths(trained.arguments, lambda path: _from_here(path) or path.name)
+    folder = Path(trained.folder).absolute()
+    out = _free_folder(f"{_from_here(folder) or folder.name}-again")
+    return training_report(trained, command=_train_command(arguments, out))
+
+
+def _show_advice(trained: "Trained") -> None:
+    from tokenwheel.views.terminal import one_line
+
+    named = _with_paths(trained.arguments, lambda path: _from_here(path) or str(path))
+    inputs = {name: value for name, value in named.items() if name not in Recipe.model_fields}
+    if trained.needs_lines:
+        print("\nThis looks like a list. For a model that writes one item at a time:")
+        command = _train_command(inputs | {"lines": True}, _free_folder(f"{trained.folder}-lines"))
+    elif trained.too_little_text:
+        print("\nThis is too little text to learn words from. A pretrained model knows English,")
+        print("and takes on some of your text's manner (a download of 270 MB):")
+        if not importlib.util.find_spec("peft"):
+            print('  pip install ".[hub]"  # in tokenwheel\'s checkout')
+        inputs |= {"tokenizer": None, "from_model": BASE_MODEL, "minutes": 3}
+        command = _train_command(inputs, _free_folder(f"{trained.folder}-tuned"))
+    else:
+        return
+    print(" ", one_line(command))
+
+
+def _train_command(arguments: dict[str, Any], out: str) -> str:
+    """Writes keywords of `tw.train` as a command."""
+    words = ["tokenwheel", "train", *arguments["data"]]
+    for name, value in (arguments | {"data": None, "out": out}).items():
+        if value is True:
+            words.append(spelled(name))
+        elif value is not None and value is not False:
+            for text in map(str, value if isinstance(value, list) else [value]):
+                if name in WITH_LINE_ENDS:  # undoes `typed`
+                    text = text.replace(r"\n", r"\\n").replace("\n", r"\n")
+                words += [spelled(name), text]
+    return shell_line(words)
+
+
+def _with_paths(arguments: dict[str, Any], shorten: Callable[[Path], str]) -> dict[str, Any]:
+    """Returns the arguments with each absolute path shortened."""
+
+    def short(name: str) -> str:
+        return shorten(Path(name)) if os.path.isabs(name) else name
+
+    paths = {name: short(arguments[name]) for name in PATH_ARGUMENTS if name in arguments}
+    return arguments | paths | {"data": [short(name) for name in arguments["data"]]}
+
+
+def _from_here(path: Path) -> str | None:
+    """Returns the relative path of what lies in the current folder."""
+    return str(path.relative_to(Path.cwd())) if path.is_relative_to(Path.cwd()) else None
+
+
+def _free_folder(name: str) -> str:
+    names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
+    return next(name for name in names if not os.path.lexists(name))
 
 
 def _resume_command(arguments: list[str]) -> str:
@@ -113,29 +171,6 @@ def _resume_command(arguments: list[str]) -> str:
         "" if os.environ.get("WORLD_SIZE", "1") == "1" else "torchrun (its flags as before) -m "
     )
     return launcher + shell_line(["tokenwheel", "train", "--resume", *kept])
-
-
-def _suggest_fine_tuning(folder: str, ctx: typer.Context) -> None:
-    from tokenwheel.views.terminal import one_line
-
-    words = ["--from", "distilgpt2", "--minutes", "2", "--out", f"{folder}-distilgpt2"]
-    if ctx.params["resume"]:  # which need not name the text, or how to read it
-        advice = "To fine-tune, give train the same text, the flags that read it, and"
-    else:
-        advice = "Start from a model that knows them"
-        words = ["tokenwheel", "train", *_text_arguments(ctx), *words]
-    print(f"\nThis is too little text to learn words from. {advice}:")
-    print(" ", one_line(shell_line(words)))
-
-
-def _text_arguments(ctx: typer.Context) -> list[str]:
-    words = list(ctx.params["data"] or ())
-    for flag in ctx.command.params:
-        value = ctx.params[str(flag.name)]
-        if flag.name in TEXT_FLAGS and value and value != flag.default:
-            for each in value if isinstance(value, list | tuple) else [value]:
-                words += [flag.opts[0]] if each is True else [flag.opts[0], str(each)]
-    return words
 
 
 def show_trained(trained: "Trained") -> None:

@@ -10,7 +10,7 @@ from torch.optim.adamw import adamw  # the class would import the compiler: a se
 from tokenwheel.network.gpt import GPT, Block, starting_embedding
 from tokenwheel.training.gpt.muon import Muon, gradient_of
 from tokenwheel.training.gpt.spelling import SpelledEmbedding
-from tokenwheel.training.plan import Plan
+from tokenwheel.training.settings import Plan
 
 ADAM_BETAS = 0.9, 0.95
 EMBEDDING_DECAY = 2.5  # times the blocks' weight decay

@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 
 from tokenwheel.corpus.corpus import Corpus
-from tokenwheel.corpus.sources import END
+from tokenwheel.corpus.editing import END
 from tokenwheel.kernels.library import MAX_PIECES
 from tokenwheel.recipe import Recipe
 from tokenwheel.tokens.tokenizer import Tokenizer

@@ -6,113 +6,174 @@ product is added to the layer's own when the model is saved.
 
 import copy
 import dataclasses
+import hashlib
+import tempfile
 import warnings
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any
+from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
-import peft
 import torch
 from torch import Tensor, nn
 
-from tokenwheel.errors import InputError, first_line
-from tokenwheel.network.devices import multiplies_bfloat16
-from tokenwheel.network.pretrained import Pretrained
+from tokenwheel.corpus.corpus import Corpus
+from tokenwheel.corpus.records.conversations import Message
+from tokenwheel.errors import InputError, first_line, needs_extra, spelled
 from tokenwheel.protocol import Ints, Model
+from tokenwheel.recipe import Recipe
+from tokenwheel.store import hub, layout
+from tokenwheel.store.opening import open_model
+from tokenwheel.store.writing import FolderWriter
+from tokenwheel.tokens.token_file import Tokens
+from tokenwheel.tokens.tokenizer import Tokenizer
+from tokenwheel.training import machine, sizing
+from tokenwheel.training.distributed import ProcessGroup
 from tokenwheel.training.gpt.optimizer import AdamW
-from tokenwheel.training.learner import Batch
-from tokenwheel.training.plan import Plan
-from tokenwheel.training.step import next_token_losses
+from tokenwheel.training.learner import Batch, Learner
+from tokenwheel.training.lora.objective import Objective, seeded, token_losses
+from tokenwheel.training.settings import Plan
 
+NOT_FOR_LORA = "pieces", "layers", "width", "hidden", "embedding_rate", "split_pieces", "copying"
+RANK = 16
 SCALE = 2  # of the product: LoRA's alpha ÷ rank
+LEARNING_RATE = 5e-4
 MAX_GRADIENT_NORM = 1.0
+CONTEXT = 256
 MAX_SCORING_CONTEXT = 1_024
+MAX_PASSES = 6
+# Only a guess, for the size of the batch and the number of checks: the clock ends the run.
+FLOPS = {"cpu": 1e11, "cuda": 1e13, "mps": 1e12}
+FLOPS_PER_WEIGHT = 4  # for one token, forward and back; a frozen weight needs no gradient
+FINGERPRINTED = 256  # numbers of each weight
 
 
-def _losses(network: Any, opening: tuple[int, ...], windows: Tensor) -> Tensor:
-    """Each token's loss. The model reads its `opening`, such as <s>, before every window."""
+class LoRALearner(Learner):
+    most_held_out = 8_000  # every check reads it all, at half the cost of training on it
+    objective: Objective
 
-    def logits(ids: Tensor) -> Tensor:
-        ids = torch.cat([ids.new_tensor(opening).expand(len(ids), -1), ids], dim=1)
-        scores: Tensor = network(input_ids=ids, use_cache=False).logits
-        return scores[:, len(opening) :].float()
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.model = open_model(name, "cpu")
+        with needs_extra("hub", "Fine-tuning a pretrained model"):
+            import peft  # noqa: F401
+        self.base: Any = cast(Any, self.model.network).network  # transformers' own
+        self.parameters = self.model.parameters
+        self.longest_context = self.model.network.context - len(self.model.opening)
+        self.tokenizer = cast(Tokenizer, self.model.tokenizer)
+        self.their_tokenizer = hub.open_their_tokenizer(name)
+        self.chat_template = self._render if self.their_tokenizer.chat_template else None
+        self.read_conversations = False
+        self.base_model = {"name": name, "sha256": self._fingerprint()}
 
-    return next_token_losses(logits, windows.to(network.device))
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LoRALearner, (self.name,)  # each process opens it for itself
 
+    def _fingerprint(self) -> str:
+        digest = hashlib.sha256()
+        for weight in self.base.parameters():
+            digest.update(weight.detach().flatten()[:FINGERPRINTED].numpy().tobytes())
+        return digest.hexdigest()
 
-class _Objective(nn.Module):
-    def __init__(self, network: Any, opening: tuple[int, ...]) -> None:
-        super().__init__()
-        self.network = network
-        self.opening = opening
-        self.in_bfloat16 = multiplies_bfloat16(network.device)
+    def _render(self, messages: list[Message]) -> str:
+        for token in self.model.special_tokens:
+            if any(token in message["content"] for message in messages):
+                raise ValueError(f"a message spells its special token {token}")
+        self.read_conversations = True
+        return str(self.their_tokenizer.apply_chat_template(messages, tokenize=False))
 
-    def forward(self, windows: Tensor, seeds: Tensor) -> Tensor:
-        device_type = self.network.device.type if self.in_bfloat16 else "cpu"
-        with (
-            _seeded(int(seeds[0]), self.network.device),
-            torch.autocast(device_type, torch.bfloat16, enabled=self.in_bfloat16),
-        ):
-            return _losses(self.network, self.opening, windows).mean()
+    def settle(self, recipe: Recipe) -> Recipe:
+        for name in NOT_FOR_LORA:
+            if getattr(recipe, name):
+                raise InputError(
+                    f"{spelled(name)} is for our own models, not for {self.name}. Drop it."
+                )
+        if (recipe.context or 0) > self.longest_context:
+            raise InputError(
+                f"{self.name} reads at most {self.longest_context:,} tokens. "
+                f"Lower {spelled('context')}."
+            )
+        return recipe
 
+    def choose_tokenizer(self, corpus: Corpus, recipe: Recipe) -> None:
+        """Once the template has written special tokens into the text, they count as such."""
+        if self.read_conversations:
+            self.tokenizer = self.tokenizer.obeying_special_tokens()
 
-@contextmanager
-def _seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """peft and dropout draw from torch's global generators. This puts them back afterwards."""
-    on_cpu = device.type == "cpu"
-    cards = [] if on_cpu else [device.index or 0]
-    with torch.random.fork_rng(cards, device_type="cuda" if on_cpu else device.type):
-        if on_cpu:
-            torch.default_generator.manual_seed(seed)
-        else:
-            torch.manual_seed(seed)
-        yield
+    def choose_plan(
+        self, recipe: Recipe, tokens: Tokens, group: ProcessGroup, spent: float
+    ) -> tuple[Plan, int]:
+        config = self.base.config.get_text_config()
+        context = recipe.context or min(CONTEXT, self.longest_context, len(tokens) // 2)
+        max_passes = recipe.max_passes
+        run_tokens = 0.0
+        if recipe.minutes:
+            max_passes = max_passes or MAX_PASSES
+            flops = sizing.training_seconds(recipe.minutes, spent) * FLOPS[group.device.type]
+            run_tokens = group.size * flops / (FLOPS_PER_WEIGHT * self.parameters)
+            run_tokens = min(run_tokens, max_passes * len(tokens))
+        chosen: dict[str, Any] = {
+            "pieces": len(self.tokenizer.pieces),
+            "layers": config.num_hidden_layers,
+            "width": config.hidden_size,
+            "hidden": 4 * config.hidden_size,  # usual, and only for the memory check
+            "context": context,
+            "early_context": context,
+            "batch": sizing.batch_for(recipe, group.size, int(run_tokens**0.5 / context)),
+            "learning_rate": LEARNING_RATE,
+            "max_passes": max_passes,
+            "lora_rank": RANK,
+        }
+        plan = Plan(**chosen | recipe.named())
+        memory = machine.lora_memory(plan, self.parameters)
+        plan = machine.fit_in_memory(plan, group, recipe.accumulate is None, memory)
+        if recipe.minutes:
+            return plan, max(1, int(run_tokens / plan.step_tokens))
+        return plan, sizing.last_step(plan, len(tokens)) or 1
 
+    def files(self, plan: Plan, manifest: dict[str, Any]) -> dict[str, str]:
+        with tempfile.TemporaryDirectory() as folder:
+            self.their_tokenizer.save_pretrained(folder, save_jinja_files=False)
+            names = layout.TOKENIZER, layout.TOKENIZER_CONFIG
+            files = {name: Path(folder, name).read_text("utf-8") for name in names}
+        return files | {
+            layout.CONFIG: self.base.config.to_json_string(),
+            layout.GENERATION_CONFIG: self.base.generation_config.to_json_string(),
+        }
 
-class LoRALearner:
-    def __init__(self, plan: Plan, model: Model, network: Any) -> None:
-        """`network` is the transformers model within `model`."""
+    def build(self, plan: Plan, tokens: Tokens, device: torch.device) -> None:
+        import peft
+
         assert plan.lora_rank
         self.plan = plan
-        self.model = model
-        self.scoring_context = min(model.network.context - len(model.opening), MAX_SCORING_CONTEXT)
+        self.scoring_context = min(self.longest_context, MAX_SCORING_CONTEXT)
         config = peft.LoraConfig(
             r=plan.lora_rank,
             lora_alpha=SCALE * plan.lora_rank,
             lora_dropout=plan.dropout,
             target_modules="all-linear",
         )
-        with _seeded(plan.seed, network.device), warnings.catch_warnings(action="ignore"):
+        self.base.to(device)
+        with seeded(plan.seed, device), warnings.catch_warnings(action="ignore"):
             try:
-                self.network: Any = peft.get_peft_model(network, config)
+                self.network = peft.get_peft_model(self.base, config).train()
             except (ValueError, TypeError) as error:
                 raise InputError(
-                    f"{model.name}: peft cannot adapt it ({first_line(error)[:200]}). "
-                    "Choose another model for --from."
+                    f"{self.name}: peft cannot adapt it ({first_line(error)[:200]}). "
+                    f"Choose another model for {spelled('from_model')}."
                 ) from error
-        self.network.train()
-        self.objective = _Objective(self.network, model.opening)
+        self.objective = Objective(self.network, self.model.opening)
         self.weights: list[Tensor] = [
             weight for weight in self.network.parameters() if weight.requires_grad
         ]
         self.adam = AdamW(self.weights)
 
-    def own_threads(self) -> AbstractContextManager[None]:
-        return nullcontext()
-
-    def describe(self) -> str:
+    def describe(self) -> tuple[str, str]:
         trained = sum(weight.numel() for weight in self.weights)
-        return (
-            f"{self.model.name}, with {trained:,} weights of LoRA at rank {self.plan.lora_rank}, "
+        model = (
+            f"{self.name}, with {trained:,} weights of LoRA at rank {self.plan.lora_rank}, "
             f"context {self.plan.context}"
         )
-
-    def engine(self) -> str:
-        return "torch, bfloat16" if self.objective.in_bfloat16 else "torch"
-
-    def parameters(self) -> int:
-        return self.model.parameters
+        return model, "torch, bfloat16" if self.objective.in_bfloat16 else "torch"
 
     def make_batch(self, ids: Ints, fraction: float, rng: np.random.Generator) -> Batch:
         seeds = rng.integers(2**32, size=len(ids))
@@ -133,22 +194,23 @@ class LoRALearner:
     def losses(self, network: nn.Module, windows: Tensor) -> Tensor:
         losses = torch.zeros(windows[:, 1:].shape)
         for row, window in enumerate(windows):  # one at a time: the scores take much memory
-            text_places = np.flatnonzero(window[1:] != self.model.tokenizer.end_of_text)
+            text_places = np.flatnonzero(window[1:] != self.tokenizer.end_of_text)
             if len(text_places):
                 length = text_places[-1] + 1  # the rest is padding
                 unpadded = window[None, : length + 1]
-                losses[row, :length] = _losses(network, self.model.opening, unpadded)[0].cpu()
+                losses[row, :length] = token_losses(network, self.model.opening, unpadded)[0].cpu()
         return losses
 
     def as_model(self, network: Any) -> Model:
+        from tokenwheel.network.pretrained import Pretrained  # it imports transformers
+
         return dataclasses.replace(self.model, network=Pretrained(network.get_base_model()))
 
-    def standard_weights(self, network: Any) -> dict[str, Tensor]:
+    def save(self, network: Any, writer: FolderWriter) -> None:
         """Merges a copy, so that training can go on."""
         embedding = network.get_input_embeddings().weight  # large, and never changed
-        twin = copy.deepcopy(network, {id(embedding): embedding})
-        merged = twin.merge_and_unload()
+        merged = copy.deepcopy(network, {id(embedding): embedding}).merge_and_unload()
         weights: dict[int, tuple[str, Tensor]] = {}
         for name, weight in merged.state_dict(keep_vars=True).items():
             weights.setdefault(id(weight), (name, weight))  # a tied weight is saved once
-        return dict(weights.values())
+        writer.save_weights(dict(weights.values()), self.tokenizer)
