@@ -185,6 +185,13 @@ class Model:
         return self.other_endings | {self.tokenizer.end_of_text}
 
     @cached_property
+    def special_ids(self) -> frozenset[int]:
+        """The ids that mark where a text or a turn begins or ends."""
+        spellings = {token.encode() for token in self.special_tokens}
+        spelled = (id_ for id_, piece in enumerate(self.tokenizer.pieces) if piece in spellings)
+        return self.endings.union(self.opening, spelled)
+
+    @cached_property
     def gaps(self) -> list[int]:
         """Ids among the pieces that stand for nothing."""
         empty = (id_ for id_, piece in enumerate(self.tokenizer.pieces) if not piece)

@@ -34,7 +34,8 @@ def their_ids(network, ids, length, count=1, **named):
 )
 def test_our_models_give_transformers_ids(folder, lines, named, kernels, monkeypatch):
     monkeypatch.setenv("TOKENWHEEL_KERNELS", kernels)
-    for path in (folder, lines):
+    # A short document's prompt opens with end-of-text, which only transformers would penalise.
+    for path in [folder] if "repetition_penalty" in named else [folder, lines]:
         model, network = tw.load(path), AutoModelForCausalLM.from_pretrained(path)
         for prompt in ("The", "A dog saw"):
             ours = tw.generate(model, prompt, tw.Sampling(**named), samples=2, max_new_tokens=36)

@@ -130,6 +130,42 @@ def test_dry_survives_a_very_long_loop():
     assert wheel([9, 0], [0] * 5000, **extreme).tolist() == [0, 1]
 
 
+PENALTIES = [
+    {"repetition_penalty": 2},
+    {"no_repeat_ngram_size": 1},
+    {"no_repeat_ngram_size": 2},
+    {"dry_multiplier": 5, "dry_allowed_length": 1},
+]
+
+
+@pytest.mark.parametrize("named", PENALTIES, ids=str)
+def test_no_penalty_counts_a_special_token_of_the_prompt(named):
+    model = table_model(["a", "b", "<turn>"], [[0]], special_tokens=("<turn>",))
+    chain = Chain(tw.Sampling(**named), model)
+
+    def lowered(prompt, written=()):
+        text = Text(model, Start(prompt, 0, written))
+        return np.flatnonzero(chain.logits(np.ones((1, 4)), [text]) < 1).tolist()
+
+    assert not {2, 3} & set(lowered([0, 2, 0, 3, 0]))
+    assert 1 in lowered([0, 1, 0])
+    assert 2 in lowered([0], written=[2, 0])
+
+
+def test_a_repeat_does_not_reach_through_the_prompts_special_tokens():
+    assert wheel([0] * 4, [0, 1, 2, 0, 1], no_repeat_ngram_size=3)[2] == 0
+    assert wheel([0] * 4, [0, 3, 1, 2, 0, 3, 1], no_repeat_ngram_size=3)[2] == 0.25
+
+
+@pytest.mark.parametrize("named", [*PENALTIES, {"presence_penalty": 1}, {"frequency_penalty": 1}])
+def test_penalties_read_the_last_4096_tokens(named):
+    def share_of_b(tokens_back):
+        return wheel([1] * 4, [2], [0, 1, *[2] * (tokens_back - 2), 0], **named)[1]
+
+    unseen = wheel([1] * 4, [2], [0, *[2] * 5000, 0], **named)[1]
+    assert share_of_b(4095) < unseen == share_of_b(4097)
+
+
 def test_dry_cuts_greedys_repetition_to_under_a_third(model):
     specs = ["greedy", "greedy,dry_multiplier=0.8"]
     _, greedy, cured = tw.compare(model, strategy=specs, max_prompts=20, max_new_tokens=100).rows

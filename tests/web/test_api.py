@@ -1,5 +1,6 @@
 import json
 import socket
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
@@ -12,7 +13,7 @@ import torch
 
 import tokenwheel as tw
 from support import table_model
-from tokenwheel.web import limits
+from tokenwheel.web import limits, server
 
 
 @pytest.fixture(scope="module")
@@ -188,12 +189,12 @@ def test_thirty_clients_each_get_what_they_would_alone(client, model):
             assert answer.choices[0].text == alone[0].text
 
 
-@pytest.mark.parametrize("stream", [False, True])
-def test_a_long_answer_blocks_nobody_and_stops_when_its_client_leaves(serve, stream, monkeypatch):
-    model, calls = table_model("a", [[0, -99]] * 2), []
+@pytest.mark.parametrize("more", [{}, {"stream": True}, {"num_beams": 2}], ids=str)
+def test_a_long_answer_blocks_nobody_and_stops_when_its_client_leaves(serve, more, monkeypatch):
+    model, calls = table_model("ab", [[0, 0, -99]] * 3), []
     scores = model.network.next_scores
     model.network.next_scores = lambda *batch: (calls.append(time.sleep(0.02)), scores(*batch))[1]
-    address, body = serve(model), json.dumps({"max_tokens": 4096, "stream": stream})
+    address, body = serve(model), json.dumps({"max_tokens": 2048} | more)
     with socket.create_connection(("127.0.0.1", urlsplit(address).port)) as leaving:
         head = f"POST /v1/completions HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}"
         leaving.sendall(f"{head}\r\n\r\n{body}".encode())
@@ -208,3 +209,31 @@ def test_a_long_answer_blocks_nobody_and_stops_when_its_client_leaves(serve, str
     done = len(calls)
     time.sleep(0.2)
     assert len(calls) <= done + 1 < 1000
+
+
+def test_beams_that_would_not_fit_in_memory_are_refused(serve):
+    model = table_model("ab", [[0, 0, -99]] * 3, cache_bytes_per_token=4_000_000)
+    url = serve(model) + "v1/completions"
+    assert httpx.post(url, json={"num_beams": 10}).is_success
+    assert httpx.post(url, json={"num_beams": 11}).json()["error"]["param"] == "num_beams"
+
+
+def test_a_request_that_outlasts_the_server_gets_503_and_no_traceback(capfd):
+    model = table_model("a", [[0, -99]] * 2)
+    released = threading.Event()
+    scores = model.network.next_scores
+    running = server.configured(server.create_app(model))
+
+    def stop_the_server_meanwhile(*arguments):
+        running.should_exit = True
+        released.wait(60)
+        return scores(*arguments)
+
+    model.network.next_scores = stop_the_server_meanwhile
+    with server.listen("127.0.0.1", 0) as listener, ThreadPoolExecutor(1) as pool:
+        url = server.address_of(listener) + "api/wheel"
+        asked = pool.submit(httpx.post, url, json={}, timeout=60)
+        running.run([listener])
+        released.set()
+        assert asked.result().status_code == 503
+    assert "Traceback" not in capfd.readouterr().err

@@ -10,6 +10,7 @@ import pytest
 import tokenwheel as tw
 from support import reciting, table_model
 
+TOOL = {"type": "function", "function": {"name": "now"}}
 MESSAGES = [
     {"role": "developer", "content": "Be brief."},
     {"role": "user", "content": [{"type": "text", "text": "What is a class?"}]},
@@ -58,7 +59,12 @@ def test_a_plain_answer_ends_where_the_next_turn_begins(serve):
     [
         {"messages": []},
         {"messages": [{"role": "user", "content": [{"type": "image_url"}]}]},
-        {"tools": [{"type": "function"}]},
+        {"tool_choice": "required", "tools": [TOOL]},
+        {"tool_choice": TOOL, "tools": [TOOL]},
+        {"function_call": {"name": "now"}},
+        {"modalities": ["text", "audio"]},
+        {"web_search_options": {}},
+        {"repeat_penalty": 1.2},
         {"response_format": {"type": "json_object"}},
         {"top_logprobs": 3},
     ],
@@ -68,6 +74,24 @@ def test_what_chat_cannot_do_is_refused_by_name(client, wrong):
     with pytest.raises(openai.BadRequestError) as refusal:
         client.chat.completions.create(model="m", messages=MESSAGES, extra_body=wrong)
     assert refusal.value.param == next(iter(wrong))
+
+
+def test_fields_that_change_no_answer_are_accepted(client):
+    request = {"model": "m", "messages": MESSAGES, "seed": 3, "max_tokens": 9}
+    answer = client.chat.completions.create(
+        **request,
+        tools=[TOOL],
+        tool_choice="auto",
+        parallel_tool_calls=True,
+        metadata={"chat_id": "1"},
+        service_tier="auto",
+        prompt_cache_key="key",
+        safety_identifier="someone",
+        store=True,
+        modalities=["text"],
+        audio=None,
+    )
+    assert answer.choices == client.chat.completions.create(**request).choices
 
 
 @pytest.mark.parametrize("seed", [-1, -(2**63), 2**32, 2**64 - 1])

@@ -20,7 +20,7 @@ from tokenwheel.decoding.text.chat import chat_notice, chat_prompt, conversation
 from tokenwheel.decoding.text.healing import step_back
 from tokenwheel.decoding.text.stream import Ending, Stop
 from tokenwheel.decoding.texts import Start
-from tokenwheel.errors import InputError, UnfinishedError
+from tokenwheel.errors import InputError, UnfinishedError, spelled
 from tokenwheel.network.forks import survive_fork
 from tokenwheel.probes import novelty
 from tokenwheel.progress import SILENT, Progress, counted
@@ -62,14 +62,14 @@ def stream(
     max_new_tokens: int = DEFAULT_LENGTH,
     stop: str | Sequence[str] | None = None,
     end_at_sentence: bool = False,
+    stop_on_loop: bool = False,
     chat: bool = False,
     system: str | None = None,
     progress: Progress = SILENT,
 ) -> Iterator[Step]:
     """Yields each step as it is chosen; those of several samples come interleaved."""
-    request = Request.of(
-        model, prompt, sampling, max_new_tokens, stop, end_at_sentence, chat, system, progress
-    )
+    stops = stops_of(stop, end_at_sentence, stop_on_loop)
+    request = Request.of(model, prompt, sampling, max_new_tokens, stops, chat, system, progress)
     made = request.steps(request.starts(seed, samples))
     return (step.made_by(request.model, request.ids) for step in made)
 
@@ -84,18 +84,28 @@ def generate(
     max_new_tokens: int = DEFAULT_LENGTH,
     stop: str | Sequence[str] | None = None,
     end_at_sentence: bool = False,
+    stop_on_loop: bool = False,
     only_new: bool = False,
     chat: bool = False,
     system: str | None = None,
     progress: Progress = SILENT,
 ) -> list[Sample]:
     """Continues a text or its ids, or answers a conversation."""
-    request = Request.of(
-        model, prompt, sampling, max_new_tokens, stop, end_at_sentence, chat, system, progress
-    )
+    stops = stops_of(stop, end_at_sentence, stop_on_loop)
+    request = Request.of(model, prompt, sampling, max_new_tokens, stops, chat, system, progress)
     if only_new:
         return request.new_samples(seed, samples)
     return request.gather(request.steps(request.starts(seed, samples)))
+
+
+def stops_of(stop: str | Sequence[str] | None, end_at_sentence: bool, stop_on_loop: bool) -> Stop:
+    """All that ends a text early."""
+    stops: list[str | Ending] = [*checked_stops(stop)]
+    if end_at_sentence:
+        stops.append(Ending.SENTENCE)
+    if stop_on_loop:
+        stops.append(Ending.LOOP)
+    return stops
 
 
 @dataclass(frozen=True)
@@ -115,17 +125,13 @@ class Request:
         prompt: Any,
         sampling: Sampling | None,
         max_new_tokens: int,
-        stop: str | Sequence[str] | None,
-        end_at_sentence: bool,
+        stop: Stop,
         chat: bool,
         system: str | None,
         progress: Progress,
     ) -> Request:
         sampling = _sampling(sampling)
         require_whole("max_new_tokens", max_new_tokens, 1, MAX_NEW_TOKENS)
-        stops: list[str | Ending] = [*checked_stops(stop)]
-        if end_at_sentence:
-            stops.append(Ending.SENTENCE)
         model = opened(model)
         is_text = isinstance(prompt, str)
         chat = chat or system is not None or is_conversation(prompt)
@@ -134,7 +140,7 @@ class Request:
         if chat:
             asked = chat_prompt(model, conversation(prompt, system))
             ids = asked.ids
-            stops += asked.stop
+            stop = [*stop, *asked.stop]
         else:
             ids = model.prompt_ids(require_unicode(prompt, "The prompt") if is_text else prompt)
         if is_text and prompt.endswith(" ") and not (chat or sampling.token_healing):
@@ -146,7 +152,7 @@ class Request:
                 f"The prompt has {len(ids):,} tokens; the model reads the last {context:,}."
             )
         _explain_biases(model, sampling, progress)
-        return cls(model, ids, sampling, max_new_tokens, stops)
+        return cls(model, ids, sampling, max_new_tokens, stop)
 
     def ids_read(self) -> Sequence[int]:
         """The prompt, less what token healing takes back."""
@@ -183,7 +189,8 @@ class Request:
         require_whole("samples", samples, 1, MAX_SAMPLES)
         if self.model.seen is None:
             raise InputError(
-                f"--only-new cannot tell what is copied: {self.model.name} {NO_RECORD}."
+                f"{spelled('only_new', True)} cannot tell what is copied: "
+                f"{self.model.name} {NO_RECORD}."
             )
         tries = (
             self.sampling.num_beams if self.sampling.deterministic else novelty.most_tries(samples)

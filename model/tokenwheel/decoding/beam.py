@@ -83,8 +83,8 @@ class Search:
         return len(self.finished) < self.width or self.score(best) > self.score(self.finished[-1])
 
 
-def beam_search(model: Model, texts: Sequence[Text], chain: Chain) -> Iterator[Step]:
-    """The winner is known only at the end, so every step comes after the search."""
+def beam_search(model: Model, texts: Sequence[Text], chain: Chain) -> Iterator[Step | None]:
+    """Yields None after each round of the search, and then the steps of the texts that won."""
     width = chain.sampling.num_beams
     by_prompt = {(tuple(text.ids), text.owed): text for text in texts}
     searches = {
@@ -110,12 +110,13 @@ def beam_search(model: Model, texts: Sequence[Text], chain: Chain) -> Iterator[S
         beams = [beam for search in active for beam in search.running]
         for text, beam in zip(sequences.texts, beams, strict=True):
             text.append(beam.id)
+        yield None
     for text in texts:
         yield from _steps(model, text, searches[tuple(text.ids), text.owed])
 
 
 def _steps(model: Model, text: Text, search: Search) -> Iterator[Step]:
-    """A finished beam, told as generation tells its texts. Its token has the whole wheel."""
+    """The steps of a finished beam. Nothing was drawn, so each token has the whole wheel."""
     if text.start.rank >= len(search.finished):
         raise SettingError(
             "num_beams", f"The rules leave only {len(search.finished)} texts. Ask for fewer."
@@ -143,3 +144,5 @@ def _steps(model: Model, text: Text, search: Search) -> Iterator[Step]:
             shares=shares,
             rivals=rivals,
         )
+        if text.finish_reason:  # a loop ends it early
+            return

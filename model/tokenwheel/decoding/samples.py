@@ -72,6 +72,20 @@ def steps(
     explain: bool = False,
 ) -> Iterator[Step]:
     """Every sample's steps. Those of one batch come interleaved."""
+    made = steps_and_pauses(model, starts, sampling, max_new_tokens, stop, memory_gb, explain)
+    return filter(None, made)
+
+
+def steps_and_pauses(
+    model: Model,
+    starts: Sequence[Start],
+    sampling: Sampling,
+    max_new_tokens: int,
+    stop: Stop,
+    memory_gb: float,
+    explain: bool = False,
+) -> Iterator[Step | None]:
+    """As `steps`, with None after each round of a beam search: there a server can serve others."""
     chain = Chain(sampling, model, explain)
     if sampling.token_healing:
         starts = [healing.step_back(model, start) for start in starts]

@@ -15,7 +15,9 @@ from tokenwheel.decoding.draw import rng_after
 from tokenwheel.decoding.text.stream import Stop, TextStream
 from tokenwheel.protocol import Ints, Model
 
-FinishReason = Literal["length", "stop"]
+FinishReason = Literal["length", "stop", "loop"]
+# Penalties read this many tokens, or a context if that is more: no step grows with the text.
+LOOK_BACK = 4_096
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Start:
 
 
 class Text:
-    """With no model it is blank, for scores that come from no text."""
+    """A prompt and what has been written after it. With no model it is blank."""
 
     def __init__(
         self,
@@ -44,6 +46,8 @@ class Text:
         self.number = number  # among the batch's samples
         self.pieces = model.tokenizer.pieces if model else ()
         self.endings = model.endings if model else frozenset()
+        self.special_ids = model.special_ids if model else frozenset()
+        self.look_back = max(LOOK_BACK, model.network.context if model else 0)
         self.ids = array("q", start.prompt)
         self.count = 0  # of the ids after the prompt
         self.max_count = len(start.written) + max_new_tokens
@@ -53,18 +57,36 @@ class Text:
         self.finish_reason: FinishReason | None = None
         for id_ in start.written:
             self.append(id_)
-        self.stream.stop = stop
+        self.stream.stop_at(stop)
         self.finish_reason = None
 
     @cached_property
     def rng(self) -> Random:
         return rng_after(self.start.seed, len(self.start.written))
 
-    def all_ids(self) -> Ints:
-        return np.array(self.ids, np.int64)
+    @cached_property
+    def special_places(self) -> Ints:
+        """Where the prompt's special tokens are, as far back as penalties read."""
+        prompt = self.start.prompt
+        places = range(len(prompt))[-self.look_back :]
+        return np.array([at for at in places if prompt[at] in self.special_ids], np.int64)
 
-    def written_ids(self) -> Ints:
-        return np.array(self.ids[len(self.ids) - self.count :], np.int64)
+    def recent_ids(self) -> Ints:
+        """The ids that penalties read. The prompt's special tokens become negative, each different.
+
+        Otherwise a chat template's end of turn would count as a repeat, and no answer could end.
+        """
+        first = max(0, len(self.ids) - self.look_back)
+        ids = np.frombuffer(self.ids[first:], np.int64)
+        if len(self.special_places):
+            places = self.special_places[self.special_places >= first] - first
+            ids[places] = -1 - places
+        return ids
+
+    def recent_output(self) -> Ints:
+        """Those of the recent ids that come after the prompt."""
+        count = min(self.count, self.look_back)
+        return np.frombuffer(self.ids[len(self.ids) - count :], np.int64)
 
     def append(self, id_: int, probability: float = 1.0) -> str:
         """Adds a token, and returns the text that has become safe to show."""
@@ -76,7 +98,9 @@ class Text:
         piece = b"" if ended else self.pieces[id_]
         shown = self.stream.push(piece[len(self.owed) :], last=ended or full)
         self.owed = self.owed[len(piece) :]
-        if ended or self.stream.stopped:
+        if self.stream.looping:
+            self.finish_reason = "loop"
+        elif ended or self.stream.stopped:
             self.finish_reason = "stop"
         elif full:
             self.finish_reason = "length"
@@ -87,12 +111,12 @@ class Text:
             return True
         if not self.stream.stop:
             return False
-        trial = self.clone()
-        trial.append(id_)
-        return trial.stream.stopped
+        trial = self.stream.fork()
+        trial.push(self.pieces[id_][len(self.owed) :])
+        return trial.stopped
 
     def clone(self) -> Self:
         twin = copy.copy(self)
         twin.ids = copy.copy(self.ids)
-        twin.stream = copy.copy(self.stream)
+        twin.stream = self.stream.fork()
         return twin

@@ -79,7 +79,7 @@ def streamed(
 
 
 def notices(samples: Sequence[Sample], healing: bool) -> list[str]:
-    """Which samples are empty, and which are recited."""
+    """Which samples are empty, which were stopped in a loop, and which are recited."""
     found = []
     if empty := sum(not sample.text.strip() for sample in samples):
         found.append(
@@ -89,16 +89,20 @@ def notices(samples: Sequence[Sample], healing: bool) -> list[str]:
         )
     if healing and any(not each.text and each.finish_reason == "length" for each in samples):
         found.append("Spelling the prompt's last word again used up --max-new-tokens. Raise it.")
-    copied = [(number, s.copied) for number, s in enumerate(samples, 1) if s.copied]
-    if copied:
-        named = [f"{number} ({share:.0%})" for number, share in copied[:NAMED_SAMPLES]]
-        if len(copied) > NAMED_SAMPLES:
-            named.append(f"and {len(copied) - NAMED_SAMPLES} more")
+    numbered = list(enumerate(samples, 1))
+    if looped := [str(number) for number, each in numbered if each.finish_reason == "loop"]:
+        found.append(f"Stopped in a loop: sample {_listed(looped)}.")
+    if copied := [f"{number} ({each.copied:.0%})" for number, each in numbered if each.copied]:
         found.append(
-            f"Recited from the training text: sample {', '.join(named)}. "
+            f"Recited from the training text: sample {_listed(copied)}. "
             "--only-new leaves such samples out."
         )
     return found
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = len(names) - NAMED_SAMPLES
+    return ", ".join(names[:NAMED_SAMPLES]) + (f", and {more} more" if more > 0 else "")
 
 
 def _heading(step: Step) -> str:

@@ -49,8 +49,12 @@ class Guard:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
 
+        answering = False
+
         async def send_with_headers(message: Message) -> None:
+            nonlocal answering
             if message["type"] == "http.response.start":
+                answering = True
                 MutableHeaders(scope=message).update(PAGE_HEADERS)
             await send(message)
 
@@ -71,6 +75,10 @@ class Guard:
             await self.app(scope, replay, send_with_headers)
         except Refusal as refusal:
             await refuse(refusal)(scope, receive, send_with_headers)
+        except asyncio.CancelledError:  # uvicorn is stopping, and would print this as a fault
+            if not answering:
+                stopping = Refusal("The server is stopping.", status=503)
+                await refuse(stopping)(scope, receive, send_with_headers)
         finally:
             self.waiting -= works
 

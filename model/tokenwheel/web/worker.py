@@ -24,8 +24,10 @@ class Worker:
                 raise ClientDisconnect
             return await asyncio.get_running_loop().run_in_executor(self.thread, work)
 
-    async def in_turns(self, request: Request, items: Iterator[T]) -> AsyncIterator[list[T]]:
-        def one_turn() -> list[T]:
+    async def in_turns(self, request: Request, items: Iterator[T | None]) -> AsyncIterator[list[T]]:
+        """The items that each turn makes. A None among them is only a place to pause."""
+
+        def one_turn() -> list[T | None]:
             taken = []
             until = time.monotonic() + TURN_SECONDS
             for item in items:
@@ -35,4 +37,4 @@ class Worker:
             return taken
 
         while taken := await self.run(request, one_turn):
-            yield taken
+            yield [item for item in taken if item is not None]

@@ -50,6 +50,9 @@ def generate(
     end_at_sentence: Annotated[
         bool, option("Stop after the first sentence.", None, "--end-at-sentence")
     ] = False,
+    stop_on_loop: Annotated[
+        bool, option("Stop a text that is stuck in a loop.", None, "--stop-on-loop")
+    ] = False,
     only_new: Annotated[
         bool, option("No empty, repeated or copied samples.", None, "--only-new")
     ] = False,
@@ -73,13 +76,13 @@ def generate(
             "--plain prints only the texts, so it goes with neither --trace nor --json."
         )
     text = _prompt(prompt, prompt_file, encoding)
-    stops = [typed(each) for each in stop or ()]
+    stops = generation.stops_of([typed(each) for each in stop or ()], end_at_sentence, stop_on_loop)
     system = system and typed(system)
     seed = seed_or_drawn(seed)
     meter = Meter()
     loaded = loading.load(model, device=device)
     request = generation.Request.of(
-        loaded, text, sampling, max_new_tokens, stops, end_at_sentence, chat, system, meter
+        loaded, text, sampling, max_new_tokens, stops, chat, system, meter
     )
     starts = request.starts(seed, 1 if only_new else samples)
     meter.notice(f"Settings: {shell_line(flags_of(sampling))} --seed {seed} (all others are off)")

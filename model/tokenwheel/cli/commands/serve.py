@@ -1,3 +1,4 @@
+import logging
 from typing import Annotated
 
 from tokenwheel.cli.options import Device, ModelName, option
@@ -35,4 +36,7 @@ def serve(
             Meter().notice(
                 "Anyone who can reach this machine can use the model: there is no password."
             )
-        server.configured(app).run([listener])
+        running = server.configured(app)
+        # uvicorn reports each request that Ctrl-C cuts short as an error.
+        logging.getLogger("uvicorn.error").addFilter(lambda _: not running.should_exit)
+        running.run([listener])

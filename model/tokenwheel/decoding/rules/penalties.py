@@ -1,7 +1,5 @@
 """The rules that look back at the text, to keep it from repeating. Each takes one row of logits."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from tokenwheel.decoding.texts import Text
@@ -12,50 +10,60 @@ LONGEST_MATCH = 256  # for DRY: it bounds the work, and keeps the power finite
 
 def repetition_penalty(logits: Floats, text: Text, penalty: float) -> Floats:
     """Lower each token of the prompt or output by a factor (Keskar et al. 2019)."""
-    seen = np.bincount(text.all_ids(), minlength=len(logits)) > 0
-    lowered = np.where(logits < 0, logits * penalty, logits / penalty)
-    return np.where(seen, lowered, logits)
+    ids = text.recent_ids()
+    seen = ids[ids >= 0]
+    before = logits[seen]
+    logits = logits.copy()
+    logits[seen] = np.where(before < 0, before * penalty, before / penalty)
+    return logits
 
 
 def presence_penalty(logits: Floats, text: Text, penalty: float) -> Floats:
     """Subtract `penalty` from each token of the output, as OpenAI's API does."""
-    times = np.bincount(text.written_ids(), minlength=len(logits))
+    times = np.bincount(text.recent_output(), minlength=len(logits))
     return np.where(times > 0, logits - penalty, logits)
 
 
 def frequency_penalty(logits: Floats, text: Text, penalty: float) -> Floats:
     """Subtract `penalty` once for each time that a token stands in the output."""
-    times = np.bincount(text.written_ids(), minlength=len(logits))
+    times = np.bincount(text.recent_output(), minlength=len(logits))
     return logits - penalty * times
 
 
 def no_repeat_ngram(logits: Floats, text: Text, size: int) -> Floats:
     """Cut each token that would repeat `size` tokens running."""
+    ids = text.recent_ids()
     logits = logits.copy()
-    for length, followers in _followers(text.all_ids(), size - 1):
-        if length == size - 1:
-            logits[followers] = -np.inf
+    logits[ids[_repeats(ids, size - 1)]] = -np.inf
     return logits
 
 
 def dry(logits: Floats, text: Text, multiplier: float, base: float, allowed_length: int) -> Floats:
     """Don't repeat yourself: the longer the repeat that a token would extend, the more it loses."""
+    ids = text.recent_ids()
+    places = _repeats(ids, allowed_length)
+    if len(places) == 0:
+        return logits
+    excess = _repeat_lengths(ids, places) - allowed_length
     penalties = np.zeros(len(logits))
-    for length, followers in _followers(text.all_ids(), LONGEST_MATCH):
-        if length >= allowed_length:
-            penalties[followers] = multiplier * base ** (length - allowed_length)
+    np.maximum.at(penalties, ids[places], multiplier * base**excess)
     return logits - penalties
 
 
-def _followers(ids: Ints, longest: int) -> Iterator[tuple[int, Ints]]:
-    """For the text's last 0, 1, 2… ids: the ids that followed where those stood before."""
-    yield 0, ids
-    if len(ids) < 2:
-        return
-    places = 1 + np.flatnonzero(ids[:-1] == ids[-1])
-    for length in range(1, longest + 1):
-        places = places[places >= length]
+def _repeats(ids: Ints, length: int) -> Ints:
+    """The places of the tokens that have followed the text's last `length` ids before."""
+    places = length + np.flatnonzero(ids[length:] >= 0)
+    for back in range(1, length + 1):
         if len(places) == 0:
-            return
-        places = places[ids[places - length] == ids[-length]]
-        yield length, ids[places]
+            break
+        places = places[ids[places - back] == ids[-back]]
+    return places
+
+
+def _repeat_lengths(ids: Ints, places: Ints) -> Ints:
+    """For each place, how many of the ids just before it equal the text's last ones."""
+    back = np.arange(1, min(LONGEST_MATCH, len(ids)) + 1)
+    earlier = places[:, None] - back
+    same = (earlier >= 0) & (ids[earlier] == ids[-back])
+    lengths: Ints = np.logical_and.accumulate(same, axis=1).sum(axis=1)
+    return lengths

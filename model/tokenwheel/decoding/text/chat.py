@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tokenwheel.corpus.files import require_unicode
 from tokenwheel.corpus.records.conversations import render, turn_of
-from tokenwheel.errors import InputError
+from tokenwheel.errors import InputError, spelled
 from tokenwheel.protocol import Messages, Model
 
 PLAIN_STOPS = "\nuser:", "\nsystem:", "\nassistant:"
@@ -65,6 +65,7 @@ def chat_notice(model: Model, chat: bool, prompts: Sequence[str]) -> str | None:
         if any(token in prompt for prompt in prompts):
             return (
                 f"A prompt spells {token}, which is read as ordinary text, not as the template. "
-                "Give just the message, with --chat."
+                f"Give just the message, with {spelled('chat', True)}."
             )
-    return f"{model.name} has a chat template, which is not in use. To ask it, give --chat."
+    way_out = f"To ask it, give {spelled('chat', True)}."
+    return f"{model.name} has a chat template, which is not in use. {way_out}"

@@ -1,12 +1,17 @@
 """Pieces → text as they arrive: whole characters only, and nothing of a stop string."""
 
 import codecs
+import copy
 from collections.abc import Sequence
 from enum import Enum
+from typing import Self
+
+from tokenwheel.measures.loops import LoopDetector
 
 
 class Ending(Enum):
     SENTENCE = "after the first sentence, keeping its mark"
+    LOOP = "with the piece at which a loop is found"
 
 
 Stop = Sequence[str | Ending]
@@ -14,11 +19,22 @@ Stop = Sequence[str | Ending]
 
 class TextStream:
     def __init__(self, stop: Stop = ()) -> None:
-        self.stop = stop
+        self.stop_at(stop)
         self.stopped = False
+        self.looping = False
         self._half = b""  # of a character; if the text ends here, it is never shown
         self._held = ""  # text that may yet turn out to begin a stop string
         self._shown = ""  # the last few characters, while looking for a sentence's end
+
+    def stop_at(self, stop: Stop) -> None:
+        self.stop = stop
+        self._detector = LoopDetector() if Ending.LOOP in stop else None
+
+    def fork(self) -> Self:
+        """A copy for one beam. It looks for no loops: only the search's result is cut at one."""
+        twin = copy.copy(self)
+        twin._detector = None
+        return twin
 
     def push(self, piece: bytes, last: bool = False) -> str:
         """The text that is now safe to show. After the `last` piece no text is held back."""
@@ -29,7 +45,11 @@ class TextStream:
             return text
         if Ending.SENTENCE in self.stop:
             text = self._up_to_sentence_end(text)
-        return self._up_to_stop_string(text, last or self.stopped)
+        shown = self._up_to_stop_string(text, last or self.stopped)
+        if self._detector and not self.stopped and self._detector.feed(text):
+            self.looping = True
+            return shown + self._held
+        return shown
 
     def _up_to_sentence_end(self, text: str) -> str:
         from tokenwheel.decoding.text import sentences

@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
+from tokenwheel.decoding.samples import batch_size
 from tokenwheel.decoding.seeds import seed_or_drawn
+from tokenwheel.decoding.text.stream import Ending, Stop
 from tokenwheel.protocol import Model
 from tokenwheel.settings import MAX_SEED
 from tokenwheel.web import limits
 from tokenwheel.web.bodies import Body, SamplingBody, sampling_of
 from tokenwheel.web.limits import Refusal
-from tokenwheel.web.openai.deltas import Delta, Job
+from tokenwheel.web.openai.deltas import Delta, Generation
 
 Choice = dict[str, Any]
 
@@ -22,7 +24,9 @@ class StreamOptions(Body):
 
 
 class GenerationBody(SamplingBody):
-    """A subclass makes the job, and puts its deltas into the route's words."""
+    """A subclass makes the generation, and puts its deltas into the route's words."""
+
+    model_config = ConfigDict(extra="allow")  # so that an unknown field may be null
 
     id_prefix: ClassVar[str]
     answer_object: ClassVar[str]
@@ -35,9 +39,19 @@ class GenerationBody(SamplingBody):
     stop: str | list[str] | None = None
     stream: bool | None = None
     stream_options: StreamOptions | None = None
-    user: str | None = None
+    stop_on_loop: bool | None = None
 
-    def job(self, model: Model) -> Job:
+    # Accepted and not used: they are for OpenAI's own records, billing and caches.
+    user: str | None = None
+    safety_identifier: str | None = None
+    metadata: dict[str, Any] | None = None
+    store: bool | None = None
+    service_tier: str | None = None
+    prompt_cache_key: str | None = None
+    prompt_cache_options: dict[str, Any] | None = None
+    prompt_cache_retention: str | None = None
+
+    def generation(self, model: Model) -> Generation:
         raise NotImplementedError
 
     def choice(self, deltas: Sequence[Delta]) -> Choice:
@@ -47,15 +61,20 @@ class GenerationBody(SamplingBody):
     def chunk(self, delta: Delta, first: bool) -> Choice:
         return self.choice([delta])
 
-    def new_job(
+    def new_generation(
         self, model: Model, prompts: list[tuple[str, list[int]]], length: int, logprobs: int | None
-    ) -> Job:
+    ) -> Generation:
+        unknown = self.model_extra or {}
+        refuse_used(**{name: value is not None for name, value in unknown.items()})
         sampling = sampling_of(self)
         if sampling.token_healing and logprobs is not None:
             raise Refusal("token_healing rewrites the prompt's end, so drop logprobs.", "logprobs")
         if sampling.num_beams * length > limits.BEAM_TOKENS:
             raise Refusal(f"num_beams × max_tokens is over {limits.BEAM_TOKENS:,}.", "num_beams")
-        return Job(
+        tokens = length + max(len(ids) for _, ids in prompts)
+        if sampling.num_beams > (most := batch_size(model, tokens, limits.BEAM_GB)):
+            raise Refusal(f"Texts this long leave room for num_beams={most} at most.", "num_beams")
+        return Generation(
             model, prompts, self._seed(), self.n or 1, sampling, length, self._stop(), logprobs
         )
 
@@ -65,7 +84,7 @@ class GenerationBody(SamplingBody):
             return seed_or_drawn(None)
         return (self.seed ^ (self.seed >> 32)) & MAX_SEED
 
-    def _stop(self) -> list[str]:
+    def _stop(self) -> Stop:
         stop = [self.stop] if isinstance(self.stop, str) else self.stop or []
         sizes_fit = all(0 < len(text) <= limits.STOP_CHARACTERS for text in stop)
         if len(stop) > limits.STOP_STRINGS or not sizes_fit:
@@ -74,11 +93,11 @@ class GenerationBody(SamplingBody):
                 f"of 1 to {limits.STOP_CHARACTERS} characters.",
                 "stop",
             )
-        return stop
+        return [*stop, Ending.LOOP] if self.stop_on_loop else stop
 
 
 def refuse_used(**fields: object) -> None:
-    """Clients send some fields at their defaults. Any other value is refused."""
+    """Refuses a field whose value the client would depend on, where we cannot honour it."""
     for name, used in fields.items():
         if used:
             raise Refusal(f"{name} is not supported. Leave it out.", name)

@@ -12,7 +12,7 @@ from tokenwheel.settings import DEFAULT_LENGTH
 from tokenwheel.web import limits
 from tokenwheel.web.limits import Refusal
 from tokenwheel.web.openai.body import Choice, GenerationBody, refuse_used
-from tokenwheel.web.openai.deltas import Delta, Job, token_name
+from tokenwheel.web.openai.deltas import Delta, Generation, token_name
 
 
 class ChatBody(GenerationBody):
@@ -24,18 +24,27 @@ class ChatBody(GenerationBody):
     max_completion_tokens: int | None = Field(None, ge=0, le=limits.MAX_TOKENS)
     logprobs: bool | None = None
     top_logprobs: int | None = Field(None, ge=0, le=limits.LOGPROBS)
+    response_format: dict[str, Any] | None = None
+    modalities: list[str] | None = None
+    # A client that only offers tools must expect a plain answer, and always gets one.
     tools: list[Any] | None = None
     tool_choice: Any = None
-    response_format: dict[str, Any] | None = None
-    store: bool | None = None
+    parallel_tool_calls: bool | None = None
+    functions: list[Any] | None = None
+    function_call: Any = None
+    # Hints that OpenAI's own models may also ignore.
+    prediction: dict[str, Any] | None = None
+    reasoning_effort: str | None = None
+    verbosity: str | None = None
 
-    def job(self, model: Model) -> Job:
+    def generation(self, model: Model) -> Generation:
         refuse_used(
-            tools=self.tools,
-            tool_choice=self.tool_choice not in (None, "none", "auto"),
             response_format=self.response_format not in (None, {"type": "text"}),
-            store=self.store,
+            modalities=self.modalities not in (None, ["text"]),
         )
+        for name in ("tool_choice", "function_call"):
+            if getattr(self, name) not in (None, "none", "auto"):
+                raise Refusal(f'This server calls no tools. Give {name} as "auto" or "none".', name)
         if self.top_logprobs and not self.logprobs:
             raise Refusal("top_logprobs needs logprobs to be true.", "top_logprobs")
         try:
@@ -45,9 +54,9 @@ class ChatBody(GenerationBody):
         lengths = self.max_completion_tokens, self.max_tokens, DEFAULT_LENGTH
         length = next(each for each in lengths if each is not None)
         logprobs = (self.top_logprobs or 0) if self.logprobs else None
-        job = self.new_job(model, [("", prompt.ids)], length, logprobs)
-        job.stop = [*job.stop, *prompt.stop]
-        return job
+        generation = self.new_generation(model, [("", prompt.ids)], length, logprobs)
+        generation.stop = [*generation.stop, *prompt.stop]
+        return generation
 
     def choice(self, deltas: Sequence[Delta]) -> Choice:
         content = "".join(delta.text for delta in deltas)
@@ -67,7 +76,7 @@ class ChatBody(GenerationBody):
         return {
             "index": deltas[0].index,
             "logprobs": {"content": entries} if self.logprobs else None,
-            "finish_reason": deltas[-1].finish_reason,
+            **deltas[-1].ending(),
         }
 
 

@@ -10,7 +10,7 @@ from tokenwheel.web import limits
 from tokenwheel.web.bodies import checked_ids
 from tokenwheel.web.limits import Refusal
 from tokenwheel.web.openai.body import Choice, GenerationBody, refuse_used
-from tokenwheel.web.openai.deltas import Delta, Job, Token, token_name
+from tokenwheel.web.openai.deltas import Delta, Generation, Token, token_name
 
 DEFAULT_MAX_TOKENS = 16  # OpenAI's
 
@@ -25,7 +25,7 @@ class CompletionBody(GenerationBody):
     best_of: int | None = None
     suffix: str | None = None
 
-    def job(self, model: Model) -> Job:
+    def generation(self, model: Model) -> Generation:
         refuse_used(best_of=self.best_of not in (None, 1, self.n), suffix=self.suffix)
         prompts = [_prompt(model, each) for each in self._prompts()]
         scored = self.echo and self.logprobs is not None
@@ -36,9 +36,9 @@ class CompletionBody(GenerationBody):
                 "prompt",
             )
         length = DEFAULT_MAX_TOKENS if self.max_tokens is None else self.max_tokens
-        job = self.new_job(model, prompts, length, self.logprobs)
-        job.echo = bool(self.echo)
-        return job
+        generation = self.new_generation(model, prompts, length, self.logprobs)
+        generation.echo = bool(self.echo)
+        return generation
 
     def _prompts(self) -> list[Any]:
         given: Any = "" if self.prompt is None else self.prompt
@@ -62,7 +62,7 @@ class CompletionBody(GenerationBody):
             "text": "".join(delta.text for delta in deltas),
             "index": deltas[0].index,
             "logprobs": None if self.logprobs is None else logprobs,
-            "finish_reason": deltas[-1].finish_reason,
+            **deltas[-1].ending(),
         }
 
 

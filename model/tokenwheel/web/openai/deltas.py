@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from tokenwheel.decoding.logprobs import log_softmax, top_ids
 from tokenwheel.decoding.rules.sampling import Sampling
-from tokenwheel.decoding.samples import starts_for, steps
-from tokenwheel.decoding.text.stream import TextStream
+from tokenwheel.decoding.samples import starts_for, steps_and_pauses
+from tokenwheel.decoding.text.stream import Stop, TextStream
+from tokenwheel.decoding.texts import FinishReason
 from tokenwheel.decoding.windows import rows_along
 from tokenwheel.protocol import Floats, Model
 from tokenwheel.web import limits
@@ -28,24 +29,33 @@ class Token:
 class Delta:
     index: int  # of the choice
     text: str = ""
-    finish_reason: str | None = None
+    finish_reason: FinishReason | None = None
     token: Token | None = None
+
+    def ending(self) -> dict[str, str | None]:
+        """OpenAI's clients know no finish_reason `loop`, so that goes in a field of its own."""
+        if self.finish_reason == "loop":
+            return {"finish_reason": "stop", "stop_reason": "loop"}
+        return {"finish_reason": self.finish_reason}
 
 
 @dataclass
-class Job:
+class Generation:
+    """The work that one request asks for."""
+
     model: Model
     prompts: list[tuple[str, list[int]]]
     seed: int
     n: int  # choices for each prompt
     sampling: Sampling
     max_tokens: int
-    stop: Sequence[str]
+    stop: Stop
     logprobs: int | None
     echo: bool = False
     written: int = 0
 
-    def deltas(self) -> Iterator[Delta]:
+    def deltas(self) -> Iterator[Delta | None]:
+        """None is a pause in work that has nothing to show yet."""
         for number, (text, ids) in enumerate(self.prompts):
             indices = range(number * self.n, (number + 1) * self.n)
             if self.echo:
@@ -77,13 +87,18 @@ class Job:
             if place >= opening:
                 offset = min(len(text), offset + len(stream.push(token.piece)))
 
-    def _generated(self, indices: range, first_offset: int, ids: list[int]) -> Iterator[Delta]:
+    def _generated(
+        self, indices: range, first_offset: int, ids: list[int]
+    ) -> Iterator[Delta | None]:
         starts = starts_for(ids, self.seed, self.n, self.sampling)
         streams = [TextStream() for _ in starts]
         offsets = [first_offset] * self.n
-        for step in steps(
+        for step in steps_and_pauses(
             self.model, starts, self.sampling, self.max_tokens, self.stop, limits.REQUEST_GB
         ):
+            if step is None:
+                yield None
+                continue
             ended = step.token_id in self.model.endings
             if not ended:
                 self.written += 1

@@ -19,7 +19,7 @@ from tokenwheel.web.limits import Refusal, as_json, error_body
 from tokenwheel.web.openai.body import GenerationBody
 from tokenwheel.web.openai.chat import ChatBody
 from tokenwheel.web.openai.completions import CompletionBody
-from tokenwheel.web.openai.deltas import Delta, Job
+from tokenwheel.web.openai.deltas import Delta, Generation
 from tokenwheel.web.worker import Worker
 
 
@@ -47,31 +47,34 @@ def openai_routes(model: Model, worker: Worker) -> APIRouter:
         return await answer(request, await ChatBody.of(request))
 
     async def answer(request: Request, body: GenerationBody) -> Response:
-        job = await worker.run(request, lambda: body.job(model))
-        turns = worker.in_turns(request, job.deltas())
+        generation = await worker.run(request, lambda: body.generation(model))
+        turns = worker.in_turns(request, generation.deltas())
         head = {
             "id": f"{body.id_prefix}-{secrets.token_hex(12)}",
             "object": body.chunk_object if body.stream else body.answer_object,
             "created": int(time.time()),
             "model": name,
-            "seed": job.seed,
+            "seed": generation.seed,
         }
         if body.stream:
             return StreamingResponse(
-                _events(head, body, job, turns), media_type="text/event-stream"
+                _events(head, body, generation, turns), media_type="text/event-stream"
             )
         by_index = defaultdict(list)
         async for turn in turns:
             for delta in turn:
                 by_index[delta.index].append(delta)
         choices = [body.choice(by_index[index]) for index in sorted(by_index)]
-        return as_json(head | {"choices": choices, "usage": job.usage()})
+        return as_json(head | {"choices": choices, "usage": generation.usage()})
 
     return router
 
 
 async def _events(
-    head: dict[str, Any], body: GenerationBody, job: Job, turns: AsyncIterator[list[Delta]]
+    head: dict[str, Any],
+    body: GenerationBody,
+    generation: Generation,
+    turns: AsyncIterator[list[Delta]],
 ) -> AsyncIterator[str]:
     begun = set()
     with suppress(ClientDisconnect):
@@ -86,7 +89,7 @@ async def _events(
         except InputError as error:
             yield _event(error_body(error))
         if body.stream_options and body.stream_options.include_usage:
-            yield _event(head | {"choices": [], "usage": job.usage()})
+            yield _event(head | {"choices": [], "usage": generation.usage()})
         yield "data: [DONE]\n\n"
 
 
