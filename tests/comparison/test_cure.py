@@ -123,7 +123,7 @@ def test_where_nothing_helps_it_says_so_within_its_budget(writes, monkeypatch):
     assert len(writes) <= result.cure.most_requests
 
 
-@pytest.mark.parametrize("calls", [1, 5, 6])
+@pytest.mark.parametrize("calls", [1, 7, 8])
 def test_ctrl_c_keeps_what_was_measured(monkeypatch, calls):
     write = LocalWriter.write
     allowed = iter(range(calls))

@@ -35,9 +35,9 @@ HALF_TEXTS = 20  # the least that measure half of the prompts
 MIN_STUCK = 2  # with fewer stuck texts, or a lower rate, there is nothing to search on
 MIN_RATE = 0.02
 CASES = 16  # texts in which a candidate must not loop
-BATCH = 4  # it is dropped at the first batch with a loop
+BATCH = 4  # the most that are written at once; it is dropped at the first batch with a loop
 FORGIVEN = 1 / 8  # of them may loop if no candidate is clean: some prompts ask for repetition
-SEARCH_TEXTS = 120  # the most that the search writes
+SEARCH_TEXTS = 80  # the most that the search writes
 WANTED_STUCK = 10  # the confirmation takes more samples until it expects these, up to
 CONFIRM_TEXTS = 40  # this many texts a row
 LEFT_AFTER_CURE = 0.25  # of the stuck texts
@@ -210,7 +210,8 @@ class _Cure:
         """Writes cases until too many loop. Those that do move to the front, for the next try."""
         written = self.written.setdefault(sampling, {})
         while len(_stuck(list(written.values()))) <= allowed:
-            batch = [case for case in cases if case not in written][:BATCH]
+            size = min(BATCH, len(written) or 1)  # most candidates fail at once
+            batch = [case for case in cases if case not in written][:size]
             if not batch or self.record.requests + len(batch) > limit:
                 break
             spent = SEARCH_TEXTS - (limit - self.record.requests)

@@ -6,6 +6,7 @@ from tokenwheel.errors import spelled
 from tokenwheel.progress import counted
 from tokenwheel.views.comparison.columns import ShownText, figure, in_a_list, texts_by_prompt
 
+MOSTLY_CUT_OFF = 0.5
 Example = tuple[str, list[tuple[Row, ShownText]]]  # a prompt, and its text in each row
 
 
@@ -35,7 +36,7 @@ def _verdict(comparison: Comparison, cure: Cure) -> str:
         unconfirmed = f" The search found {found.flags}, which is not confirmed." if found else ""
         return f"Stopped early: {now}.{_tried(cure)}{unconfirmed}"
     if cure.verdict == "hardly loops":
-        return f"It hardly loops as it is: {now}, on {prompts}. Change nothing."
+        return f"It hardly loops as it is: {now}, on {prompts}.{_room_to_loop(before)}"
     if cure.verdict == "no cure":
         return f"No setting cures this: {now}.{_tried(cure)}"
     more = f"Give more {spelled('prompts')} of the kind that loop."
@@ -55,6 +56,15 @@ def _verdict(comparison: Comparison, cure: Cure) -> str:
         further = f"To search on from there, give {spelled('cure', found.name)}."
         return f"Not confirmed, but the search found {least} {change} {further}"
     return f"Too few prompts to tell for sure, but try {least} {change} {more}"
+
+
+def _room_to_loop(row: Row) -> str:
+    if (row.cut_off or 0) < MOSTLY_CUT_OFF:
+        return ""
+    return (
+        f" But {figure(row, 'cut_off')} were cut off, and a longer text may loop: raise "
+        f"{spelled('max_new_tokens')}, or the server's context."
+    )
 
 
 def _tried(cure: Cure) -> str:
