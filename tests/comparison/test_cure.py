@@ -10,6 +10,7 @@ import tokenwheel as tw
 from support import Notices, table_model
 from tokenwheel.comparison.backends.local import LocalWriter
 from tokenwheel.errors import Interrupted
+from tokenwheel.measures.continuations import Continuation
 from tokenwheel.measures.intervals import sign_test
 from tokenwheel.views.comparison.findings import headlines
 
@@ -166,3 +167,15 @@ def test_the_sign_test_equals_scipys():
     for wins, losses in ((5, 0), (7, 2), (0, 3)):
         expected = stats.binomtest(wins, wins + losses, alternative="greater").pvalue
         assert sign_test(wins, losses) == pytest.approx(expected)
+
+
+def test_one_prompt_that_asks_for_repetition_does_not_hide_the_cure(monkeypatch):
+    write = LocalWriter.write
+
+    def obliging(self, asked, sampling, report):
+        pairs = zip(asked, write(self, asked, sampling, report), strict=True)
+        return [Continuation(PHRASE * 40) if p.text == "0L" else text for (p, _), text in pairs]
+
+    monkeypatch.setattr(LocalWriter, "write", obliging)
+    result = tw.compare(looper(3), cure="greedy", prompts=prompts(24, 0), **ASKED)
+    assert result.recommendation.confirmed and result.rows[1].stuck == 0

@@ -1,5 +1,6 @@
 """tw.compare."""
 
+import glob
 import math
 import os
 from collections.abc import Mapping, Sequence
@@ -12,9 +13,11 @@ from tokenwheel.comparison import cure as cures
 from tokenwheel.comparison import experiment, prompt_files, recommendation
 from tokenwheel.comparison import prompts as prompt_sources
 from tokenwheel.comparison.backends.engines import Engine
-from tokenwheel.comparison.backends.local import LocalWriter, Writer
+from tokenwheel.comparison.backends.local import LocalWriter
+from tokenwheel.comparison.backends.writer import Writer
 from tokenwheel.comparison.prompts import MAX_PROMPTS, Prompt
 from tokenwheel.comparison.result import Comparison
+from tokenwheel.comparison.rows import ended_in_thinking
 from tokenwheel.comparison.strategies import (
     DEFAULT_STRATEGIES,
     Strategy,
@@ -199,7 +202,7 @@ def _paths(model: Model | str | Path | None, *others: object) -> list[str]:
     """Those of the arguments that name files. A model's relative path is as good as a name."""
     folder = model.name if isinstance(model, Model) else str(model or "")
     named = [str(each) for each in others if isinstance(each, str | os.PathLike)]
-    files = [name for name in named if os.path.exists(name)]
+    files = [name for name in named if os.path.exists(name) or glob.glob(name)]
     return [*files, folder] if os.path.isabs(folder) else files
 
 
@@ -261,8 +264,7 @@ def _make_room_for_thinking(writer: Writer, prompt: Prompt, progress: Progress) 
     writer.length = THINKING_PROBE
     (text,) = writer.write([(prompt, 0)], Sampling(), lambda share: None)
     writer.length = length
-    thinks_unseen = text.finish == "length" and not text.text  # some servers send no thinking
-    if text.thinking or thinks_unseen:
+    if text.thinking or ended_in_thinking(text):
         writer.length = THINKING_LENGTH
         progress.notice(
             "This model thinks before it answers, so the default is "

@@ -6,7 +6,8 @@ import math
 from collections.abc import Iterator
 
 from tokenwheel.comparison.backends.engines import to_paste
-from tokenwheel.comparison.backends.local import PROBE_REQUESTS, LocalWriter
+from tokenwheel.comparison.backends.local import LocalWriter
+from tokenwheel.comparison.backends.writer import PROBE_REQUESTS, ServerDefaults
 from tokenwheel.comparison.experiment import Case, Experiment
 from tokenwheel.comparison.likeness import is_garbled
 from tokenwheel.comparison.recommendation import MIN_PROMPTS
@@ -36,7 +37,6 @@ MIN_STUCK = 2  # with fewer stuck texts, or a lower rate, there is nothing to se
 MIN_RATE = 0.02
 CASES = 16  # texts in which a candidate must not loop
 BATCH = 4  # the most that are written at once; it is dropped at the first batch with a loop
-FORGIVEN = 1 / 8  # of them may loop if no candidate is clean: some prompts ask for repetition
 SEARCH_TEXTS = 80  # the most that the search writes
 WANTED_STUCK = 10  # the confirmation takes more samples until it expects these, up to
 CONFIRM_TEXTS = 40  # this many texts a row
@@ -47,10 +47,12 @@ CHANCE = 0.05
 
 def cure(experiment: Experiment, name: str, present: Sampling) -> Comparison:
     """After Ctrl-C or a failure, the error's `saved` has the rows and the search so far."""
+    if isinstance(present, ServerDefaults):
+        raise InputError("A cure starts from known settings. Give the values that the server uses.")
     experiment.check({name: present})
     if ignored := experiment.writer.ignored(present, experiment.prompts[0]):
         raise InputError(
-            f"This server ignores {' and '.join(ignored)}. Give the setting in use without that."
+            f"This server ignores or refuses {' and '.join(ignored)}. Give the setting without it."
         )
     work = _Cure(experiment, name, present)
     with experiment.keeping(work.result):
@@ -79,6 +81,7 @@ class _Cure:
         self.record = Cure(present=name, most_requests=self._budget())
         self.result.cure = self.record
         self.written: dict[Sampling, dict[Case, Continuation]] = {}  # by the search
+        self.steps: dict[Sampling, int] = {}
 
     def run(self) -> Verdict:
         self._announce()
@@ -174,23 +177,27 @@ class _Cure:
         self.record.search_prompts = len({text.prompt for text in _stuck(texts)})
         cases = self._cases(_stuck(texts))
         before = part.row(self.name, texts)
-        limit = self.record.requests + SEARCH_TEXTS
-        for allowed in (0, int(FORGIVEN * len(cases))):
-            for step, setting, sampling in candidates(self.present):
-                if setting in self.record.ignored:
-                    continue
-                if not part.can_measure(sampling):
-                    self.record.ignored.append(setting)
-                    continue
-                row = self._try(part, cases, sampling, allowed, limit)
-                if row is None:
-                    continue
-                self._note(row, step)
-                is_rubbish = is_garbled(row, None) and not is_garbled(before, None)
-                is_whole = len(row.texts) == len(cases)
-                if is_whole and _count_stuck(row) <= allowed and not is_rubbish:
+        was_garbled = is_garbled(before, None)
+        rows: dict[Sampling, Row] = {}
+        for step, setting, sampling in candidates(self.present):
+            self.steps[sampling] = step
+            if setting in self.record.ignored:
+                continue
+            if not part.can_measure(sampling):
+                self.record.ignored.append(setting)
+                continue
+            row = self._try(part, cases, sampling, 0, SEARCH_TEXTS - CASES)
+            if row and (was_garbled or not is_garbled(row, None)):
+                if len(row.texts) == len(cases) and not row.stuck:
                     return sampling
-        return None
+                rows[sampling] = row
+        if not rows:
+            return None
+        # None is clean, perhaps because some prompt asks for repetition. The best may still do.
+        best = min(rows, key=lambda sampling: rows[sampling].stuck or 0)
+        allowed = int(LEFT_AFTER_CURE * len(cases))
+        row = self._try(part, cases, best, allowed, SEARCH_TEXTS)
+        return best if row and _count_stuck(row) <= allowed else None
 
     def _cases(self, stuck: list[Continuation]) -> list[Case]:
         """The prompts and seeds that looped, and then those prompts with more seeds."""
@@ -207,23 +214,26 @@ class _Cure:
     def _try(
         self, part: Experiment, cases: list[Case], sampling: Sampling, allowed: int, limit: int
     ) -> Row | None:
-        """Writes cases until too many loop. Those that do move to the front, for the next try."""
+        """Writes cases until more than `allowed` loop, or the search has written `limit` texts."""
+        name = spec_of(sampling)
         written = self.written.setdefault(sampling, {})
         while len(_stuck(list(written.values()))) <= allowed:
-            size = min(BATCH, len(written) or 1)  # most candidates fail at once
+            spent = sum(map(len, self.written.values()))
+            size = min(BATCH, len(written) or 1, limit - spent)  # most candidates fail at once
             batch = [case for case in cases if case not in written][:size]
-            if not batch or self.record.requests + len(batch) > limit:
+            if not batch:
                 break
-            spent = SEARCH_TEXTS - (limit - self.record.requests)
-            part.progress.advance("Searching", spent, SEARCH_TEXTS, spec_of(sampling))
+            part.progress.advance("Searching", spent, SEARCH_TEXTS, name)
             self.record.requests += len(batch)
             written |= zip(batch, part.write(batch, sampling, lambda share: None), strict=True)
+            # The cases that looped are the hardest, so the next candidate meets them first.
             cases.sort(key=lambda case: case not in written or not where_stuck(written[case]))
-        return part.row(spec_of(sampling), list(written.values())) if written else None
-
-    def _note(self, row: Row, step: int) -> None:
-        earlier = [each for each in self.record.tried if each.name != row.name]
-        self.record.tried = [*earlier, Tried.of(row, distance=step)]
+        if not written:
+            return None
+        row = part.row(name, list(written.values()))
+        earlier = [each for each in self.record.tried if each.name != name]
+        self.record.tried = [*earlier, Tried.of(row, distance=self.steps[sampling])]
+        return row
 
     def _confirm(self, part: Experiment, found: Sampling, searched: list[Continuation]) -> Verdict:
         """Sets the two side by side, on the same fresh seeds."""

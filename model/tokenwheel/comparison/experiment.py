@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from tokenwheel.comparison.backends.engines import CannotSendError
-from tokenwheel.comparison.backends.local import Report, Writer, pieces_of
+from tokenwheel.comparison.backends.local import pieces_of
+from tokenwheel.comparison.backends.writer import CannotSendError, Report, Writer
 from tokenwheel.comparison.prompts import Prompt
 from tokenwheel.comparison.result import Comparison, reference_name
 from tokenwheel.comparison.rows import HUMAN, Row, measure_row
@@ -154,8 +154,9 @@ class Experiment:
     def add_row(self, result: Comparison, name: str, sampling: Sampling) -> None:
         """Adds a strategy's row, or as much of it as is written when the work stops."""
         if ignored := self.writer.ignored(sampling, self.prompts[0]):
+            settings = " and ".join(ignored)
             self.notices.append(
-                f"{name} is not measured, since this server ignores {' and '.join(ignored)}."
+                f"{name} is not measured: the server ignores or refuses {settings}."
             )
             return
         try:

@@ -8,14 +8,14 @@ from typing import Any
 
 from tokenwheel.comparison.prompts import MAX_PROMPTS, Prompt
 from tokenwheel.corpus import archives
+from tokenwheel.corpus.answers import THOUGHT_NAMES, Answers
 from tokenwheel.corpus.builtin import sums
 from tokenwheel.corpus.files import STDIN, Source, kind_of, name_of, require_unicode
 from tokenwheel.corpus.notices import Notices
 from tokenwheel.corpus.reading import Reading
 from tokenwheel.corpus.records import columns
-from tokenwheel.corpus.records.fields import key_of
+from tokenwheel.corpus.records.fields import Record, key_of, messages_of
 from tokenwheel.corpus.records.readers import (
-    Record,
     field,
     has_records,
     records_in,
@@ -27,11 +27,10 @@ from tokenwheel.errors import InputError, about
 from tokenwheel.measures.answers import normalised
 from tokenwheel.measures.continuations import Continuation, Finish, split_thinking
 from tokenwheel.progress import SILENT, Progress
-from tokenwheel.protocol import Messages
 
 MAX_GROUPS = 50
 ANSWER_SEPARATOR = "|"  # in a table's cell, which cannot hold a list
-TABLES = ".csv", ".tsv", ".xlsx"
+TABLES = ".csv", ".tsv", ".xlsx", ".xlsm"
 JSON_STARTS = '{"prompt"', '{"text"', '{"messages"'
 
 
@@ -51,7 +50,8 @@ def read_prompts(
         found = (_from_record(_with_prompt(record, reading), in_table) for record in records)
     else:
         name = name_of(given)
-        found = (Prompt(text) for text in _documents(given, reading, progress))
+        parts = read_documents(given, _one_a_line(given, reading), progress)
+        found = (Prompt(text) for text in _whole(given, parts))
     prompts = list(itertools.islice(found, count or MAX_PROMPTS + 1))
     _require_some(len(prompts), name, "prompt")
     prompts = _with_groups_merged(prompts)
@@ -74,7 +74,7 @@ def _with_prompt(record: Record, reading: Reading) -> Record:
     if not columns.asked_fields(reading):
         return record
     place, fields = record
-    text = next(columns.texts_of(iter([record]), place, reading, Notices()), "")
+    _, text = next(columns.texts_of(iter([record]), place, reading, Notices()), (record, ""))
     others = {key: fields[key] for key in fields if key.lower() not in ("prompt", "messages")}
     return place, others | {"prompt": text}
 
@@ -96,7 +96,7 @@ def _from_record(record: Record, in_table: bool = False) -> Prompt:
     messages = None
     if isinstance(listed, list):
         with about(place):
-            messages = conversation(listed, field(record, "system") or None)
+            messages = conversation(messages_of(listed, fields.get("system")))
         if len(messages) > 1 and messages[-1]["role"] == "assistant":
             human = messages.pop()["content"]
         text = messages[-1]["content"]
@@ -129,15 +129,17 @@ def _plain(record: Record, value: object) -> str | None:
 
 
 def read_texts(source: Source, reading: Reading, progress: Progress) -> list[Continuation]:
-    """What some other system wrote. Of a conversation, only the assistant's part counts."""
+    """What some other system wrote. Of a conversation, each of the assistant's turns."""
     edits = reading.lines or reading.separator or reading.remove
     if has_records(source) and not edits and not columns.asked_fields(reading):
-        records = _records(source, reading, ["text", "continuation"], progress)
+        found = _records(source, reading, ["text", "continuation"], progress)
+        records = itertools.chain.from_iterable(map(_choices, found))
         first = list(itertools.islice(records, 1))
         if first and _text_field(first[0]):
             return _limited(map(_finished, itertools.chain(first, records)), name_of(source))
-    answers = _documents(source, reading.changed(chat_template=_assistants_part), progress)
-    return listed_texts(answers, name_of(source))
+    answers = Answers([source], _one_a_line(source, reading), progress)
+    parts = ((text, ends) for _, text, ends in answers)
+    return listed_texts(_whole(source, parts), name_of(source))
 
 
 def listed_texts(texts: Iterable[str], name: str) -> list[Continuation]:
@@ -148,21 +150,37 @@ def _text_field(record: Record) -> str | None:
     return key_of(record[1], "continuation") or key_of(record[1], "text")
 
 
+def _choices(record: Record) -> list[Record]:
+    """A saved OpenAI response becomes a record for each choice. Any other stays as it is."""
+    place, fields = record
+    choices = fields.get("choices")
+    if not isinstance(choices, list) or not all(map(_is_choice, choices)):
+        return [record]
+    flat = []
+    for choice in choices:
+        message = choice["message"] if isinstance(choice.get("message"), dict) else {}
+        flat.append({"text": message.get("content")} | message | choice)
+    return [(place, each) for each in flat]
+
+
+def _is_choice(value: object) -> bool:
+    return isinstance(value, dict) and "finish_reason" in value
+
+
 def _finished(record: Record) -> Continuation:
     """Unlike a corpus's, an empty text counts: it is some prompt's answer."""
+    text = _continuation(required_field(record, _text_field(record) or "text"))
+    thoughts = (record[1].get(name) for name in THOUGHT_NAMES)
+    thinking = next((each for each in thoughts if each and isinstance(each, str)), text.thinking)
+    require_unicode(thinking, record[0])
     reason = field(record, "finish_reason")
     finish: Finish = "length" if reason in ("length", "max_tokens") else "stop"
-    text = required_field(record, _text_field(record) or "text")
-    return _continuation(text, finish if reason else None)
+    return Continuation(text.text, thinking=thinking, finish=finish if reason else None)
 
 
-def _continuation(text: str, finish: Finish | None = None) -> Continuation:
+def _continuation(text: str) -> Continuation:
     thinking, answer = split_thinking(text)
-    return Continuation(answer, thinking=thinking, finish=finish)
-
-
-def _assistants_part(messages: Messages) -> str:
-    return "\n\n".join(each["content"] for each in messages if each["role"] == "assistant")
+    return Continuation(answer, thinking=thinking)
 
 
 def _limited(found: Iterable[Continuation], name: str) -> list[Continuation]:
@@ -181,22 +199,30 @@ def _records(
     notices.tell(progress)
 
 
-def _documents(source: Source, reading: Reading, progress: Progress) -> Iterator[str]:
-    """The documents that `train` reads, except that a lone file of text has one a line."""
+def _one_a_line(source: Source, reading: Reading) -> Reading:
+    """A lone file of text has one text a line. In a folder, each file is one."""
     is_lone = (source == STDIN or os.path.isfile(source)) and not archives.is_archive(source)
-    if is_lone and not (has_records(source) or reading.asks_for_records or reading.separator):
-        reading = reading.changed(lines=True)
-    parts = []
-    for part, ends in read_documents(source, reading, progress):
-        parts.append(part)
+    is_split = has_records(source) or reading.asks_for_records or reading.separator
+    return reading.changed(lines=True) if is_lone and not is_split else reading
+
+
+def _whole(source: Source, parts: Iterable[tuple[str, bool]]) -> Iterator[str]:
+    """Joins the parts in which each text is read."""
+    pending = []
+    for part, ends in parts:
+        pending.append(part)
         if ends:
-            text = "".join(parts).rstrip()
-            if reading.lines and text.startswith(JSON_STARTS) and kind_of(source) != ".txt":
+            text = "".join(pending).rstrip()
+            if (
+                text.startswith(JSON_STARTS)
+                and kind_of(source) != ".txt"
+                and not has_records(source)
+            ):
                 raise InputError(
                     f"{name_of(source)}: this looks like JSONL. Put it in a .jsonl file."
                 )
             yield text
-            parts = []
+            pending = []
 
 
 def _require_some(count: int, name: str, noun: str) -> None:

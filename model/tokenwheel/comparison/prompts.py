@@ -2,12 +2,14 @@
 
 import bisect
 import dataclasses
+import itertools
 import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from tokenwheel.corpus.builtin import manual
+from tokenwheel.corpus.records.conversations import render
 from tokenwheel.decoding.text.chat import ChatPrompt, chat_notice, chat_prompt, conversation
 from tokenwheel.errors import InputError, spelled
 from tokenwheel.probes.reference import reference_text, spread
@@ -127,7 +129,7 @@ def encoded(model: Model, given: Sequence[Prompt], length: int, progress: Progre
 def _encoded(model: Model, prompt: Prompt, length: int) -> Prompt:
     if prompt.messages:
         asked = chat_prompt(model, prompt.messages)
-        human = model.tokenizer.encode(prompt.human_text or "")[:length]
+        human = _answer_ids(model, prompt.messages, asked.ids, prompt.human_text)[:length]
     else:
         asked = ChatPrompt(model.prompt_ids(prompt.text))
         human = _following(model, prompt.text, prompt.human_text)[:length]
@@ -138,6 +140,20 @@ def _encoded(model: Model, prompt: Prompt, length: int) -> Prompt:
         human_ids=human,
         human_text=model.text_of(human) or None,
     )
+
+
+def _answer_ids(
+    model: Model, messages: Messages, asked: list[int], answer: str | None
+) -> list[int]:
+    """An answer's ids as they stand in the whole conversation, which is what `train` reads."""
+    if not answer:
+        return []
+    turns = [*messages, {"role": "assistant", "content": answer}]
+    whole = model.chat_ids(turns) if model.chat_ids else model.encode(render(turns, None))
+    rest = whole[len(asked) :]
+    ids = list(itertools.takewhile(lambda id_: id_ not in model.endings, rest))
+    is_bounded = not model.chat_ids or ids != rest  # a template goes on after the turn's end
+    return ids if whole[: len(asked)] == asked and is_bounded else model.tokenizer.encode(answer)
 
 
 def _following(model: Model, prompt: str, human: str | None) -> list[int]:

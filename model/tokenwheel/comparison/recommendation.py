@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 
 from tokenwheel.comparison.backends.engines import to_paste
+from tokenwheel.comparison.backends.writer import ServerDefaults
 from tokenwheel.comparison.experiment import Experiment, Outside, compare
 from tokenwheel.comparison.likeness import differing, distance, is_garbled
 from tokenwheel.comparison.result import Comparison, Recommendation, Tried
@@ -103,8 +104,9 @@ class _Search:
             self.human = self.experiment.human_row()
             for line in LINES:
                 self._bisect(self._usable(line), self.human)
-        for sampling in filter(self.experiment.can_measure, strategies.values()):
-            self._try(sampling)
+        for sampling in strategies.values():
+            if not isinstance(sampling, ServerDefaults) and self.experiment.can_measure(sampling):
+                self._try(sampling)
         fit = [sampling for sampling in self.tried if sampling not in self.unfit]
         return min(fit, key=lambda sampling: self.tried[sampling].distance, default=None)
 

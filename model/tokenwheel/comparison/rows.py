@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import create_model
 
 from tokenwheel.measures import repetition
-from tokenwheel.measures.continuations import Continuations
+from tokenwheel.measures.continuations import Continuation, Continuations
 from tokenwheel.measures.intervals import Interval, jackknife, wilson, with_room_for_the_unseen
 from tokenwheel.measures.stuck import Stuck, where_stuck
 from tokenwheel.measures.table import BY_KEY, MEASURES, Measure, pass_at
@@ -99,10 +99,15 @@ def _add_texts(row: Row, texts: Continuations) -> None:
         row.right = [text.right for text in texts.all]
     if any(text.thinking for text in texts.all):
         row.thinking = [text.thinking for text in texts.all]
-    unanswered = [text for text in texts.all if text.thinking and not text.text.strip()]
-    row.cut_off_thinking = sum(text.finish == "length" for text in unanswered)
+    row.cut_off_thinking = sum(map(ended_in_thinking, texts.all))
     row.loops = [where_stuck(text) for text in texts.all]
     row.rep_by_position = _by_position(texts.units)
+
+
+def ended_in_thinking(text: Continuation) -> bool:
+    """Whether the token limit came before any answer. Some servers hide what was thought."""
+    answer = text.text.strip() if text.thinking else text.text
+    return text.finish == "length" and not answer
 
 
 def _by_position(units: list[Sequence[Hashable]]) -> list[tuple[float, float]]:

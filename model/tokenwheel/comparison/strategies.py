@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
+from tokenwheel.comparison.backends.writer import AS_SERVED
 from tokenwheel.comparison.rows import HUMAN
 from tokenwheel.corpus.files import Source, read_toml
 from tokenwheel.decoding.rules import custom
@@ -84,6 +85,8 @@ def read_strategy_set(path: Source, encoding: str) -> list[str]:
 
 
 def _parse(spec: str, may_run_code: bool) -> dict[str, Sampling]:
+    if spec.strip() == "served":
+        return {"served": AS_SERVED}
     if re.search(r"=\s*\d+,\d", spec):
         raise InputError("a comma separates settings. Write decimals with a point, as in 0.8.")
     typed = _typed_settings(spec)

@@ -126,7 +126,12 @@ def _own_text(whole: dict[str, Any], asked: Collection[str]) -> dict[str, object
         if in_list or (isinstance(value, list) and not is_conversation(value)):
             continue
         is_label = path not in whole or path.lower() in TITLES or is_heading
-        if asked or is_conversation(value) or path.lower() in TEXT_NAMES or letters_in(value) >= (MIN_ARTICLE if is_label else 1):
+        if (
+            asked
+            or is_conversation(value)
+            or path.lower() in TEXT_NAMES
+            or letters_in(value) >= (MIN_ARTICLE if is_label else 1)
+        ):
             own[path] = value
     return own
 

@@ -87,7 +87,8 @@ def _short_names(paths: list[str]) -> dict[str, str]:
         kept = 1
         while any(each[-kept:] == own[-kept:] for each in others):
             kept += 1
-        names[path] = str(PurePath(*own[-kept:]))
+        if kept < len(own):
+            names[path] = str(PurePath(*own[-kept:]))
     return names
 
 
