@@ -30,10 +30,11 @@ if TYPE_CHECKING:
     from tokenwheel.network.gpt import GPT
 
 NETWORK = "network/gpt.py"
+SAMPLERS = "decoding/samplers.py"
 # Each file's digest as released. When one is out of date, tests/test_backend.py shows the new one.
 TEXTBOOK = {
     NETWORK: "fcf21bd941fb",
-    "decoding/samplers.py": "86b5f2ad4a40",
+    SAMPLERS: "86b5f2ad4a40",
     "decoding/draw.py": "e335f76dd670",
     "decoding/generate.py": "5599b336e83c",
     "training/gpt/muon.py": "5239a30b3e88",
@@ -58,9 +59,9 @@ def kernels(shape: Shape | None = None) -> Library | None:
     return None
 
 
-def edited(*folders: str) -> list[str]:
-    """The textbook files that have been edited, or patched by the running program."""
-    names = [name for name in TEXTBOOK if name.startswith(folders or "")]
+def edited(*prefixes: str) -> list[str]:
+    """The textbook files that are edited or patched: all, or those whose paths begin so."""
+    names = [name for name in TEXTBOOK if name.startswith(prefixes or "")]
     return [name for name in names if digest_of(name) != TEXTBOOK[name] or _is_patched(name)]
 
 
@@ -125,7 +126,7 @@ def runner_for(network: "GPT") -> LanguageModel:
 
     if loaded := kernels_for(network):
         return NativeInference(loaded, network.shape, weights_of(network))
-    return UncachedRunner(network) if NETWORK in edited() else Runner(network)
+    return UncachedRunner(network) if edited(NETWORK) else Runner(network)
 
 
 def fast_linear_for(pretrained: "nn.Module") -> "FastLinear | None":
@@ -141,7 +142,7 @@ def edited_network(shape: Shape) -> list[float] | None:
     """For a new model's manifest: the fingerprint of gpt.py, if that has been edited."""
     from tokenwheel.network.runner import fingerprint
 
-    return fingerprint(shape) if NETWORK in edited() else None
+    return fingerprint(shape) if edited(NETWORK) else None
 
 
 def require_same_network(folder: Path, shape: Shape, trained_with: list[float] | None) -> None:
@@ -153,6 +154,6 @@ def require_same_network(folder: Path, shape: Shape, trained_with: list[float] |
     if np.allclose(fingerprint(shape), trained_with, rtol=0, atol=1e-4):
         return
     problem = f"{folder} was trained with an edited gpt.py, which gave other scores than this one."
-    if NETWORK not in edited():
+    if not edited(NETWORK):
         raise InputError(f"{problem} Put that edit back, or train again.")
     _say_once(problem)  # whoever is editing may well want to see the difference

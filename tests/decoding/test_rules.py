@@ -295,3 +295,8 @@ def test_the_trace_names_what_lowered_a_piece_and_where_healing_stepped_back(cli
         'after "The"'
         in cli("generate", folder, "--prompt", "The val", "--token-healing", *flags).out
     )
+
+
+def test_dry_counts_a_repeat_up_to_256_tokens():
+    shares = wheel([0] * 3, [0] * 300, dry_multiplier=1, dry_base=1.01)
+    assert np.log(shares[1] / shares[0]) == pytest.approx(1.01 ** (256 - 2))

@@ -1,10 +1,12 @@
 """The rules that are switched on, in order: from the model's logits to the wheel."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from tokenwheel import backend
 from tokenwheel.decoding import samplers
 from tokenwheel.decoding.rules import custom
 from tokenwheel.decoding.rules.checks import checked, checked_softmax
@@ -32,7 +34,9 @@ class Chain:
             self.links[f"custom {custom.name_of(function)}"] = _by_row(custom.apply, [function])
         # Last, so that it picks the favourite of what the user's function leaves.
         if sampling.temperature == 0 and sampling.num_beams == 1:
-            self.links["greedy"] = _textbook_link("greedy", [])
+            greedy = _from_samplers("greedy")
+            self.links["greedy"] = lambda logits, _: greedy(logits)
+        self.softmax = _from_samplers("softmax")
         self.penalties = [name for name in self.links if name in RULES and name not in CUTTING]
         self.cuts = [name for name in self.links if name not in self.penalties]
 
@@ -43,7 +47,7 @@ class Chain:
         require_usable(logits)
         cuts = [Effects() for _ in texts]
         logits = self._run(list(self.links), logits, texts, cuts if self.explain else ())
-        return checked_softmax("softmax in samplers.py", samplers.softmax, logits), cuts
+        return self.softmax(logits), cuts
 
     def penalised(self, logits: Floats, texts: Sequence[Text]) -> Floats:
         """The rules that come before any cut."""
@@ -101,17 +105,19 @@ def _link(name: str, sampling: Sampling, model: Model | None) -> Link:
     if rule.prepare:
         value = rule.prepare(value, model)
     arguments = [value, *(getattr(sampling, option) for option in rule.options)]
-    if hasattr(samplers, name):
-        return _textbook_link(name, arguments)
     if rule.reads_text:
         return _by_row(rule.function, arguments)
-    return lambda logits, _: rule.function(logits, *arguments)
+    function = _from_samplers(name) if hasattr(samplers, name) else rule.function
+    return lambda logits, _: function(logits, *arguments)
 
 
-def _textbook_link(name: str, arguments: Sequence[Any]) -> Link:
-    """A function of samplers.py, where a learner's edit may have slipped."""
-    function = getattr(samplers, name)
-    return lambda logits, _: checked(f"{name} in samplers.py", function, logits, *arguments)
+def _from_samplers(name: str) -> Callable[..., Floats]:
+    """A function of samplers.py. Once that file is edited, what it returns is checked."""
+    function: Callable[..., Floats] = getattr(samplers, name)
+    if not backend.edited(backend.SAMPLERS):
+        return function
+    check = checked_softmax if name == "softmax" else checked
+    return partial(check, f"{name} in samplers.py", function)
 
 
 def _by_row(function: Callable[..., Floats], arguments: Sequence[Any]) -> Link:

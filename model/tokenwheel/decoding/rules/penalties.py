@@ -52,18 +52,20 @@ def dry(logits: Floats, text: Text, multiplier: float, base: float, allowed_leng
 
 def _repeats(ids: Ints, length: int) -> Ints:
     """The places of the tokens that have followed the text's last `length` ids before."""
-    places = length + np.flatnonzero(ids[length:] >= 0)
-    for back in range(1, length + 1):
-        if len(places) == 0:
-            break
-        places = places[ids[places - back] == ids[-back]]
-    return places
+    if length == 0:
+        return np.flatnonzero(ids >= 0)
+    places = length + np.flatnonzero(ids[length - 1 : -1] == ids[-1:])
+    for back in range(2, length + 1):
+        if len(places):
+            places = places[ids[places - back] == ids[-back]]
+    return places[ids[places] >= 0]
 
 
 def _repeat_lengths(ids: Ints, places: Ints) -> Ints:
     """For each place, how many of the ids just before it equal the text's last ones."""
-    back = np.arange(1, min(LONGEST_MATCH, len(ids)) + 1)
+    back = np.arange(1, min(LONGEST_MATCH + 1, len(ids)) + 1)
     earlier = places[:, None] - back
-    same = (earlier >= 0) & (ids[earlier] == ids[-back])
-    lengths: Ints = np.logical_and.accumulate(same, axis=1).sum(axis=1)
+    differs = (earlier < 0) | (ids[earlier] != ids[-back])
+    differs[:, -1] = True  # the longest match ends here
+    lengths: Ints = differs.argmax(axis=1)
     return lengths
