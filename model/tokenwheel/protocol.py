@@ -19,8 +19,10 @@ Floats = NDArray[np.floating[Any]]
 
 
 class InferenceBatch(NamedTuple):
-    """Ids to read. Row r goes to positions starts[r]… of cache slot slots[r]; a start of 0
-    forgets what that slot held."""
+    """The ids for one call of a network, and where in its key/value cache they go.
+
+    Row r goes into slot slots[r], from position starts[r] on. A start of 0 empties the slot first.
+    """
 
     ids: Ints  # (rows, time), padded on the right
     counts: Ints  # (rows,) how many ids of each row are real
@@ -131,11 +133,12 @@ class Model:
         return self.without_gaps(scores.ravel())
 
     def prompt_ids(self, prompt: Prompt) -> list[int]:
-        """Ids are taken as they are. The empty prompt is the start of a document."""
+        """The ids to read for a text or a list of ids. An empty one starts a document."""
         ids = self.encode(prompt) if isinstance(prompt, str) else self.checked(prompt)
         return ids or list(self.opening) or [self.tokenizer.end_of_text]
 
     def checked(self, ids: Iterable[int]) -> list[int]:
+        """A user's ids as a list, if each is one of this model's."""
         try:
             if isinstance(ids, bytes):
                 raise TypeError
@@ -153,7 +156,7 @@ class Model:
         return whole
 
     def encode_in_passing(self, text: str) -> list[int]:
-        """As in mid-text, where SentencePiece adds no space of its own."""
+        """The ids of this text in the middle of another. Alone, SentencePiece would add a space."""
         alone = self.tokenizer.encode(text)
         if self.bytes_of(alone) == text.encode():
             return alone
@@ -166,6 +169,7 @@ class Model:
         return len(self.opening) if tuple(ids[: len(self.opening)]) == self.opening else 0
 
     def last_window(self, ids: Sequence[int], size: int) -> list[int]:
+        """The last `size` ids, with the opening kept in front."""
         opening = self.opening_length(ids)
         return [*ids[:opening], *ids[opening + max(0, len(ids) - size) :]]
 
@@ -178,10 +182,12 @@ class Model:
 
     @property
     def document_opening(self) -> tuple[int, ...]:
+        """The ids that go before a prompt."""
         return (self.tokenizer.end_of_text,) if self.short_documents else self.opening
 
     @cached_property
     def endings(self) -> frozenset[int]:
+        """The ids that end a text."""
         return self.other_endings | {self.tokenizer.end_of_text}
 
     @cached_property
@@ -193,7 +199,7 @@ class Model:
 
     @cached_property
     def gaps(self) -> list[int]:
-        """Ids among the pieces that stand for nothing."""
+        """The ids that have no piece, and so may never be drawn."""
         empty = (id_ for id_, piece in enumerate(self.tokenizer.pieces) if not piece)
         return [id_ for id_ in empty if id_ not in self.endings]
 
@@ -201,5 +207,5 @@ class Model:
         return b"".join(self.tokenizer.pieces[id_] for id_ in ids)
 
     def text_of(self, ids: Iterable[int]) -> str:
-        """For showing: a character that the last id leaves unfinished is left out."""
+        """The text of these ids, less any character that the last one leaves unfinished."""
         return codecs.utf_8_decode(self.bytes_of(ids), "replace", False)[0]

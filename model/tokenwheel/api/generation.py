@@ -218,7 +218,7 @@ def _sampling(sampling: object) -> Sampling:
 
 
 def _explain_biases(model: Model, sampling: Sampling, progress: Progress) -> None:
-    """A text is seldom spelled as its user thinks."""
+    """Warns where a biased text is not the single piece that its user may expect."""
     for text, bias in sampling.logit_bias.items():
         if not isinstance(text, str):
             continue

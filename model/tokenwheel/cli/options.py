@@ -51,7 +51,7 @@ def typed(text: str) -> str:
 
 
 def print_json(value: Any) -> None:
-    """In ASCII, so that it is safe on any terminal."""
+    """Prints JSON, in ASCII so that it is safe on any terminal."""
     print(json.dumps(value.model_dump() if hasattr(value, "model_dump") else value))
 
 

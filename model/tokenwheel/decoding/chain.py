@@ -24,7 +24,7 @@ UNUSABLE = (
 
 
 class Chain:
-    """With `explain`, it also says which rule cut each token."""
+    """Applies the rules in order. With `explain`, it also says which rule cut each token."""
 
     def __init__(self, sampling: Sampling, model: Model | None, explain: bool = False) -> None:
         self.sampling = sampling
@@ -50,11 +50,11 @@ class Chain:
         return self.softmax(logits), cuts
 
     def penalised(self, logits: Floats, texts: Sequence[Text]) -> Floats:
-        """The rules that come before any cut."""
+        """The logits after the bias and the penalties, which come before any cut."""
         return self._run(self.penalties, logits, texts) if self.penalties else logits
 
     def logits(self, logits: Floats, texts: Sequence[Text]) -> Floats:
-        """The rules alone, for a decoder that builds no wheel."""
+        """The logits after all the rules, with no softmax. Beam search ranks these."""
         return self._run(list(self.links), logits, texts)
 
     def _run(
@@ -77,9 +77,8 @@ class Chain:
                 effects.cut[name] = np.isneginf(logits[row]) & np.isfinite(before[row])
                 if name in self.penalties:
                     kept = np.isfinite(logits[row])
-                    effects.moved[name] = np.where(kept, logits[row], 0) - np.where(
-                        kept, before[row], 0
-                    )
+                    after = np.where(kept, logits[row], 0)
+                    effects.moved[name] = after - np.where(kept, before[row], 0)
         return logits
 
 

@@ -1,4 +1,4 @@
-"""Many samples: in batches that fit in memory, and gathered from their steps."""
+"""Writes many samples, in batches that fit in memory, with the decoder that the settings need."""
 
 import dataclasses
 import math
@@ -30,7 +30,7 @@ WORKING_ROOM = 1.5  # a cache's size again by half, for the activations while it
 
 @dataclass(repr=False)
 class Sample(FromModel):
-    """`text` is the continuation. Neither it nor `token_ids` holds end-of-text."""
+    """One continuation of a prompt. Neither `text` nor `token_ids` holds end-of-text."""
 
     text: str = ""
     token_ids: list[int] = field(default_factory=list)
@@ -56,6 +56,7 @@ def starts_for(prompt: Sequence[int], seed: int, samples: int, sampling: Samplin
 
 
 def batch_size(model: Model, tokens: int, memory_gb: float) -> int:
+    """How many texts of this length can be written together in this much memory."""
     cache = min(tokens, model.network.context) * model.cache_bytes_per_token
     wheel = WHEEL_BYTES_PER_PIECE * len(model.tokenizer.pieces)
     each = WORKING_ROOM * cache + wheel + ID_BYTES * tokens
@@ -109,7 +110,7 @@ def steps_and_pauses(
 
 
 def _surprise_so_far(model: Model, start: Start, chain: Chain) -> float:
-    """Builds the wheels of the written ids again, since mirostat steers by them."""
+    """The summed surprise of the ids already written, which mirostat steers by."""
     text = Text(model, dataclasses.replace(start, written=()))
     for id_, logits in zip(
         start.written, rows_along(model, start.prompt, start.written), strict=True
@@ -121,6 +122,7 @@ def _surprise_so_far(model: Model, start: Start, chain: Chain) -> float:
 
 
 def gather(model: Model, all_steps: Iterable[Step]) -> list[Sample]:
+    """Joins each sample's steps into its text."""
     samples: dict[int, tuple[Sample, list[str]]] = {}
     for step in all_steps:
         if step.sample not in samples:

@@ -11,6 +11,9 @@ def seed_or_drawn(seed: int | None) -> int:
 
 
 def sample_seeds(seed: int, count: int) -> list[int]:
-    """`seed` itself, then hashes of it: seed + 1 would overlap with the next seed's samples."""
+    """A seed for each sample: `seed`, then hashes of it.
+
+    Counting up would give texts of the next seed's samples.
+    """
     digests = (hashlib.sha256(f"{seed} {index}".encode()).digest() for index in range(1, count))
     return [seed, *(int.from_bytes(digest[:4]) for digest in digests)]

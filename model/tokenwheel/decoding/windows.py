@@ -41,6 +41,6 @@ def scores_along(
 def rows_along(
     model: Model, prompt: Sequence[int], continuation: Sequence[int]
 ) -> Iterator[Floats]:
-    """The same, a token at a time."""
+    """The rows of `scores_along`, one for each token."""
     for window in scores_along(model, prompt, continuation):
         yield from window

@@ -40,11 +40,11 @@ FAILURE = "failure.txt"  # in which setup.py leaves the reason why it built noth
 
 
 class BuildError(Exception):
-    """Its message says why, in a line."""
+    """The kernels could not be compiled. The message is one line."""
 
 
 def architecture() -> str:
-    """That of this Python, which may be an x86 one emulated on ARM."""
+    """The architecture of this Python, which may be an x86 one emulated on ARM."""
     machine = sysconfig.get_platform() if sys.platform == "win32" else platform.machine()
     names = {"win-amd64": "x86_64", "amd64": "x86_64", "win-arm64": "aarch64", "arm64": "aarch64"}
     return names.get(machine, machine)
@@ -64,7 +64,7 @@ def digest(content: bytes) -> str:
 
 
 def source_digest() -> str:
-    """Reading as text makes it the same in a checkout with Windows' line ends."""
+    """A hash of the C source, read as text so that Windows' line ends do not change it."""
     return digest("".join(path.read_text("utf-8") for path in _files("*.[ch]")).encode())
 
 

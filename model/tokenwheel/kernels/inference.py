@@ -54,7 +54,7 @@ class KeyValueCache:
 
 
 class NativeInference:
-    """Keeps a copy of the weights, laid out for generation."""
+    """Runs the GPT in C, on a copy of the weights that is laid out for generation."""
 
     def __init__(self, library: ctypes.CDLL, shape: Shape, weights: Weights) -> None:
         self._workspace = Workspace(library)

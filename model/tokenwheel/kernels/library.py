@@ -58,7 +58,7 @@ def suits(shape: Shape) -> bool:
 
 
 def runnable_variants() -> list[str]:
-    """From the plainest to the best."""
+    """The variants that this processor can run, from the plainest to the best."""
     variants = list(build.variants_of(build.native_target()))
     if not variants:
         raise Unusable(f"there are none for {build.architecture()} processors")

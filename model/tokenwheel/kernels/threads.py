@@ -15,7 +15,7 @@ _lent: list[int] = []  # torch's threads, while the kernels use them
 
 
 def thread_count() -> int:
-    """As many as torch uses, or would use if it were imported."""
+    """The number of threads: as many as torch uses, or would use if it were imported."""
     if _lent:
         return min(MAX_THREADS, _lent[0])
     if get_num_threads := getattr(sys.modules.get("torch"), "get_num_threads", None):
@@ -82,7 +82,7 @@ def _help(library: ctypes.CDLL, alarm: threading.Event) -> None:
 
 
 def _after_fork() -> None:
-    """A child has none of its parent's threads."""
+    """Forgets the helpers: a child has none of its parent's threads."""
     for library in _helpers:
         prepare(library)
 

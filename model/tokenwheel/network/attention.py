@@ -38,7 +38,7 @@ def last_token_weights(
 
 
 class _Listener(TorchFunctionMode):
-    """Hears only its own thread, so others can use the network meanwhile."""
+    """Records each call of attention, in this thread only: others may use the network too."""
 
     def __init__(self) -> None:
         self.layers: list[Floats] = []

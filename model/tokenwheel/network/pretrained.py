@@ -61,8 +61,11 @@ class _Cache:
 
 
 class Pretrained:
-    """transformers' cache has one length for all rows, so they are padded on the left, and are
-    all read again when one of them starts anew."""
+    """Runs a transformers model. `fast_linear` goes around each call, given its token count.
+
+    transformers' cache has one length for all rows, so they are padded on the left, and are all
+    read again when one of them starts anew.
+    """
 
     def __init__(
         self, network: Any, fast_linear: Callable[[int], AbstractContextManager[Any]] | None = None

@@ -17,13 +17,15 @@ FINGERPRINT_SCORES = 8
 
 
 class Runner:
+    """Reads only the new tokens at each step, and attends to the cached ones."""
+
     def __init__(self, network: GPT) -> None:
         self.network = network
         self.context = network.shape.context
         self.device = network.embedding.device
 
     def new_cache(self, slots: int, capacity: int) -> Tensor:
-        """Past keys and values never change, so each token's are computed once and kept."""
+        """Room for keys and values. A token's never change, so they are computed only once."""
         survive_fork()
         shape = self.network.shape
         size = shape.layers, 2, slots, shape.heads, capacity, shape.head_size

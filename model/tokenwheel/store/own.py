@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def open_own(folder: str | Path, device: str | None) -> Model:
-    """A model that the kernels take runs on them, without torch, unless a GPU is named."""
+    """Opens our GPT. On the fast path that needs no torch, unless a GPU is named."""
     path = Path(folder)
     reading.require_model(path)
     shape = reading.read_shape(path)

@@ -30,7 +30,7 @@ class Body(BaseModel):
 
 
 def _http_type(annotation: Any) -> Any:
-    """JSON's keys are strings, so ids come as digits."""
+    """A setting's type in a request, where it may be null, and ids as keys are strings."""
     return (dict[str, float] if get_origin(annotation) is dict else annotation) | None
 
 
@@ -63,5 +63,5 @@ def checked_ids(model: Model, ids: Iterable[int], param: str) -> list[int]:
 
 
 def short_name(model: Model) -> str:
-    """A folder's own name: its path is nobody else's business."""
+    """The model's name for clients, without the path of its folder."""
     return Path(model.name).resolve().name if Path(model.name).is_dir() else model.name

@@ -83,7 +83,7 @@ class Guard:
             self.waiting -= works
 
     def _check_caller(self, headers: Headers) -> None:
-        """Another site's page can reach us only under its own name, or with its own Origin."""
+        """Refuses another site's page, which shows in the request's Host or its Origin."""
         host = headers.get("host", "").lower()
         name = (found["six"] or found["name"]) if (found := HOST.fullmatch(host)) else ""
         if not (is_loopback(name) or name in self.names or (self.shared and _address(name))):
@@ -101,7 +101,7 @@ class Guard:
 
 
 def checked_origin(typed: str) -> str:
-    """As a browser sends it: no path, and no port where that is the usual one."""
+    """The origin as a browser sends it: no path, and no port where that is the usual one."""
     origin = typed.lower().removesuffix("/")
     if origin != "*" and not ORIGIN.fullmatch(origin):
         raise InputError(f"--allow-origin cannot be {typed!r}. Give such as http://localhost:3000.")

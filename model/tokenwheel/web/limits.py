@@ -30,22 +30,15 @@ class Refusal(InputError):
 
 
 def error_body(error: InputError) -> dict[str, Any]:
-    """OpenAI's shape."""
-    kind = "rate_limit_error" if getattr(error, "status", 0) == 429 else "invalid_request_error"
-    return {
-        "error": {
-            "message": str(error),
-            "type": kind,
-            "param": error.name
-            if isinstance(error, SettingError)
-            else getattr(error, "param", None),
-            "code": None,
-        }
-    }
+    """An error in OpenAI's shape."""
+    kinds = {429: "rate_limit_error", 503: "server_error"}
+    kind = kinds.get(getattr(error, "status", 400), "invalid_request_error")
+    param = error.name if isinstance(error, SettingError) else getattr(error, "param", None)
+    return {"error": {"message": str(error), "type": kind, "param": param, "code": None}}
 
 
 def as_json(content: Any, status: int = 200) -> Response:
-    """In ASCII, so that a lone surrogate in what we quote back cannot break the answer."""
+    """A JSON response, in ASCII so that a lone surrogate that we quote back cannot break it."""
     return Response(json.dumps(content), status, media_type="application/json")
 
 

@@ -48,7 +48,7 @@ def create_app(
     origins: Collection[str] = (),
     one_thread: bool = False,
 ) -> ASGIApp:
-    """`origins` are the other sites whose pages may call it. MPS needs `one_thread`."""
+    """The page and the API. Pages at `origins` may call it too. MPS needs `one_thread`."""
     app = FastAPI(openapi_url=None)  # its docs pages would load scripts from the network
     quick = Worker()  # a slider never queues behind long answers
     slow = Worker(quick.thread if one_thread else None)
@@ -82,7 +82,7 @@ def create_app(
 
 
 def listen(host: str, port: int) -> socket.socket:
-    """Before the model is loaded, so that a busy port is found at once."""
+    """Opens the socket. Do so before loading the model, to find a busy port at once."""
     require_whole("port", port, 0, 65_535)
     try:
         listener = socket.create_server(
@@ -101,9 +101,10 @@ def listen(host: str, port: int) -> socket.socket:
 
 def address_of(listener: socket.socket) -> str:
     host, port = listener.getsockname()[:2]
-    host = (
-        socket.gethostname() if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
-    )
+    if host in ("0.0.0.0", "::"):
+        host = socket.gethostname()
+    elif ":" in host:
+        host = f"[{host}]"
     return f"http://{host}:{port}/"
 
 

@@ -18,7 +18,7 @@ class Worker:
         self.turn = asyncio.Lock()
 
     async def run(self, request: Request, work: Callable[[], T]) -> T:
-        """Work whose client has left by the time its turn comes is never started."""
+        """Does the work when its turn comes, unless the client has left by then."""
         async with self.turn:
             if await request.is_disconnected():
                 raise ClientDisconnect

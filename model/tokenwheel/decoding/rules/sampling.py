@@ -264,7 +264,7 @@ class Sampling(Settings):
 
     @classmethod
     def of(cls, greedy: bool, values: dict[str, Any]) -> "Sampling":
-        """From what a user named, where greedy is a word of its own."""
+        """Builds the settings from flags or a SPEC, where `greedy` means a temperature of 0."""
         if not greedy:
             return cls(**values)
         if clashing := [name for name in values if name in CUTTING]:

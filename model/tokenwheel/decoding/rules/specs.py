@@ -18,12 +18,12 @@ BIAS = re.compile(r"(?P<text>.+)[=:]\s*(?P<bias>[^=:]+)", re.DOTALL)
 
 
 def spec_of(sampling: Sampling) -> str:
-    """As `compare --strategy` takes it."""
+    """The settings as the SPEC that `compare --strategy` takes."""
     return ",".join(f"{name}={value}" if value else name for name, value in _words(sampling))
 
 
 def flags_of(sampling: Sampling) -> list[str]:
-    """As `generate` takes it."""
+    """The settings as the flags that `generate` takes."""
     flags = []
     for name, value in _words(sampling):
         flags.append("--" + name.replace("_", "-"))

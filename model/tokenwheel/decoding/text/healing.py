@@ -1,4 +1,4 @@
-"""Token healing's first half: stepping back over the prompt's last, perhaps unfinished, word."""
+"""Token healing: takes the prompt's last word back. constraints.py then has it spelled again."""
 
 import dataclasses
 import re

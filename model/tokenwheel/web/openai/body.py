@@ -24,7 +24,7 @@ class StreamOptions(Body):
 
 
 class GenerationBody(SamplingBody):
-    """A subclass makes the generation, and puts its deltas into the route's words."""
+    """A request's shared fields. Each route's subclass plans the work and formats the answer."""
 
     model_config = ConfigDict(extra="allow")  # so that an unknown field may be null
 

@@ -17,7 +17,7 @@ IMPOSSIBLE = -9999  # JSON has no minus infinity
 
 @dataclass(frozen=True)
 class Token:
-    """Its figures are of the model's plain distribution, before any setting."""
+    """One entry of `logprobs`, from the model's plain distribution, before any setting."""
 
     piece: bytes
     logprob: float | None  # None for a prompt's first token
