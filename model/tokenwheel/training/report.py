@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import Counter
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -40,6 +41,7 @@ class Trained(Reported):
     seed: int = 0
     kept_step: int = 0  # whose weights scored best
     stopped_early: bool = False  # the passes ran out before the minutes
+    unigram_bits_per_byte: float = 8.0  # what counting the held-out bytes would score
     leaked: float = 0.0  # the share of the held-out text that stands in the training text
     warnings: list[str] = field(default_factory=list, hash=False)
     samples: list[dict[str, Any]] = field(default_factory=list, hash=False)  # `step` and `text`
@@ -130,11 +132,17 @@ def conclude(monitor: Monitor, warnings: list[str]) -> Trained:
         seed=run.plan.seed,
         kept_step=position.best_step,
         stopped_early=stopped_early,
+        unigram_bits_per_byte=_byte_entropy("".join(run.held_out).encode()),
         leaked=run.leaked,
         warnings=warnings,
         samples=[*position.samples, {"step": position.best_step, "text": texts[0]}],
         arguments=_arguments(run),
     )
+
+
+def _byte_entropy(text: bytes) -> float:
+    shares = [count / len(text) for count in Counter(text).values()]
+    return -sum(share * math.log2(share) for share in shares)
 
 
 def _has_too_little_text(monitor: Monitor) -> bool:

@@ -52,13 +52,14 @@ def reliability_diagram(bins: Sequence[Bin]) -> str:
     return as_image(axes)
 
 
-def loss_curve(curve: Sequence[dict[str, Any]]) -> str:
+def loss_curve(curve: Sequence[dict[str, Any]], kept_step: int) -> str:
     axes = new_axes("step", "loss (bits per byte)", percent=False)
     lines = {"training_bits_per_byte": "training", "bits_per_byte": "held out"}
     for (key, label), colour, marker in zip(lines.items(), COLOURS, MARKERS, strict=False):
         known = [point for point in curve if point[key] is not None]
         steps = [point["step"] for point in known]
         axes.plot(steps, [point[key] for point in known], color=colour, marker=marker, label=label)
+    axes.axvline(kept_step, color="black", ls=":", lw=1, label=f"kept: step {kept_step:,}")
     axes.set_xlim(left=0)
     return as_image(axes)
 

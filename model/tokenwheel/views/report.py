@@ -1,5 +1,6 @@
 """Each kind of result as HTML: a self-contained page, or a fragment of one for a notebook."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import jinja2
@@ -8,10 +9,11 @@ from tokenwheel.comparison.result import Comparison
 from tokenwheel.probes.calibration import Calibration
 from tokenwheel.probes.reinforcement import Reinforcement
 from tokenwheel.views import findings, plots
-from tokenwheel.views.comparison import columns as measures
+from tokenwheel.views.comparison import columns
 from tokenwheel.views.comparison import findings as comparison_findings
 from tokenwheel.views.comparison import plots as comparison_plots
 from tokenwheel.views.terminal import safe, split_marked
+from tokenwheel.views.verdict import verdict
 
 if TYPE_CHECKING:
     from tokenwheel.training.report import Trained
@@ -34,14 +36,15 @@ def render(template: str, fragment: bool, **values: Any) -> str:
 
 
 def comparison_report(result: Comparison, fragment: bool = False) -> str:
-    texts = [(row, measures.texts_by_prompt(row)) for row in result.rows]
+    result = columns.without_folders(result)
+    texts = [(row, columns.texts_by_prompt(row)) for row in result.rows]
     numbers = sorted({number for _, by_prompt in texts for number in by_prompt})
     return render(
         "comparison.html",
         fragment,
         result=result,
         findings=comparison_findings,
-        measures=measures,
+        measures=columns,
         split_marked=split_marked,
         texts=texts,
         numbers=numbers[:NOTEBOOK_PROMPTS] if fragment else numbers,
@@ -75,5 +78,12 @@ def calibration_report(result: Calibration, fragment: bool = False) -> str:
 
 
 def training_report(result: "Trained", fragment: bool = False, command: str = "") -> str:
-    curve = plots.loss_curve(result.curve)
-    return render("training.html", fragment, result=result, curve=curve, command=command)
+    return render(
+        "training.html",
+        fragment,
+        result=result,
+        name=Path(result.folder).absolute().name,
+        verdict=verdict(result),
+        curve=plots.loss_curve(result.curve, result.kept_step),
+        command=command,
+    )
