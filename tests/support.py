@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 
-from tokenwheel.kernels.library import library
+from tokenwheel import backend
 from tokenwheel.network.gpt import GPT
 from tokenwheel.progress import Progress
 from tokenwheel.protocol import Model
@@ -25,7 +25,7 @@ needs_shared = pytest.mark.skipif(not SHARED.exists(), reason="the corpora in ..
 
 
 def require_kernels():
-    assert library(), "the C kernels did not build or load"
+    assert backend.kernels(), "the C kernels did not build or load"
 
 
 class TableNetwork:

@@ -22,11 +22,14 @@ if TYPE_CHECKING:
     from tokenwheel.decoding.rules.sampling import Sampling
     from tokenwheel.decoding.samples import Sample
     from tokenwheel.decoding.step import Step
+    from tokenwheel.measures.loops import Loop, LoopDetector, find_loop
     from tokenwheel.protocol import Model
 
 __version__ = "0.1.0"
 __all__ = [
     "InputError",
+    "Loop",
+    "LoopDetector",
     "Model",
     "Progress",
     "Sample",
@@ -36,6 +39,7 @@ __all__ = [
     "compare",
     "distribution",
     "evaluate",
+    "find_loop",
     "generate",
     "load",
     "reinforce",
@@ -43,6 +47,9 @@ __all__ = [
     "train",
 ]
 _HOMES = {
+    "Loop": "measures.loops",
+    "LoopDetector": "measures.loops",
+    "find_loop": "measures.loops",
     "Model": "protocol",
     "Sample": "decoding.samples",
     "Step": "decoding.step",
@@ -72,8 +79,10 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'tokenwheel' has no attribute {name!r}")
     found = getattr(importlib.import_module(f"tokenwheel.{_HOMES[name]}"), name)
-    if not isinstance(found, type):
-        found = importlib.import_module("tokenwheel.api.for_python").for_python(found)
+    if _HOMES[name].startswith("api."):
+        from tokenwheel.api.for_python import for_python
+
+        found = for_python(found)
     globals()[name] = found
     return found
 

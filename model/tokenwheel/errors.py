@@ -58,7 +58,8 @@ def needs_extra(extra: str, what: str) -> Iterator[None]:
         yield
     except ImportError as error:
         raise InputError(
-            f'{what} needs {error.name}. In tokenwheel\'s checkout, run: pip install ".[{extra}]"'
+            f"{what} needs {error.name}. In tokenwheel's checkout, run: "
+            f'pip install -e ".[{extra}]"'
         ) from error
 
 

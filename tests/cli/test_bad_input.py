@@ -62,7 +62,7 @@ FILES = {
         ("compare MODEL --strategy top_p=0,9", "decimals with a point"),
         ("compare MODEL --strategy temperature=1:0:1", "FIRST:LAST:STEP"),
         ("compare MODEL --strategy temperature=0:1:1e-12", "limit of 200"),
-        ("compare MODEL --prompts empty.txt", "empty.txt: there is no prompt"),
+        ("compare MODEL --prompts empty.txt", "empty.txt: there is no text"),
         ("compare MODEL --prompts short.txt --recommend", "human continuation"),
         ("compare MODEL --prompts short.txt --csv short.txt", "also reads"),
         ("compare MODEL --report short.txt/r.html", "cannot be written"),

@@ -214,7 +214,7 @@ def test_markup_is_kept_when_asked_or_without_the_extra(read, save, told, monkey
     save("d/b.docx", DOCX)
     assert read("d") == ["<p>Hi</p>\n"]
     assert "Skipped d/b.docx" in told.text and "d/a.html: read as plain text" in told.text
-    with pytest.raises(tw.InputError, match=r'pip install "\.\[documents\]"'):
+    with pytest.raises(tw.InputError, match=r'pip install -e "\.\[documents\]"'):
         read("d/b.docx")
 
 

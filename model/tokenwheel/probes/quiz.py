@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from tokenwheel.corpus.files import Source
-from tokenwheel.corpus.records.fields import key_of
-from tokenwheel.corpus.records.readers import Record, has_records, read_records, required_field
+from tokenwheel.corpus.records.fields import Record, key_of
+from tokenwheel.corpus.records.readers import has_records, read_records, required_field
 from tokenwheel.decoding.logprobs import log_probability
 from tokenwheel.decoding.text.chat import conversation
 from tokenwheel.decoding.windows import scores_along

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable
 
 from rich import box
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
@@ -47,7 +47,7 @@ def table(*headers: str, left: Iterable[int] = (0,)) -> Table:
     return made
 
 
-def indented(text: Text | str) -> Padding:
+def indented(text: RenderableType) -> Padding:
     return Padding(text, (0, 0, 0, 2), expand=False)
 
 

@@ -123,7 +123,7 @@ def _show_advice(trained: "Trained") -> None:
         print("\nThis is too little text to learn words from. A pretrained model knows English,")
         print("and takes on some of your text's manner (a download of 270 MB):")
         if not importlib.util.find_spec("peft"):
-            print('  pip install ".[hub]"  # in tokenwheel\'s checkout')
+            print('  pip install -e ".[hub]"  # in tokenwheel\'s checkout')
         inputs |= {"tokenizer": None, "from_model": BASE_MODEL, "minutes": 3}
         command = _train_command(inputs, _free_folder(f"{trained.folder}-tuned"))
     else:

@@ -82,7 +82,7 @@ def converting(source: File) -> Iterator[None]:
     try:
         yield
     except ImportError as error:
-        install = 'In tokenwheel\'s checkout, run: pip install ".[documents]"'
+        install = 'In tokenwheel\'s checkout, run: pip install -e ".[documents]"'
         raise UnreadableError(source, f"reading {kind} needs {error.name}. {install}") from error
     except Exception as error:  # each library has errors of its own for a damaged file
         raise UnreadableError(
