@@ -69,6 +69,13 @@ def test_other_text_within_records_is_named(read, save, told):
     assert read("a.jsonl", template="{text}\n{comments.body}") == ["\n".join(TEXTS)]
 
 
+def test_posts_around_a_larger_list_are_named(read, save, told):
+    save("a.json", [{"post": TEXTS[0], "comments": BODIES}])
+    assert read("a.json") == TEXTS
+    assert "under 'comments'" in told.text and "records='.' reads" in told.text
+    assert read("a.json", records=".", text_column="post") == TEXTS[:1]
+
+
 def test_a_chatgpt_export_gives_the_branch_that_was_shown(read, save):
     def node(parent, role, text, **more):
         message = {"author": {"role": role}, "content": {"parts": [text]}, **more}
@@ -129,6 +136,8 @@ def test_an_unclear_list_is_named_with_records(read, save):
         list(read_records("a.json", "utf-8", ["text"]))
     assert read("a.json", records="data.test") == TEXTS[:1]
     assert read("a.json", text_column="data.train.text") == TEXTS
+    assert read("a.json", text_column="data.train.1.text") == TEXTS[1:2]
+    assert read("a.json", records=".", text_column="data.train.text") == ["\n".join(TEXTS)]
 
 
 @pytest.mark.parametrize(

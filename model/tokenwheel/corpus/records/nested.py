@@ -60,7 +60,8 @@ def _in_object(whole: dict[str, Any], lists: Lists, name: str, query: Query) -> 
     """Returns one of an object's lists, or the object itself as the only record."""
     if named := _named_by_fields(lists, query.fields):
         return named
-    if query.fields and not lists:
+    by_index = any(step.isdigit() for field in query.fields for step in field.split("."))
+    if query.fields and (not lists or (by_index and values_at(whole, query.fields[0]))):
         return [whole]
     if own := _own_text(whole, query.fields):
         lists = {TOP: [own], **lists}
@@ -94,8 +95,9 @@ def _gather_fields(
 
 
 def _at_path(whole: object, path: str, lists: Lists, name: str) -> list[Any]:
-    values = [whole] if path == "." else values_at(whole, path)
-    if records := [item for value in values for item in items_of(value) or ()]:
+    if path == ".":
+        return lists.get(TOP, [whole] if whole else [])
+    if records := [item for value in values_at(whole, path) for item in items_of(value) or ()]:
         return records
     flag = spelled("records")
     way_out = f"Give {flag} with one of: {_listed(lists)}" if lists else f"Drop {flag}"
@@ -126,12 +128,8 @@ def _own_text(whole: dict[str, Any], asked: Collection[str]) -> dict[str, object
         if in_list or (isinstance(value, list) and not is_conversation(value)):
             continue
         is_label = path not in whole or path.lower() in TITLES or is_heading
-        if (
-            asked
-            or is_conversation(value)
-            or path.lower() in TEXT_NAMES
-            or letters_in(value) >= (MIN_ARTICLE if is_label else 1)
-        ):
+        is_named = asked or is_conversation(value) or path.lower() in TEXT_NAMES
+        if is_named or letters_in(value) >= (MIN_ARTICLE if is_label else 1):
             own[path] = value
     return own
 
@@ -158,6 +156,9 @@ def _choose(lists: Lists, name: str, query: Query) -> str:
         raise UnclearListError(name, _listed({chosen: lists[chosen], **others}))
     if chosen != TOP:
         query.notices.remark(name, f"the records are those under {chosen!r}.")
+    for path in others:
+        way_out = f"{spelled('records', path or '.')} reads that instead"
+        query.notices.remark(name, f"left out the text around those records; {way_out}.")
     return chosen
 
 
