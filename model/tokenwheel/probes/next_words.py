@@ -57,21 +57,23 @@ class WordFinder:
         for id_, piece in enumerate(model.tokenizer.pieces):
             self.by_first_byte.setdefault(piece[:1], []).append(id_)
 
-    def likeliest(self, ids: Sequence[int]) -> list[Word]:
-        search = _Search(self, ids)
+    def likeliest(self, ids: Sequence[int], finished: bool = False) -> list[Word]:
+        """With `finished`, the last word is taken as whole, and is not made longer."""
+        search = _Search(self, ids, finished)
         return search.words_from(search.spellings())
 
 
 class _Search:
     """Best first: a word is never likelier than its beginning, so the search knows when to stop."""
 
-    def __init__(self, finder: WordFinder, ids: Sequence[int]) -> None:
+    def __init__(self, finder: WordFinder, ids: Sequence[int], finished: bool) -> None:
         model = finder.model
         self.finder = finder
         self.model = model
         self.longest = min(MAX_PIECES, model.network.context // 4)
         seen = model.last_window(ids, model.network.context - 2 * self.longest)
-        split = len(seen) - self._fragment_length(seen)
+        self.finished = finished
+        split = len(seen) if finished else len(seen) - self._fragment_length(seen)
         self.before = seen[:split]
         self.typed = tuple(seen[split:])
         self.owed = model.bytes_of(self.typed)
@@ -147,6 +149,8 @@ class _Search:
 
     def _allowed(self, spelling: Spelling) -> Mask:
         """The pieces that may come next. A new word follows the fragment only as it was typed."""
+        if self.finished and not spelling:
+            return self.finder.may_follow & ~self.finder.goes_on
         as_typed = spelling[: len(self.typed)] == self.typed
         if as_typed and not self._beyond(spelling).strip():
             return self.finder.may_follow

@@ -1,31 +1,28 @@
-import os
 import shutil
 
 import pytest
 from playwright.sync_api import sync_playwright
 
 from browsing import LINK, UnreliableServer
+from tokenwheel.cli.main import run
 
-PROGRAMS = {
-    "chromium": ["chromium", "chromium-browser", "google-chrome"],
-    "firefox": ["firefox-esr", "firefox"],
-}
-BROWSERS = os.environ.get("TOKENWHEEL_TEST_BROWSERS", "chromium").split(",")
+CHROMIUM = ["chromium", "chromium-browser", "google-chrome"]
 
 
-@pytest.fixture(scope="module", params=BROWSERS)
-def browser(request):
-    program = next(filter(None, map(shutil.which, PROGRAMS[request.param])), None)
+@pytest.fixture(scope="module")
+def browser():
+    program = next(filter(None, map(shutil.which, CHROMIUM)), None)
     if not program:
-        pytest.skip(f"the page's tests need {request.param} on PATH")
+        pytest.skip("the page's tests need chromium on PATH")
     with sync_playwright() as playwright:
-        if request.param == "chromium":
-            yield playwright.chromium.launch(executable_path=program)
-        else:  # this channel drives an ordinary Firefox, which takes its motion from a preference
-            still = {"ui.prefersReducedMotion": 1}
-            yield playwright.firefox.launch(
-                channel="moz-firefox", executable_path=program, firefox_user_prefs=still
-            )
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture(scope="session")
+def exported(folder, tmp_path_factory):
+    path = tmp_path_factory.mktemp("page") / "model.html"
+    assert run(["export", str(folder), "--page", str(path)]) == 0
+    return path
 
 
 @pytest.fixture
@@ -35,11 +32,7 @@ def visit(browser, address):
     problems = []
 
     def open_page(link=LINK, at=address, motion=False, **options):
-        if browser.browser_type.name == "chromium":
-            options["reduced_motion"] = "no-preference" if motion else "reduce"
-        elif motion:
-            pytest.skip("Firefox cannot be told to change its motion")
-        page = browser.new_page(**options)
+        page = browser.new_page(reduced_motion="no-preference" if motion else "reduce", **options)
 
         def check(request):
             if not request.url.startswith((at, "data:")):

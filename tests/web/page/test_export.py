@@ -14,7 +14,6 @@ from safetensors.numpy import load_file, save_file
 import tokenwheel as tw
 from browsing import LINK, PROMPT, generated, reload, settled, written
 from support import story
-from tokenwheel.cli.main import run
 from tokenwheel.decoding.rules.sampling import Sampling, Slider
 from tokenwheel.web.page import export as page_export
 
@@ -28,13 +27,6 @@ TEXTS = [
     "-" * 300 + " " * 70 + "aaaaaaa",
     story(20),
 ]
-
-
-@pytest.fixture(scope="module")
-def exported(folder, tmp_path_factory):
-    path = tmp_path_factory.mktemp("page") / "model.html"
-    assert run(["export", str(folder), "--page", str(path)]) == 0
-    return path
 
 
 def assert_same(ours, theirs, key=None):
@@ -80,7 +72,7 @@ def test_ids_shares_and_repeats_are_ours(compare, model, looping):
         read = compare("text", prompt=text, written=model.encode(text)[:70], shares=True)
         assert [piece["id"] for piece in read["prompt"]] == model.prompt_ids(text)
     assert compare("text", prompt=PROMPT, written=looping, shares=True)["rep_4"] > 0
-    assert compare("text", prompt=PROMPT, written=[300, 301] * 20)["loop"]
+    assert compare("text", prompt=PROMPT, written=[300, 301] * 100)["loop"]
     compare("spell", runs=[model.encode(TEXTS[2])[:n] for n in range(20)] + [[1023]])
 
 
@@ -103,16 +95,33 @@ def test_every_slider_gives_our_wheel_alone_and_with_others(compare, looping):
         compare("wheel", **text, settings=settings, seed=seed, also=[rng.randrange(1024)])
         scores = [[f"p{n}", rng.uniform(-3, 3)] for n in range(6)]
         spinning = {"seed": seed, "spins": 100, "round": number}
-        compare("softmax", scores=scores, shift=number * 15, settings=settings, **spinning)
+        tail = {"tail": 300 * (number % 2), "tail_score": rng.uniform(-6, 1)}
+        compare("softmax", **tail, scores=scores, shift=number * 15, settings=settings, **spinning)
     compare("wheel", prompt="", written=[], settings={"top_k": 20}, seed=0, spins=100, round=1)
 
 
 def test_words_and_attention_are_ours(compare, looping):
     for prompt in ["", "The", "The valu", "The value of ", "It is.", "naï", "a Qxzzqkwjxqzkqx"]:
         compare("words", prompt=prompt, written=[])
+    compare("words", prompt="The valu", written=[], finished=True)
     for length, head in [(1, None), (7, 0), (70, 3), (100, 99)]:
         compare("words", prompt=PROMPT, written=looping[:length])
         compare("attention", prompt=PROMPT, written=looping[:length], head=head)
+
+
+def test_the_lessons_figures_are_the_servers(compare):
+    for part in ("loop", "repeat", "truth"):
+        compare("lesson", part=part)
+
+
+def test_a_file_that_is_cut_short_says_so(visit, exported, tmp_path):
+    whole = exported.read_bytes()
+    for length in (3_000, 20_000, len(whole) // 2, len(whole) - 100):
+        (tmp_path / "cut.html").write_bytes(whole[:length])
+        page = visit("", (tmp_path / "cut.html").as_uri())
+        assert "cut short" in page.inner_text("body")
+        expect(page.locator("button:visible")).to_have_count(0)
+    assert "cut short" not in settled(visit("", exported.as_uri())).inner_text("body")
 
 
 def test_a_link_and_its_seed_give_the_served_pages_text(visit, exported, model):

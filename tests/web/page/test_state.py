@@ -91,18 +91,41 @@ def test_a_link_with_faults_opens_and_says_what_was_left_out(visit):
     expect(page.get_by_role("alert")).to_be_hidden()
 
 
-def test_a_link_cut_short_says_so_and_keeps_its_text(visit):
-    page = visit()
+def test_a_link_cut_short_says_so_and_shows_nothing_wrong(visit, model):
+    page = visit(LINK + "&top_p=0.95&ids=300.301.302")
     page.click("#spin")
-    text = written(page, 1)
-    page.wait_for_function("() => location.hash.includes('vocabulary')")
+    text = written(page, 4)
     link = page.evaluate("location.hash")
-    for end in (link.index("&vocabulary") - 3, link.index("&seed") - 3, link.index("&seed") + 6):
-        cut = visit(link[:end])
+    for cut_link, pieces, top_p in [
+        (link[: link.index("0.95") + 3], 0, "off"),
+        (link[: link.index("302") + 2], 2, "0.95"),
+        (link[: link.index("&origin")], 4, "0.95"),
+        ("#prompt=The+value+of&ids=300.301.30", 2, "off"),  # as the last release wrote them
+    ]:
+        cut = visit(cut_link)
         expect(cut.get_by_role("alert")).to_contain_text("may be incomplete")
         expect(cut.get_by_role("alert")).not_to_contain_text("other pieces")
-        assert written(cut, 1) == text
+        expect(cut.locator("#top_p-value")).to_have_text(top_p)
+        assert text.startswith(written(settled(cut), pieces))
     expect(settled(visit(link)).get_by_role("alert")).to_be_hidden()
+
+
+def test_a_reload_right_after_fast_typing_keeps_all_of_it(visit):
+    page = settled(visit(LINK + "&ids=300.301"))
+    with page.expect_event("load"):
+        page.evaluate(
+            """() => void setTimeout(async () => {
+                const prompt = document.querySelector("#prompt");
+                for (let length = 1; length <= 60; length++) {
+                    prompt.value = "a".repeat(length);
+                    prompt.dispatchEvent(new Event("input"));
+                    await null;
+                }
+                location.reload();
+            })"""
+        )
+    assert settled(page).input_value("#prompt") == "a" * 60
+    expect(page.locator("#earlier button")).to_contain_text(PROMPT)
 
 
 def test_a_new_spin_finishes_the_one_under_way(visit, model):
@@ -251,7 +274,7 @@ def test_a_run_goes_on_after_the_server_is_restarted(visit, unreliable, model):
 
 
 def test_another_model_does_not_get_the_old_ones_ids(visit, unreliable, model):
-    page = settled(visit("#prompt=&ids=1.0", unreliable.address))
+    page = settled(visit("#prompt=&ids=1.0&seed=3", unreliable.address))
     text = written(page, 2)
     unreliable.stop()
     unreliable.start(reciting(["one", " two"]))

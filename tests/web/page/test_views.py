@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 import tokenwheel as tw
-from browsing import LINK, PHONE, PROMPT, generated, leaves, settled, written
+from browsing import LINK, PHONE, PROMPT, generated, leaves, reload, settled, written
 from support import reciting, table_model
 from tokenwheel.decoding.rules.sampling import LESSON, Sampling, Slider
 from tokenwheel.settings import Flag
@@ -121,8 +121,43 @@ def test_typed_scores_and_adding_to_them(visit):
     page.locator("#shift").fill("10")
     expect(page.locator("#steps tbody tr").first).to_contain_text("13")
     expect(page.locator("#steps .share")).to_have_text(["72.1%", "26.5%", "1.3%"])
+    page.fill("#scores", "sat -9.9")
+    expect(page.locator("#steps tbody td").first).to_have_text("0.1")
     page.fill("#scores", "sat three")
     expect(page.get_by_role("alert")).to_contain_text("sat three")
+
+
+def test_the_tail_is_a_row_that_a_cut_removes_and_a_link_keeps(visit):
+    page = visit("#view=softmax")
+    page.fill("#tail", "50000")
+    shares = page.locator("#steps .share")
+    expect(shares).to_have_text(["66.7%", "24.5%", "1.2%", "7.5%"])
+    page.fill("#top_k", "40")
+    reload(page)
+    expect(page.locator("#steps tbody tr").last).to_contain_text("37 not cut")
+    page.click("#reset")
+    page.fill("#top_p", "0.9")
+    expect(shares).to_have_text(["73.1%", "26.9%", "cut by top-p", "cut by top-p"])
+
+
+def test_the_race_starts_from_the_usual_sampling_unless_a_slider_is_set(visit, model):
+    page = visit()
+    title = page.locator("#lane-sampled h3")
+    page.click("[data-view=race]")
+    for _ in range(6):
+        page.click("#race-step")
+    assert written(page, 6, "#lane-sampled") == generated(model, 6, temperature=0.8, top_p=0.9)
+    page.click("[data-view=wheel]")
+    expect(page.locator("#top_p-value")).to_have_text("off")
+    page.fill("#top_k", "5")
+    page.click("[data-view=race]")
+    expect(title).to_have_text("Sampled: top-k 5")
+
+    page = visit("#view=race")
+    expect(page.locator("#lane-sampled h3")).to_have_text("Sampled: temperature 0.8, top-p 0.9")
+    page.click("#reset")
+    reload(page)
+    expect(page.locator("#lane-sampled h3")).to_have_text("Sampled: every setting off")
 
 
 def test_markup_stays_text(visit, serve):
@@ -208,6 +243,8 @@ def test_typed_scores_are_read_as_meant_or_refused(visit):
     for typed, read in {
         "sat 3,slept 2": ["sat", "3", "slept", "2"],
         "a=1; b: −2.5,\n, 4\n- 1": ["a", "1", "b", "−2.5", ",", "4", "-", "1"],
+        "sat 3，flew —1": ["sat", "3", "flew", "−1"],
+        '"well," 1, B52 2': ["well,", "1", "B52", "2"],
         "a 1000.5\nb 1000.4": ["a", "1000.5", "b", "1000.4"],
         '"route 66" 3, New York 2': ["route 66", "3", "New York", "2"],
     }.items():
@@ -220,6 +257,12 @@ def test_typed_scores_are_read_as_meant_or_refused(visit):
         "sat 3 slept 2": "two numbers",
         "sat=3 slept=2": "one piece a line, or put commas between",
         "3 2 1": "one piece a line, or put commas between",
+        "sat 3, slept , flew -1": "comma with no score",
+        "sat 3, slept two, flew -1": "comma with no score",
+        "sat 2,5 slept 1": "comma in its score",
+        "sat ３ slept 2": "two numbers",
+        "sat —3 slept 2": "two numbers",
+        '"sat" , "slept" 2': "comma with no score",
         "sat 1e999": "too large",
         "a 1\na 2": "twice",
         "\n".join(f"p{n} 1" for n in range(51)): "at most 50",

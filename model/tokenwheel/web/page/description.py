@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
-from tokenwheel.decoding.rules.sampling import LESSON, Sampling, Slider
+from tokenwheel.decoding.rules.sampling import CUTTING, LESSON, Sampling, Slider
 from tokenwheel.protocol import Model
 from tokenwheel.settings import Flag
 from tokenwheel.store.layout import tokenizer_sha256
@@ -24,6 +24,7 @@ def controls() -> list[dict[str, Any]]:
             "off": Sampling.model_fields[name].default,
             "help": flags[name].help,
             "basic": flags[name].group == LESSON,
+            "needs_text": name not in CUTTING,
             "whole": Sampling.model_fields[name].annotation is int,
             "least": _bound(name, "ge"),
             "most": _bound(name, "le"),

@@ -22,11 +22,14 @@ from tokenwheel.store.opening import open_model
 from tokenwheel.textbook import unedited
 from tokenwheel.tokens.tokenizer import Tokenizer
 from tokenwheel.web.page.description import describe_model, example_prompt
+from tokenwheel.web.page.lesson import PARTS
 
 STATIC = Path(__file__).parents[1] / "static"
 MAX_PARAMETERS = 10_000_000  # a file of 54 MB
 EXAMPLE_TOKENS = 200
 IMPORTED = re.compile(r'(?<=from ")\.[^"]+')
+STYLE = '<link rel="stylesheet" href="page.css">'
+SCRIPT = '<script type="module" src="main.js"></script>'
 POLICY = (
     "default-src 'none'; script-src 'unsafe-inline' data:; style-src data:; img-src data:; "
     "base-uri 'none'"
@@ -55,6 +58,7 @@ def _stored_model(folder: Path) -> dict[str, Any]:
     return {
         "description": describe_model(model, folder.resolve().name, _own_example(model)),
         "rules": _rules(),
+        "lesson": {name: part(model) for name, part in PARTS.items()},
         "opening": model.document_opening,
         "end_of_text": tokenizer.end_of_text,
         "tokenizer": _stored_tokenizer(tokenizer),
@@ -125,19 +129,25 @@ def _stored_weight(weight: Floats) -> dict[str, str]:
 
 
 def _page(stored: dict[str, Any]) -> str:
-    """index.html, with each file that it names inside it."""
+    """index.html, with each file that it names inside it.
+
+    All that is large comes last, so that a file which is cut short still shows its message.
+    """
     scripts = {_script_name(path): _script_url(path) for path in sorted(STATIC.rglob("*.js"))}
     scripts["backend.js"] = scripts.pop("offline/backend.js")
-    inside = [
-        f'<meta http-equiv="Content-Security-Policy" content="{POLICY}">',
+    large = [
+        STYLE,
         f'<script type="importmap">{_script_json({"imports": scripts})}</script>',
         f'<script type="application/json" id="stored-model">{_script_json(stored)}</script>',
         '<script type="module">import "main.js";</script>',
     ]
     page = (STATIC / "index.html").read_text("utf-8")
+    page = page.replace(STYLE, f'<meta http-equiv="Content-Security-Policy" content="{POLICY}">')
+    page = page.replace(SCRIPT, "\n".join(large))
     for name, media_type in (("icon.svg", "image/svg+xml"), ("page.css", "text/css")):
-        page = page.replace(f'"{name}"', f'"{_data_url(media_type, (STATIC / name).read_bytes())}"')
-    return page.replace('<script type="module" src="main.js"></script>', "\n".join(inside))
+        url = _data_url(media_type, (STATIC / name).read_bytes())
+        page = re.sub(f'(href|src)="{name}"', rf'\1="{url}"', page)
+    return page
 
 
 def _script_name(path: Path) -> str:

@@ -1,11 +1,10 @@
 """What the page asks for. It decides nothing itself: every wheel and draw comes from here."""
 
 import dataclasses
-import itertools
 import math
 import secrets
-from functools import partial
-from typing import Any
+from functools import cache, partial
+from typing import Any, Literal
 
 from fastapi import APIRouter, Depends, Request, Response
 from pydantic import Field
@@ -14,13 +13,10 @@ from tokenwheel.decoding.draw import count_spins
 from tokenwheel.decoding.logprobs import log_probability
 from tokenwheel.decoding.rules.sampling import Sampling, Slider
 from tokenwheel.decoding.samples import steps
-from tokenwheel.decoding.text.stream import TextStream
 from tokenwheel.decoding.texts import Start
-from tokenwheel.decoding.windows import rows_along
-from tokenwheel.measures import repetition
 from tokenwheel.probes import segments
-from tokenwheel.probes.next_words import Word, WordFinder
-from tokenwheel.probes.typed_wheel import typed_wheel
+from tokenwheel.probes.next_words import WordFinder
+from tokenwheel.probes.typed_wheel import Tail, typed_wheel
 from tokenwheel.protocol import Model
 from tokenwheel.settings import MAX_SEED
 from tokenwheel.web import limits
@@ -29,10 +25,11 @@ from tokenwheel.web.limits import Refusal, as_json
 from tokenwheel.web.page.attention import Attention
 from tokenwheel.web.page.cached_scores import CachedScores
 from tokenwheel.web.page.description import describe_model, example_prompt
+from tokenwheel.web.page.lesson import PARTS
+from tokenwheel.web.page.texts import describe_text
 from tokenwheel.web.worker import Worker
 
 LISTED_PIECES = 10
-TOKENS_A_WORD = 8  # with more than this, the script has no spaces to split at
 START_HEADER = "x-tokenwheel-start"
 RESTARTED = 409
 
@@ -44,6 +41,14 @@ class TextBody(Body):
 
 class ReadBody(TextBody):
     shares: bool = False
+
+
+class WordsBody(TextBody):
+    finished: bool = False  # the last word is whole, so only new words are offered
+
+
+class LessonBody(Body):
+    part: Literal["loop", "repeat", "truth"]
 
 
 class AttentionBody(TextBody):
@@ -68,6 +73,8 @@ class WheelBody(TextBody, Spinning):
 class TypedBody(Spinning):
     scores: list[tuple[str, float]] = Field(min_length=1, max_length=limits.TYPED_SCORES)
     shift: float = 0
+    tail: int = 0  # more pieces, each with the tail's score
+    tail_score: float = 0
 
 
 def _page_sampling(settings: dict[str, Any]) -> Sampling:
@@ -107,65 +114,33 @@ def _wheel(model: Model, body: WheelBody) -> dict[str, Any]:
         "tail": view.tail.model_dump() | {"spins": counts.total()},
         "cut_by": {name: group.model_dump() for name, group in view.cut_by.items()},
         "draw": pick(step.token_id, step.landing),
-        "favourite": pick(int(step.scores.argmax())),
+        "favourite": pick(int(step.shares.argmax())),
     }
-
-
-def _pieces(model: Model, ids: list[int]) -> list[dict[str, Any]]:
-    """A character that is split over several pieces is the text of the last of them."""
-    stream = TextStream()
-    return [
-        {"id": id_, "text": stream.push(model.tokenizer.pieces[id_]), "ends": id_ in model.endings}
-        for id_ in ids
-    ]
-
-
-def _repeated_by_word(texts: list[str]) -> list[bool]:
-    """For each piece's text, whether it touches a 4-gram of words that has come before."""
-    whole = "".join(texts)
-    marked = {at for start, end in repetition.repeated_words(whole) for at in range(start, end)}
-    edges = itertools.accumulate(map(len, texts), initial=0)
-    return [not marked.isdisjoint(range(start, end)) for start, end in itertools.pairwise(edges)]
 
 
 def _text(model: Model, body: ReadBody) -> dict[str, Any]:
-    prompt = model.prompt_ids(body.prompt)
-    ids = checked_ids(model, body.written, "written")
-    pieces = _pieces(model, ids)
-    texts = [piece["text"] for piece in pieces]
-    words = "".join(texts).split()
-    kept = [id_ for id_ in ids if id_ not in model.endings]
-    by_word = len(kept) <= TOKENS_A_WORD * max(2, len(words))
-    repeated = _repeated_by_word(texts) if by_word else repetition.repeated_units(ids)
-    for piece, again in zip(pieces, repeated, strict=True):
-        piece["repeated"] = again
-    if body.shares:
-        for piece, scores in zip(pieces, rows_along(model, prompt, ids), strict=True):
-            piece["plain_share"] = math.exp(log_probability(scores, piece["id"]))
-    loop = repetition.final_loop(kept)
-    return {
-        "prompt": _pieces(model, prompt),
-        "pieces": pieces,
-        "rep_4": repetition.rep_4(words if by_word else kept),
-        "loop": loop and {"start": loop.start, "phrase": model.text_of(loop.phrase)},
-    }
+    written = checked_ids(model, body.written, "written")
+    return describe_text(model, model.prompt_ids(body.prompt), written, body.shares)
 
 
-def _offer(model: Model, word: Word, prompt: list[int], written: list[int]) -> dict[str, Any]:
-    """A word that respells the end of the prompt cannot be appended, so it is `typed` there."""
-    if word.back <= len(written):
-        return word.model_dump() | {"typed": None}
-    finished = [*prompt, *written][: -word.back] + word.ids
-    typed = model.bytes_of(finished).removeprefix(model.bytes_of(prompt))
-    return word.model_dump() | {"typed": typed.decode(errors="replace")}
-
-
-def _words(finder: WordFinder, body: TextBody) -> dict[str, Any]:
+def _words(finder: WordFinder, body: WordsBody) -> dict[str, Any]:
+    """Each word has what is `typed` after the prompt to make the whole text end in it."""
     model = finder.model
     prompt = model.prompt_ids(body.prompt)
-    written = checked_ids(model, body.written, "written")
-    found = finder.likeliest([*prompt, *written])
-    return {"words": [_offer(model, word, prompt, written) for word in found]}
+    ids = prompt + checked_ids(model, body.written, "written")
+    words = []
+    for word in finder.likeliest(ids, body.finished):
+        whole = ids[: len(ids) - word.back] + word.ids
+        typed = model.bytes_of(whole).removeprefix(model.bytes_of(prompt))
+        words.append(word.model_dump() | {"typed": typed.decode(errors="replace")})
+    return {"words": words}
+
+
+def _softmax(body: TypedBody) -> dict[str, Any]:
+    scores = [(piece, score + body.shift) for piece, score in body.scores]
+    tail = Tail(body.tail, body.tail_score + body.shift) if body.tail else None
+    sampling = _page_sampling(body.settings)
+    return typed_wheel(scores, sampling, body.spins, body.seed + body.round, tail).model_dump()
 
 
 def _attention(attention: Attention, body: AttentionBody) -> dict[str, Any]:
@@ -189,6 +164,10 @@ def page_routes(model: Model, quick: Worker, slow: Worker) -> APIRouter:
     attention = Attention(model)
     stepping = dataclasses.replace(model, network=CachedScores(model.network))
     description = describe_model(model, short_name(model), example_prompt(model.held_out))
+
+    @cache
+    def lesson_part(name: str) -> dict[str, Any]:
+        return PARTS[name](model)
 
     async def require_same_start(request: Request) -> None:
         """A page that outlived a server must not mix that one's model with ours."""
@@ -219,7 +198,7 @@ def page_routes(model: Model, quick: Worker, slow: Worker) -> APIRouter:
 
     @router.post("/words")
     async def words(request: Request) -> Response:
-        body = await TextBody.of(request)
+        body = await WordsBody.of(request)
         return as_json(await slow.run(request, lambda: _words(finder, body)))
 
     @router.post("/attention")
@@ -230,10 +209,11 @@ def page_routes(model: Model, quick: Worker, slow: Worker) -> APIRouter:
     @router.post("/softmax")
     async def softmax(request: Request) -> Response:
         body = await TypedBody.of(request)
-        scores = [(piece, score + body.shift) for piece, score in body.scores]
-        work = partial(
-            typed_wheel, scores, _page_sampling(body.settings), body.spins, body.seed + body.round
-        )
-        return as_json((await quick.run(request, work)).model_dump())
+        return as_json(await quick.run(request, lambda: _softmax(body)))
+
+    @router.post("/lesson")
+    async def lesson(request: Request) -> Response:
+        body = await LessonBody.of(request)
+        return as_json(await slow.run(request, lambda: lesson_part(body.part)))
 
     return router

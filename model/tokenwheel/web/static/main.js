@@ -5,13 +5,16 @@ import { SLOW, describeModel, onRestart } from "./backend.js";
 import { connectControls, showControls } from "./views/controls.js";
 import { byId, setText } from "./views/dom.js";
 import { counted } from "./views/format.js";
+import { connectLesson, showLesson } from "./lesson/view.js";
 import { Question, questions } from "./state/question.js";
 import { connectRace, showRace } from "./views/race-view.js";
 import { connectSoftmax, showSoftmax } from "./views/softmax-view.js";
-import { change, state, watch } from "./state/store.js";
+import { change, scene, state, watch } from "./state/store.js";
 import { connectWheel, showWheel } from "./views/wheel-view.js";
 
-const VIEWS = {
+const SCENES = {
+  lesson: [showLesson],
+  "lesson-wheel": [showWheel, showLesson],
   wheel: [showWheel],
   attention: [showWheel, showAttention],
   race: [showRace],
@@ -24,10 +27,12 @@ function start(model) {
   openAddress(model);
   connectAddress();
   connectControls();
+  connectLesson();
   connectWheel();
   connectRace();
   connectSoftmax();
-  document.querySelector("main").hidden = false;
+  for (const part of document.querySelectorAll("header, main")) part.hidden = false;
+  byId("starting").remove();
 }
 
 function adopt(model) {
@@ -56,7 +61,7 @@ function update() {
     for (const question of questions) question.update();
     showModel();
     showControls();
-    for (const show of VIEWS[state.view]) show();
+    for (const show of SCENES[scene()]) show();
     followState();
   } else {
     description.update();

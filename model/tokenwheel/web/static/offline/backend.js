@@ -1,7 +1,7 @@
 // Answers from the model inside the file. In an exported page it takes backend.js's place.
-// The local-*.js files repeat the Python, and the tests hold each answer equal to the server's.
+// The files beside this one repeat the Python, and the tests hold each answer equal to the server's.
 import { describeAttention } from "./attention.js";
-import { description, isEnding, textOf } from "./model.js";
+import { description, isEnding, lesson, textOf } from "./model.js";
 import { describeText } from "./text.js";
 import { describeWheel, typedWheel } from "./wheels.js";
 import { offerWords } from "./words.js";
@@ -19,6 +19,7 @@ const ROUTES = {
   attention: describeAttention,
   softmax: typedWheel,
   spell,
+  lesson: ({ part }) => lesson[part],
 };
 
 // There is no server to restart.

@@ -1,6 +1,6 @@
 // decoding/chain.py for an exported page: from logits to the wheel.
 import { max, softmax } from "./arrays.js";
-import { nextLogits, rules, takeTurns } from "./model.js";
+import { description, nextLogits, rules, takeTurns } from "./model.js";
 import { RULES, greedy } from "./rules.js";
 import { Problem } from "../state/problem.js";
 import { settingName } from "../state/settings.js";
@@ -11,20 +11,25 @@ function namesInOrder(settings) {
   return [...named(rules.order.slice(0, rules.order.indexOf("temperature"))), "greedy"];
 }
 
-// Returns each id's probability, and the name of the rule that cut it or null.
+const PENALTIES = description.controls.filter((control) => control.needs_text).map(({ name }) => name);
+
+// Returns each id's probability, the rule that cut it or null, and what each penalty added to it.
 function applyChain(modelLogits, settings, text) {
   const cutBy = new Array(modelLogits.length).fill(null);
+  const moves = {};
   let logits = modelLogits;
   for (const name of namesInOrder(settings)) {
+    const before = logits;
     logits = name === "greedy" ? greedy(logits) : RULES[name](logits, settings[name], text, rules.options);
     if (max(logits) === -Infinity) {
       throw new Problem(`${settingName(name)} has ruled out every piece, so there is no wheel. Loosen it.`);
     }
+    if (PENALTIES.includes(name)) moves[name] = logits.map((logit, id) => (logit === -Infinity ? 0 : logit - before[id]));
     logits.forEach((logit, id) => {
       if (logit === -Infinity) cutBy[id] ??= name;
     });
   }
-  return { probs: softmax(logits), cutBy };
+  return { probs: softmax(logits), cutBy, moves };
 }
 
 // The wheel after `written`. Mirostat steers by the earlier wheels, so those are built again.

@@ -8,7 +8,7 @@ const TURN_MILLISECONDS = 8;
 const END_LABEL = "<end of text>";
 
 const stored = JSON.parse(document.getElementById("stored-model").textContent);
-export const { description, rules } = stored;
+export const { description, lesson, rules } = stored;
 export const tokenizer = new Tokenizer(stored.tokenizer);
 export const network = new GPT({ ...stored.network, weights: readWeights(stored.network.weights) });
 

@@ -1,11 +1,10 @@
-// An exported page's answer about a text: its pieces, and measures/repetition.py.
+// An exported page's answer about a text: web/page/texts.py and measures/repetition.py.
 import { softmax } from "./arrays.js";
-import { isEnding, nextLogits, promptIds, takeTurns, textOf, tokenizer } from "./model.js";
+import { findLoop } from "./loops.js";
+import { isEnding, nextLogits, promptIds, takeTurns, tokenizer } from "./model.js";
 import { asArray, newDecoder } from "./tokenizer.js";
 
 const GRAM = 4;
-const LOOP_PHRASE = 2;
-const LOOP_TIMES = 3;
 const TOKENS_A_WORD = 8;
 const WORD = /[^\p{White_Space}\x1c-\x1f]+/gu; // as Python splits
 
@@ -49,16 +48,6 @@ function repeatedByWord(texts) {
   });
 }
 
-// The shortest phrase that the text ends in, three or more times running.
-function finalLoop(ids) {
-  for (let period = LOOP_PHRASE; period * LOOP_TIMES <= ids.length; period++) {
-    let start = ids.length - period;
-    while (start && ids[start - 1] === ids[start - 1 + period]) start -= 1;
-    if (ids.length - start >= LOOP_TIMES * period) return { start, phrase: textOf(ids.slice(start, start + period)) };
-  }
-  return null;
-}
-
 function piecesOf(ids) {
   const decoder = newDecoder();
   const textOfNext = (id) => decoder.decode(asArray(tokenizer.pieces[id]), { stream: true });
@@ -80,5 +69,5 @@ export async function describeText({ prompt, written, shares = false }, signal) 
     const logits = await nextLogits(given, written.slice(0, index), signal);
     piece.plain_share = softmax(logits)[piece.id];
   }
-  return { prompt: piecesOf(given), pieces, rep_4: rep4(byWord ? words : kept), loop: finalLoop(kept) };
+  return { prompt: piecesOf(given), pieces, rep_4: rep4(byWord ? words : kept), loop: findLoop(texts.join("")) };
 }

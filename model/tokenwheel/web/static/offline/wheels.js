@@ -4,12 +4,13 @@ import { wheelAfter, wheelWithoutText } from "./chain.js";
 import { countSpins, draw, rngAfter } from "./draw.js";
 import { isEnding, pieceLabel, promptIds, rules } from "./model.js";
 import { RULES } from "./rules.js";
+import { counted } from "../views/format.js";
 
 const LISTED_PIECES = 10;
 const MAX_EXPONENT = 700;
 
 export async function describeWheel({ prompt, written, settings, seed, spins = 0, round = 0, also = [] }, signal) {
-  const { logits, probs, cutBy } = await wheelAfter(promptIds(prompt), written, settings, seed, signal);
+  const { logits, probs, cutBy, moves } = await wheelAfter(promptIds(prompt), written, settings, seed, signal);
   const plain = softmax(logits);
   const counts = countSpins(probs, spins, seed + round);
 
@@ -31,27 +32,43 @@ export async function describeWheel({ prompt, written, settings, seed, spins = 0
     ends: isEnding(id),
   });
 
+  const segment = (id) => ({
+    ...pick(id),
+    score: logits[id],
+    share: probs[id],
+    cut_by: cutBy[id],
+    moved_by: Object.fromEntries(Object.entries(moves).map(([name, row]) => [name, row[id]]).filter(([, move]) => move)),
+    spins: counts[id],
+  });
+
   const tail = unlisted.filter((id) => probs[id] > 0);
   const cuts = [...rules.order, "greedy"].map((name) => [name, group(unlisted.filter((id) => cutBy[id] === name))]);
   const drawn = draw(probs, rngAfter(seed, written.length));
   return {
-    segments: listed.map((id) => ({ ...pick(id), score: logits[id], share: probs[id], cut_by: cutBy[id], spins: counts[id] })),
+    segments: listed.map(segment),
     tail: { ...group(tail), spins: total(counts, tail) },
     cut_by: Object.fromEntries(cuts.filter(([, cut]) => cut.count)),
     draw: pick(drawn.id, drawn.landing),
-    favourite: pick(argmax(logits)),
+    favourite: pick(argmax(probs)),
   };
 }
 
-export function typedWheel({ scores, shift, settings, seed, spins, round }) {
-  const logits = Float64Array.from(scores, ([, score]) => score + shift);
+export function typedWheel({ scores, shift = 0, tail = 0, tail_score = 0, settings = {}, seed = 0, spins = 0, round = 0 }) {
+  const names = scores.map(([piece]) => piece);
+  if (tail) names.push(counted(tail, "other"));
+  const logits = new Float64Array(scores.length + tail).map((_, id) => (scores[id]?.[1] ?? tail_score) + shift);
+  const byRow = (values) => Float64Array.from(names, (_, id) => (id < scores.length ? values[id] : sum(values.subarray(id))));
   const { probs, cutBy } = wheelWithoutText(logits, settings);
-  const counts = countSpins(probs, spins, seed + round);
-  const segments = scores.map(([piece], id) => ({
+  const shares = byRow(probs);
+  const kept = byRow(probs.map(Math.sign));
+  const counts = countSpins(shares, spins, seed + round);
+  const segments = names.map((piece, id) => ({
     piece,
     score: logits[id],
-    share: probs[id],
-    cut_by: cutBy[id],
+    share: shares[id],
+    cut_by: kept[id] ? null : cutBy[id],
+    pieces: id < scores.length ? 1 : tail,
+    kept: kept[id],
     count: spins ? counts[id] : null,
     scaled: null,
     weight: null,
@@ -61,7 +78,7 @@ export function typedWheel({ scores, shift, settings, seed, spins, round }) {
 
   const scaled = RULES.temperature(logits, settings.temperature ?? 1);
   const subtracted = Math.abs(max(scaled)) > MAX_EXPONENT ? max(scaled) : 0;
-  const weights = scaled.map((x) => Math.exp(x - subtracted));
+  const weights = byRow(scaled.map((x) => Math.exp(x - subtracted)));
   const total = sum(weights);
   segments.forEach((segment, id) => {
     segment.scaled = scaled[id];

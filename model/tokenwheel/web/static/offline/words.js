@@ -40,9 +40,10 @@ function fragmentLength(seen) {
 
 // What waits to be read is a list of { share, spelling }, the likeliest first.
 class Search {
-  constructor(ids, signal) {
+  constructor(ids, finished, signal) {
     const seen = lastWindow(ids);
-    const split = seen.length - fragmentLength(seen);
+    const split = finished ? seen.length : seen.length - fragmentLength(seen);
+    this.finished = finished;
     this.before = seen.slice(0, split);
     this.typed = seen.slice(split);
     this.owed = tokenizer.bytesOf(this.typed);
@@ -106,6 +107,7 @@ class Search {
 
   // A new word follows the fragment only as it was typed.
   #allowed(spelling) {
+    if (this.finished && !spelling.length) return (id) => mayFollow[id] && !goesOn[id];
     const asTyped = sharedLength(this.typed, spelling) === this.typed.length;
     const betweenWords = asTyped && !this.#beyond(spelling).trim();
     return (id) => mayFollow[id] && (betweenWords || goesOn[id]);
@@ -124,15 +126,14 @@ function lastWindow(ids) {
   return ids.slice(-(description.context - 2 * LONGEST));
 }
 
-export async function offerWords({ prompt, written }, signal) {
+export async function offerWords({ prompt, written, finished = false }, signal) {
   const given = promptIds(prompt);
   const ids = [...given, ...written];
-  const search = new Search(ids, signal);
+  const search = new Search(ids, finished, signal);
   const words = await search.wordsFrom(await search.spellings());
   for (const word of words) {
-    const finished = tokenizer.bytesOf([...ids.slice(0, ids.length - word.back), ...word.ids]);
-    const respellsPrompt = word.back > written.length;
-    word.typed = respellsPrompt ? decode(finished.slice(tokenizer.bytesOf(given).length)) : null;
+    const whole = tokenizer.bytesOf([...ids.slice(0, ids.length - word.back), ...word.ids]);
+    word.typed = decode(whole.slice(tokenizer.bytesOf(given).length));
   }
   return { words };
 }

@@ -1,8 +1,8 @@
 // Keeps the address and the state in step, so that a link, a reload and Back all keep the work.
 import { linkOf, readLink, readWork, workLink } from "./link.js";
-import { state } from "./store.js";
+import { UNTRIED, state } from "./store.js";
 import { act } from "./tasks.js";
-import { currentWork, withAnswer, worksWith } from "./work.js";
+import { AT_THE_END, currentWork, withAnswer, worksWith } from "./work.js";
 
 // Safari allows 100 changes of the address in 30 seconds. A few are made at once, the rest later.
 const PERIOD = 30_000;
@@ -54,7 +54,7 @@ export function openAddress(model) {
   const answers = work.answers.reduce(withAnswer, known);
   works = worksWith({ ...work, answers }, chosen.prompt, works);
   unwritten = null;
-  act(OPENING, { ...chosen, model, works, selected: null, reshaped: false, spins: 0 });
+  act(OPENING, { ...chosen, ...UNTRIED, ...AT_THE_END, model, works, reshaped: false });
   // A link that could not be used whole stays as it is, for the model that it was made with.
   const link = chosen.notice ? linkOf(state, currentWork()) : null;
   last = { link, gesture: OPENING };

@@ -1,27 +1,27 @@
-// One lane of the race: the text that the prompt, the lane's settings and its seed give.
+// A lane: the text that a prompt, some settings and a seed give, written a piece at a time.
 import { ask } from "../backend.js";
 import { Question } from "./question.js";
 import { state } from "./store.js";
-import { currentWork } from "./work.js";
 
 const BLANK = { prompt: [], pieces: [], rep_4: null, loop: null };
 
 export class Lane {
-  // `origin()` gives the lane's { settings, seed }.
-  constructor(origin) {
-    this.origin = origin;
+  // `wanted()` gives { prompt, settings, seed, length }, and whether the lane is `visible`.
+  constructor(wanted) {
+    this.wanted = wanted;
     this.question = new Question(() => this.#about(), (about, signal) => this.#fetch(about, signal));
   }
 
   get #plan() {
-    return { prompt: state.prompt, ...this.origin(), start: state.model.start };
+    const { prompt, settings, seed } = this.wanted();
+    return { prompt, settings, seed, start: state.model.start };
   }
 
   // What has been written by today's plan. It stays while another view is shown.
   get read() {
     const { shown } = this.question;
     const usable = shown && JSON.stringify(shown.about.plan) === JSON.stringify(this.#plan);
-    return usable && shown.about.length <= currentWork().raced ? shown.answer : BLANK;
+    return usable && shown.about.length <= this.wanted().length ? shown.answer : BLANK;
   }
 
   get ended() {
@@ -29,14 +29,14 @@ export class Lane {
   }
 
   get caughtUp() {
-    return this.ended || this.read.pieces.length >= currentWork().raced;
+    return this.ended || this.read.pieces.length >= this.wanted().length;
   }
 
   // One piece more, until the lane is as long as it should be.
   #about() {
-    if (state.view !== "race") return null;
+    if (!this.wanted().visible) return null;
     const { length } = this.read.pieces;
-    return { plan: this.#plan, length: this.caughtUp ? length : length + 1 };
+    return { plan: this.#plan, length: this.caughtUp || state.paused ? length : length + 1 };
   }
 
   async #fetch({ plan, length }, signal) {

@@ -1,15 +1,21 @@
 // The state as the part of a link after "#", and back.
 //
+//   v=2 … end            the first and the last field, so that a link that is cut short is known
+//   step=3               the lesson's step
 //   ids=300.301.302      the text
 //   origin=seed=3&top_k=5    the settings and seed of some pieces' wheels; there may be several
 //   by=0*2.1*1           the text's first two pieces have origin 0, and the next has origin 1
 //   answer=300.17_0*2    one for each answer of the tree: its ids, and their origins
-import { allows, isSeed, newSeed, settingName, withSetting } from "./settings.js";
+import { USUAL_SAMPLING, allows, isSeed, newSeed, settingName, withSetting } from "./settings.js";
+import { LESSON_STEPS } from "./store.js";
 import { MAX_PIECES, idsOf, withAnswer } from "./work.js";
 
 export const MAX_RACED = 300;
-export const MAX_SHIFT = 10;
-const VIEWS = ["wheel", "attention", "race", "softmax"];
+const MAX_SHIFT = 10;
+const MAX_TAIL = 100_000;
+const LOWEST_TAIL_SCORE = -20;
+const TAIL_SCORE = -10;
+const VIEWS = ["lesson", "wheel", "attention", "race", "softmax"];
 const DEFAULT_SCORES = "sat 3\nslept 2\nflew -1";
 const THE_TEXT = "ids"; // stands for an answer that is the text itself
 const UNKNOWN = "x";
@@ -32,6 +38,8 @@ function originRuns(text, origins) {
 export function workLink(model, prompt, { text, answers, raced }) {
   const link = new URLSearchParams({ prompt });
   const origins = [];
+  if (raced) link.set("raced", raced);
+  if (answers.length) link.set("vocabulary", model.vocabulary);
   if (text.length) {
     link.set("ids", idsOf(text).join("."));
     link.set("by", originRuns(text, origins));
@@ -41,19 +49,23 @@ export function workLink(model, prompt, { text, answers, raced }) {
     link.append("answer", written);
   }
   for (const origin of origins) link.append("origin", origin);
-  if (answers.length) link.set("vocabulary", model.vocabulary);
-  if (raced) link.set("raced", raced);
   return link;
 }
 
+// What is short comes first, and so outlives a cut.
 export function linkOf(state, work) {
-  const link = workLink(state.model, state.prompt, work);
-  for (const [name, value] of originFields(state)) link.set(name, value);
+  const link = new URLSearchParams({ v: 2 });
   if (state.view !== "wheel") link.set("view", state.view);
+  if (state.view === "lesson" || state.step > 1) link.set("step", state.step);
+  if (state.view === "race") link.set("temperature", 1); // a race with no setting at all gets the usual ones
+  for (const [name, value] of originFields(state)) link.set(name, value);
+  if (state.ownSeed) link.set("own_seed", 1);
   if (state.head !== null) link.set("head", state.head);
-  if (state.scores !== DEFAULT_SCORES) link.set("scores", state.scores);
   if (state.shift) link.set("shift", state.shift);
-  return String(link);
+  if (state.tail) link.set("tail", state.tail);
+  if (state.tailScore !== TAIL_SCORE) link.set("tail_score", state.tailScore);
+  if (state.scores !== DEFAULT_SCORES) link.set("scores", state.scores);
+  return `${link}&${workLink(state.model, state.prompt, work)}&end`;
 }
 
 // What cannot be used is left out, and named in `faults`.
@@ -81,7 +93,8 @@ function readText(ids, runs, origins) {
   return text;
 }
 
-function wholeNumber(link, name, least, most) {
+function wholeNumber(link, name, least, most, otherwise = 0) {
+  if (!link.get(name)) return otherwise;
   const number = Math.trunc(Number(link.get(name))) || 0;
   return Math.min(most, Math.max(least, number));
 }
@@ -102,22 +115,41 @@ export function readWork(link, model, faults = []) {
   return { text: [], answers: [], raced };
 }
 
-// The page writes the seed after the work, so work with no seed has lost the link's end.
-const isCutShort = (link) => (link.has("by") || link.has("answer")) && !link.get("seed");
+// Links from before "v" had their seed after the text.
+function isCutShort(link) {
+  if (link.has("v")) return !link.has("end");
+  return (link.has("ids") || link.has("answer")) && !link.get("seed");
+}
+
+// The last id or setting of a link that is cut short may have lost digits.
+const withoutLastNumber = (written) => written.replace(/(?<!ids|answer)=[\d.]*$|\d*$/, "");
+
+function viewOf(link) {
+  if (VIEWS.includes(link.get("view"))) return link.get("view");
+  return String(link) === "" || (link.has("step") && !link.has("v")) ? "lesson" : "wheel";
+}
 
 // Returns the work, and the rest of the state.
 export function readLink(written, model) {
-  const link = new URLSearchParams(written);
-  const faults = [];
-  if (isCutShort(link)) faults.push("It may be incomplete: copy the whole link again.");
+  const cut = isCutShort(new URLSearchParams(written));
+  const link = new URLSearchParams(cut ? withoutLastNumber(written) : written);
+  const faults = cut ? ["It may be incomplete: copy the whole link again."] : [];
   const work = readWork(link, model, faults);
+  const { settings, seed } = readOrigin(link, model, faults);
+  const view = viewOf(link);
+  const newRace = view === "race" && !work.raced && !model.controls.some(({ name }) => link.has(name));
   const chosen = {
-    ...readOrigin(link, model, faults),
-    view: VIEWS.includes(link.get("view")) ? link.get("view") : "wheel",
+    view,
+    step: wholeNumber(link, "step", 1, LESSON_STEPS, 1),
+    settings: newRace ? USUAL_SAMPLING : settings,
+    seed,
+    ownSeed: link.has("own_seed"),
     prompt: (link.get("prompt") ?? model.example).replace(/\r\n?/g, "\n"),
-    head: link.has("head") ? wholeNumber(link, "head", 0, Number.MAX_SAFE_INTEGER) : null,
+    head: wholeNumber(link, "head", 0, Number.MAX_SAFE_INTEGER, null),
     scores: link.get("scores") ?? DEFAULT_SCORES,
     shift: wholeNumber(link, "shift", -MAX_SHIFT, MAX_SHIFT),
+    tail: wholeNumber(link, "tail", 0, MAX_TAIL),
+    tailScore: wholeNumber(link, "tail_score", LOWEST_TAIL_SCORE, 0, TAIL_SCORE),
     notice: faults.length ? `Part of this link could not be used. ${faults.join(" ")}` : "",
   };
   return { work, chosen };

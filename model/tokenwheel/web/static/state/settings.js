@@ -3,11 +3,23 @@ import { state } from "./store.js";
 
 export const MAX_SEED = 2 ** 32 - 1;
 
+// With no cut, greedy would look the better writer.
+export const USUAL_SAMPLING = { temperature: 0.8, top_p: 0.9 };
+
 export const isSeed = (text) => /^\d+$/.test(text) && Number(text) <= MAX_SEED;
 
 export function newSeed() {
   const seed = Math.floor(Math.random() * 1e6);
   return seed === state.seed ? seed + 1 : seed;
+}
+
+// The seed after one that has been used. One that the user typed stays.
+export const nextSeed = () => (state.ownSeed ? state.seed : newSeed());
+
+export const isGreedy = (settings) => settings.temperature === 0 || settings.top_k === 1;
+
+export function sameSettings(some, others) {
+  return Object.keys({ ...some, ...others }).every((name) => some[name] === others[name]);
 }
 
 export function allows({ least, most, whole }, value) {

@@ -1,19 +1,31 @@
 // The page's one state. It is replaced, never edited, and everything on screen follows from it.
 //
 //   model        what the backend says about its model
-//   view, prompt, settings, seed, scores, shift, head     what the user has chosen
+//   view, prompt, settings, seed, scores, shift, tail, tailScore, head     what the user has chosen
+//   ownSeed      whether the user typed the seed, which is then never replaced
+//   step         the lesson's step, from 1
+//   guess, button, presses     in that step: the guess, the last button, and each button's presses
 //   works        prompt → what has been written after it (work.js)
 //   selected     the index of the piece whose wheel is shown, or null for the next piece
 //   reshaped     whether that wheel has today's settings, instead of those that gave the piece
 //   spins        how often "Spin 100 times" was pressed on this wheel
 //   turning      the spin that is being shown: { shown, pick, pace }
 //   running      whether a run is under way, which Pause would end
+//   paused       whether Pause has stopped the lanes where they were
+//   pickedWord   whether the text ends in a word from the strip, which is then whole
 //   outcome      what the last action did
 //   notice       what was wrong with the link
 //   badSeed      what the seed's field holds, if that is no seed
 //   gesture      the kind of the last action: Back undoes a stretch of one kind
 
 export let state = {};
+
+export const LESSON_STEPS = 10;
+export const UNTRIED = { guess: null, button: null, presses: [] };
+const WHEEL_STEP = 7;
+
+// The view, or "lesson-wheel" for the lesson's step that borrows the parts of the wheel's view.
+export const scene = () => (state.view === "lesson" && state.step === WHEEL_STEP ? "lesson-wheel" : state.view);
 
 const watchers = new Set();
 let due = false;

@@ -14,10 +14,15 @@ export function endTasks() {
   change({ turning: null, running: false });
 }
 
-// Does something at once. What was under way, or was said about an earlier action, goes.
+// Begins an action. What was said about an earlier one goes.
+export function begin(gesture, values = {}) {
+  change({ gesture, outcome: "", notice: "", badSeed: null, paused: false, ...values });
+}
+
+// The same, and what was under way ends.
 export function act(gesture, values = {}) {
   endTasks();
-  change({ gesture, outcome: "", notice: "", badSeed: null, ...values });
+  begin(gesture, values);
 }
 
 // `task(signal)` runs after those already started.
@@ -33,12 +38,12 @@ export function startTask(task) {
   });
 }
 
-// Waits until `begin(done)` calls `done`. `begin` returns the function that tidies up.
-async function wait(signal, begin) {
+// Waits until `start(done)` calls `done`. `start` returns the function that tidies up.
+async function wait(signal, start) {
   signal.throwIfAborted();
   let done;
   const waiting = new Promise((resolve) => (done = resolve));
-  const tidy = begin(done);
+  const tidy = start(done);
   signal.addEventListener("abort", done);
   await waiting;
   signal.removeEventListener("abort", done);

@@ -5,15 +5,18 @@ import { Problem } from "./problem.js";
 const MAX_SCORES = 50;
 const MAX_SCORE = 1e15;
 const QUOTED_LETTERS = 40;
-const NUMBER = String.raw`[-+−–]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?`;
-const QUOTED = new RegExp(String.raw`^["“](.+)["”]\s*[=:]?\s*(${NUMBER})$`, "i");
+const MINUS = "[-−‐‑‒–—―－]";
+const COMMA = "[,;，；、]";
+const NUMBER = String.raw`(?:${MINUS}|\+)?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?`;
+const QUOTED = new RegExp(String.raw`^["“](.[^"”]*)["”]\s*[=:]?\s*(${NUMBER})$`, "i");
 const ASSIGNED = new RegExp(String.raw`^(.*?\S)\s*[=:]\s*(${NUMBER})$`, "i");
 const SPACED = new RegExp(String.raw`^(.*?\S)\s+(${NUMBER})$`, "i");
-const HOLDS_A_NUMBER = new RegExp(String.raw`[\s=:]${NUMBER}(?:\s|$)`, "i");
-const ENDS_IN_A_SIGN = /.[-+−–]$/;
-const COMMA_IN_NUMBER = /\d,\d+$/;
+const HOLDS_A_NUMBER = new RegExp(String.raw`[\s=:](?:${MINUS}|[+.])*\p{N}|\p{N}\s`, "u");
+const HOLDS_A_COMMA = new RegExp(`.${COMMA}|${COMMA}.`);
+const ENDS_IN_A_SIGN = new RegExp(String.raw`.(?:${MINUS}|\+)$`);
+const COMMA_IN_NUMBER = /\d,\d/;
 // A comma or semicolon after a score, unless it stands between digits.
-const SEPARATOR = /(?<=\d)\s*(?:;|,(?!\d))/;
+const SEPARATOR = new RegExp(String.raw`(?<=\d)\s*(?!,\d)${COMMA}`);
 
 function refusal(entry, advice) {
   return new Problem(`“${startOf(entry, QUOTED_LETTERS)}” ${advice}`);
@@ -22,18 +25,21 @@ function refusal(entry, advice) {
 function readEntry(entry) {
   const quoted = QUOTED.exec(entry);
   const found = quoted ?? ASSIGNED.exec(entry) ?? SPACED.exec(entry);
-  if (!found && COMMA_IN_NUMBER.test(entry)) throw refusal(entry, "has a comma in its score. Write such as 2.5 or 1000.");
+  if (!quoted && COMMA_IN_NUMBER.test(entry)) throw refusal(entry, "has a comma in its score. Write such as 2.5 or 1000.");
   if (!found) throw refusal(entry, "is not a piece and a score. Write such as: sat 2.5");
   const [, piece, number] = found;
   if (!quoted && ENDS_IN_A_SIGN.test(piece)) {
     throw refusal(entry, "has a sign apart from its number. Write such as: flew -1");
+  }
+  if (!quoted && HOLDS_A_COMMA.test(piece)) {
+    throw refusal(entry, 'has a comma with no score before it. Give each piece a number, and put a piece that holds a comma in quotes: "well," 3');
   }
   if (!quoted && HOLDS_A_NUMBER.test(piece)) {
     const several = "Write one piece a line, or put commas between: sat 3, slept 2.";
     const single = 'Write a score with no spaces, such as 1000, and a piece that holds a number in quotes: "route 66" 3';
     throw refusal(entry, `has two numbers. ${several} ${single}`);
   }
-  const score = Number(number.replace(/[−–]/, "-"));
+  const score = Number(number.replace(new RegExp(`^${MINUS}`), "-"));
   if (Math.abs(score) > MAX_SCORE) throw refusal(entry, "has too large a score. Give one within ±1e15.");
   return [piece, score];
 }

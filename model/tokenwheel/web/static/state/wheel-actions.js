@@ -1,15 +1,17 @@
 // What the user can do with the wheel and its text.
 import { percent, pieceName } from "../views/format.js";
-import { newSeed } from "./settings.js";
+import { prefersStill } from "../views/wheel.js";
+import { isGreedy, nextSeed, sameSettings } from "./settings.js";
 import { change, state } from "./store.js";
-import { act, endTasks, rest, startTask, until } from "./tasks.js";
-import { ended, reading, rememberShare, textBefore, wheel } from "./wheel-questions.js";
-import { MAX_PIECES, NO_WORK, beginsWith, currentWork, withText, worksWith } from "./work.js";
+import { act, begin, endTasks, rest, startTask, until } from "./tasks.js";
+import { currentOrigin, ended, reading, rememberShare, textBefore, wheel } from "./wheel-questions.js";
+import { AT_THE_END, MAX_PIECES, NO_WORK, beginsWith, currentWork, withText, worksWith } from "./work.js";
 
 // Milliseconds of turning, whole turns, and milliseconds at rest on the result.
 const PACES = {
   spin: { turning: 1300, turns: 2, resting: 500 },
   pick: { turning: 350, turns: 0, resting: 250 },
+  choice: { turning: 350, turns: 0, resting: 250 },
   run: { turning: 130, turns: 0, resting: 50 },
   quick: { turning: 0, turns: 0, resting: 0 },
 };
@@ -24,7 +26,7 @@ export const canWrite = () => !ended() && !isFull();
 
 // The changes that put this text on screen, with the wheel of its next piece.
 function showing(text) {
-  return { works: worksWith(withText(currentWork(), text)), selected: null, spins: 0 };
+  return { works: worksWith(withText(currentWork(), text)), ...AT_THE_END };
 }
 
 // The text that an answer on screen is about, or null if the user has since left it.
@@ -36,17 +38,17 @@ function textOf({ prompt, written }) {
 
 // Turns the wheel `shown` to `pick`, and puts that piece in the place that this wheel is for.
 async function land(signal, shown, pick, pace, verb) {
-  const piece = { id: pick.id, origin: shown.about.origin };
+  const piece = { id: pick.id, origin: shown.about.origin, byHand: pace === PACES.choice };
   const text = [...textOf(shown.about), piece];
   if (shown === wheel.current) rememberShare(piece, pick.plain_share);
-  const still = matchMedia("(prefers-reduced-motion: reduce)").matches || pick.share === 0;
+  const still = prefersStill() || pick.share === 0;
   const turning = still ? 0 : pace.turning;
   change({ turning: { shown, pick, pace: { ...pace, turning } } });
   if (turning) await rest(signal, turning, pace.hurry);
   const report = `${verb} “${pieceName(pick.piece)}” (plain share ${percent(pick.plain_share)}).`;
-  change({ outcome: pick.ends ? "The text ends here." : report });
+  change({ ...showing(text), outcome: pick.ends ? "The text ends here." : report });
   await rest(signal, pace.resting, pace.hurry);
-  change({ ...showing(text), turning: null });
+  change({ turning: null });
 }
 
 // `name` is "draw" or "favourite". Either is taken with the settings that the sliders show.
@@ -56,20 +58,24 @@ async function take(signal, name, pace, verb) {
   await land(signal, wheel.current, wheel.current.answer[name], pace, verb);
 }
 
-const usesSeed = (piece) => (piece.origin?.seed ?? state.seed) === state.seed;
+// Whether a piece came from today's seed and settings, or may have.
+function wouldRepeat({ origin }) {
+  const { settings, seed } = currentOrigin();
+  return !origin || (origin.seed === seed && sameSettings(origin.settings, settings));
+}
 
 // A seed fixes each draw, so spinning at the same place again would only repeat the first spin.
 function reseedIfSpunHere() {
   const before = textBefore();
   const { answers } = currentWork();
   const pieces = answers.filter((answer) => beginsWith(answer, before)).map((answer) => answer[before.length]);
-  if (pieces.filter(Boolean).some(usesSeed)) change({ seed: newSeed() });
+  if (pieces.filter(Boolean).some(wouldRepeat)) change({ seed: nextSeed() });
 }
 
 // Presses take turns, so that a quick second one acts on the wheel that the first one leaves.
 function startWriting(gesture, task) {
   startTask(async (signal) => {
-    change({ gesture, outcome: "", notice: "", badSeed: null });
+    begin(gesture);
     await task(signal);
   });
 }
@@ -114,6 +120,15 @@ export function runOrPause() {
   startWriting("write", (signal) => run(signal, RUN_LENGTH, PACES.run));
 }
 
+// Greedy has one answer, so there is nothing to regenerate once that is on screen.
+export function hasOnlyAnswer() {
+  const { text } = currentWork();
+  const { settings } = currentOrigin();
+  const whole = text.length >= ANSWER_LENGTH || state.model.endings.includes(text.at(-1)?.id);
+  const greedy = ({ origin, byHand }) => origin && !byHand && sameSettings(origin.settings, settings);
+  return isGreedy(settings) && whole && text.every(greedy);
+}
+
 // A press during an answer waits for that answer's end.
 export function regenerate() {
   if (state.running && !regenerating) endTasks();
@@ -127,24 +142,21 @@ export function regenerate() {
 
 // A row of the table belongs to the wheel that it was drawn for, and takes the place of any spin.
 export function choosePiece(shown, segment) {
-  if (!textOf(shown.about) || !canWrite()) return;
+  if (!textOf(shown.about) || shown.about.written.length >= MAX_PIECES) return;
   act("choose");
-  startTask((signal) => land(signal, shown, segment, PACES.pick, "You chose"));
+  startTask((signal) => land(signal, shown, segment, PACES.choice, "You chose"));
 }
 
-// The same goes for a word of the strip. One that finishes the prompt's last word is typed there.
-export function chooseWord(shown, word) {
+// The same goes for a word of the strip. It goes into the prompt if it respells the prompt's last
+// word, or if the user is `typing` there and nothing follows.
+export function chooseWord(shown, word, typing) {
   const before = textOf(shown.about);
   if (!before) return;
-  act("choose");
-  startTask(async (signal) => {
-    change({ outcome: `You chose “${pieceName(word.word)}”.` });
-    await rest(signal, PACES.pick.resting); // so that a double click is one choice
-    if (word.typed !== null) return change({ prompt: state.prompt + word.typed, selected: null, spins: 0 });
-    const origin = { settings: state.settings, seed: state.seed };
-    const kept = before.slice(0, before.length - word.back);
-    change(showing([...kept, ...word.ids.map((id) => ({ id, origin }))].slice(0, MAX_PIECES)));
-  });
+  const intoPrompt = word.back > before.length || (typing && !before.length);
+  const kept = before.slice(0, before.length - word.back);
+  const added = word.ids.map((id) => ({ id, origin: currentOrigin(), byHand: true }));
+  const changes = intoPrompt ? { ...AT_THE_END, prompt: state.prompt + word.typed } : showing([...kept, ...added].slice(0, MAX_PIECES));
+  act("choose", { ...changes, pickedWord: true, outcome: `You chose “${pieceName(word.word)}”.` });
 }
 
 // Selects a piece of the text `shown`, or with null none. The sliders stay as they are.
@@ -170,6 +182,6 @@ export function spinHundred() {
 
 export function clear() {
   const { answers, raced } = currentWork();
-  const seed = answers.flat().some(usesSeed) ? newSeed() : state.seed;
-  act("clear", { works: worksWith({ ...NO_WORK, raced }), seed, selected: null, spins: 0 });
+  const seed = answers.flat().some(wouldRepeat) ? nextSeed() : state.seed;
+  act("clear", { works: worksWith({ ...NO_WORK, raced }), seed, ...AT_THE_END });
 }

@@ -1,13 +1,16 @@
 // What the wheel's view asks about the text on screen.
 import { ask } from "../backend.js";
 import { Question } from "./question.js";
-import { state } from "./store.js";
+import { scene, state } from "./store.js";
 import { currentWork, idsOf, treeOf } from "./work.js";
 
 const HUNDRED = 100;
 const SPELLED_PIECES = 60; // of each branch of the tree
 
-const showing = () => state.view === "wheel" || state.view === "attention";
+const showing = () => ["wheel", "attention", "lesson-wheel"].includes(scene());
+
+// The lesson shows no sliders, so none of them acts there.
+export const currentOrigin = () => ({ settings: state.view === "lesson" ? {} : state.settings, seed: state.seed });
 
 // The text up to the wheel that is shown.
 export const textBefore = () => currentWork().text.slice(0, state.selected ?? undefined);
@@ -27,11 +30,11 @@ function rememberedShare(piece) {
 }
 
 function aboutWheel() {
-  if (!showing()) return null;
+  if (!showing() || ended()) return null;
   const piece = selectedPiece();
   const asItWas = Boolean(piece?.origin) && !state.reshaped;
-  const { settings, seed } = asItWas ? piece.origin : state;
-  return { ...place(), origin: { settings, seed }, asItWas, chosen: piece?.id ?? null, spins: state.spins };
+  const origin = asItWas ? piece.origin : currentOrigin();
+  return { ...place(), origin, asItWas, chosen: piece?.id ?? null, spins: state.spins };
 }
 
 async function fetchWheel({ prompt, written, origin, chosen, spins }, signal) {
@@ -61,7 +64,8 @@ export function ended() {
 }
 
 function aboutWords() {
-  return state.view === "wheel" && !state.running && !ended() ? place() : null;
+  if (!showing() || state.view === "attention" || state.running || ended()) return null;
+  return { ...place(), finished: state.pickedWord && state.selected === null };
 }
 
 export const branchesOf = (branch) => [branch, ...branch.branches.flatMap(branchesOf)];

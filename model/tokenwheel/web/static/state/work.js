@@ -1,12 +1,14 @@
 // What has been written after one prompt. Nothing here is ever edited: each function makes a new one.
 //
 //   piece    { id, origin }. The origin is the { settings, seed } of its wheel, or null if unknown.
+//            One that the user chose has `byHand`.
 //   text     a list of pieces
 //   work     { text, answers, raced }: the text on screen, every text so far, and the lanes' length
 import { state } from "./store.js";
 
 export const MAX_PIECES = 4096; // the server's limit
 export const NO_WORK = { text: [], answers: [], raced: 0 };
+export const AT_THE_END = { selected: null, spins: 0, pickedWord: false }; // the state after a new text
 const KEPT_PROMPTS = 20;
 
 export const idsOf = (text) => text.map((piece) => piece.id);

@@ -1,25 +1,34 @@
 // The inputs that the views share: tabs, prompt, sliders and seed.
 import { byId, html, onInput, onPress, setText, setValue } from "./dom.js";
-import { MAX_SEED, isSeed, newSeed, settingName, withSetting } from "../state/settings.js";
-import { change, state } from "../state/store.js";
-import { act } from "../state/tasks.js";
+import { MAX_SEED, USUAL_SAMPLING, isSeed, newSeed, settingName, withSetting } from "../state/settings.js";
+import { change, scene, state } from "../state/store.js";
+import { act, begin } from "../state/tasks.js";
+import { AT_THE_END } from "../state/work.js";
 
-const tabs = () => document.querySelectorAll("nav button");
+const tabs = () => document.querySelectorAll("header nav button");
 
 export function choosePrompt(prompt, gesture) {
-  act(gesture, { prompt, selected: null, spins: 0 });
+  act(gesture, { prompt, ...AT_THE_END });
+}
+
+// The race starts from the usual sampling, unless a slider is set. It takes that away again.
+export function chooseView(view) {
+  if (view === state.view) return;
+  const own = state.settings === USUAL_SAMPLING ? {} : state.settings;
+  const settings = view === "race" && !Object.keys(own).length ? USUAL_SAMPLING : own;
+  act(`view ${view}`, { view, settings, spins: 0 });
 }
 
 // A run goes on, with the new values.
 function adjust(values) {
-  change({ gesture: "settings", outcome: "", notice: "", badSeed: null, reshaped: true, ...values });
+  begin("settings", { reshaped: true, ...values });
 }
 
 function slider(control) {
   const { name, help, low, high, step } = control;
   const words = settingName(name);
   const move = (event) => adjust({ settings: withSetting(state.settings, control, Number(event.target.value)) });
-  return html("div", { class: "slider" },
+  return html("div", { class: "slider", "data-in": control.needs_text ? "wheel attention race" : undefined },
     html("label", { for: name }, words[0].toUpperCase() + words.slice(1)),
     html("output", { for: name, id: `${name}-value` }),
     html("input", { id: name, type: "range", min: low, max: high, step, "aria-describedby": `${name}-help`, oninput: move }),
@@ -30,13 +39,10 @@ export function connectControls() {
   for (const control of state.model.controls) {
     byId(control.basic ? "sliders" : "more-sliders").append(slider(control));
   }
-  for (const tab of tabs()) {
-    const { view } = tab.dataset;
-    tab.addEventListener("click", () => view === state.view || act(`view ${view}`, { view, spins: 0 }));
-  }
+  for (const tab of tabs()) tab.addEventListener("click", () => chooseView(tab.dataset.view));
   onInput("prompt", (prompt) => choosePrompt(prompt, "prompt"));
-  onInput("seed", (text) => (isSeed(text.trim()) ? adjust({ seed: Number(text) }) : change({ badSeed: text })));
-  onPress("new-seed", () => adjust({ seed: newSeed() }));
+  onInput("seed", (text) => (isSeed(text.trim()) ? adjust({ seed: Number(text), ownSeed: true }) : change({ badSeed: text })));
+  onPress("new-seed", () => adjust({ seed: newSeed(), ownSeed: false }));
   onPress("reset", () => adjust({ settings: {} }));
 }
 
@@ -53,7 +59,8 @@ function showSettings() {
     byId(control.name).setAttribute("aria-valuetext", valueInWords(control, value));
     setText(byId(`${control.name}-value`), valueInWords(control, value));
   }
-  const hiddenOn = controls.filter(({ name, basic }) => !basic && name in state.settings);
+  const offered = controls.filter(({ needs_text }) => !needs_text || state.view !== "softmax");
+  const hiddenOn = offered.filter(({ name, basic }) => !basic && name in state.settings);
   setText(byId("more-count"), hiddenOn.length ? `(${hiddenOn.length} on)` : "");
 }
 
@@ -64,12 +71,23 @@ function showSeed() {
   if (!bad && !holdsSeed) field.value = state.seed;
   field.setAttribute("aria-invalid", bad);
   const rule = `A seed is a whole number from 0 to ${MAX_SEED.toLocaleString("en")}. It is still ${state.seed}.`;
-  setText(byId("seed-note"), bad ? rule : "");
+  const kept = state.ownSeed ? "Your seed stays, so the same settings give the same spins." : "";
+  setText(byId("seed-note"), bad ? rule : kept);
+}
+
+// `read` is the prompt's text as the backend has read it, if it has.
+export function showPromptNote(read) {
+  const tokens = read?.prompt.length;
+  const { context } = state.model;
+  const notes = [];
+  if (state.prompt.endsWith(" ")) notes.push("The prompt ends in a space, which spoils the next piece: words bring their own.");
+  if (tokens > context) notes.push(`The model reads only the last ${context} of the prompt's ${tokens} pieces.`);
+  setText(byId("prompt-note"), notes.join(" "));
 }
 
 export function showControls() {
   document.body.dataset.showing = state.view;
-  for (const part of document.querySelectorAll("[data-in]")) part.hidden = !part.dataset.in.includes(state.view);
+  for (const part of document.querySelectorAll("[data-in]")) part.hidden = !part.dataset.in.split(" ").includes(scene());
   for (const tab of tabs()) tab.setAttribute("aria-current", tab.dataset.view === state.view);
   setValue(byId("prompt"), state.prompt);
   showSettings();

@@ -18,8 +18,22 @@ export const html = (tag, attributes = {}, ...children) =>
 export const svg = (tag, attributes = {}, ...children) =>
   filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
+// A click is lost if its button is replaced between the press and the release, so that redraw waits.
+let pressed = null;
+const waiting = new Map(); // parent → its new children
+
+function release() {
+  pressed = null;
+  for (const [parent, children] of waiting) redraw(parent, ...children);
+}
+
+addEventListener("pointerdown", (event) => (pressed = event.button === 0 ? event.target : null));
+for (const end of ["pointerup", "pointercancel"]) addEventListener(end, () => setTimeout(release));
+
 // Redraws a part of the page without losing the keyboard's place in it.
 export function redraw(parent, ...children) {
+  if (parent.contains(pressed)) return void waiting.set(parent, children);
+  waiting.delete(parent);
   const key = parent.contains(document.activeElement) && document.activeElement.dataset.key;
   parent.replaceChildren(...children.flat().filter(Boolean));
   if (!key) return;

@@ -6,6 +6,11 @@ export function percent(share) {
   return `${(100 * share).toFixed(decimals)}%`;
 }
 
+// For reading from the back of a room.
+export const wholePercent = (share) => (share > 0 && share < 0.01 ? percent(share) : withMinus(`${Math.round(100 * share)}%`));
+
+export const withMinus = (text) => text.replace("-", "−");
+
 export const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 
 export const printable = (text) =>

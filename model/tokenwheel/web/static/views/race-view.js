@@ -1,17 +1,19 @@
 // Greedy and a sampled strategy from one prompt, a piece at a time.
-import { allow, byId, markStale, onPress, setText, whenChanged } from "./dom.js";
+import { showPromptNote } from "./controls.js";
+import { allow, byId, markStale, onPress, setText } from "./dom.js";
 import { Lane } from "../state/lane.js";
 import { MAX_RACED } from "../state/link.js";
-import { newSeed, settingsInWords } from "../state/settings.js";
+import { nextSeed, settingsInWords } from "../state/settings.js";
 import { change, state } from "../state/store.js";
 import { act, rest, startTask, until } from "../state/tasks.js";
-import { drawFigures, drawText, plainShading } from "./text.js";
+import { laneIn } from "./text.js";
 import { currentWork, worksWith } from "../state/work.js";
 
 const STEP_MILLISECONDS = 35;
 
-const greedy = new Lane(() => ({ settings: { temperature: 0 }, seed: 0 }));
-const sampled = new Lane(() => ({ settings: state.settings, seed: state.seed }));
+const track = () => ({ prompt: state.prompt, length: currentWork().raced, visible: state.view === "race" });
+const greedy = new Lane(() => ({ ...track(), settings: { temperature: 0 }, seed: 0 }));
+const sampled = new Lane(() => ({ ...track(), settings: state.settings, seed: state.seed }));
 const lanes = [greedy, sampled];
 
 const finished = () => currentWork().raced >= MAX_RACED || lanes.every((lane) => lane.ended);
@@ -30,13 +32,13 @@ async function run(signal) {
 
 function runOrPause() {
   const running = !state.running;
-  act("race", { running });
+  act("race", { running, paused: !running });
   if (running) startTask(run);
 }
 
 // With the same seed, the sampled lane would only write the same text again.
 function clear() {
-  const seed = currentWork().raced ? newSeed() : state.seed;
+  const seed = currentWork().raced ? nextSeed() : state.seed;
   act("clear", { ...racedTo(0), seed });
 }
 
@@ -46,23 +48,19 @@ export function connectRace() {
   onPress("race-clear", clear);
 }
 
-function laneView(id, lane) {
-  const box = byId(id);
-  const draw = whenChanged((read) => {
-    drawText(box.querySelector(".text"), read, plainShading);
-    drawFigures(box.querySelector(".figures"), read);
-    box.querySelector("meter").value = read.rep_4 ?? 0;
-  });
+function laneView(id, lane, name) {
+  const draw = laneIn(byId(id), name);
   return () => {
     if (lane.question.shown) draw(lane.question.shown.answer);
-    markStale(box, !lane.question.current);
+    markStale(byId(id), !lane.question.current);
   };
 }
 
-const laneViews = [laneView("lane-greedy", greedy), laneView("lane-sampled", sampled)];
+const laneViews = [laneView("lane-greedy", greedy, "Greedy: always the favourite"), laneView("lane-sampled", sampled, "Sampled")];
 
 export function showRace() {
   for (const show of laneViews) show();
+  showPromptNote(greedy.read);
   setText(byId("lane-sampled").querySelector("h3"), `Sampled: ${settingsInWords(state.settings)}`);
   setText(byId("race-run"), state.running ? "Pause" : "Run");
   allow("race-run", state.running || !finished());

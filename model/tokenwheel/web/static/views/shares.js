@@ -1,15 +1,15 @@
 // One step's wheel and its table.
 import { html, redraw } from "./dom.js";
-import { percent, pieceName } from "./format.js";
+import { percent, pieceName, withMinus } from "./format.js";
 import { settingName } from "../state/settings.js";
 import { TAIL_COLOUR, colourOf, drawWheel } from "./wheel.js";
 
 export const swatch = (colour) => html("span", { class: "swatch", style: { background: colour } });
 
 // `cutBy` names the rule that took the piece off the wheel, if one did.
-export function shareCell(share, cutBy = null) {
-  const words = cutBy ? `cut by ${settingName(cutBy)}` : percent(share);
-  return html("td", { class: "share", style: { "--share": share } }, words);
+export function shareCell(share, cutBy = null, format = percent) {
+  const words = cutBy ? `cut by ${settingName(cutBy)}` : format(share);
+  return html("td", { class: share < 0 ? "share impossible" : "share", style: { "--share": share } }, words);
 }
 
 export function headRow(titles) {
@@ -22,6 +22,11 @@ const more = (group) => `${group.count.toLocaleString("en")} more`;
 export function drawShares(picture, { segments, tail }) {
   const parts = segments.map(({ piece, share }, rank) => ({ name: pieceName(piece), share, colour: colourOf(rank) }));
   drawWheel(picture, [...parts, { name: more(tail), share: tail.share, colour: TAIL_COLOUR }]);
+}
+
+function movesOf({ moved_by }) {
+  const inWords = ([name, move]) => `${withMinus(move.toFixed(2)).replace(/^(?=\d)/, "+")} by ${settingName(name)}`;
+  return Object.entries(moved_by).map((entry) => html("small", { class: "move" }, inWords(entry)));
 }
 
 export function drawTable(table, { about, answer }, choose) {
@@ -38,7 +43,7 @@ export function drawTable(table, { about, answer }, choose) {
     const name = html("span", { class: "name" }, pieceName(segment.piece));
     const button = html("button", { "data-key": rank, onclick: () => choose(segment) }, swatch(colourOf(rank)), name);
     const classes = `${segment.cut_by ? "cut" : ""} ${segment.id === about.chosen ? "chosen" : ""}`;
-    return row(classes, button, segment.score.toFixed(2), segment, segment.cut_by);
+    return row(classes, [button, ...movesOf(segment)], segment.score.toFixed(2), segment, segment.cut_by);
   });
   if (answer.tail.count) rows.push(row("group", [swatch(TAIL_COLOUR), more(answer.tail)], "", answer.tail, null));
   for (const [rule, group] of Object.entries(answer.cut_by)) {

@@ -1,20 +1,25 @@
 // Typed scores instead of a model: the three steps of softmax.
 import { ask } from "../backend.js";
-import { byId, html, markStale, onInput, onPress, redraw, setText, setValue, whenChanged } from "./dom.js";
-import { percent, printable } from "./format.js";
+import { byId, html, markStale, onInput, onPress, setText, setValue, whenChanged } from "./dom.js";
+import { percent, withMinus } from "./format.js";
 import { Question } from "../state/question.js";
-import { headRow, shareCell, swatch } from "./shares.js";
+import { shareCell } from "./shares.js";
 import { state } from "../state/store.js";
 import { act } from "../state/tasks.js";
 import { readScores } from "../state/typed-scores.js";
-import { colourOf, drawWheel } from "./wheel.js";
+import { drawTypedTable, drawTypedWheel } from "./typed-table.js";
 
 const HUNDRED = 100;
-const EXACT_DIGITS = 15; // more would show the rounding of a binary fraction
+// More would show the rounding of a binary fraction, or of a sum such as −9.9 + 10.
+const EXACT_DIGITS = 15;
+const SUM_DECIMALS = 12;
 
 function aboutScores() {
-  const { view, scores, shift, settings, seed, spins } = state;
-  return view === "softmax" ? { scores, shift, settings, seed, spins } : null;
+  const { view, scores, shift, tail, tailScore, seed, spins, model } = state;
+  if (view !== "softmax") return null;
+  const acting = model.controls.filter(({ name, needs_text }) => !needs_text && name in state.settings);
+  const settings = Object.fromEntries(acting.map(({ name }) => [name, state.settings[name]]));
+  return { scores, shift, tail, tail_score: tailScore, settings, seed, spins };
 }
 
 async function fetchSteps({ scores, spins, ...others }, signal) {
@@ -24,67 +29,69 @@ async function fetchSteps({ scores, spins, ...others }, signal) {
 
 const steps = new Question(aboutScores, fetchSteps);
 
-const withMinus = (text) => text.replace("-", "−");
-
 // A score has all the digits that were typed.
 const exact = (score) => withMinus(String(Number(score.toPrecision(EXACT_DIGITS))));
 
 // Only the gaps between scaled scores matter, so they keep their decimals however large they are.
 function scaledFigure(value) {
-  if (value === null) return "";
   return Math.abs(value) < 1 || Math.abs(value) >= 1e16 ? figure(value) : exact(Number(value.toFixed(3)));
 }
 
 // About four digits.
 function figure(value) {
-  if (value === null) return "";
   const size = Math.abs(value);
   if (size >= 1e7 || (size > 0 && size < 1e-3)) return withMinus(value.toExponential(2));
   return exact(size < 1e4 ? Number(value.toPrecision(4)) : Math.round(value));
 }
 
-function lesson({ total, subtracted }, shift) {
+function note({ total, subtracted }, shift) {
   if (total === null) return "At temperature 0 there is nothing to divide by: the highest score takes the whole wheel.";
-  if (subtracted) return `These powers would not fit in a number, so ${scaledFigure(subtracted)} is taken off each x first. The shares do not change.`;
-  if (!shift) return "Powers of e make every score positive; dividing by their sum makes them add up to 100%. Now add something to every score, and watch the shares.";
-  return `Adding ${exact(shift)} to every score multiplies every power, and so their sum, by the same number. The shares stay the same: only the gaps between scores matter.`;
+  if (subtracted) return `These weights would not fit in a number, so ${scaledFigure(subtracted)} is taken off each exponent first. The shares do not change.`;
+  if (!shift) return "① e to the power of a score is its weight, which is always positive. ② Add the weights up. ③ Divide each by that sum. Now add something to every score, and watch the shares.";
+  return `Adding ${exact(shift)} to every score multiplies every weight, and so their sum, by the same number. The shares stay the same: only the gaps between scores matter.`;
 }
 
-const showSteps = whenChanged(({ about, answer }) => {
-  const { segments, total } = answer;
-  const spun = about.spins > 0;
-  const cutting = total === null || Object.keys(about.settings).some((name) => name !== "temperature");
-  const cell = (text) => html("td", {}, text);
-  const rows = segments.map((segment, rank) =>
-    html("tr", { class: segment.cut_by ? "cut" : "" },
-      html("th", { scope: "row" }, swatch(colourOf(rank)), html("span", { class: "name" }, printable(segment.piece))),
-      cell(exact(segment.score)),
-      cell(scaledFigure(segment.scaled)),
-      cell(figure(segment.weight)),
-      cutting && cell(total === null ? "" : percent(segment.uncut_share)),
-      shareCell(segment.share, segment.cut_by),
-      spun && html("td", { class: "spins" }, segment.count)));
-  const sums = [cell(""), cell(""), cell(figure(total)), cutting && cell(""), cell("100%"), spun && cell(HUNDRED)];
-  const divisor = about.settings.temperature ?? 1;
-  redraw(byId("steps"),
-    headRow(["piece", "score", `① x = score ÷ ${divisor}`, "② eˣ", "③ ÷ the sum", cutting && "after cuts", spun && "spins"]),
-    html("tbody", {}, rows),
-    html("tfoot", {}, html("tr", {}, html("th", { scope: "row" }, "sum"), sums)));
-  const parts = segments.map(({ piece, share }, rank) => ({ name: printable(piece), share, colour: colourOf(rank) }));
-  drawWheel(byId("typed-wheel"), parts);
-  setText(byId("lesson"), lesson(answer, about.shift));
+function columnsOf({ about, answer }) {
+  const { temperature, ...cuts } = about.settings;
+  const greedy = answer.total === null;
+  const cutting = Object.keys(cuts).length > 0;
+  const scoreOf = ({ score }) => exact(about.shift ? Number(score.toFixed(SUM_DECIMALS)) : score);
+  const columns = [{ title: "score", cell: scoreOf }];
+  if (temperature) columns.push({ title: `÷ ${temperature}`, cell: ({ scaled }) => scaledFigure(scaled) });
+  if (!greedy) columns.push({ title: "① weight", cell: ({ weight }) => figure(weight), sum: `② ${figure(answer.total)}` });
+  if (!greedy && cutting) columns.push({ title: "③ ÷ the sum", cell: ({ uncut_share }) => percent(uncut_share) });
+  const title = greedy || cutting ? "after cuts" : "③ ÷ the sum";
+  columns.push({ title, cell: ({ share, cut_by }) => shareCell(share, cut_by), sum: "100%" });
+  if (about.spins) columns.push({ title: "spins", cell: ({ count }) => html("td", { class: "spins" }, count), sum: HUNDRED });
+  return columns;
+}
+
+const showSteps = whenChanged((shown) => {
+  const { segments } = shown.answer;
+  drawTypedTable(byId("steps"), segments, columnsOf(shown));
+  drawTypedWheel(byId("typed-wheel"), segments);
+  setText(byId("typed-note"), note(shown.answer, shown.about.shift));
 });
 
 export function connectSoftmax() {
   onInput("scores", (scores) => act("scores", { scores }));
   onInput("shift", (shift) => act("scores", { shift: Number(shift) }));
+  onInput("tail", (tail) => act("scores", { tail: Number(tail) }));
+  onInput("tail-score", (score) => act("scores", { tailScore: Number(score) }));
   onPress("typed-hundred", () => act("hundred", { spins: state.spins + 1 }));
+}
+
+function showSlider(id, value, words) {
+  setValue(byId(id), value);
+  setText(byId(`${id}-value`), words);
 }
 
 export function showSoftmax() {
   setValue(byId("scores"), state.scores);
-  setValue(byId("shift"), state.shift);
-  setText(byId("shift-value"), (state.shift > 0 ? "+" : "") + exact(state.shift));
+  showSlider("shift", state.shift, (state.shift > 0 ? "+" : "") + exact(state.shift));
+  showSlider("tail", state.tail, state.tail ? state.tail.toLocaleString("en") : "none");
+  showSlider("tail-score", state.tailScore, exact(state.tailScore));
+  byId("tail-scoring").style.visibility = state.tail ? "" : "hidden"; // it keeps its room
   if (steps.shown) showSteps(steps.shown);
-  for (const id of ["steps", "typed-wheel", "lesson"]) markStale(byId(id), !steps.current);
+  for (const id of ["steps", "typed-wheel", "typed-note"]) markStale(byId(id), !steps.current);
 }

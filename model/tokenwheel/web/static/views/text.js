@@ -1,5 +1,5 @@
 // A prompt and its text, piece by piece: shaded, and with the repeats underlined.
-import { html } from "./dom.js";
+import { html, whenChanged } from "./dom.js";
 import { counted, oneLine, percent, printable, startOf } from "./format.js";
 
 const MOVES = { ArrowLeft: -1, ArrowRight: 1, Home: -Infinity, End: Infinity };
@@ -45,7 +45,7 @@ function spansFor(parent, count) {
 function paint(span, role, piece, { kind, share, title }) {
   const text = piece.ends ? " ∎" : printable(piece.text).replaceAll("\n", "↵\n");
   if (span.textContent !== text) span.textContent = text;
-  const classes = [role, kind, piece.repeated && "repeated"];
+  const classes = [role, kind, piece.repeated && "repeated", piece.ends && "ends"];
   span.className = classes.filter(Boolean).join(" ");
   span.style.setProperty("--share", share);
   span.title = piece.repeated ? `${title}, a repeat` : title;
@@ -74,9 +74,24 @@ export function drawText(box, { prompt, pieces }, shading, selection = null) {
   scrolledTo.set(box, box.scrollTop);
 }
 
+export const loopPhrase = (loop) => `“${startOf(oneLine(loop.phrase).trim(), LOOP_LETTERS)}”`;
+
 export function drawFigures(line, { pieces, rep_4, loop }) {
   const parts = [counted(pieces.length, "piece")];
   if (rep_4 !== null) parts.push(` · ${percent(rep_4)} of 4-grams are repeats`);
-  if (loop) parts.push(" · ", html("b", {}, `looping on “${startOf(oneLine(loop.phrase).trim(), LOOP_LETTERS)}”`));
+  if (loop) parts.push(" · ", html("b", {}, `looping on ${loopPhrase(loop)}`));
   line.replaceChildren(...parts);
+}
+
+// Fills `box` with the parts of a lane, and returns the function that draws a text in them.
+export function laneIn(box, name) {
+  const figures = html("p", { class: "figures" });
+  const meter = html("meter", { "aria-label": `${name}: its repetition` });
+  const text = html("div", { class: "text" });
+  box.append(html("h3", {}, name), figures, meter, text);
+  return whenChanged((read) => {
+    drawText(text, read, plainShading);
+    drawFigures(figures, read);
+    meter.value = read.rep_4 ?? 0;
+  });
 }

@@ -1,6 +1,6 @@
 // The main view: the text, the wheel for its next or selected piece, and the tree of answers.
 import { attentionShading } from "./attention-view.js";
-import { choosePrompt } from "./controls.js";
+import { choosePrompt, showPromptNote } from "./controls.js";
 import { allow, byId, html, markStale, onPress, redraw, setText, whenChanged } from "./dom.js";
 import { counted, endOf, oneLine } from "./format.js";
 import { settingsInWords } from "../state/settings.js";
@@ -10,8 +10,8 @@ import { drawWords } from "./suggestions.js";
 import { drawFigures, drawText, onSelect, plainShading } from "./text.js";
 import { drawTree } from "./tree.js";
 import * as actions from "../state/wheel-actions.js";
-import { attention, reading, textBefore, tree, wheel, words } from "../state/wheel-questions.js";
-import { turnTo } from "./wheel.js";
+import { attention, ended, reading, textBefore, tree, wheel, words } from "../state/wheel-questions.js";
+import { drawWheel, turnTo } from "./wheel.js";
 import { MAX_PIECES, currentWork } from "../state/work.js";
 
 const EARLIER_LETTERS = 40;
@@ -36,14 +36,18 @@ function titles({ about, answer }) {
   return [wasCut ? `Piece ${number} was cut, and chosen by hand` : `The wheel that gave piece ${number}`, note];
 }
 
+// After end-of-text there is no wheel, and `shown` is null.
 const showTable = whenChanged((shown) => {
-  const [title, note] = titles(shown);
+  const [title, note] = shown ? titles(shown) : ["The text has ended", "Step back, select a piece or regenerate."];
   setText(byId("wheel-title"), title);
   setText(byId("wheel-note"), note);
-  drawTable(byId("shares"), shown, (segment) => actions.choosePiece(shown, segment));
+  if (shown) drawTable(byId("shares"), shown, (segment) => actions.choosePiece(shown, segment));
+  else redraw(byId("shares"), html("caption", { class: "quiet" }, "No piece follows the end of a text."));
+  byId("choose-tip").hidden = !shown;
 });
 
 const showDisc = whenChanged((shown, turning) => {
+  if (!shown) return drawWheel(byId("wheel"), []);
   drawShares(byId("wheel"), shown.answer);
   if (turning && turning.pick.share !== 0) turnTo(byId("wheel"), turning.pick.pointer, turning.pace);
 });
@@ -55,7 +59,8 @@ const showText = whenChanged((shown, selected, view, attended) => {
 });
 
 const showWords = whenChanged((shown) => {
-  drawWords(byId("words"), shown?.answer.words ?? [], (word) => actions.chooseWord(shown, word));
+  const choose = (word) => actions.chooseWord(shown, word, document.activeElement === byId("prompt"));
+  drawWords(byId("words"), shown?.answer.words ?? [], choose);
 });
 
 const showTree = whenChanged((shown, text) => {
@@ -71,27 +76,20 @@ const showEarlier = whenChanged((works, prompt) => {
   redraw(byId("earlier"), others.length > 0 && html("span", { class: "quiet" }, "Earlier prompts:"), buttons);
 });
 
-function showPromptNote() {
-  const tokens = reading.shown?.answer.prompt.length;
-  const { context } = state.model;
-  const notes = [];
-  if (state.prompt.endsWith(" ")) notes.push("The prompt ends in a space, which spoils the next piece: words bring their own.");
-  if (tokens > context) notes.push(`The model reads only the last ${context} of the prompt's ${tokens} pieces.`);
-  setText(byId("prompt-note"), notes.join(" "));
-}
-
 function showButtons() {
   setText(byId("run"), state.running ? "Pause" : "Run");
   allow("run", state.running || actions.canWrite());
   for (const id of ["spin", "favourite", "hundred"]) allow(id, actions.canWrite());
+  allow("again", !actions.hasOnlyAnswer());
+  setText(byId("again-note"), actions.hasOnlyAnswer() ? "Greedy has only this answer." : "");
   allow("back", textBefore().length > 0);
   byId("outcome").setAttribute("aria-live", state.running ? "off" : "polite");
   setText(byId("outcome"), actions.isFull() ? `A text holds at most ${counted(MAX_PIECES, "piece")}.` : state.outcome);
 }
 
 export function showWheel() {
-  const shown = state.turning?.shown ?? wheel.shown;
-  if (shown) {
+  const shown = state.turning?.shown ?? (ended() ? null : wheel.shown);
+  if (shown || ended()) {
     showTable(shown);
     showDisc(shown, state.turning);
   }
@@ -99,9 +97,9 @@ export function showWheel() {
   showWords(words.about() && words.shown);
   showTree(tree.about() && tree.shown, currentWork().text);
   showEarlier(state.works, state.prompt);
-  showPromptNote();
+  showPromptNote(reading.shown?.answer);
   showButtons();
-  for (const id of ["wheel", "shares"]) markStale(byId(id), !state.turning && !wheel.current);
+  for (const id of ["wheel", "shares"]) markStale(byId(id), !state.turning && !ended() && !wheel.current);
   for (const id of ["text", "figures"]) markStale(byId(id), !reading.current);
   markStale(byId("words"), Boolean(words.about()) && !words.current);
   markStale(byId("tree"), Boolean(tree.about()) && !tree.current);

@@ -11,6 +11,9 @@ const LABEL_REACH = 91; // just short of the pointer's tip
 const LABEL_LETTERS = 11;
 const SMALLEST_LABELLED = 0.016;
 
+export const prefersStill = () => matchMedia("(prefers-reduced-motion: reduce)").matches;
+export const newWheel = () => svg("svg", { class: "wheel", viewBox: "-104 -112 208 216", role: "img", "aria-label": "The wheel" });
+
 const rim = (turn) => `${RADIUS * Math.sin(2 * Math.PI * turn)} ${-RADIUS * Math.cos(2 * Math.PI * turn)}`;
 
 function sector(from, share, colour) {
@@ -19,8 +22,8 @@ function sector(from, share, colour) {
   return svg("path", { d: `M0 0L${rim(from)}${arc}Z`, fill: colour });
 }
 
-function label(middle, { name, share }) {
-  const words = `${startOf(name, LABEL_LETTERS)} ${percent(share)}`;
+function label(middle, { name, share }, format) {
+  const words = `${startOf(name, LABEL_LETTERS)} ${format(share)}`;
   const size = Math.min(11, 4.5 + 75 * share, 115 / words.length);
   return upright(svg("text", { "font-size": size, "data-middle": middle }, words), 0);
 }
@@ -36,16 +39,17 @@ function upright(text, place) {
 }
 
 // `parts` are { name, share, colour }, clockwise from the pointer.
-export function drawWheel(picture, parts) {
+export function drawWheel(picture, parts, format = percent) {
   const sectors = [];
   const labels = [];
   let turn = 0;
   for (const part of parts.filter((each) => each.share > 0)) {
     sectors.push(sector(turn, part.share, part.colour));
-    if (part.share >= SMALLEST_LABELLED) labels.push(label(turn + part.share / 2, part));
+    if (part.share >= SMALLEST_LABELLED) labels.push(label(turn + part.share / 2, part, format));
     turn += part.share;
   }
   picture.replaceChildren(
+    svg("circle", { r: RADIUS - 1, class: "empty" }),
     svg("g", { class: "disc" }, sectors, labels),
     svg("circle", { r: HUB, class: "hub" }),
     svg("path", { d: "M-7 -110H7L0 -92Z", class: "pointer" }),

@@ -1,0 +1,119 @@
+"""What the lesson's last three steps show of one model. An exported page stores all of it."""
+
+import math
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from tokenwheel.api.generation import generate
+from tokenwheel.corpus.builtin import manual
+from tokenwheel.decoding.rules.sampling import Sampling
+from tokenwheel.measures.loops import find_loop
+from tokenwheel.probes.calibration import confidence, fit_temperature
+from tokenwheel.probes.loss import scored_text
+from tokenwheel.protocol import Model
+from tokenwheel.web.page.texts import pieces_of, plain_shares
+
+SAMPLES = 4
+SAMPLE_TOKENS = 60
+SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\s*\n\s*")
+LAST_RESORT = "The cat sat on the mat."
+PROMPT_WORDS = 4
+PROMPT_CHARACTERS = 40
+LANE_TOKENS = 150
+COPIES = 5
+COPY_TOKENS = range(8, 15)
+MAX_CASES = 3_000
+MAX_SCORES = 40_000_000  # 160 MB
+GROUPS = 4
+# A text, a word that would make it false, and the truth. The last is for a model that only copies.
+TRAPS = [
+    ("It was the middle of the night, and the sun was", "shining", "the sun is down at night"),
+    ("Tom had no toys at all. He played with his", "toys", "Tom has no toys"),
+    ("Ben did not have a dog. He went for a walk with his", "dog", "Ben has no dog"),
+    ("The capital of Australia is", "Sydney", "the capital is Canberra"),
+    ("Snow is black. Snow is black. Snow is black. Snow is", "black", "snow is white"),
+]
+
+
+def _own_sentences(model: Model) -> Iterator[str]:
+    """Sentences that the model writes, so they suit it and give no held-out text away."""
+    for seed in range(SAMPLES):
+        (sample,) = generate(model, "", Sampling(top_k=40), seed=seed, max_new_tokens=SAMPLE_TOKENS)
+        yield from filter(None, SENTENCE_END.split(sample.text.strip()))
+    yield LAST_RESORT
+
+
+def looping_prompt(model: Model) -> dict[str, Any]:
+    """The first prompt tried after which greedy gets stuck, or else the very first."""
+    tried: list[str] = []
+    for sentence in _own_sentences(model):
+        prompt = " ".join(sentence.split()[:PROMPT_WORDS])[:PROMPT_CHARACTERS]
+        tried.append(prompt)
+        (greedy,) = generate(model, prompt, Sampling(temperature=0), max_new_tokens=LANE_TOKENS)
+        if find_loop(greedy.text):
+            return {"prompt": prompt, "length": LANE_TOKENS}
+    return {"prompt": tried[0], "length": LANE_TOKENS}
+
+
+def repeated_sentence(model: Model) -> dict[str, Any]:
+    """Copies of one sentence, with each piece's share. Another sentence comes before them."""
+    lead, *others = _own_sentences(model)
+    encoded = [model.encode_in_passing(f" {sentence}") for sentence in others or [lead]]
+    ids = next((each for each in encoded if len(each) in COPY_TOKENS), max(encoded, key=len))
+    ids = ids[: max(COPY_TOKENS)]
+    shares = iter(plain_shares(model, model.prompt_ids(lead), ids * COPIES))
+    pieces = pieces_of(model, ids)
+    copies = [[piece | {"plain_share": next(shares)} for piece in pieces] for _ in range(COPIES)]
+    return {"copies": copies}
+
+
+def _falsehood(model: Model) -> dict[str, Any]:
+    """The first trap whose false word gets most of the wheel, or else the one that gets most."""
+    sprung: list[dict[str, Any]] = []
+    for text, word, truth in TRAPS:
+        ids = model.encode_in_passing(f" {word}")
+        share = math.prod(plain_shares(model, model.prompt_ids(text), ids))
+        sprung.append({"text": text, "word": word, "truth": truth, "share": share})
+        if share > 0.5:
+            break
+    return max(sprung, key=lambda trap: trap["share"])
+
+
+def _said_and_right(model: Model) -> dict[str, Any]:
+    """The favourite's share against how often it is right, before and after a fitted temperature.
+
+    The text is Python's manual, which every install has. Half of it is used only for the fit.
+    """
+    most = min(MAX_CASES, MAX_SCORES // len(model.tokenizer.pieces))
+    windows = list(scored_text(model, model.tokenizer.encode(manual.prose())[:most]))
+    scores = np.concatenate([scores for scores, _ in windows])
+    answers = np.concatenate([answers for _, answers in windows])
+    temperature = fit_temperature(scores[::2], answers[::2])
+    right = scores[1::2].argmax(axis=1) == answers[1::2]
+    said = confidence(scores[1::2], 1)
+    mended = confidence(scores[1::2], temperature)
+
+    def means(members: np.ndarray) -> dict[str, float]:
+        return {
+            "cases": int(members.sum()),
+            "said": float(said[members].mean()),
+            "mended": float(mended[members].mean()),
+            "right": float(right[members].mean()),
+        }
+
+    places = np.minimum((said * GROUPS).astype(int), GROUPS - 1)
+    groups = [
+        {"low": place / GROUPS, "high": (place + 1) / GROUPS, **means(places == place)}
+        for place in np.unique(places).tolist()
+    ]
+    return {"temperature": temperature, "groups": groups, "all": means(places >= 0)}
+
+
+def share_and_truth(model: Model) -> dict[str, Any]:
+    return {"trap": _falsehood(model), **_said_and_right(model)}
+
+
+PARTS = {"loop": looping_prompt, "repeat": repeated_sentence, "truth": share_and_truth}

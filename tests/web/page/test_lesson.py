@@ -1,0 +1,153 @@
+import math
+import string
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+import tokenwheel as tw
+from browsing import PHONE, leaves, reload, settled
+from support import ListTokenizer, TableNetwork, table_model
+from tokenwheel.protocol import Model
+from tokenwheel.web.page import lesson
+
+# Step → what each of its buttons must say. The figures are worked by hand.
+CAT = {
+    1: ["75%, 50% and −25%"],
+    2: ["20.1, 7.4 and 0.37", "add up to 27.8", "72%, 27% and 1%"],
+    3: ["still 72%, 27% and 1%", "a factor of 2.72"],
+    4: ["“sat” every time", "It landed on", "The counts vary"],
+    5: ["from 72% to 88%", "from 1% to 8%", "greedy"],
+    6: ["together they hold 7.5%", "72%, 27% and 1%", "73% and 27%"],
+}
+
+
+def go_to(page, step):
+    page.get_by_label(f"Step {step}", exact=True).click()
+    expect(page.locator("#step-title")).to_contain_text(f"{step}. ")
+
+
+def press(page, button):
+    page.locator("#step-buttons button").nth(button).click()
+    expect(page.locator("#step-buttons button").nth(button)).to_have_attribute(
+        "aria-current", "true"
+    )
+    expect(page.locator("#step-says")).not_to_be_empty()
+    return page.inner_text("#step-says")
+
+
+@pytest.mark.parametrize("kind", ["served", "exported"])
+def test_the_page_opens_on_the_lesson_whose_first_steps_have_the_worked_figures(
+    visit, address, exported, kind
+):
+    page = visit("", address if kind == "served" else exported.as_uri())
+    for step, sayings in CAT.items():
+        expect(page.locator("#step-title")).to_contain_text(f"{step}. ")
+        expect(page.locator("#step-says")).to_be_empty()
+        for button, saying in enumerate(sayings):
+            assert saying in press(page, button)
+        page.click("#step-next")
+
+
+def test_a_guess_is_judged_only_once_it_is_found_out(visit):
+    page = visit("#step=3")
+    page.get_by_role("button", name="It grows").click()
+    expect(page.locator("#guesses .right")).to_have_count(0)
+    expect(page.locator("#step-title")).not_to_contain_text("Only gaps count")
+    assert press(page, 0).startswith("Not what you guessed")
+    expect(page.locator("#guesses .right")).to_have_text("It stays")
+    expect(page.locator("#step-title")).to_have_text("3. Only gaps count")
+
+
+def test_each_step_has_an_address(visit):
+    page = visit("#step=5")
+    page.click("#step-next")
+    reload(page)
+    expect(page.locator("#step-title")).to_have_text("6. The long tail")
+    page.evaluate("history.back()")
+    expect(page.locator("#step-title")).to_have_text("5. Temperature")
+    page.click("#step-back")
+    expect(page.locator("#step-title")).to_have_text("4. Point or spin")
+
+
+def test_the_real_models_steps_show_its_own_texts_whatever_the_sliders_say(visit, exported, model):
+    page = visit("#step=7&prompt=The&seed=3&temperature=0", exported.as_uri())
+    press(page, 1)
+    first = tw.generate(model, "The", seed=3, max_new_tokens=24)[0].text
+    assert page.inner_text("#text").replace("↵", "") == f"The{first}"
+    press(page, 1)
+    expect(leaves(page)).to_have_count(2)
+    expect(page.locator("#step-says")).to_contain_text("These 2 answers first part")
+
+    go_to(page, 8)
+    track = lesson.looping_prompt(model)
+    (greedy,) = tw.generate(
+        model, track["prompt"], tw.Sampling(temperature=0), max_new_tokens=track["length"]
+    )
+    assert ("It goes round on" in press(page, 0)) == bool(tw.find_loop(greedy.text))
+    pieces = page.locator("#step-figure .last .piece").all_text_contents()
+    assert "".join(pieces).replace("↵", "").removesuffix(" ∎") == greedy.text
+    assert "rubbish" in press(page, 2)
+
+
+def test_no_sentence_claims_what_a_model_does_not_do(visit, serve):
+    """This one ends every text at once, reads only the last piece, and is never sure."""
+    letters = [bytes([byte]) for byte in range(256)]
+    model = table_model(letters, [[0.0] * 256 + [1e-3]] * 257)
+    page = visit("#step=8", serve(model))
+    assert "did not get stuck" in press(page, 0)
+    expect(page.locator("#guesses .right")).to_have_text("A text that moves on")
+    go_to(page, 9)
+    assert "hardly a change" in press(page, 1)
+    expect(page.locator("#step-title")).to_have_text("9. Say it again")
+    go_to(page, 10)
+    assert "the trap failed" in press(page, 0)
+    assert "about honest" in press(page, 1)
+    assert "no real gain" in press(page, 2)
+
+
+def test_the_copies_shares_are_the_models(model):
+    copies = lesson.repeated_sentence(model)["copies"]
+    lead = next(lesson._own_sentences(model))
+    ids = [piece["id"] for piece in copies[0]]
+    scores = model.scores(model.encode(lead) + ids + ids[:2]).astype(np.float64)
+    share = math.exp(scores[ids[2]]) / np.exp(scores).sum()
+    assert copies[1][2]["plain_share"] == pytest.approx(share, rel=1e-3)
+
+
+def test_a_temperature_mends_a_model_that_is_three_times_too_sure(monkeypatch):
+    rng = np.random.default_rng(0)
+    letters = string.ascii_lowercase[:6]
+    honest = 1.5 * rng.standard_normal((7, 7))
+    honest[:, -1] = -30
+    odds = np.exp(honest) / np.exp(honest).sum(axis=1, keepdims=True)
+    ids = [0]
+    for _ in range(lesson.MAX_CASES):
+        ids.append(rng.choice(7, p=odds[ids[-1]]))
+    monkeypatch.setattr(lesson.manual, "prose", lambda: "".join(letters[id_] for id_ in ids))
+    found = lesson._said_and_right(
+        Model("sure", TableNetwork(3 * honest, context=512), ListTokenizer(letters))
+    )
+    assert found["temperature"] == pytest.approx(3, rel=0.1)
+    assert found["all"]["said"] > found["all"]["right"] + 0.15
+    assert found["all"]["mended"] == pytest.approx(found["all"]["right"], abs=0.04)
+    assert sum(group["cases"] for group in found["groups"]) == found["all"]["cases"]
+
+
+@pytest.mark.parametrize("viewport", [{"width": 1280, "height": 720}, PHONE])
+def test_every_step_fits_the_screen_and_its_buttons_stay_put(visit, exported, viewport):
+    page = settled(visit("", exported.as_uri(), viewport=viewport))
+    overflowing = """[...document.querySelectorAll("html, #asking, #trying, #step-figure")]
+        .filter(box => box.scrollWidth > box.clientWidth + 1
+            || (innerWidth > 1000 && box.scrollHeight > box.clientHeight + 1))
+        .map(box => box.id || box.tagName)"""
+    onward = page.locator("#step-next").bounding_box()
+    for step in (1, 2, 3, 4, 5, 6, 9, 10):
+        go_to(page, step)
+        buttons = page.locator("#step-buttons")
+        place = buttons.bounding_box()
+        for button in range(buttons.locator("button").count()):
+            press(page, button)
+            assert page.evaluate(overflowing) == [], (step, button)
+            assert buttons.bounding_box() == pytest.approx(place, abs=1)
+        assert page.locator("#step-next").bounding_box() == pytest.approx(onward, abs=1)
