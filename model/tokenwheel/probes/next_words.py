@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokenwheel.decoding.logprobs import log_softmax, top_ids
-from tokenwheel.protocol import Batch, Floats, Model
+from tokenwheel.protocol import Floats, InferenceBatch, Model
 from tokenwheel.result import Result
 
 WORDS = 3
@@ -94,9 +94,9 @@ class _Search:
     def _probabilities_after(self, spelling: Spelling) -> Floats:
         """The empty spelling must come first: it fills the cache."""
         if spelling:
-            batch = Batch.of([spelling], [len(self.before)], [0])
+            batch = InferenceBatch.of([spelling], [len(self.before)], [0])
         else:
-            batch = Batch.of([self.model.prompt_ids(self.before)], [0], [0])
+            batch = InferenceBatch.of([self.model.prompt_ids(self.before)], [0], [0])
         logits = self.model.without_gaps(self.model.network.next_scores(batch, self.cache))[0]
         probs: Floats = np.exp(log_softmax(logits.astype(np.float64)))
         return probs[: len(self.model.tokenizer.pieces)]

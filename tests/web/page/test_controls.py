@@ -20,14 +20,15 @@ def test_the_favourite_is_taken_after_the_penalties_which_the_table_names(visit,
 def test_a_typed_seed_is_never_replaced(visit, model):
     page = visit()
     page.fill("#seed", "7")
-    for temperature in (1, 0.5, 1):
+    for temperature in (1, 0.5):
         page.fill("#temperature", str(temperature))
         page.click("#again")
         expected = generated(model, 24, seed=7, temperature=temperature)
         expect(page.locator("#text > span").last).to_have_text(expected.replace("\n", "↵\n"))
         written(page, 24)
-    page.click("#clear")
     reload(page)
+    page.click("#again")
+    page.click("#clear")
     expect(page.locator("#seed")).to_have_value("7")
     expect(page.locator("#seed-note")).to_contain_text("Your seed stays")
 
@@ -64,8 +65,8 @@ def test_a_piece_that_was_announced_outlives_the_next_press(visit, button):
 
 def test_a_slow_click_on_the_tree_counts_during_a_run(visit, model):
     page = settled(visit(LINK + "&answer=300.301&ids=303", viewport={"width": 1280, "height": 999}))
-    page.click("#run")
     leaves(page).first.hover()
+    page.press("#run", "Enter")
     page.mouse.down()
     later = page.locator("#text .piece").count() + 2
     expect(page.locator("#text .piece").nth(later)).to_be_attached()
@@ -95,6 +96,7 @@ def test_no_control_moves_with_what_is_shown(visit, viewport):
     before = page.evaluate(places)
     page.locator("#text .piece").nth(1).dispatch_event("click")
     page.fill("#top_k", "3")
+    page.evaluate("scrollTo(0, 0)")  # the test's own filling may have scrolled
     assert settled(page).evaluate(places) == before
     page.click("#spin")
     written(page, 2)

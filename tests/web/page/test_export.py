@@ -1,5 +1,6 @@
 """The exported page's script against the Python that it repeats."""
 
+import calendar
 import json
 import random
 import shutil
@@ -15,6 +16,7 @@ import tokenwheel as tw
 from browsing import LINK, PROMPT, generated, reload, settled, written
 from support import story
 from tokenwheel.decoding.rules.sampling import Sampling, Slider
+from tokenwheel.measures.loops import find_loop
 from tokenwheel.web.page import export as page_export
 
 ASK = "async ([route, body]) => (await import('backend.js')).ask(route, body)"
@@ -97,6 +99,9 @@ def test_every_slider_gives_our_wheel_alone_and_with_others(compare, looping):
         spinning = {"seed": seed, "spins": 100, "round": number}
         tail = {"tail": 300 * (number % 2), "tail_score": rng.uniform(-6, 1)}
         compare("softmax", **tail, scores=scores, shift=number * 15, settings=settings, **spinning)
+    for prompt in ("", "The" + " a b" * 2100):  # penalties skip end-of-text, and what is far back
+        penalties = {"repetition_penalty": 1.5, "no_repeat_ngram_size": 1}
+        compare("wheel", prompt=prompt, written=[], settings=penalties, seed=0, also=[1023])
     compare("wheel", prompt="", written=[], settings={"top_k": 20}, seed=0, spins=100, round=1)
 
 
@@ -107,6 +112,34 @@ def test_words_and_attention_are_ours(compare, looping):
     for length, head in [(1, None), (7, 0), (70, 3), (100, 99)]:
         compare("words", prompt=PROMPT, written=looping[:length])
         compare("attention", prompt=PROMPT, written=looping[:length], head=head)
+
+
+def test_the_script_finds_the_loops_that_we_do(visit, exported):
+    rng = random.Random(0)
+    laps = [
+        "The cat sat on the mat. ",
+        "\n{n}. Luna",
+        "On day {n} 🙂 we rested.\n",
+        "It rained on {day}. ",
+        "我爱你。",
+        "ha",
+        '{{"id": {n}, "name": "x"}},\n',
+        "| {n} | yes |\n",
+        "Row, row, row your boat\nGently down the stream\n\n",
+        story(6).replace("\n", " "),
+    ]
+    texts = [*TEXTS, story(500) + laps[0] * 20]
+    for _ in range(300):
+        parts = [story(rng.randrange(4), rng.randrange(99)), rng.choice(TEXTS[:4])]
+        for _ in range(rng.randint(1, 3)):
+            some = rng.sample(laps, rng.randint(1, 2))
+            for n in range(rng.choice([2, 3, 5, 12, 90])):
+                parts.append(rng.choice(some).format(n=n, day=calendar.day_name[n % 7]))
+        texts.append("".join(parts))
+    ours = [loop and {"start": loop.start, "phrase": loop.phrase} for loop in map(find_loop, texts)]
+    assert 50 < ours.count(None) < 250
+    find = "async texts => texts.map((await import('offline/loops.js')).findLoop)"
+    assert settled(visit(at=exported.as_uri())).evaluate(find, texts) == ours
 
 
 def test_the_lessons_figures_are_the_servers(compare):
@@ -193,12 +226,6 @@ def test_refusals(cli, folder, monkeypatch, tmp_path, flags, cause):
     assert outcome.status == 2
     assert cause in outcome.err
     assert not list(tmp_path.iterdir())
-
-
-def test_a_network_that_the_script_does_not_compute_is_refused(cli, folder, monkeypatch):
-    monkeypatch.setattr(page_export, "unedited", lambda name: False)
-    monkeypatch.setattr(page_export, "library_for", lambda shape: None)
-    assert "gpt.py has been changed" in cli("export", folder, "--page", "a.html").err
 
 
 def test_a_fine_tuned_model_is_refused(cli, folder):

@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 import tokenwheel as tw
 from browsing import PHONE, leaves, reload, settled
 from support import ListTokenizer, TableNetwork, table_model
+from tokenwheel.measures.loops import find_loop
 from tokenwheel.protocol import Model
 from tokenwheel.web.page import lesson
 
@@ -84,7 +85,7 @@ def test_the_real_models_steps_show_its_own_texts_whatever_the_sliders_say(visit
     (greedy,) = tw.generate(
         model, track["prompt"], tw.Sampling(temperature=0), max_new_tokens=track["length"]
     )
-    assert ("It goes round on" in press(page, 0)) == bool(tw.find_loop(greedy.text))
+    assert ("It goes round on" in press(page, 0)) == bool(find_loop(greedy.text))
     pieces = page.locator("#step-figure .last .piece").all_text_contents()
     assert "".join(pieces).replace("↵", "").removesuffix(" ∎") == greedy.text
     assert "rubbish" in press(page, 2)
@@ -110,7 +111,7 @@ def test_the_copies_shares_are_the_models(model):
     copies = lesson.repeated_sentence(model)["copies"]
     lead = next(lesson._own_sentences(model))
     ids = [piece["id"] for piece in copies[0]]
-    scores = model.scores(model.encode(lead) + ids + ids[:2]).astype(np.float64)
+    scores = model.scores(model.encode(lead[-40:]) + ids + ids[:2]).astype(np.float64)
     share = math.exp(scores[ids[2]]) / np.exp(scores).sum()
     assert copies[1][2]["plain_share"] == pytest.approx(share, rel=1e-3)
 

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from tokenwheel.protocol import Batch, Floats, Ints, LanguageModel
+from tokenwheel.protocol import Floats, InferenceBatch, Ints, LanguageModel
 
 REMEMBERED = 256
 
@@ -19,13 +19,13 @@ class CachedScores:
 
     def _read(self, ids: tuple[int, ...]) -> Floats:
         return self.network.next_scores(
-            Batch.of([ids], [0], [0]), self.network.new_cache(1, len(ids))
+            InferenceBatch.of([ids], [0], [0]), self.network.new_cache(1, len(ids))
         )
 
     def new_cache(self, slots: int, capacity: int) -> None:
         return None
 
-    def next_scores(self, batch: Batch, cache: Any) -> Floats:
+    def next_scores(self, batch: InferenceBatch, cache: Any) -> Floats:
         assert batch.starts.tolist() == [0]
         return self._scores(tuple(batch.ids[0].tolist())).copy()
 

@@ -9,17 +9,18 @@ from typing import Any
 
 import numpy as np
 
+from tokenwheel import backend
 from tokenwheel.api.generation import generate
 from tokenwheel.atomic import write_whole
 from tokenwheel.decoding.chain import names_in_order
 from tokenwheel.decoding.rules.sampling import OPTIONS, Sampling, Slider
+from tokenwheel.decoding.texts import LOOK_BACK
 from tokenwheel.errors import InputError
-from tokenwheel.kernels.agreement import library_for
+from tokenwheel.measures import loops
 from tokenwheel.network.shape import Shape
 from tokenwheel.protocol import Floats, Model
 from tokenwheel.store import qwen3, reading
 from tokenwheel.store.opening import open_model
-from tokenwheel.textbook import unedited
 from tokenwheel.tokens.tokenizer import Tokenizer
 from tokenwheel.web.page.description import describe_model, example_prompt
 from tokenwheel.web.page.lesson import PARTS
@@ -77,11 +78,10 @@ def _require_runnable(folder: Path, shape: Shape) -> None:
             f"{folder}: it has {shape.matrix_parameters / 1e6:.1f} million parameters, and a page "
             f"holds at most {MAX_PARAMETERS / 1e6:.0f} million. Use `tokenwheel serve`, or --gguf."
         )
-    # The script computes what the kernels do, so an edit that they still agree with is harmless.
-    if not unedited("network/gpt.py") and not library_for(shape):
+    if edited := backend.edited("network/", "decoding/"):
         raise InputError(
-            "gpt.py has been changed, and a page would still compute the old network. "
-            "Use `tokenwheel serve`."
+            f"You have edited {Path(edited[0]).name}, and a page has its own copy of the released "
+            "code. `tokenwheel serve` shows your version."
         )
 
 
@@ -102,14 +102,24 @@ def _own_example(model: Model) -> str:
 
 
 def _rules() -> dict[str, Any]:
-    """The order of the sliders' rules, and the values of the options that have no slider."""
+    """The order of the sliders' rules, and the constants that the script's rules need."""
     sliders = Sampling.marked_with(Slider)
     all_on = Sampling().changed(**{name: each.low + each.step for name, each in sliders.items()})
     options = [option for name in sliders for option in OPTIONS[name]]
     return {
         "order": names_in_order(all_on),
         "options": {option: getattr(all_on, option) for option in options},
+        "look_back": LOOK_BACK,
+        "loops": _loop_constants(),
     }
+
+
+def _loop_constants() -> dict[str, Any]:
+    constants = {name: value for name, value in vars(loops).items() if name.isupper()}
+    patterns = {
+        name: value.pattern for name, value in constants.items() if isinstance(value, re.Pattern)
+    }
+    return constants | patterns | {"CALENDAR": sorted(loops.CALENDAR)}
 
 
 def _stored_tokenizer(tokenizer: Tokenizer) -> dict[str, Any]:

@@ -64,7 +64,8 @@ def repeated_sentence(model: Model) -> dict[str, Any]:
     encoded = [model.encode_in_passing(f" {sentence}") for sentence in others or [lead]]
     ids = next((each for each in encoded if len(each) in COPY_TOKENS), max(encoded, key=len))
     ids = ids[: max(COPY_TOKENS)]
-    shares = iter(plain_shares(model, model.prompt_ids(lead), ids * COPIES))
+    before = model.prompt_ids(lead[-PROMPT_CHARACTERS:])  # short, to leave the context to them
+    shares = iter(plain_shares(model, before, ids * COPIES))
     pieces = pieces_of(model, ids)
     copies = [[piece | {"plain_share": next(shares)} for piece in pieces] for _ in range(COPIES)]
     return {"copies": copies}

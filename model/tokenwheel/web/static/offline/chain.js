@@ -1,6 +1,6 @@
 // decoding/chain.py for an exported page: from logits to the wheel.
 import { max, softmax } from "./arrays.js";
-import { description, nextLogits, rules, takeTurns } from "./model.js";
+import { description, isEnding, nextLogits, rules, takeTurns } from "./model.js";
 import { RULES, greedy } from "./rules.js";
 import { Problem } from "../state/problem.js";
 import { settingName } from "../state/settings.js";
@@ -32,13 +32,20 @@ function applyChain(modelLogits, settings, text) {
   return { probs: softmax(logits), cutBy, moves };
 }
 
+// What the penalties read. The prompt's end-of-text becomes an id below 0, equal to no other.
+function recentText(prompt, written) {
+  const given = prompt.map((id, place) => (isEnding(id) ? -1 - place : id));
+  const lookBack = Math.max(rules.look_back, description.context);
+  return { ids: [...given, ...written].slice(-lookBack), written };
+}
+
 // The wheel after `written`. Mirostat steers by the earlier wheels, so those are built again.
 export async function wheelAfter(prompt, written, settings, seed, signal) {
   let surprise = 0;
   async function wheelAt(count) {
     const before = written.slice(0, count);
     const logits = await nextLogits(prompt, before, signal);
-    const text = { ids: [...prompt, ...before], written: before, seed, surprise };
+    const text = { ...recentText(prompt, before), seed, surprise };
     return { logits, ...applyChain(logits, settings, text) };
   }
   for (const [count, id] of settings.mirostat_tau ? written.entries() : []) {

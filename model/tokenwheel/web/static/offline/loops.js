@@ -1,29 +1,138 @@
-// measures/loops.py for an exported page, on a whole text. Positions count code points, as Python's do.
+// measures/loops.py for an exported page, on a whole text. That file explains the rule, and the
+// export stores its constants and patterns.
+import { rules } from "./model.js";
 
-const WINDOW = 4000;
-const LIMIT = 200;
-const LAP = 120;
-const TOKEN = / ?(?:[A-Za-z\u00c0-\u0dff]{1,20}|[0-9]{1,20}|.)/gsu;
+const { loops: rule } = rules;
+const { LIMIT, WINDOW, HISTORY } = rule;
+const TOKEN = new RegExp(rule.TOKEN, "g");
+const DATA = new RegExp(rule.DATA);
+const FIRST_SPARE = 0xe000; // the rule treats all characters from here on as marks
 
-export function findLoop(text) {
+// Python counts an emoji as one character and JavaScript as two, so each gets a stand-in of one.
+function oneUnitEach(characters) {
+  const spare = [...new Set(characters)].filter((character) => character.codePointAt(0) >= FIRST_SPARE);
+  const standIns = new Map(spare.map((character, index) => [character, String.fromCharCode(FIRST_SPARE + index)]));
+  return characters.map((character) => standIns.get(character) ?? character).join("");
+}
+
+// Returns { start, phrase }, or null.
+export function findLoop(whole) {
+  const characters = [...whole];
+  const text = oneUnitEach(characters);
+  const found = firstLoop(text);
+  if (!found) return null;
+  const first = Math.max(0, found.here - HISTORY);
+  const { start, begin, end } = describe(text.slice(first, found.here), Math.max(0, found.start - first), found.lap);
+  return { start: first + start, phrase: characters.slice(first, found.here).slice(begin, end).join("") };
+}
+
+function firstLoop(text) {
+  const reader = new Reader();
   const seen = new Map();
-  const tokens = [];
-  let read = 0;
+  let recent = "";
   let sum = 0;
   let start = 0;
-  for (const token of (text.match(TOKEN) ?? []).slice(0, -1)) {
-    const { length } = [...token];
-    read += length;
-    tokens.push(/[0-9]$/.test(token) ? "0" : token);
-    const gram = JSON.stringify(tokens.slice(-4));
-    const distance = read - (seen.get(gram) ?? -WINDOW);
-    seen.set(gram, read);
-    if (distance < WINDOW) sum += length * Math.min(1, LAP / distance);
-    else {
-      sum *= 0.7;
-      start = read;
+  for (const match of [...text.matchAll(TOKEN)].slice(0, -1)) {
+    const token = reader.read(match);
+    const { here } = reader;
+    const since = (key) => here - (seen.get(key) ?? -WINDOW);
+    recent = (recent + token).slice(-rule.DATA_GRAM);
+    const gram = reader.inData ? recent : recent.slice(-rule.PROSE_GRAM);
+    const lap = since(gram);
+    if (lap < WINDOW) {
+      const exact = text.endsWith(text.slice(here - lap, here), here - lap);
+      sum += token.length * Math.min(reader.weight(lap, exact), rule.MOST_PER_LAP / lap);
+      if (sum >= LIMIT) return { start, here, lap };
+      if (exact && lap >= rule.LONG_PASSAGE && reader.isOnePassage(2 * lap + 20)) return { start: here - lap, here, lap };
+    } else {
+      if (since(token) >= WINDOW) sum *= rule.AFTER_NEW_WORD;
+      else sum *= reader.inData ? rule.AFTER_NEW_DATA : rule.AFTER_NEW_ORDER;
+      if (sum < LIMIT / 20) start = here;
     }
-    if (sum >= LIMIT) return { start, phrase: [...text].slice(read - distance, read).join("") };
+    seen.set(gram, here);
+    seen.set(token, here);
   }
   return null;
+}
+
+// Where the loop starts, and where one lap of it begins and ends.
+function describe(text, start, lap) {
+  const earlier = text.slice(0, -1).lastIndexOf(text.slice(start));
+  if (earlier >= 0) {
+    const exactLap = start - earlier;
+    let first = start;
+    while (first > exactLap && text[first - 1] === text[first - 1 - exactLap]) first -= 1;
+    const end = nextBreak(text, first, Math.min(exactLap, 4));
+    return { start: end, begin: end - exactLap, end };
+  }
+  const begin = nextBreak(text, Math.max(0, text.length - 2 * lap), lap);
+  const end = nextBreak(text, begin + lap - 2, lap);
+  return { start: breaksIn(text, start - 20, start + 1).at(-1) ?? start, begin, end };
+}
+
+// Where each line or sentence begins, between two places.
+function breaksIn(text, from, to) {
+  const pattern = new RegExp(rule.BREAK, "g");
+  pattern.lastIndex = Math.max(0, from);
+  return [...text.slice(0, to).matchAll(pattern)].map((match) => match.index + match[0].length);
+}
+
+const nextBreak = (text, at, within) => breaksIn(text, at, at + within)[0] ?? at;
+
+class Reader {
+  here = 0;
+  inData = false;
+  #numbers = new Array(8).fill(0);
+  #ends = { word: 0 }; // where the latest of each kind ended
+
+  #mark(kind) {
+    this.#ends[kind] = this.here;
+  }
+
+  #since(kind) {
+    return this.here - (this.#ends[kind] ?? -WINDOW);
+  }
+
+  read(match) {
+    const [token, gap, word, number, sign] = match;
+    this.here += token.length;
+    if (DATA.test(token) || (number && this.#since("word") > 16)) this.#mark("data");
+    this.inData = this.#since("data") < 60;
+    if (token.includes("\n\n")) this.#mark("blank line");
+    else if (token.includes("\n")) this.#mark("line end");
+    if (sign || (word && (word.length > 1 || !gap))) this.#mark("word");
+    if ((number && this.#isCounter(match)) || rule.CALENDAR.includes(word)) {
+      this.#mark("counter");
+      return `${gap}0`;
+    }
+    return sign ? token + sign : token;
+  }
+
+  #isCounter(match) {
+    if (this.#since("number") > 30 && !this.inData) this.#mark("lone number");
+    this.#mark("number");
+    const before = this.#numbers;
+    const number = Number(match[3]);
+    this.#numbers = [...before.slice(1), number];
+    if (match[1].endsWith("\n") && ".)".includes(match.input[this.here])) {
+      this.#mark("list number");
+      return true;
+    }
+    if (this.#since("lone number") < 10) return true;
+    return [1, 2, 3, 4].some((back) => {
+      const step = number - before.at(-back);
+      return step && step === before.at(-back) - before.at(-2 * back);
+    });
+  }
+
+  weight(lap, exact) {
+    if (this.inData) return this.#since("counter") < lap && !exact ? rule.IN_NUMBERED_DATA : rule.IN_DATA;
+    if (this.#since("list number") < 30) return rule.IN_NUMBERED_LIST;
+    if (this.#since("blank line") < 250 && this.#since("line end") < 60) return rule.IN_STANZAS;
+    return rule.IN_PROSE;
+  }
+
+  isOnePassage(length) {
+    return Math.min(this.#since("data"), this.#since("blank line")) > length;
+  }
 }
