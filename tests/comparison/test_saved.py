@@ -9,6 +9,7 @@ import pytest
 
 from tokenwheel.comparison.result import Comparison
 from tokenwheel.comparison.saved import read_saved
+from tokenwheel.views.comparison import plots
 from tokenwheel.views.comparison.tables import show_comparison
 from tokenwheel.views.terminal import new_console, safe
 
@@ -64,3 +65,15 @@ def test_no_emptied_list_ends_in_a_traceback(capsys):
                 show_comparison(new_console(), result)
                 assert "95% interval" in capsys.readouterr().out
                 assert len(result.records()) >= len(result.rows)
+
+
+def test_in_a_plot_every_row_looks_different_and_one_has_the_star(monkeypatch):
+    monkeypatch.setattr(plots, "as_image", lambda axes: axes)
+    result = read_saved(SAVED / "aa11b0d.json", "utf-8")
+    for row in result.rows:
+        row.rep_by_position = [(4, 0), (5, 0.5)]
+    lines = plots.repetition_against_position(result).get_lines()
+    assert len({(line.get_color(), line.get_marker()) for line in lines}) == len(result.rows)
+    assert all(any(row.name in line.get_label() for line in lines) for row in result.rows)
+    (starred,) = (line for line in lines if line.get_marker() == "*")
+    assert "recommended" in starred.get_label()

@@ -8,7 +8,7 @@ from tokenwheel.measures.intervals import overlap
 # Gaps that count the same.
 REP_GAP = 0.02
 STUCK_GAP = 0.05
-REAL_WORDS_GAP = 0.02
+REAL_WORDS_GAP = 0.005
 LOG_PERPLEXITY_GAP = 0.1
 LIKENESS = "rep_4", "stuck", "perplexity", "real_words"
 # A small model knows only its training text's words, so those that it makes up are rubbish.
@@ -43,6 +43,16 @@ def _gaps(row: Row, human: Row) -> dict[str, float]:
 
 def distance(row: Row, human: Row) -> float:
     return math.hypot(*_gaps(row, human).values())
+
+
+def is_too_tame(row: Row, human: Row) -> bool:
+    """Whether more randomness would bring the row nearer."""
+    gaps = _gaps(row, human)
+    if is_garbled(row, human):
+        return False
+    if row.perplexity and human.perplexity:
+        return -gaps["perplexity"] > gaps.get("real_words", 0)
+    return (row.rep_4 or 0) > (human.rep_4 or 0)
 
 
 def differing(row: Row, human: Row) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from tokenwheel.comparison.backends.engines import to_paste
 from tokenwheel.comparison.backends.writer import ServerDefaults
 from tokenwheel.comparison.experiment import Experiment, Outside, compare
-from tokenwheel.comparison.likeness import differing, distance, is_garbled
+from tokenwheel.comparison.likeness import differing, distance, is_garbled, is_too_tame
 from tokenwheel.comparison.result import Comparison, Recommendation, Tried
 from tokenwheel.comparison.rows import HUMAN, Row
 from tokenwheel.decoding.rules.sampling import Sampling
@@ -67,7 +67,7 @@ def recommend(
         differs=differs,
         engines=to_paste(best),
         search_prompts=len(searched.prompts),
-        tried=sorted(search.tried.values(), key=lambda each: each.distance),
+        tried=search.tried(),
     )
     return result
 
@@ -89,15 +89,14 @@ class _Search:
         self.experiment = dataclasses.replace(experiment, samples=samples, task="Searching")
         self.by_accuracy = by_accuracy
         self.human: Row | None = None
-        self.tried: dict[Sampling, Tried] = {}
-        self.unfit: set[Sampling] = set()  # they make up words, or get no answer right
+        self.rows: dict[Sampling, Row] = {}
 
     def run(self, strategies: Mapping[str, Sampling]) -> Sampling | None:
         """The best of our candidates and the table's own strategies, if any is fit for use."""
         if self.by_accuracy:
             self.experiment.rows_planned = len(FOR_ANSWERS) + len(strategies)
             for sampling in self._usable(FOR_ANSWERS):
-                self._try(sampling)
+                self._row(sampling)
         else:
             halvings = sum(len(line).bit_length() for line in LINES)
             self.experiment.rows_planned = 1 + halvings + len(strategies)
@@ -106,9 +105,19 @@ class _Search:
                 self._bisect(self._usable(line), self.human)
         for sampling in strategies.values():
             if not isinstance(sampling, ServerDefaults) and self.experiment.can_measure(sampling):
-                self._try(sampling)
-        fit = [sampling for sampling in self.tried if sampling not in self.unfit]
-        return min(fit, key=lambda sampling: self.tried[sampling].distance, default=None)
+                self._row(sampling)
+        fit = [sampling for sampling, row in self.rows.items() if self._is_fit(row)]
+        return min(fit, key=lambda sampling: self._distance(self.rows[sampling]), default=None)
+
+    def tried(self) -> list[Tried]:
+        rows = sorted(self.rows.values(), key=self._distance)
+        return [Tried.of(row, self._distance(row)) for row in rows]
+
+    def _distance(self, row: Row) -> float:
+        return distance(row, self.human) if self.human else 1 - (row.accuracy or 0)
+
+    def _is_fit(self, row: Row) -> bool:
+        return not is_garbled(row, self.human) if self.human else bool(row.accuracy)
 
     def _usable(self, candidates: list[dict[str, float]]) -> list[Sampling]:
         samplings = (Sampling.of(False, values) for values in candidates)
@@ -117,25 +126,10 @@ class _Search:
     def _bisect(self, line: list[Sampling], human: Row) -> None:
         while line:
             middle = len(line) // 2
-            tried = self._try(line[middle])
-            if line[middle] in self.unfit:
-                too_tame = False
-            elif tried.perplexity and human.perplexity:
-                too_tame = tried.perplexity < human.perplexity
-            else:
-                too_tame = (tried.rep_4 or 0) > (human.rep_4 or 0)
+            too_tame = is_too_tame(self._row(line[middle]), human)
             line = line[middle + 1 :] if too_tame else line[:middle]
 
-    def _try(self, sampling: Sampling) -> Tried:
-        if sampling not in self.tried:
-            row = self.experiment.strategy_row(spec_of(sampling), sampling)
-            if self.human:
-                gap = distance(row, self.human)
-                unfit = is_garbled(row, self.human)
-            else:
-                gap = 1 - (row.accuracy or 0)
-                unfit = not row.accuracy
-            self.tried[sampling] = Tried.of(row, gap)
-            if unfit:
-                self.unfit.add(sampling)
-        return self.tried[sampling]
+    def _row(self, sampling: Sampling) -> Row:
+        if sampling not in self.rows:
+            self.rows[sampling] = self.experiment.strategy_row(spec_of(sampling), sampling)
+        return self.rows[sampling]

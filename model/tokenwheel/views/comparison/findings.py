@@ -71,7 +71,7 @@ def _most_against_least(comparison: Comparison, rows: list[Row], key: str, what:
     human = comparison.row(HUMAN)
     most = max(rows, key=lambda row: getattr(row, key) or 0)
     sensible = [row for row in rows if not is_garbled(row, human)]
-    least = min([most, *sensible], key=lambda row: getattr(row, key) or 0)
+    least = min([most, *sensible], key=lambda row: (getattr(row, key) or 0, row.rep_4 or 0))
     against = [f"{figure(least, key)} with {least.name}"] if least is not most else []
     if human and getattr(human, key) is not None:
         against.append(f"{figure(human, key)} in {comparison.reference} text")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter, StrMethodFormatter
+from matplotlib.transforms import Affine2D
 
 from tokenwheel.comparison.result import Comparison
 from tokenwheel.comparison.rows import HUMAN, Row
@@ -16,8 +17,11 @@ from tokenwheel.views.comparison.columns import row_title
 from tokenwheel.views.figures import COLOURS, MARKERS, as_image, legend_label, new_axes
 
 LABELLED_POINTS = 8  # of a sweep; with more, only some have their value
-SWEPT_LINES = 9  # with more values in its sweeps, a plot of lines shows only some
+MOST_LINES = 14  # with more rows, a plot of lines shows only some of each sweep's
 DASHES = "-", "--", ":", "-."
+LABEL_OFFSETS = (0, 13), (19, 5), (-19, 5), (0, 26), (-22, 18), (0, 39), (0, 52)  # in points
+LABEL_ROOM = 17, 10
+Label = tuple[float, float, str, str]  # its point, text and colour
 Style = dict[str, Any]
 
 
@@ -47,11 +51,12 @@ def _sweeps(comparison: Comparison) -> list[Sweep]:
 
 def _places(count: int, most: int) -> list[int]:
     """Up to `most` of `count` places, evenly, with both ends."""
-    return sorted({round(place) for place in np.linspace(0, count - 1, most)})
+    return sorted({round(place) for place in np.linspace(0, count - 1, min(count, most))})
 
 
-def _scatter(axes: Axes, comparison: Comparison, across: str, up: str) -> None:
-    """Each row as a point with its intervals, and a line through each sweep."""
+def _scatter(axes: Axes, comparison: Comparison, across: str, up: str) -> list[Label]:
+    """Draws each row with its intervals, and a line through each sweep. Returns their values."""
+    labels = []
     styles = _styles()
     for sweep in _sweeps(comparison):
         style = _style_of(sweep.rows[0], comparison, styles)
@@ -72,33 +77,56 @@ def _scatter(axes: Axes, comparison: Comparison, across: str, up: str) -> None:
             if ends := row.intervals.get(up):
                 axes.plot([x, x], ends, **thin)
             if sweep.values and place in _places(len(sweep.rows), LABELLED_POINTS):
-                label = f"{sweep.values[place]:g}"
-                axes.annotate(
-                    label,
-                    (x, y),
-                    (4, 5) if place % 2 else (4, -11),  # neighbours on opposite sides
-                    textcoords="offset points",
-                    fontsize=9,
-                    color=style["color"],
-                )
+                labels.append((x, y, f"{sweep.values[place]:g}", style["color"]))
         if points:
             line = "-" if sweep.values else ""
             axes.plot(*zip(*points, strict=True), ls=line, lw=1.2, clip_on=False, **style)
     low, high = axes.get_ylim()
     axes.set_ylim(max(low, 0), min(high, 1))
+    return labels
+
+
+def _write_labels(axes: Axes, labels: list[Label]) -> None:
+    """Puts each label at the nearest free place by its point, with a line to it."""
+    to_points = axes.transData + Affine2D().scale(72 / axes.figure.dpi)
+    taken = [to_points.transform((x, y)) for x, y, _, _ in labels]
+    top = to_points.transform((labels[0][0], axes.get_ylim()[1]))[1] if labels else 0
+    for x, y, text, colour in labels:
+        point = to_points.transform((x, y))
+        offsets = [each for each in LABEL_OFFSETS if point[1] + each[1] < top] or [(0, -12)]
+        free = (
+            offset
+            for offset in offsets
+            if all((abs(point + offset - other) > LABEL_ROOM).any() for other in taken)
+        )
+        offset = next(free, offsets[-1])
+        taken.append(point + offset)
+        line = {"arrowstyle": "-", "color": colour, "lw": 0.5, "shrinkA": 0}
+        axes.annotate(
+            text,
+            (x, y),
+            offset,
+            textcoords="offset points",
+            arrowprops=line,
+            color=colour,
+            fontsize=9,
+            ha="center",
+            va="center",
+        )
 
 
 def repetition_against_perplexity(comparison: Comparison) -> str | None:
     if not any(row.perplexity and row.rep_4 is not None for row in comparison.rows):
         return None
     axes = new_axes("perplexity (log scale)", "repeated 4-grams (rep_4)")
-    _scatter(axes, comparison, "perplexity", "rep_4")
+    labels = _scatter(axes, comparison, "perplexity", "rep_4")
     axes.set_ylim(bottom=0)
     axes.set_xscale("log")
     low, high = axes.get_xlim()
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 300 else (1,)))
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
     axes.xaxis.set_minor_formatter(NullFormatter())
+    _write_labels(axes, labels)
     return as_image(axes)
 
 
@@ -107,11 +135,12 @@ def quality_against_variety(comparison: Comparison) -> str | None:
         return None
     quality, variety = (BY_KEY[key] for key in keys)
     axes = new_axes(f"variety ({variety.title})", f"quality ({quality.title})")
-    _scatter(axes, comparison, variety.key, quality.key)
+    labels = _scatter(axes, comparison, variety.key, quality.key)
     low, high = axes.get_xlim()
     axes.set_xlim(max(low, 0), min(high, 1) if variety.is_share else high)
     if variety.is_share:
         axes.xaxis.set_major_formatter(PercentFormatter(1))
+    _write_labels(axes, labels)
     return as_image(axes)
 
 
@@ -121,10 +150,8 @@ def repetition_against_position(comparison: Comparison) -> str | None:
     axes = new_axes(f"position in the continuation ({comparison.unit}s)", "repeated 4-grams")
     styles = _styles()
     dashes = itertools.cycle(DASHES)
-    sweeps = _sweeps(comparison)
-    swept = sum(bool(sweep.values) for sweep in sweeps)
-    most = max(2, SWEPT_LINES // max(1, swept))
-    for sweep in sweeps:
+    for sweep in _sweeps(comparison):
+        most = max(2, MOST_LINES * len(sweep.rows) // len(comparison.rows))
         for row in (sweep.rows[place] for place in _places(len(sweep.rows), most)):
             if row.rep_by_position:
                 style = _style_of(row, comparison, styles)
