@@ -94,7 +94,7 @@ def fingerprint(shape: Shape) -> list[float]:
     network = GPT(shape).eval()
     for weight in network.parameters():
         spread = weight.shape[-1] ** -0.5 if weight.ndim > 1 else 0.2
-        weight += torch.from_numpy(rng.normal(0, spread, weight.shape).astype(np.float32))
+        weight.add_(torch.from_numpy(rng.normal(0, spread, weight.shape).astype(np.float32)))
     scores: list[float] = Runner(network).all_scores(ids)[0, -1, :FINGERPRINT_SCORES].tolist()
     return scores
 
