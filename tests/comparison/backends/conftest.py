@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shlex
 import shutil
 import socket
 import subprocess
@@ -116,7 +117,7 @@ def llama_with(request):
         def start(flags):
             port = free_port()
             url = f"http://127.0.0.1:{port}"
-            command = f"llama-server --host 127.0.0.1 --port {port} -t 1 {flags}".split()
+            command = shlex.split(f"llama-server --host 127.0.0.1 --port {port} -t 1 {flags}")
             servers.enter_context(running(command, f"{url}/health", cwd=place))
             return url
 

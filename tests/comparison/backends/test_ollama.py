@@ -5,7 +5,6 @@ import pytest
 
 import tokenwheel as tw
 from tokenwheel.comparison.backends.engines import to_paste
-from tokenwheel.comparison.backends.writer import AS_SERVED
 
 PROMPTS = ["The value of", "If the", "A class", "When a", "This is", "For example"]
 SMALL = {"prompts": PROMPTS, "max_new_tokens": 30, "seed": 1}
@@ -30,7 +29,9 @@ def test_a_penalty_is_measured_only_where_it_acts(ollama, name):
     def text(**options):
         options |= {"temperature": 0, "num_predict": 40}
         body = {"model": name, "prompt": "The value of", "raw": True, "stream": False}
-        answer = httpx.post(f"{ollama.url}/api/generate", json=body | {"options": options})
+        answer = httpx.post(
+            f"{ollama.url}/api/generate", json=body | {"options": options}, timeout=60
+        )
         return answer.json()["response"]
 
     specs = ["greedy", *(f"greedy,{penalty}" for penalty in PENALTIES)]
@@ -41,7 +42,7 @@ def test_a_penalty_is_measured_only_where_it_acts(ollama, name):
     else:
         assert penalised == []
         for penalty in PENALTIES:
-            assert f"ignores {penalty.partition('=')[0]}" in " ".join(result.notices)
+            assert f"refuses {penalty.partition('=')[0]}" in " ".join(result.notices)
 
 
 @pytest.mark.parametrize("name", ["manual", "llama"])
@@ -63,9 +64,9 @@ def test_the_pasted_lines_give_the_rows_own_texts(ollama):
     named = {"temperature": 0.7, "top_k": 20, "repetition_penalty": 1.3, "frequency_penalty": 0.5}
     sampling = tw.Sampling(**named)
     ollama.create("someone/cured", "llama.gguf", to_paste(sampling)["ollama"])
-    pasted = tw.compare("someone/cured", endpoint=ollama.url, strategy=AS_SERVED, **SMALL)
+    pasted = tw.compare("someone/cured", endpoint=ollama.url, strategy="served", **SMALL)
     before, row = tw.compare(
-        "llama", endpoint=ollama.url + "/api/chat", strategy=[AS_SERVED, sampling], **SMALL
+        "llama", endpoint=ollama.url + "/api/chat", strategy=["served", sampling], **SMALL
     ).rows
     assert pasted.rows[0].texts == row.texts != before.texts
 
@@ -85,3 +86,17 @@ def test_an_answer_that_ollama_cuts_is_stuck(ollama):
 def test_what_ollama_cannot_do_is_one_line(ollama, name, prompt, words):
     with pytest.raises(tw.InputError, match=words):
         tw.compare(name, endpoint=ollama.url, prompts=[prompt, "If"], strategy="greedy")
+
+
+def test_a_local_model_has_no_served_settings(folder):
+    with pytest.raises(tw.InputError, match="a server's own setting"):
+        tw.compare(folder, strategy="served")
+
+
+def test_a_cure_pasted_into_a_modelfile_stops_the_loops(ollama):
+    asked = {"endpoint": ollama.url, "max_new_tokens": 200, "seed": 1}
+    asked["prompts"] = [f"{prompt} {word}" for prompt in PROMPTS for word in ("name", "type")]
+    cured = tw.compare("manual", cure="greedy", **asked)
+    ollama.create("cured", "manual.gguf", cured.recommendation.engines["ollama"])
+    before, after = tw.compare("cured", strategy=["greedy", "served"], **asked).rows
+    assert after.stuck < before.stuck / 3

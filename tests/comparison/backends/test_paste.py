@@ -2,8 +2,6 @@
 
 import json
 import shlex
-import shutil
-import subprocess
 from typing import get_args
 
 import httpx
@@ -45,17 +43,14 @@ def test_what_to_paste_gives_the_same_wheel(llama_server, folder, model, named):
     np.testing.assert_allclose(made.scores[0].softmax(-1)[0], ours, atol=1e-4)
 
 
-@pytest.mark.skipif(not shutil.which("llama-completion"), reason="llama.cpp is not on PATH")
-def test_llama_cpp_takes_the_pasted_flags(cli, folder, model):
+def test_llama_cpp_takes_the_pasted_flags(llama_with, model):
     sampling = tw.Sampling(
         temperature=0, repetition_penalty=1.2, dry_multiplier=1, logit_bias={9: -100}
     )
-    cli("export", folder, "--gguf", "m.gguf")
-    exact = "llama-completion -m m.gguf -p The -n 30 -no-cnv -t 1 -ctk f32 -ctv f32 -fa off "
-    command = shlex.split(exact + to_paste(sampling)["llama.cpp"])
-    done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+    url = llama_with("-m manual.gguf -ctk f32 -ctv f32 -fa off " + to_paste(sampling)["llama.cpp"])
+    answer = httpx.post(f"{url}/completion", json={"prompt": "The", "n_predict": 25}, timeout=60)
     (ours,) = tw.generate(model, "The", sampling, max_new_tokens=25)
-    assert done.stdout.startswith("The" + ours.text)
+    assert answer.json()["content"] == ours.text
 
 
 def test_a_wheel_that_an_engine_cannot_spin_says_why():

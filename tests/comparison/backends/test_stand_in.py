@@ -150,8 +150,8 @@ def test_a_row_with_an_ignored_setting_is_left_out(stand_in):
     stand_in.reply = obeying("temperature", "presence_penalty")
     result = compare(stand_in, ["presence_penalty=1", "frequency_penalty=1", "top_p=0.5"])
     assert names(result) == ["presence_penalty=1"]
-    assert "ignores frequency_penalty" in result.notices[-2]
-    assert "ignores top_p" in result.notices[-1]
+    assert "refuses frequency_penalty" in result.notices[-2]
+    assert "refuses top_p" in result.notices[-1]
 
 
 def test_a_server_that_ignores_the_seed_does_not_seem_to_obey_everything(stand_in):

@@ -8,9 +8,7 @@ from typing import Any, Literal
 
 from tokenwheel.comparison.backends import llama_cpp
 from tokenwheel.comparison.backends.llama_cpp import PENALTIES, cuts_in_order
-from tokenwheel.comparison.backends.writer import AS_SERVED as AS_SERVED
-from tokenwheel.comparison.backends.writer import CannotSendError as CannotSendError
-from tokenwheel.comparison.backends.writer import ServerDefaults
+from tokenwheel.comparison.backends.writer import CannotSendError, ServerDefaults
 from tokenwheel.decoding.rules.sampling import OPTIONS, Order, Sampling
 
 Engine = Literal["llama.cpp", "vllm", "ollama", "lmstudio", "openai", "tokenwheel"]

@@ -5,10 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tokenwheel.comparison.backends.writer import PROBE_REQUESTS as PROBE_REQUESTS
-from tokenwheel.comparison.backends.writer import CannotSendError, ServerDefaults
-from tokenwheel.comparison.backends.writer import Report as Report
-from tokenwheel.comparison.backends.writer import Writer as Writer
+from tokenwheel.comparison.backends.writer import CannotSendError, Report, ServerDefaults
 from tokenwheel.comparison.prompts import Prompt
 from tokenwheel.decoding.logprobs import log_probability
 from tokenwheel.decoding.rules.sampling import Sampling
