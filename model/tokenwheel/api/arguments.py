@@ -1,7 +1,5 @@
 """Checks that several public functions share."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -15,11 +13,8 @@ def listed(value: Any) -> list[Any]:
     """One value, several, or none."""
     if value is None:
         return []
-    return (
-        [value]
-        if isinstance(value, str | os.PathLike | Sampling) or callable(value)
-        else list(value)
-    )
+    is_one = isinstance(value, str | os.PathLike | Sampling) or callable(value)
+    return [value] if is_one else list(value)
 
 
 def checked_stops(stop: str | Sequence[str] | None) -> list[str]:

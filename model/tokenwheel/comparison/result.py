@@ -26,7 +26,7 @@ class Tried(Result):
 
     @classmethod
     def of(cls, row: Row, distance: float) -> Self:
-        return cls(**dict(row) | {"texts": len(row.texts), "distance": distance})
+        return cls.model_validate(dict(row) | {"texts": len(row.texts), "distance": distance})
 
 
 class Recommendation(Result):

@@ -26,6 +26,8 @@ _FIGURES: Any = {measure.key: (float | None, None) for measure in MEASURES}
 if TYPE_CHECKING:
 
     class Figures(Result):
+        stuck: float | None = None
+
         def __getattr__(self, key: str) -> float | None: ...
 
 else:

@@ -9,7 +9,8 @@ Unit = Literal["word", "token"]
 Token = TypeVar("Token", int, bytes)  # an id, or its piece
 Span = tuple[int, int]  # characters: start, end
 GRAM = 4
-LOOP_PHRASE, LOOP_TIMES = 2, 3  # at least this many tokens, at least this many times running
+LOOP_PHRASE = 2  # an exact loop has at least this many tokens,
+LOOP_TIMES = 3  # at least this many times running
 
 
 def grams(units: Sequence[Hashable], size: int) -> list[tuple[Hashable, ...]]:

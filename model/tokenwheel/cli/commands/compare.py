@@ -149,7 +149,6 @@ def compare(
 
 
 def _report(result: "Comparison") -> str:
-    from tokenwheel.views.comparison.columns import without_folders
     from tokenwheel.views.report import comparison_report
 
-    return comparison_report(without_folders(result))
+    return comparison_report(result)
