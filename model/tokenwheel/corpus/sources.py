@@ -9,7 +9,6 @@ from tokenwheel.corpus.builtin import manual
 from tokenwheel.corpus.editing import END
 from tokenwheel.corpus.files import File, Source, name_of
 from tokenwheel.corpus.formats import read_file
-from tokenwheel.corpus.names import corpus_name as corpus_name
 from tokenwheel.corpus.names import expand
 from tokenwheel.corpus.notices import Notices
 from tokenwheel.corpus.reading import Reading

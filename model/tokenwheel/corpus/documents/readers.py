@@ -5,7 +5,6 @@ imports its library when it is called, and may raise anything for a damaged file
 """
 
 import functools
-import importlib.util
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -88,7 +87,3 @@ def converting(source: File) -> Iterator[None]:
         raise UnreadableError(
             source, f"it cannot be read as {kind} ({first_line(error)}). Save it again, or as text."
         ) from error
-
-
-def extra_is_installed() -> bool:
-    return importlib.util.find_spec("lxml") is not None

@@ -8,8 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from tokenwheel.corpus.files import File, kind_of, require_unicode, with_lf
 from tokenwheel.corpus.notices import Notices
 from tokenwheel.corpus.records.delimited import read_delimited
-from tokenwheel.corpus.records.fields import Query, is_null, key_of
-from tokenwheel.corpus.records.fields import Record as Record
+from tokenwheel.corpus.records.fields import Query, Record, is_null, key_of
 from tokenwheel.corpus.records.json_files import read_json
 from tokenwheel.corpus.records.nested import UnclearListError
 from tokenwheel.corpus.records.sheets import read_workbook
