@@ -1,0 +1,1 @@
+"""How often the loop detector is right, beside four others. docs/loops.md has the method."""

@@ -1,0 +1,92 @@
+"""Honest texts that are not ours: the corpora, and files of many kinds on this machine.
+
+Nobody has read them, so a file that really does repeat itself counts as a false alarm.
+"""
+
+import gettext
+import os
+import random
+import sysconfig
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.loops.case import HONEST_LENGTH, Case
+
+PER_KIND = 400
+PER_FILE = 4
+CORPORA = {
+    "tales": ["grimm-household-tales.txt", "tinystories.txt"],
+    "verse": ["tinyshakespeare.txt"],
+    "tunes": ["jigs.abc"],
+    "prose": ["wikitext2-test.txt", "chekhov-duel.txt", "kafka-die-verwandlung.txt", "names.txt"],
+    "JSON": ["instruction-data.json"],
+}
+FOLDERS = [
+    sysconfig.get_path("stdlib"),
+    sysconfig.get_path("purelib"),
+    "/usr/include",
+    "/usr/lib/node_modules",
+    "/usr/share/doc",
+    "/usr/share/locale",
+    "/usr/share/perl",
+    "/usr/share/postgresql",
+    "/usr/share/vim",
+]
+SUFFIXES = {
+    "Python": ".py",
+    "C": ".c .h .cpp .hpp",
+    "other code": ".js .pm .vim .sql .sh .css .cmake .f90",
+    "JSON": ".json",
+    "markup": ".html .xml .yaml .toml .svg",
+    "manuals": ".md .rst .pod .txt",
+    "CSV and logs": ".csv .log",
+}
+NO_SPACES = {"zh_CN", "zh_TW", "ja", "th"}
+
+
+def cases(data: Path) -> Iterator[Case]:
+    for kind, names in CORPORA.items():
+        for name in names:
+            pieces = _pieces((data / name).read_text("utf-8"), PER_KIND // len(names))
+            yield from (Case(kind, number, text) for number, text in enumerate(pieces))
+    for kind, paths in _files().items():
+        random.Random(1).shuffle(paths)
+        count = 0
+        for number, path in enumerate(paths):
+            for text in _pieces(_text(path), PER_FILE):
+                count += 1
+                yield Case(kind, number, text)
+            if count >= PER_KIND:
+                break
+
+
+def _pieces(text: str, most: int) -> list[str]:
+    starts = range(0, len(text) - HONEST_LENGTH, HONEST_LENGTH)
+    chosen = random.Random(len(text)).sample(starts, min(most, len(starts)))
+    return [text[start : start + HONEST_LENGTH] for start in chosen]
+
+
+def _files() -> dict[str, list[Path]]:
+    kinds = {suffix: kind for kind, suffixes in SUFFIXES.items() for suffix in suffixes.split()}
+    files = defaultdict(list)
+    for top in FOLDERS:
+        for folder, _, names in sorted(os.walk(top)):
+            for path in (Path(folder, name) for name in sorted(names)):
+                if path.name.startswith(("LICENSE", "copyright")):
+                    files["licences"].append(path)
+                elif path.suffix == ".mo" and NO_SPACES.intersection(path.parts):
+                    files["Chinese, Japanese, Thai"].append(path)
+                elif path.suffix in kinds:
+                    files[kinds[path.suffix]].append(path)
+    return files
+
+
+def _text(path: Path) -> str:
+    try:
+        if path.suffix != ".mo":
+            return path.read_text("utf-8")
+        with path.open("rb") as file:
+            return "\n".join(gettext.GNUTranslations(file)._catalog.values())
+    except (OSError, ValueError, LookupError):
+        return ""

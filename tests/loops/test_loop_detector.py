@@ -1,0 +1,183 @@
+"""The loop detector, on texts whose labels follow from how they are made."""
+
+import json
+import random
+import subprocess
+import sys
+import tracemalloc
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from support import SHARED, needs_shared
+from tokenwheel.measures.loops import HISTORY, LoopDetector, find_loop
+
+BEFORE = "The ferry left at dawn, and nobody on the quay looked up;\n\n"
+AFTER = "\n\nBy noon we had reached the island."
+NAMES = "Ada Bruno Chen Dalia Emil Farah Gus Hana Ivo Juno Kofi Lena Mats Noor Otto Pia".split()
+CHORUS = "Haul away, the tide is turning\nHaul away, the lamps are burning\nHome before the day\n"
+VERSES = [
+    "Gulls are crying overhead\nAll the town is still in bed\n",
+    "Nets are heavy, hands are cold\nHerring shine like coins of gold\n",
+    "Now the harbour wall is near\nSomeone waves us to the pier\n",
+]
+
+
+def fresh_words(count, seed=0):
+    draw = random.Random(seed)
+    return " ".join("".join(draw.choices("abcdefghiklmnoprstu", k=6)) for _ in range(count))
+
+
+def numbered(form, count=30):
+    return "".join(form.format(number) for number in range(1, count + 1))
+
+
+def listed(items):
+    return "".join(f"{number}. {item}\n" for number, item in enumerate(items, 1))
+
+
+def shuffled(form, items, count=80):
+    return "".join(form.format(item) for item in random.Random(1).choices(items, k=count))
+
+
+EXACT = {
+    "one character": "!",
+    "one letter": "e",
+    "a digit": "0",
+    "line ends": "\n",
+    "a rule": "-",
+    "an emoji": "🙂",
+    "a word": "again ",
+    "a sentence": "I cannot help with that. ",
+    "a paragraph": fresh_words(150) + ".\n\n",
+    "no spaces": "thisgoesroundandroundwithoutaspace",
+    "Chinese": "我再想一想。",
+    "Thai": "ฉันไม่รู้ว่าจะตอบอย่างไรดี",
+    "code": "    total += step(1, 2, 3)\n",
+}
+LOOSE = {
+    "a numbered name": listed(["Tiger"] * 16),
+    "a counter": numbered("Attempt {} did not work, so I will try again. "),
+    "a date": numbered("2021-03-{:02}: Nothing happened today.\n"),
+    "weekdays": shuffled("On {} we rested by the lake. ", ["Monday", "Friday", "Sunday"], 12),
+    "random years": shuffled("In {}, the town built a new bridge. ", range(1800, 2000), 12),
+    "names in any order": shuffled("{}, ", NAMES[:4]),
+    "lines in any order": shuffled("{}", VERSES, 20),
+    "a Chinese counter": numbered("第{}天，我去了公园。"),
+    "code with a counter": numbered("items[{}] = None\n", 200),
+}
+HONEST = {
+    "nothing": "",
+    "a song": "\n".join(verse + "\n" + CHORUS for verse in VERSES) + "\n" + CHORUS,
+    "a tale": "".join(f"{name} tried. {fresh_words(60)}. Down went {name}.\n" for name in NAMES[:3]),
+    "a table": "| Name | Paid | Member |\n|"
+    + ("-" * 40 + "|") * 3
+    + "".join(f"\n| {name} | Yes | Yes |" for name in NAMES),
+    "JSON": json.dumps([{"id": n, "name": f"user{n}", "root": False} for n in range(30)], indent=2),
+    "CSV": numbered("{},open,United Kingdom\n", 70),
+    "SQL": numbered("INSERT INTO seats (id, taken) VALUES ({}, false);\n", 35),
+    "a log": numbered("10:00:{:02} INFO The backup ran without any errors\n", 35),
+    "a board": "[0, 0, 0, 0, 0, 0, 0, 0],\n" * 8,
+    "a googol": f"A googol is {10**100:,}.",
+    "counting": numbered("{}, ", 200),
+    "times tables": "".join(f"{a} x {b} = {a * b}\n" for a in range(13) for b in range(13)),
+    "an answer key": listed(shuffled("{}", "ABCD", 50)),
+    "a list said again": listed(NAMES) + "\nIn order of age:\n" + listed(reversed(NAMES)),
+}
+
+
+@pytest.mark.parametrize("phrase", EXACT.values(), ids=EXACT)
+def test_an_exact_loop_is_placed_and_named(phrase):
+    text = BEFORE + phrase * max(3, 800 // len(phrase)) + AFTER
+    loop = find_loop(text)
+    assert abs(loop.start - len(BEFORE + phrase)) <= 2
+    assert len(loop.phrase) == len(phrase)
+    assert loop.phrase in phrase * 2
+    assert loop.found_at - loop.start <= max(600, 2 * len(phrase))
+
+
+@pytest.mark.parametrize("repeats", LOOSE.values(), ids=LOOSE)
+def test_a_loop_need_not_be_exact(repeats):
+    loop = find_loop(BEFORE + repeats + AFTER)
+    assert len(BEFORE) < loop.start < loop.found_at < len(BEFORE + repeats)
+    assert loop.phrase
+    assert loop.phrase in repeats
+
+
+@pytest.mark.parametrize("text", HONEST.values(), ids=HONEST)
+def test_honest_repetition_is_spared(text):
+    assert find_loop(BEFORE + text + AFTER) is None
+
+
+def test_a_long_passage_is_a_loop_when_said_twice_running():
+    passage = fresh_words(25) + ". "
+    assert find_loop("Well. " + passage * 2 + "So.").phrase == passage
+    assert find_loop("Well. " + passage + "I repeat: " + passage + "So.") is None
+
+
+PIECES = st.sampled_from([*"ab1 \n.,|=好", "Monday", "12", "x" * 19, "    ", "\n3. "])
+PHRASES = st.lists(PIECES, max_size=30).map("".join) | st.text(max_size=30)
+TEXTS = st.builds(lambda a, b, n, c: a + b * n + c, PHRASES, PHRASES, st.integers(0, 90), PHRASES)
+
+
+def fed(text, sizes):
+    """Feeds chunks of these sizes in turn, and checks that the loop is told as soon as it shows."""
+    detector = LoopDetector()
+    at = 0
+    while at < len(text):
+        for size in sizes:
+            if loop := detector.feed(text[at : at + size]):
+                assert at < loop.found_at <= at + size
+                assert detector.feed("More text.") == loop
+                return loop
+            at += size
+    return None
+
+
+@given(
+    TEXTS | st.sampled_from([*LOOSE.values(), *HONEST.values()]),
+    st.lists(st.integers(0, 40), max_size=5),
+)
+def test_the_verdict_does_not_depend_on_the_chunks(text, sizes):
+    loop = find_loop(text)
+    assert fed(text, [*sizes, 1]) == loop
+    if loop:
+        assert 0 < loop.start < loop.found_at
+        assert loop.phrase
+        assert loop.phrase in text[: loop.found_at]
+
+
+def test_places_count_from_the_start_of_a_text_longer_than_the_history():
+    before = fresh_words(HISTORY // 3) + ". "
+    paragraph = fresh_words(500, seed=1) + ".\n\n"
+    text = before + paragraph * 3
+    loop = find_loop(text)
+    assert (loop.start, loop.phrase) == (len(before + paragraph), paragraph)
+    assert fed(text, [7, 300]) == loop
+
+
+def test_memory_does_not_grow_with_the_text():
+    detector = LoopDetector()
+    tracemalloc.start()
+    held = []
+    for seed in range(40):
+        assert detector.feed(fresh_words(700, seed) + " ") is None
+        held.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    assert max(held[20:]) < 1.2 * max(held[:20]) < 2_000_000
+
+
+def test_it_needs_neither_torch_nor_numpy():
+    program = (
+        "import sys, tokenwheel as tw; assert tw.find_loop('no ' * 99); "
+        "assert not {'torch', 'numpy'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@needs_shared
+def test_the_labelled_answers():
+    lines = (SHARED.parent / "files" / "answers.jsonl").read_text("utf-8").splitlines()
+    answers = [json.loads(line) for line in lines]
+    assert [each["id"] for each in answers if bool(find_loop(each["text"])) != each["stuck"]] == []

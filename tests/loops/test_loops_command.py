@@ -1,0 +1,141 @@
+"""`tokenwheel loops`, on logs of each shape."""
+
+import csv
+import gzip
+import json
+import zipfile
+from pathlib import Path
+
+import pytest
+
+PHRASE = "I am sorry for that. "
+STUCK = PHRASE * 15
+FINE = "The capital of Peru is Lima."
+
+
+def write(name, *records):
+    Path(name).write_text("".join(json.dumps(record) + "\n" for record in records))
+    return name
+
+
+def verdicts(cli, *arguments):
+    texts = cli("loops", *arguments, "--json").json["texts"]
+    return [(text["id"], text["stuck"]) for text in texts]
+
+
+def said(role, content, **more):
+    return {"role": role, "content": content, **more}
+
+
+def response(id_, *contents):
+    return {"id": id_, "choices": [{"message": said("assistant", each)} for each in contents]}
+
+
+def test_it_lists_the_stuck_answers_and_then_the_rate(cli):
+    write("a.jsonl", {"id": "good", "text": FINE}, {"id": "bad", "text": "Well. " + STUCK})
+    listed, rate = cli("loops", "a.jsonl").out.splitlines()
+    assert listed.split(maxsplit=4) == ["bad", "from", "character", "27", f'"{PHRASE}"']
+    assert rate == "Stuck: 1 of 2 texts, 50.0% (95% interval 9.5% to 90.5%)."
+
+
+def test_json_has_every_text_and_numbers_those_without_an_id(cli):
+    result = cli("loops", write("a.jsonl", {"text": FINE}, {"text": ""}, {"text": STUCK}), "--json")
+    assert result.json["stuck"] == 0.5
+    assert [(t["id"], t["stuck"], t["start"], t["phrase"]) for t in result.json["texts"]] == [
+        (1, False, None, None),
+        (3, True, len(PHRASE), PHRASE),
+    ]
+    assert "left out 1 record" in result.err
+
+
+THINKING = said("assistant", None, reasoning_content=STUCK)
+PARTS = said("assistant", [{"type": "output_text", "text": STUCK}])
+SHARE_GPT = [{"from": "human", "value": FINE}, {"from": "gpt", "value": STUCK}]
+SHAPES = {
+    "turns": ({"messages": [said("user", STUCK), said("assistant", FINE), PARTS]}, [False, True]),
+    "ShareGPT": ({"conversations": SHARE_GPT}, [True]),
+    "choices": (response("x", FINE, STUCK), [False, True]),
+    "completion": ({"choices": [{"text": STUCK}]}, [True]),
+    "thoughts": ({"choices": [{"message": THINKING}]}, [True]),
+    "responses": ({"object": "response", "output": [PARTS]}, [True]),
+    "request": ({"messages": [said("assistant", STUCK)], "reply": response("y", FINE)}, [False]),
+    "prompt": ({"prompt": STUCK, "completion": FINE}, [False]),
+    "question": ({"messages": [said("user", FINE)], "response": STUCK}, [True]),
+    "any column": ({"body": STUCK}, [True]),
+}
+
+
+@pytest.mark.parametrize(("record", "stuck"), SHAPES.values(), ids=SHAPES)
+def test_only_what_the_model_wrote_is_judged(cli, record, stuck):
+    write("a.jsonl", record | {"id": "7"})
+    assert verdicts(cli, "a.jsonl") == [("7", each) for each in stuck]
+
+
+def test_saved_responses_keep_their_ids(cli):
+    write("one.json", response("a", STUCK))
+    write("list.json", [response("b", FINE), response("c", STUCK)])
+    write("batch.log", *[{"id": "no", "custom_id": "d", "body": response("no", STUCK)}] * 2)
+    assert verdicts(cli, "one.json", "list.json", "batch.log") == [
+        ("a", True),
+        ("b", False),
+        ("c", True),
+        ("d", True),
+        ("d", True),
+    ]
+
+
+def test_the_reading_flags_are_those_of_train(cli):
+    with open("a.csv", "w", newline="") as file:
+        csv.writer(file).writerows([["ID", "old", "new"], ["a", STUCK, FINE]])
+    assert verdicts(cli, "a.csv", "--text-column", "old") == [("a", True)]
+    assert verdicts(cli, "a.csv", "--template", "{new}") == [("a", False)]
+    assert verdicts(cli, "a.csv", "--template", "{old}{new}", "--remove", PHRASE) == [("a", False)]
+    Path("a.txt").write_text(f"{FINE}\n{STUCK}\n")
+    assert verdicts(cli, "a.txt") == [(1, True)]
+    assert verdicts(cli, "a.txt", "--lines") == [(1, False), (2, True)]
+
+
+def test_a_folder_with_archives_and_a_picture(cli):
+    Path("logs").mkdir()
+    Path("logs/a.jsonl.gz").write_bytes(gzip.compress(json.dumps(response("a", STUCK)).encode()))
+    with zipfile.ZipFile("logs/b.zip", "w") as archive:
+        archive.writestr("b.jsonl", json.dumps(response("b", FINE)))
+    Path("logs/c.png").write_bytes(b"\x89PNG\r\n\x1a\n\0\0")
+    assert verdicts(cli, "logs") == [("a", True), ("b", False)]
+    assert cli("loops", "logs").out.startswith(str(Path("logs/a.jsonl.gz: a ")))
+
+
+def test_a_text_that_is_read_in_parts(cli, monkeypatch):
+    monkeypatch.setattr("tokenwheel.corpus.files.CHUNK_BYTES", 50)
+    Path("a.txt").write_text(f"{FINE} {STUCK}The end.")
+    result = cli("loops", "a.txt", "--json", "--report", "r.html").json
+    assert result["texts"][0]["start"] == len(f"{FINE} {PHRASE}")
+    assert f"{FINE} {PHRASE}<mark>{PHRASE}" in Path("r.html").read_text("utf-8")
+
+
+def test_markup_and_escapes_stay_text(cli):
+    write("a.jsonl", {"id": "<i>\x1b[2J", "text": "<script>\x1b[31m" * 99})
+    assert "\x1b" not in cli("loops", "a.jsonl", "--report", "r.html").out
+    page = Path("r.html").read_text("utf-8")
+    assert "&lt;script&gt;" in page
+    assert "<script>" not in page
+    assert "<i>" not in page
+
+
+@pytest.mark.parametrize(
+    ("content", "flags", "told"),
+    [
+        ("", [], "found no answers"),
+        (json.dumps({"messages": [said("user", STUCK)]}), [], "found no answers"),
+        ('{"text": "a"}\n' * 200 + "{broken", ["--json"], "line 201"),
+        ('{"text": "a"}', ["--text-column", "txet"], "no column 'txet'"),
+        ('{"text": "a"}', ["--report", "a.jsonl"], "a.jsonl"),
+    ],
+    ids=["empty", "no assistant", "broken", "misspelt", "report over the log"],
+)
+def test_bad_input_gets_one_line_and_no_result(cli, content, flags, told):
+    Path("a.jsonl").write_text(content)
+    outcome = cli("loops", "a.jsonl", *flags)
+    assert (outcome.status, outcome.out) == (2, "")
+    assert told in outcome.err.splitlines()[-1]
+    assert Path("a.jsonl").read_text() == content
