@@ -84,10 +84,10 @@ class Run:
 RUNS = [
     Run("smol-0", SMOL, 0, 1000),
     Run("gpt2-0", GPT2, 0, 1000),
-    Run("smol-0.2", SMOL, 0.2, 400),
-    Run("gpt2-0.4", GPT2, 0.4, 400),
-    Run("smol-0.7", SMOL, 0.7, 400),
-    Run("gpt2-1", GPT2, 1, 400),
+    Run("smol-0.2", SMOL, 0.2, 300),
+    Run("gpt2-0.4", GPT2, 0.4, 300),
+    Run("smol-0.7", SMOL, 0.7, 200),
+    Run("gpt2-1", GPT2, 1, 200),
 ]
 
 

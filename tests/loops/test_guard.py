@@ -23,7 +23,7 @@ def stammering():
 
 def client_of(address, responses):
     http = httpx.Client(event_hooks={"response": [responses.append]})
-    return openai.OpenAI(base_url=f"{address}/v1", api_key="none", http_client=http)
+    return openai.OpenAI(base_url=f"{address}v1", api_key="none", http_client=http)
 
 
 def test_it_hangs_up_at_a_loop_and_asks_again(serve):

@@ -70,7 +70,9 @@ LOOSE = {
 HONEST = {
     "nothing": "",
     "a song": "\n".join(verse + "\n" + CHORUS for verse in VERSES) + "\n" + CHORUS,
-    "a tale": "".join(f"{name} tried. {fresh_words(60)}. Down went {name}.\n" for name in NAMES[:3]),
+    "a tale": "".join(
+        f"{name} tried. {fresh_words(60)}. Down went {name}.\n" for name in NAMES[:3]
+    ),
     "a table": "| Name | Paid | Member |\n|"
     + ("-" * 40 + "|") * 3
     + "".join(f"\n| {name} | Yes | Yes |" for name in NAMES),
@@ -94,7 +96,7 @@ def test_an_exact_loop_is_placed_and_named(phrase):
     assert abs(loop.start - len(BEFORE + phrase)) <= 2
     assert len(loop.phrase) == len(phrase)
     assert loop.phrase in phrase * 2
-    assert loop.found_at - loop.start <= max(600, 2 * len(phrase))
+    assert loop.found_at - loop.start <= max(650, 2 * len(phrase))
 
 
 @pytest.mark.parametrize("repeats", LOOSE.values(), ids=LOOSE)

@@ -126,12 +126,13 @@ def test_markup_and_escapes_stay_text(cli):
     ("content", "flags", "told"),
     [
         ("", [], "found no answers"),
+        ('{"id": "first"}', [], "found no answers"),
         (json.dumps({"messages": [said("user", STUCK)]}), [], "found no answers"),
         ('{"text": "a"}\n' * 200 + "{broken", ["--json"], "line 201"),
         ('{"text": "a"}', ["--text-column", "txet"], "no column 'txet'"),
         ('{"text": "a"}', ["--report", "a.jsonl"], "a.jsonl"),
     ],
-    ids=["empty", "no assistant", "broken", "misspelt", "report over the log"],
+    ids=["empty", "only ids", "no assistant", "broken", "misspelt", "report over the log"],
 )
 def test_bad_input_gets_one_line_and_no_result(cli, content, flags, told):
     Path("a.jsonl").write_text(content)

@@ -92,7 +92,7 @@ class Answers:
         is_log = reading.asks_for_records or kind not in (".txt", ".md")
         if kind == ".json" or (is_log and json_files.looks_like_records(start)):
             # Most of the text is in a response's choices, but the response is what has the id.
-            responses = "." if RESPONSE.search(start) and start[0] == "[" and not asked else None
+            responses = "." if RESPONSE.search(start) and not asked else None
             query = Query(reading.encoding, asked, reading.records or responses, self.notices)
             return self._of_records(name, json_files.records_in_text(source, chunks, query))
         return self._of_text(name, chunks)
@@ -119,7 +119,12 @@ class Answers:
             answers = None if self.reading.template else answers_in(fields, column)
             if answers == []:
                 self.notices.without_text[name] += 1
-            each = [fields] if answers is None else [{column or "text": text} for text in answers]
+            if answers is not None:
+                each = [{column or "text": text} for text in answers]
+            elif self.reading.template or column:
+                each = [dict(fields)]
+            else:  # An id is never taken for the text, even where there is nothing else.
+                each = [{key: fields[key] for key in fields if key.lower() not in ID_NAMES}]
             for turn, kept in enumerate(each, 1):
                 yield place, _Labelled(kept, Label(name, _id_of(fields) or number, turn))
 
