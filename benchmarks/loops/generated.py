@@ -34,7 +34,7 @@ OPENINGS = [
     "Q: Why is the sky blue?\nA:",
     "Ingredients: flour, sugar, eggs,",
     "Es war einmal ein König, der",
-    "今天天气很好，我们",
+    "今天天气很好，我们",  # noqa: RUF001
     "Жил-был старик, и",
 ]
 QUESTIONS = [
@@ -69,7 +69,7 @@ QUESTIONS = [
     "Schreibe eine Geschichte über einen Hund.",
     "Écris une liste de vingt métiers.",
     "请介绍一下北京。",
-    "Расскажи о Москве.",
+    "Расскажи о Москве.",  # noqa: RUF001
 ]
 
 

@@ -69,7 +69,7 @@ class Writer:
     def without_spaces(self) -> list[str]:
         letters = self.random.choice([range(0x4E00, 0x5200), range(0x3041, 0x3094), THAI])
         said = "".join(map(chr, self.random.choices(letters, k=self.random.randint(3, 60))))
-        form = self.random.choice(["{1}", "{1}。", "第{0}，{1}。", "{0}. {1}\n"])
+        form = self.random.choice(["{1}", "{1}。", "第{0}、{1}。", "{0}. {1}\n"])
         return [form.format(lap, said) for lap in range(1, ROWS)]
 
     def code(self) -> list[str]:

@@ -15,7 +15,8 @@ from tokenwheel.measures.loops import HISTORY, LoopDetector, find_loop
 
 BEFORE = "The ferry left at dawn, and nobody on the quay looked up;\n\n"
 AFTER = "\n\nBy noon we had reached the island."
-NAMES = "Ada Bruno Chen Dalia Emil Farah Gus Hana Ivo Juno Kofi Lena Mats Noor Otto Pia".split()
+GUESTS = "Ada Bruno Chen Dalia Emil Farah Gus Hana Ivo Juno Kofi Lena Mats Noor Otto Pia"
+NAMES = GUESTS.split()
 CHORUS = "Haul away, the tide is turning\nHaul away, the lamps are burning\nHome before the day\n"
 VERSES = [
     "Gulls are crying overhead\nAll the town is still in bed\n",
