@@ -9,6 +9,7 @@ import hashlib
 import logging
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 from types import FunctionType
 from typing import TYPE_CHECKING
@@ -151,8 +152,10 @@ def require_same_network(folder: Path, shape: Shape, trained_with: list[float] |
         return
     from tokenwheel.network.runner import fingerprint
 
-    if np.allclose(fingerprint(shape), trained_with, rtol=0, atol=1e-4):
-        return
+    scores = fingerprint(shape)
+    with suppress(TypeError, ValueError):  # a damaged record matches nothing
+        if np.allclose(scores, trained_with, rtol=0, atol=1e-4):
+            return
     problem = f"{folder} was trained with an edited gpt.py, which gave other scores than this one."
     if not edited(NETWORK):
         raise InputError(f"{problem} Put that edit back, or train again.")

@@ -37,9 +37,6 @@ class InferenceBatch(NamedTuple):
         return cls(padded(rows), counts, first, places)
 
 
-Batch = InferenceBatch
-
-
 def padded(rows: Sequence[Sequence[int]], padding: int = 0) -> Ints:
     longest = max(map(len, rows))
     return np.array([[*row, *[padding] * (longest - len(row))] for row in rows], np.int64)

@@ -40,9 +40,6 @@ def load(wanted: str = "") -> Library:
         raise Unusable(error) from error
 
 
-library = load
-
-
 def suits(shape: Shape) -> bool:
     """Whether the kernels take a network of this shape."""
     return (
