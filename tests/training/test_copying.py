@@ -69,11 +69,13 @@ def test_dropout_spares_the_circuit():
     assert (masks[..., :33] == 1).all() and (masks[..., 33:] == 0).any(dim=(1, 2)).all()
 
 
-def pasted(fraction, windows):
+def pasted(fraction, windows, width=96):
     """The windows that change. Each has 64 different pieces, of which every eighth is a comma."""
     pieces = [b"," if id_ % 8 == 7 else b" word" for id_ in range(64)]
     ids = np.tile(np.arange(64), (windows, 1))
-    copying.Repeats(pieces).paste(ids, fraction, np.random.default_rng(0))
+    copying.Repeats(pieces, Shape(64, 64, 3, width, 32)).paste(
+        ids, fraction, np.random.default_rng(0)
+    )
     return [row for row in ids.tolist() if row != list(range(64))]
 
 
@@ -86,8 +88,9 @@ def test_a_pasted_window_is_its_own_text_with_one_whole_phrase_repeated():
         assert len(jumps) <= 3 and first % 8 == 0 and last % 8 == 7 and last - first < 24
 
 
-def test_repeats_thin_out_towards_the_end():
-    assert len(pasted(1, 2000)) < 4 < 700 < len(pasted(0.3, 2000))
+def test_repeats_thin_out_towards_the_end_and_more_so_for_a_large_model():
+    assert len(pasted(1, 2000, width=256)) < 10 < len(pasted(1, 2000)) < 70
+    assert len(pasted(0.3, 2000)) > 700
 
 
 def test_copying_refuses_what_has_no_room_for_it(corpus, folder):

@@ -60,7 +60,10 @@ PAIRS = HEAD_SIZE // 2  # pair i of a head is its dimensions i and PAIRS + i
 # model to go on with one. They then thin out, and it unlearns starting one by itself.
 FRACTIONS = 0.3, 1.0
 TOKENS_PER_REPEAT = 150, 3_000
-LAST_STEPS_PER_REPEAT = 1.5  # at least: in large steps, fewer repeats teach as much
+# Those suit a model of this many layers × width². A larger one learns from fewer repeats, and
+# would put as many into its own text.
+SMALL_MODEL = 3 * 96**2
+THINNING_POWER = 1.5
 SHORTEST_PHRASE = 4
 LONGEST_PHRASE = 24
 FEWEST_COPIES = 3
@@ -195,15 +198,16 @@ class Repeats:
     repeat may end: there sampling gets out, and greedy does not.
     """
 
-    def __init__(self, pieces: Sequence[bytes]) -> None:
+    def __init__(self, pieces: Sequence[bytes], shape: Shape) -> None:
         texts = (piece.decode(errors="replace") for piece in pieces)
         self.ends_phrase = np.array([bool(PHRASE_END.search(text)) for text in texts])
+        first, last = TOKENS_PER_REPEAT
+        size = max(1, shape.layers * shape.width**2 / SMALL_MODEL)
+        self.log_spacings = np.log([first, last * size**THINNING_POWER])
 
     def paste(self, ids: Ints, fraction: float, rng: np.random.Generator) -> None:
         length = ids.shape[1]
-        first, last = TOKENS_PER_REPEAT
-        last = max(last, round(LAST_STEPS_PER_REPEAT * ids.size))
-        tokens_per_repeat = np.exp(np.interp(fraction, FRACTIONS, np.log([first, last])))
+        tokens_per_repeat = np.exp(np.interp(fraction, FRACTIONS, self.log_spacings))
         for row in np.flatnonzero(rng.random(len(ids)) < length / tokens_per_repeat):
             if phrases := self._phrases(ids[row]):
                 start, end = rng.choice(phrases)

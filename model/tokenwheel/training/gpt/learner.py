@@ -135,7 +135,7 @@ class GPTLearner(Learner):
             if not self.start:
                 self.circuit.plant()
             self.circuit.hold()
-        self.repeats = copying.Repeats(self.tokenizer.pieces) if plan.copying else None
+        self.repeats = copying.Repeats(self.tokenizer.pieces, plan.shape) if plan.copying else None
         spared = copying.DIMENSIONS if plan.copying else 0
         self.objective = Objective(self.network, plan.dropout, plan.seed, spared)
         self.openings = batches.Openings(self.tokenizer, tokens)
