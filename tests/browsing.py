@@ -34,12 +34,6 @@ def settled(page):
     return page
 
 
-def reload(page):
-    """From within, so that it comes in order after the page's last change of address."""
-    with page.expect_event("load"):
-        page.evaluate("setTimeout(() => location.reload())")
-
-
 def leaves(page):
     return page.locator("#tree li:not(:has(li)) > button")
 

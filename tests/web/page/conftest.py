@@ -1,3 +1,4 @@
+import functools
 import shutil
 
 import pytest
@@ -25,14 +26,23 @@ def exported(folder, tmp_path_factory):
     return path
 
 
+@pytest.fixture(scope="module")
+def window(browser):
+    """A new window costs far more than a new tab, so the tests share one of each kind."""
+    return functools.cache(lambda has_touch: browser.new_context(has_touch=has_touch))
+
+
 @pytest.fixture
-def visit(browser, address):
+def visit(window, address):
     """Opens the page. It must raise no error, and ask no other address for anything."""
     pages = []
     problems = []
 
-    def open_page(link=LINK, at=address, motion=False, **options):
-        page = browser.new_page(reduced_motion="no-preference" if motion else "reduce", **options)
+    def open_page(link=LINK, at=address, motion=False, viewport=None, has_touch=False):
+        page = window(has_touch).new_page()
+        page.emulate_media(reduced_motion="no-preference" if motion else "reduce")
+        if viewport:
+            page.set_viewport_size(viewport)
 
         def check(request):
             if not request.url.startswith((at, "data:")):

@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from browsing import LINK, PHONE, generated, leaves, reload, settled, written
+from browsing import LINK, PHONE, generated, leaves, settled, written
 from support import reciting, table_model
 
 
@@ -26,7 +26,7 @@ def test_a_typed_seed_is_never_replaced(visit, model):
         expected = generated(model, 24, seed=7, temperature=temperature)
         expect(page.locator("#text > span").last).to_have_text(expected.replace("\n", "↵\n"))
         written(page, 24)
-    reload(page)
+    page.reload()
     page.click("#again")
     page.click("#clear")
     expect(page.locator("#seed")).to_have_value("7")

@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 from safetensors.numpy import load_file, save_file
 
 import tokenwheel as tw
-from browsing import LINK, PROMPT, generated, reload, settled, written
+from browsing import LINK, PROMPT, generated, settled, written
 from support import story
 from tokenwheel.decoding.rules.sampling import Sampling, Slider
 from tokenwheel.measures.loops import find_loop
@@ -163,7 +163,7 @@ def test_a_link_and_its_seed_give_the_served_pages_text(visit, exported, model):
     page.click("[data-view=wheel]")
     page.click("#spin")
     written(page, 1)
-    reload(page)
+    page.reload()
     page.click("#spin")
     assert written(page, 2) == generated(model, 2, top_p=0.9, min_p=0.01)
     expect(page.locator("#wheel")).to_have_css("display", "block")  # the style came too

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 import tokenwheel as tw
-from browsing import PHONE, leaves, reload, settled
+from browsing import PHONE, leaves, settled
 from support import ListTokenizer, TableNetwork, table_model
 from tokenwheel.measures.loops import find_loop
 from tokenwheel.protocol import Model
@@ -63,7 +63,7 @@ def test_a_guess_is_judged_only_once_it_is_found_out(visit):
 def test_each_step_has_an_address(visit):
     page = visit("#step=5")
     page.click("#step-next")
-    reload(page)
+    page.reload()
     expect(page.locator("#step-title")).to_have_text("6. The long tail")
     page.evaluate("history.back()")
     expect(page.locator("#step-title")).to_have_text("5. Temperature")

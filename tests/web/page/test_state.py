@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 import tokenwheel as tw
-from browsing import LINK, PROMPT, generated, leaves, reload, settled, written
+from browsing import LINK, PROMPT, generated, leaves, settled, written
 from support import reciting
 
 
@@ -62,7 +62,7 @@ def test_a_piece_keeps_its_wheel_through_other_settings_branches_and_a_reload(vi
     expect(leaves(page)).to_have_count(2)
     seed = page.input_value("#seed")
 
-    reload(page)
+    page.reload()
     page.locator("#text .piece").nth(1).click()
     expect(page.locator("#wheel-title")).to_have_text("Piece 2 was cut, and chosen by hand")
     leaves(page).first.click()
@@ -160,8 +160,7 @@ def test_the_tree_outlives_a_keystroke_a_link_a_reload_and_clear(visit):
     expect(shared.locator("#tree button")).to_have_text(tree)
 
     page.fill("#prompt", "Another")
-    assert "prompt=Another" in page.evaluate("location.hash")
-    reload(page)
+    page.reload()
     expect(page.locator("#prompt")).to_have_value("Another")
     page.click("#earlier button")
     written(page, 2)
@@ -285,6 +284,6 @@ def test_another_model_does_not_get_the_old_ones_ids(visit, unreliable, model):
 
     unreliable.stop()
     unreliable.start(model)
-    reload(page)
+    page.reload()
     assert written(page, 2) == text
     expect(page.locator("#model")).to_contain_text(re.compile("^manual"))

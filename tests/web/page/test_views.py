@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 import tokenwheel as tw
-from browsing import LINK, PHONE, PROMPT, generated, leaves, reload, settled, written
+from browsing import LINK, PHONE, PROMPT, generated, leaves, settled, written
 from support import reciting, table_model
 from tokenwheel.decoding.rules.sampling import LESSON, Sampling, Slider
 from tokenwheel.settings import Flag
@@ -133,7 +133,7 @@ def test_the_tail_is_a_row_that_a_cut_removes_and_a_link_keeps(visit):
     shares = page.locator("#steps .share")
     expect(shares).to_have_text(["66.7%", "24.5%", "1.2%", "7.5%"])
     page.fill("#top_k", "40")
-    reload(page)
+    page.reload()
     expect(page.locator("#steps tbody tr").last).to_contain_text("37 not cut")
     page.click("#reset")
     page.fill("#top_p", "0.9")
@@ -156,7 +156,7 @@ def test_the_race_starts_from_the_usual_sampling_unless_a_slider_is_set(visit, m
     page = visit("#view=race")
     expect(page.locator("#lane-sampled h3")).to_have_text("Sampled: temperature 0.8, top-p 0.9")
     page.click("#reset")
-    reload(page)
+    page.reload()
     expect(page.locator("#lane-sampled h3")).to_have_text("Sampled: every setting off")
 
 

@@ -9,6 +9,7 @@ const PERIOD = 30_000;
 const PROMPT_WRITES = 30;
 const WRITE_DELAY = 500;
 const OPENING = "open";
+const LATEST = "tokenwheel link";
 
 let unwritten = null; // { link, others, push }
 let timer = null;
@@ -29,10 +30,23 @@ function write() {
   else history.replaceState(kept, "", `#${link}`);
 }
 
+// A reload opens the address as it was, which may be a moment behind. So the tab keeps the latest
+// link too, where the browser allows that. Returns the one that it replaces.
+function swapLatest(link) {
+  try {
+    const before = sessionStorage.getItem(LATEST);
+    sessionStorage.setItem(LATEST, link);
+    return before;
+  } catch {
+    return null;
+  }
+}
+
 // Each new kind of action begins a new entry in the browser's history.
 export function followState() {
   const link = linkOf(state, currentWork());
   if (link === last.link) return;
+  swapLatest(link);
   const push = state.gesture !== last.gesture;
   last = { link, gesture: state.gesture };
   if (push) write();
@@ -44,7 +58,9 @@ export function followState() {
 
 // Makes the state what the address says. Answers that the page already has stay in their trees.
 export function openAddress(model) {
-  const { work, chosen } = readLink(location.hash.slice(1), model);
+  const latest = swapLatest("");
+  const reloaded = !state.model && performance.getEntriesByType("navigation")[0]?.type === "reload";
+  const { work, chosen } = readLink((reloaded && latest) || location.hash.slice(1), model);
   let works = state.model?.vocabulary === model.vocabulary ? state.works : new Map();
   for (const kept of history.state ?? []) {
     const link = new URLSearchParams(kept);
