@@ -9,9 +9,10 @@ const PERIOD = 30_000;
 const PROMPT_WRITES = 30;
 const WRITE_DELAY = 500;
 const OPENING = "open";
-const LATEST = "tokenwheel link";
+const STORAGE_KEY = "tokenwheel";
+const NOTHING_KEPT = { link: "", others: [] };
 
-let unwritten = null; // { link, others, push }
+let unwritten = null; // { link, push }
 let timer = null;
 let recentWrites = 0;
 let last = { link: null, gesture: OPENING };
@@ -20,25 +21,29 @@ function write() {
   clearTimeout(timer);
   timer = null;
   if (!unwritten) return;
-  const { link, others, push } = unwritten;
+  const { link, push } = unwritten;
   unwritten = null;
   recentWrites += 1;
   setTimeout(() => (recentWrites -= 1), PERIOD);
-  // The other prompts' work outlives a reload, but is not handed out with the link.
-  const kept = others.map(([prompt, work]) => String(workLink(state.model, prompt, work)));
-  if (push) history.pushState(kept, "", `#${link}`);
-  else history.replaceState(kept, "", `#${link}`);
+  if (push) history.pushState(null, "", `#${link}`);
+  else history.replaceState(null, "", `#${link}`);
 }
 
-// A reload opens the address as it was, which may be a moment behind. So the tab keeps the latest
-// link too, where the browser allows that. Returns the one that it replaces.
-function swapLatest(link) {
+// The tab keeps the other prompts' work, which is not handed out with the link. It keeps the latest
+// link too: a reload opens the address as it was, and that may be a moment behind.
+function keep(kept) {
   try {
-    const before = sessionStorage.getItem(LATEST);
-    sessionStorage.setItem(LATEST, link);
-    return before;
+    sessionStorage.setItem(STORAGE_KEY, JSON.stringify(kept));
   } catch {
-    return null;
+    // Storage is blocked, so only the address outlives a reload.
+  }
+}
+
+function readKept() {
+  try {
+    return JSON.parse(sessionStorage.getItem(STORAGE_KEY)) ?? NOTHING_KEPT;
+  } catch {
+    return NOTHING_KEPT;
   }
 }
 
@@ -46,24 +51,25 @@ function swapLatest(link) {
 export function followState() {
   const link = linkOf(state, currentWork());
   if (link === last.link) return;
-  swapLatest(link);
+  const others = [...state.works].filter(([prompt]) => prompt !== state.prompt);
+  keep({ link, others: others.map(([prompt, work]) => String(workLink(state.model, prompt, work))) });
   const push = state.gesture !== last.gesture;
   last = { link, gesture: state.gesture };
   if (push) write();
-  const others = [...state.works].filter(([prompt]) => prompt !== state.prompt);
-  unwritten = { link, others, push };
+  unwritten = { link, push };
   if (push || recentWrites < PROMPT_WRITES) write();
   else timer ??= setTimeout(write, WRITE_DELAY);
 }
 
 // Makes the state what the address says. Answers that the page already has stay in their trees.
 export function openAddress(model) {
-  const latest = swapLatest("");
+  const kept = readKept();
+  keep({ ...kept, link: "" });
   const reloaded = !state.model && performance.getEntriesByType("navigation")[0]?.type === "reload";
-  const { work, chosen } = readLink((reloaded && latest) || location.hash.slice(1), model);
+  const { work, chosen } = readLink((reloaded && kept.link) || location.hash.slice(1), model);
   let works = state.model?.vocabulary === model.vocabulary ? state.works : new Map();
-  for (const kept of history.state ?? []) {
-    const link = new URLSearchParams(kept);
+  for (const other of kept.others) {
+    const link = new URLSearchParams(other);
     if (!works.has(link.get("prompt"))) works = worksWith(readWork(link, model), link.get("prompt"), works);
   }
   const known = works.get(chosen.prompt)?.answers ?? [];
