@@ -144,9 +144,10 @@ def test_the_race_starts_from_the_usual_sampling_unless_a_slider_is_set(visit, m
     page = visit()
     title = page.locator("#lane-sampled h3")
     page.click("[data-view=race]")
-    for _ in range(6):
+    for _ in range(3):
         page.click("#race-step")
-    assert written(page, 6, "#lane-sampled") == generated(model, 6, temperature=0.8, top_p=0.9)
+    assert written(page, 3, "#lane-sampled") == generated(model, 3, temperature=0.8, top_p=0.9)
+    page.click("#race-clear")
     page.click("[data-view=wheel]")
     expect(page.locator("#top_p-value")).to_have_text("off")
     page.fill("#top_k", "5")

@@ -3,7 +3,7 @@ import { byId, html, onInput, onPress, setText, setValue } from "./dom.js";
 import { MAX_SEED, USUAL_SAMPLING, isSeed, newSeed, settingName, withSetting } from "../state/settings.js";
 import { change, scene, state } from "../state/store.js";
 import { act, begin } from "../state/tasks.js";
-import { AT_THE_END } from "../state/work.js";
+import { AT_THE_END, currentWork } from "../state/work.js";
 
 const tabs = () => document.querySelectorAll("header nav button");
 
@@ -11,12 +11,15 @@ export function choosePrompt(prompt, gesture) {
   act(gesture, { prompt, ...AT_THE_END });
 }
 
-// The race starts from the usual sampling, unless a slider is set. It takes that away again.
-export function chooseView(view) {
-  if (view === state.view) return;
+// A new race starts from the usual sampling, unless a slider is set. One that is never run leaves none.
+function settingsIn(view) {
+  if (currentWork().raced) return state.settings;
   const own = state.settings === USUAL_SAMPLING ? {} : state.settings;
-  const settings = view === "race" && !Object.keys(own).length ? USUAL_SAMPLING : own;
-  act(`view ${view}`, { view, settings, spins: 0 });
+  return view === "race" && !Object.keys(own).length ? USUAL_SAMPLING : own;
+}
+
+export function chooseView(view) {
+  if (view !== state.view) act(`view ${view}`, { view, settings: settingsIn(view), spins: 0 });
 }
 
 // A run goes on, with the new values.
