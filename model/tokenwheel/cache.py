@@ -1,6 +1,7 @@
 """Where downloads and token files are kept. All of it is safe to delete."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
@@ -10,9 +11,23 @@ from tokenwheel.errors import file_errors
 WAY_OUT = "Set TOKENWHEEL_CACHE to a folder that you can write to, on a disk with free space."
 
 
-def cache_folder(name: str) -> Path:
+def cache_folder(name: str, private: bool = False) -> Path:
     root = os.environ.get("TOKENWHEEL_CACHE") or platformdirs.user_cache_dir("tokenwheel")
     folder = Path(root, name)
     with file_errors(folder, "made", WAY_OUT):
-        folder.mkdir(parents=True, exist_ok=True)
+        if private:
+            make_private_folder(folder)
+        else:
+            folder.mkdir(parents=True, exist_ok=True)
     return folder
+
+
+def make_private_folder(folder: Path) -> None:
+    folder.mkdir(0o700, parents=True, exist_ok=True)  # Windows heeds the mode here alone
+    keep_private(folder)
+
+
+def keep_private(path: Path) -> None:
+    """Makes a file or folder its owner's alone, where the file system has permissions."""
+    with suppress(OSError):
+        path.chmod(0o700 if path.is_dir() else 0o600)

@@ -13,7 +13,7 @@ import sys
 from tokenwheel.api.training import train
 from tokenwheel.training import loop, monitor  # noqa: F401  (imported once, before the forks)
 
-SEEDED, LAST = 25, 14  # moments anywhere in a run; and its last ones, when models change places
+SEEDED, LAST = 20, 26  # moments anywhere in a run; and its last ones, when models change places
 corpus, recipe = sys.argv[1], json.loads(sys.argv[2])
 monitor.MIN_SAVE_SECONDS = 0
 
@@ -40,11 +40,16 @@ def train_until(out, moment=None, **changes):
     return int(os.read(reader, 20) or 0)
 
 
-train_until("old", pieces=280, width=64)
-shutil.copytree("old", "replaced")
+def copy_old(name):
+    shutil.copytree("old", name)
+    shutil.copytree("old.private", f"{name}.private")
+
+
+train_until("old", pieces=280, width=64, lines=True)
+copy_old("replaced")
 for kind, total in (("fresh", train_until("unbroken")), ("replacing", train_until("replaced"))):
     moments = {1, *random.Random(0).sample(range(1, total + 1), SEEDED)}
     for moment in moments | set(range(total - (LAST if kind == "replacing" else 1), total + 1)):
         if kind == "replacing":
-            shutil.copytree("old", f"killed-{kind}-{moment}")
+            copy_old(f"killed-{kind}-{moment}")
         train_until(f"killed-{kind}-{moment}", moment)

@@ -17,8 +17,8 @@ from tokenwheel.store.reading import read_seen
 from tokenwheel.store.writing import FolderWriter, claim
 
 FORMATS = ROOT / "tests" / "formats"
-FINISHED = set(layout.FILES) - {layout.RESUME, layout.GENERATION_CONFIG}
-NEEDED = sorted(FINISHED - {layout.MANIFEST, layout.METRICS, layout.SEEN})
+FINISHED = set(layout.PUBLIC_FILES) - {layout.GENERATION_CONFIG}
+NEEDED = sorted(FINISHED - {layout.MANIFEST})
 posix = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and resource limits")
 
 
@@ -37,10 +37,12 @@ def test_every_released_format_opens_whole_and_resumes(version, tmp_path):
         tw.generate(model, "The", tw.Sampling(temperature=0), max_new_tokens=12)[0].token_ids
         == expected["greedy"]
     )
-    assert tw.evaluate(model, "model/validation.jsonl").bits_per_byte == pytest.approx(
+    private = "model" if version < 3 else "model.private"
+    assert tw.evaluate(model, f"{private}/validation.jsonl").bits_per_byte == pytest.approx(
         expected["bits_per_byte"], abs=1e-4
     )
     resumed = tw.train("story.txt", out="model", resume=True)
+    assert not resumed.warnings and not Path(private, layout.RESUME).exists()
     assert resumed.steps == expected["steps"]
     assert resumed.bits_per_byte < expected["bits_per_byte"]
     seen = read_seen(Path("model"))
@@ -54,8 +56,7 @@ def test_every_released_format_opens_whole_and_resumes(version, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "damage"),
-    [(name, "cut short") for name in NEEDED]
-    + [(name, "missing") for name in NEEDED if name != layout.VALIDATION],
+    [(name, "cut short") for name in NEEDED] + [(name, "missing") for name in NEEDED],
 )
 def test_a_damaged_file_is_named(folder, name, damage):
     path = Path(shutil.copytree(folder, "copy"), name)
@@ -118,7 +119,7 @@ def test_a_save_that_fails_keeps_the_old_model(corpus):
     assert done.returncode == 2
     assert "safetensors: cannot be written (File too large)" in done.stderr.splitlines()[-1]
     assert tw.generate("m", seed=1) == before
-    assert not list(Path("m").rglob("*.partial"))
+    assert not list(Path().rglob("*.partial"))
 
 
 @posix
@@ -127,13 +128,16 @@ def test_killed_at_any_moment_the_folder_is_whole_or_has_no_model_yet(corpus):
     environment = os.environ | {"OMP_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
     subprocess.run([sys.executable, script, corpus, json.dumps(TINY)], check=True, env=environment)
     old, new = (tw.generate(name, seed=1, max_new_tokens=20) for name in ("old", "unbroken"))
+    held_out = {"old": tw.load("old").held_out, "new": tw.load("unbroken").held_out}
+    assert [] != held_out["old"] != held_out["new"]
     outcomes = []
     refusals = set()
-    for killed in sorted(Path().glob("killed-*")):
+    for killed in sorted(Path().glob("killed-*[0-9]")):
         replacing = "replacing" in killed.name
         try:
             text = tw.generate(killed, seed=1, max_new_tokens=20)
             outcomes.append("old" if text == old else "new" if text == new else "partly trained")
+            assert tw.load(killed).held_out == held_out.get(outcomes[-1], held_out["new"])
         except tw.InputError as error:
             outcomes.append("none" if "no model yet" in str(error) else str(error))
         assert outcomes[-1] in (("old", "new") if replacing else ("none", "partly trained", "new"))
@@ -144,16 +148,13 @@ def test_killed_at_any_moment_the_folder_is_whole_or_has_no_model_yet(corpus):
             if outcomes[-1] != "new":
                 tw.train(corpus, out=killed, overwrite=True, steps=10, **TINY)
         assert tw.generate(killed, seed=1, max_new_tokens=20) == new
-        assert not {layout.STAGED, layout.READY, layout.RESUME} & set(os.listdir(killed))
+        for place in (killed, f"{killed}.private"):
+            assert not {layout.STAGED, layout.READY, layout.RESUME} & set(os.listdir(place))
+        assert tw.load(killed).held_out == held_out["new"]
     assert ("old", "it holds the old model") in refusals
     assert "partly trained" not in {outcome for outcome, _ in refusals}
     assert len(outcomes) >= 50
     assert set(outcomes) == {"old", "new", "none", "partly trained"}
-
-
-def test_a_folder_shared_without_its_held_out_text_still_writes(folder, model):
-    shutil.copytree(folder, "shared", ignore=shutil.ignore_patterns("validation.jsonl"))
-    assert tw.generate("shared", "The", seed=1) == tw.generate(model, "The", seed=1)
 
 
 def test_a_replacement_that_fails_at_the_last_moment_resumes(corpus, monkeypatch):
@@ -171,7 +172,7 @@ def test_a_replacement_that_fails_at_the_last_moment_resumes(corpus, monkeypatch
 
 
 def test_the_same_weights_give_the_same_file(model):
-    writer = FolderWriter(Path(), Path())
+    writer = FolderWriter(Path(), Path(), Path())
     files = set()
     for _ in range(12):
         writer.save_weights({"weight": torch.ones(2)}, model.tokenizer)
@@ -191,6 +192,6 @@ def test_the_folder_knows_its_documents_after_the_corpus_is_gone(corpus):
     corpus.unlink()
     seen = read_seen(Path("m"))
     assert all(map(seen.is_document, lines)) and not seen.is_document(lines[0][:-1])
-    Path("m", layout.SEEN).write_bytes(Path("m", layout.SEEN).read_bytes()[:100])
+    Path("m.private", layout.SEEN).write_bytes(Path("m.private", layout.SEEN).read_bytes()[:100])
     with pytest.raises(tw.InputError, match=r"seen\.npz: damaged"):
         read_seen(Path("m"))

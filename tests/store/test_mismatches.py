@@ -26,7 +26,6 @@ def as_first_released(folder):
     copy = Path(shutil.copytree(folder, "old"))
     weights = safetensors.numpy.load((copy / "model.safetensors").read_bytes())
     (copy / "model.safetensors").write_bytes(safetensors.numpy.save(weights, {"format": "pt"}))
-    (copy / "seen.npz").unlink()
     edit(copy / "tokenizer.json", post_processor=None)
     return copy
 

@@ -18,6 +18,7 @@ TEXTS = [
     "Größe, Привет, 你好 🎡",
     "def f(x):\n\treturn  x # it's 12345\n\n ",
     "a<|endoftext|>b",
+    "Ring 4155550199 in 2024, or 1000000.",
 ]
 needs_llama = pytest.mark.skipif(
     not shutil.which("llama-completion"), reason="llama.cpp is not on PATH"

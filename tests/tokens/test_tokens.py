@@ -85,6 +85,15 @@ def test_held_out_text_is_capped_and_max_bytes_cuts_between_characters():
     )
 
 
+def test_no_piece_holds_a_long_number():
+    numbers = ["4155550199", "٤١٥٥٥٥٠١٩٩", "2024"]
+    text = story() + "".join(f"Ring {number} now.\n" for number in numbers) * 12
+    ours = Tokenizer.learn([text], 1024)
+    digits = [sum(map(str.isdigit, piece.decode(errors="ignore"))) for piece in ours.pieces]
+    assert max(digits) == 3
+    assert ours.encode(text) == tokenizers.Tokenizer.from_str(ours.definition).encode(text).ids
+
+
 def test_the_token_file_is_cached_by_content(model):
     first, again, other = (
         token_file(split([text]), model.tokenizer, SILENT)

@@ -24,6 +24,24 @@ QUICK = {"steps": 12, "context": 32, "learning_rate": 0.02, "seed": 1}
 TEMPLATE = "{% for m in messages %}<|turn|>{{ m.role }}\n{{ m.content }}\n{% endfor %}"
 
 
+def config_of(family, sizes):
+    if family == "gpt2":
+        return transformers.GPT2Config(n_layer=1, n_embd=32, n_head=2, n_positions=64, **sizes)
+    layers = {"hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 2}
+    layers["num_hidden_layers"] = 1
+    text = sizes | layers | {"max_position_embeddings": 64}
+    if family != "gpt_neox":
+        text |= {"num_key_value_heads": 2, "head_dim": 16}
+    if family == "gemma3":  # with an image encoder, which text never reaches
+        images = layers | {"image_size": 28, "patch_size": 14}
+        return transformers.Gemma3Config(
+            text_config=text, vision_config=images, mm_tokens_per_image=4
+        )
+    if family == "mixtral":
+        text["num_local_experts"] = 4
+    return transformers.AutoConfig.for_model(family, **text)
+
+
 @pytest.fixture
 def base(folder, request):
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
@@ -31,11 +49,7 @@ def base(folder, request):
     tokenizer.chat_template = TEMPLATE
     end = tokenizer.eos_token_id
     sizes = {"vocab_size": len(tokenizer), "eos_token_id": end, "bos_token_id": end}
-    if getattr(request, "param", "gpt2") == "gpt2":
-        config = transformers.GPT2Config(n_layer=1, n_embd=32, n_head=2, n_positions=64, **sizes)
-    else:
-        sizes |= {"hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 2}
-        config = transformers.LlamaConfig(num_hidden_layers=1, max_position_embeddings=64, **sizes)
+    config = config_of(getattr(request, "param", "gpt2"), sizes)
     with torch.random.fork_rng():
         torch.manual_seed(0)
         transformers.AutoModelForCausalLM.from_config(config).save_pretrained("base")
@@ -53,14 +67,20 @@ class StopHalfWay(tw.Progress):
             signal.raise_signal(signal.SIGINT)
 
 
-@pytest.mark.parametrize("base", ["gpt2", "llama"], indirect=True)
+@pytest.mark.parametrize("base", ["gpt2", "llama", "gpt_neox", "mixtral", "gemma3"], indirect=True)
 def test_the_result_is_a_standard_folder_that_scores_as_reported(base, corpus):
     rng_state = torch.get_rng_state()
-    trained = tw.train(corpus, out="m", from_model=base, **QUICK)
+    trained = tw.train(corpus, out="m", from_model=Path(base).absolute(), **QUICK)
     assert torch.equal(rng_state, torch.get_rng_state())
-    before, after = (tw.evaluate(name, "m/validation.jsonl").bits_per_byte for name in (base, "m"))
+    before, after = (
+        tw.evaluate(name, "m.private/validation.jsonl").bits_per_byte for name in (base, "m")
+    )
     assert after == pytest.approx(trained.bits_per_byte, abs=1e-4) and after < before - 0.05
-    assert weights("m").keys() == weights(base).keys()
+    shapes = [{name: x.shape for name, x in weights(each).items()} for each in ("m", base)]
+    assert shapes[0] == shapes[1]
+    assert not any(
+        os.fsencode(Path.cwd().name) in path.read_bytes() for path in Path("m").iterdir()
+    )
     model = tw.load("m")
     assert model.held_out and model.parameters == trained.parameters
     ids = transformers.AutoTokenizer.from_pretrained("m")("The cat", return_tensors="pt").input_ids
@@ -74,6 +94,7 @@ def test_it_resumes_bit_for_bit_and_only_on_the_same_model(base, corpus):
         tw.train(corpus, out="m", from_model=base, dropout=0.1, progress=StopHalfWay(), **QUICK)
     assert tw.generate("m", "The", max_new_tokens=2)
     shutil.copytree("m", "other")
+    shutil.copytree("m.private", "other.private")
     tw.train(out="m", resume=True)
     torch.testing.assert_close(weights("m"), weights("whole"), rtol=0, atol=0)
     shutil.copy("whole/model.safetensors", base)
@@ -84,7 +105,7 @@ def test_it_resumes_bit_for_bit_and_only_on_the_same_model(base, corpus):
 def test_weights_worse_than_the_start_are_not_kept(folder):
     base = shutil.copytree(folder, "base", ignore=shutil.ignore_patterns(layout.MANIFEST))
     Path("other.txt").write_text("qzx " * 1000)
-    held_out = folder / layout.VALIDATION
+    held_out = layout.private_folder(folder) / layout.VALIDATION
     notices = Notices()
     tw.train("other.txt", out="m", from_model=base, validation=held_out, progress=notices, **QUICK)
     torch.testing.assert_close(weights("m"), weights(base), rtol=0, atol=0)
@@ -105,6 +126,10 @@ def test_conversations_are_written_with_the_models_template(base):
     turn = tokenizer.convert_tokens_to_ids("<|turn|>")
     end = [tokenizer.eos_token_id]
     assert model.scores(end)[turn] > tw.load(base).scores(end)[turn]
+    again = tw.train("chats.jsonl", out="v", from_model=base, validation="chats.jsonl", **QUICK)
+    for scored in ("chats.jsonl", "v.private/validation.jsonl"):
+        figure = tw.evaluate("v", scored).bits_per_byte
+        assert figure == pytest.approx(again.bits_per_byte, abs=1e-4)
     write(*story(100).splitlines(), "<|turn|>assistant")
     with pytest.raises(tw.InputError, match="spells its special token"):
         tw.train("chats.jsonl", out="n", from_model=base, **QUICK)
@@ -133,6 +158,13 @@ def test_what_cannot_be_done_is_refused_by_name(base, corpus, cli, monkeypatch):
     monkeypatch.setattr(machine, "free_memory", lambda _: 100_000)
     with pytest.raises(tw.InputError, match=r"of memory.*smaller model"):
         tw.train(corpus, out="n", from_model=base, **QUICK)
+
+
+def test_another_tokenizer_is_refused(base, corpus, lines):
+    tw.train(corpus, out="m", from_model=base, **QUICK)
+    shutil.copy(lines / layout.TOKENIZER, "m")
+    with pytest.raises(tw.InputError, match="not trained with it"):
+        tw.load("m")
 
 
 def pasted(line):
@@ -166,6 +198,7 @@ def test_a_list_gets_a_command_that_reads_its_lines(cli):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="starts processes on the loopback")
+@pytest.mark.parametrize("base", ["gemma3"], indirect=True)
 def test_two_processes_fine_tune_one_model(base, corpus):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         meeting = ["--master-addr=127.0.0.1", f"--master-port={probe.getsockname()[1]}"]

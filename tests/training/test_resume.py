@@ -56,7 +56,7 @@ def test_a_resumed_run_ends_bit_for_bit_as_an_unbroken_one(corpus, kernels, monk
     stopped_at(0.75, corpus, resume=True, steps=60, **NOISY)
     assert tw.train(out="m", resume=True).steps == 60
     torch.testing.assert_close(weights("m"), weights("whole"), rtol=0, atol=0)
-    assert not Path("m/resume.safetensors").exists()
+    assert not Path("m.private/resume.safetensors").exists()
 
 
 def test_a_timed_run_resumes_with_the_time_that_was_left(corpus, monkeypatch):
@@ -126,16 +126,28 @@ def launch(corpus, launcher, *more, script=ROOT / "train.py", **options):
     return subprocess.Popen(command, stdout=subprocess.PIPE, env=environment), port
 
 
+AS_IF_LARGE = """
+import sys
+from tokenwheel.cli.main import run
+from tokenwheel.tokens import token_file
+
+token_file.CACHED_FROM = 0
+sys.exit(run(["train", *sys.argv[1:]]))
+"""
+
+
 @posix
 def test_two_machines_match_one_process_with_the_same_batch(corpus, tmp_path):
     tw.train(corpus, out="one", steps=8, dropout=0.2, **TINY)
     flags = "--steps", "8", "--accumulate", "2"
-    leader, port = launch(corpus, ["--nnodes=2", "--node-rank=0"], *flags)
+    Path("large.py").write_text(AS_IF_LARGE)
+    leader, port = launch(corpus, ["--nnodes=2", "--node-rank=0"], *flags, script="large.py")
     # The second has neither the corpus nor the cache, and no compiler.
     apart = {"TOKENWHEEL_CACHE": str(tmp_path / "other"), "TOKENWHEEL_KERNELS": "0"}
     other, _ = launch("absent.txt", ["--nnodes=2", "--node-rank=1"], *flags, port=port, **apart)
     assert json.loads(leader.communicate(timeout=120)[0])["steps"] == 8
     assert other.communicate(timeout=120)[0] == b""
+    assert len(list(tmp_path.glob("other/tokens/*.uint16"))) == 1
     assert (leader.returncode, other.returncode) == (0, 0)
     torch.testing.assert_close(weights("m"), weights("one"), rtol=0, atol=2e-4)
 

@@ -70,7 +70,7 @@ def test_the_best_weights_are_kept_when_later_ones_overfit():
     trained = tw.train("short.txt", out="m", steps=300, progress=notices, **TINY | plain)
     curve = [
         json.loads(line)["bits_per_byte"]
-        for line in Path("m/metrics.jsonl").read_text().splitlines()
+        for line in Path("m.private/metrics.jsonl").read_text().splitlines()
     ]
     assert trained.bits_per_byte == pytest.approx(min(curve)) and min(curve) < curve[-1] - 0.1
     assert "Kept the weights of step" in notices.text

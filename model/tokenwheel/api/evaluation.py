@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from tokenwheel.api.loading import opened
 from tokenwheel.corpus.files import Source
@@ -12,6 +13,8 @@ from tokenwheel.corpus.sources import read_documents
 from tokenwheel.probes import loss
 from tokenwheel.progress import SILENT, Progress
 from tokenwheel.protocol import Model
+from tokenwheel.store.chat_template import ChatTemplate
+from tokenwheel.tokens.tokenizer import Tokenizer
 
 
 def evaluate(
@@ -23,5 +26,15 @@ def evaluate(
 ) -> loss.Evaluation:
     """Measures bits per byte on a file of any size, read as `train` would read it. `reading` takes
     `text_column`, `lines`, `encoding` and the other keywords that say how."""
-    parts = read_documents(file, Reading.from_keywords(reading), progress)
-    return loss.evaluate(opened(model), parts, progress)
+    how = Reading.from_keywords(reading)
+    model, how = as_in_training(opened(model), how)
+    return loss.evaluate(model, read_documents(file, how, progress), progress)
+
+
+def as_in_training(model: Model, reading: Reading) -> tuple[Model, Reading]:
+    """Makes a chat model read as `train` has it: by its template, with its special tokens."""
+    if not isinstance(model.chat_ids, ChatTemplate):
+        return model, reading
+    tokenizer = cast(Tokenizer, model.tokenizer).obeying_special_tokens()
+    reading = reading.changed(chat_template=model.chat_ids.text_of)
+    return dataclasses.replace(model, tokenizer=tokenizer), reading

@@ -14,13 +14,13 @@ from tokenwheel.corpus.files import Source, name_of, read_toml
 from tokenwheel.corpus.names import corpus_name
 from tokenwheel.corpus.preview import Preview, preview_of
 from tokenwheel.corpus.reading import Reading
-from tokenwheel.corpus.records.conversations import ChatTemplate
 from tokenwheel.corpus.sources import read_corpus
 from tokenwheel.errors import InputError, about, spelled
 from tokenwheel.progress import SILENT, Progress
 from tokenwheel.recipe import Recipe
 from tokenwheel.settings import Flag, require_whole
 from tokenwheel.store import layout
+from tokenwheel.store.outputs import names_file
 from tokenwheel.training.settings import RunSettings
 
 if TYPE_CHECKING:
@@ -99,14 +99,14 @@ def train(
 
 def _require_inputs_spared(folder: Path, inputs: list[Source | None]) -> None:
     """Refuses a run that would write into its own corpus, or over a file that it reads."""
-    place = Path(os.path.realpath(folder))
-    for name in filter(None, inputs):
-        path = Path(os.path.realpath(name)) if os.path.exists(name) else None
-        if path and os.path.isdir(folder) and folder.samefile(path):
+    places = folder, layout.private_folder(folder)
+    replaced = [place / file for place in places for file in layout.FILES]
+    for name in map(str, filter(None, inputs)):
+        if any(os.path.isdir(name) and os.path.isdir(at) and at.samefile(name) for at in places):
             raise InputError(
-                f"{folder}: this is the corpus. Give {spelled('out')} a folder of its own."
+                f"{name}: this is the corpus. Give {spelled('out')} a folder of its own."
             )
-        if path and path.name in layout.FILES and path.parent == place:
+        if any(os.path.exists(path) and names_file(name, path) for path in replaced):
             raise InputError(
                 f"{name}: this run would replace it. Copy it, or give another {spelled('out')}."
             )
@@ -115,7 +115,9 @@ def _require_inputs_spared(folder: Path, inputs: list[Source | None]) -> None:
 def _preview(settings: RunSettings, progress: Progress) -> Preview:
     reading = settings.reading
     if settings.from_model is not None:
-        reading = reading.changed(chat_template=_chat_template_of(settings.from_model))
+        from tokenwheel.training.preparation import open_learner
+
+        reading = reading.changed(chat_template=open_learner(settings).chat_template)
     shown = preview_of(read_corpus(settings.data, reading, progress), settings.max_bytes, progress)
     if not shown.bytes:
         names = ", ".join(map(name_of, settings.data[:3]))
@@ -124,16 +126,6 @@ def _preview(settings: RunSettings, progress: Progress) -> Preview:
         held_out = preview_of(read_corpus([settings.validation], reading, SILENT), None, SILENT)
         progress.notice(f"{name_of(settings.validation)}: {held_out.amount}, to be held out.")
     return shown
-
-
-def _chat_template_of(model: Source) -> ChatTemplate | None:
-    from tokenwheel.store import reading
-    from tokenwheel.training.lora.learner import LoRALearner
-
-    with about(spelled("from_model")):
-        if reading.holds_our_gpt(Path(model)):
-            return None
-        return LoRALearner(str(model)).chat_template
 
 
 def _recipe(config: Source | None, encoding: str, flags: dict[str, Any]) -> Recipe:

@@ -1,11 +1,12 @@
 """Where the work runs, and in what state torch does it."""
 
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 import torch
 
-from tokenwheel.errors import InputError, first_line
+from tokenwheel.errors import InputError, first_line, spelled
 from tokenwheel.network.forks import survive_fork
 
 
@@ -22,9 +23,14 @@ def choose_device(name: str | None) -> torch.device:
     if name not in present:
         raise InputError(f"device {name}: not on this machine. Use {' or '.join(present)}.")
     if failure := _failure_on(name):
+        if "out of memory" in failure:
+            raise InputError(
+                f"device {name}: out of memory. End the programs that hold it, "
+                f"or give {spelled('device', 'cpu')}."
+            )
         raise InputError(
             f"device {name}: this build of torch cannot run on it ({failure}). "
-            "Install a build for this card, or give --device cpu."
+            f"Install a build for this card, or give {spelled('device', 'cpu')}."
         )
     return torch.device(name)
 
@@ -36,6 +42,21 @@ def _failure_on(device: str) -> str | None:
     except RuntimeError as error:
         return first_line(error)
     return None
+
+
+@contextmanager
+def enough_memory(what: str, way_out: str) -> Iterator[None]:
+    """Turns running out of memory, on any device, into one line."""
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        # Only CUDA's allocator raises an error of its own kind.
+        said = re.search("out of memory|can't allocate memory|not enough memory", str(error))
+        if not said and not isinstance(error, torch.OutOfMemoryError | MemoryError):
+            raise
+        raise InputError(
+            f"{what} ran out of memory ({first_line(error)[:100]}). {way_out}"
+        ) from error
 
 
 def multiplies_bfloat16(device: torch.device) -> bool:

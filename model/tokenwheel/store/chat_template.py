@@ -41,6 +41,13 @@ class ChatTemplate:
             ids += self._encode("\n" + part)[lead:]
         return ids
 
+    def text_of(self, messages: Messages) -> str:
+        """Writes a whole conversation, to be trained on or scored."""
+        for token in self.special_tokens:
+            if any(token in message["content"] for message in messages):
+                raise ValueError(f"a message spells its special token {token}")
+        return str(self.tokenizer.apply_chat_template(messages, tokenize=False))
+
     def _encode(self, text: str) -> list[int]:
         return list(
             self.tokenizer.encode(text, add_special_tokens=False, split_special_tokens=False)

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from tokenwheel import backend
 from tokenwheel.atomic import check_writable, replacing
 from tokenwheel.errors import InputError, needs_extra
 from tokenwheel.network.shape import NORM_EPSILON, ROTARY_BASE
@@ -10,6 +11,11 @@ from tokenwheel.store import qwen3, reading
 
 
 def export_gguf(folder: Path, path: Path) -> None:
+    if backend.edited("network/"):
+        raise InputError(
+            "gpt.py has been edited, and llama.cpp would still compute the released network. "
+            "Export with the released gpt.py."
+        )
     with needs_extra("gguf", "Exporting"):
         import gguf
     reading.require_model(folder)

@@ -1,6 +1,7 @@
 """Opens a pretrained model or tokenizer, by its Hugging Face name or its folder."""
 
 import difflib
+import errno
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -10,8 +11,9 @@ from typing import Any
 
 import torch
 
-from tokenwheel.errors import InputError, first_line, needs_extra
-from tokenwheel.network.devices import choose_device, torch_defaults
+from tokenwheel import backend
+from tokenwheel.errors import InputError, first_line, needs_extra, spelled
+from tokenwheel.network.devices import choose_device, enough_memory, torch_defaults
 from tokenwheel.protocol import Model
 from tokenwheel.store import layout, reading
 from tokenwheel.store.chat_template import ChatTemplate
@@ -24,6 +26,8 @@ SHORT_NAMES["distilgpt2"] = "distilbert/distilgpt2"
 # Without it, transformers asks a server to convert old weights, which opens a pull request.
 NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
 RUNS = "runs"
+DISK_ERRORS = errno.ENOSPC, errno.EDQUOT, errno.EROFS
+DISK_FULL = re.compile("No space left on device|not enough space on the disk|quota exceeded")
 
 
 def pretrained_name(name: str) -> str:
@@ -49,27 +53,51 @@ def pretrained_name(name: str) -> str:
 
 
 @contextmanager
-def _loading(name: str) -> Iterator[Any]:
-    """Yields transformers, keeps its chatter off the terminal, and makes its errors one line."""
-    with needs_extra("hub", f"{name} has no {layout.MANIFEST}, and opening a pretrained model"):
-        import transformers
-    logging = transformers.utils.logging
+def quietly() -> Iterator[None]:
+    """Keeps transformers' chatter off the terminal."""
+    from transformers.utils import logging
+
     verbosity = logging.get_verbosity()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+
+
+@contextmanager
+def _loading(name: str) -> Iterator[Any]:
+    """Yields transformers, and makes its errors one line."""
+    with needs_extra("hub", f"{name} has no {layout.MANIFEST}, and opening a pretrained model"):
+        import transformers
     earlier = os.environ.get(NO_CONVERSION)
     os.environ[NO_CONVERSION] = "1"
+    way_out = f"Choose a smaller model, or on a GPU give {spelled('device', 'cpu')}."
     try:
-        yield transformers
+        with quietly(), enough_memory(f"Opening {name}", way_out):
+            yield transformers
     except InputError:
         raise
     except Exception as error:  # it passes on the errors of every file format and transport
         raise _explained(name, error) from error
     finally:
-        logging.set_verbosity(verbosity)
         os.environ.pop(NO_CONVERSION, None)
         if earlier is not None:
             os.environ[NO_CONVERSION] = earlier
+
+
+def _disk_refusal(error: BaseException | None) -> str | None:
+    """Returns why a download could not be stored, if that is what went wrong."""
+    while error is not None:
+        if isinstance(error, OSError) and error.errno in DISK_ERRORS:
+            return error.strerror
+        if isinstance(error, PermissionError) and error.filename:  # not a firewall's refusal
+            return error.strerror
+        if full := DISK_FULL.search(str(error)):  # the Xet downloader gives only the words
+            return full[0]
+        error = error.__cause__
+    return None
 
 
 def _explained(name: str, error: BaseException) -> InputError:
@@ -79,6 +107,11 @@ def _explained(name: str, error: BaseException) -> InputError:
         return InputError(
             f"{name}: this model is gated. Accept its terms at huggingface.co/{name}, "
             "then log in with `hf auth login` or set HF_TOKEN."
+        )
+    if not os.path.isdir(name) and (refusal := _disk_refusal(error)):
+        return InputError(
+            f"{name}: its download cannot be stored ({refusal}). "
+            "Free some space, or set HF_HOME to another folder that you can write to."
         )
     if "file named model.safetensors" in str(error):
         return InputError(
@@ -148,7 +181,8 @@ def open_pretrained(name: str, device: str | None) -> Model:
             use_safetensors=True,
             output_loading_info=True,
         )
-        adapter = Pretrained(network.to(chosen).eval())
+        network = network.to(chosen).eval()
+        adapter = Pretrained(network, backend.fast_linear_for(network))
         may_be_encoder = getattr(network.config, "is_decoder", None) is False
         if report["missing_keys"] or (may_be_encoder and not adapter.is_causal()):
             raise ValueError("it lacks weights, or was not trained to predict the next piece")

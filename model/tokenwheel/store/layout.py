@@ -1,40 +1,43 @@
-"""The model folder's files."""
+"""The files of a model's folder, which is made for sharing, and of its private folder."""
 
 import hashlib
+import os
 from collections.abc import Sequence
+from pathlib import Path
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "tokenwheel.json"
 CONFIG = "config.json"
-WEIGHTS = "model.safetensors"
+GENERATION_CONFIG = "generation_config.json"  # only of a fine-tuned pretrained model
 TOKENIZER = "tokenizer.json"
 TOKENIZER_CONFIG = "tokenizer_config.json"
+WEIGHTS = "model.safetensors"
+# In the order in which a folder is filled: with weights there, everything else is too.
+PUBLIC_FILES = MANIFEST, CONFIG, GENERATION_CONFIG, TOKENIZER, TOKENIZER_CONFIG, WEIGHTS
+
+# Formats 1 and 2 have these beside the weights, and no PRIVATE_MANIFEST.
+PRIVATE_MANIFEST = "tokenwheel-private.json"
 VALIDATION = "validation.jsonl"
+SEEN = "seen.npz"  # from format 2 on
 METRICS = "metrics.jsonl"
 RESUME = "resume.safetensors"
-SEEN = "seen.npz"  # from format 2 on
-GENERATION_CONFIG = "generation_config.json"  # only of a fine-tuned pretrained model
-# In the order in which a folder is filled: with weights there, everything else is too.
-FILES = (
-    MANIFEST,
-    CONFIG,
-    GENERATION_CONFIG,
-    TOKENIZER,
-    TOKENIZER_CONFIG,
-    VALIDATION,
-    SEEN,
-    METRICS,
-    RESUME,
-    WEIGHTS,
-)
+PRIVATE_FILES = PRIVATE_MANIFEST, VALIDATION, SEEN, METRICS, RESUME
+
+FILES = *PUBLIC_FILES, *PRIVATE_FILES
 LOCK = ".lock"
 STAGED = ".staged"  # a run that will replace this folder's model
 READY = ".ready"  # the same, whole, while its files are moved into place
 TOKENIZER_KEY = "tokenizer_sha256"  # in the metadata of WEIGHTS and RESUME
 
 
+def private_folder(folder: Path) -> Path:
+    """Returns NAME.private, which lies beside the model's real folder, not beside a link to it."""
+    real = Path(os.path.realpath(folder))
+    return Path(f"{real.parent if real.name == STAGED else real}.private")
+
+
 def tokenizer_sha256(pieces: Sequence[bytes]) -> str:
-    """Ties weights to the tokenizer that they were trained with."""
+    """Returns a hash of the pieces, which ties weights to their tokenizer."""
     return hashlib.sha256(b"\0".join(pieces)).hexdigest()
 
 

@@ -34,7 +34,7 @@ def _open_fine_tuned(name: str | Path, device: str | None) -> Model:
     reading.require_model(folder)
     writing.finish_replacement(folder)
     with reading.part_of(folder, layout.WEIGHTS) as path:
-        metadata = reading.read_metadata(path)
+        metadata = reading.read_manifest(folder) | reading.read_metadata(path)
     model = hub.open_pretrained(str(name), device)
     reading.require_trained_with(folder, metadata, model.tokenizer.pieces)
     return dataclasses.replace(model, held_out=reading.read_held_out(folder))

@@ -11,6 +11,7 @@ import numpy as np
 import safetensors
 from numpy.typing import NDArray
 
+from tokenwheel import backend
 from tokenwheel.errors import InputError, first_line, spelled
 from tokenwheel.network.forks import survive_fork
 from tokenwheel.network.shape import Shape
@@ -27,7 +28,7 @@ FLOAT_TYPES = {"F16": "<f2", "F32": "<f4", "F64": "<f8"}  # safetensors' names, 
 
 
 def locate(folder: Path, name: str) -> Path:
-    """A file of the folder's current model, even if a replacement was cut short half-way."""
+    """Returns a file of the folder's current model, even if a replacement was cut short."""
     moving = folder / layout.READY / name
     return moving if moving.exists() else folder / name
 
@@ -42,7 +43,7 @@ def has_weights(folder: Path) -> bool:
 
 @contextmanager
 def part_of(folder: Path, name: str) -> Iterator[Path]:
-    """Whatever goes wrong while reading this file means that it is damaged."""
+    """Yields a file's path, and reports whatever goes wrong while it is read as damage."""
     way_out = f"Copy the folder again, or train again with {spelled('overwrite', True)}."
     try:
         yield locate(folder, name)
@@ -65,6 +66,30 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     return manifest
 
 
+def run_id(folder: Path, manifest: str) -> str | None:
+    """Returns the id that a model shares with its private folder. Formats 1 and 2 have none."""
+    try:
+        return str(json.loads(locate(folder, manifest).read_bytes())["run"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+
+
+def private_place(folder: Path) -> Path | None:
+    """Returns where the model's private files are. Another model's do not count."""
+    run = run_id(folder, layout.MANIFEST)
+    if run is None:
+        return folder
+    private = layout.private_folder(folder)
+    places = private / layout.STAGED, private
+    return next((each for each in places if run_id(each, layout.PRIVATE_MANIFEST) == run), None)
+
+
+def place_of(folder: Path, name: str) -> Path | None:
+    """Returns the folder that holds this one of the model's private files, if any does."""
+    place = private_place(folder)
+    return place if place and locate(place, name).exists() else None
+
+
 def is_fine_tuned(folder: Path) -> bool:
     """Whether one of our folders holds a pretrained model, and not our own GPT."""
     return "base_model" in read_manifest(folder)
@@ -81,7 +106,7 @@ def has_circuit(folder: Path) -> bool:
 
 
 def read_metadata(path: Path) -> dict[str, str]:
-    """A safetensors file begins with its header's length. Its library opens only UTF-8 paths."""
+    """Returns a safetensors file's metadata. Its library would open only UTF-8 paths."""
     with open(path, "rb") as file:
         length = int.from_bytes(file.read(8), "little")
         header = json.loads(file.read(min(length, path.stat().st_size)))
@@ -111,28 +136,28 @@ def read_shape(folder: Path) -> Shape:
                 f"{path}: its {key} does not fit this network. Put it back, or delete "
                 f"{layout.MANIFEST} to open the folder through transformers."
             )
+    with part_of(folder, layout.MANIFEST):
+        backend.require_same_network(folder, shape, read_manifest(folder).get("edited_network"))
     return shape
 
 
-def read_jsonl(folder: Path, name: str) -> list[dict[str, Any]]:
-    with part_of(folder, name) as path:
-        return [dict(json.loads(line)) for line in path.read_bytes().splitlines() if line.strip()]
-
-
 def read_held_out(folder: Path) -> list[str]:
-    if not locate(folder, layout.VALIDATION).exists():  # removed before the folder was shared
+    place = place_of(folder, layout.VALIDATION)
+    if place is None:
         return []
-    with part_of(folder, layout.VALIDATION):
-        return ["" + record["text"] for record in read_jsonl(folder, layout.VALIDATION)]
+    with part_of(place, layout.VALIDATION) as path:
+        lines = path.read_bytes().splitlines()
+        return ["" + json.loads(line)["text"] for line in lines if line.strip()]
 
 
 def read_seen(folder: Path) -> "SeenText | None":
     """Returns the record of the training text, if there is one."""
     from tokenwheel.tokens.seen import SeenText  # slow to import, and seldom needed
 
-    if not locate(folder, layout.SEEN).exists():
+    place = place_of(folder, layout.SEEN)
+    if place is None:
         return None
-    with part_of(folder, layout.SEEN) as path:
+    with part_of(place, layout.SEEN) as path:
         return SeenText.from_bytes(path.read_bytes())
 
 

@@ -1,4 +1,4 @@
-"""What a model folder remembers of its training text, so that samples can be checked against it
+"""What a model's private folder remembers of its training text, to check samples against it
 after the corpus is gone: hashes of its passages and documents, and its words."""
 
 import io
@@ -57,6 +57,17 @@ class SeenText:
     @property
     def has_all_words(self) -> bool:
         return len(self.words) < MAX_WORDS
+
+    def gaps(self) -> list[str]:
+        """Says what the record of a large corpus has no room for."""
+        gaps = []
+        if self.stride > MIN_STRIDE:
+            gaps.append(f"copied passages under {self.shortest_passage:,} bytes are missed")
+        if not self.has_all_documents:
+            gaps.append(f"only the first {MAX_DOCUMENTS:,} documents are recognised whole")
+        if not self.has_all_words:
+            gaps.append(f"only the first {MAX_WORDS:,} different words count as real")
+        return gaps
 
     def recited(self, text: str) -> list[tuple[int, int]]:
         """The spans of `text` that stand in the training text, as (start, end) in characters.

@@ -1,4 +1,4 @@
-"""The training text as a memory-mapped file of ids, cached by its content and checked."""
+"""The training text as ids: in memory or, for a large corpus, in a cached and checked file."""
 
 import hashlib
 import itertools
@@ -15,18 +15,36 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokenwheel.atomic import PARTIAL, move
-from tokenwheel.cache import WAY_OUT, cache_folder
+from tokenwheel.cache import WAY_OUT, cache_folder, keep_private
 from tokenwheel.corpus.corpus import Corpus
 from tokenwheel.errors import file_errors
 from tokenwheel.progress import Progress, size_in_words
 from tokenwheel.tokens.tokenizer import Tokenizer
 
 Tokens = NDArray[np.unsignedinteger[Any]]
+CACHED_FROM = 32_000_000  # bytes of text; less is encoded in a few seconds, so no copy is kept
 LAYOUT = 1  # raise it when the same text would give another file
 CACHE_LIMIT = 4_000_000_000  # bytes; past it the files unused for longest are removed
 ABANDONED_SECONDS = 24 * 3600  # a half-written file this old belongs to no running process
 HASH_DIGITS = 32
 BLOCKS_AT_ONCE = 32  # keeps every core busy on 8 MB of text
+
+
+def tokens_folder() -> Path:
+    """Returns the owner's own folder in the cache: token files decode to the user's text."""
+    return cache_folder("tokens", private=True)
+
+
+def encode_corpus(corpus: Corpus, tokenizer: Tokenizer, progress: Progress) -> Tokens | Path:
+    """Returns the ids of the training text or, if it is large, the file that holds them."""
+    if corpus.used_share * corpus.training_size >= CACHED_FROM:
+        return token_file(corpus, tokenizer, progress)
+    blocks = _encode(corpus, tokenizer, progress)
+    return np.concatenate([ids.astype(_kind(tokenizer)) for ids in blocks])
+
+
+def _kind(tokenizer: Tokenizer) -> str:
+    return "uint16" if len(tokenizer.pieces) <= 1 << 16 else "uint32"
 
 
 def token_file(corpus: Corpus, tokenizer: Tokenizer, progress: Progress) -> Path:
@@ -35,14 +53,15 @@ def token_file(corpus: Corpus, tokenizer: Tokenizer, progress: Progress) -> Path
         (LAYOUT, corpus.sha256, corpus.held_out, corpus.used_share, tokenizer.definition)
     )
     key = hashlib.sha256(described.encode()).hexdigest()[:HASH_DIGITS]
-    kind = "uint16" if len(tokenizer.pieces) <= 1 << 16 else "uint32"
-    folder = cache_folder("tokens")
+    kind = _kind(tokenizer)
+    folder = tokens_folder()
     with file_errors(folder, "written", WAY_OUT):
         path = next(filter(is_whole, folder.glob(f"{key}-*.{kind}")), None)
         if path is None:
             _make_room(folder)
             path = _write(folder, key, kind, _encode(corpus, tokenizer, progress))
         path.touch()
+        keep_private(path)
     return path
 
 
@@ -59,8 +78,8 @@ def _checksum(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:HASH_DIGITS]
 
 
-def open_tokens(path: Path) -> Tokens:
-    return np.memmap(path, path.suffix[1:], mode="r")
+def open_tokens(tokens: Tokens | Path) -> Tokens:
+    return np.memmap(tokens, tokens.suffix[1:], mode="r") if isinstance(tokens, Path) else tokens
 
 
 def _write(folder: Path, key: str, kind: str, blocks: Iterator[NDArray[Any]]) -> Path:

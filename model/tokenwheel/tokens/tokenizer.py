@@ -18,6 +18,7 @@ BYTE_PIECES = 257  # every byte, and end-of-text
 GPT2_SPLIT = r"""'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"""
 LONGEST_PIECE = 32  # bytes; otherwise a row of dashes uses up the vocabulary
 LONG_RUN = re.compile(r"\S{256}|\s{256}")  # learning takes quadratic time on longer ones
+THREE_DIGITS = re.compile(r"\d{3}(?=\d)")  # so no piece is a phone or account number
 SLICE = 16_384  # characters encoded at once: tiktoken panics on much longer runs
 UP_TO_LAST_WORD_END = re.compile(r".*\S(?=[ \n])", re.DOTALL)
 BYTE_FALLBACK = re.compile(r"<0x([0-9A-F]{2})>")
@@ -39,6 +40,14 @@ def slices(text: str) -> Iterator[str]:
         yield text[start:end]
         start = end
     yield text[start:]
+
+
+def _parts_to_learn_from(texts: Iterable[str]) -> Iterator[str]:
+    """Cuts long runs and long numbers. No piece is learnt across a cut."""
+    for text in texts:
+        for pattern in (THREE_DIGITS, LONG_RUN):
+            text = pattern.sub(r"\g<0>" + END, text)
+        yield from text.split(END)
 
 
 class Tokenizer:
@@ -65,8 +74,7 @@ class Tokenizer:
             initial_alphabet=sorted(_byte_alphabet()),
             show_progress=False,
         )
-        cut = (part for text in texts for part in LONG_RUN.sub(r"\g<0>" + END, text).split(END))
-        learner.train_from_iterator(cut, trainer)
+        learner.train_from_iterator(_parts_to_learn_from(texts), trainer)
         learner.add_special_tokens([END_OF_TEXT])
         return cls(learner.to_str())
 

@@ -14,9 +14,11 @@ import torch
 from torch import distributed, nn
 
 from tokenwheel.atomic import replacing
-from tokenwheel.cache import WAY_OUT, cache_folder
-from tokenwheel.errors import InputError
-from tokenwheel.tokens.token_file import is_whole
+from tokenwheel.cache import WAY_OUT, keep_private
+from tokenwheel.errors import InputError, spelled
+from tokenwheel.network.devices import choose_device
+from tokenwheel.progress import counted
+from tokenwheel.tokens.token_file import Tokens, is_whole, tokens_folder
 
 T = TypeVar("T")
 TIMEOUT = timedelta(hours=2)  # the others wait while the leader prepares the corpus
@@ -62,13 +64,16 @@ class ProcessGroup:
         (total,) = self.all_reduce(value)
         return total / self.size
 
-    def share_tokens(self, name: str) -> Path:
-        """The token file in this machine's cache, sent by the leader to machines that lack it."""
-        path = cache_folder("tokens") / name
+    def share_tokens(self, tokens: Tokens | Path) -> Tokens | Path:
+        """Returns a token file's path in this machine's cache. The leader sends it if need be."""
+        if self.size == 1 or not isinstance(tokens, Path):
+            return tokens
+        path = tokens_folder() / tokens.name
         receives = os.environ.get("LOCAL_RANK", "0") == "0" and not is_whole(path)
         (receivers,) = self.all_reduce(receives)
         if receivers:
             self._send(path, receives)
+            keep_private(path)
             self.all_reduce(0)  # waits until every copy is in place
         return path
 
@@ -83,11 +88,13 @@ class ProcessGroup:
                 if receives:
                     copy.write(chunk)
 
-    def wrap_ddp(self, module: nn.Module) -> nn.Module:
+    def wrap_ddp(self, module: nn.Module, uses_every_weight: bool) -> nn.Module:
         """Makes the module's backward pass average the gradients over the processes."""
         if self.size == 1:
             return module
-        return nn.parallel.DistributedDataParallel(module)
+        return nn.parallel.DistributedDataParallel(
+            module, find_unused_parameters=not uses_every_weight
+        )
 
 
 def no_sync(module: nn.Module) -> AbstractContextManager[Any]:
@@ -97,20 +104,39 @@ def no_sync(module: nn.Module) -> AbstractContextManager[Any]:
     return nullcontext()
 
 
+def _own_device(name: str | None) -> torch.device:
+    """Chooses the device of one of torchrun's processes. Each has a card to itself."""
+    wants_card = name in (None, "auto") or str(name).startswith("cuda")
+    if not wants_card or not torch.cuda.is_available():
+        return choose_device(name)
+    card = int(os.environ.get("LOCAL_RANK", "0"))
+    processes = int(os.environ.get("LOCAL_WORLD_SIZE", card + 1))
+    cards = torch.cuda.device_count()
+    if processes > cards:
+        raise InputError(
+            f"torchrun started {processes} processes on a machine with {counted(cards, 'GPU')}. "
+            f"Give it --nproc-per-node {cards}, or give train {spelled('device', 'cpu')}."
+        )
+    torch.cuda.set_device(card)  # from here on, "cuda" means this card
+    if choose_device(name and name.partition(":")[0]).type == "cpu":
+        return torch.device("cpu")
+    return torch.device("cuda", card)
+
+
 @contextmanager
-def join(device: torch.device) -> Iterator[ProcessGroup]:
+def join(device_name: str | None) -> Iterator[ProcessGroup]:
     """Joins the processes that torchrun started, if it did.
 
     Let go of what `wrap_ddp` returned before leaving, or the group's threads stay: one that is
     still there while Python exits can abort the process.
     """
     if "RANK" not in os.environ or int(os.environ.get("WORLD_SIZE", "1")) == 1:
-        yield ProcessGroup(device)
+        yield ProcessGroup(choose_device(device_name))
         return
-    if device.type == "cuda":
-        device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")))
-        torch.cuda.set_device(device)
-    backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
+    device = _own_device(device_name)
+    # Windows has no NCCL. There gloo takes the cards' tensors too.
+    has_nccl = device.type == "cuda" and distributed.is_nccl_available()
+    backend = "cpu:gloo,cuda:nccl" if has_nccl else "gloo"
     # DistributedDataParallel imports this, and its default arguments would hold the group for good.
     importlib.import_module("torch.distributed.nn")
     distributed.init_process_group(backend, timeout=TIMEOUT)

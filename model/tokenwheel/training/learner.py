@@ -37,6 +37,8 @@ class Learner(ABC):
     most_held_out: int | None = None  # bytes, where scoring is slow
     base_model: dict[str, str] | None = None  # the name and fingerprint of a pretrained model
 
+    uses_every_weight = True  # in each step
+
     tokenizer: Tokenizer  # from `choose_tokenizer` on
 
     # From `build` on:

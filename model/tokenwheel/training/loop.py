@@ -8,8 +8,10 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import cast
 
+import torch
+
 from tokenwheel.errors import InputError, Interrupted, first_line, spelled
-from tokenwheel.network.devices import choose_device, torch_defaults
+from tokenwheel.network.devices import enough_memory, torch_defaults
 from tokenwheel.progress import SILENT, Progress
 from tokenwheel.store.writing import claim
 from tokenwheel.training import report
@@ -23,7 +25,8 @@ from tokenwheel.training.step import train_step
 
 
 def train(settings: RunSettings, progress: Progress) -> report.Trained:
-    with torch_defaults(), join(choose_device(settings.device)) as group:
+    way_out = f"Raise {spelled('accumulate')}, or lower {spelled('context')}."
+    with torch_defaults(), enough_memory("Training", way_out), join(settings.device) as group:
         return _train_in(group, settings, progress if group.is_leader else SILENT)
 
 
@@ -36,7 +39,7 @@ def _train_in(group: ProcessGroup, settings: RunSettings, progress: Progress) ->
             nonlocal writer
             writer = held.enter_context(claim(settings.folder, settings.resume, settings.overwrite))
             if settings.resume:
-                return prepare_resumed(settings, writer.place, told)
+                return prepare_resumed(settings, writer, told)
             return prepare_new(settings, group, writer, told)
 
         run = group.from_leader(prepare)
@@ -95,7 +98,7 @@ def _saving_if_a_process_is_lost(state: TrainState, monitor: Monitor | None) -> 
     try:
         yield
     except RuntimeError as error:
-        if state.group.size == 1:
+        if state.group.size == 1 or isinstance(error, torch.OutOfMemoryError):
             raise
         _save(monitor, resumable=True)
         raise InputError(

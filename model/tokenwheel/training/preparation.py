@@ -13,7 +13,8 @@ import safetensors.torch
 import torch
 from pydantic import TypeAdapter
 
-from tokenwheel.cache import WAY_OUT, cache_folder
+from tokenwheel import backend
+from tokenwheel.cache import WAY_OUT
 from tokenwheel.corpus.builtin import is_model_written
 from tokenwheel.corpus.corpus import HELD_OUT_LIMIT, Corpus, choose_held_out, spool
 from tokenwheel.corpus.files import name_of
@@ -25,7 +26,7 @@ from tokenwheel.recipe import Recipe
 from tokenwheel.store import hub, layout, reading
 from tokenwheel.store.writing import FolderWriter
 from tokenwheel.tokens import leaks
-from tokenwheel.tokens.token_file import open_tokens, token_file
+from tokenwheel.tokens.token_file import encode_corpus, open_tokens, tokens_folder
 from tokenwheel.tokens.tokenizer import BYTE_PIECES, Tokenizer
 from tokenwheel.training import sizing
 from tokenwheel.training.distributed import ProcessGroup
@@ -38,13 +39,12 @@ from tokenwheel.training.state import Position
 
 MIN_CORPUS_BYTES = 500
 MAX_VALIDATION = 1_500_000  # characters of --validation that are used
-LAST_FORMAT_WITH_OTHER_READERS = 2
 
 
 def prepare_new(
     settings: RunSettings, group: ProcessGroup, writer: FolderWriter, progress: Progress
 ) -> Run:
-    learner = _open_learner(settings)
+    learner = open_learner(settings)
     recipe = learner.settle(settings.recipe).changed(seed=seed_or_drawn(settings.recipe.seed))
     if recipe.steps is None and recipe.minutes is None:
         recipe = recipe.changed(minutes=sizing.DEFAULT_MINUTES)
@@ -53,9 +53,9 @@ def prepare_new(
             readable = sizing.readable_bytes(recipe.minutes, torch.get_num_threads() * group.size)
             corpus.used_share = min(1.0, readable / corpus.training_size)
         learner.choose_tokenizer(corpus, recipe)
-        path = token_file(corpus, learner.tokenizer, progress)
+        encoded = encode_corpus(corpus, learner.tokenizer, progress)
         seen, leaked = leaks.record_and_check(corpus, held_out)
-    tokens = open_tokens(path)
+    tokens = open_tokens(encoded)
     progress.notice(_describe(corpus, held_out, len(tokens)))
     plan, steps = learner.choose_plan(recipe, tokens, group, time.monotonic() - settings.started)
     manifest = {"recipe": asdict(plan), "corpus": _fingerprint(corpus, held_out), "seed": plan.seed}
@@ -63,17 +63,26 @@ def prepare_new(
         manifest["model_written"] = True
     if learner.base_model:
         manifest["base_model"] = learner.base_model
+        # transformers writes the weights, and so their metadata.
+        manifest[layout.TOKENIZER_KEY] = layout.tokenizer_sha256(learner.tokenizer.pieces)
+    elif scores := backend.edited_network(plan.shape):
+        manifest["edited_network"] = scores
     writer.describe(manifest, learner.files(plan, manifest), held_out, seen)
-    return Run(settings, learner, plan, steps, path.name, corpus.used_share, held_out, seen, leaked)
+    return Run(settings, learner, plan, steps, encoded, corpus.used_share, held_out, seen, leaked)
 
 
-def prepare_resumed(named: RunSettings, place: Path, progress: Progress) -> Run:
-    """Reads the unfinished run in `place`, and refuses to go on with another recipe or text."""
+def prepare_resumed(named: RunSettings, writer: FolderWriter, progress: Progress) -> Run:
+    """Reads the unfinished run, and refuses to go on with another recipe or text."""
+    place = writer.place
     manifest = reading.read_manifest(place)
     with reading.part_of(place, layout.MANIFEST):
         plan = TypeAdapter(Plan).validate_python(manifest["recipe"])
-        fingerprint = dict(manifest["corpus"])
-    with reading.part_of(place, layout.RESUME) as path:
+        is_old = manifest["format_version"] < 3  # its release had other readers
+    with reading.part_of(
+        writer.private, layout.MANIFEST if is_old else layout.PRIVATE_MANIFEST
+    ) as path:
+        fingerprint = dict(json.loads(path.read_bytes())["corpus"])
+    with reading.part_of(writer.private, layout.RESUME) as path:
         metadata = reading.read_metadata(path)
         notes = json.loads(metadata["notes"])
         settings = named.resuming(notes["inputs"], Recipe(**notes["asked"]))
@@ -87,15 +96,15 @@ def prepare_resumed(named: RunSettings, place: Path, progress: Progress) -> Run:
     sources = {name: settings.inputs()[name] for name in ("tokenizer", "from_model")}
     _require_same("recipe", notes["inputs"], sources)
     if "base_model" in manifest:
-        learner = _open_learner(settings)
+        learner = open_learner(settings)
         now = {"sha256": (learner.base_model or {}).get("sha256")}
         _require_same(f"model of {spelled('from_model')}", manifest["base_model"], now)
     else:
+        backend.require_same_network(place, plan.shape, manifest.get("edited_network"))
         learner = GPTLearner(reading.read_tokenizer(place))
 
     with _read(settings, learner, progress) as (corpus, held_out):
         found = _fingerprint(corpus, held_out)
-        is_old = manifest["format_version"] <= LAST_FORMAT_WITH_OTHER_READERS
         same_files = not named.data or named.inputs()["data"] == notes["inputs"]["data"]
         if found != fingerprint and is_old and same_files and reading.read_held_out(place):
             held_out = reading.read_held_out(place)
@@ -110,14 +119,14 @@ def prepare_resumed(named: RunSettings, place: Path, progress: Progress) -> Run:
         corpus.used_share = used_share
         learner.choose_tokenizer(corpus, settings.recipe)
         _require_same_tokenizer(learner.tokenizer, plan, metadata, place)
-        name = token_file(corpus, learner.tokenizer, progress).name
+        ids = encode_corpus(corpus, learner.tokenizer, progress)
         seen, leaked = leaks.record_and_check(corpus, held_out)
     return Run(
-        settings, learner, plan, steps, name, used_share, held_out, seen, leaked, position, tensors
+        settings, learner, plan, steps, ids, used_share, held_out, seen, leaked, position, tensors
     )
 
 
-def _open_learner(settings: RunSettings) -> Learner:
+def open_learner(settings: RunSettings) -> Learner:
     tokenizer = settings.tokenizer
     from_model = settings.from_model
     if tokenizer is not None and (from_model is not None or settings.recipe.pieces):
@@ -148,7 +157,7 @@ def _read(
     if settings.validation is not None:
         limit = learner.most_held_out or MAX_VALIDATION
         held_out = documents_of(settings.validation, how, limit, progress)
-    folder = cache_folder("tokens")
+    folder = tokens_folder()
     with file_errors(folder, "written", WAY_OUT), tempfile.TemporaryFile(dir=folder) as file:
         chunks = read_corpus(settings.data, how, progress)
         corpus = spool(chunks, file, settings.max_bytes, progress)

@@ -76,6 +76,8 @@ def introduce(monitor: Monitor) -> None:
             f"{WARNING}{run.leaked:.0%} of the held-out text also stands in the training text, "
             "so bits per byte will flatter the model. Remove repeats for a fair figure."
         )
+    if gaps := run.seen.gaps():
+        notice(f"{WARNING}the record of the training text is full, so {'; '.join(gaps)}.")
     model, engine = run.learner.describe()
     if group.size > 1:
         engine += f", {group.size} processes"

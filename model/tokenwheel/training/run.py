@@ -2,13 +2,14 @@
 
 import json
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 
 from torch import Tensor, nn
 
 from tokenwheel.store import layout, reading
 from tokenwheel.store.writing import FolderWriter
 from tokenwheel.tokens.seen import SeenText
-from tokenwheel.tokens.token_file import open_tokens
+from tokenwheel.tokens.token_file import Tokens, open_tokens
 from tokenwheel.training.distributed import ProcessGroup
 from tokenwheel.training.learner import Learner
 from tokenwheel.training.settings import Plan, RunSettings
@@ -23,7 +24,7 @@ class Run:
     learner: Learner
     plan: Plan
     expected_steps: int
-    token_file: str  # its name in the cache
+    tokens: Tokens | Path
     used_share: float  # of the training text
     held_out: list[str]
     seen: SeenText
@@ -34,11 +35,11 @@ class Run:
 
     def start(self, group: ProcessGroup) -> TrainState:
         """Builds this process's network and optimizer, as they were when the run was saved."""
-        tokens = open_tokens(group.share_tokens(self.token_file))
+        tokens = open_tokens(group.share_tokens(self.tokens))
         state = TrainState(self.learner, self.plan, tokens, group)
         state.position = self.position
         if self.settings.resume:
-            with reading.part_of(self.settings.folder, layout.RESUME):
+            with reading.part_of(layout.private_folder(self.settings.folder), layout.RESUME):
                 for name, tensor in state.tensors().items():
                     saved = self.tensors.pop(name, None)
                     if saved is None or saved.shape != tensor.shape:

@@ -69,7 +69,7 @@ class TrainState:
         self.best = _copy_of(network)
         self.weights = self._weights_of(network)
         self.average_weights = self._weights_of(self.average)
-        self.objective = group.wrap_ddp(learner.objective)
+        self.objective = group.wrap_ddp(learner.objective, learner.uses_every_weight)
 
     def next_batch(self) -> Batch:
         """The batch of this step, which follows from the seed and the position alone."""

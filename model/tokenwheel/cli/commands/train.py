@@ -75,7 +75,7 @@ def train(
 
     # The flags are the library's keyword arguments.
     arguments = {name: value for name, value in ctx.params.items() if name not in OWN_FLAGS}
-    write_report = writer(None if preview else report, validation, config, *(data or ()))
+    writer(None if preview else report, validation, config, *(data or ()))  # refuses it early
     with Meter() as meter:
         try:
             trained = training.train(
@@ -90,7 +90,9 @@ def train(
     if os.environ.get("RANK", "0") != "0":
         return
     if not isinstance(trained, Preview):
-        write_report(lambda: _report(trained))
+        # A resumed run also read files that this command did not name.
+        read = *trained.arguments["data"], trained.arguments.get("validation")
+        writer(report, *read)(lambda: _report(trained))
     if as_json:
         print_json(dataclasses.asdict(trained))
     elif isinstance(trained, Preview):

@@ -12,11 +12,11 @@ from torch import Tensor, nn
 from tokenwheel.corpus.corpus import Corpus
 from tokenwheel.errors import InputError, spelled
 from tokenwheel.network.gpt import GPT
-from tokenwheel.network.runner import as_model
 from tokenwheel.progress import counted
 from tokenwheel.protocol import Ints, Model
 from tokenwheel.recipe import Recipe
 from tokenwheel.store import layout, qwen3, reading, short_documents
+from tokenwheel.store.own import as_model
 from tokenwheel.store.writing import FolderWriter, as_json
 from tokenwheel.tokens.token_file import Tokens
 from tokenwheel.tokens.tokenizer import Tokenizer

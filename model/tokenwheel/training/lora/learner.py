@@ -7,6 +7,7 @@ product is added to the layer's own when the model is saved.
 import copy
 import dataclasses
 import hashlib
+import os
 import tempfile
 import warnings
 from pathlib import Path
@@ -16,12 +17,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from tokenwheel import backend
 from tokenwheel.corpus.corpus import Corpus
 from tokenwheel.corpus.records.conversations import Message
 from tokenwheel.errors import InputError, first_line, needs_extra, spelled
 from tokenwheel.protocol import Ints, Model
 from tokenwheel.recipe import Recipe
 from tokenwheel.store import hub, layout
+from tokenwheel.store.chat_template import ChatTemplate
 from tokenwheel.store.opening import open_model
 from tokenwheel.store.writing import FolderWriter
 from tokenwheel.tokens.token_file import Tokens
@@ -49,6 +52,7 @@ FINGERPRINTED = 256  # numbers of each weight
 
 class LoRALearner(Learner):
     most_held_out = 8_000  # every check reads it all, at half the cost of training on it
+    uses_every_weight = False  # an expert or an image encoder may have no work
     objective: Objective
 
     def __init__(self, name: str) -> None:
@@ -63,7 +67,8 @@ class LoRALearner(Learner):
         self.their_tokenizer = hub.open_their_tokenizer(name)
         self.chat_template = self._render if self.their_tokenizer.chat_template else None
         self.read_conversations = False
-        self.base_model = {"name": name, "sha256": self._fingerprint()}
+        public_name = Path(name).resolve().name if os.path.isdir(name) else name
+        self.base_model = {"name": public_name, "sha256": self._fingerprint()}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return LoRALearner, (self.name,)  # each process opens it for itself
@@ -75,11 +80,8 @@ class LoRALearner(Learner):
         return digest.hexdigest()
 
     def _render(self, messages: list[Message]) -> str:
-        for token in self.model.special_tokens:
-            if any(token in message["content"] for message in messages):
-                raise ValueError(f"a message spells its special token {token}")
         self.read_conversations = True
-        return str(self.their_tokenizer.apply_chat_template(messages, tokenize=False))
+        return cast(ChatTemplate, self.model.chat_ids).text_of(messages)
 
     def settle(self, recipe: Recipe) -> Recipe:
         for name in NOT_FOR_LORA:
@@ -183,7 +185,7 @@ class LoRALearner(Learner):
         nn.utils.clip_grad_norm_(self.weights, MAX_GRADIENT_NORM)
         gradients = [
             torch.zeros_like(weight) if weight.grad is None else weight.grad
-            for weight in self.weights  # an expert or an image encoder may have had no work
+            for weight in self.weights
         ]
         self.adam.step(gradients, lr_scale * self.plan.learning_rate, self.plan.weight_decay)
 
@@ -204,13 +206,15 @@ class LoRALearner(Learner):
     def as_model(self, network: Any) -> Model:
         from tokenwheel.network.pretrained import Pretrained  # it imports transformers
 
-        return dataclasses.replace(self.model, network=Pretrained(network.get_base_model()))
+        base = network.get_base_model()
+        adapter = Pretrained(base, backend.fast_linear_for(base))
+        return dataclasses.replace(self.model, network=adapter)
 
     def save(self, network: Any, writer: FolderWriter) -> None:
         """Merges a copy, so that training can go on."""
         embedding = network.get_input_embeddings().weight  # large, and never changed
         merged = copy.deepcopy(network, {id(embedding): embedding}).merge_and_unload()
-        weights: dict[int, tuple[str, Tensor]] = {}
-        for name, weight in merged.state_dict(keep_vars=True).items():
-            weights.setdefault(id(weight), (name, weight))  # a tied weight is saved once
-        writer.save_weights(dict(weights.values()), self.tokenizer)
+        # `files` has written the real one, which transformers refuses to save if it finds it odd.
+        merged.generation_config = type(merged.generation_config)()
+        with hub.quietly():
+            writer.save_pretrained(merged)
