@@ -208,3 +208,11 @@ def test_two_processes_fine_tune_one_model(base, corpus):
     command = [*launcher, "-m", "tokenwheel", "train", corpus, *flags]
     subprocess.run(command, check=True, env=environment, timeout=120)
     assert tw.evaluate("m", corpus).bits_per_byte < tw.evaluate(base, corpus).bits_per_byte
+
+
+def test_a_single_small_document_teaches_what_follows_an_empty_prompt(base):
+    entries = [f"Monday\n{line}\n\n" for line in story(60).splitlines()]
+    Path("diary.txt").write_text("".join(entries), "utf-8")
+    tw.train("diary.txt", out="m", from_model=base, **QUICK | {"steps": 150, "batch": 2})
+    model = tw.load("m")
+    assert model.scores("").argmax() == model.tokenizer.encode("Monday")[0]

@@ -96,7 +96,7 @@ def _disk_refusal(error: BaseException | None) -> str | None:
             return error.strerror
         if full := DISK_FULL.search(str(error)):  # the Xet downloader gives only the words
             return full[0]
-        error = error.__cause__
+        error = error.__cause__ or error.__context__
     return None
 
 

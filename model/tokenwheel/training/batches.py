@@ -5,10 +5,12 @@ import math
 import numpy as np
 
 from tokenwheel.protocol import Ints
+from tokenwheel.store.short_documents import MIN_DOCUMENTS
 from tokenwheel.tokens.token_file import Tokens
 from tokenwheel.tokens.tokenizer import Tokenizer
 
 LONG_DOCUMENT = 10_000  # tokens; with longer ones, few steps would see a document begin
+PARAGRAPH_SHARE = 0.25  # of the windows
 LOOKED_AT = 1_000_000  # tokens, to tell how long the documents are
 
 
@@ -55,6 +57,37 @@ class Openings:
             # The window that most looks like a beginning: a new line, else a new word.
             fitness = 2 * self.ends_line[ids[:, 0]] + self.starts_word[ids[:, 1]]
             ids[fitness.argmax(), 0] = self.end
+
+
+class Paragraphs:
+    """Shows some paragraphs as the start of a document, where the corpus has few of those.
+
+    Otherwise a pretrained model answers an empty prompt as it did before, with any text of the web.
+    """
+
+    def __init__(self, tokenizer: Tokenizer, tokens: Tokens) -> None:
+        self.tokens = tokens
+        self.end = tokenizer.end_of_text
+        self.is_needed = np.count_nonzero(tokens == self.end) < MIN_DOCUMENTS
+        pieces = [tokenizer.pieces[id_] for id_ in tokens]
+        later = _starts_after(b"\n\n", pieces) or _starts_after(b"\n", pieces)
+        self.starts = [1, *later]
+
+    def add(self, ids: Ints, rng: np.random.Generator) -> None:
+        if not self.is_needed:
+            return
+        for row in np.flatnonzero(rng.random(len(ids)) < PARAGRAPH_SHARE):
+            places = rng.choice(self.starts) + np.arange(ids.shape[1] - 1)
+            ids[row] = [self.end, *self.tokens.take(places, mode="wrap")]
+
+
+def _starts_after(mark: bytes, pieces: list[bytes]) -> list[int]:
+    """Returns the places of the pieces that follow `mark`, and are not white space."""
+    return [
+        place
+        for place in range(2, len(pieces))
+        if (pieces[place - 2] + pieces[place - 1]).endswith(mark) and pieces[place].strip()
+    ]
 
 
 def halves_of(tokenizer: Tokenizer) -> Ints:

@@ -29,7 +29,7 @@ from tokenwheel.store.opening import open_model
 from tokenwheel.store.writing import FolderWriter
 from tokenwheel.tokens.token_file import Tokens
 from tokenwheel.tokens.tokenizer import Tokenizer
-from tokenwheel.training import machine, sizing
+from tokenwheel.training import batches, machine, sizing
 from tokenwheel.training.distributed import ProcessGroup
 from tokenwheel.training.gpt.optimizer import AdamW
 from tokenwheel.training.learner import Batch, Learner
@@ -42,6 +42,9 @@ SCALE = 2  # of the product: LoRA's alpha ÷ rank
 LEARNING_RATE = 5e-4
 MAX_GRADIENT_NORM = 1.0
 CONTEXT = 256
+# A few pages in full windows give some twenty steps, too few to change the model's habits.
+SMALL_CORPUS = 16_000  # tokens
+SMALL_CONTEXT = 64
 MAX_SCORING_CONTEXT = 1_024
 MAX_PASSES = 6
 # Only a guess, for the size of the batch and the number of checks: the clock ends the run.
@@ -105,7 +108,8 @@ class LoRALearner(Learner):
         self, recipe: Recipe, tokens: Tokens, group: ProcessGroup, spent: float
     ) -> tuple[Plan, int]:
         config = self.base.config.get_text_config()
-        context = recipe.context or min(CONTEXT, self.longest_context, len(tokens) // 2)
+        usual = SMALL_CONTEXT if len(tokens) < SMALL_CORPUS else CONTEXT
+        context = recipe.context or min(usual, self.longest_context, len(tokens) // 2)
         max_passes = recipe.max_passes
         run_tokens = 0.0
         if recipe.minutes:
@@ -168,6 +172,8 @@ class LoRALearner(Learner):
             weight for weight in self.network.parameters() if weight.requires_grad
         ]
         self.adam = AdamW(self.weights)
+        is_small = len(tokens) < SMALL_CORPUS
+        self.paragraphs = batches.Paragraphs(self.tokenizer, tokens) if is_small else None
 
     def describe(self) -> tuple[str, str]:
         trained = sum(weight.numel() for weight in self.weights)
@@ -179,6 +185,8 @@ class LoRALearner(Learner):
 
     def make_batch(self, ids: Ints, fraction: float, rng: np.random.Generator) -> Batch:
         seeds = rng.integers(2**32, size=len(ids))
+        if self.paragraphs:
+            self.paragraphs.add(ids, rng)
         return Batch(torch.from_numpy(ids), torch.from_numpy(seeds))
 
     def update(self, lr_scale: float) -> None:
