@@ -59,11 +59,11 @@ PAIRS = HEAD_SIZE // 2  # pair i of a head is its dimensions i and PAIRS + i
 # Tokens of training for each pasted repeat, at these fractions of the run. Many repeats teach the
 # model to go on with one. They then thin out, and it unlearns starting one by itself.
 FRACTIONS = 0.3, 1.0
-TOKENS_PER_REPEAT = 150, 3_000
+TOKENS_PER_REPEAT = 150, 4_000
 # Those suit a model of this many layers × width². A larger one learns from fewer repeats, and
 # would put as many into its own text.
 SMALL_MODEL = 3 * 96**2
-THINNING_POWER = 1.5
+THINNING_POWER = 1.4
 SHORTEST_PHRASE = 4
 LONGEST_PHRASE = 24
 FEWEST_COPIES = 3
