@@ -34,6 +34,16 @@ def settled(page):
     return page
 
 
+def hold_spins(page):
+    """From now on no spin ends by itself, however slow the test is."""
+    page.evaluate(
+        """() => {
+            const start = setTimeout;
+            window.setTimeout = (action, delay) => start(action, delay >= 1000 ? 1e6 : delay);
+        }"""
+    )
+
+
 def leaves(page):
     return page.locator("#tree li:not(:has(li)) > button")
 

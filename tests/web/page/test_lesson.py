@@ -109,7 +109,7 @@ def test_no_sentence_claims_what_a_model_does_not_do(visit, serve):
 
 def test_the_copies_shares_are_the_models(model):
     copies = lesson.repeated_sentence(model)["copies"]
-    lead = next(lesson._own_sentences(model))
+    lead = lesson._own_sentences(model)[0]
     ids = [piece["id"] for piece in copies[0]]
     scores = model.scores(model.encode(lead[-40:]) + ids + ids[:2]).astype(np.float64)
     share = math.exp(scores[ids[2]]) / np.exp(scores).sum()

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 import tokenwheel as tw
-from browsing import LINK, PROMPT, generated, leaves, settled, written
+from browsing import LINK, PROMPT, generated, hold_spins, leaves, settled, written
 from support import reciting
 
 
@@ -130,13 +130,7 @@ def test_a_reload_right_after_fast_typing_keeps_all_of_it(visit):
 
 def test_a_new_spin_finishes_the_one_under_way(visit, model):
     page = settled(visit(motion=True))
-    # No turn ends by itself, so only a later click can finish it.
-    page.evaluate(
-        """() => {
-            const start = setTimeout;
-            window.setTimeout = (action, delay) => start(action, delay >= 1000 ? 1e6 : delay);
-        }"""
-    )
+    hold_spins(page)
     page.click("#spin")
     page.wait_for_function("() => document.querySelector('#wheel .disc').style.transform")
     page.evaluate("for (let n = 0; n < 4; n++) document.querySelector('#spin').click()")

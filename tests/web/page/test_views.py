@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 import tokenwheel as tw
-from browsing import LINK, PHONE, PROMPT, generated, leaves, settled, written
+from browsing import LINK, PHONE, PROMPT, generated, hold_spins, leaves, settled, written
 from support import reciting, table_model
 from tokenwheel.decoding.rules.sampling import LESSON, Sampling, Slider
 from tokenwheel.settings import Flag
@@ -45,6 +45,7 @@ def test_the_pointer_stops_where_the_draw_fell(visit, address):
     wheel = httpx.post(address + "api/wheel", json=body).json()
     page = visit(LINK + "&top_k=5", motion=True)
     expect(page.locator("#wheel .disc path")).to_have_count(5)
+    hold_spins(page)
     under_pointer = page.evaluate(
         """async () => {
             document.querySelector("#spin").click();

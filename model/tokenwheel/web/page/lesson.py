@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ SAMPLES = 4
 SAMPLE_TOKENS = 60
 SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\s*\n\s*")
 LAST_RESORT = "The cat sat on the mat."
+MAX_PROMPTS = 16
 PROMPT_WORDS = 4
 PROMPT_CHARACTERS = 40
 LANE_TOKENS = 150
@@ -38,18 +39,19 @@ TRAPS = [
 ]
 
 
-def _own_sentences(model: Model) -> Iterator[str]:
+def _own_sentences(model: Model) -> list[str]:
     """Sentences that the model writes, so they suit it and give no held-out text away."""
-    for seed in range(SAMPLES):
-        (sample,) = generate(model, "", Sampling(top_k=40), seed=seed, max_new_tokens=SAMPLE_TOKENS)
-        yield from filter(None, SENTENCE_END.split(sample.text.strip()))
-    yield LAST_RESORT
+    samples = generate(
+        model, "", Sampling(top_k=40), seed=0, samples=SAMPLES, max_new_tokens=SAMPLE_TOKENS
+    )
+    sentences = [each for sample in samples for each in SENTENCE_END.split(sample.text.strip())]
+    return list(filter(None, sentences)) or [LAST_RESORT]
 
 
 def looping_prompt(model: Model) -> dict[str, Any]:
     """The first prompt tried after which greedy gets stuck, or else the very first."""
     tried: list[str] = []
-    for sentence in _own_sentences(model):
+    for sentence in _own_sentences(model)[:MAX_PROMPTS]:
         prompt = " ".join(sentence.split()[:PROMPT_WORDS])[:PROMPT_CHARACTERS]
         tried.append(prompt)
         (greedy,) = generate(model, prompt, Sampling(temperature=0), max_new_tokens=LANE_TOKENS)
@@ -59,12 +61,13 @@ def looping_prompt(model: Model) -> dict[str, Any]:
 
 
 def repeated_sentence(model: Model) -> dict[str, Any]:
-    """Copies of one sentence, with each piece's share. Another sentence comes before them."""
+    """Copies of the sentence that the model expects least after another, with their shares."""
     lead, *others = _own_sentences(model)
-    encoded = [model.encode_in_passing(f" {sentence}") for sentence in others or [lead]]
-    ids = next((each for each in encoded if len(each) in COPY_TOKENS), max(encoded, key=len))
-    ids = ids[: max(COPY_TOKENS)]
     before = model.prompt_ids(lead[-PROMPT_CHARACTERS:])  # short, to leave the context to them
+    encoded = [model.encode_in_passing(f" {sentence}") for sentence in others or [lead]]
+    fitting = [ids for ids in encoded if len(ids) in COPY_TOKENS]
+    fitting = fitting or [max(encoded, key=len)[: max(COPY_TOKENS)]]
+    ids = min(fitting, key=lambda ids: fmean(plain_shares(model, before, ids)))
     shares = iter(plain_shares(model, before, ids * COPIES))
     pieces = pieces_of(model, ids)
     copies = [[piece | {"plain_share": next(shares)} for piece in pieces] for _ in range(COPIES)]

@@ -144,8 +144,8 @@ const repeating = {
     const means = copies.map((pieces) => mean(sharesOf(pieces)));
     const right = trend(means[0], means.at(-1));
     const meaning = [
-      "This model expects a sentence less once it has read it.",
-      "That is hardly a change: this model makes little of a repeat.",
+      "So far, the model expects this sentence less for having read it.",
+      "So far, that is hardly a change.",
       "What has been said becomes likelier, so a loop is hard to leave.",
     ][trend(means[0], means[count - 1])];
     return {
