@@ -97,9 +97,3 @@ def fingerprint(shape: Shape) -> list[float]:
         weight.add_(torch.from_numpy(rng.normal(0, spread, weight.shape).astype(np.float32)))
     scores: list[float] = Runner(network).all_scores(ids)[0, -1, :FINGERPRINT_SCORES].tolist()
     return scores
-
-
-def as_model(*arguments):  # type: ignore[no-untyped-def]
-    import importlib
-
-    return importlib.import_module("tokenwheel.store.own").as_model(*arguments)
