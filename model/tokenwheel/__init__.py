@@ -5,6 +5,7 @@ package does not import torch.
 """
 
 import importlib
+import inspect
 from typing import TYPE_CHECKING, Any
 
 from tokenwheel.display import Shown
@@ -79,10 +80,10 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'tokenwheel' has no attribute {name!r}")
     found = getattr(importlib.import_module(f"tokenwheel.{_HOMES[name]}"), name)
-    if _HOMES[name].startswith("api."):
-        from tokenwheel.api.for_python import for_python
+    if inspect.isfunction(found) and "progress" in inspect.signature(found).parameters:
+        from tokenwheel.views.notebook_progress import with_notebook_progress
 
-        found = for_python(found)
+        found = with_notebook_progress(found)
     globals()[name] = found
     return found
 

@@ -36,20 +36,21 @@ def test_work_is_finished_or_fails_when_its_reader_leaves(corpus):
         "export m --gguf m/model.safetensors",
         "compare m --report m/config.json",
         "compare m --csv link/tokenizer.json",
-        "reinforce m --report m/validation.jsonl",
+        "reinforce m --report m.private/validation.jsonl",
         "compare m --strategy custom=mine.py:f --csv mine.py",
         "train mine.py --report mine.py",
-        "train m/validation.jsonl --out m --overwrite",
+        "train m.private/validation.jsonl --out m --overwrite",
     ],
 )
 def test_no_output_replaces_an_input_or_a_models_file(cli, folder, command):
     shutil.copytree(folder, "m")
+    shutil.copytree(f"{folder}.private", "m.private")
     shutil.copytree(folder, "link")
     Path("mine.py").write_text("def f(scores, ids):\n    return scores\n")
-    before = {path: path.read_bytes() for path in Path().rglob("*.*")}
+    before = {path: path.read_bytes() for path in Path().rglob("*.*") if path.is_file()}
     outcome = cli(*command.split())
     assert (outcome.status, outcome.err.count("\n")) == (2, 1)
-    assert {path: path.read_bytes() for path in Path().rglob("*.*")} == before
+    assert {path: path.read_bytes() for path in Path().rglob("*.*") if path.is_file()} == before
 
 
 def test_a_flag_given_twice_is_refused_where_it_would_drop_data(cli):

@@ -1,8 +1,12 @@
 """Progress in a notebook's cell: notices, and a bar that is redrawn in place."""
 
+import functools
 import html
 import importlib
+import sys
 import time
+from collections.abc import Callable
+from contextlib import closing
 from typing import Any
 
 from tokenwheel.progress import Progress
@@ -45,3 +49,23 @@ class NotebookProgress(Progress):
             self.handle.update(shown)
         else:
             self.handle = self.ipython.display(shown, display_id=True)
+
+
+def with_notebook_progress(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Makes a public function show its progress, where it is called in a notebook."""
+
+    @functools.wraps(function)
+    def public(*arguments: Any, **named: Any) -> Any:
+        if "progress" in named or not _in_notebook():
+            return function(*arguments, **named)
+        with closing(NotebookProgress()) as progress:
+            return function(*arguments, **named, progress=progress)
+
+    public.__module__ = "tokenwheel"  # where pickle finds it, for multiprocessing
+    return public
+
+
+def _in_notebook() -> bool:
+    """Jupyter, Colab and their kin run a kernel; a script or IPython's terminal has none."""
+    ipython = sys.modules.get("IPython")
+    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
