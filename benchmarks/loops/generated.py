@@ -13,6 +13,7 @@ from benchmarks.loops.case import HONEST_LENGTH, Case
 GPT2 = "openai-community/gpt2"
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 BATCH = 32
+GPT2_PROMPT = 24  # tokens
 FREE = 0.7  # From this temperature up, a text that does not end in a loop counts as honest.
 OWN_STEPS = 300
 OWN_CORPORA = [
@@ -83,11 +84,9 @@ class Run:
 
 RUNS = [
     Run("smol-0", SMOL, 0, 1000),
-    Run("gpt2-0", GPT2, 0, 1000),
+    Run("gpt2-0", GPT2, 0, 800),
     Run("smol-0.2", SMOL, 0.2, 300),
-    Run("gpt2-0.4", GPT2, 0.4, 300),
-    Run("smol-0.7", SMOL, 0.7, 200),
-    Run("gpt2-1", GPT2, 1, 200),
+    Run("gpt2-0.4", GPT2, 0.4, 200),
 ]
 
 
@@ -130,8 +129,7 @@ def _pretrained(run: Run, data: Path) -> Iterator[dict]:
     else:
         lines = (data / "prompts.jsonl").read_text("utf-8").splitlines()
         prompts = OPENINGS + [json.loads(line)["prompt"] for line in lines[: BATCH - len(OPENINGS)]]
-    # GPT-2 has 1,024 places, of which the answer takes 1,000.
-    room = model.config.max_position_embeddings - run.tokens
+    room = GPT2_PROMPT if run.model == GPT2 else None
     batch = tokenizer(prompts, return_tensors="pt", padding=True, truncation=True, max_length=room)
     torch.manual_seed(1)
     for number, ids in enumerate(_continuations(model, batch, run, tokenizer.eos_token_id)):
