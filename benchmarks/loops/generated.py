@@ -85,8 +85,7 @@ class Run:
 RUNS = [
     Run("smol-0", SMOL, 0, 1000),
     Run("gpt2-0", GPT2, 0, 800),
-    Run("smol-0.2", SMOL, 0.2, 300),
-    Run("gpt2-0.4", GPT2, 0.4, 200),
+    Run("smol-0.2", SMOL, 0.2, 160),
 ]
 
 

@@ -173,7 +173,7 @@ class _Reader:
     def __init__(self) -> None:
         self.here = 0
         self.in_data = False
-        self._numbers = [0] * 8
+        self._numbers = [0] * 8  # The latest ones.
         # Where the latest of each kind ended.
         self._word = 0
         self._number = -WINDOW
@@ -189,6 +189,7 @@ class _Reader:
         token = match[0]
         gap, word, number, sign = match.groups()
         self.here += len(token)
+        # Text is data for a line or so after one of its marks, or a number with no word near.
         if _is_data(token) or (number and self.here - self._word > 16):
             self._data = self.here
         self.in_data = self.here - self._data < 60
