@@ -68,7 +68,7 @@ _HOMES = {
 
 
 def _notebook_views() -> Any:
-    from tokenwheel.views import notebook
+    from tokenwheel.views.html import notebook
 
     return notebook
 
@@ -81,7 +81,7 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'tokenwheel' has no attribute {name!r}")
     found = getattr(importlib.import_module(f"tokenwheel.{_HOMES[name]}"), name)
     if inspect.isfunction(found) and "progress" in inspect.signature(found).parameters:
-        from tokenwheel.views.notebook_progress import with_notebook_progress
+        from tokenwheel.views.html.notebook_progress import with_notebook_progress
 
         found = with_notebook_progress(found)
     globals()[name] = found

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self
 
 class Shown:
     __slots__ = ()
-    views: ClassVar[Callable[[], Any]]  # returns views/notebook.py, which is slow to import
+    views: ClassVar[Callable[[], Any]]  # returns views/html/notebook.py, which is slow to import
 
     def __repr__(self) -> str:
         return str(Shown.views().summary(self))

@@ -8,7 +8,7 @@ import pytest
 import tokenwheel as tw
 from support import TINY, story
 from tokenwheel.training.report import Trained
-from tokenwheel.views.verdict import verdict
+from tokenwheel.views.html.verdict import verdict
 
 
 @pytest.mark.parametrize(

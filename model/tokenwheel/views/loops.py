@@ -61,7 +61,7 @@ def write_json(tally: Tally, texts: IO[str], out: IO[str]) -> None:
 
 
 def report(tally: Tally, with_file: bool, command: str) -> str:
-    from tokenwheel.views.report import render
+    from tokenwheel.views.html.report import render
 
     return render(
         "loops.html",

@@ -37,8 +37,8 @@ def calibrate(
 ) -> None:
     """Test whether 72% means right 72 times in 100."""
     from tokenwheel.api import instruments, loading
+    from tokenwheel.views.html.report import calibration_report
     from tokenwheel.views.meter import Meter
-    from tokenwheel.views.report import calibration_report
     from tokenwheel.views.tables import show_calibration
     from tokenwheel.views.terminal import new_console
 

@@ -149,6 +149,6 @@ def compare(
 
 
 def _report(result: "Comparison") -> str:
-    from tokenwheel.views.report import comparison_report
+    from tokenwheel.views.html.report import comparison_report
 
     return comparison_report(result)

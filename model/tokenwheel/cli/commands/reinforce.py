@@ -28,8 +28,8 @@ def reinforce(
 ) -> None:
     """Test whether a repeated sentence feeds itself."""
     from tokenwheel.api import instruments, loading
+    from tokenwheel.views.html.report import reinforcement_report
     from tokenwheel.views.meter import Meter
-    from tokenwheel.views.report import reinforcement_report
     from tokenwheel.views.tables import show_reinforcement
     from tokenwheel.views.terminal import new_console
 

@@ -104,7 +104,7 @@ def train(
 
 
 def _report(trained: "Trained") -> str:
-    from tokenwheel.views.report import training_report
+    from tokenwheel.views.html.report import training_report
 
     # A report is for sharing, so it does not say where the files lie.
     arguments = _with_paths(trained.arguments, lambda path: _from_here(path) or path.name)

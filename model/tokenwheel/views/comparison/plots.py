@@ -14,7 +14,7 @@ from tokenwheel.comparison.rows import HUMAN, Row
 from tokenwheel.comparison.sweeps import Sweep, quality_and_variety, sweeps_of
 from tokenwheel.measures.table import BY_KEY
 from tokenwheel.views.comparison.columns import row_title
-from tokenwheel.views.figures import COLOURS, MARKERS, as_image, legend_label, new_axes
+from tokenwheel.views.html.figures import COLOURS, MARKERS, as_image, legend_label, new_axes
 
 LABELLED_POINTS = 8  # of a sweep; with more, only some have their value
 MOST_LINES = 14  # with more rows, a plot of lines shows only some of each sweep's

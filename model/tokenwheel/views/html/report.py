@@ -8,12 +8,13 @@ import jinja2
 from tokenwheel.comparison.result import Comparison
 from tokenwheel.probes.calibration import Calibration
 from tokenwheel.probes.reinforcement import Reinforcement
-from tokenwheel.views import findings, plots
+from tokenwheel.views import findings
 from tokenwheel.views.comparison import columns
 from tokenwheel.views.comparison import findings as comparison_findings
 from tokenwheel.views.comparison import plots as comparison_plots
+from tokenwheel.views.html import plots
+from tokenwheel.views.html.verdict import verdict
 from tokenwheel.views.terminal import safe, split_marked
-from tokenwheel.views.verdict import verdict
 
 if TYPE_CHECKING:
     from tokenwheel.training.report import Trained

@@ -62,7 +62,7 @@ def _brief_list(first: list[str], count: int) -> str:
 
 
 def html(result: Any, fragment: bool = True) -> str | None:
-    from tokenwheel.views import plots, report  # matplotlib is slow to import
+    from tokenwheel.views.html import plots, report  # matplotlib is slow to import
 
     match result:
         case Samples() | Sample():

@@ -1,0 +1,1 @@
+"""Results as HTML: reports, their plots, and the cells of a notebook."""
