@@ -154,7 +154,8 @@ def answers_in(fields: Mapping[str, object], column: str | None = None) -> list[
     if turn_of(fields):
         return _assistant_turns(fields)
     named = (fields.get(key_of(fields, name) or "") for name in ANSWER_NAMES)
-    last: list[object] = [text for text in named if isinstance(text, str)][:1]
+    texts: list[object] = [text for text in named if isinstance(text, str)]
+    last = texts[:1]
     if any(map(turn_of, objects)):
         turns = _assistant_turns(fields)
         return turns if last == turns[-1:] else turns + last
