@@ -15,7 +15,8 @@ from tokenwheel.training import loop, monitor  # noqa: F401  (imported once, bef
 
 SEEDED, LAST = 20, 26  # moments anywhere in a run; and its last ones, when models change places
 corpus, recipe = sys.argv[1], json.loads(sys.argv[2])
-monitor.MIN_SAVE_SECONDS = 0
+monitor.MIN_SAVE_SECONDS = 0  # saves at every check, so each run makes the same operations
+monitor.WEIGHTS_SAVED_A_SECOND = float("inf")
 
 
 def train_until(out, moment=None, **changes):
