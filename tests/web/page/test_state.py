@@ -100,7 +100,7 @@ def test_a_link_cut_short_says_so_and_shows_nothing_wrong(visit, model):
         (link[: link.index("0.95") + 3], 0, "off"),
         (link[: link.index("302") + 2], 2, "0.95"),
         (link[: link.index("&origin")], 4, "0.95"),
-        ("#prompt=The+value+of&ids=300.301.30", 2, "off"),  # as the last release wrote them
+        ("#prompt=The+value+of&ids=300.301", 2, "off"),  # as the last release wrote them
     ]:
         cut = visit(cut_link)
         expect(cut.get_by_role("alert")).to_contain_text("may be incomplete")

@@ -115,7 +115,7 @@ export function readWork(link, model, faults = []) {
   return { text: [], answers: [], raced };
 }
 
-// Links from before "v" had their seed after the text.
+// Links from before "v" had their seed after the text. One with no seed may also be written by hand.
 function isCutShort(link) {
   if (link.has("v")) return !link.has("end");
   return (link.has("ids") || link.has("answer")) && !link.get("seed");
@@ -131,8 +131,9 @@ function viewOf(link) {
 
 // Returns the work, and the rest of the state.
 export function readLink(written, model) {
-  const cut = isCutShort(new URLSearchParams(written));
-  const link = new URLSearchParams(cut ? withoutLastNumber(written) : written);
+  const given = new URLSearchParams(written);
+  const cut = isCutShort(given);
+  const link = cut && given.has("v") ? new URLSearchParams(withoutLastNumber(written)) : given;
   const faults = cut ? ["It may be incomplete: copy the whole link again."] : [];
   const work = readWork(link, model, faults);
   const { settings, seed } = readOrigin(link, model, faults);
