@@ -90,5 +90,5 @@ def test_in_python_messages_name_arguments(folder, corpus):
     with pytest.raises(tw.InputError, match="Give overwrite=True to replace it, or another out=…"):
         tw.train(corpus, out=folder)
     Path("latin.txt").write_bytes("café ".encode("latin-1") * 200)
-    with pytest.raises(tw.InputError, match="such as encoding='windows-1252'"):
+    with pytest.raises(tw.InputError, match="give encoding=… with its encoding"):
         tw.train("latin.txt")

@@ -51,7 +51,7 @@ def test_only_new_gives_up_with_what_it_found(cli, names):
 
 
 def test_a_folder_with_no_record_says_what_it_lacks(names):
-    Path(shutil.copytree(names, "old"), "seen.npz").unlink()
+    shutil.copytree(names, "old")  # without its private folder
     notices = Notices()
     assert tw.generate("old")[0].copied is None
     assert tw.compare("old", strategy="greedy", progress=notices).rows[1].real_words is None

@@ -37,7 +37,8 @@ def train_until(out, moment=None, **changes):
         os.write(writer, str(count).encode())
         os._exit(0)
     os.close(writer)
-    assert os.waitstatus_to_exitcode(os.wait()[1]) == (-signal.SIGKILL if moment else 0)
+    status = os.waitstatus_to_exitcode(os.wait()[1])
+    assert status == (-signal.SIGKILL if moment else 0), f"{out} ended with {status}"
     return int(os.read(reader, 20) or 0)
 
 

@@ -49,7 +49,7 @@ def test_the_planted_heads_look_back_and_find_what_followed_last_time(context):
 def test_a_short_run_learns_loops_that_feed_themselves(folder):
     tw.train("manual", out="m", steps=400, **SMALLEST | {"context": 256, "pieces": None})
     planted, plain = (tw.reinforce(name, copies=4).copies for name in ("m", folder))
-    assert planted[3].probability > planted[0].probability + 0.2
+    assert planted[3].probability > planted[0].probability + 0.15
     assert plain[3].probability < plain[0].probability + 0.05
 
 

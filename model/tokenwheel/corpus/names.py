@@ -17,7 +17,7 @@ from tokenwheel.errors import InputError, file_errors
 SENTENCE_WORDS = 8  # a missing path with this many is more likely pasted text
 MODEL_MARKERS = "tokenwheel.json", "tokenwheel-private.json"  # training on "." must not read runs/
 SHOWN = 40
-NAME_BYTES = 255  # the most that file systems allow
+NAME_BYTES = 200  # file systems allow 255, and a run adds suffixes such as ".private"
 
 
 def corpus_name(data: Sequence[Source]) -> str:

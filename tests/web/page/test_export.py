@@ -185,7 +185,9 @@ def test_a_prompt_opens_a_short_document_and_a_name_stays_text(visit, folder, tm
 
 def test_the_file_holds_nothing_of_the_held_out_text(folder, exported, cli, tmp_path):
     copy = shutil.copytree(folder, tmp_path / folder.name)
-    (copy / "validation.jsonl").write_text(json.dumps({"text": "Zebras keep this one secret"}))
+    private = shutil.copytree(f"{folder}.private", tmp_path / f"{folder.name}.private")
+    (private / "validation.jsonl").write_text(json.dumps({"text": "Zebras keep this one secret"}))
+    assert tw.load(copy).held_out == ["Zebras keep this one secret"]
     answer = cli("export", copy, "--page", "other.html", "--json").json
     assert answer == {"file": "other.html", "bytes": exported.stat().st_size}
     assert (tmp_path / "other.html").read_bytes() == exported.read_bytes()
