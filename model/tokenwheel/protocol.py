@@ -81,7 +81,7 @@ class Seen(Protocol):
     def has_word(self, word: str) -> bool: ...
 
 
-NO_RECORD = "has no record of its training text, which `train` now writes into a new folder"
+NO_RECORD = "has no record of its training text, which `train` keeps in NAME.private beside it"
 
 
 @dataclass(frozen=True)
@@ -105,6 +105,7 @@ class Model:
     chat_ids: Callable[[Messages], list[int]] | None = field(default=None, repr=False)
     special_tokens: tuple[str, ...] = field(default=(), repr=False)  # that template's
     read_seen: Callable[[], Seen | None] | None = field(default=None, repr=False)  # for our folders
+    has_word: Callable[[str], bool] | None = field(default=None, repr=False)  # in place of `seen`'s
 
     @cached_property
     def seen(self) -> Seen | None:

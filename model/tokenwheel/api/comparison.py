@@ -38,6 +38,7 @@ from tokenwheel.progress import SILENT, Progress, Recorder
 from tokenwheel.protocol import NO_RECORD, Model
 from tokenwheel.settings import DEFAULT_LENGTH, MAX_NEW_TOKENS, MAX_SAMPLES, require_whole
 from tokenwheel.store import layout
+from tokenwheel.store.ready import folder_of
 
 DEFAULT_PROMPTS = 100
 SLOW_PARAMETERS = 20_000_000  # above this, the full comparison takes over a minute on a laptop
@@ -220,7 +221,7 @@ def _texts_alone(
 
 def _local_copy(model: Model | str | Path) -> Model | None:
     """A served model that is also one of our folders lends its tokenizer and held-out text."""
-    is_here = isinstance(model, Model) or os.path.exists(Path(model, layout.MANIFEST))
+    is_here = isinstance(model, Model) or os.path.exists(folder_of(model) / layout.MANIFEST)
     return opened(model) if is_here else None
 
 

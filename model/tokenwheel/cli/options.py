@@ -17,7 +17,7 @@ def option(help_: str, metavar: str | None = None, *names: str, group: str | Non
     return Option(*names, help=help_, metavar=metavar, show_default=False, rich_help_panel=group)
 
 
-MODEL_HELP = "A folder from `train`; with the hub extra, also a Hugging Face name or folder."
+MODEL_HELP = "storyteller or a folder from `train`; with the hub extra, a Hugging Face model too."
 ModelName = Annotated[str, Argument(metavar="MODEL", help=MODEL_HELP)]
 Json = Annotated[bool, option("Print one JSON object.", None, "--json")]
 Seed = Annotated[int | None, option("Repeats a run. Default: one is drawn and shown.", "S")]

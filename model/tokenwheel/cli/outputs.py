@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tokenwheel.atomic import write_whole
 from tokenwheel.errors import InputError
-from tokenwheel.store.outputs import check_output as check_output
+from tokenwheel.store.outputs import check_output
 
 
 def writer(path: Path | None, *others: object) -> Callable[[Callable[[], str]], None]:

@@ -234,12 +234,14 @@ def _together(
 def _against_training_text(
     text: Continuation, prompt: str, model: Model | None, length: int | None = None
 ) -> Continuation:
-    if model is None or model.seen is None:
+    if model is None:
         return text
-    cut_off = length is not None and text.length == length
-    return dataclasses.replace(
-        text,
-        real_words=novelty.real_word_share(model.seen, prompt, text.text, cut_off),
+    if has_word := model.seen.has_word if model.seen else model.has_word:
+        cut_off = length is not None and text.length == length
+        real_words = novelty.real_word_share(has_word, prompt, text.text, cut_off)
+        text = dataclasses.replace(text, real_words=real_words)
+    if model.seen:
         # The record lists held-out documents too, so only a model's text is looked up whole.
-        copied=novelty.copied_share(model.seen, prompt, text.text, ended=text.seed is not None),
-    )
+        copied = novelty.copied_share(model.seen, prompt, text.text, ended=text.seed is not None)
+        text = dataclasses.replace(text, copied=copied)
+    return text

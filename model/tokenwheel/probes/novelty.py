@@ -23,7 +23,9 @@ def copied_share(seen: Seen, prompt: str, text: str, ended: bool = True) -> floa
     return sum(end - start for start, end in spans) / max(1, len(text))
 
 
-def real_word_share(seen: Seen, prompt: str, text: str, cut_off: bool) -> float | None:
+def real_word_share(
+    has_word: Callable[[str], bool], prompt: str, text: str, cut_off: bool
+) -> float | None:
     """A word that begins in the prompt counts whole; one that the length cut off, not at all."""
     from tokenwheel.tokens.seen import WORD
 
@@ -32,7 +34,7 @@ def real_word_share(seen: Seen, prompt: str, text: str, cut_off: bool) -> float 
     words = [found for found in WORD.finditer(whole) if found.end() > len(lead)]
     if cut_off and words and words[-1].end() == len(whole):
         words.pop()
-    return sum(seen.has_word(found[0]) for found in words) / len(words) if words else None
+    return sum(has_word(found[0]) for found in words) / len(words) if words else None
 
 
 def most_tries(samples: int) -> int:

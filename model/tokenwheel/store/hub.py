@@ -15,7 +15,7 @@ from tokenwheel import backend
 from tokenwheel.errors import InputError, first_line, needs_extra, spelled
 from tokenwheel.network.devices import choose_device, enough_memory, torch_defaults
 from tokenwheel.protocol import Model
-from tokenwheel.store import layout, reading
+from tokenwheel.store import layout, reading, ready
 from tokenwheel.store.chat_template import ChatTemplate
 from tokenwheel.tokens.tokenizer import Tokenizer
 
@@ -46,7 +46,9 @@ def pretrained_name(name: str) -> str:
         return name
     here = [str(found.parent) for found in Path(RUNS).glob(f"*/{layout.MANIFEST}")]
     near = difflib.get_close_matches(name, here, n=5, cutoff=0)
-    way_out = f"Models here: {', '.join(near)}." if near else "Train one with `tokenwheel train`."
+    way_out = f"Models here: {', '.join([*near, ready.NAME])}."
+    if not near:
+        way_out += " Train your own with `tokenwheel train`."
     if len(path.parts) == 1:
         way_out += " A Hugging Face name has the form OWNER/NAME."
     raise InputError(f"{name}: no such model folder. {way_out}")
@@ -152,8 +154,9 @@ def _tokenizers(transformers: Any, name: str) -> tuple[Any, Tokenizer]:
 
 
 def open_tokenizer(name: str) -> Tokenizer:
-    if reading.is_ours(Path(name)):
-        return reading.read_tokenizer(Path(name))
+    folder = ready.folder_of(name)
+    if reading.is_ours(folder):
+        return reading.read_tokenizer(folder)
     name = pretrained_name(name)
     with _loading(name) as transformers:
         return _tokenizers(transformers, name)[1]

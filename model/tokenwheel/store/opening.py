@@ -5,10 +5,16 @@ import functools
 from pathlib import Path
 
 from tokenwheel.protocol import Model
-from tokenwheel.store import layout, own, reading
+from tokenwheel.store import layout, own, reading, ready
 
 
 def open_model(name: str | Path, device: str | None = None) -> Model:
+    if ready.folder_of(name) == ready.FOLDER:
+        return ready.with_stories(_open(ready.FOLDER, device))
+    return _open(name, device)
+
+
+def _open(name: str | Path, device: str | None) -> Model:
     folder = Path(name)
     if not reading.is_ours(folder):
         from tokenwheel.store import hub

@@ -24,6 +24,7 @@ from tokenwheel.errors import InputError, about, file_errors, spelled
 from tokenwheel.progress import Progress, counted, size_in_words
 from tokenwheel.recipe import Recipe
 from tokenwheel.store import hub, layout, reading
+from tokenwheel.store.ready import folder_of
 from tokenwheel.store.writing import FolderWriter
 from tokenwheel.tokens import leaks
 from tokenwheel.tokens.token_file import encode_corpus, open_tokens, tokens_folder
@@ -136,8 +137,8 @@ def open_learner(settings: RunSettings) -> Learner:
         )
     if from_model is not None:
         with about(spelled("from_model")):
-            if reading.holds_our_gpt(Path(from_model)):
-                return GPTLearner.from_folder(Path(from_model))
+            if reading.holds_our_gpt(folder_of(from_model)):
+                return GPTLearner.from_folder(folder_of(from_model))
             return LoRALearner(str(from_model))
     if tokenizer == "bytes":
         return GPTLearner(Tokenizer.learn([], BYTE_PIECES))

@@ -4,12 +4,14 @@ from typing import Annotated
 import typer
 
 from tokenwheel.cli.options import Json, option, print_json
-from tokenwheel.cli.outputs import check_output
 from tokenwheel.errors import InputError
+from tokenwheel.store.outputs import check_output
 
 
 def export(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A folder from `train`.")],
+    model: Annotated[
+        Path, typer.Argument(metavar="MODEL", help="storyteller, or a folder from `train`.")
+    ],
     gguf: Annotated[Path | None, option("Write it for llama.cpp and its kin.", "FILE")] = None,
     page: Annotated[
         Path | None, option("Write the page of `serve`, with the model inside.", "FILE.html")
@@ -18,14 +20,15 @@ def export(
 ) -> None:
     """Write a model as GGUF, or as a page that opens offline."""
     from tokenwheel.progress import size_in_words
+    from tokenwheel.store.ready import folder_of
     from tokenwheel.views.terminal import one_line
 
     if gguf and not page:
         path = gguf
-        _write_gguf(model, path)
+        _write_gguf(folder_of(model), path)
     elif page and not gguf:
         path = page
-        _write_page(model, path)
+        _write_page(folder_of(model), path)
     else:
         raise InputError("Name one file to write: either --gguf FILE or --page FILE.html.")
     size = path.stat().st_size

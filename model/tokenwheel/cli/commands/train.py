@@ -27,8 +27,8 @@ if TYPE_CHECKING:
     from tokenwheel.training.report import Trained
 
 DATA_HELP = (
-    "Files, folders, zips, globs, - (standard input), shakespeare, sums, "
-    "or hf:NAME[:CONFIG[:SPLIT]]. Default: the prose of Python's manual."
+    "Files, folders, zips, globs, - (standard input), tinystories, shakespeare, manual, sums, "
+    "or hf:NAME[:CONFIG[:SPLIT]]. Default: stories, 2 MB that a model wrote."
 )
 BASE_MODEL = "HuggingFaceTB/SmolLM2-135M"  # suggested for a few pages of text
 PATH_ARGUMENTS = "validation", "tokenizer", "from_model"

@@ -4,9 +4,10 @@ import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from tokenwheel.corpus.builtin import downloads, manual, sums
+from tokenwheel.corpus.builtin import downloads, manual, stories, sums
 
 CORPORA: dict[str, Callable[[], Path]] = {
+    "stories": stories.corpus,
     "tinystories": downloads.tinystories,
     "shakespeare": downloads.shakespeare,
     "manual": manual.corpus,
@@ -14,7 +15,7 @@ CORPORA: dict[str, Callable[[], Path]] = {
 }
 MODEL_WRITTEN = "stories", "tinystories"
 PREFIX = "builtin:"  # names one of these, whatever files there are
-DEFAULT = PREFIX + "manual"
+DEFAULT = PREFIX + "stories"
 
 
 def name_of(source: object) -> str | None:

@@ -1,7 +1,6 @@
 """The page's view of attention."""
 
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from tokenwheel.decoding.windows import window_start
 from tokenwheel.probes.heads import describe_heads
 from tokenwheel.probes.segments import piece_label
 from tokenwheel.protocol import Model
-from tokenwheel.store import reading
+from tokenwheel.store import reading, ready
 from tokenwheel.web.limits import Refusal
 
 SAME_LOGITS = 1e-2
@@ -19,7 +18,7 @@ SAME_LOGITS = 1e-2
 class Attention:
     def __init__(self, model: Model) -> None:
         self.model = model
-        self.folder = Path(model.name).absolute()
+        self.folder = ready.folder_of(model.name).absolute()
 
     @cached_property
     def network(self) -> Any:

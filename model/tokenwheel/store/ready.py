@@ -1,0 +1,44 @@
+"""`storyteller`, the model that comes with the package. docs/stories.md says how it was made."""
+
+import dataclasses
+import functools
+import os
+from pathlib import Path
+
+from tokenwheel.corpus.builtin import stories
+from tokenwheel.protocol import Model
+from tokenwheel.store import layout
+
+NAME = "storyteller"
+FOLDER = Path(__file__).with_name(NAME)
+REFERENCE_STORIES = 200
+
+
+def folder_of(model: str | os.PathLike[str]) -> Path:
+    """Returns the folder that MODEL names. A user's own model of that name comes first."""
+    if os.fspath(model) == NAME and not Path(NAME, layout.CONFIG).exists():
+        return FOLDER
+    return Path(model)
+
+
+def with_stories(model: Model) -> Model:
+    """It carries none of its training text, so its own stories give prompts and real words."""
+    return dataclasses.replace(
+        model,
+        name=NAME,
+        held_out=stories.first(REFERENCE_STORIES),
+        model_written=True,
+        read_seen=None,
+        has_word=_has_word,
+    )
+
+
+def _has_word(word: str) -> bool:
+    return word.casefold() in _words()
+
+
+@functools.cache
+def _words() -> frozenset[str]:
+    from tokenwheel.tokens.seen import WORD
+
+    return frozenset(WORD.findall(stories.text().casefold()))
