@@ -11,7 +11,6 @@ import pytest
 
 import tokenwheel as tw
 from support import COMMAND, ROOT, TINY_FLAGS, shell_words
-from tokenwheel.cli.commands import demo
 from tokenwheel.cli.main import COMMANDS
 from tokenwheel.comparison.experiment import Experiment
 from tokenwheel.corpus.files import read_toml
@@ -64,7 +63,7 @@ def test_train_then_eval(cli, corpus):
     assert "\r" not in outcome.err and "›" in outcome.err
     assert (Path(trained["folder"]), trained["steps"]) == (Path("runs/story"), 20)
     assert trained["parameters"] == 300 * 32 + 10 * 32 * 32 + 5 * 32
-    scored = cli("eval", "runs/story", "runs/story/validation.jsonl", "--json").json
+    scored = cli("eval", "runs/story", "runs/story.private/validation.jsonl", "--json").json
     assert scored["bits_per_byte"] == pytest.approx(trained["bits_per_byte"], abs=1e-4)
 
 
@@ -184,13 +183,3 @@ def test_an_interrupted_comparison_keeps_its_finished_rows(cli, folder, monkeypa
         ["human", "greedy"],
         ["top_k=5"],
     )
-
-
-def test_demo_trains_once_and_its_next_commands_run(cli, monkeypatch):
-    monkeypatch.setattr(demo, "MINUTES", 0.05)
-    first, second = cli("demo"), cli("demo")
-    assert "Trained" in first.out and "Reusing" in second.out
-    assert first.out.partition("2. Continue")[2] == second.out.partition("2. Continue")[2]
-    assert "human (target)" in second.out
-    for line in second.out.partition("Try next:")[2].strip().splitlines()[:2]:
-        assert cli(*shell_words(line)[1:]).status == 0

@@ -1,117 +1,162 @@
+import itertools
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from tokenwheel import cli
-from tokenwheel.cli.commands.train import show_next_commands, show_trained
+from tokenwheel.cli.commands.train import show_next_commands
 from tokenwheel.cli.options import Device, option
+from tokenwheel.errors import InputError
 
 if TYPE_CHECKING:
+    from tokenwheel.decoding.step import Step
     from tokenwheel.protocol import Model
+    from tokenwheel.views.demo import DemoView
 
-MINUTES = 0.75  # which leaves the rest of a minute for the comparison
-PROMPT = "The value of"
-SEED = 1
-SHOWN_TOKENS = 90
-COMPARED_TOKENS = 128
-COPIES = 4
-BAR_WIDTH = 40
+FOLDER = "runs/demo"
+MINUTES = 0.8  # which leaves the rest of a minute for the comparison
+RECIPE: dict[str, Any] = {"layers": 4, "width": 96, "copying": True}
+PROMPTS = "The cat", "The dog", "Lily saw a", "Tom wanted to", "The little bird", "Mom said"
+TOKENS = 200
+LOOP_WITHIN = 130  # characters, for a loop to show in the lines that it has
+SENSIBLE = "temperature=0.8,top_p=0.9"
+# Each strategy's title, what it does, and the lines of each sample that is shown.
 STRATEGIES = {
-    "greedy": "always takes the favourite",
-    "temperature=0.8": "spins a wheel that leans towards the favourites",
-    "top_k=40": "spins among the 40 likeliest pieces",
-    "top_p=0.9": "spins among the fewest pieces that hold 90% of the wheel",
+    "greedy": ("greedy", "always takes the likeliest piece", [4]),
+    SENSIBLE: ("temperature 0.8, top-p 0.9", "spins a wheel of likely pieces, twice", [2, 2]),
+    "top_k=40": ("top-k 40", "spins among the 40 likeliest", [2]),
+    "temperature=1.5": ("temperature 1.5", "gives unlikely pieces far more room", [2]),
 }
 NEXT = [
-    f'generate {{}} --prompt "{PROMPT}" --top-p 0.9 --trace --max-new-tokens 5',
-    "wheel sat=3 slept=2 flew=-1 --temperature 0.5 --spins 100",
-    "compare {} --report report.html",
-    "serve {}",
+    "generate storyteller --prompt Lily --temperature 0.8 --top-p 0.9",
+    "serve storyteller",
     "train YOUR-TEXT.txt",
 ]
 
 
 def demo(
-    out: Annotated[Path, option("The model's folder. Default: runs/demo.", "DIR")] = Path(
-        "runs/demo"
-    ),
+    out: Annotated[Path | None, option(f"The model's folder. Default: {FOLDER}.", "DIR")] = None,
+    seed: Annotated[int, option("Of the training and the spins. Default: 1.", "S")] = 1,
     device: Device = None,
 ) -> None:
     """Start here: train, generate and compare in a minute."""
-    from tokenwheel.api import comparison, loading, training
+    from tokenwheel.api import comparison, loading
+    from tokenwheel.views.demo import DemoView, QuietMeter, conclusion
+
+    view = DemoView()
+    folder = _choose_folder(out, seed)
+    _train(view, folder, seed, device)
+    model = loading.load(folder, device=device)
+
+    prompt = _choose_prompt(model)
+    _show_strategies(view, model, prompt, seed)
+    _show_closing_wheel(view, model, prompt)
+
+    with QuietMeter() as meter:
+        result = comparison.compare(
+            model, strategy=list(STRATEGIES), max_new_tokens=TOKENS, seed=seed, progress=meter
+        )
+    titles = {name: title for name, (title, _, _) in STRATEGIES.items()}
+    view.heading(f"\n4. Measured on {len(result.prompts)} prompts")
+    view.measures(result, titles)
+    view.heading("\n" + conclusion([row for row in result.rows if row.name in titles], titles))
+    show_next_commands(str(folder), NEXT)
+
+
+def _choose_folder(out: Path | None, seed: int) -> Path:
+    """Returns a folder that is free, or holds this very demo. No other model is replaced."""
+    if out is None:
+        names = itertools.chain([FOLDER], (f"{FOLDER}-{number}" for number in itertools.count(2)))
+        return next(Path(name) for name in names if _is_usable(Path(name), seed))
+    if not _is_usable(out, seed):
+        raise InputError(f"{out}: it holds something other than this demo. Give another --out.")
+    return out
+
+
+def _is_usable(folder: Path, seed: int) -> bool:
+    from tokenwheel.store import reading
+
+    if not reading.is_ours(folder):
+        return not folder.is_file() and not any(folder.glob("[!.]*"))
+    try:
+        manifest = reading.read_manifest(folder)
+    except InputError:
+        return False
+    recipe = manifest.get("recipe", {})
+    wanted = RECIPE | {"minutes": MINUTES, "seed": seed}
+    return bool(manifest.get("model_written")) and wanted.items() <= recipe.items()
+
+
+def _train(view: "DemoView", folder: Path, seed: int, device: str | None) -> None:
+    from tokenwheel.api import training
     from tokenwheel.store.reading import has_weights
     from tokenwheel.store.writing import unfinished_run
-    from tokenwheel.views.comparison.tables import show_comparison
-    from tokenwheel.views.meter import Meter
-    from tokenwheel.views.terminal import new_console, one_line
+    from tokenwheel.views.demo import QuietMeter
 
-    console = new_console()
-    console.print("1. Train a small GPT on the prose of Python's manual\n", style="bold")
-    resume = unfinished_run(out) == out
-    if has_weights(out) and not resume:
-        console.print(one_line(f"Reusing the model in {out}."))
-    else:
-        recipe: dict[str, Any] = (
-            {} if resume else {"minutes": MINUTES, "seed": SEED, "copying": True}
+    view.heading(f"1. A small GPT learns from model-written stories, in {folder}")
+    resume = bool(unfinished_run(folder))
+    if has_weights(folder) and not resume:
+        view.note("It is trained already. Delete that folder to watch it learn again.")
+        return
+    recipe = {} if resume else RECIPE | {"minutes": MINUTES, "seed": seed}
+    with QuietMeter() as meter:
+        trained = training.train(
+            out=folder, resume=resume, device=device, progress=meter, _started=cli.STARTED, **recipe
         )
-        with Meter() as meter:
-            trained = training.train(
-                out=out,
-                resume=resume,
-                device=device,
-                progress=meter,
-                _started=cli.STARTED,
-                **recipe,
-            )
-        show_trained(trained)
-    model = loading.load(out, device=device)
-    console.print("\n2. Continue one prompt in four ways\n", style="bold")
-    _show_strategies(model)
-    console.print("3. Measure it on many prompts\n", style="bold")
-    with Meter() as meter:
-        result = comparison.compare(
-            model, max_prompts=50, max_new_tokens=COMPARED_TOKENS, seed=SEED, progress=meter
-        )
-    show_comparison(console, result, examples=False)
-    console.print("\n4. Write a sentence again and again: does a loop feed itself?\n", style="bold")
-    _show_reinforcement(model, out)
-    show_next_commands(str(out), NEXT)
+    for sample in (trained.samples[0], trained.samples[-1]):
+        view.sample(f"step {sample['step']:>5,}:", sample["text"])
 
 
-def _show_strategies(model: "Model") -> None:
-    from rich.text import Text
+def _greedy(model: "Model", prompt: str) -> list["Step"]:
+    from tokenwheel.api import generation
+    from tokenwheel.decoding.rules.sampling import Sampling
 
+    return list(generation.stream(model, prompt, Sampling(temperature=0), max_new_tokens=TOKENS))
+
+
+def _loop_start(steps: list["Step"]) -> float:
+    """Returns the character at which these steps begin to repeat; infinity if they never do."""
+    from tokenwheel.measures.loops import find_loop
+
+    loop = find_loop("".join(step.text for step in steps))
+    return loop.start if loop else math.inf
+
+
+def _choose_prompt(model: "Model") -> str:
+    """Returns the first prompt whose greedy text loops soon, or else soonest."""
+    return min(PROMPTS, key=lambda prompt: max(LOOP_WITHIN, _loop_start(_greedy(model, prompt))))
+
+
+def _show_strategies(view: "DemoView", model: "Model", prompt: str, seed: int) -> None:
     from tokenwheel.api import generation
     from tokenwheel.comparison.strategies import parse_strategies
-    from tokenwheel.measures.repetition import repeated_words
-    from tokenwheel.views.terminal import indented, marked, marking_key, new_console
 
-    console = new_console()
-    console.print(marking_key(console), "")
+    view.heading(
+        f'\n2. It continues "{prompt}" (picked from {len(PROMPTS)} prompts, to show a loop)'
+    )
     for name, sampling in parse_strategies(STRATEGIES).items():
-        (sample,) = generation.generate(
-            model, PROMPT, sampling, seed=SEED, max_new_tokens=SHOWN_TOKENS
+        title, meaning, lines = STRATEGIES[name]
+        view.strategy(title, meaning)
+        samples = generation.generate(
+            model, prompt, sampling, seed=seed, samples=len(lines), max_new_tokens=TOKENS
         )
-        console.print(Text.assemble((name, "bold"), f" {STRATEGIES[name]}:"))
-        continuation = marked(console, sample.text, repeated_words(sample.text))
-        console.print(indented(Text.assemble((PROMPT, "cyan"), continuation)), "")
+        for sample, count in zip(samples, lines, strict=True):
+            view.continuation(prompt, sample.text, count)
 
 
-def _show_reinforcement(model: "Model", folder: Path) -> None:
-    from tokenwheel.api import instruments
-    from tokenwheel.store.reading import has_circuit
-    from tokenwheel.views.findings import reinforcement_finding
-    from tokenwheel.views.terminal import bar, new_console
+def _show_closing_wheel(view: "DemoView", model: "Model", prompt: str) -> None:
+    from tokenwheel.probes.segments import describe_step
 
-    console = new_console()
-    result = instruments.reinforce(model, copies=COPIES)
-    for copy in result.copies:
-        filled = bar(copy.probability, BAR_WIDTH)
-        console.print(f"  copy {copy.number}  {copy.probability:.2f}  {filled}")
-    console.print("\n" + reinforcement_finding(result))
-    if has_circuit(folder):
-        console.print(
-            "Large models grow the circuit that copies. In this one it was planted, and repeats "
-            "were pasted into its training text (train --copying)."
-        )
-    else:
-        console.print("Give demo another --out, and it trains a model that does copy.")
+    steps = _greedy(model, prompt)
+    start = _loop_start(steps)
+    if start == math.inf:
+        view.heading("\n3. Greedy did not loop this time. Its first wheel")
+        view.wheel(describe_step(model, steps[0]))
+        return
+    written = ""
+    for step in steps:
+        if len(written + step.text) > start:
+            break
+        written += step.text
+    view.closing(prompt + written)
+    view.wheel(describe_step(model, step))
