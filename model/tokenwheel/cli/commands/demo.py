@@ -88,7 +88,8 @@ def _is_usable(folder: Path, seed: int) -> bool:
 
 
 def _train(view: "DemoView", folder: Path, seed: int, device: str | None) -> None:
-    from tokenwheel.api import training
+    from tokenwheel.api import generation, training
+    from tokenwheel.comparison.strategies import parse_strategies
     from tokenwheel.store.reading import has_weights
     from tokenwheel.store.writing import unfinished_run
     from tokenwheel.views.demo import QuietMeter
@@ -103,8 +104,10 @@ def _train(view: "DemoView", folder: Path, seed: int, device: str | None) -> Non
         trained = training.train(
             out=folder, resume=resume, device=device, progress=meter, _started=cli.STARTED, **recipe
         )
-    for sample in (trained.samples[0], trained.samples[-1]):
-        view.sample(f"step {sample['step']:>5,}:", sample["text"])
+    early = trained.samples[0]
+    (late,) = generation.generate(folder, "", parse_strategies([SENSIBLE])[SENSIBLE], seed=seed)
+    view.sample(f"step {early['step']:>5,}:", early["text"])
+    view.sample(f"step {trained.kept_step:>5,}:", late.text)
 
 
 def _greedy(model: "Model", prompt: str) -> list["Step"]:
