@@ -1,5 +1,7 @@
 """How long work reports on itself without printing."""
 
+from pathlib import Path
+
 
 class Progress:
     """Ignores everything. Override the methods that you want to hear from."""
@@ -38,3 +40,9 @@ def size_in_words(size: float) -> str:
         if size >= scale:
             return f"{size / scale:,.1f} {unit}"
     return counted(round(size), "byte")
+
+
+def without_folder(name: str) -> str:
+    """Shortens an absolute path to its last part, so that a report does not say where files lie."""
+    path = Path(name)
+    return path.name if path.is_absolute() and path.name else name

@@ -1,6 +1,7 @@
 """Pipes that close, outputs in the wrong place, and flags given twice."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -9,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import tokenwheel as tw
-from support import COMMAND, TINY_FLAGS
+from support import COMMAND, TINY, TINY_FLAGS, Notices, story
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full and a terminal")
 
@@ -92,3 +93,39 @@ def test_in_python_messages_name_arguments(folder, corpus):
     Path("latin.txt").write_bytes("café ".encode("latin-1") * 200)
     with pytest.raises(tw.InputError, match="give encoding=… with its encoding"):
         tw.train("latin.txt")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "train {0}/a.txt --steps 1 --layers 1 --width 32 --remove 07700900123",
+        "loops {0}/a.txt {0}/m/../a.txt --remove=07700900123",
+        "compare --texts {0}/a.txt --remove 07700900123",
+        "calibrate {0}/m --text={0}/a.txt",
+        "reinforce {0}/m --copies 2",
+    ],
+)
+def test_a_report_holds_no_folder_and_no_removed_text(cli, folder, tmp_path_factory, command):
+    place = tmp_path_factory.mktemp("whereabouts")
+    (place / "a.txt").write_text(story(40) + "Call 07700900123.\n" + "Go round. " * 60, "utf-8")
+    shutil.copytree(folder, place / "m")
+    outcome = cli(*(word.format(place) for word in command.split()), "--report", "r.html")
+    assert outcome.status == 0, outcome.err
+    assert not re.search("whereabouts|07700900123", Path("r.html").read_text("utf-8"))
+
+
+def test_the_private_folder_of_a_model_that_has_gone_is_set_aside(cli, corpus):
+    tw.train(corpus, out="runs/m", steps=1, **TINY)
+    held_out = tw.load("runs/m").held_out
+    Path("runs/m").rename("moved")
+    notices = Notices()
+    tw.train(corpus, out="runs/m", steps=1, progress=notices, **TINY)
+    (kept,) = Path("runs").glob("m.*.private")
+    assert kept.name in notices.text
+    kept.rename("moved.private")
+    assert tw.load("moved").held_out == held_out
+
+
+def test_a_glob_does_not_reach_into_a_models_folders(corpus):
+    tw.train(corpus, out="runs/m", steps=1, **TINY)
+    assert tw.train("**/*.*", preview=True).bytes == tw.train(corpus, preview=True).bytes

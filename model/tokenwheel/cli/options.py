@@ -11,6 +11,9 @@ from typer import Argument, Option
 from tokenwheel.decoding.rules.custom import FromFile
 from tokenwheel.decoding.rules.sampling import LESSON, Sampling
 from tokenwheel.decoding.rules.specs import parse_biases, shell_line
+from tokenwheel.progress import without_folder
+
+HIDDEN_PATTERN = "YOUR-PATTERN"  # what --remove drops may be the very thing that is private
 
 
 def option(help_: str, metavar: str | None = None, *names: str, group: str | None = None) -> Any:
@@ -56,4 +59,16 @@ def print_json(value: Any) -> None:
 
 
 def command_line(context: typer.Context, *more: str) -> str:
-    return shell_line(["tokenwheel", *context.obj, *more])
+    """The command for a report, which is made to be passed on: no folders, and no removed text."""
+    words = ["tokenwheel"]
+    for word in (*context.obj, *more):
+        flag, equals, value = word.partition("=")
+        if words[-1] == "--remove":
+            words.append(HIDDEN_PATTERN)
+        elif equals and flag == "--remove":
+            words += [flag, HIDDEN_PATTERN]
+        elif equals and flag.startswith("--"):
+            words.append(f"{flag}={without_folder(value)}")
+        else:
+            words.append(without_folder(word))
+    return shell_line(words)

@@ -51,7 +51,12 @@ def expand(name: Source, notices: Notices) -> Iterator[tuple[Source, bool]]:
         yield str(name), True
     elif matches := _glob(str(name)):
         for path in matches:
-            yield from _walk(path, notices) if os.path.isdir(path) else [(path, False)]
+            if _is_a_models(path) or _is_a_models(path.parent):
+                notices.skip(path, "part of a model.")
+            elif os.path.isdir(path):
+                yield from _walk(path, notices)
+            else:
+                yield path, False
     else:
         raise _not_found(str(name))
 
@@ -113,10 +118,14 @@ def _walk(top: Path, notices: Notices) -> Iterator[tuple[Source, bool]]:
                 yield path, False
             elif path.is_symlink() or not path.is_dir():
                 notices.skip(path, "a link or special file.")
-            elif any((path / marker).exists() for marker in MODEL_MARKERS):
+            elif _is_a_models(path):
                 notices.skip(path, "a model folder.")
             else:
                 waiting += _entries(path, top)
+
+
+def _is_a_models(folder: Path) -> bool:
+    return any(os.path.exists(folder / marker) for marker in MODEL_MARKERS)
 
 
 def _entries(folder: Path, top: Path) -> list[Path]:

@@ -21,6 +21,7 @@ from torch import Tensor
 from tokenwheel.atomic import PARTIAL, move, replacing, write_whole
 from tokenwheel.cache import keep_private, make_private_folder
 from tokenwheel.errors import InputError, file_errors, first_line, spelled
+from tokenwheel.progress import SILENT, Progress
 from tokenwheel.store import layout, reading
 from tokenwheel.tokens.seen import SeenText
 from tokenwheel.tokens.tokenizer import Tokenizer
@@ -192,7 +193,9 @@ def _move_into_place(folder: Path) -> None:
 
 
 @contextmanager
-def claim(folder: Path, resume: bool, overwrite: bool) -> Iterator[FolderWriter]:
+def claim(
+    folder: Path, resume: bool, overwrite: bool, progress: Progress = SILENT
+) -> Iterator[FolderWriter]:
     """Holds the folder against other runs, having checked that this run may write it."""
     private = layout.private_folder(folder)
     with _locked(folder):
@@ -201,7 +204,7 @@ def claim(folder: Path, resume: bool, overwrite: bool) -> Iterator[FolderWriter]
                 _remove_partials(each)
                 _remove_partials(each / layout.STAGED)
             _complete_replacement(folder)
-            writer = _resuming(folder) if resume else _starting(folder, overwrite)
+            writer = _resuming(folder) if resume else _starting(folder, overwrite, progress)
             writer.place.mkdir(exist_ok=True)  # if the run is killed, STAGED shows that it began
         try:
             yield writer
@@ -264,7 +267,7 @@ def _resuming(folder: Path) -> FolderWriter:
     raise InputError(f"{folder}: nothing to resume; {cause}. {way_out}.")
 
 
-def _starting(folder: Path, overwrite: bool) -> FolderWriter:
+def _starting(folder: Path, overwrite: bool, progress: Progress) -> FolderWriter:
     private = layout.private_folder(folder)
     _require_ours(folder, private)
     has_model = (folder / layout.WEIGHTS).exists()
@@ -282,6 +285,10 @@ def _starting(folder: Path, overwrite: bool) -> FolderWriter:
                 f"{private.name} belongs to the model in {owner}. "
                 f"Rename it {owner.name}.private, or give {way_out}"
             )
+        if (private / layout.METRICS).exists():  # its model was deleted, or moved somewhere else
+            run = reading.run_id(private, layout.PRIVATE_MANIFEST)
+            kept = move(private, private.with_suffix(f".{run}.private"))
+            progress.notice(f"{private.name} was an earlier model's. It is now {kept.name}.")
     if has_model:
         return FolderWriter(folder, folder / layout.STAGED, private / layout.STAGED)
     return FolderWriter(folder, folder, private)

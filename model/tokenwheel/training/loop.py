@@ -37,7 +37,8 @@ def _train_in(group: ProcessGroup, settings: RunSettings, progress: Progress) ->
 
         def prepare() -> Run:
             nonlocal writer
-            writer = held.enter_context(claim(settings.folder, settings.resume, settings.overwrite))
+            claimed = claim(settings.folder, settings.resume, settings.overwrite, told)
+            writer = held.enter_context(claimed)
             if settings.resume:
                 return prepare_resumed(settings, writer, told)
             return prepare_new(settings, group, writer, told)

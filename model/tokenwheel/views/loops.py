@@ -5,7 +5,7 @@ from typing import IO, Any
 
 from tokenwheel.api.loops import Tally, Verdict
 from tokenwheel.corpus.answers import Label
-from tokenwheel.progress import counted
+from tokenwheel.progress import counted, without_folder
 from tokenwheel.views.terminal import one_line, quoted
 
 PHRASE = 60  # characters of a phrase that a line shows
@@ -75,10 +75,11 @@ def report(tally: Tally, with_file: bool, command: str) -> str:
 
 def _example(verdict: Verdict, with_file: bool) -> dict[str, Any]:
     assert verdict.loop
+    file = one_line(verdict.label.file)
     skipped = verdict.loop.found_at - len(verdict.excerpt)
     start = max(0, verdict.loop.start - skipped)
     return {
-        "name": name(verdict.label, with_file),
+        "name": name(verdict.label, with_file).replace(file, without_folder(file), 1),
         "loop": verdict.loop,
         "phrase": quoted(verdict.loop.phrase),
         "before": ("…" if skipped else "") + verdict.excerpt[:start],

@@ -1,4 +1,3 @@
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -135,7 +134,6 @@ def compare(
             stopped = error
             result = error.saved
         drawn = ["--seed", str(result.seed)] if seed is None and result.seed is not None else []
-        result.paths += [str(path) for path in (config, report, csv) if os.path.isabs(path or "")]
         result.command = command_line(context, *drawn)
     write_report(lambda: _report(result))
     write_csv(lambda: "\ufeff" + comparison_csv(result))  # the mark tells Excel that it is UTF-8

@@ -10,6 +10,7 @@ import typer
 from tokenwheel import cli
 from tokenwheel.cli.flags import with_flags
 from tokenwheel.cli.options import (
+    HIDDEN_PATTERN,
     Device,
     Json,
     Report,
@@ -108,6 +109,8 @@ def _report(trained: "Trained") -> str:
 
     # A report is for sharing, so it does not say where the files lie.
     arguments = _with_paths(trained.arguments, lambda path: _from_here(path) or path.name)
+    if "remove" in arguments:
+        arguments["remove"] = [HIDDEN_PATTERN] * len(arguments["remove"])
     folder = Path(trained.folder).absolute()
     out = _free_folder(f"{_from_here(folder) or folder.name}-again")
     return training_report(trained, command=_train_command(arguments, out))

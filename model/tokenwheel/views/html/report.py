@@ -8,6 +8,7 @@ import jinja2
 from tokenwheel.comparison.result import Comparison
 from tokenwheel.probes.calibration import Calibration
 from tokenwheel.probes.reinforcement import Reinforcement
+from tokenwheel.progress import without_folder
 from tokenwheel.views import findings
 from tokenwheel.views.comparison import columns
 from tokenwheel.views.comparison import findings as comparison_findings
@@ -33,6 +34,7 @@ def render(template: str, fragment: bool, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.filters["without_folder"] = without_folder
     return environment.get_template(template).render(fragment=fragment, **values)
 
 
