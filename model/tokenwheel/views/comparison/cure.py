@@ -3,6 +3,7 @@
 from tokenwheel.comparison.result import Comparison, Cure
 from tokenwheel.comparison.rows import Row
 from tokenwheel.errors import spelled
+from tokenwheel.measures.intervals import ENOUGH_PROMPTS
 from tokenwheel.progress import counted
 from tokenwheel.views.comparison.columns import ShownText, figure, in_a_list, texts_by_prompt
 
@@ -48,12 +49,18 @@ def _verdict(comparison: Comparison, cure: Cure) -> str:
     )
     least = (
         f"{found.flags}: the least change that stopped the loops of "
-        f"{counted(found.search_prompts, 'prompt')}, with {len(found.tried)} tried."
+        f"{counted(found.search_prompts, 'prompt')}, "
+        f"of {counted(len(found.tried), 'change')} tried."
     )
+    further = f"To search on from there, give {spelled('cure', found.name)}."
     if cure.verdict == "cured":
-        return f"Cured by {least} {change}"
+        sentences = [f"Cured by {least}", change]
+        if len(comparison.prompts) < ENOUGH_PROMPTS:
+            sentences.append(f"So few prompts are weak evidence: more may yet loop. {more}")
+        if after.stuck:
+            sentences.append(further)
+        return " ".join(sentences)
     if cure.verdict == "not confirmed":
-        further = f"To search on from there, give {spelled('cure', found.name)}."
         return f"Not confirmed, but the search found {least} {change} {further}"
     return f"Too few prompts to tell for sure, but try {least} {change} {more}"
 
@@ -85,8 +92,9 @@ def _cost(cure: Cure, before: Row, after: Row) -> str:
         for key, title in titles.items()
         if getattr(before, key) is not None
     ]
-    good = counted(cure.good_answers or 0, "answer")
-    costs.append(f"{cure.changed_answers} of the {good} that did not loop changed")
+    if cure.good_answers:
+        good = counted(cure.good_answers, "answer")
+        costs.append(f"{cure.changed_answers} of the {good} that did not loop changed")
     return f"The cost: {'; '.join(costs)}."
 
 
