@@ -7,7 +7,9 @@ TORCH_SOURCE = $$(test "$$(uname)" = Linux && ! command -v nvidia-smi >/dev/null
 	&& ! $(BIN)/python -m pip config list | grep -E 'index|find-links' >/dev/null \
 	&& echo --extra-index-url https://download.pytorch.org/whl/cpu)
 
-QUICK_TESTS := tests/measures tests/decoding
+QUICK_TESTS := tests/corpus tests/tokens tests/decoding tests/measures tests/loops tests/probes \
+	tests/training/test_step.py tests/test_backend.py::test_the_released_files_take_the_fast_path \
+	--ignore tests/decoding/test_beam.py --ignore tests/decoding/test_against_llama.py
 TARGETS := x86_64-linux-gnu aarch64-linux-gnu aarch64-macos.11.0 x86_64-windows-gnu
 
 .PHONY: demo lint check test benchmark wheels test-windows test-arm
