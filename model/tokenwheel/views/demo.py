@@ -14,7 +14,7 @@ from tokenwheel.views.meter import Meter
 from tokenwheel.views.terminal import bar, indented, marked, new_console, quoted, safe, table
 
 MAX_WIDTH = 100
-BAR_WIDTH = 40
+BAR_WIDTH = 22
 SHOWN_PIECES = 3
 LAST_WORDS = 4
 COLUMNS = {"rep_4": "repeated phrases", "stuck": "loops", "real_words": "real words"}

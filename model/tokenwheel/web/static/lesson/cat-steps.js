@@ -87,7 +87,7 @@ const softmax = {
       right: 1,
       says: [
         `The weights are ${inWords(segments.map((each) => rough(each.weight)))}. Even a score below zero gets a weight above zero.`,
-        `The weights add up to ${rough(total)}. That stands for the whole wheel.`,
+        `The weights add up to ${rough(total)} (all these are rounded). That stands for the whole wheel.`,
         `Each weight ÷ ${rough(total)} gives ${sharesOf(segments)}. Every piece has a slice, and together they fill the wheel.`,
       ][button],
       figure: () => figure(segments, [SCORE, ...columns], { onWheel: button === 2 ? segments : [] }),

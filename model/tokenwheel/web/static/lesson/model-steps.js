@@ -92,7 +92,7 @@ function afterSampling({ loop, rep_4 }) {
 
 function afterHeat({ pieces }) {
   const typical = sharesOf(pieces).sort((a, b) => a - b)[Math.floor(pieces.length / 2)];
-  const figure = `At temperature ${HOT.temperature} with no cut, the model itself gave a typical piece here ${wholePercent(typical)}.`;
+  const figure = `At temperature ${HOT.temperature} with no cut, a typical piece here had a share of ${wholePercent(typical)} before the heat.`;
   return `${figure} ${typical < NOTICEABLE ? "Heat hands the wheel to the long tail, and the text is rubbish." : "This text escaped the long tail. Press again."}`;
 }
 
@@ -112,7 +112,7 @@ const threeWays = {
     const written = lane.caughtUp && lane.read.pieces.length > 0;
     return {
       title: "Greedy, sampled or too hot",
-      setup: `Let the model write up to ${length} pieces after “${oneLine(prompt)}”, in three ways. Repeats are underlined.`,
+      setup: `Let the model write up to ${length} pieces after “${oneLine(prompt)}”, in three ways. Repeats are underlined, and the bar shows how much repeats.`,
       question: "greedy always takes the likeliest piece. What does it write?",
       guesses: ["A text that moves on", "A text that gets stuck"],
       buttons: LANES.map(({ name }) => name),
@@ -179,7 +179,7 @@ function casesFigure({ groups, all }, mended) {
       bar(group.right));
   const rows = groups.map((group) => row(`${100 * group.low}–${wholePercent(group.high)}`, group));
   const said = mended ? "it now says" : "it said";
-  return [table(["the favourite had", "cases", said, "it was right"], [...rows, row("all", all)])];
+  return [table([mended ? "it had, before" : "the favourite had", "cases", said, "it was right"], [...rows, row("all", all)])];
 }
 
 function afterTrap({ word, truth, share }) {
@@ -206,7 +206,9 @@ const truth = {
     const bounds = [NOTICEABLE, 0.5];
     return {
       title: "Is a big share true?",
-      setup: `Here is a trap: “${trap.text} …” To go on with “${trap.word}” would be false.`,
+      setup: button > 0
+        ? "One trap proves little, so now many cases: the model guesses each next piece of a real text, Python's manual. Is it right as often as it says?"
+        : `Here is a trap: “${trap.text} …” To go on with “${trap.word}” would be false.`,
       question: `how much of the wheel does “${trap.word}” get?`,
       guesses: ["Almost none", "Some", "Over half"],
       buttons: ["Ask", "Many cases", "Mend it"],
