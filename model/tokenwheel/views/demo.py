@@ -9,7 +9,7 @@ from tokenwheel.comparison.result import Comparison
 from tokenwheel.comparison.rows import HUMAN, Row
 from tokenwheel.measures.loops import find_loop
 from tokenwheel.probes.segments import WheelView
-from tokenwheel.views.comparison.findings import figure
+from tokenwheel.views.comparison.columns import figure
 from tokenwheel.views.meter import Meter
 from tokenwheel.views.terminal import bar, indented, marked, new_console, quoted, safe, table
 

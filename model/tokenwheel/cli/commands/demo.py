@@ -99,7 +99,7 @@ def _train(view: "DemoView", folder: Path, seed: int, device: str | None) -> Non
     if has_weights(folder) and not resume:
         view.note("It is trained already. Delete that folder to watch it learn again.")
         return
-    recipe = {} if resume else RECIPE | {"minutes": MINUTES, "seed": seed}
+    recipe: dict[str, Any] = {} if resume else RECIPE | {"minutes": MINUTES, "seed": seed}
     with QuietMeter() as meter:
         trained = training.train(
             out=folder, resume=resume, device=device, progress=meter, _started=cli.STARTED, **recipe
