@@ -142,9 +142,9 @@ def test_ctrl_c_keeps_what_was_measured(monkeypatch, calls):
     assert (saved.recommendation is not None) == (calls > 1)
 
 
-def test_a_real_models_greedy_loops_are_cured(cli, folder):
-    flags = "--cure", "greedy", "--max-prompts", 24, "--seed", 1, "--json"
-    result = cli("compare", folder, *flags).json
+def test_a_real_models_greedy_loops_are_cured(cli):
+    flags = "--cure", "greedy", "--max-prompts", 48, "--seed", 1, "--json"
+    result = cli("compare", "storyteller", *flags).json
     before, after = result["rows"]
     assert result["recommendation"]["confirmed"] and after["stuck"] <= before["stuck"] / 4
     assert "--temp " in result["recommendation"]["engines"]["llama.cpp"]

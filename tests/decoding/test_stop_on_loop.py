@@ -62,11 +62,13 @@ def test_a_loop_in_the_prompt_does_not_count():
     assert (sample.text, sample.finish_reason) == ("No more.", "stop")
 
 
-def test_the_command_says_why_it_stopped(cli, folder, model):
-    done = cli("generate", folder, "--prompt", "The", "--greedy", "--stop-on-loop", "--json")
+def test_the_command_says_why_it_stopped(cli):
+    done = cli(
+        "generate", "storyteller", "--prompt", "The cat", "--greedy", "--stop-on-loop", "--json"
+    )
     (sample,) = done.json["samples"]
     assert (sample["text"], sample["finish_reason"]) == (
-        expected_text(model, "The", GREEDY),
+        expected_text(tw.load("storyteller"), "The cat", GREEDY),
         "loop",
     )
     assert "Stopped in a loop: sample 1." in done.err

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -58,7 +59,9 @@ def print_json(value: Any) -> None:
     print(json.dumps(value.model_dump() if hasattr(value, "model_dump") else value))
 
 
-def command_line(context: typer.Context, *more: str) -> str:
+def command_line(
+    context: typer.Context, *more: str, shorten: Callable[[str], str] = without_folder
+) -> str:
     """The command for a report, which is made to be passed on: no folders, and no removed text."""
     words = ["tokenwheel"]
     for word in (*context.obj, *more):
@@ -68,7 +71,7 @@ def command_line(context: typer.Context, *more: str) -> str:
         elif equals and flag == "--remove":
             words += [flag, HIDDEN_PATTERN]
         elif equals and flag.startswith("--"):
-            words.append(f"{flag}={without_folder(value)}")
+            words.append(f"{flag}={shorten(value)}")
         else:
-            words.append(without_folder(word))
+            words.append(shorten(word))
     return shell_line(words)

@@ -34,7 +34,7 @@ def with_stories(model: Model) -> Model:
 
 
 def _has_word(word: str) -> bool:
-    return word.casefold() in _words()
+    return word.casefold().removesuffix("'s") in _words()
 
 
 @functools.cache

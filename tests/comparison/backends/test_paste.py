@@ -47,10 +47,13 @@ def test_llama_cpp_takes_the_pasted_flags(llama_with, model):
     sampling = tw.Sampling(
         temperature=0, repetition_penalty=1.2, dry_multiplier=1, logit_bias={9: -100}
     )
-    url = llama_with("-m manual.gguf -ctk f32 -ctv f32 -fa off " + to_paste(sampling)["llama.cpp"])
-    answer = httpx.post(f"{url}/completion", json={"prompt": "The", "n_predict": 25}, timeout=60)
-    (ours,) = tw.generate(model, "The", sampling, max_new_tokens=25)
-    assert answer.json()["content"] == ours.text
+    flags, _, comment = to_paste(sampling)["llama.cpp"].partition("#")
+    url = llama_with("-m manual.gguf -ctk f32 -ctv f32 -fa off " + flags)
+    request = {"n_predict": 25} | json.loads(comment.partition("each request:")[2])
+    for prompt in ("The", "If the", "A class"):
+        answer = httpx.post(f"{url}/completion", json=request | {"prompt": prompt}, timeout=60)
+        (ours,) = tw.generate(model, prompt, sampling, max_new_tokens=25)
+        assert answer.json()["content"] == ours.text
 
 
 def test_a_wheel_that_an_engine_cannot_spin_says_why():

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -134,7 +135,9 @@ def compare(
             stopped = error
             result = error.saved
         drawn = ["--seed", str(result.seed)] if seed is None and result.seed is not None else []
-        result.command = command_line(context, *drawn)
+        # A saved result keeps whole paths, so that its command runs. Its report shortens them.
+        result.paths += [str(path) for path in (config, report, csv) if os.path.isabs(path or "")]
+        result.command = command_line(context, *drawn, shorten=str)
     write_report(lambda: _report(result))
     write_csv(lambda: "\ufeff" + comparison_csv(result))  # the mark tells Excel that it is UTF-8
     if as_json:

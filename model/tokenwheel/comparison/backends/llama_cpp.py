@@ -1,5 +1,6 @@
 """Our settings as llama.cpp's request fields, and as its flags."""
 
+import json
 from typing import Any
 
 from tokenwheel.comparison.backends.writer import CannotSendError
@@ -33,6 +34,9 @@ IDLE = {"typical_p": 1, "top_n_sigma": -1, "xtc_probability": 0, "mirostat": 0, 
 
 def cuts_in_order(sampling: Sampling) -> list[str]:
     return [name for name in names_in_order(sampling) if name in CUTTING]
+
+
+PER_REQUEST = "dry_sequence_breakers", "logit_bias"  # llama-server ignores their flags
 
 
 def request_fields(sampling: Sampling) -> dict[str, Any]:
@@ -82,4 +86,6 @@ def as_flags(fields: dict[str, Any], caveats: list[str]) -> str:
         elif name != "samplers" and value != IDLE.get(name):
             flag = FLAGS.get(name, "--" + name.replace("_", "-"))
             words.append(f"{flag} {value:g}")
+    if per_request := {name: fields[name] for name in PER_REQUEST if name in fields}:
+        caveats = [*caveats, f"llama-server needs this in each request: {json.dumps(per_request)}"]
     return " ".join([*words, *(f"# {caveat}" for caveat in caveats)])
