@@ -28,7 +28,7 @@ def measure(setting: Setting) -> Iterator[Figure]:
     corpora = {
         "Grimm, 50 kB": [setting.data / "grimm-household-tales.txt", "--max-bytes", 50_000],
         "Kafka, 124 kB": [setting.data / "kafka-die-verwandlung.txt"],
-        "Python's manual, 264 kB": [],
+        "Python's manual, 264 kB": ["manual"],
         "WikiText, 1.3 MB": [setting.data / "wikitext2-test.txt"],
         "Python code, 50 MB": [code, "--max-bytes", CODE_BYTES],
     }

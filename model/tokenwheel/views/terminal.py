@@ -79,9 +79,3 @@ def marked(console: Console, text: str, marks: Iterable[tuple[int, int]]) -> Tex
             plain if coloured or not repeated else f"⟦{plain}⟧", REPEAT_STYLE if repeated else ""
         )
     return shown
-
-
-def marking_key(console: Console) -> Text:
-    return Text.assemble(
-        "A 4-gram that has come before is ", marked(console, "marked", [(0, 6)]), "."
-    )
