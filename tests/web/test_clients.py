@@ -29,7 +29,7 @@ def test_chat_uses_the_plain_template_streamed_or_not(client, model):
     answer = client.chat.completions.create(**request, logprobs=True, top_logprobs=20)
     assert [choice.message.content for choice in answer.choices] == texts
     tokens = answer.choices[0].logprobs.content
-    assert b"".join(bytes(token.bytes) for token in tokens).decode() == texts[0]
+    assert b"".join(bytes(token.bytes) for token in tokens).decode(errors="replace") == texts[0]
     scores = model.scores(plain)
     assert tokens[0].top_logprobs[0].logprob == pytest.approx(
         scores.max() - np.log(np.exp(scores).sum()), abs=1e-4

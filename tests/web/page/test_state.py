@@ -45,8 +45,14 @@ def test_a_second_click_on_an_old_answer_adds_nothing(visit, unreliable, button)
     assert settled(page).locator("#text").text_content() == once
 
 
-def test_a_piece_keeps_its_wheel_through_other_settings_branches_and_a_reload(visit):
-    page = visit(LINK + "&temperature=3")
+def test_a_piece_keeps_its_wheel_through_other_settings_branches_and_a_reload(visit, model):
+    def avoids_the_favourites(seed):  # the model differs a little from machine to machine
+        hot = tw.Sampling(temperature=3)
+        steps = list(tw.stream(model, PROMPT, hot, seed=seed, max_new_tokens=3))
+        return all(s.token_id != s.scores.argmax() and s.text.strip().isalpha() for s in steps)
+
+    own_seed = next(filter(avoids_the_favourites, range(100, 200)))
+    page = visit(LINK.replace("seed=3", f"seed={own_seed}") + "&temperature=3")
     for _ in range(3):
         page.click("#spin")
     first = written(page, 3)
