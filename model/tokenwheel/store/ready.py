@@ -27,7 +27,6 @@ def with_stories(model: Model) -> Model:
         model,
         name=NAME,
         held_out=stories.first(REFERENCE_STORIES),
-        model_written=True,
         read_seen=None,
         has_word=_has_word,
     )

@@ -1,10 +1,9 @@
-import itertools
 import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from tokenwheel import cli
-from tokenwheel.cli.commands.train import show_next_commands
+from tokenwheel.cli.commands.train import folder_names, show_next_commands
 from tokenwheel.cli.options import Device, option
 from tokenwheel.errors import InputError
 
@@ -66,8 +65,7 @@ def demo(
 def _choose_folder(out: Path | None, seed: int) -> Path:
     """Returns a folder that is free, or holds this very demo. No other model is replaced."""
     if out is None:
-        names = itertools.chain([FOLDER], (f"{FOLDER}-{number}" for number in itertools.count(2)))
-        return next(Path(name) for name in names if _is_usable(Path(name), seed))
+        return next(Path(name) for name in folder_names(FOLDER) if _is_usable(Path(name), seed))
     if not _is_usable(out, seed):
         raise InputError(f"{out}: it holds something other than this demo. Give another --out.")
     return out

@@ -1,7 +1,7 @@
 import importlib.util
 import itertools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -165,9 +165,13 @@ def _from_here(path: Path) -> str | None:
     return str(path.relative_to(Path.cwd())) if path.is_relative_to(Path.cwd()) else None
 
 
+def folder_names(name: str) -> Iterator[str]:
+    """Returns NAME, NAME-2, NAME-3 and so on."""
+    return itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
+
+
 def _free_folder(name: str) -> str:
-    names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
-    return next(name for name in names if not os.path.lexists(name))
+    return next(each for each in folder_names(name) if not os.path.lexists(each))
 
 
 def _resume_command(arguments: list[str]) -> str:
