@@ -225,6 +225,6 @@ def test_a_weight_added_to_gpt_py_is_trained_saved_and_used(checkout, corpus, cl
     assert trained.stderr.count("You have edited gpt.py") == 1
     weights = safetensors.numpy.load_file("m/model.safetensors")
     assert weights["blocks.0.shift"].std() > 0
-    made = checkout.run("generate", "m", "--max-new-tokens", 3, "--json")
-    assert json.loads(made.stdout)["samples"][0]["token_ids"]
+    made = checkout.run("generate", "m", "--max-new-tokens", 3, "--min-new-tokens", 3, "--json")
+    assert len(json.loads(made.stdout)["samples"][0]["token_ids"]) == 3
     assert "trained with an edited gpt.py" in cli("generate", "m").err
