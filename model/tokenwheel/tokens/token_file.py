@@ -4,7 +4,6 @@ import hashlib
 import itertools
 import os
 import secrets
-import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -14,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tokenwheel.atomic import PARTIAL, move
+from tokenwheel.atomic import move, replacing
 from tokenwheel.cache import WAY_OUT, cache_folder, keep_private
 from tokenwheel.corpus.corpus import Corpus
 from tokenwheel.errors import file_errors
@@ -25,7 +24,6 @@ Tokens = NDArray[np.unsignedinteger[Any]]
 CACHED_FROM = 32_000_000  # bytes of text; less is encoded in a few seconds, so no copy is kept
 LAYOUT = 1  # raise it when the same text would give another file
 CACHE_LIMIT = 4_000_000_000  # bytes; past it the files unused for longest are removed
-ABANDONED_SECONDS = 24 * 3600  # a half-written file this old belongs to no running process
 HASH_DIGITS = 32
 BLOCKS_AT_ONCE = 32  # keeps every core busy on 8 MB of text
 
@@ -39,8 +37,7 @@ def encode_corpus(corpus: Corpus, tokenizer: Tokenizer, progress: Progress) -> T
     """Returns the ids of the training text or, if it is large, the file that holds them."""
     if corpus.used_share * corpus.training_size >= CACHED_FROM:
         return token_file(corpus, tokenizer, progress)
-    blocks = _encode(corpus, tokenizer, progress)
-    return np.concatenate([ids.astype(_kind(tokenizer)) for ids in blocks])
+    return np.concatenate(list(_encode(corpus, tokenizer, progress)))
 
 
 def _kind(tokenizer: Tokenizer) -> str:
@@ -59,7 +56,10 @@ def token_file(corpus: Corpus, tokenizer: Tokenizer, progress: Progress) -> Path
         path = next(filter(is_whole, folder.glob(f"{key}-*.{kind}")), None)
         if path is None:
             _make_room(folder)
-            path = _write(folder, key, kind, _encode(corpus, tokenizer, progress))
+            written = folder / f"{key}-{secrets.token_hex(6)}.{kind}"
+            with replacing(written, WAY_OUT) as partial, open(partial, "wb") as file:
+                file.writelines(ids.tobytes() for ids in _encode(corpus, tokenizer, progress))
+            path = move(written, written.with_stem(f"{key}-{_checksum(written)}"))
         path.touch()
         keep_private(path)
     return path
@@ -82,38 +82,24 @@ def open_tokens(tokens: Tokens | Path) -> Tokens:
     return np.memmap(tokens, tokens.suffix[1:], mode="r") if isinstance(tokens, Path) else tokens
 
 
-def _write(folder: Path, key: str, kind: str, blocks: Iterator[NDArray[Any]]) -> Path:
-    partial = folder / f".{secrets.token_hex(6)}{PARTIAL}"
-    try:
-        with open(partial, "wb") as file:
-            for ids in blocks:
-                file.write(ids.astype(kind).tobytes())
-        return move(partial, folder / f"{key}-{_checksum(partial)}.{kind}")
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def _encode(corpus: Corpus, tokenizer: Tokenizer, progress: Progress) -> Iterator[NDArray[Any]]:
+def _encode(corpus: Corpus, tokenizer: Tokenizer, progress: Progress) -> Iterator[Tokens]:
+    kind = _kind(tokenizer)
     blocks = corpus.training_blocks()
     total = corpus.used_share * corpus.training_size
     done = 0
-    yield np.array([tokenizer.end_of_text])
+    yield np.array([tokenizer.end_of_text], kind)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         while group := list(itertools.islice(blocks, BLOCKS_AT_ONCE)):
             if done:
                 progress.advance("Tokenizing", done, total, size_in_words(done))
-            yield from pool.map(tokenizer.encode_documents, group)
+            yield from (ids.astype(kind) for ids in pool.map(tokenizer.encode_documents, group))
             done += sum(len(block.encode()) for block in group)
 
 
 def _make_room(folder: Path) -> None:
     kept = 0
     with suppress(OSError):  # another run may be using or removing them
-        for path in sorted(folder.iterdir(), key=lambda path: -path.stat().st_mtime):
+        for path in sorted(folder.glob("*.uint*"), key=lambda path: -path.stat().st_mtime):
             kept += path.stat().st_size
-            if path.suffix == PARTIAL:
-                unwanted = time.time() - path.stat().st_mtime > ABANDONED_SECONDS
-            else:
-                unwanted = kept > CACHE_LIMIT
-            if unwanted:
+            if kept > CACHE_LIMIT:
                 path.unlink()
