@@ -37,13 +37,13 @@ def host(monkeypatch, tmp_path):
         server.shutdown()
 
 
-def test_a_download_is_checked_and_fetched_once(host):
+def test_a_download_is_checked_and_fetched_once(host, tmp_path):
     host("SHAKESPEARE", b"a captive portal", b"To be.\n")
     with pytest.raises(tw.InputError, match="shakespeare: the download has the wrong checksum"):
         tw.train("shakespeare", preview=True)
-    assert downloads.shakespeare().read_bytes() == b"To be.\n"
+    assert downloads.shakespeare() == "To be.\n"
     assert tw.train("shakespeare", preview=True).documents == 1
-    downloads.shakespeare().write_text("damaged")
+    Path(tmp_path, "cache/corpora/shakespeare.txt").write_text("damaged")
     with pytest.raises(tw.InputError, match="no download"):
         tw.train("shakespeare", preview=True)
 
@@ -58,7 +58,7 @@ def test_the_size_and_checksum_are_tiny_shakespeares():
 def test_tinystories_loses_its_broken_start_and_counts_as_model_written(host):
     stories = f"{story(20)}<|endoftext|>\n" * 5
     host("TINYSTORIES", f"u don't have to be scared.\n<|endoftext|>\n{stories}".encode())
-    assert downloads.tinystories().read_text("utf-8") == stories
+    assert downloads.tinystories() == stories
     tw.train("tinystories", steps=1, **TINY)
     assert tw.load("runs/tinystories").model_written
 
@@ -67,6 +67,11 @@ def test_a_users_file_comes_before_a_built_in_name():
     Path("tinystories").write_text(story(), "utf-8")
     tw.train("tinystories", steps=1, **TINY)
     assert not tw.load("runs/tinystories").model_written
+
+
+@pytest.mark.parametrize("name", ["stories", "manual"])
+def test_the_encoding_of_the_users_files_does_not_apply_to_a_built_in_corpus(name):
+    assert tw.train(name, encoding="utf-16le", preview=True) == tw.train(name, preview=True)
 
 
 def test_the_manual_is_unwrapped_prose_without_repeats():

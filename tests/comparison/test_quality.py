@@ -156,7 +156,7 @@ def test_the_built_in_sums_are_right_and_never_in_the_corpus():
     def numbers(text):
         return tuple(map(int, text.partition("=")[0].split("+")))
 
-    lessons = set(map(numbers, sums.corpus().read_text("utf-8").split("<|endoftext|>")[:-1]))
+    lessons = set(map(numbers, sums.text().split("<|endoftext|>")[:-1]))
     for question in read_prompts("sums", Reading(), None):
         assert question.answers == (str(sum(numbers(question.text))),)
         assert numbers(question.text) not in lessons

@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 
 from support import Notices
+from tokenwheel.corpus.editing import END, document_parts
 from tokenwheel.corpus.reading import Reading
-from tokenwheel.corpus.sources import document_parts, read_corpus, whole_documents
+from tokenwheel.corpus.sources import read_corpus
 
 
 @pytest.fixture
@@ -42,6 +43,6 @@ def read(told):
 
     def documents(*data, **reading):
         parts = document_parts(read_corpus(data, Reading(**reading), told))
-        return whole_documents(parts, 10**9)[0]
+        return "".join(text + END if ends else text for text, ends in parts).split(END)[:-1]
 
     return documents

@@ -103,7 +103,7 @@ GROUPS = [LINES[at : at + 6] for at in range(0, 240, 6)]
     ids=lambda value: value if value and len(value) < 20 else "",
 )
 def test_hints(text, flag):
-    hint = hint_for(text)
+    hint = hint_for("a.txt", text)
     assert flag in hint if flag else hint is None
 
 

@@ -10,19 +10,11 @@ import pyarrow.parquet
 import pytest
 
 import tokenwheel as tw
-from support import Notices
 from tokenwheel.corpus import files
 from tokenwheel.corpus.names import corpus_name
-from tokenwheel.corpus.reading import Reading
-from tokenwheel.corpus.sources import document_parts, read_corpus, whole_documents
 
 CELLS = ["None", "NA", "007", 'Zoë said "hi", twice; bye']
 QUOTED = '"Zoë said ""hi"", twice; bye"'
-
-
-def documents(*data, progress=None, **reading):
-    parts = document_parts(read_corpus(data, Reading(**reading), progress or Notices()))
-    return whole_documents(parts, 10**9)[0]
 
 
 def saved(name, content):
@@ -47,8 +39,8 @@ def _chunk_size(request, monkeypatch):
         ("a.txt.GZ", gzip.compress("Zoë\n你好\n".encode())),
     ],
 )
-def test_text_as_people_save_it(name, content):
-    assert documents(saved(name, content)) == ["Zoë\n你好\n"]
+def test_text_as_people_save_it(read, name, content):
+    assert read(saved(name, content)) == ["Zoë\n你好\n"]
 
 
 @pytest.mark.parametrize(
@@ -75,11 +67,11 @@ def test_text_as_people_save_it(name, content):
     ],
     ids=lambda value: value if len(value) < 10 else "",
 )
-def test_records_as_people_save_them(name, content):
-    assert documents(saved(name, content)) == CELLS
+def test_records_as_people_save_them(read, name, content):
+    assert read(saved(name, content)) == CELLS
 
 
-def test_parquet_and_data_set_folders_are_read_without_the_network(monkeypatch):
+def test_parquet_and_data_set_folders_are_read_without_the_network(read, monkeypatch):
     reached = []
     monkeypatch.setattr(socket, "getaddrinfo", lambda *address, **_: reached.append(address) or [])
     Path("set").mkdir()
@@ -91,10 +83,10 @@ def test_parquet_and_data_set_folders_are_read_without_the_network(monkeypatch):
     }.items():
         table = pyarrow.table({"id": range(len(cells)), "body": cells})
         pyarrow.parquet.write_table(table, f"{name}.parquet")
-    assert documents("notes [1]/a.parquet") == documents("hf:set") == CELLS
-    assert documents("hf:set:default:test") == ["other"]
+    assert read("notes [1]/a.parquet") == read("hf:set") == CELLS
+    assert read("hf:set:default:test") == ["other"]
     with pytest.raises(tw.InputError, match="hf:NAME:CONFIG:SPLIT"):
-        documents("hf:set:default:nothing")
+        read("hf:set:default:nothing")
     assert not reached
 
 
@@ -120,23 +112,23 @@ def test_parquet_and_data_set_folders_are_read_without_the_network(monkeypatch):
         ("a.parquet", "not parquet", "Parquet"),
     ],
 )
-def test_what_cannot_be_read_names_the_cause(name, content, message):
+def test_what_cannot_be_read_names_the_cause(read, name, content, message):
     with pytest.raises(tw.InputError, match=message):
-        documents(saved(name, content))
+        read(saved(name, content))
 
 
-def test_encoding_and_column_can_be_named():
+def test_encoding_and_column_can_be_named(read):
     name = saved("a.csv", "title,body\nA,café\n".encode("cp1252"))
-    assert documents(name, encoding="windows-1252", text_column="body") == ["café"]
+    assert read(name, encoding="windows-1252", text_column="body") == ["café"]
 
 
-def test_only_line_ends_and_a_typed_end_of_text_split_documents():
+def test_only_line_ends_and_a_typed_end_of_text_split_documents(read):
     name = saved("a.txt", "a\u2028b\x0cc\n \n d <|end <|endoftext|>e\n")
-    assert documents(name) == ["a\u2028b\x0cc\n \n d <|end ", "e\n"]
-    assert documents(name, lines=True) == ["a\u2028b\x0cc", " d <|end ", "e"]
+    assert read(name) == ["a\u2028b\x0cc\n \n d <|end ", "e\n"]
+    assert read(name, lines=True) == ["a\u2028b\x0cc", " d <|end ", "e"]
 
 
-def test_folders_and_globs_skip_and_name_what_is_not_text():
+def test_folders_and_globs_skip_and_name_what_is_not_text(read, told):
     for name, content in {
         "b.txt": "b",
         "sub/a.md": "a",
@@ -144,18 +136,17 @@ def test_folders_and_globs_skip_and_name_what_is_not_text():
         "x.png": b"\0\x89PNG",
     }.items():
         saved(f"notes [2024]/{name}", content)
-    notices = Notices()
-    assert documents("notes [2024]", progress=notices) == ["b\n", "a\n"]
-    assert notices.text == (
+    assert read("notes [2024]") == ["b\n", "a\n"]
+    assert told.text == (
         "Skipped notes [2024]/.hidden: hidden.\nSkipped notes [2024]/x.png: this is a binary "
         "file: a picture (PNG). Get its text with an OCR program.\n"
     )
-    assert documents("notes [2024]/**/*.md") == ["a\n"]
+    assert read("notes [2024]/**/*.md") == ["a\n"]
 
 
-def test_standard_input(monkeypatch):
+def test_standard_input(read, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO("\ufeffé\r\n".encode())))
-    assert documents("-") == ["é\n"]
+    assert read("-") == ["é\n"]
 
 
 def test_a_folder_is_named_after_its_corpus():

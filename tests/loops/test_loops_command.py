@@ -62,6 +62,7 @@ SHAPES = {
     "prompt": ({"prompt": STUCK, "completion": FINE}, [False]),
     "question": ({"messages": [said("user", FINE)], "response": STUCK}, [True]),
     "any column": ({"body": STUCK}, [True]),
+    "replies": ({"body": FINE, "replies": [{"body": STUCK}]}, [False, True]),
 }
 
 
@@ -103,6 +104,17 @@ def test_a_folder_with_archives_and_a_picture(cli):
     Path("logs/c.png").write_bytes(b"\x89PNG\r\n\x1a\n\0\0")
     assert verdicts(cli, "logs") == [("a", True), ("b", False)]
     assert cli("loops", "logs").out.startswith(str(Path("logs/a.jsonl.gz: a ")))
+
+
+def test_it_leaves_out_what_train_leaves_out(cli):
+    Path("logs").mkdir()
+    marker = "*** {} OF THE PROJECT GUTENBERG EBOOK PERU ***\n"
+    Path("logs/a.txt").write_text(f"{marker.format('START')}{FINE}\n{marker.format('END')}{STUCK}")
+    Path("logs/b.zip").write_bytes(b"PK\x03\x04 cut short")
+    with zipfile.ZipFile("logs/c.zip", "w") as archive:
+        archive.writestr("c.txt", b"caf\xe9")
+        archive.writestr("d.txt", STUCK)
+    assert verdicts(cli, "logs") == [(1, False), (1, True)]
 
 
 def test_a_text_that_is_read_in_parts(cli, monkeypatch):

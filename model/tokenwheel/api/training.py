@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, overload
 
@@ -118,7 +119,8 @@ def _preview(settings: RunSettings, progress: Progress) -> Preview:
         from tokenwheel.training.preparation import open_learner
 
         reading = reading.changed(chat_template=open_learner(settings).chat_template)
-    shown = preview_of(read_corpus(settings.data, reading, progress), settings.max_bytes, progress)
+    with closing(read_corpus(settings.data, reading, progress)) as chunks:
+        shown = preview_of(chunks, settings.max_bytes, progress)
     if not shown.bytes:
         names = ", ".join(map(name_of, settings.data[:3]))
         raise InputError(f"{names}: no text in it. Check the files, and the flags that read them.")

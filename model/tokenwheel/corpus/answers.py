@@ -6,20 +6,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tokenwheel.corpus import archives, editing
-from tokenwheel.corpus.binary import UnreadableError
-from tokenwheel.corpus.documents.readers import is_document, read_document
-from tokenwheel.corpus.editing import END
-from tokenwheel.corpus.files import File, Source, kind_of, name_of, peek, read_chunks
-from tokenwheel.corpus.formats import START
-from tokenwheel.corpus.names import expand
-from tokenwheel.corpus.notices import Notices
+from tokenwheel.corpus.documents.readers import is_document
+from tokenwheel.corpus.editing import END, document_parts
+from tokenwheel.corpus.files import File, Source, is_gzip, kind_of
 from tokenwheel.corpus.reading import Reading
 from tokenwheel.corpus.records import columns, json_files
 from tokenwheel.corpus.records.conversations import is_conversation, turn_of
 from tokenwheel.corpus.records.fields import MAX_DEPTH, Query, Record, key_of, values_at
-from tokenwheel.corpus.records.readers import has_records, records_in
-from tokenwheel.corpus.sources import document_parts, edited
+from tokenwheel.corpus.sources import Reader
 from tokenwheel.progress import Progress, counted
 
 RESPONSE = re.compile(r'"choices"\s*:\s*\[\s*\{')
@@ -38,78 +32,50 @@ class Label:
     turn: int = 1  # Among the answers of that record.
 
 
-Part = tuple[Label, str, bool]  # Some of an answer, and whether the answer ends there.
-
-
-class Answers:
+class Answers(Reader):
     """The answers in some files. A long one comes in parts, so that none is held whole."""
 
     def __init__(self, data: Sequence[Source], reading: Reading, progress: Progress) -> None:
-        self.reading = reading
-        self.progress = progress
-        self.notices = Notices()
-        self.sources = dict(pair for name in data for pair in expand(name, self.notices))
-        self.removers = [editing.remover(pattern) for pattern in reading.remove]
+        super().__init__(data, reading, progress)
         self.size = _size_of(self.sources)
         self.done = 0
         self.count = 0
+        # Edits hold nothing back past a document's end, so these describe the text at hand.
+        self.label = Label("", 0)
+        self.in_records = False
 
-    def __iter__(self) -> Iterator[Part]:
-        for source, named in self._files():
-            count = self.count
-            try:
-                for label, text, ends in self._parts(source):
-                    self.count += ends
-                    yield label, text, ends
-            except UnreadableError as error:
-                if named or self.count > count:
-                    raise
-                self.notices.skip(source, error.reason)
-        self.notices.tell(self.progress)
+    def __iter__(self) -> Iterator[tuple[Label, str, bool]]:
+        """Yields some of an answer, with its label and whether the answer ends there."""
+        for text, ends in document_parts(self.chunks()):
+            self.count += ends
+            yield self.label, text, ends
+            if ends and not self.in_records:
+                self.label = Label(self.label.file, int(self.label.id) + 1)
 
-    def _files(self) -> Iterator[tuple[File, bool]]:
-        """Yields each file, and whether the user named it outright."""
-        for source, named in self.sources.items():
-            if not archives.is_archive(source):
-                yield source, named
-                continue
-            with archives.open_archive(source) as archive:
-                for member in archives.members_of(archive, str(source), self.notices):
-                    yield member, False
+    def json_query(self, source: File, start: str) -> Query | None:
+        """A log may have any name. A response is one record, since it is what has the id."""
+        is_prose = kind_of(source) in (".txt", ".md") or is_document(source)
+        is_log = not is_prose and json_files.looks_like_records(start)
+        if not is_log and not super().json_query(source, start):
+            return None
+        responses = "." if RESPONSE.search(start) and not self.asked else None
+        path = self.reading.records or responses
+        return Query(self.reading.encoding, self.asked, path, self.notices)
 
-    def _parts(self, source: File) -> Iterator[Part]:
-        reading = self.reading
-        name = name_of(source)
-        asked = columns.asked_fields(reading)
-        kind = kind_of(source)
-        if has_records(source) and kind != ".json":
-            records = records_in(source, reading.encoding, asked, reading.records, self.notices)
-            return self._of_records(name, records)
-        if is_document(source):
-            chunks = read_document(source, reading.encoding, reading.raw, self.notices)
-            return self._of_text(name, chunks)
-        start, chunks = peek(read_chunks(source, reading.encoding), START)
-        is_log = reading.asks_for_records or kind not in (".txt", ".md")
-        if kind == ".json" or (is_log and json_files.looks_like_records(start)):
-            # Most of the text is in a response's choices, but the response is what has the id.
-            responses = "." if RESPONSE.search(start) and not asked else None
-            query = Query(reading.encoding, asked, reading.records or responses, self.notices)
-            return self._of_records(name, json_files.records_in_text(source, chunks, query))
-        return self._of_text(name, chunks)
+    def of_text(self, name: str, chunks: Iterable[str]) -> Iterator[str]:
+        self.label = Label(name, 1)
+        self.in_records = False
+        for chunk in super().of_text(name, chunks):
+            self._advance(chunk)
+            yield chunk
 
-    def _of_text(self, name: str, chunks: Iterator[str]) -> Iterator[Part]:
-        number = 1
-        for text, ends in document_parts(edited(_ended(chunks), self.reading, self.removers)):
-            self._advance(text)
-            yield Label(name, number), text, ends
-            number += ends
-
-    def _of_records(self, name: str, records: Iterator[Record]) -> Iterator[Part]:
+    def of_records(self, name: str, records: Iterator[Record]) -> Iterator[str]:
+        self.in_records = True
         one_each = self._one_for_each_answer(name, records)
         for (_, fields), text in columns.texts_of(one_each, name, self.reading, self.notices):
             assert isinstance(fields, _Labelled)
-            for part, ends in document_parts(edited([text + END], self.reading, self.removers)):
-                yield fields.label, part, ends
+            self.label = fields.label
+            yield text + END
 
     def _one_for_each_answer(self, name: str, records: Iterator[Record]) -> Iterator[Record]:
         """Makes a record of each answer. A record of no known shape is passed on whole."""
@@ -193,16 +159,11 @@ def _id_of(fields: Mapping[str, object]) -> str:
     return next((str(id_) for id_ in ids if isinstance(id_, str | int)), "")
 
 
-def _ended(chunks: Iterable[str]) -> Iterator[str]:
-    yield from chunks
-    yield END
-
-
 def _size_of(sources: Iterable[Source]) -> int | None:
     """Returns the bytes to be read, where the files' sizes tell."""
     size = 0
     for source in sources:
-        if kind_of(source) not in PLAIN_KINDS or str(source).lower().endswith(".gz"):
+        if kind_of(source) not in PLAIN_KINDS or is_gzip(source):
             return None
         size += os.path.getsize(source) if os.path.isfile(source) else 0
     return size or None

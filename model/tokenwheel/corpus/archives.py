@@ -4,7 +4,6 @@ import io
 import stat
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import PurePosixPath
 
 from tokenwheel.corpus.binary import UnreadableError
@@ -26,20 +25,31 @@ def is_archive(source: File) -> bool:
     return kind_of(source) == ".zip" and not is_gzip(source)
 
 
-@contextmanager
-def open_archive(source: File) -> Iterator[zipfile.ZipFile]:
+def members_of(source: File, notices: Notices) -> Iterator[Member]:
+    """Yields the files in the order, and with the omissions, of the folder that it unpacks to."""
     with open_bytes(source) as file:
-        limit = unpacking_limit(file.seek(0, io.SEEK_END))
         try:
             archive = zipfile.ZipFile(file)
         except (zipfile.BadZipFile, NotImplementedError, ValueError, OSError) as error:
             raise UnreadableError(
                 source, f"not a whole zip archive ({first_line(error)}). Download or pack it again."
             ) from error
-        with archive:
-            if problem := problem_with(archive.infolist(), limit):
-                raise UnreadableError(source, f"{problem}. {UNPACK}")
-            yield archive
+        entries = archive.infolist()
+        if problem := problem_with(entries, unpacking_limit(file.seek(0, io.SEEK_END))):
+            raise UnreadableError(source, f"{problem}. {UNPACK}")
+        for entry in sorted(entries, key=lambda each: PurePosixPath(each.filename).parts):
+            member = Member(f"{source}/{entry.filename}", archive, entry)
+            parts = PurePosixPath(entry.filename).parts
+            if not parts or entry.is_dir() or parts[0] == "__MACOSX":  # macOS keeps icons there
+                continue
+            if any(part.startswith(".") for part in parts):
+                notices.skip(member, "hidden.")
+            elif stat.S_ISLNK(entry.external_attr >> 16):
+                notices.skip(member, "a link or special file.")
+            elif is_archive(member) or is_gzip(member):  # the limit would not hold for it
+                notices.skip(member, f"an archive within an archive. {UNPACK}")
+            else:
+                yield member
 
 
 def unpacking_limit(packed_size: int) -> int:
@@ -56,20 +66,3 @@ def problem_with(entries: list[zipfile.ZipInfo], limit: int, unpacked: int = 0) 
     if any(entry.compress_type not in METHODS for entry in entries):
         return "it is packed by a method other than Deflate"
     return None
-
-
-def members_of(archive: zipfile.ZipFile, name: str, notices: Notices) -> Iterator[Member]:
-    """Yields the files in the order, and with the omissions, of the folder that it unpacks to."""
-    entries = [(PurePosixPath(entry.filename).parts, entry) for entry in archive.infolist()]
-    for parts, entry in sorted(entries, key=lambda pair: pair[0]):
-        member = Member(f"{name}/{entry.filename}", archive, entry)
-        if not parts or entry.is_dir() or parts[0] == "__MACOSX":  # macOS keeps icons there
-            continue
-        if any(part.startswith(".") for part in parts):
-            notices.skip(member, "hidden.")
-        elif stat.S_ISLNK(entry.external_attr >> 16):
-            notices.skip(member, "a link or special file.")
-        elif is_archive(member) or is_gzip(member):  # the limit would not hold for it
-            notices.skip(member, f"an archive within an archive. {UNPACK}")
-        else:
-            yield member

@@ -6,8 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import IO
 
-from tokenwheel.corpus.editing import END
-from tokenwheel.corpus.sources import document_parts, stop_reading
+from tokenwheel.corpus.editing import END, document_parts
 from tokenwheel.progress import Progress, size_in_words
 
 Span = tuple[int, int]  # byte offsets: start, end
@@ -122,7 +121,6 @@ def encoded_parts(
         if max_bytes is not None and size + len(data) >= max_bytes:
             whole_characters = data[: max(0, max_bytes - size)].decode(errors="ignore")
             yield whole_characters.encode() + END_BYTE, True
-            stop_reading(chunks)
             return
         if ends:
             data += END_BYTE

@@ -16,19 +16,6 @@ WINDOW = 1_000_000  # characters of a long document that are searched at once
 SEARCH_SECONDS = 6.0  # for one document, or one window of it
 
 
-def compile_pattern(pattern: str) -> Any:
-    """Compiles a pattern to remove. `regex` reads what `re` does, and takes a time limit."""
-    import regex  # type: ignore[import-untyped]
-
-    try:
-        return regex.compile(pattern, regex.MULTILINE)
-    except Exception as error:  # besides its own error, it raises several of Python's
-        raise InputError(
-            f"{spelled('remove', pattern)}: not a regular expression ({first_line(error)}). "
-            "Put a backslash before a bracket or other sign that stands for itself."
-        ) from error
-
-
 class Replacer:
     """Replaces matches in each document of a stream, without holding a long one whole."""
 
@@ -76,7 +63,17 @@ class Replacer:
 
 
 def remover(pattern: str) -> Replacer:
-    return Replacer(compile_pattern(pattern), "", spelled("remove", pattern))
+    """Compiles a pattern to remove. `regex` reads what `re` does, and takes a time limit."""
+    import regex  # type: ignore[import-untyped]
+
+    setting = spelled("remove", pattern)
+    try:
+        return Replacer(regex.compile(pattern, regex.MULTILINE), "", setting)
+    except Exception as error:  # besides its own error, it raises several of Python's
+        raise InputError(
+            f"{setting}: not a regular expression ({first_line(error)}). "
+            "Put a backslash before a bracket or other sign that stands for itself."
+        ) from error
 
 
 def split_at(separator: str, chunks: Iterable[str]) -> Iterator[str]:
@@ -118,3 +115,19 @@ def with_ends(chunks: Iterable[str], lines: bool) -> Iterator[str]:
         held = text[cut:]
         text = TYPED_END.sub(END, text[:cut])
         yield text.replace("\n", END) if lines else text
+
+
+def document_parts(chunks: Iterable[str]) -> Iterator[tuple[str, bool]]:
+    """Yields parts of text, and whether each ends a document. Blank documents are dropped."""
+    blank_start = ""
+    started = False
+    for chunk in chunks:
+        parts = chunk.split(END)
+        for index, text in enumerate(parts, 1):
+            ends = index < len(parts)
+            if started or (text and not text.isspace()):
+                yield blank_start + text, ends
+                blank_start = ""
+                started = not ends
+            else:
+                blank_start = "" if ends else blank_start + text

@@ -8,10 +8,10 @@ import tomllib
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any
 
 import webencodings
 
@@ -76,16 +76,12 @@ def open_bytes(source: File) -> Iterator[IO[bytes]]:
             ) from error
 
 
-@contextmanager
-def _open(source: File) -> Iterator[IO[bytes]]:
+def _open(source: File) -> AbstractContextManager[Any]:
     if isinstance(source, Member):
-        with source.archive.open(source.entry) as file:
-            yield file
-    elif source == STDIN:
-        yield sys.stdin.buffer
-    else:
-        with gzip.open(source) if is_gzip(source) else open(source, "rb") as opened:
-            yield cast(IO[bytes], opened)
+        return source.archive.open(source.entry)
+    if source == STDIN:
+        return nullcontext(sys.stdin.buffer)
+    return gzip.open(source) if is_gzip(source) else open(source, "rb")
 
 
 def read_bytes(source: File, limit: int = MAX_BINARY_FILE) -> bytes:
@@ -113,9 +109,20 @@ def decoded(blocks: Iterable[bytes], source: File, encoding: str) -> Iterator[st
         try:
             text = line_ends.decode(decoder.decode(block, final=not block), final=not block)
         except UnicodeDecodeError as error:
-            raise _undecodable(source, start, line, error) from error
+            holds_nul = b"\0" in error.object and not error.encoding.startswith("utf-16")
+            _refuse_binary(source, start, holds_nul)
+            line += error.object.count(b"\n", 0, error.start)
+            raise InputError(
+                f"{name_of(source)}, line {line}: byte 0x{error.object[error.start]:02X} is not "
+                f"valid {error.encoding.upper()}. Save the file as UTF-8, or give "
+                f"{spelled('encoding')} with its encoding, such as {ENCODINGS}."
+            ) from error
         if "\0" in text:
-            raise _holds_nul(source, start, line, text)
+            _refuse_binary(source, start, text.count("\0") > STRAY_NUL_SHARE * len(text))
+            line += text.count("\n", 0, text.index("\0"))
+            raise UnreadableError(
+                name_of(source), f"line {line} holds a NUL byte, as a binary file does. Remove it."
+            )
         line += text.count("\n")
         if text:
             yield text
@@ -126,35 +133,16 @@ def require_encoding(encoding: str) -> None:
         raise InputError(f"{spelled('encoding', encoding)}: not a known name. Try {ENCODINGS}.")
 
 
-def _binary_file(source: File, start: bytes) -> UnreadableError:
-    unknown = (
-        "this is a binary file, not text. Export it as plain text; "
-        f"if it is UTF-16 without a byte-order mark, give {spelled('encoding', 'utf-16le')}."
-    )
-    return UnreadableError(name_of(source), binary.known_format(kind_of(source), start) or unknown)
-
-
-def _holds_nul(source: File, start: bytes, line: int, text: str) -> UnreadableError:
-    if text.count("\0") > STRAY_NUL_SHARE * len(text) or binary.known_format(
-        kind_of(source), start
-    ):
-        return _binary_file(source, start)
-    line += text.count("\n", 0, text.index("\0"))
-    return UnreadableError(
-        name_of(source), f"line {line} holds a NUL byte, as a binary file does. Remove it."
-    )
-
-
-def _undecodable(source: File, start: bytes, line: int, error: UnicodeDecodeError) -> InputError:
-    holds_nul = b"\0" in error.object and not error.encoding.startswith("utf-16")
-    if holds_nul or binary.known_format(kind_of(source), start):
-        return _binary_file(source, start)
-    line += error.object[: error.start].count(b"\n")
-    return InputError(
-        f"{name_of(source)}, line {line}: byte 0x{error.object[error.start]:02X} is not valid "
-        f"{error.encoding.upper()}. Save the file as UTF-8, or give {spelled('encoding')} "
-        f"with its encoding, such as {ENCODINGS}."
-    )
+def _refuse_binary(source: File, start: bytes, looks_binary: bool) -> None:
+    """Refuses a file that is not text at all, by the name of its format if that is known."""
+    if known := binary.known_format(kind_of(source), start):
+        raise UnreadableError(name_of(source), known)
+    if looks_binary:
+        raise UnreadableError(
+            name_of(source),
+            "this is a binary file, not text. Export it as plain text; "
+            f"if it is UTF-16 without a byte-order mark, give {spelled('encoding', 'utf-16le')}.",
+        )
 
 
 def read_text(source: File, encoding: str = "utf-8", limit: int = MAX_WHOLE_FILE) -> str:
@@ -182,10 +170,6 @@ def peek(chunks: Iterator[str], size: int) -> tuple[str, Iterator[str]]:
         missing -= len(chunk)
     start = "".join(read)
     return start[:size], itertools.chain([start] if start else [], chunks)
-
-
-def read_lines(source: File, encoding: str = "utf-8") -> Iterator[str]:
-    return lines_of(read_chunks(source, encoding), source)
 
 
 def lines_of(chunks: Iterable[str], source: File) -> Iterator[str]:

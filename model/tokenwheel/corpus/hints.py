@@ -11,12 +11,13 @@ MANY_LINES = 50
 SHORT_LINE = 60  # characters; prose is wrapped at more
 
 
-def hint_for(start: str) -> str | None:
+def hint_for(name: str, start: str) -> str | None:
     """Returns a hint if most lines at the start of a file are short."""
     lengths = [len(line) for line in start.split("\n") if line.strip()]
     if END_OF_TEXT in start or len(lengths) < MANY_LINES or statistics.median(lengths) > SHORT_LINE:
         return None
+    hint = f"Hint: {name} is one document, but it has"
     if len(BLANK_LINES.findall(start.strip())) * MANY_LINES < len(lengths):
-        return f"it has many short lines. If each stands alone, give {spelled('lines', True)}."
+        return f"{hint} many short lines. If each stands alone, give {spelled('lines', True)}."
     separator = spelled("separator", r"\n\n" if ON_COMMAND_LINE.get() else "\n\n")
-    return f"it has blocks between blank lines. If each stands alone, give {separator}."
+    return f"{hint} blocks between blank lines. If each stands alone, give {separator}."

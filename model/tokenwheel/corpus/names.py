@@ -5,14 +5,13 @@ import glob
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 
 from tokenwheel.corpus import builtin
 from tokenwheel.corpus.files import STDIN, Source
 from tokenwheel.corpus.notices import Notices
 from tokenwheel.corpus.records.tables import HUB_PREFIX, data_set_parts
-from tokenwheel.errors import InputError, file_errors
+from tokenwheel.errors import InputError
 
 SENTENCE_WORDS = 8  # a missing path with this many is more likely pasted text
 MODEL_MARKERS = "tokenwheel.json", "tokenwheel-private.json"  # training on "." must not read runs/
@@ -39,14 +38,12 @@ def expand(name: Source, notices: Notices) -> Iterator[tuple[Source, bool]]:
     """Yields the sources that a name stands for, each with whether the user named it outright."""
     if not isinstance(name, str | os.PathLike):
         raise InputError(f"DATA cannot be a {type(name).__name__}. Give the path of a file.")
-    if name == STDIN:
+    if name == STDIN or builtin.name_of(name):
         yield name, True
     elif os.path.isdir(name):
         yield from _walk(Path(name), notices)
     elif os.path.exists(name):
         yield Path(name), True
-    elif known := builtin.name_of(name):
-        yield builtin.CORPORA[known](), True
     elif str(name).startswith(HUB_PREFIX):
         yield str(name), True
     elif matches := _glob(str(name)):
@@ -107,40 +104,28 @@ def _glob(name: str) -> list[Path]:
 
 
 def _walk(top: Path, notices: Notices) -> Iterator[tuple[Source, bool]]:
-    waiting = _entries(top, top)  # a stack, since folders may be deeper than Python can recurse
-    while waiting:
-        path = waiting.pop()
-        if path.name.startswith("."):
-            notices.skip(path, "hidden.")
-            continue
-        with _reaching(path, top):
-            if path.is_file():
+    path = top
+    try:
+        # A stack, since folders may be deeper than Python can recurse.
+        waiting = sorted(top.iterdir(), reverse=True)
+        while waiting:
+            path = waiting.pop()
+            if path.name.startswith("."):
+                notices.skip(path, "hidden.")
+            elif path.is_file():
                 yield path, False
             elif path.is_symlink() or not path.is_dir():
                 notices.skip(path, "a link or special file.")
             elif _is_a_models(path):
                 notices.skip(path, "a model folder.")
             else:
-                waiting += _entries(path, top)
+                waiting += sorted(path.iterdir(), reverse=True)
+    except OSError as error:
+        problem = f"{path}: cannot be listed ({error.strerror}). Check its permissions."
+        if error.errno == errno.ENAMETOOLONG:
+            problem = f"{top}: its folders are nested deeper than a path can name. Move them up."
+        raise InputError(problem) from error
 
 
 def _is_a_models(folder: Path) -> bool:
     return any(os.path.exists(folder / marker) for marker in MODEL_MARKERS)
-
-
-def _entries(folder: Path, top: Path) -> list[Path]:
-    with _reaching(folder, top):
-        return sorted(folder.iterdir(), reverse=True)
-
-
-@contextmanager
-def _reaching(path: Path, top: Path) -> Iterator[None]:
-    with file_errors(path, "listed", "Check its permissions."):
-        try:
-            yield
-        except OSError as error:
-            if error.errno != errno.ENAMETOOLONG:
-                raise
-            raise InputError(
-                f"{top}: its folders are nested deeper than a path can name. Move the files up."
-            ) from error

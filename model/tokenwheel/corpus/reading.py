@@ -75,7 +75,7 @@ class Reading(Settings):
                 rf"{spelled('separator')} is empty. Give some text, such as '\n\n' or '---'."
             )
         for pattern in self.remove:
-            editing.compile_pattern(require_unicode(pattern, spelled("remove")))
+            editing.remover(require_unicode(pattern, spelled("remove")))
 
     @property
     def asks_for_records(self) -> bool:

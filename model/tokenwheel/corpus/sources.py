@@ -1,159 +1,184 @@
 """Whatever the user names as DATA → one stream of text, with END after each document."""
 
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 
-from tokenwheel.corpus import archives, builtin, editing
+from tokenwheel.corpus import archives, builtin, editing, hints
 from tokenwheel.corpus.binary import UnreadableError
-from tokenwheel.corpus.builtin import manual
-from tokenwheel.corpus.editing import END
-from tokenwheel.corpus.files import File, Source, name_of
-from tokenwheel.corpus.formats import read_file
+from tokenwheel.corpus.documents import gutenberg
+from tokenwheel.corpus.documents.readers import is_document, read_document
+from tokenwheel.corpus.editing import END, document_parts
+from tokenwheel.corpus.files import File, Source, kind_of, name_of, peek
 from tokenwheel.corpus.names import expand
 from tokenwheel.corpus.notices import Notices
 from tokenwheel.corpus.reading import Reading
-from tokenwheel.corpus.records.columns import NoColumnError
-from tokenwheel.errors import InputError
+from tokenwheel.corpus.records import columns, json_files
+from tokenwheel.corpus.records.fields import Query, Record
+from tokenwheel.corpus.records.readers import has_records, records_in
+from tokenwheel.corpus.records.tables import on_hub
+from tokenwheel.errors import InputError, spelled
 from tokenwheel.progress import SILENT, Progress
 
+START = 50_000  # characters that show what kind of text a file holds
 FEW_FILES = 10  # with more, the files themselves are the documents, and no hint is given
 
 
-def read_corpus(data: Sequence[Source], reading: Reading, progress: Progress) -> Iterator[str]:
-    """Yields the text to train on. What the user should know about it is told at the end."""
-    return _read(data, reading, progress, training=True)
+class Reader:
+    """Reads DATA once: each file by its format, and then the user's edits."""
 
+    def __init__(
+        self, data: Sequence[Source], reading: Reading, progress: Progress, training: bool = False
+    ) -> None:
+        self.data = data
+        self.reading = reading
+        self.progress = progress
+        self.training = training  # then files get a last line end, and the user gets advice
+        self.notices = Notices()
+        self.asked = columns.asked_fields(reading)
+        # Every name is checked before any is read, and a file named twice is read once.
+        self.sources = dict(pair for name in data for pair in expand(name, self.notices))
 
-def read_documents(
-    source: Source, reading: Reading, progress: Progress = SILENT
-) -> Iterator[tuple[str, bool]]:
-    """Yields text to score, with no line end added: its parts, and whether each ends a document."""
-    chunks = _read([source], reading, progress, training=False)
-    empty = True
-    try:
-        for part in document_parts(chunks):
-            empty = False
-            yield part
-    finally:
-        stop_reading(chunks)
-    if empty:
-        raise InputError(f"{name_of(source)}: there is no text in it. Name a file that has some.")
-
-
-def stop_reading(chunks: Iterable[object]) -> None:
-    """Ends a reading early, so that its files are closed and its notices told now."""
-    if isinstance(chunks, Generator):
-        chunks.close()
-
-
-def _read(
-    data: Sequence[Source], reading: Reading, progress: Progress, training: bool
-) -> Iterator[str]:
-    notices = Notices()
-    # Every name is checked before any is read, and a file named twice is read once.
-    sources = dict(pair for name in data for pair in expand(name, notices))
-    removers = [editing.remover(pattern) for pattern in reading.remove]
-
-    def chunks() -> Iterator[str]:
-        if not data:
-            yield manual.prose() + END
-        for source, named in sources.items():
-            yield from _read_source(source, named, reading, notices, training)
-        if notices.lacks_column and not notices.found_a_column:  # the name may be misspelt
-            raise notices.lacks_column
-
-    with suppress(GeneratorExit):  # the reader has enough, as at max_bytes
-        yield from edited(chunks(), reading, removers)
+    def chunks(self) -> Generator[str, None, None]:
+        """Yields the text. What the user should know is told when it ends, or is closed."""
+        chunks = self._all_sources()
+        removers = [editing.remover(pattern) for pattern in self.reading.remove]
         for remover in removers:
-            if training and not remover.matched:
-                for name in data:
-                    notices.remark(name_of(name), f"{remover.setting} matched nothing.")
-    if not training or len(sources) > FEW_FILES or any(map(builtin.name_of, data)):
-        notices.hint = None
-    notices.tell(progress)
+            chunks = remover(chunks)
+        if self.reading.separator:
+            chunks = editing.split_at(self.reading.separator, chunks)
+        with suppress(GeneratorExit):
+            yield from editing.with_ends(chunks, self.reading.lines)
+            for remover in removers:
+                if self.training and not remover.matched:
+                    for name in self.data:
+                        self.notices.remark(name_of(name), f"{remover.setting} matched nothing.")
+        self.notices.tell(self.progress)
 
+    def _all_sources(self) -> Iterator[str]:
+        for source, named in self.sources.items():
+            yield from self._source(source, named)
+        if (
+            self.notices.lacks_column and not self.notices.found_a_column
+        ):  # the name may be misspelt
+            raise self.notices.lacks_column
 
-def edited(
-    chunks: Iterable[str], reading: Reading, removers: Sequence[editing.Replacer]
-) -> Iterator[str]:
-    for remover in removers:
-        chunks = remover(chunks)
-    if reading.separator:
-        chunks = editing.split_at(reading.separator, chunks)
-    return editing.with_ends(chunks, reading.lines)
+    def _source(self, source: File, named: bool) -> Iterator[str]:
+        """Yields a file's text. One that has none is refused if it was `named`, or else skipped."""
+        chunks = self._archive(source, named) if archives.is_archive(source) else self._file(source)
+        try:
+            first = next(chunks, END)
+        except UnreadableError as error:
+            if named:
+                raise
+            if isinstance(error, columns.NoColumnError):
+                self.notices.lacks_column = self.notices.lacks_column or error
+            self.notices.skip(source, error.reason)
+            return
+        yield first
+        yield from chunks
 
-
-def _read_source(
-    source: File, named: bool, reading: Reading, notices: Notices, training: bool
-) -> Iterator[str]:
-    """Yields a file's text. One that has none is refused if it was `named`, and else skipped."""
-    if archives.is_archive(source):
-        chunks = _read_archive(source, named, reading, notices, training)
-    else:
-        chunks = read_file(source, reading, notices, end_last_line=training)
-    try:
-        first = next(chunks, END)
-    except UnreadableError as error:
-        if named:
-            raise
-        if isinstance(error, NoColumnError):
-            notices.lacks_column = notices.lacks_column or error
-        notices.skip(source, error.reason)
-        return
-    yield first
-    yield from chunks
-
-
-def _read_archive(
-    source: File, named: bool, reading: Reading, notices: Notices, training: bool
-) -> Iterator[str]:
-    with archives.open_archive(source) as archive:
-        for member in archives.members_of(archive, str(source), notices):
+    def _archive(self, source: File, named: bool) -> Iterator[str]:
+        for member in archives.members_of(source, self.notices):
             try:
-                yield from _read_source(member, False, reading, notices, training)
+                yield from self._source(member, named=False)
             except InputError as error:
                 if named:
                     raise
                 # An archive that happens to lie in the folder must not stop the rest.
-                notices.skip(member, str(error).removeprefix(str(member)).lstrip(":, "))
+                self.notices.skip(member, str(error).removeprefix(str(member)).lstrip(":, "))
                 yield END
 
+    def _file(self, source: File) -> Iterator[str]:
+        name = name_of(source)
+        reading = self.reading
+        if known := builtin.name_of(source):
+            yield from self.of_text(name, [builtin.CORPORA[known]()])
+            return
+        # A .json file goes the way of text, so that `json_query` sees how it begins.
+        if on_hub(source) or (has_records(source) and kind_of(source) != ".json"):
+            found = records_in(source, reading.encoding, self.asked, reading.records, self.notices)
+            yield from self.of_records(name, found)
+            return
+        text = read_document(source, reading.encoding, reading.raw, self.notices)
+        start, text = peek(text, START)
+        if query := self.json_query(source, start):
+            yield from self.of_records(name, json_files.records_in_text(source, text, query))
+        elif gutenberg.is_book(start) and not reading.raw:
+            kept = f"{spelled('raw', True)} keeps them"
+            self.notices.remark(name, f"left out Project Gutenberg's header and licence; {kept}.")
+            yield from self.of_text(name, gutenberg.between_markers(text, source))
+        else:
+            self._suggest_settings(source, start)
+            yield from self.of_text(name, text)
 
-def whole_documents(parts: Iterable[tuple[str, bool]], limit: int) -> tuple[list[str], bool]:
-    """Returns the first `limit` characters as documents, and whether that was all."""
-    documents = [""]
-    for text, ends in parts:
-        documents[-1] += text[:limit]
-        limit -= len(text)
-        if limit < 0:
-            stop_reading(parts)
-            break
-        if ends:
-            documents.append("")
-    return [text for text in documents if text], limit >= 0
+    def json_query(self, source: File, start: str) -> Query | None:
+        """Returns what to look for if a file that begins so is read as JSON, or else None."""
+        reading = self.reading
+        by_request = reading.asks_for_records and json_files.looks_like_records(start)
+        if by_request or kind_of(source) == ".json":
+            return Query(reading.encoding, self.asked, reading.records, self.notices)
+        return None
+
+    def of_records(self, name: str, records: Iterator[Record]) -> Iterator[str]:
+        for _, text in columns.texts_of(records, name, self.reading, self.notices):
+            yield text + END
+
+    def of_text(self, name: str, chunks: Iterable[str]) -> Iterator[str]:
+        last = "\n"
+        for last in filter(None, chunks):
+            yield last
+        yield "\n" + END if self.training and not last.endswith("\n") else END
+
+    def _suggest_settings(self, source: File, start: str) -> None:
+        name = name_of(source)
+        if json_files.looks_like_records(start):
+            self.notices.remark(
+                name,
+                "it looks like JSON records, but is read as text, with all their fields. Give "
+                f"{spelled('text_column')} with the field that holds the text, "
+                "or '?' to list them.",
+            )
+            return
+        if self.reading.asks_for_records:
+            self.notices.remark(name, "it has no records, so all of its text is read.")
+        is_split = self.reading.lines or self.reading.separator or len(self.sources) > FEW_FILES
+        if self.training and not (is_split or is_document(source) or self.notices.hint):
+            self.notices.hint = hints.hint_for(name, start)
 
 
-def document_parts(chunks: Iterable[str]) -> Iterator[tuple[str, bool]]:
-    """Yields parts of text, and whether each ends a document. Blank documents are dropped."""
-    blank_start = ""
-    started = False
-    for chunk in chunks:
-        parts = chunk.split(END)
-        for index, text in enumerate(parts, 1):
-            ends = index < len(parts)
-            if started or (text and not text.isspace()):
-                yield blank_start + text, ends
-                blank_start = ""
-                started = not ends
-            else:
-                blank_start = "" if ends else blank_start + text
+def read_corpus(
+    data: Sequence[Source], reading: Reading, progress: Progress
+) -> Generator[str, None, None]:
+    """Yields the text to train on. Close it if you stop early, so that its notices are told."""
+    return Reader(data, reading, progress, training=True).chunks()
+
+
+def read_documents(
+    source: Source, reading: Reading, progress: Progress = SILENT
+) -> Generator[tuple[str, bool], None, None]:
+    """Yields text to score, with no line end added: its parts, and whether each ends a document."""
+    empty = True
+    with closing(Reader([source], reading, progress).chunks()) as chunks:
+        for part in document_parts(chunks):
+            empty = False
+            yield part
+    if empty:
+        raise InputError(f"{name_of(source)}: there is no text in it. Name a file that has some.")
 
 
 def documents_of(
     source: Source, reading: Reading, limit: int, progress: Progress = SILENT
 ) -> list[str]:
     """Returns a source's documents, up to `limit` characters in all."""
-    documents, whole = whole_documents(read_documents(source, reading, progress), limit)
-    if not whole:
-        progress.notice(f"{name_of(source)}: using its first {limit:,} characters.")
-    return documents
+    documents = [""]
+    room = limit
+    with closing(read_documents(source, reading, progress)) as parts:
+        for text, ends in parts:
+            documents[-1] += text[:room]
+            room -= len(text)
+            if room < 0:
+                progress.notice(f"{name_of(source)}: using its first {limit:,} characters.")
+                break
+            if ends:
+                documents.append("")
+    return [text for text in documents if text]

@@ -4,7 +4,7 @@ import json
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -160,8 +160,8 @@ def _read(
         held_out = documents_of(settings.validation, how, limit, progress)
     folder = tokens_folder()
     with file_errors(folder, "written", WAY_OUT), tempfile.TemporaryFile(dir=folder) as file:
-        chunks = read_corpus(settings.data, how, progress)
-        corpus = spool(chunks, file, settings.max_bytes, progress)
+        with closing(read_corpus(settings.data, how, progress)) as chunks:
+            corpus = spool(chunks, file, settings.max_bytes, progress)
         _require_enough(corpus.text_size, settings)
         if held_out is None:
             corpus.held_out = choose_held_out(corpus, learner.most_held_out or HELD_OUT_LIMIT)

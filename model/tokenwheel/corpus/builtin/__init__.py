@@ -2,16 +2,15 @@
 
 import os
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 from tokenwheel.corpus.builtin import downloads, manual, stories, sums
 
-CORPORA: dict[str, Callable[[], Path]] = {
-    "stories": stories.corpus,
+CORPORA: dict[str, Callable[[], str]] = {
+    "stories": stories.text,
     "tinystories": downloads.tinystories,
     "shakespeare": downloads.shakespeare,
-    "manual": manual.corpus,
-    "sums": sums.corpus,
+    "manual": manual.prose,
+    "sums": sums.text,
 }
 MODEL_WRITTEN = "stories", "tinystories"
 PREFIX = "builtin:"  # names one of these, whatever files there are

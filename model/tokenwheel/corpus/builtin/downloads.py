@@ -5,11 +5,11 @@ import http.client
 import urllib.request
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from tokenwheel.atomic import write_whole
 from tokenwheel.cache import WAY_OUT, cache_folder
 from tokenwheel.corpus.editing import END_OF_TEXT
+from tokenwheel.corpus.files import with_lf
 from tokenwheel.errors import InputError, first_line
 
 TIMEOUT_SECONDS = 20
@@ -38,23 +38,21 @@ TINYSTORIES = Download(
 )
 
 
-def shakespeare() -> Path:
-    return _fetch(SHAKESPEARE, cache_folder("corpora") / "shakespeare.txt")
+def shakespeare() -> str:
+    return _fetch(SHAKESPEARE, "shakespeare.txt").decode()
 
 
-def tinystories() -> Path:
+def tinystories() -> str:
     """Returns the stories without the first, which begins in mid-sentence."""
-    whole = _fetch(TINYSTORIES, cache_folder("corpora") / "tinystories.download")
-    _, _, rest = whole.read_bytes().partition(END_OF_TEXT.encode())
-    path = whole.with_suffix(".txt")
-    write_whole(path, rest.lstrip(), WAY_OUT)
-    return path
+    _, _, rest = _fetch(TINYSTORIES, "tinystories.download").decode().partition(END_OF_TEXT)
+    return with_lf(rest.lstrip())
 
 
-def _fetch(download: Download, path: Path) -> Path:
+def _fetch(download: Download, file: str) -> bytes:
+    path = cache_folder("corpora") / file
     with suppress(OSError):  # a copy that cannot be read is fetched again, as a damaged one is
-        if download.matches(path.read_bytes()):
-            return path
+        if download.matches(content := path.read_bytes()):
+            return content
     way_out = f"Save {download.url} yourself and give its path."
     try:
         with urllib.request.urlopen(download.url, timeout=TIMEOUT_SECONDS) as response:
@@ -64,4 +62,4 @@ def _fetch(download: Download, path: Path) -> Path:
     if not download.matches(content):
         raise InputError(f"{path.stem}: the download has the wrong checksum. {way_out}")
     write_whole(path, content, WAY_OUT)
-    return path
+    return content

@@ -1,10 +1,6 @@
 """The prose of the manual that comes with Python."""
 
 import re
-from pathlib import Path
-
-from tokenwheel.atomic import write_whole
-from tokenwheel.cache import WAY_OUT, cache_folder
 
 CODE_OR_TABLE = re.compile(r"::=|>>>|[-=*~^]{4}|^\s*[|+#]|\S {4,}\S| #|^\s*\w+: ['\"(]", re.M)
 SENTENCE = re.compile(r"(?:[*-] |\d+\. )?[(\"*“]*[A-Za-z_].*[.:?!][)\"”]*")
@@ -27,9 +23,3 @@ def _is_prose(paragraph: str) -> bool:
     plain = sum(bool(PLAIN_WORD.fullmatch(word)) for word in words)
     long_enough = len(words) >= MIN_WORDS and plain >= MIN_PLAIN_SHARE * len(words)
     return long_enough and bool(SENTENCE.fullmatch(paragraph))
-
-
-def corpus() -> Path:
-    path = cache_folder("corpora") / "manual.txt"
-    write_whole(path, prose(), WAY_OUT)
-    return path

@@ -9,10 +9,6 @@ FILE = Path(__file__).with_name("stories.txt.gz")
 LONGEST_STORY = 2_000  # characters
 
 
-def corpus() -> Path:
-    return FILE
-
-
 def text(characters: int = -1) -> str:
     with gzip.open(FILE, "rt", encoding="utf-8") as file:
         return file.read(characters)

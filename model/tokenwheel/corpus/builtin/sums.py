@@ -1,10 +1,7 @@
 """A built-in task with one right answer: sums to learn from, and others to be tested on."""
 
 import random
-from pathlib import Path
 
-from tokenwheel.atomic import write_whole
-from tokenwheel.cache import WAY_OUT, cache_folder
 from tokenwheel.corpus.editing import END_OF_TEXT
 
 NAME = "sums"
@@ -39,10 +36,7 @@ def questions() -> list[dict[str, str]]:
     ]
 
 
-def corpus() -> Path:
-    """A file with one sum a document. It is written anew each time, so that it can be trusted."""
-    path = cache_folder("corpora") / f"{NAME}.txt"
+def text() -> str:
+    """Returns the sums to learn from, each a document."""
     lessons = _sums(QUESTIONS + LESSONS)[QUESTIONS:]
-    text = "".join(f"{_asked(numbers)}{sum(numbers)}{END_OF_TEXT}" for numbers in lessons)
-    write_whole(path, text, WAY_OUT)
-    return path
+    return "".join(f"{_asked(numbers)}{sum(numbers)}{END_OF_TEXT}" for numbers in lessons)

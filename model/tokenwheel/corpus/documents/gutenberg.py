@@ -8,7 +8,6 @@ from tokenwheel.corpus.files import File, lines_of
 MARKER = r"^[ \t]*\*{{3}}\s?{}\sOF\s(?:THE\s|THIS\s)?(?:COPYRIGHTED\s)?PROJECT\sGUTENBERG"
 BOOK_START = re.compile(MARKER.format("START"), re.IGNORECASE | re.MULTILINE)
 BOOK_END = re.compile(MARKER.format("END"), re.IGNORECASE)
-LINES_AT_ONCE = 1000
 
 
 def is_book(start: str) -> bool:
@@ -19,7 +18,6 @@ def between_markers(chunks: Iterator[str], source: File) -> Iterator[str]:
     """Yields what stands between the markers, of each book if several were joined."""
     inside = False
     wrapped = False  # a long title carries the marker on to the next line
-    kept: list[str] = []
     for line in lines_of(chunks, source):
         closes = line.rstrip().endswith("***")
         if BOOK_START.match(line):
@@ -29,9 +27,5 @@ def between_markers(chunks: Iterator[str], source: File) -> Iterator[str]:
         if BOOK_END.match(line):
             inside = False
         elif inside and not (wrapped and closes):
-            kept.append(line)
+            yield line
         wrapped = False
-        if len(kept) == LINES_AT_ONCE:
-            yield "".join(kept)
-            kept = []
-    yield "".join(kept)

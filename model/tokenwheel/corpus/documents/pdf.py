@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from contextlib import closing
 
-from tokenwheel.corpus.notices import Names
+from tokenwheel.corpus.notices import first_few
 
 ADDED_HYPHEN = re.compile("[\u2010\u00ad]\r\n")  # as browsers write where they split a word
 # PDFium joins a line that ends in a hyphen to the next, and leaves one of these in its place.
@@ -16,7 +16,7 @@ def text_of(content: bytes, remark: Callable[[str], None]) -> str:
     import pypdfium2
 
     pages = []
-    blank = Names()
+    blank = []
     with closing(pypdfium2.PdfDocument(content)) as pdf:
         for number, page in enumerate(pdf, 1):
             with closing(page):
@@ -24,10 +24,10 @@ def text_of(content: bytes, remark: Callable[[str], None]) -> str:
             if text.strip():
                 pages.append(ADDED_HYPHEN.sub("", text).rstrip() + "\n")
             else:
-                blank.add(number)
-    if pages and blank.count:
-        which = "page" if blank.count == 1 else "pages"
-        remark(f"there is no text on {which} {blank}. If it is a scan, run OCR on it first.")
+                blank.append(number)
+    if pages and blank:
+        which = "page" if len(blank) == 1 else "pages"
+        remark(f"there is no text on {which} {first_few(blank)}. If it is a scan, run OCR on it.")
     return join_split_words("".join(pages))
 
 

@@ -37,12 +37,13 @@ def is_document(source: File) -> bool:
 
 
 def read_document(source: File, encoding: str, raw: bool, notices: Notices) -> Iterator[str]:
+    """Yields a file's text. One of no format that is entered above is plain text."""
     if kind_of(source) in BINARY:
         yield _binary_text(source, notices)
-    elif raw:
-        yield from read_chunks(source, encoding)
-    else:
+    elif kind_of(source) in MARKUP and not raw:
         yield _markup_text(source, encoding, notices)
+    else:
+        yield from read_chunks(source, encoding)
 
 
 def _markup_text(source: File, encoding: str, notices: Notices) -> str:

@@ -45,7 +45,7 @@ def asked_fields(reading: Reading) -> list[str]:
 def texts_of(
     records: Iterator[Record], name: str, reading: Reading, notices: Notices
 ) -> Iterator[tuple[Record, str]]:
-    """Yields each record with its text, and counts the records that have none."""
+    """Yields each record with its text, then with each reply's, and counts those with none."""
     asked = asked_fields(reading)
     head = list(itertools.islice(records, GUESS_FROM))
     paths = asked
@@ -60,13 +60,13 @@ def texts_of(
     bodies = [path for path in paths if path.lower() in TEXT_NAMES] or paths
     template = None if reading.template is None else Template(with_lf(reading.template))
     _remark_on_inner_text(name, head, paths, notices)
-    posts = itertools.chain(head, records)
-    for record in (each for post in posts for each in _with_replies(post, bodies[0], paths)):
-        values = {path: _text_at(record, path, reading) for path in paths}
-        if not any(values[path].strip() for path in bodies):
-            notices.without_text[name] += 1
-        else:
-            yield record, template.fill(values) if template else values[paths[0]]
+    for post in itertools.chain(head, records):
+        for record in _with_replies(post, bodies[0], paths):
+            values = {path: _text_at(record, path, reading) for path in paths}
+            if not any(values[path].strip() for path in bodies):
+                notices.without_text[name] += 1
+            else:
+                yield post, template.fill(values) if template else values[paths[0]]
 
 
 def _text_at(record: Record, path: str, reading: Reading) -> str:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from tokenwheel.corpus.files import MAX_WHOLE_FILE, File, kind_of, read_lines
+from tokenwheel.corpus.files import MAX_WHOLE_FILE, File, kind_of, lines_of, read_chunks
 from tokenwheel.corpus.records.fields import LETTER, Query, Record
 from tokenwheel.errors import InputError, spelled
 from tokenwheel.progress import counted
@@ -30,7 +30,7 @@ def read_delimited(source: File, query: Query) -> Iterator[Record]:
     """Yields the rows, every cell as typed. A row with an expected name is the header."""
     expected = query.fields or ["text"]
     csv.field_size_limit(MAX_WHOLE_FILE)
-    lines = read_lines(source, query.encoding)
+    lines = lines_of(read_chunks(source, query.encoding), source)
     head = list(itertools.islice(lines, HEAD_LINES))
     misnamed = not any("\t" in line for line in head) and re.search("[,;]", "".join(head[:1]))
     tsv = kind_of(source) == ".tsv" and not misnamed
