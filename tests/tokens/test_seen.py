@@ -59,7 +59,7 @@ def test_a_large_corpus_stays_bounded_and_still_shows_long_passages(monkeypatch)
     corpus = letters(20_000, alphabet=string.ascii_lowercase + " " + END)
     seen = remembered(corpus)
     assert len(seen.passages) < 400 and len(seen.documents) == len(seen.words) == 200
-    assert not seen.has_all_documents and not seen.has_all_words
+    assert all(gap in str(seen.gaps()) for gap in ("first 200 documents", "first 200 different"))
     assert seen.recited(corpus[5000 : 5000 + seen.shortest_passage + seen.stride])
 
 
@@ -67,7 +67,7 @@ def test_documents_count_whole_even_across_blocks():
     seen = remembered(f"emma{END}olivia\n{END}Zoë{END}", block=3).with_documents(["ava"])
     assert all(map(seen.is_document, ["emma", "olivia", " Zoë\n", "ava"]))
     assert not any(map(seen.is_document, ["emm", "Emma", "emma olivia", ""]))
-    assert seen.has_all_documents
+    assert not seen.gaps()
 
 
 def test_words_are_kept_without_case_numbers_or_whole_sentences():

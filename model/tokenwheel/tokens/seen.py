@@ -50,22 +50,14 @@ class SeenText:
         """Bytes. A shorter one is never found; one that is a stride longer always is."""
         return WINDOW + (CHAIN - 1) * self.stride
 
-    @property
-    def has_all_documents(self) -> bool:
-        return len(self.documents) < MAX_DOCUMENTS
-
-    @property
-    def has_all_words(self) -> bool:
-        return len(self.words) < MAX_WORDS
-
     def gaps(self) -> list[str]:
         """Says what the record of a large corpus has no room for."""
         gaps = []
         if self.stride > MIN_STRIDE:
             gaps.append(f"copied passages under {self.shortest_passage:,} bytes are missed")
-        if not self.has_all_documents:
+        if len(self.documents) >= MAX_DOCUMENTS:
             gaps.append(f"only the first {MAX_DOCUMENTS:,} documents are recognised whole")
-        if not self.has_all_words:
+        if len(self.words) >= MAX_WORDS:
             gaps.append(f"only the first {MAX_WORDS:,} different words count as real")
         return gaps
 

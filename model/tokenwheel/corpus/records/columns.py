@@ -8,7 +8,7 @@ from tokenwheel.corpus.binary import UnreadableError
 from tokenwheel.corpus.files import with_lf
 from tokenwheel.corpus.notices import Notices
 from tokenwheel.corpus.reading import Reading
-from tokenwheel.corpus.records.conversations import is_conversation
+from tokenwheel.corpus.records.conversations import is_conversation, render
 from tokenwheel.corpus.records.fields import (
     REPLY_NAMES,
     TEXT_NAMES,
@@ -16,7 +16,8 @@ from tokenwheel.corpus.records.fields import (
     items_of,
     leaves,
     letters_in,
-    text_of,
+    messages_of,
+    plain_text,
     values_at,
 )
 from tokenwheel.corpus.records.nested import RIVAL_SHARE
@@ -73,16 +74,15 @@ def _text_at(record: Record, path: str, reading: Reading) -> str:
     place, fields = record
     texts = []
     for value in values_at(fields, path):
-        if isinstance(value, str):
-            text: str | None = value
-        else:
+        if is_conversation(value):
             with about(place):
-                text = text_of(value, reading.chat_template, fields.get("system"))
-        if text is None and reading.template and not isinstance(value, dict | list | bytes):
-            text = str(value).lower() if isinstance(value, bool) else str(value)
-        if text is None and isinstance(value, dict | list):
+                value = render(messages_of(value, fields.get("system")), reading.chat_template)
+        text = plain_text(value)
+        if text is None and isinstance(value, dict):
             inner = _offer("a path", [(place, {path: value})])
             raise InputError(f"{place}: {path!r} holds a list or object, not plain text. {inner}")
+        if text is None and reading.template and not isinstance(value, bytes):
+            text = str(value).lower() if isinstance(value, bool) else str(value)
         if text != "":
             texts.append(clean_text(text, place, path))
     return "\n".join(texts)

@@ -6,13 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tokenwheel.corpus.notices import Notices
-from tokenwheel.corpus.records.conversations import (
-    ChatTemplate,
-    Message,
-    is_conversation,
-    render,
-    turn_of,
-)
+from tokenwheel.corpus.records.conversations import Message, is_conversation, turn_of
 from tokenwheel.errors import InputError
 
 Record = tuple[str, Mapping[str, object]]  # its place, for messages, and its fields
@@ -139,20 +133,11 @@ def _has_text(part: object) -> bool:
     return isinstance(part, dict) and isinstance(part.get("text"), str)
 
 
-def text_of(
-    value: object, chat_template: ChatTemplate | None = None, system: object = None
-) -> str | None:
-    """Returns the text that a field holds: "" if it is empty, None if it holds something else."""
-    if is_conversation(value):
-        return render(messages_of(value, system), chat_template)
-    return _plain_text(value)
-
-
 def messages_of(turns: list[Any], system: object = None) -> list[Message]:
     """Returns the turns that have text. `system` is the field beside them in some data sets."""
     messages = []
     for role, content in filter(None, map(turn_of, turns)):
-        if (text := _plain_text(content)) is None:
+        if (text := plain_text(content)) is None:
             raise InputError(f"a message from {role} holds no plain text. Mend or remove it.")
         if text.strip():
             messages.append({"role": role, "content": text})
@@ -163,7 +148,8 @@ def messages_of(turns: list[Any], system: object = None) -> list[Message]:
     return messages
 
 
-def _plain_text(value: object) -> str | None:
+def plain_text(value: object) -> str | None:
+    """Returns the text that a field holds: "" if it is empty, None if it holds something else."""
     if isinstance(value, str):
         return value
     if isinstance(value, list):
@@ -189,5 +175,5 @@ def is_null(value: object) -> bool:
 def letters_in(value: object) -> int:
     """Counts a field's letters, which tells text from ids, dates and labels."""
     if is_conversation(value):
-        return sum(letters_in(_plain_text(turn[1])) for turn in filter(None, map(turn_of, value)))
-    return LETTER.subn("", _plain_text(value) or "")[1]
+        return sum(letters_in(plain_text(turn[1])) for turn in filter(None, map(turn_of, value)))
+    return LETTER.subn("", plain_text(value) or "")[1]

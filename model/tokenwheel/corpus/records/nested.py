@@ -77,21 +77,14 @@ def _gather(value: object, path: str, lists: Lists, depth: int = 0, in_list: boo
     # Within a record, a list of strings or parts is one field.
     if depth > MAX_DEPTH or (in_list and is_text(path, value) and not is_conversation(value)):
         return
-    if items := items_of(value):
+    items = items_of(value)
+    if items:
         lists.setdefault(path, []).extend(items)
-        for item in items:
-            if isinstance(item, dict):
-                _gather_fields(item, path, lists, depth, in_list=True)
-    elif isinstance(value, dict):
-        _gather_fields(value, path, lists, depth, in_list)
-
-
-def _gather_fields(
-    fields: dict[str, Any], path: str, lists: Lists, depth: int, in_list: bool
-) -> None:
-    for key, value in fields.items():
-        if isinstance(value, dict | list):
-            _gather(value, joined_path(path, key), lists, depth + 1, in_list)
+    for item in items or [value]:
+        if isinstance(item, dict):
+            for key, inner in item.items():
+                if isinstance(inner, dict | list):
+                    _gather(inner, joined_path(path, key), lists, depth + 1, in_list or bool(items))
 
 
 def _at_path(whole: object, path: str, lists: Lists, name: str) -> list[Any]:
