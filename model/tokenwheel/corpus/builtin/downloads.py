@@ -56,7 +56,7 @@ def _fetch(download: Download, file: str) -> bytes:
     way_out = f"Save {download.url} yourself and give its path."
     try:
         with urllib.request.urlopen(download.url, timeout=TIMEOUT_SECONDS) as response:
-            content = response.read(download.size)
+            content = bytes(response.read(download.size))
     except (OSError, http.client.HTTPException) as error:
         raise InputError(f"{path.stem}: no download ({first_line(error)}). {way_out}") from error
     if not download.matches(content):
