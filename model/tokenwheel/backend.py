@@ -126,7 +126,7 @@ def runner_for(network: "GPT") -> LanguageModel:
     from tokenwheel.network.runner import Runner, UncachedRunner
 
     if loaded := kernels_for(network):
-        return NativeInference(loaded, network.shape, weights_of(network))
+        return NativeInference.of_gpt(loaded, network.shape, weights_of(network))
     return UncachedRunner(network) if edited(NETWORK) else Runner(network)
 
 

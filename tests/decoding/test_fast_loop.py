@@ -8,8 +8,9 @@ import torch
 
 import tokenwheel as tw
 from support import ListTokenizer, random_network
-from tokenwheel.decoding import fast_loop
+from tokenwheel.decoding import fast_loop, texts
 from tokenwheel.decoding.chain import Chain
+from tokenwheel.decoding.rules import penalties
 from tokenwheel.decoding.samples import steps
 from tokenwheel.decoding.texts import Start
 from tokenwheel.network.shape import Shape
@@ -40,10 +41,17 @@ def starts():
         {"temperature": 2, "top_k": 50, "top_p": 0.8, "min_p": 0.3},
         {"top_p": 0.9, "repetition_penalty": 1.3, "no_repeat_ngram_size": 2},
         {"temperature": 0, "dry_multiplier": 0.8, "min_new_tokens": 9},
+        {"temperature": 0, "repetition_penalty": 1.05},
+        {"temperature": 0.3, "presence_penalty": 0.4, "frequency_penalty": -0.2},
+        {"temperature": 0, "dry_multiplier": 0.01, "dry_base": 1.2, "dry_allowed_length": 3},
+        {"top_k": 3, "repetition_penalty": 0.8, "frequency_penalty": 0.1, "dry_multiplier": 0.8},
     ],
 )
-@pytest.mark.parametrize("variation", ["plain", "stop", "opening", "gaps", "alone"])
-def test_the_steps_are_those_of_the_plain_loop(named, variation):
+@pytest.mark.parametrize("variation", ["plain", "stop", "opening", "gaps", "alone", "forgetful"])
+def test_the_steps_are_those_of_the_plain_loop(named, variation, monkeypatch):
+    if variation == "forgetful":  # so that these short texts pass both limits
+        monkeypatch.setattr(texts, "LOOK_BACK", 0)
+        monkeypatch.setattr(penalties, "LONGEST_MATCH", 5)
     pieces = [""] * 3 + PIECES[3:] if variation == "gaps" else PIECES
     model = model_of(random_network(SHAPE), pieces)
     begun = starts()[:1] if variation == "alone" else starts()

@@ -15,12 +15,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tokenwheel.backend import kernels
 from tokenwheel.decoding import samplers
 from tokenwheel.decoding.draw import draw
-from tokenwheel.kernels import build
+from tokenwheel.kernels import build, linear
+from tokenwheel.kernels.boundary import Workspace
 from tokenwheel.kernels.inference import NativeInference
 from tokenwheel.kernels.library import runnable_variants
-from tokenwheel.kernels.linear import NativeLinear
 from tokenwheel.kernels.muon import MuonMatrix, NativeMuon
-from tokenwheel.kernels.sampling import NO_TOKEN, NativeSampler, SamplingParams
+from tokenwheel.kernels.sampling import NO_TOKEN, CPenalties, NativeSampler, SamplingParams
 from tokenwheel.kernels.training import Masks, NativeLoss
 from tokenwheel.network.shape import Shape
 from tokenwheel.network.weights import rotary_table, weight_shapes
@@ -111,7 +111,7 @@ def check_training(answers, case):
 def check_inference(answers, case):
     shape, windows, length = CASES[case]
     weights, ids, _ = inputs(*CASES[case])
-    network = NativeInference(kernels(), shape, weights)
+    network = NativeInference.of_gpt(kernels(), shape, weights)
     together = network.all_scores(ids[:, :-1])
     assert_allclose(together, answers[f"{case} logits"], atol=1e-4)
     cache = network.new_cache(windows, length)
@@ -184,7 +184,7 @@ def check_wheels():
 def check_several_steps():
     """Each step's logits are those of the text so far, and a row stops at an ending."""
     shape = CASES[0][0]
-    network = NativeInference(kernels(), shape, inputs(*CASES[0])[0])
+    network = NativeInference.of_gpt(kernels(), shape, inputs(*CASES[0])[0])
     prompts = [list(range(1, 2 + row)) for row in range(29)]
     rows = range(len(prompts))
     steps = shape.context + 1 - len(prompts[-1])
@@ -204,20 +204,41 @@ def check_several_steps():
     assert min(lengths) < max(lengths) == steps
 
 
+def check_bfloat16_and_threads():
+    """Weights in bfloat16, with each layer shared between threads, give the very same bits."""
+    shape, windows, length = CASES[0]
+    weights, ids, _ = inputs(shape, windows, length)
+    halves = {name: (x.view(np.int32) >> 16).astype(np.int16) for name, x in weights.items()}
+    wide = {name: (x.astype(np.int32) << 16).view(np.float32) for name, x in halves.items()}
+    layers = [linear.Layer((halves if x.ndim == 2 else wide)[name]) for name, x in wide.items()]
+    network = NativeInference(kernels(), shape, layers, rotary_table(shape))
+    network.described.large = True
+    expected = NativeInference.of_gpt(kernels(), shape, wide).all_scores(ids[:, :-1])
+    assert_array_equal(network.all_scores(ids[:, :-1]), expected)
+
+
+def check_penalties():
+    """The first token is penalised as the prompt asks, and later ones as the text has grown."""
+    shape = CASES[0][0]
+    network = NativeInference.of_gpt(kernels(), shape, inputs(*CASES[0])[0])
+    penalties = CPenalties(repetition=1, presence=1e9, frequency=0, look_back=100)
+    penalties.set_dry(np.array([0, 0, 1e9]))
+    penalties.set_texts([np.array([-1, 4, 5, 6, 4, 5])], written=[0], steps=30)
+    batch = InferenceBatch.of([[1, 4, 5, 6, 4, 5]], [0], [0])
+    cache = network.new_cache(1, shape.context)
+    draws = network.generate(batch, cache, SamplingParams(), uniforms_of([0], 30), (), penalties)
+    assert np.flatnonzero(draws.probs[0, 0] == 0).tolist() == [6]
+    assert np.flatnonzero(draws.probs[0, -1] == 0).tolist() == sorted(draws.ids[0, :-1])
+
+
 def check_linear():
     rng = np.random.default_rng(0)
-    kernel = NativeLinear(kernels())
-    sizes = [(32, 1, False), (96, 203, False), (32, 32, True), (288, 544, True)]
-    for inputs, outputs, inputs_first in sizes:
-        weight = rng.normal(size=(inputs, outputs)).astype(np.float32)
-        ordered = weight if inputs_first else weight.T
-        misaligned = np.frombuffer(b"\0" + ordered.tobytes(), np.float32, offset=1)
-        stored = misaligned.reshape(ordered.shape)
-        bias = rng.normal(size=outputs).astype(np.float32)
+    for inputs, outputs in (32, 1), (96, 203):
+        weight = rng.normal(size=(outputs, inputs)).astype(np.float32)
+        misaligned = np.frombuffer(b"\0" + weight.tobytes(), np.float32, offset=1)
         x = rng.normal(size=(15, inputs)).astype(np.float32)
-        expected = x.astype(np.float64) @ weight
-        assert_allclose(kernel(x, stored, bias, inputs_first), expected + bias, atol=1e-4)
-        assert_allclose(kernel(x[:1], stored, None, inputs_first), expected[:1], atol=1e-4)
+        y = linear.product(Workspace(kernels()), x, misaligned.reshape(weight.shape))
+        assert_allclose(y, x.astype(np.float64) @ weight.T, atol=1e-4)
 
 
 def check(path):
@@ -230,6 +251,8 @@ def check(path):
             check_muon(answers, case)
     check_wheels()
     check_several_steps()
+    check_bfloat16_and_threads()
+    check_penalties()
     check_linear()
 
 

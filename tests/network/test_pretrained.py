@@ -2,13 +2,13 @@ import os
 
 import numpy as np
 import pytest
-import tokenizers
 import torch
 import transformers
 from huggingface_hub.errors import GatedRepoError
 from transformers import modeling_utils
 
 import tokenwheel as tw
+from pretrained_folders import save_sentencepiece_model
 from support import Notices, story
 from tokenwheel.decoding.samples import batch_size, gather, steps
 from tokenwheel.decoding.texts import Start
@@ -57,35 +57,6 @@ CONFIGS = {
 }
 
 
-def save_sentencepiece_model(path, config):
-    """A tokenizer in Llama's style, and a network with more score rows than it has pieces."""
-    inner = tokenizers.Tokenizer(tokenizers.models.BPE(unk_token="<unk>", byte_fallback=True))
-    inner.pre_tokenizer = tokenizers.pre_tokenizers.Metaspace(prepend_scheme="first")
-    parts = tokenizers.decoders
-    inner.decoder = parts.Sequence(
-        [parts.Replace("▁", " "), parts.ByteFallback(), parts.Fuse(), parts.Strip(" ", 1)]
-    )
-    first = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256))]
-    inner.train_from_iterator(
-        [story()], tokenizers.trainers.BpeTrainer(vocab_size=400, special_tokens=first)
-    )
-    plain = tokenizers.Tokenizer(inner.model)
-    plain.pre_tokenizer, plain.decoder = inner.pre_tokenizer, inner.decoder
-    plain.post_processor = tokenizers.processors.TemplateProcessing(
-        "<s> $A", special_tokens=[("<s>", 1)]
-    )
-    tokenizer = transformers.PreTrainedTokenizerFast(
-        tokenizer_object=plain, bos_token="<s>", eos_token="</s>", unk_token="<unk>"
-    )
-    tokenizer.chat_template = "<s>user {{ messages[0].content }}</s><s>assistant"
-    tokenizer.save_pretrained(path)
-    with torch.random.fork_rng():
-        torch.manual_seed(0)
-        network = transformers.AutoModelForCausalLM.from_config(config).eval()
-    network.save_pretrained(path)
-    return tokenizer, network
-
-
 @pytest.mark.parametrize("kind", CONFIGS)
 def test_cached_scores_equal_a_full_pass_in_padded_batches_past_the_context(kind, tmp_path):
     _, network = save_sentencepiece_model(tmp_path / "m", CONFIGS[kind]())
@@ -117,6 +88,23 @@ def test_each_token_is_read_once(kind, tmp_path):
     embedding.register_forward_hook(lambda _, ids, __: read.append(tuple(ids[0].shape)))
     list(steps(model, [Start([300, 301, 302], 1), Start([303], 2)], GREEDY, 4))
     assert read == [(2, 3), (2, 1), (2, 1), (2, 1)]
+
+
+@pytest.mark.parametrize("kind", CONFIGS)
+def test_samples_share_their_prompt_and_those_that_end_cost_no_more(kind, tmp_path):
+    _, network = save_sentencepiece_model(tmp_path / "m", CONFIGS[kind]())
+    model, read = tw.load(tmp_path / "m"), []
+    embedding = model.network.network.get_input_embeddings()
+    embedding.register_forward_hook(lambda _, ids, __: read.append(ids[0].numel()))
+    prompt = [300, 301, 302, 303]
+    texts = [list(prompt) for _ in range(6)]
+    made = list(tw.stream(model, prompt, seed=1, samples=6, max_new_tokens=12, stop=["e", "a"]))
+    for step in made:
+        expected = network(torch.tensor([texts[step.sample]])).logits[0, -1, :400].detach()
+        np.testing.assert_allclose(step.scores[:400], expected, atol=2e-4)
+        texts[step.sample].append(step.token_id)
+    assert len(set(map(len, texts))) > 1
+    assert sum(read) == len(prompt) - 1 + len(made)
 
 
 def test_sentencepiece_spaces_and_bytes_survive_streaming(tmp_path):
@@ -252,7 +240,8 @@ def test_greedy_text_equals_transformers_own_in_a_padded_batch(distilgpt2):
     )
     tokenizer.pad_token = tokenizer.eos_token
     inputs = tokenizer(prompts, return_tensors="pt", padding=True)
-    made = distilgpt2.network.network.generate(**inputs, do_sample=False, max_new_tokens=24)
+    network = transformers.AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2")
+    made = network.generate(**inputs, do_sample=False, max_new_tokens=24)
     starts = [Start(distilgpt2.prompt_ids(prompt), 0) for prompt in prompts]
     ours = gather(distilgpt2, steps(distilgpt2, starts, GREEDY, 24))
     assert [sample.text for sample in ours] == tokenizer.batch_decode(

@@ -1,10 +1,11 @@
 """The `tokenwheel` command: its parts, and how each kind of failure ends it."""
 
+import gc
+import importlib
 import os
 import re
 import signal
 import sys
-from collections.abc import Callable
 from typing import Annotated, NoReturn
 
 import typer
@@ -12,37 +13,26 @@ import typer
 import tokenwheel
 from tokenwheel.cli import streams
 from tokenwheel.cli.command import Command
-from tokenwheel.cli.commands import (
-    calibrate,
-    compare,
-    demo,
-    evaluate,
-    export,
-    generate,
-    loops,
-    reinforce,
-    serve,
-    train,
-    wheel,
-)
 from tokenwheel.errors import ON_COMMAND_LINE, InputError, Interrupted
 
 BAD_INPUT = 2
 SIGPIPE = 13  # Windows has no name for it
 BY_SIGNAL = 128  # plus the signal's number, as shells report it
-COMMANDS: dict[str, Callable[..., None]] = {
-    "demo": demo.demo,
-    "train": train.train,
-    "generate": generate.generate,
-    "compare": compare.compare,
-    "loops": loops.loops,
-    "wheel": wheel.wheel,
-    "serve": serve.serve,
-    "eval": evaluate.evaluate,
-    "reinforce": reinforce.reinforce,
-    "calibrate": calibrate.calibrate,
-    "export": export.export,
+# Each command's name, and that of its file and function.
+COMMANDS = {
+    "demo": "demo",
+    "train": "train",
+    "generate": "generate",
+    "compare": "compare",
+    "loops": "loops",
+    "wheel": "wheel",
+    "serve": "serve",
+    "eval": "evaluate",
+    "reinforce": "reinforce",
+    "calibrate": "calibrate",
+    "export": "export",
 }
+OBJECTS_A_COLLECTION = 100_000  # at Python's 700, a tenth of importing is a search for garbage
 
 
 def _show_version(wanted: bool) -> None:
@@ -74,8 +64,10 @@ def run(arguments: list[str]) -> int:
 
 def _run(arguments: list[str]) -> int:
     app = typer.Typer(callback=_root, add_completion=False, rich_markup_mode=None)
-    for name, function in COMMANDS.items():
-        app.command(name, cls=Command)(function)
+    # Where a command is named, the others are not imported, so that it starts sooner.
+    for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
+        module = importlib.import_module(f"tokenwheel.cli.commands.{COMMANDS[name]}")
+        app.command(name, cls=Command)(getattr(module, COMMANDS[name]))
     command = typer.main.get_command(app)
     try:
         with command.make_context(
@@ -93,7 +85,7 @@ def _run(arguments: list[str]) -> int:
         problem = error.format_message()
         problem += "" if problem.endswith((".", "?")) else "."
         if arguments[0] == "wheel" and re.search(r"option:? '?-[\d.]", problem):
-            problem = f"Give each score a name, as in: {wheel.EXAMPLE}."
+            problem = f"Give each score a name, as in: {module.EXAMPLE}."
         return _refuse(f"{problem} See `tokenwheel{part} --help`.")
     except InputError as error:
         return _refuse(str(error))
@@ -122,6 +114,7 @@ def _terminate(number: int, _frame: object) -> NoReturn:
 
 
 def main(*command: str) -> NoReturn:
+    gc.set_threshold(OBJECTS_A_COLLECTION)
     streams.prepare()
     signal.signal(signal.SIGTERM, _terminate)
     sys.exit(run([*command, *sys.argv[1:]]))

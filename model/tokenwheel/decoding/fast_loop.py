@@ -4,12 +4,14 @@ It yields the same steps, and the tests hold the two equal.
 """
 
 from collections.abc import Iterator, Sequence
+from typing import cast
 
 import numpy as np
 
 from tokenwheel import backend
 from tokenwheel.decoding.chain import UNUSABLE, Chain, require_usable
 from tokenwheel.decoding.draw import DRAWS_A_SPIN
+from tokenwheel.decoding.rules import penalties as rules
 from tokenwheel.decoding.rules.sampling import Sampling
 from tokenwheel.decoding.samplers import COLDEST
 from tokenwheel.decoding.sequences import Sequences
@@ -17,12 +19,19 @@ from tokenwheel.decoding.step import Step
 from tokenwheel.decoding.texts import Text
 from tokenwheel.errors import InputError
 from tokenwheel.kernels.inference import NativeInference
-from tokenwheel.kernels.sampling import NO_TOKEN, Draws, NativeSampler, SamplingParams, sampler_of
+from tokenwheel.kernels.sampling import (
+    NO_TOKEN,
+    CPenalties,
+    Draws,
+    NativeSampler,
+    SamplingParams,
+    sampler_of,
+)
 from tokenwheel.protocol import Floats, InferenceBatch
 
 MAX_STEPS = 16  # in one call; what follows a stop string is thrown away
-MAX_WEIGHTS_READ = 30_000_000  # by one text in one call, so that a stream never seems to stall
 MAX_LOGITS = 1 << 21  # kept from one call
+PENALTIES_IN_C = {"repetition_penalty", "presence_penalty", "frequency_penalty", "dry_multiplier"}
 
 
 def sampler_for(chain: Chain) -> NativeSampler | None:
@@ -37,10 +46,19 @@ def sampler_for(chain: Chain) -> NativeSampler | None:
 def generate(sequences: Sequences, chain: Chain, sampler: NativeSampler) -> Iterator[Step]:
     model = sequences.model
     params = _params(chain.sampling)
+    penalties = _penalties(chain.sampling) if chain.penalties else None
+    network = model.network
+    # A rule of Python's must see each token before the next is scored. So must `without_gaps`.
+    several_steps = (
+        isinstance(network, NativeInference)
+        and not network.described.large
+        and PENALTIES_IN_C.issuperset(chain.penalties)
+        and not model.gaps
+        and network.shape.pieces == len(model.tokenizer.pieces)
+    )
     while texts := sequences.texts:
-        # Penalties are Python's, and must see each token before the next is scored.
-        if isinstance(model.network, NativeInference) and not (chain.penalties or model.gaps):
-            draws = _several_steps(sequences, model.network, params)
+        if several_steps:
+            draws = _several_steps(sequences, params, penalties)
         else:
             logits = sequences.scores()
             require_usable(logits)
@@ -64,20 +82,40 @@ def _params(sampling: Sampling) -> SamplingParams:
     return SamplingParams(temperature, sampling.top_k, sampling.top_p, sampling.min_p)
 
 
-def _several_steps(sequences: Sequences, network: NativeInference, params: SamplingParams) -> Draws:
+def _penalties(sampling: Sampling) -> CPenalties:
+    penalties = CPenalties(
+        sampling.repetition_penalty, sampling.presence_penalty, sampling.frequency_penalty
+    )
+    if sampling.dry_multiplier:
+        excess = np.arange(rules.LONGEST_MATCH + 1) - sampling.dry_allowed_length
+        by_length = sampling.dry_multiplier * sampling.dry_base**excess
+        penalties.set_dry(np.where(excess < 0, 0, by_length))
+    return penalties
+
+
+def _several_steps(
+    sequences: Sequences,
+    params: SamplingParams,
+    penalties: CPenalties | None,
+) -> Draws:
     model = sequences.model
+    network = cast(NativeInference, model.network)
     texts = sequences.texts
     batch = InferenceBatch.of(*zip(*sequences.unread(), strict=True))
     longest_window = int((batch.starts + batch.counts).max())
     steps = min(
         MAX_STEPS,
-        MAX_WEIGHTS_READ // max(1, model.parameters),
         MAX_LOGITS // (len(texts) * len(model.tokenizer.pieces)),
         min(text.max_count - text.count for text in texts),
         network.context + 1 - longest_window,
     )
-    uniforms = _uniforms(texts, max(1, steps))
-    return network.generate(batch, sequences.cache, params, uniforms, model.endings)
+    steps = max(1, steps)
+    if penalties:
+        penalties.look_back = texts[0].look_back
+        recent = [text.recent_ids() for text in texts]
+        penalties.set_texts(recent, [text.count for text in texts], steps)
+    uniforms = _uniforms(texts, steps)
+    return network.generate(batch, sequences.cache, params, uniforms, model.endings, penalties)
 
 
 def _uniforms(texts: Sequence[Text], steps: int) -> Floats:

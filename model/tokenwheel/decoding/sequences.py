@@ -26,6 +26,19 @@ class Sequences:
         self.slots = [_Slot(row, model.opening_length(text.ids)) for row, text in enumerate(texts)]
         longest = max(len(text.start.prompt) + text.max_count for text in texts)
         self.cache = model.network.new_cache(len(texts), min(longest, model.network.context))
+        if len({text.ids.tobytes() for text in texts}) < len(texts):
+            self._share_prompts()
+
+    def _share_prompts(self) -> None:
+        """Reads each prompt only once, and leaves its last token to each text that has it."""
+        readers: dict[tuple[int, ...], int] = {}  # ids → the slot that reads them
+        copies: dict[int, int] = {}  # another slot → that one
+        for ids, _, slot in self.unread():
+            if len(ids) > 1 and (reader := readers.setdefault(tuple(ids[:-1]), slot)) != slot:
+                copies[slot] = reader
+        if readers:
+            self._read([(ids, 0, slot) for ids, slot in readers.items()])
+            self.model.network.copy_slots(self.cache, list(copies.values()), list(copies))
 
     def scores(self) -> Floats:
         """The logits of each text's next token: (texts, vocabulary)."""

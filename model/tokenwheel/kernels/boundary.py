@@ -11,14 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tokenwheel.kernels import threads
-from tokenwheel.network.shape import NORM_EPSILON, Shape
+from tokenwheel.network.shape import PretrainedShape, Shape
 
 Float32s = NDArray[np.float32]
 
 PADDING = 32  # as in c/matrix.h
 CACHE_LINE = 64
 SMALLEST_WORKSPACE = 1 << 16
-KERNELS = "infer", "generate", "sample", "linear", "forward_backward", "muon_step"
+KERNELS = "infer", "sample", "linear", "forward_backward", "muon_step"
 FAULTS = {
     -1: "an id is not one of the model's pieces",
     -2: "a position lies outside the context, the cache or dropout's masks",
@@ -62,34 +62,32 @@ def aligned_zeros(*shape: int) -> Float32s:
     return spacious[start : start + size].reshape(shape)
 
 
-class CMatrix(ctypes.Structure):
-    _fields_ = (("data", c_void_p), *fields(c_int64, "row_stride column_stride"))
-
-
 class CShape(ctypes.Structure):
     _fields_ = (
-        *fields(c_int, "pieces context layers width heads head_size hidden"),
+        *fields(c_int, "pieces context layers width heads kv_heads head_size hidden"),
         ("norm_epsilon", c_float),
         *fields(c_void_p, "cos sin"),
     )
 
 
-def describe(shape: Shape, rotations: Float32s) -> CShape:
-    """`rotations` is gpt.py's rotary table. The caller keeps it alive."""
-    cos, sin = rotations
-    table = shape.context, shape.head_size // 2
-    return CShape(
+def describe(shape: Shape | PretrainedShape, rotations: Float32s | None) -> CShape:
+    """`rotations` is gpt.py's rotary table, if the network has one. The caller keeps it alive."""
+    described = CShape(
         shape.pieces,
         shape.context,
         shape.layers,
         shape.width,
         shape.heads,
+        shape.kv_heads,
         shape.head_size,
         shape.hidden,
-        NORM_EPSILON,
-        address(cos, np.float32, table),
-        address(sin, np.float32, table),
+        shape.norm_epsilon,
     )
+    if rotations is not None:
+        table = shape.context, shape.head_size // 2
+        described.cos = address(rotations[0], np.float32, table)
+        described.sin = address(rotations[1], np.float32, table)
+    return described
 
 
 class _CArena(ctypes.Structure):

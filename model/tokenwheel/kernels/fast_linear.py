@@ -1,4 +1,4 @@
-"""Sends a pretrained model's linear layers through the C kernel while it writes.
+"""For a pretrained model that the kernels do not run whole: sends its linear layers through one.
 
 For a few tokens the time goes in fetching the weights, and torch's products fetch them at a
 fraction of the memory's speed.
@@ -12,9 +12,9 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers.pytorch_utils import Conv1D
 
 from tokenwheel.kernels import linear, threads
+from tokenwheel.kernels.boundary import PADDING, Workspace
 from tokenwheel.kernels.library import Library
 
 MAX_TOKENS = 32  # with more, arithmetic is the limit, and torch does that well
@@ -26,7 +26,7 @@ class _Switch(threading.local):
 
 class FastLinear:
     def __init__(self, library: Library, network: nn.Module) -> None:
-        self._kernel = linear.NativeLinear(library)
+        self._workspace = Workspace(library)
         self._switch = _Switch()
         self._layers = [layer for layer in network.modules() if _suits(layer)]
 
@@ -52,19 +52,16 @@ class FastLinear:
         if not (self._switch.on and _is_plain(weight) and x.dtype == torch.float32):
             result: Tensor = type(layer).forward(layer, x)
             return result
-        y = self._kernel(
-            x.reshape(-1, x.shape[-1]).numpy(),
-            weight.detach().numpy(),
-            None if layer.bias is None else layer.bias.detach().numpy(),
-            inputs_first=type(layer) is Conv1D,
-        )
+        rows = x.reshape(-1, x.shape[-1]).numpy()
+        y = linear.product(self._workspace, rows, weight.detach().numpy())
+        if layer.bias is not None:
+            y += layer.bias.detach().numpy()
         return torch.from_numpy(y.reshape(*x.shape[:-1], y.shape[-1]))
 
 
 def _suits(layer: Any) -> bool:
-    if type(layer) not in (nn.Linear, Conv1D) or "forward" in vars(layer):
-        return False
-    return linear.suits(layer.weight.shape, inputs_first=type(layer) is Conv1D)
+    plain = type(layer) is nn.Linear and "forward" not in vars(layer)
+    return plain and layer.in_features % PADDING == 0
 
 
 def _is_plain(weight: Tensor) -> bool:

@@ -1,14 +1,13 @@
-"""Our GPT behind the LanguageModel protocol, through c/inference.c."""
+"""A network that the kernels run whole, behind the LanguageModel protocol: c/inference.c."""
 
 import ctypes
-from collections.abc import Collection, Sequence
-from ctypes import byref, c_int, c_void_p
+from collections.abc import Collection, Iterable, Sequence
+from ctypes import addressof, byref, c_int, c_void_p
 
 import numpy as np
 
 from tokenwheel.kernels.boundary import (
     PADDING,
-    CMatrix,
     CShape,
     Float32s,
     Workspace,
@@ -18,14 +17,24 @@ from tokenwheel.kernels.boundary import (
     fields,
     round_up,
 )
-from tokenwheel.kernels.sampling import Draws, SamplingParams, blank_draws, describe_params
-from tokenwheel.network.shape import Shape
+from tokenwheel.kernels.linear import CLayer, Layer
+from tokenwheel.kernels.sampling import (
+    CPenalties,
+    Draws,
+    SamplingParams,
+    blank_draws,
+    describe_params,
+)
+from tokenwheel.network.shape import PretrainedShape, Shape
 from tokenwheel.network.weights import Weights, rotary_table, weight_shapes
 from tokenwheel.protocol import Floats, InferenceBatch, Ints
 
+BYTES_A_THREAD = 1 << 20  # of weights: with fewer, a thread would mostly wait for the others
+LARGE_BYTES = 32 << 20  # of weights: more than stay in a processor's cache
+
 
 class _CNetwork(ctypes.Structure):
-    _fields_ = (("shape", CShape), *fields(c_void_p, "embedding weights"))
+    _fields_ = (("shape", CShape), *fields(c_void_p, "layers positions"), ("large", c_int))
 
 
 class _CCache(ctypes.Structure):
@@ -42,49 +51,67 @@ class _CBatch(ctypes.Structure):
 
 
 class _CGeneration(ctypes.Structure):
-    _fields_ = (("steps", c_int), *fields(c_void_p, "params draws endings"))
+    _fields_ = (("steps", c_int), *fields(c_void_p, "params draws endings penalties"))
 
 
 class KeyValueCache:
-    def __init__(self, shape: Shape, slots: int, capacity: int) -> None:
+    def __init__(self, shape: Shape | PretrainedShape, slots: int, capacity: int) -> None:
         capacity = round_up(capacity, PADDING)
         self.shape = shape
-        self.data = aligned_zeros(slots, shape.layers, 2, capacity, shape.width)
+        self.data = aligned_zeros(slots, shape.layers, shape.kv_heads, 2, capacity, shape.head_size)
         self.described = _CCache(self.data.ctypes.data, slots, capacity)
+        self.used = 0  # positions, in the fullest slot
 
 
 class NativeInference:
-    """Runs the GPT in C, on a copy of the weights that is laid out for generation."""
+    """Runs a network in C, on a copy of its weights that is laid out for generation."""
 
-    def __init__(self, library: ctypes.CDLL, shape: Shape, weights: Weights) -> None:
+    def __init__(
+        self,
+        library: ctypes.CDLL,
+        shape: Shape | PretrainedShape,
+        layers: Iterable[Layer | None],
+        rotations: Float32s | None = None,
+        positions: Float32s | None = None,
+    ) -> None:
+        """`layers` come as `weight_shapes` lists them, then the output layer unless it is tied.
+
+        There is None for one that the network lacks. GPT-2 has `positions` and no `rotations`.
+        """
         self._workspace = Workspace(library)
         self.shape = shape
         self.context = shape.context
-        self._rotations = rotary_table(shape)
-        self._embedding = weights["embedding"].copy()
-        sizes = weight_shapes(shape)
-        self._copies = [_transposed(weights[name], size) for name, size in sizes.items()]
-        matrices = [CMatrix(copy.ctypes.data, copy.shape[1], 1) for copy in self._copies]
-        self._matrices = (CMatrix * len(matrices))(*matrices)
+        self._tables = rotations, positions
+        self._layers = [CLayer.of(layer) if layer else CLayer() for layer in layers]
+        self._listed = (CLayer * (len(self._layers) + 1))(*self._layers, self._layers[0])
+        self.weight_bytes = sum(layer.packed.nbytes for layer in self._layers if layer.weight)
         self.described = _CNetwork(
-            describe(shape, self._rotations),
-            address(self._embedding, np.float32, sizes["embedding"]),
-            ctypes.addressof(self._matrices),
+            describe(shape, rotations),
+            addressof(self._listed),
+            large=self.weight_bytes > LARGE_BYTES,
         )
+        if positions is not None:
+            self.described.positions = address(positions, np.float32, (shape.context, shape.width))
+
+    @classmethod
+    def of_gpt(cls, library: ctypes.CDLL, shape: Shape, weights: Weights) -> "NativeInference":
+        layers = [Layer(weights[name].reshape(size)) for name, size in weight_shapes(shape).items()]
+        return cls(library, shape, layers, rotary_table(shape))
 
     def new_cache(self, slots: int, capacity: int) -> KeyValueCache:
         return KeyValueCache(self.shape, slots, capacity)
 
     def next_scores(self, batch: InferenceBatch, cache: KeyValueCache) -> Floats:
         logits = np.empty((len(batch.ids), self.shape.pieces), np.float32)
-        self._run("infer", batch, cache, logits)
+        self._run(batch, cache, logits)
         return logits
 
     def copy_slots(
         self, cache: KeyValueCache, sources: Sequence[int], targets: Sequence[int]
     ) -> None:
+        used = cache.data[..., : round_up(cache.used, PADDING), :]  # keys lie in whole panels
         for source, target in zip(sources, targets, strict=True):
-            cache.data[target] = cache.data[source]
+            used[target] = used[source]
 
     def all_scores(self, ids: Ints) -> Floats:
         rows, length = ids.shape
@@ -95,7 +122,7 @@ class NativeInference:
             starts=np.zeros(rows, np.int64),
             slots=np.arange(rows),
         )
-        self._run("infer", batch, self.new_cache(rows, length), logits, every_token=True)
+        self._run(batch, self.new_cache(rows, length), logits, every_token=True)
         return logits
 
     def generate(
@@ -105,6 +132,7 @@ class NativeInference:
         params: SamplingParams,
         uniforms: Floats,
         endings: Collection[int],
+        penalties: CPenalties | None = None,
     ) -> Draws:
         """Reads the batch, then draws and reads a token for each of `uniforms` (rows, steps, 2).
 
@@ -118,20 +146,20 @@ class NativeInference:
         ends[[id_ for id_ in endings if id_ < len(ends)]] = True
         generation = _CGeneration(
             steps,
-            ctypes.addressof(described_params),
-            ctypes.addressof(described_draws),
+            addressof(described_params),
+            addressof(described_draws),
             ends.ctypes.data,
+            addressof(penalties) if penalties else None,
         )
-        self._run("generate", batch, cache, logits, byref(generation))
+        self._run(batch, cache, logits, generation)
         return draws
 
     def _run(
         self,
-        kernel: str,
         batch: InferenceBatch,
         cache: KeyValueCache,
         logits: Float32s,
-        *more: object,
+        generation: _CGeneration | None = None,
         every_token: bool = False,
     ) -> None:
         if cache.shape is not self.shape:
@@ -148,16 +176,12 @@ class NativeInference:
             logits.ctypes.data,
         )
         self._workspace.run(
-            kernel, rows, byref(self.described), byref(cache.described), byref(described), *more
+            "infer",
+            max(rows, self.weight_bytes // BYTES_A_THREAD),
+            byref(self.described),
+            byref(cache.described),
+            byref(described),
+            byref(generation) if generation else None,
         )
-
-
-def _transposed(weight: Float32s, size: tuple[int, ...]) -> Float32s:
-    """(inputs, outputs), in rows that are padded as c/matrix.c pads them. A gain is one row."""
-    address(weight, np.float32, size)
-    turned = np.atleast_2d(weight.T)
-    inputs, outputs = turned.shape
-    stride = round_up(outputs, PADDING)
-    padded = aligned_zeros(inputs, stride if stride % 128 else stride + 16)
-    padded[:, :outputs] = turned
-    return padded
+        drawn = generation.steps if generation else 0
+        cache.used = max(cache.used, max(batch.starts.tolist()) + length + drawn)

@@ -1,51 +1,81 @@
-"""A large linear layer for a few tokens, through c/linear.c."""
+"""Linear layers for generation, through c/linear.c."""
 
 import ctypes
 from ctypes import byref, c_int, c_void_p
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tokenwheel.kernels.boundary import PADDING, Float32s, Workspace, address, fields
+from tokenwheel.kernels.boundary import (
+    PADDING,
+    Float32s,
+    Workspace,
+    address,
+    aligned_zeros,
+    fields,
+    round_up,
+)
 
+PANEL = 16  # as in c/layers.h
+BLOCK = 64
 PARTS = 16  # as in c/linear.c
+BFLOAT16 = np.int16  # NumPy has no such type, so this holds its bits
+
+
+class Layer(NamedTuple):
+    """A matrix (outputs, inputs) in float32 or BFLOAT16, or a norm's gains."""
+
+    weight: NDArray[Any]
+    bias: Float32s | None = None
+
+
+class CLayer(ctypes.Structure):
+    """A copy of a Layer, packed as c/layers.h says."""
+
+    _fields_ = (*fields(c_void_p, "weight bias"), *fields(c_int, "inputs outputs bfloat16"))
+
+    @classmethod
+    def of(cls, layer: Layer) -> "CLayer":
+        weight, bias = layer
+        if weight.dtype not in (np.float32, BFLOAT16):
+            raise TypeError(f"The kernels cannot read weights of {weight.dtype}.")
+        described = cls(
+            inputs=weight.shape[-1], outputs=len(weight), bfloat16=weight.dtype == BFLOAT16
+        )
+        described.packed = _packed(weight)
+        described.weight = described.packed.ctypes.data
+        if bias is not None:
+            described.packed_bias = _packed(bias)
+            described.bias = described.packed_bias.ctypes.data
+        return described
+
+
+def _packed(weight: NDArray[Any]) -> Float32s:
+    cells = np.ascontiguousarray(weight).view(np.float32).reshape(len(weight), -1)
+    panels = aligned_zeros(round_up(len(cells), BLOCK) // PANEL, cells.shape[1], PANEL)
+    whole, left_over = divmod(len(cells), PANEL)
+    panels[:whole] = cells[: whole * PANEL].reshape(whole, PANEL, cells.shape[1]).swapaxes(1, 2)
+    panels[whole : whole + 1, :, :left_over] = cells[whole * PANEL :].T
+    return panels
 
 
 class _CLinear(ctypes.Structure):
-    _fields_ = (
-        *fields(c_int, "tokens inputs outputs inputs_first"),
-        *fields(c_void_p, "x weight bias y"),
+    _fields_ = (*fields(c_int, "tokens inputs outputs"), *fields(c_void_p, "x weight y"))
+
+
+def product(workspace: Workspace, x: Float32s, weight: Float32s) -> Float32s:
+    """x · weightᵀ, with the weight left where it is. Its inputs are a multiple of PADDING."""
+    outputs, inputs = weight.shape
+    x = np.require(x, requirements=["C_CONTIGUOUS", "ALIGNED"])
+    y = np.empty((len(x), outputs), np.float32)
+    described = _CLinear(
+        len(x),
+        inputs,
+        outputs,
+        address(x, np.float32, (len(x), round_up(inputs, PADDING))),
+        address(weight, np.float32, weight.shape, aligned=False),
+        y.ctypes.data,
     )
-
-
-def suits(weight_shape: tuple[int, ...], inputs_first: bool) -> bool:
-    """Whether the kernel takes a weight of this shape. It has no padding to run over into."""
-    rows, columns = weight_shape
-    return columns % PADDING == 0 and (rows % PADDING == 0 or not inputs_first)
-
-
-class NativeLinear:
-    def __init__(self, library: ctypes.CDLL) -> None:
-        self._workspace = Workspace(library)
-
-    def __call__(
-        self, x: Float32s, weight: Float32s, bias: Float32s | None, inputs_first: bool
-    ) -> Float32s:
-        """x · weightᵀ + bias, or x · weight + bias where the weight has its inputs first."""
-        if not suits(weight.shape, inputs_first):
-            raise TypeError(f"The kernels cannot multiply by a matrix of {weight.shape}.")
-        inputs, outputs = weight.shape if inputs_first else weight.shape[::-1]
-        x = np.require(x, requirements=["C_CONTIGUOUS", "ALIGNED"])
-        bias = None if bias is None else np.require(bias, requirements=["ALIGNED"])
-        y = np.empty((len(x), outputs), np.float32)
-        described = _CLinear(
-            len(x),
-            inputs,
-            outputs,
-            inputs_first,
-            address(x, np.float32, (len(x), inputs)),
-            address(weight, np.float32, weight.shape, aligned=False),
-            None if bias is None else address(bias, np.float32, (outputs,)),
-            y.ctypes.data,
-        )
-        self._workspace.run("linear", PARTS, byref(described))
-        return y
+    workspace.run("linear", PARTS, byref(described))
+    return y

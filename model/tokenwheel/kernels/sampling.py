@@ -2,7 +2,8 @@
 
 import ctypes
 import functools
-from ctypes import byref, c_double, c_int64, c_void_p
+from collections.abc import Sequence
+from ctypes import byref, c_double, c_int, c_int64, c_void_p
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +39,34 @@ class _CParams(ctypes.Structure):
 
 class _CDraws(ctypes.Structure):
     _fields_ = fields(c_void_p, "uniforms ids landings probabilities")
+
+
+class CPenalties(ctypes.Structure):
+    """decoding/rules/penalties.py's rules, with the ids that they read. c/sampling.h has more."""
+
+    _fields_ = (
+        *fields(c_double, "repetition presence frequency"),
+        ("dry", c_void_p),
+        *fields(c_int, "longest_match look_back"),
+        ("room", c_int64),
+        *fields(c_void_p, "ids lengths written"),
+    )
+
+    def set_dry(self, by_length: Floats) -> None:
+        self.dry_array = by_length
+        self.dry = address(by_length, np.float64, (len(by_length),))
+        self.longest_match = len(by_length) - 1
+
+    def set_texts(self, recent: Sequence[Ints], written: Sequence[int], steps: int) -> None:
+        """Gives it each text's recent ids, and room for those of `steps` more steps."""
+        self.counts = np.array([list(map(len, recent)), written], np.int64)
+        self.room = max(map(len, recent)) + steps
+        self.history = np.empty((len(recent), self.room), np.int64)
+        for row, ids in zip(self.history, recent, strict=True):
+            row[: len(ids)] = ids
+        self.ids = self.history.ctypes.data
+        self.lengths = self.counts[0].ctypes.data
+        self.written = self.counts[1].ctypes.data
 
 
 def describe_params(params: SamplingParams) -> _CParams:

@@ -44,7 +44,10 @@ class _GrowingLayer(DynamicLayer):
         return self.keys, self.values
 
     def reorder_cache(self, beam_idx: Tensor) -> None:
-        """In place, and only the rows that change."""
+        """With as many rows as before, it works in place, on those that change."""
+        if len(beam_idx) != len(self.rooms[0]):
+            self.rooms = [room[beam_idx] for room in self.rooms]
+            return
         moved = (beam_idx != torch.arange(len(beam_idx), device=beam_idx.device)).nonzero()[:, 0]
         end = self.get_seq_length()
         for room in self.rooms:
@@ -94,16 +97,22 @@ class Pretrained:
     @torch_defaults()
     @torch.inference_mode()
     def copy_slots(self, cache: _Cache, sources: Sequence[int], targets: Sequence[int]) -> None:
-        order = torch.arange(len(cache.mask))
+        rows = dict(cache.rows)
         for source, target in zip(sources, targets, strict=True):
             cache.windows[target] = cache.windows[source]
-            if source in cache.rows and target in cache.rows:
-                order[cache.rows[target]] = cache.rows[source]
+            if source in cache.rows:
+                rows[target] = cache.rows[source]
             else:
-                cache.rows.pop(target, None)  # so that it is read afresh
-        if cache.past is not None:
+                rows.pop(target, None)  # so that it is read afresh
+        self._keep_rows(rows, cache)
+
+    def _keep_rows(self, rows: dict[int, int], cache: _Cache) -> None:
+        """Leaves only these slots in transformers' cache, each with a copy of the row given."""
+        if rows and rows != cache.rows:
+            order = torch.tensor(list(rows.values()))
             cache.past.reorder_cache(order.to(self.network.device))
             cache.mask = cache.mask[order]
+        cache.rows = {slot: row for row, slot in enumerate(rows)}
 
     def new_cache(self, slots: int, capacity: int) -> _Cache:
         return _Cache(capacity + SPARE_COLUMNS)
@@ -120,15 +129,10 @@ class Pretrained:
 
         if batch.starts.all() and cache.rows.keys() >= set(slots):
             has_room = cache.mask.shape[1] < min(cache.capacity, self.context)
-            # Finished rows ride along until half are idle; then reading afresh is the cheaper.
-            if (
-                in_turn
-                and batch.ids.shape[1] == 1
-                and has_room
-                and 2 * len(slots) > len(cache.mask)
-            ):
+            if in_turn and batch.ids.shape[1] == 1 and has_room:
                 return self._read_one_more(batch, cache)
-            if len(cache.mask) == 1 and all(type(x) is _GrowingLayer for x in cache.past.layers):
+            alone = len(cache.mask) == 1 and cache.mask.all()  # and so not padded
+            if alone and all(type(x) is _GrowingLayer for x in cache.past.layers):
                 return self._read_from_earlier(batch, cache)
         return self._read_afresh(slots, cache)
 
@@ -139,8 +143,9 @@ class Pretrained:
         return scores.float().cpu().numpy().copy()  # a view would keep every position's scores
 
     def _read_one_more(self, batch: InferenceBatch, cache: _Cache) -> Floats:
-        cache.rows = {slot: cache.rows[slot] for slot in batch.slots.tolist()}
-        rows = list(cache.rows.values())
+        slots = batch.slots.tolist()
+        self._keep_rows({slot: row for slot, row in cache.rows.items() if slot in slots}, cache)
+        rows = [cache.rows[slot] for slot in slots]
         ids = torch.zeros(len(cache.mask), 1, dtype=torch.long)
         ids[rows] = torch.from_numpy(batch.ids)
         return self._read(ids, torch.ones_like(ids), cache)[rows]

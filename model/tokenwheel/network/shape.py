@@ -20,9 +20,32 @@ class Shape:
         return self.width // self.head_size
 
     @property
+    def kv_heads(self) -> int:
+        return self.heads
+
+    @property
+    def norm_epsilon(self) -> float:
+        return NORM_EPSILON
+
+    @property
     def matrix_parameters(self) -> int:
         return self.width * (self.pieces + self.layers * (4 * self.width + 3 * self.hidden))
 
     def training_flops(self, length: int) -> float:
         """For one token, forward and back. Attention counts its causal half only."""
         return 6 * (self.matrix_parameters + self.layers * self.width * length)
+
+
+@dataclass(frozen=True)
+class PretrainedShape:
+    """The same for another's network, in which several heads may share their keys and values."""
+
+    pieces: int
+    context: int
+    layers: int
+    width: int
+    hidden: int
+    head_size: int
+    heads: int
+    kv_heads: int
+    norm_epsilon: float

@@ -9,13 +9,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import safetensors
 import torch
 
 from tokenwheel import backend
 from tokenwheel.errors import InputError, first_line, needs_extra, spelled
 from tokenwheel.network.devices import choose_device, enough_memory, torch_defaults
-from tokenwheel.protocol import Model
-from tokenwheel.store import layout, reading, ready
+from tokenwheel.protocol import LanguageModel, Model
+from tokenwheel.store import families, layout, reading, ready
 from tokenwheel.store.chat_template import ChatTemplate
 from tokenwheel.tokens.tokenizer import Tokenizer
 
@@ -26,6 +27,7 @@ SHORT_NAMES["distilgpt2"] = "distilbert/distilgpt2"
 # Without it, transformers asks a server to convert old weights, which opens a pull request.
 NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
 RUNS = "runs"
+NOT_CAUSAL = "it lacks weights, or was not trained to predict the next piece"
 DISK_ERRORS = errno.ENOSPC, errno.EDQUOT, errno.EROFS
 DISK_FULL = re.compile("No space left on device|not enough space on the disk|quota exceeded")
 
@@ -169,27 +171,60 @@ def open_their_tokenizer(name: str) -> Any:
         return _tokenizers(transformers, name)[0]
 
 
+def _read_network(transformers: Any, name: str, dtype: torch.dtype) -> Any:
+    """In bfloat16 only if that is asked for and loses nothing; otherwise in float32."""
+    network, report = _cached_first(
+        transformers.AutoModelForCausalLM.from_pretrained,
+        name,
+        dtype=dtype,
+        use_safetensors=True,
+        output_loading_info=True,
+    )
+    if report["missing_keys"]:
+        raise ValueError(NOT_CAUSAL)
+    if dtype == torch.bfloat16 and _stored_types(transformers, name) != {"BF16"}:
+        return _read_network(transformers, name, torch.float32)
+    return network.eval()
+
+
+def _stored_types(transformers: Any, name: str) -> set[str]:
+    """The types of the weights in the files. The config may name another."""
+    config_file = transformers.utils.cached_file(name, layout.CONFIG, local_files_only=True)
+    types = set()
+    for path in Path(config_file).parent.glob("*.safetensors"):
+        with safetensors.safe_open(path, "pt") as file:
+            types |= {file.get_slice(key).get_dtype() for key in file.keys()}  # noqa: SIM118
+    return types
+
+
+def _open_network(
+    transformers: Any, name: str, device: torch.device, in_torch: bool
+) -> tuple[Any, LanguageModel]:
+    """Returns transformers' network, and what is to run it: the kernels, where they can."""
+    from tokenwheel.network.pretrained import Pretrained
+
+    config = _cached_first(transformers.AutoConfig.from_pretrained, name)
+    shape = families.shape_of(config) if device.type == "cpu" and not in_torch else None
+    if shape and (library := backend.kernels()):
+        dtype = torch.bfloat16 if config.dtype == torch.bfloat16 else torch.float32
+        network = _read_network(transformers, name, dtype)
+        return network, families.in_kernels(library, shape, network)
+    network = _read_network(transformers, name, torch.float32).to(device)
+    adapter = Pretrained(network, backend.fast_linear_for(network))
+    if getattr(config, "is_decoder", None) is False and not adapter.is_causal():
+        raise ValueError(NOT_CAUSAL)
+    return network, adapter
+
+
 @torch_defaults()
-def open_pretrained(name: str, device: str | None) -> Model:
+def open_pretrained(name: str, device: str | None, in_torch: bool = False) -> Model:
+    """With `in_torch`, the model's `network.network` is transformers' own."""
     chosen = choose_device(device)
     full_name = pretrained_name(name)
     with _loading(full_name) as transformers:
-        from tokenwheel.network.pretrained import Pretrained
-
         theirs, tokenizer = _tokenizers(transformers, full_name)
-        network, report = _cached_first(
-            transformers.AutoModelForCausalLM.from_pretrained,
-            full_name,
-            dtype=torch.float32,
-            use_safetensors=True,
-            output_loading_info=True,
-        )
-        network = network.to(chosen).eval()
-        adapter = Pretrained(network, backend.fast_linear_for(network))
-        may_be_encoder = getattr(network.config, "is_decoder", None) is False
-        if report["missing_keys"] or (may_be_encoder and not adapter.is_causal()):
-            raise ValueError("it lacks weights, or was not trained to predict the next piece")
-    config = adapter.config
+        network, adapter = _open_network(transformers, full_name, chosen, in_torch)
+    config = network.config.get_text_config()
     endings = network.generation_config.eos_token_id
     heads = getattr(config, "num_attention_heads", 1)
     head_size = getattr(config, "head_dim", None) or config.hidden_size // heads

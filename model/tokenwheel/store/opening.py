@@ -8,20 +8,21 @@ from tokenwheel.protocol import Model
 from tokenwheel.store import layout, own, reading, ready
 
 
-def open_model(name: str | Path, device: str | None = None) -> Model:
+def open_model(name: str | Path, device: str | None = None, in_torch: bool = False) -> Model:
+    """`in_torch` keeps a pretrained model in transformers, though the kernels could run it."""
     if ready.folder_of(name) == ready.FOLDER:
-        return ready.with_stories(_open(ready.FOLDER, device))
-    return _open(name, device)
+        return ready.with_stories(_open(ready.FOLDER, device, in_torch))
+    return _open(name, device, in_torch)
 
 
-def _open(name: str | Path, device: str | None) -> Model:
+def _open(name: str | Path, device: str | None, in_torch: bool) -> Model:
     folder = Path(name)
     if not reading.is_ours(folder):
         from tokenwheel.store import hub
 
-        return hub.open_pretrained(str(name), device)
+        return hub.open_pretrained(str(name), device, in_torch)
     if reading.is_fine_tuned(folder):
-        model = _open_fine_tuned(name, device)
+        model = _open_fine_tuned(name, device, in_torch)
     else:
         model = own.open_own(name, device)
     has_own_opening = model.opening or model.chat_ids
@@ -33,7 +34,7 @@ def _open(name: str | Path, device: str | None) -> Model:
     )
 
 
-def _open_fine_tuned(name: str | Path, device: str | None) -> Model:
+def _open_fine_tuned(name: str | Path, device: str | None, in_torch: bool) -> Model:
     from tokenwheel.store import hub, writing
 
     folder = Path(name)
@@ -41,6 +42,6 @@ def _open_fine_tuned(name: str | Path, device: str | None) -> Model:
     writing.finish_replacement(folder)
     with reading.part_of(folder, layout.WEIGHTS) as path:
         metadata = reading.read_manifest(folder) | reading.read_metadata(path)
-    model = hub.open_pretrained(str(name), device)
+    model = hub.open_pretrained(str(name), device, in_torch)
     reading.require_trained_with(folder, metadata, model.tokenizer.pieces)
     return dataclasses.replace(model, held_out=reading.read_held_out(folder))

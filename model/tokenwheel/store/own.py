@@ -25,7 +25,7 @@ def open_own(folder: str | Path, device: str | None) -> Model:
     weights = reading.read_weights(path, shape, tokenizer)
     return Model(
         str(folder),
-        NativeInference(library, shape, weights),
+        NativeInference.of_gpt(library, shape, weights),
         tokenizer,
         reading.read_held_out(path),
         parameters=sum(weight.size for weight in weights.values()),

@@ -1,17 +1,19 @@
 // The forward pass for generation: tokens go into the key/value cache, and logits come out.
+// It runs our network, Llama's and Qwen's, which differ from it in small ways, and GPT-2's.
 #include "layers.h"
 #include "sampling.h"
 #include "threads.h"
 
 typedef struct {
     Shape shape;
-    const float *embedding; // (pieces, width)
-    const Matrix *weights;  // each matrix transposed: (inputs, outputs)
+    const Layer *layers;    // the list of layers.h, and then the output layer
+    const float *positions; // GPT-2's (context, width), or NULL
+    int large;              // its weights outgrow the processor's cache
 } Network;
 
 // Past keys and values. A slot holds one text's.
 typedef struct {
-    float *data; // (slots, layers, heads, 2, capacity · head_size)
+    float *data; // (slots, layers, kv_heads, 2, capacity, head_size)
     int slots;
     int capacity; // a multiple of PADDING
 } Cache;
@@ -27,11 +29,13 @@ typedef struct {
 typedef struct {
     const Network *network;
     const Cache *cache;
+    int threads; // that share the work of each layer
     Token *tokens;
     int count;
-    Matrix x, normed, qkv, gate_up, hidden, logits; // a row for each token
-    float *attention;                               // (capacity)
-    float *head_scales;                             // (2 · heads)
+    int layer;
+    Matrix x, normed, qkv, mixed, hidden, logits; // a row for each token
+    Matrix attention;                             // a row for each thread
+    Sampler sampler;
 } Group;
 
 typedef struct {
@@ -47,19 +51,63 @@ typedef struct {
 
 enum { GROUP_TOKENS = 48 }; // enough to reuse each weight, and little memory
 
-static Group take_group(Arena *arena, const Network *network, const Cache *cache) {
+static Matrix take_rows(Arena *arena, int columns) {
+    return take_matrix(arena, GROUP_TOKENS, round_up(columns, BLOCK));
+}
+
+static Group take_group(Arena *arena, const Network *network, const Cache *cache, int threads) {
     const Shape *s = &network->shape;
-    Group group = {.network = network, .cache = cache};
+    Group group = {.network = network, .cache = cache, .threads = threads};
     group.tokens = take_bytes(arena, GROUP_TOKENS * sizeof(Token));
-    group.x = take_matrix(arena, GROUP_TOKENS, s->width);
-    group.normed = take_matrix(arena, GROUP_TOKENS, s->width);
-    group.qkv = take_matrix(arena, GROUP_TOKENS, 3 * s->width);
-    group.gate_up = take_matrix(arena, GROUP_TOKENS, 2 * s->hidden);
-    group.hidden = take_matrix(arena, GROUP_TOKENS, s->hidden);
-    group.logits = take_matrix(arena, GROUP_TOKENS, s->pieces);
-    group.attention = take_bytes(arena, cache->capacity * sizeof(float));
-    group.head_scales = take_bytes(arena, 2 * s->heads * sizeof(float));
+    group.x = take_rows(arena, s->width);
+    group.normed = take_rows(arena, s->width);
+    group.qkv = take_rows(arena, (s->heads + 2 * s->kv_heads) * s->head_size);
+    group.mixed = take_rows(arena, s->heads * s->head_size);
+    group.hidden = take_rows(arena, 2 * s->hidden);
+    group.logits = take_rows(arena, s->pieces);
+    group.attention = take_matrix(arena, threads, cache->capacity);
+    group.sampler = take_sampler(arena, s->pieces);
     return group;
+}
+
+// ----------------------------------------------------------------------------
+// The network
+
+static const Layer *layer_of(const Group *g, int which) {
+    return g->network->layers + block_start(g->layer) + which;
+}
+
+static void project(const Group *g, Matrix y, Mode mode, Matrix x, int which) {
+    apply_layer(y, mode, x, g->count, layer_of(g, which), g->threads);
+}
+
+// RMSNorm or, with a bias, GPT-2's LayerNorm, which first takes away the mean.
+static void norm(const Shape *s, float *y, const float *x, const Layer *layer) {
+    int n = layer->outputs;
+    if (!layer->bias) {
+        rms_norm(s, y, x, layer->weight, n);
+        return;
+    }
+    Vector sums = {0};
+    for (int i = 0; i < n; i += LANES) sums += load(x + i);
+    float mean = sum_of_lanes(sums) / n;
+    for (int i = 0; i < n; i += LANES) store(y + i, load(x + i) - mean);
+    rms_norm(s, y, y, layer->weight, n);
+    for (int i = 0; i < n; i += LANES) store(y + i, load(y + i) + load(layer->bias + i));
+}
+
+static void norm_all(const Group *g, int which) {
+    for (int t = 0; t < g->count; t++) {
+        norm(&g->network->shape, row(g->normed, t), row(g->x, t), layer_of(g, which));
+    }
+}
+
+// The tanh form of GELU, as x · sigmoid(2 · √(2/π) · (x + 0.044715 x³)).
+static void gelu(float *hidden, int n) {
+    for (int i = 0; i < n; i += LANES) {
+        Vector x = load(hidden + i);
+        store(hidden + i, x * sigmoid(1.59576912f * (x + 0.044715f * x * x * x)));
+    }
 }
 
 // Keys are kept in panels of (head_size, LANES positions), so one vector scores LANES of them.
@@ -67,15 +115,15 @@ static void remember(float *keys, float *values, const float *key, const float *
                      int position) {
     int lane = position % LANES;
     float *panel = keys + (position - lane) * size;
-    if (lane == 0) fill(panel, 0, LANES * size);
     for (int i = 0; i < size; i++) panel[i * LANES + lane] = key[i];
     copy(values + position * size, value, size);
 }
 
-// mixed = softmax(query · keys) · values, over n positions. Sums are split, because each addition
-// to one sum must wait for the one before.
+// mixed = softmax(query · keys ÷ √size) · values, over n positions. Sums are split, because each
+// addition to one sum must wait for the one before.
 static void attend(float *mixed, float *attention, const float *query, const float *keys,
                    const float *values, int size, int n) {
+    float scale = 1 / square_root(size);
     for (int t = 0; t < n; t += LANES) {
         const float *panel = keys + t * size;
         Vector sums[4] = {{0}};
@@ -83,7 +131,7 @@ static void attend(float *mixed, float *attention, const float *query, const flo
 #pragma GCC unroll 4
             for (int j = 0; j < 4; j++) sums[j] += query[i + j] * load(panel + (i + j) * LANES);
         }
-        store(attention + t, (sums[0] + sums[1]) + (sums[2] + sums[3]));
+        store(attention + t, ((sums[0] + sums[1]) + (sums[2] + sums[3])) * scale);
     }
     softmax(attention, n);
     for (int i = 0; i < size; i += 2 * LANES) {
@@ -101,57 +149,79 @@ static void attend(float *mixed, float *attention, const float *query, const flo
     }
 }
 
-static void attention(const Group *g, int layer) {
+// One head of a token's qkv, normalised and rotated in place, as far as this network does so.
+static const float *placed_head(const Group *g, int t, int head) {
     const Shape *s = &g->network->shape;
-    const Matrix *w = g->network->weights + block_start(layer);
-    int size = s->head_size;
-    int64_t floats_per_head = (int64_t)g->cache->capacity * size;
-
-    for (int t = 0; t < g->count; t++) {
-        rms_norm(s, row(g->normed, t), row(g->x, t), w[ATTENTION_NORM].data, s->width);
-    }
-    matmul(g->qkv, SET, g->normed, w[QKV], g->count, s->width, 3 * s->width);
-
-    Matrix mixed = g->normed;
-    for (int t = 0; t < g->count; t++) {
-        Token token = g->tokens[t];
-        float *qkv = row(g->qkv, t);
-        norm_and_rotate(s, qkv, g->head_scales, qkv, w[QUERY_NORM].data, w[KEY_NORM].data,
-                        token.position);
-        for (int head = 0; head < s->heads; head++) {
-            int64_t place = ((int64_t)token.slot * s->layers + layer) * s->heads + head;
-            float *keys = g->cache->data + place * 2 * floats_per_head;
-            float *values = keys + floats_per_head;
-            const float *query = qkv + head * size;
-            remember(keys, values, query + s->width, query + 2 * s->width, size, token.position);
-            attend(row(mixed, t) + head * size, g->attention, query, keys, values, size,
-                   token.position + 1);
-        }
-    }
-    matmul(g->x, ADD, mixed, w[OUT], g->count, s->width, s->width);
+    float *x = row(g->qkv, t) + head * s->head_size;
+    const Layer *gains = layer_of(g, head < s->heads ? QUERY_NORM : KEY_NORM);
+    if (gains->weight) norm(s, x, x, gains);
+    if (s->cos) rotate(s, x, g->tokens[t].position);
+    return x;
 }
 
-static void mlp(const Group *g, int layer) {
+static float *cached(const Group *g, int t, int kv_head, bool values) {
     const Shape *s = &g->network->shape;
-    const Matrix *w = g->network->weights + block_start(layer);
-    for (int t = 0; t < g->count; t++) {
-        rms_norm(s, row(g->normed, t), row(g->x, t), w[MLP_NORM].data, s->width);
+    int64_t head = ((int64_t)g->tokens[t].slot * s->layers + g->layer) * s->kv_heads + kv_head;
+    return g->cache->data + (2 * head + values) * g->cache->capacity * s->head_size;
+}
+
+static void remember_share(void *group, int thread) {
+    const Group *g = group;
+    const Shape *s = &g->network->shape;
+    int end = s->kv_heads * (thread + 1) / g->threads;
+    for (int head = s->kv_heads * thread / g->threads; head < end; head++) {
+        for (int t = 0; t < g->count; t++) {
+            const float *key = placed_head(g, t, s->heads + head);
+            remember(cached(g, t, head, false), cached(g, t, head, true), key,
+                     key + s->kv_heads * s->head_size, s->head_size, g->tokens[t].position);
+        }
     }
-    matmul(g->gate_up, SET, g->normed, w[GATE_UP], g->count, s->width, 2 * s->hidden);
-    for (int t = 0; t < g->count; t++) swiglu(s, row(g->hidden, t), row(g->gate_up, t));
-    matmul(g->x, ADD, g->hidden, w[DOWN], g->count, s->hidden, s->width);
+}
+
+static void attend_share(void *group, int thread) {
+    const Group *g = group;
+    const Shape *s = &g->network->shape;
+    int tasks = s->heads * g->count;
+    for (int i = tasks * thread / g->threads; i < tasks * (thread + 1) / g->threads; i++) {
+        int t = i / s->heads;
+        int head = i % s->heads;
+        int kv_head = head / (s->heads / s->kv_heads);
+        attend(row(g->mixed, t) + head * s->head_size, row(g->attention, thread),
+               placed_head(g, t, head), cached(g, t, kv_head, false), cached(g, t, kv_head, true),
+               s->head_size, g->tokens[t].position + 1);
+    }
+}
+
+static void attention(Group *g) {
+    norm_all(g, ATTENTION_NORM);
+    project(g, g->qkv, SET, g->normed, QKV);
+    parallel_for(remember_share, g, g->threads);
+    parallel_for(attend_share, g, g->threads);
+    project(g, g->x, ADD, g->mixed, OUT);
+}
+
+static void mlp(const Group *g) {
+    const Shape *s = &g->network->shape;
+    norm_all(g, MLP_NORM);
+    project(g, g->hidden, SET, g->normed, GATE_UP);
+    for (int t = 0; t < g->count; t++) {
+        if (layer_of(g, GATE_UP)->outputs == s->hidden) { // it has no gate
+            gelu(row(g->hidden, t), s->hidden);
+        } else {
+            swiglu(s, row(g->hidden, t), row(g->hidden, t));
+        }
+    }
+    project(g, g->x, ADD, g->hidden, DOWN);
 }
 
 static void write_logits(const Group *g) {
     const Shape *s = &g->network->shape;
-    const Matrix *w = g->network->weights;
+    const Layer *last = g->network->layers + last_norm(s);
     int wanted = 0;
     for (int t = 0; t < g->count; t++) {
-        if (!g->tokens[t].logits) continue;
-        rms_norm(s, row(g->normed, wanted), row(g->x, t), w[last_norm(s)].data, s->width);
-        wanted++;
+        if (g->tokens[t].logits) norm(s, row(g->normed, wanted++), row(g->x, t), last);
     }
-    matmul(g->logits, SET, g->normed, w[EMBEDDING], wanted, s->width, s->pieces);
+    apply_layer(g->logits, SET, g->normed, wanted, last + 1, g->threads);
 
     int whole = s->pieces / LANES * LANES; // the caller's rows have no padding
     int next = 0;
@@ -164,14 +234,19 @@ static void write_logits(const Group *g) {
     }
 }
 
+static void embed(const Network *network, float *x, Token token) {
+    read_row(x, network->layers + EMBEDDING, token.id);
+    if (!network->positions) return;
+    int width = network->shape.width;
+    const float *position = network->positions + token.position * width;
+    for (int i = 0; i < width; i += LANES) store(x + i, load(x + i) + load(position + i));
+}
+
 static void flush(Group *g) {
-    const Shape *s = &g->network->shape;
-    for (int t = 0; t < g->count; t++) {
-        copy(row(g->x, t), g->network->embedding + (int64_t)g->tokens[t].id * s->width, s->width);
-    }
-    for (int layer = 0; layer < s->layers; layer++) {
-        attention(g, layer);
-        mlp(g, layer);
+    for (int t = 0; t < g->count; t++) embed(g->network, row(g->x, t), g->tokens[t]);
+    for (g->layer = 0; g->layer < g->network->shape.layers; g->layer++) {
+        attention(g);
+        mlp(g);
     }
     write_logits(g);
     g->count = 0;
@@ -196,83 +271,31 @@ static void add_row(Group *g, const InferenceBatch *b, int64_t r, float *logits)
 }
 
 // ----------------------------------------------------------------------------
-// A batch of rows, shared between threads
-
-typedef struct {
-    const InferenceBatch *batch;
-    Group *groups;
-    int threads;
-} Job;
-
-static void infer_share(void *untyped, int thread) {
-    const Job *job = untyped;
-    const InferenceBatch *b = job->batch;
-    Group group = job->groups[thread];
-    int64_t logits_per_row =
-        group.network->shape.pieces * (int64_t)(b->every_token ? b->length : 1);
-    for (int64_t r = thread; r < b->rows; r += job->threads) {
-        add_row(&group, b, r, b->logits + r * logits_per_row);
-    }
-    flush(&group);
-}
-
-// DONE if the batch can be read, and `more` tokens after each row; otherwise what is wrong.
-static int check_batch(const Shape *s, const Cache *cache, const InferenceBatch *b, int more) {
-    int room = min(cache->capacity, s->context) - more;
-    for (int64_t r = 0; r < b->rows; r++) {
-        if (b->slots[r] < 0 || b->slots[r] >= cache->slots) return BAD_SLOT;
-        if (b->counts[r] < 1 || b->counts[r] > b->length) return BAD_POSITION;
-        if (b->starts[r] < 0 || b->starts[r] > room - b->counts[r]) return BAD_POSITION;
-        for (int t = 0; t < b->counts[r]; t++) {
-            int64_t id = b->ids[r * b->length + t];
-            if (id < 0 || id >= s->pieces) return BAD_ID;
-        }
-    }
-    return DONE;
-}
-
-EXPORT int64_t infer(Arena *arena, int threads, const Network *network, const Cache *cache,
-                     const InferenceBatch *batch) {
-    int fault = check_batch(&network->shape, cache, batch, 0);
-    if (fault) return fault;
-
-    Job job = {batch, take_bytes(arena, threads * sizeof(Group)), threads};
-    if (overflowed(arena)) return arena->used;
-    for (int thread = 0; thread < threads; thread++) {
-        job.groups[thread] = take_group(arena, network, cache);
-    }
-    if (overflowed(arena)) return arena->used;
-
-    parallel_for(infer_share, &job, threads);
-    return DONE;
-}
-
-// ----------------------------------------------------------------------------
-// Several turns of decoding/generate.py's loop in one call: score, cut, draw, append
-
-// A few rows go through all their steps before the next few start, so that their keys and values
-// stay in the processor's cache.
-enum { ROWS_TOGETHER = 8 };
+// A batch of rows, and several turns of decoding/generate.py's loop: score, cut, draw, append
 
 typedef struct {
     int steps;
     const SamplingParams *params;
-    const Draws *draws;  // (rows, steps) of them; a row's later ones are not written once it ends
-    const bool *endings; // (pieces) whether each id ends a text
+    const Draws *draws;         // (rows, steps) of them; a row's later ones are not written once it ends
+    const bool *endings;        // (pieces) whether each id ends a text
+    const Penalties *penalties; // or NULL
 } Generation;
 
 typedef struct {
-    const InferenceBatch *batch; // its logits are (rows, steps, pieces)
+    const InferenceBatch *batch; // with a generation, its logits are (rows, steps, pieces)
     const Generation *generation;
     Group *groups;
-    Sampler *samplers;
-    int threads;
-} GenerationJob;
+    int count;
+} Job;
 
-static void generate_rows(const GenerationJob *job, Group *group, const Sampler *sampler, int first,
-                          int end) {
+// A few rows go through all their steps before the next few start, so that their keys and values
+// stay in the processor's cache.
+enum { ROWS_TOGETHER = 12 };
+
+static void generate_rows(const Job *job, Group *group, int first, int end) {
     const InferenceBatch *b = job->batch;
     const Generation *g = job->generation;
+    const Sampler *sampler = &group->sampler;
     int64_t pieces = sampler->pieces;
     bool ended[ROWS_TOGETHER] = {false};
 
@@ -283,44 +306,68 @@ static void generate_rows(const GenerationJob *job, Group *group, const Sampler 
             if (ended[r - first]) continue;
             int64_t index = (int64_t)r * g->steps + step;
             float *logits = b->logits + index * pieces;
-            for (int id = 0; id < pieces; id++) sampler->logits[id] = logits[id];
+            set_logits(sampler, logits);
+            if (g->penalties) penalise(sampler, g->penalties, r);
             sample_row(sampler, g->params, g->draws, index);
 
             int64_t id = g->draws->ids[index];
             ended[r - first] = id == NO_TOKEN || g->endings[id] || step == g->steps - 1;
             if (ended[r - first]) continue;
+            if (g->penalties) extend_history(g->penalties, r, id);
             int position = b->starts[r] + b->counts[r] + step;
             add_token(group, (Token){id, position, b->slots[r], logits + pieces});
         }
     }
 }
 
-static void generate_share(void *untyped, int thread) {
-    const GenerationJob *job = untyped;
-    Group group = job->groups[thread];
-    int64_t rows = job->batch->rows;
-    int end = rows * (thread + 1) / job->threads;
-    for (int first = rows * thread / job->threads; first < end; first += ROWS_TOGETHER) {
-        generate_rows(job, &group, &job->samplers[thread], first, min(first + ROWS_TOGETHER, end));
+static void run_share(void *untyped, int share) {
+    const Job *job = untyped;
+    const InferenceBatch *b = job->batch;
+    Group group = job->groups[share];
+    int first = (int64_t)b->rows * share / job->count;
+    int end = (int64_t)b->rows * (share + 1) / job->count;
+    if (job->generation) {
+        for (int r = first; r < end; r += ROWS_TOGETHER) {
+            generate_rows(job, &group, r, min(r + ROWS_TOGETHER, end));
+        }
+        return;
     }
+    int64_t per_row = group.network->shape.pieces * (int64_t)(b->every_token ? b->length : 1);
+    for (int r = first; r < end; r++) add_row(&group, b, r, b->logits + r * per_row);
+    flush(&group);
 }
 
-EXPORT int64_t generate(Arena *arena, int threads, const Network *network, const Cache *cache,
-                        const InferenceBatch *batch, const Generation *generation) {
-    if (generation->steps < 1) return BAD_POSITION;
-    int fault = check_batch(&network->shape, cache, batch, generation->steps - 1);
+// DONE if the batch can be read, and `more` tokens after each row; otherwise what is wrong.
+static int check_batch(const Shape *s, const Cache *cache, const InferenceBatch *b, int more) {
+    int room = min(cache->capacity, s->context) - more;
+    for (int64_t r = 0; r < b->rows; r++) {
+        if (b->slots[r] < 0 || b->slots[r] >= cache->slots) return BAD_SLOT;
+        if (more < 0 || b->counts[r] < 1 || b->counts[r] > b->length) return BAD_POSITION;
+        if (b->starts[r] < 0 || b->starts[r] > room - b->counts[r]) return BAD_POSITION;
+        for (int t = 0; t < b->counts[r]; t++) {
+            int64_t id = b->ids[r * b->length + t];
+            if (id < 0 || id >= s->pieces) return BAD_ID;
+        }
+    }
+    return DONE;
+}
+
+// Reads the batch and, unless `generation` is NULL, goes on writing each row.
+EXPORT int64_t infer(Arena *arena, int threads, const Network *network, const Cache *cache,
+                     const InferenceBatch *batch, const Generation *generation) {
+    int fault = check_batch(&network->shape, cache, batch, generation ? generation->steps - 1 : 0);
     if (fault) return fault;
 
-    GenerationJob job = {batch, generation, .threads = threads};
-    job.groups = take_bytes(arena, threads * sizeof(Group));
-    job.samplers = take_bytes(arena, threads * sizeof(Sampler));
+    // Threads with rows of their own never wait for each other, but each reads all the weights.
+    bool own_rows = !network->large && batch->rows > 1;
+    Job job = {batch, generation, .count = own_rows ? min(threads, batch->rows) : 1};
+    job.groups = take_bytes(arena, job.count * sizeof(Group));
     if (overflowed(arena)) return arena->used;
-    for (int thread = 0; thread < threads; thread++) {
-        job.groups[thread] = take_group(arena, network, cache);
-        job.samplers[thread] = take_sampler(arena, network->shape.pieces);
+    for (int i = 0; i < job.count; i++) {
+        job.groups[i] = take_group(arena, network, cache, own_rows ? 1 : threads);
     }
     if (overflowed(arena)) return arena->used;
 
-    parallel_for(generate_share, &job, threads);
+    parallel_for(run_share, &job, job.count);
     return DONE;
 }

@@ -10,10 +10,11 @@ typedef struct {
     int layers;
     int width;
     int heads;
+    int kv_heads; // in a pretrained model, several heads may share their keys and values
     int head_size;
     int hidden;
     float norm_epsilon;
-    const float *cos; // (context, head_size / 2)
+    const float *cos; // (context, head_size / 2), or NULL where positions are learnt
     const float *sin;
 } Shape;
 
@@ -22,6 +23,24 @@ enum { ATTENTION_NORM, QKV, QUERY_NORM, KEY_NORM, OUT, MLP_NORM, GATE_UP, DOWN, 
 enum { EMBEDDING, FIRST_BLOCK };
 INLINE int block_start(int layer) { return FIRST_BLOCK + layer * PER_BLOCK; }
 INLINE int last_norm(const Shape *s) { return block_start(s->layers); }
+
+// A layer for generation. A norm's weight is its gains. A matrix is packed in the order in which it
+// is read: (outputs / PANEL, cells, PANEL), where a cell is one input's float32, or two's bfloat16.
+enum { PANEL = 16, BLOCK = 64 }; // outputs are padded to whole blocks
+
+typedef struct {
+    const float *weight; // NULL if the network lacks this layer
+    const float *bias;   // or NULL
+    int inputs;
+    int outputs;
+    int bfloat16;
+} Layer;
+
+// y = or += x · weightᵀ + bias. A row gets the same bits whatever the other rows and the threads.
+void apply_layer(Matrix y, Mode mode, Matrix x, int rows, const Layer *layer, int threads);
+
+// Copies the weights of one output: in the embedding, a piece's vector.
+void read_row(float *to, const Layer *layer, int output);
 
 INLINE Vector sigmoid(Vector x) { return 1 / (1 + exponential(-x)); }
 
@@ -60,32 +79,16 @@ INLINE float rms_norm(const Shape *s, float *y, const float *x, const float *gai
     return scale;
 }
 
-// Queries carry attention's 1 / √head_size. Heads are counted through the queries, then the keys.
-INLINE float attention_scale(const Shape *s, int head) {
-    return head < s->heads ? 1 / square_root(s->head_size) : 1;
-}
-
-// Normalises one token's query and key heads, and turns each pair by its position's angle.
-// `scales` receives each head's inverse RMS. qk may be qkv.
-INLINE void norm_and_rotate(const Shape *s, float *qk, float *scales, const float *qkv,
-                            const float *query_gain, const float *key_gain, int position) {
-    int size = s->head_size;
-    int half = size / 2;
+// Turns each pair of one head by its position's angle.
+INLINE void rotate(const Shape *s, float *x, int position) {
+    int half = s->head_size / 2;
     const float *cos = s->cos + position * half;
     const float *sin = s->sin + position * half;
-    for (int head = 0; head < 2 * s->heads; head++) {
-        scales[head] = inverse_rms(s, qkv + head * size, size);
-    }
-    for (int head = 0; head < 2 * s->heads; head++) {
-        const float *x = qkv + head * size;
-        const float *gain = head < s->heads ? query_gain : key_gain;
-        float scale = scales[head] * attention_scale(s, head);
-        for (int i = 0; i < half; i += LANES) {
-            Vector first = load(x + i) * load(gain + i) * scale;
-            Vector second = load(x + half + i) * load(gain + half + i) * scale;
-            store(qk + head * size + i, first * load(cos + i) - second * load(sin + i));
-            store(qk + head * size + half + i, second * load(cos + i) + first * load(sin + i));
-        }
+    for (int i = 0; i < half; i += LANES) {
+        Vector first = load(x + i);
+        Vector second = load(x + half + i);
+        store(x + i, first * load(cos + i) - second * load(sin + i));
+        store(x + half + i, second * load(cos + i) + first * load(sin + i));
     }
 }
 

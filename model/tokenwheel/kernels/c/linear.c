@@ -1,31 +1,127 @@
-// A pretrained model's linear layer, for a few tokens. Its weights are far larger than any cache,
-// so all that matters is that each thread reads its part of them once, from start to end.
-// They may lie at any address, as a mapped file's do, so they are read by `load` alone.
-#include "matrix.h"
+// Linear layers for generation. There are few tokens, so what counts is that each thread reads its
+// part of the weights once, from start to end.
+#include "layers.h"
 #include "threads.h"
 
-enum { PARTS = 16 }; // however many threads there are, so that their number changes no sum
+// ----------------------------------------------------------------------------
+// Weights that we have packed
+
+// A tile of the result is summed in registers. A tall one is as wide as they allow.
+#if LANES == 16 || defined(__aarch64__)
+enum { TALL_TILE_VECTORS = 4 };
+#else
+enum { TALL_TILE_VECTORS = 2 };
+#endif
+#ifndef AHEAD
+#define AHEAD 256
+#define HINT 3
+#endif
+enum { TILE_ROWS = 6, TILE_VECTORS = 8 }; // at most
 
 typedef struct {
-    int tokens;
-    int inputs;  // a multiple of PADDING
-    int outputs; // so is this, where inputs come first
-    int inputs_first;
-    float *x;          // (tokens, inputs)
-    float *weight;     // (outputs, inputs) as in nn.Linear, or (inputs, outputs) as in GPT-2
-    const float *bias; // or NULL
-    float *y;          // (tokens, outputs)
-} Linear;
+    Matrix y, x;
+    Mode mode;
+    Layer layer;
+    int rows;
+    int parts;
+} Product;
 
-typedef struct {
-    const Linear *linear;
-    Matrix partial_sums; // (PARTS · tokens, outputs), where inputs come first
-} Job;
+// A bfloat16 is the upper half of the float32 of the same value.
+INLINE Vector widen(Vector cells, int half) {
+    return (Vector)(half ? (Bits)cells & 0xffff0000 : (Bits)cells << 16);
+}
+
+// Once inlined, its short loops unroll and `sums` is in registers.
+INLINE void tile(const Product *p, bool bfloat16, int top, int height, int left, int vectors) {
+    int per_cell = bfloat16 ? 2 : 1;
+    int64_t cells = p->layer.inputs / per_cell;
+    const float *panels = p->layer.weight + left / PANEL * cells * PANEL + left % PANEL;
+    Matrix x = slice(p->x, top, 0);
+    Vector sums[TILE_ROWS][TILE_VECTORS] = {{{0}}};
+    for (int64_t k = 0; k < cells; k++) {
+#pragma GCC unroll 2
+        for (int half = 0; half < per_cell; half++) {
+#pragma GCC unroll 8
+            for (int j = 0; j < vectors; j++) {
+                const float *at = panels + (j * LANES / PANEL * cells + k) * PANEL + j * LANES % PANEL;
+                if (half == 0 && j * LANES % PANEL == 0) __builtin_prefetch(at + AHEAD, 0, HINT);
+                Vector weights = bfloat16 ? widen(load(at), half) : load(at);
+#pragma GCC unroll 6
+                for (int i = 0; i < height; i++) sums[i][j] += row(x, i)[k * per_cell + half] * weights;
+            }
+        }
+    }
+#pragma GCC unroll 6
+    for (int i = 0; i < height; i++) {
+#pragma GCC unroll 8
+        for (int j = 0; j < vectors; j++) {
+            int column = left + j * LANES;
+            float *y = row(p->y, top + i) + column;
+            if (p->layer.bias) sums[i][j] += load(p->layer.bias + column);
+            if (p->mode == ADD) sums[i][j] += load(y);
+            store(y, sums[i][j]);
+        }
+    }
+}
+
+// Does one block's tiles of one height while they fit, and returns the first row left over.
+INLINE int tiles(const Product *p, bool bfloat16, int block, int top, int height) {
+    int vectors = min(BLOCK / LANES, height > 2 ? TALL_TILE_VECTORS : TILE_VECTORS / height);
+    for (; top + height <= p->rows; top += height) {
+        for (int left = block * BLOCK; left < (block + 1) * BLOCK; left += vectors * LANES) {
+            tile(p, bfloat16, top, height, left, vectors);
+        }
+    }
+    return top;
+}
+
+INLINE void all_rows(const Product *p, bool bfloat16, int block) {
+    int top = tiles(p, bfloat16, block, 0, TILE_ROWS);
+    top = tiles(p, bfloat16, block, top, 4);
+    top = tiles(p, bfloat16, block, top, 2);
+    tiles(p, bfloat16, block, top, 1);
+}
+
+static void some_blocks(void *job, int part) {
+    const Product p = *(const Product *)job;
+    int blocks = divide_up(p.layer.outputs, BLOCK);
+    for (int block = blocks * part / p.parts; block < blocks * (part + 1) / p.parts; block++) {
+        if (p.layer.bfloat16) {
+            all_rows(&p, true, block);
+        } else {
+            all_rows(&p, false, block);
+        }
+    }
+}
+
+void apply_layer(Matrix y, Mode mode, Matrix x, int rows, const Layer *layer, int threads) {
+    Product product = {y, x, mode, *layer, rows, min(threads, divide_up(layer->outputs, BLOCK))};
+    parallel_for(some_blocks, &product, product.parts);
+}
+
+void read_row(float *to, const Layer *layer, int output) {
+    int64_t cells = layer->bfloat16 ? layer->inputs / 2 : layer->inputs;
+    int lane = output % PANEL;
+    const float *column = layer->weight + (output - lane) * cells + lane;
+    for (int i = 0; i < layer->inputs; i++) {
+        to[i] = layer->bfloat16 ? widen((Vector){column[i / 2 * PANEL]}, i % 2)[0] : column[i * PANEL];
+    }
+}
 
 // ----------------------------------------------------------------------------
-// (outputs, inputs): each output is a dot product with one row of the weights
+// torch's own weights, for a network that runs in transformers
 
-enum { MOST_OUTPUTS = 4, MOST_TOKENS = 2 };
+// They may lie at any address, as a mapped file's do, so they are read by `load` alone.
+typedef struct {
+    int tokens;
+    int inputs; // a multiple of PADDING
+    int outputs;
+    const float *x;      // (tokens, inputs)
+    const float *weight; // (outputs, inputs)
+    float *y;            // (tokens, outputs)
+} Linear;
+
+enum { PARTS = 16, MOST_OUTPUTS = 4, MOST_TOKENS = 2 };
 
 INLINE void dot_products(const Linear *l, int64_t first_output, int outputs, int64_t first_token,
                          int tokens) {
@@ -44,11 +140,9 @@ INLINE void dot_products(const Linear *l, int64_t first_output, int outputs, int
     }
 #pragma GCC unroll 4
     for (int i = 0; i < outputs; i++) {
-        float bias = l->bias ? l->bias[first_output + i] : 0;
 #pragma GCC unroll 2
         for (int t = 0; t < tokens; t++) {
-            l->y[(first_token + t) * l->outputs + first_output + i] =
-                sum_of_lanes(sums[i][t]) + bias;
+            l->y[(first_token + t) * l->outputs + first_output + i] = sum_of_lanes(sums[i][t]);
         }
     }
 }
@@ -62,7 +156,7 @@ INLINE void outputs_for_all_tokens(const Linear *l, int first_output, int output
 }
 
 static void some_outputs(void *job, int part) {
-    const Linear l = *((const Job *)job)->linear;
+    const Linear l = *(const Linear *)job;
     int size = round_up(divide_up(l.outputs, PARTS), MOST_OUTPUTS);
     int end = min((part + 1) * size, l.outputs);
     int i = part * size;
@@ -70,49 +164,9 @@ static void some_outputs(void *job, int part) {
     for (; i < end; i++) outputs_for_all_tokens(&l, i, 1);
 }
 
-// ----------------------------------------------------------------------------
-// (inputs, outputs): each part of the inputs adds a little to every output
-
-enum { INPUTS_AT_ONCE = 16 };
-
-static void some_inputs(void *untyped, int part) {
-    const Job *job = untyped;
-    const Linear *l = job->linear;
-    Matrix sums = slice(job->partial_sums, part * l->tokens, 0);
-    for (int t = 0; t < l->tokens; t++) fill(row(sums, t), 0, l->outputs);
-
-    int size = round_up(divide_up(l->inputs, PARTS), INPUTS_AT_ONCE);
-    for (int k = part * size; k < min((part + 1) * size, l->inputs); k += INPUTS_AT_ONCE) {
-        Matrix x = matrix(l->x + k, l->inputs);
-        Matrix weight = slice(matrix(l->weight, l->outputs), k, 0);
-        matmul(sums, ADD, x, weight, l->tokens, INPUTS_AT_ONCE, l->outputs);
-    }
-}
-
-static void add_parts(void *untyped, int token) {
-    const Job *job = untyped;
-    const Linear *l = job->linear;
-    for (int j = 0; j < l->outputs; j += LANES) {
-        Vector sum = {0};
-        if (l->bias) sum = load(l->bias + j);
-        for (int part = 0; part < PARTS; part++) {
-            sum += load(row(job->partial_sums, part * l->tokens + token) + j);
-        }
-        store(l->y + (int64_t)token * l->outputs + j, sum);
-    }
-}
-
-EXPORT int64_t linear(Arena *arena, int threads, const Linear *l) {
+EXPORT int64_t linear(Arena *arena, int threads, Linear *l) {
+    (void)arena;
     (void)threads; // the helpers take parts as they become free
-    Job job = {.linear = l};
-    if (!l->inputs_first) {
-        parallel_for(some_outputs, &job, PARTS);
-        return DONE;
-    }
-    job.partial_sums = take_matrix(arena, PARTS * l->tokens, l->outputs);
-    if (overflowed(arena)) return arena->used;
-
-    parallel_for(some_inputs, &job, PARTS);
-    parallel_for(add_parts, &job, l->tokens);
+    parallel_for(some_outputs, l, PARTS);
     return DONE;
 }

@@ -109,38 +109,10 @@ INLINE void blocks(Cells cells, Matrix c, Mode mode, Matrix a, Matrix b, int row
     }
 }
 
-// One row is bound by memory, not by arithmetic, so it reads b in the order in which b is stored.
-// Each sum grows in the same order as in a tile.
-static void row_times_matrix(float *c, Mode mode, const float *a, Matrix b, int depth,
-                             int columns) {
-    enum { MOST_COLUMNS = 512, ROWS_AT_ONCE = 8 };
-    _Alignas(CACHE_LINE) float sums[MOST_COLUMNS];
-    for (int first = 0; first < columns; first += MOST_COLUMNS) {
-        int n = round_up(min(MOST_COLUMNS, columns - first), LANES);
-        fill(sums, 0, n);
-        for (int k = 0; k < depth; k += ROWS_AT_ONCE) {
-            for (int j = 0; j < n; j += LANES) {
-                Vector sum = load(sums + j);
-#pragma GCC unroll 8
-                for (int i = k; i < k + ROWS_AT_ONCE; i++)
-                    sum += a[i] * load(row(b, i) + first + j);
-                store(sums + j, sum);
-            }
-        }
-        for (int j = 0; j < n; j += LANES) {
-            Vector sum = load(sums + j);
-            if (mode == ADD) sum += load(c + first + j);
-            store(c + first + j, sum);
-        }
-    }
-}
-
 void matmul(Matrix c, Mode mode, Matrix a, Matrix b, int rows, int depth, int columns) {
     // Spelling out which stride is 1 lets the compiler make a loop for each case.
     if (a.column_stride != 1) {
         blocks(FLOAT32, c, mode, (Matrix){a.data, 1, a.column_stride}, b, rows, depth, columns);
-    } else if (rows == 1 && depth % 8 == 0) {
-        row_times_matrix(c.data, mode, a.data, b, depth, columns);
     } else {
         blocks(FLOAT32, c, mode, matrix(a.data, a.row_stride), b, rows, depth, columns);
     }

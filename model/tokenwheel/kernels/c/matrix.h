@@ -39,7 +39,6 @@ Matrix take_matrix(Arena *arena, int rows, int columns);
 typedef enum { SET, ADD } Mode;
 
 // c (rows, columns) = or += a (rows, depth) · b (depth, columns). Only a may be a transposed view.
-// A row's result has the same bits whatever other rows come with it.
 void matmul(Matrix c, Mode mode, Matrix a, Matrix b, int rows, int depth, int columns);
 
 // Copies `from` (rows, columns) into `to` (columns, rows).

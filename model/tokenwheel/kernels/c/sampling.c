@@ -49,6 +49,57 @@ Sampler take_sampler(Arena *arena, int pieces) {
     return s;
 }
 
+void set_logits(const Sampler *s, const float *logits) {
+    typedef float Floats __attribute__((vector_size(2 * LANES), aligned(4), may_alias));
+    int id = 0;
+    for (; id + DOUBLE_LANES <= s->pieces; id += DOUBLE_LANES) {
+        *vector_at(s->logits + id) = __builtin_convertvector(*(const Floats *)(logits + id), Doubles);
+    }
+    for (; id < s->pieces; id++) s->logits[id] = logits[id];
+}
+
+// ----------------------------------------------------------------------------
+// Penalties
+
+// A number for each token, all 0. The weights are free until the wheel is built.
+static double *tally(const Sampler *s) {
+    for (int i = 0; i < padded(s); i += DOUBLE_LANES) *vector_at(s->weights + i) = (Doubles){0};
+    return s->weights;
+}
+
+static void dry(const Sampler *s, const Penalties *p, const int64_t *ids, int n) {
+    double *penalties = tally(s);
+    for (int place = 0; place < n; place++) {
+        int most = min(place, p->longest_match);
+        int match = 0;
+        while (match < most && ids[place - 1 - match] == ids[n - 1 - match]) match++;
+        int64_t id = ids[place];
+        if (id >= 0 && p->dry[match] > penalties[id]) penalties[id] = p->dry[match];
+    }
+    for (int i = 0; i < padded(s); i += DOUBLE_LANES) {
+        *vector_at(s->logits + i) -= *vector_at(penalties + i);
+    }
+}
+
+void penalise(const Sampler *s, const Penalties *p, int64_t text) {
+    int n = min(p->lengths[text], p->look_back);
+    const int64_t *ids = p->ids + text * p->room + p->lengths[text] - n;
+    double *seen = tally(s);
+    for (int i = 0; i < n; i++) {
+        if (ids[i] < 0 || seen[ids[i]]++) continue;
+        double *logit = s->logits + ids[i];
+        *logit = *logit < 0 ? *logit * p->repetition : *logit / p->repetition;
+    }
+    double *times = tally(s);
+    for (int i = max(0, n - p->written[text]); i < n; i++) times[ids[i]]++;
+    for (int i = 0; i < padded(s); i += DOUBLE_LANES) {
+        Doubles count = *vector_at(times + i);
+        *vector_at(s->logits + i) -= only_where((DoubleBits)(count > 0), p->presence - (Doubles){0});
+        *vector_at(s->logits + i) -= p->frequency * count;
+    }
+    if (p->dry) dry(s, p, ids, n);
+}
+
 // ----------------------------------------------------------------------------
 // The wheel
 

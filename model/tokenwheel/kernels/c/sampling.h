@@ -35,5 +35,29 @@ typedef struct {
 
 Sampler take_sampler(Arena *arena, int pieces);
 
+void set_logits(const Sampler *s, const float *logits);
+
+// decoding/rules/penalties.py is the definition.
+typedef struct {
+    double repetition;
+    double presence;
+    double frequency;
+    const double *dry; // what a token loses by extending a repeat of each length, or NULL
+    int longest_match;
+    int look_back;
+    int64_t room;
+    int64_t *ids;     // (rows, room) each text's recent ids; one below 0 is never penalised
+    int64_t *lengths; // (rows) how many of those there are
+    int64_t *written; // (rows) how many ids have come after the prompt
+} Penalties;
+
+// Applies one text's penalties to s->logits.
+void penalise(const Sampler *s, const Penalties *p, int64_t text);
+
+INLINE void extend_history(const Penalties *p, int64_t text, int64_t id) {
+    p->ids[text * p->room + p->lengths[text]++] = id;
+    p->written[text]++;
+}
+
 // Builds the wheel of s->logits, and fills in draw number `index`.
 void sample_row(const Sampler *s, const SamplingParams *params, const Draws *draws, int64_t index);

@@ -233,6 +233,30 @@ static void norm_backward(const Worker *me, const Norm *n, Matrix d_output, int 
     }
 }
 
+// Queries carry attention's 1 / √head_size. Heads are counted through the queries, then the keys.
+INLINE float attention_scale(const Shape *s, int head) {
+    return head < s->heads ? 1 / square_root(s->head_size) : 1;
+}
+
+// Normalises and rotates one token's queries and keys.
+INLINE void norm_and_rotate(const Worker *me, const Shape *s, int layer, int t) {
+    const Activations *a = &me->blocks[layer];
+    int size = s->head_size;
+    float *scales = a->head_scales + t * 2 * s->heads;
+    for (int head = 0; head < 2 * s->heads; head++) {
+        scales[head] = inverse_rms(s, row(a->qkv, t) + head * size, size);
+    }
+    for (int head = 0; head < 2 * s->heads; head++) {
+        int weight = block_start(layer) + (head < s->heads ? QUERY_NORM : KEY_NORM);
+        const float *gain = gain_of(me, weight);
+        const float *x = row(a->qkv, t) + head * size;
+        float *y = row(a->qk, t) + head * size;
+        float scale = scales[head] * attention_scale(s, head);
+        for (int i = 0; i < size; i += LANES) store(y + i, load(x + i) * load(gain + i) * scale);
+        rotate(s, y, t % me->batch->length);
+    }
+}
+
 // The reverse of norm_and_rotate, in place on one token's d_qkv.
 INLINE void norm_and_rotate_backward(const Worker *me, const Shape *s, int layer, int t) {
     const Activations *a = &me->blocks[layer];
@@ -339,10 +363,7 @@ static void block_forward(const Worker *me, int layer, Matrix output) {
 
     norm(me, &a->attention_norm, w + ATTENTION_NORM);
     linear(me, a->qkv, a->attention_norm.output, w + QKV);
-    for (int t = 0; t < me->tokens; t++) {
-        norm_and_rotate(&s, row(a->qk, t), a->head_scales + t * 2 * s.heads, row(a->qkv, t),
-                        gain_of(me, w + QUERY_NORM), gain_of(me, w + KEY_NORM), t % length);
-    }
+    for (int t = 0; t < me->tokens; t++) norm_and_rotate(me, &s, layer, t);
     for (int window = 0; window < me->windows; window++) {
         for (int h = 0; h < s.heads; h++) {
             Head head = head_of(me, a, window, h);

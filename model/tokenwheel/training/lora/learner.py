@@ -60,7 +60,7 @@ class LoRALearner(Learner):
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self.model = open_model(name, "cpu")
+        self.model = open_model(name, "cpu", in_torch=True)
         with needs_extra("hub", "Fine-tuning a pretrained model"):
             import peft  # noqa: F401
         self.base: Any = cast(Any, self.model.network).network  # transformers' own

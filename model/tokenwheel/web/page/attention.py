@@ -1,15 +1,18 @@
 """The page's view of attention."""
 
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tokenwheel.decoding.windows import window_start
+from tokenwheel.errors import InputError
 from tokenwheel.probes.heads import describe_heads
 from tokenwheel.probes.segments import piece_label
 from tokenwheel.protocol import Model
 from tokenwheel.store import reading, ready
+from tokenwheel.store.opening import open_model
 from tokenwheel.web.limits import Refusal
 
 SAME_LOGITS = 1e-2
@@ -18,23 +21,30 @@ SAME_LOGITS = 1e-2
 class Attention:
     def __init__(self, model: Model) -> None:
         self.model = model
-        self.folder = ready.folder_of(model.name).absolute()
+        folder = ready.folder_of(model.name)
+        self.source = folder.absolute() if folder.is_dir() else model.name  # or a Hugging Face name
 
     @cached_property
     def network(self) -> Any:
-        """The model in torch. The kernels keep no attention, so the folder is read again."""
+        """The model in torch. The kernels keep no attention, so its files are read again."""
         if (network := getattr(self.model.network, "network", None)) is not None:
             return network
-        if not reading.is_ours(self.folder):
-            raise Refusal("The model's folder is gone, so its attention cannot be shown.")
-        import torch
+        from tokenwheel.network.runner import Runner
 
-        network = reading.read_model(self.folder).network
-        logits = network(torch.tensor([[0]]))[0, 0].numpy()
-        served = self.model.scores([0])
+        try:
+            runner: Any
+            if reading.holds_our_gpt(Path(self.source)):
+                runner = Runner(reading.read_model(Path(self.source)).network)
+            else:
+                runner = open_model(self.source, "cpu", in_torch=True).network
+        except InputError:
+            raise Refusal("The model's folder is gone, so its attention cannot be shown.") from None
+        ids = np.zeros((1, 1), np.int64)
+        logits = runner.all_scores(ids)
+        served = self.model.network.all_scores(ids)
         if logits.shape != served.shape or not np.allclose(logits, served, atol=SAME_LOGITS):
             raise Refusal("The folder now holds another model. Restart the server to see it.")
-        return network
+        return runner.network
 
     def describe(self, prompt: list[int], written: list[int], head: int | None) -> dict[str, Any]:
         """Each token's weight in one head, or with `head` None the most that any head gives it."""
