@@ -23,7 +23,8 @@ def ours(text: str) -> int | None:
 
 def loop_rate(text: str) -> int | None:
     """Holtzman's rule, on GPT-2's tokens. It looks only at the end of a text."""
-    return len(text) if repetition.final_loop(_gpt2_tokenizer().encode(text).ids) else None
+    start = repetition.final_loop(_gpt2_tokenizer().encode(text).ids)
+    return None if start is None else len(text)
 
 
 @functools.cache

@@ -1,6 +1,7 @@
 """How long work reports on itself without printing."""
 
-from pathlib import Path
+from collections.abc import Collection
+from pathlib import PurePath
 
 
 class Progress:
@@ -42,7 +43,17 @@ def size_in_words(size: float) -> str:
     return counted(round(size), "byte")
 
 
-def without_folder(name: str) -> str:
-    """Shortens an absolute path to its last part, so that a report does not say where files lie."""
-    path = Path(name)
-    return path.name if path.is_absolute() and path.name else name
+def without_folder(name: str, files: Collection[str] = ()) -> str:
+    """Cuts an absolute path, or one of `files`, to its last part. Any other name stays.
+
+    A report is made to be passed on, so it does not say where files lie. Only as many folders stay
+    as tell this file from the other `files`.
+    """
+    path = PurePath(name)
+    if not (path.is_absolute() or name in files):
+        return name
+    others = {PurePath(file).parts for file in files} - {path.parts}
+    kept = 1
+    while any(other[-kept:] == path.parts[-kept:] for other in others):
+        kept += 1
+    return str(PurePath(*path.parts[-kept:])) if kept < len(path.parts) else name

@@ -14,7 +14,7 @@ from tokenwheel.views.demo import conclusion
 @pytest.fixture(autouse=True)
 def _short(monkeypatch):
     monkeypatch.setattr(demo, "MINUTES", 0.05)
-    monkeypatch.setattr(demo, "TOKENS", 100)
+    monkeypatch.setattr("tokenwheel.views.demo.TOKENS", 100)
     monkeypatch.setattr(terminal, "PIPE_WIDTH", 80)
 
 

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import tokenwheel as tw
-from support import table_model
+from support import shell_words, table_model
+from tokenwheel.cli.options import command_line
 from tokenwheel.comparison.prompt_files import read_prompts
 from tokenwheel.comparison.prompts import encoded
 from tokenwheel.corpus.reading import Reading
@@ -110,3 +111,23 @@ def test_a_report_names_files_without_their_folders(cli, tmp_path, folder, with_
         assert str(Path("old/out.txt")) in page and str(Path("new/out.txt")) in page
         for private in ("secret", tmp_path.name, str(folder.parent)):
             assert private not in page
+
+
+def test_a_report_names_a_samplers_file_without_its_folder(cli, tmp_path):
+    file = tmp_path / "secret" / "mine.py"
+    file.parent.mkdir()
+    file.write_text("def f(scores, ids):\n    return scores\n")
+    flags = "--max-prompts", 2, "--max-new-tokens", 9, "--seed", 1, "--report", "r.html"
+    cli("compare", "storyteller", "--strategy", f"custom={file}:f", *flags)
+    page = Path("r.html").read_text("utf-8")
+    assert "custom=mine.py:f" in page and tmp_path.name not in page
+
+
+def test_typed_text_is_not_taken_for_a_path():
+    words = ["loops", "--separator", "/*", "--template=/{a}", "--remove=x", "--remove", "--y=z"]
+    assert shell_words(command_line(words))[2:] == [
+        *words[1:4],
+        "--remove=YOUR-PATTERN",
+        "--remove",
+        "YOUR-PATTERN",
+    ]

@@ -44,4 +44,4 @@ def test_the_docs_define_every_setting_and_measure():
         (ROOT / "docs" / f"{n}.md").read_text("utf-8") for n in ("decoding", "measures")
     )
     assert [name for name in tw.Sampling.model_fields if f"`{name}`" not in decoding] == []
-    assert [each.key for each in MEASURES if f"`{each.key}`" not in measures] == []
+    assert [key for key in MEASURES if f"`{key}`" not in measures] == []

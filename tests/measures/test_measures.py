@@ -33,17 +33,17 @@ def test_rep_4_and_its_marks():
 @pytest.mark.parametrize(
     ("ids", "expected"),
     [
-        ("xyababab", (2, "ab")),
-        ("xbababab", (1, "ba")),
+        ("xyababab", 2),
+        ("xbababab", 1),
         ("xyabab", None),
         ("abababx", None),
-        ("aaaaaa", (0, "aa")),
+        ("aaaaaa", 0),
         ("xaaaaa", None),
-        ("abcabcabc", (0, "abc")),
+        ("abcabcabc", 0),
     ],
 )
 def test_a_loop_is_a_final_phrase_three_times_running(ids, expected):
-    assert final_loop(ids) == (expected and (expected[0], tuple(expected[1])))
+    assert final_loop(ids) == expected
 
 
 def test_short_texts_are_left_out_and_counted():

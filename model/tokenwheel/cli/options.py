@@ -2,13 +2,13 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
 from typer import Argument, Option
 
+from tokenwheel.cli.command import TYPED_TEXT
 from tokenwheel.decoding.rules.custom import FromFile
 from tokenwheel.decoding.rules.sampling import LESSON, Sampling
 from tokenwheel.decoding.rules.specs import parse_biases, shell_line
@@ -59,19 +59,17 @@ def print_json(value: Any) -> None:
     print(json.dumps(value.model_dump() if hasattr(value, "model_dump") else value))
 
 
-def command_line(
-    context: typer.Context, *more: str, shorten: Callable[[str], str] = without_folder
-) -> str:
+def command_line(arguments: Iterable[str], shorten: Callable[[str], str] = without_folder) -> str:
     """The command for a report, which is made to be passed on: no folders, and no removed text."""
+
+    def shown(flag: str, value: str) -> str:
+        if flag == "--remove":
+            return HIDDEN_PATTERN
+        return value if flag.removeprefix("--") in TYPED_TEXT else shorten(value)
+
     words = ["tokenwheel"]
-    for word in (*context.obj, *more):
+    for word in arguments:
         flag, equals, value = word.partition("=")
-        if words[-1] == "--remove":
-            words.append(HIDDEN_PATTERN)
-        elif equals and flag == "--remove":
-            words += [flag, HIDDEN_PATTERN]
-        elif equals and flag.startswith("--"):
-            words.append(f"{flag}={shorten(value)}")
-        else:
-            words.append(shorten(word))
+        is_joined = equals and flag.startswith("--") and words[-1] != "--remove"
+        words.append(f"{flag}={shown(flag, value)}" if is_joined else shown(words[-1], word))
     return shell_line(words)

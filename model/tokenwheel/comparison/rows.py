@@ -1,7 +1,5 @@
 """Continuations → one row of the comparison."""
 
-import dataclasses
-import functools
 import math
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -11,9 +9,9 @@ from pydantic import create_model
 
 from tokenwheel.measures import repetition
 from tokenwheel.measures.continuations import Continuation, Continuations
-from tokenwheel.measures.intervals import Interval, jackknife, wilson, with_room_for_the_unseen
+from tokenwheel.measures.intervals import Interval
 from tokenwheel.measures.stuck import Stuck, where_stuck
-from tokenwheel.measures.table import BY_KEY, MEASURES, Measure, pass_at
+from tokenwheel.measures.table import MEASURES, pass_at
 from tokenwheel.result import Result
 
 HUMAN = "human"
@@ -22,7 +20,7 @@ POSITION_BINS = 12
 
 
 # A number, or None, under each measure's key.
-_FIGURES: Any = {measure.key: (float | None, None) for measure in MEASURES}
+_FIGURES: Any = dict.fromkeys(MEASURES, (float | None, None))
 if TYPE_CHECKING:
 
     class Figures(Result):
@@ -51,15 +49,21 @@ class Row(Figures):
     thinking: list[str] = []
     loops: list[Stuck | None] = []
 
+    @property
+    def stuck_texts(self) -> int:
+        return sum(loop is not None for loop in self.loops)
+
 
 def measure_row(name: str, texts: Continuations, in_full: bool = True) -> Row:
     """Takes every measure of the texts. The row keeps the texts too, if `in_full`."""
     row = Row(name=name, texts=[], empty=sum(not text.whole.strip() for text in texts.all))
-    for measure in MEASURES:
-        if measure.too_short and (short := measure.too_short(texts)):
-            row.too_short[measure.key] = short
-        if (value := _estimate(row, measure, texts)) is not None:
-            setattr(row, measure.key, value)
+    for key, measure in MEASURES.items():
+        value, interval = measure.estimate(texts)
+        setattr(row, key, value)
+        if interval:
+            row.intervals[key] = interval
+        if short := measure.too_short(texts):
+            row.too_short[key] = short
     if row.pass_at_k is not None:
         _add_pass_at(row, texts)
     if in_full:
@@ -67,30 +71,13 @@ def measure_row(name: str, texts: Continuations, in_full: bool = True) -> Row:
     return row
 
 
-def _estimate(row: Row, measure: Measure, texts: Continuations) -> float | None:
-    """Returns the measure's value, and gives the row its interval."""
-    statistic = measure.statistic(texts)
-    value = statistic(np.ones(len(texts.all), bool))
-    if value is None:
-        return None
-    if measure.trials and measure.by_prompt:
-        row.intervals[measure.key] = wilson(value, measure.trials(texts))
-    elif interval := jackknife(statistic, value, texts.prompts, measure.is_share):
-        if measure.trials:
-            interval = with_room_for_the_unseen(interval, value, measure.trials(texts))
-        least, most = measure.bounds(texts) if measure.bounds else (0, math.inf)
-        low, high = interval
-        row.intervals[measure.key] = min(value, max(low, least)), max(value, min(high, most))
-    return value
-
-
 def _add_pass_at(row: Row, texts: Continuations) -> None:
     samples = min(map(len, texts.by_prompt.values()))
     for k in [*(k for k in TRIES if k < samples), samples]:
-        measure = dataclasses.replace(
-            BY_KEY["pass_at_k"], key=f"pass@{k}", statistic=functools.partial(pass_at, k=k)
-        )
-        row.pass_at[k] = _estimate(row, measure, texts) or 0.0
+        value, interval = pass_at(k, texts)
+        if value is not None and interval:
+            row.pass_at[k] = value
+            row.intervals[f"pass@{k}"] = interval
 
 
 def _add_texts(row: Row, texts: Continuations) -> None:

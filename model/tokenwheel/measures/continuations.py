@@ -10,8 +10,7 @@ from typing import Literal
 import numpy as np
 
 from tokenwheel.measures import repetition
-from tokenwheel.measures.repetition import Loop, Unit
-from tokenwheel.measures.variety import Variety
+from tokenwheel.measures.repetition import Unit
 from tokenwheel.protocol import Ints
 
 WORD_OR_MARK = re.compile(r"\w+|[^\w\s]")
@@ -101,14 +100,5 @@ class Continuations:
         return samples
 
     @cached_property
-    def loops(self) -> list[Loop[bytes] | None]:
+    def loop_starts(self) -> list[int | None]:
         return [repetition.final_loop(text.pieces or ()) for text in self.all]
-
-    @cached_property
-    def can_loop(self) -> list[bool]:
-        shortest = repetition.LOOP_PHRASE * repetition.LOOP_TIMES
-        return [len(text.pieces or ()) >= shortest for text in self.all]
-
-    @cached_property
-    def variety(self) -> Variety:
-        return Variety(self.units)

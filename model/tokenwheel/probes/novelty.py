@@ -9,6 +9,7 @@ from tokenwheel.protocol import Seen
 MIN_TRIES, TRIES_A_SAMPLE = 200, 30
 LEAD = 200  # characters of a prompt in which its last word may begin
 MIN_BATCH = 8
+MUCH_LEAKED = 0.1  # of held-out text in the training text; ordinary prose and verse stay well under
 
 
 def recited_spans(seen: Seen, prompt: str, text: str, ended: bool = True) -> list[tuple[int, int]]:

@@ -9,14 +9,13 @@ from typing import Any
 from tokenwheel.corpus.reading import Reading
 from tokenwheel.display import Reported
 from tokenwheel.errors import spelled
-from tokenwheel.probes.novelty import copied_share
+from tokenwheel.probes.novelty import MUCH_LEAKED, copied_share
 from tokenwheel.progress import Progress
 from tokenwheel.training.lora.learner import NOT_FOR_LORA
 from tokenwheel.training.monitor import Monitor
 from tokenwheel.training.run import Run
 
 WARNING = "Warning: "
-LEAK_WARNING = 0.1  # ordinary prose and verse stay well under this share
 ENOUGH_BYTES = 60_000  # to learn words from
 LIST_ITEM_BYTES = 40  # documents shorter than this, on average, are names or titles
 LIST_LINE_BYTES = 20  # the same for lines; those of verse are longer
@@ -71,7 +70,7 @@ def introduce(monitor: Monitor) -> None:
     run = monitor.run
     group = monitor.state.group
     notice = monitor.progress.notice
-    if run.leaked >= LEAK_WARNING:
+    if run.leaked >= MUCH_LEAKED:
         notice(
             f"{WARNING}{run.leaked:.0%} of the held-out text also stands in the training text, "
             "so bits per byte will flatter the model. Remove repeats for a fair figure."

@@ -1,18 +1,50 @@
-"""The demo in the terminal. All of it fits one screen of 45 lines."""
+"""The demo's four steps in the terminal. All of it fits one screen of 45 lines."""
 
+import itertools
+import math
 import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
+from rich.console import Console
 from rich.text import Text
 
-from tokenwheel.comparison.result import Comparison
+from tokenwheel.api import comparison, generation, loading, training
 from tokenwheel.comparison.rows import HUMAN, Row
+from tokenwheel.comparison.strategies import one_strategy
+from tokenwheel.decoding.rules.sampling import Sampling
+from tokenwheel.decoding.step import Step
 from tokenwheel.measures.loops import find_loop
-from tokenwheel.probes.segments import WheelView
+from tokenwheel.probes.segments import describe_step
+from tokenwheel.protocol import Model
+from tokenwheel.store.reading import has_weights
+from tokenwheel.store.writing import unfinished_run
 from tokenwheel.views.comparison.columns import figure
 from tokenwheel.views.meter import Meter
-from tokenwheel.views.terminal import bar, indented, marked, new_console, quoted, safe, table
+from tokenwheel.views.terminal import (
+    bar,
+    indented,
+    marked,
+    new_console,
+    on_one_line,
+    quoted,
+    safe,
+    table,
+)
 
+PROMPTS = "The cat", "The dog", "Lily saw a", "Tom wanted to", "The little bird", "Mom said"
+TOKENS = 200
+LOOP_WITHIN = 130  # characters, for a loop to show in the lines that it has
+GREEDY_LINES = 4
+SAMPLED_LINES = 2
+SENSIBLE = "temperature=0.8,top_p=0.9"
+# Each strategy's title, what it does, and how many samples are shown.
+SAMPLED = {
+    SENSIBLE: ("temperature 0.8, top-p 0.9", "spins a wheel of likely pieces, twice", 2),
+    "top_k=40": ("top-k 40", "spins among the 40 likeliest", 1),
+    "temperature=1.5": ("temperature 1.5", "gives unlikely pieces far more room", 1),
+}
 MAX_WIDTH = 100
 BAR_WIDTH = 22
 SHOWN_PIECES = 3
@@ -30,58 +62,107 @@ class QuietMeter(Meter):
         pass
 
 
-class DemoView:
-    def __init__(self) -> None:
-        self.console = new_console()
-        self.console.width = min(self.console.width, MAX_WIDTH)
+def show_demo(folder: Path, recipe: dict[str, Any], device: str | None, started: float) -> None:
+    console = new_console()
+    console.width = min(console.width, MAX_WIDTH)
+    model = _learn(console, folder, recipe, device, started)
+    # The first prompt whose greedy text loops soon, or else soonest.
+    greedy = {prompt: _greedy_steps(model, prompt) for prompt in PROMPTS}
+    prompt = min(greedy, key=lambda prompt: max(LOOP_WITHIN, _loop_start(greedy[prompt])))
+    _show_strategies(console, model, prompt, greedy[prompt], recipe["seed"])
+    _show_closing_wheel(console, model, prompt, greedy[prompt])
+    _show_measures(console, model, recipe["seed"])
 
-    def heading(self, text: str) -> None:
-        self.console.print(safe(text), style="bold")
 
-    def note(self, text: str) -> None:
-        self.console.print(indented(text))
+def _learn(
+    console: Console, folder: Path, recipe: dict[str, Any], device: str | None, started: float
+) -> Model:
+    _heading(console, f"1. A small GPT learns from model-written stories, in {folder}")
+    resume = bool(unfinished_run(folder))
+    if has_weights(folder) and not resume:
+        note = "It is trained already. Delete that folder to watch it learn again."
+        console.print(indented(note))
+        return loading.load(folder, device=device)
+    how: dict[str, Any] = {"resume": True} if resume else recipe
+    with QuietMeter() as meter:
+        trained = training.train(out=folder, device=device, progress=meter, _started=started, **how)
+    model = loading.load(folder, device=device)
+    early = trained.samples[0]
+    (late,) = generation.generate(model, "", one_strategy(SENSIBLE)[1], seed=recipe["seed"])
+    for step, text in (early["step"], early["text"]), (trained.kept_step, late.text):
+        line = Text.assemble((f"step {step:>5,}:", "cyan"), " ", on_one_line(text.strip()))
+        _show_lines(console, line, 1)
+    return model
 
-    def strategy(self, title: str, meaning: str) -> None:
-        self.console.print(Text.assemble((title, "bold"), f" {meaning}:"))
 
-    def closing(self, text: str) -> None:
-        last_words = re.findall(r"\s*\S+\s*", text)[-LAST_WORDS:]
-        ending = "".join(last_words).replace("\n", "↵")
-        self.heading(f"\n3. The wheel where greedy's loop closes, after {quoted('…' + ending)}")
+def _greedy_steps(model: Model, prompt: str) -> list[Step]:
+    return list(generation.stream(model, prompt, Sampling(temperature=0), max_new_tokens=TOKENS))
 
-    def sample(self, label: str, text: str) -> None:
-        self._cut_to(1, Text.assemble((label, "cyan"), " ", marked(self.console, text.strip(), [])))
 
-    def continuation(self, prompt: str, text: str, lines: int) -> None:
-        """Shows a text, with any loop marked."""
-        loop = find_loop(text)
-        marks = [(loop.start, len(text))] if loop else []
-        self._cut_to(lines, Text.assemble((prompt, "cyan"), marked(self.console, text, marks)))
+def _text_of(steps: list[Step]) -> str:
+    return "".join(step.text for step in steps)
 
-    def _cut_to(self, count: int, text: Text) -> None:
-        lines = text.wrap(self.console, self.console.width - len("  …⟧"))
-        shown = Text("\n").join(lines[:count])
-        if len(lines) > count:
-            shown.rstrip()
-            shown.append("…⟧" if "⟦" in shown.plain else "…")
-        self.console.print(indented(shown))
 
-    def wheel(self, view: WheelView) -> None:
-        segments = view.segments[:SHOWN_PIECES]
-        shares = {quoted(segment.piece): segment.plain_share for segment in segments}
-        shares["all the others"] = 1 - sum(shares.values())
-        for rank, (name, share) in enumerate(shares.items()):
-            remark = "" if rank else " ← greedy takes this, every time"
-            self.note(f"{name:<15} {share:4.0%} {bar(share, BAR_WIDTH)}{remark}")
+def _loop_start(steps: list[Step]) -> float:
+    """The character at which these steps begin to repeat; infinity if they never do."""
+    loop = find_loop(_text_of(steps))
+    return loop.start if loop else math.inf
 
-    def measures(self, result: Comparison, titles: Mapping[str, str]) -> None:
-        shown = table("", *COLUMNS.values())
-        shown.box = None
-        shown.padding = 0, 3
-        for row in result.rows:
-            title = "corpus (model-written)" if row.name == HUMAN else titles[row.name]
-            shown.add_row(title, *(figure(row, key) for key in COLUMNS))
-        self.console.print(indented(shown))
+
+def _show_strategies(
+    console: Console, model: Model, prompt: str, greedy: list[Step], seed: int
+) -> None:
+    def show(title: str, meaning: str, texts: list[str], lines: int) -> None:
+        console.print(Text.assemble((title, "bold"), f" {meaning}:"))
+        for text in texts:
+            loop = find_loop(text)
+            written = marked(console, text, loop.start if loop else None)
+            _show_lines(console, Text.assemble((prompt, "cyan"), written), lines)
+
+    picked = f"picked from {len(PROMPTS)} prompts, to show a loop"
+    _heading(console, f'\n2. It continues "{prompt}" ({picked})')
+    show("greedy", "always takes the likeliest piece", [_text_of(greedy)], GREEDY_LINES)
+    for spec, (title, meaning, count) in SAMPLED.items():
+        samples = generation.generate(
+            model, prompt, one_strategy(spec)[1], seed=seed, samples=count, max_new_tokens=TOKENS
+        )
+        show(title, meaning, [sample.text for sample in samples], SAMPLED_LINES)
+
+
+def _show_closing_wheel(console: Console, model: Model, prompt: str, greedy: list[Step]) -> None:
+    start = _loop_start(greedy)
+    closing = 0
+    if start == math.inf:
+        _heading(console, "\n3. Greedy did not loop this time. Its first wheel")
+    else:
+        ends = itertools.accumulate(len(step.text) for step in greedy)
+        closing = sum(end <= start for end in ends)
+        words = re.findall(r"\s*\S+\s*", prompt + _text_of(greedy[:closing]))
+        ending = quoted("…" + on_one_line("".join(words[-LAST_WORDS:])))
+        _heading(console, f"\n3. The wheel where greedy's loop closes, after {ending}")
+    segments = describe_step(model, greedy[closing]).segments[:SHOWN_PIECES]
+    shares = {quoted(segment.piece): segment.plain_share for segment in segments}
+    shares["all the others"] = 1 - sum(shares.values())
+    for rank, (name, share) in enumerate(shares.items()):
+        remark = "" if rank else " ← greedy takes this, every time"
+        console.print(indented(f"{name:<15} {share:4.0%} {bar(share, BAR_WIDTH)}{remark}"))
+
+
+def _show_measures(console: Console, model: Model, seed: int) -> None:
+    titles = {"greedy": "greedy"} | {spec: title for spec, (title, _, _) in SAMPLED.items()}
+    with QuietMeter() as meter:
+        result = comparison.compare(
+            model, strategy=list(titles), max_new_tokens=TOKENS, seed=seed, progress=meter
+        )
+    _heading(console, f"\n4. Measured on {len(result.prompts)} prompts")
+    shown = table("", *COLUMNS.values())
+    shown.box = None
+    shown.padding = 0, 3
+    for row in result.rows:
+        title = "corpus (model-written)" if row.name == HUMAN else titles[row.name]
+        shown.add_row(title, *(figure(row, key) for key in COLUMNS))
+    console.print(indented(shown))
+    _heading(console, "\n" + conclusion([row for row in result.rows if row.name in titles], titles))
 
 
 def conclusion(rows: Sequence[Row], titles: Mapping[str, str]) -> str:
@@ -98,3 +179,17 @@ def conclusion(rows: Sequence[Row], titles: Mapping[str, str]) -> str:
 
 def _made_up(row: Row) -> float:
     return 1 - (row.real_words or 0)
+
+
+def _heading(console: Console, text: str) -> None:
+    console.print(safe(text), style="bold")
+
+
+def _show_lines(console: Console, text: Text, count: int) -> None:
+    """Shows a text's first lines, and closes a bracket that they open."""
+    lines = text.wrap(console, console.width - len("  …⟧"))
+    shown = Text("\n").join(lines[:count])
+    if len(lines) > count:
+        shown.rstrip()
+        shown.append("…⟧" if "⟦" in shown.plain else "…")
+    console.print(indented(shown))

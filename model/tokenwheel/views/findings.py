@@ -47,11 +47,6 @@ def reinforcement_finding(result: Reinforcement) -> str:
     )
 
 
-def on_one_line(sentence: str) -> str:
-    """Its line ends count, so they are shown."""
-    return sentence.replace("\n", "↵")
-
-
 def bin_in_words(each: Bin) -> str:
     return f"said {each.said:.0%}, right {each.right:.0%} of {counted(each.count, 'time')}"
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 from tqdm import tqdm
 
 from tokenwheel.progress import Progress
-from tokenwheel.views.terminal import one_line, safe
+from tokenwheel.views.terminal import on_one_line, one_line
 
 LINE_SECONDS = 5
 BAR = "{desc} {percentage:3.0f}%|{bar}| {remaining} left{postfix}"
@@ -40,7 +40,7 @@ class Meter(Progress):
         tqdm.write(one_line(text), file=sys.stderr)
 
     def sample(self, text: str) -> None:
-        tqdm.write("  › " + safe(text[:SAMPLE_CHARACTERS]).replace("\n", "↵"), file=sys.stderr)
+        tqdm.write("  › " + on_one_line(text[:SAMPLE_CHARACTERS]), file=sys.stderr)
 
     def advance(self, task: str, done: float, total: float | None, detail: str = "") -> None:
         now = time.monotonic()

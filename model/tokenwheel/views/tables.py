@@ -7,19 +7,15 @@ from tokenwheel.probes.calibration import Calibration
 from tokenwheel.probes.reinforcement import Reinforcement
 from tokenwheel.progress import counted
 from tokenwheel.views import findings
-from tokenwheel.views.terminal import bar, one_line, table
+from tokenwheel.views.terminal import bar, on_one_line, one_line, table
 
 DIAGRAM_WIDTH = 30
 
 
 def show_reinforcement(console: Console, result: Reinforcement) -> None:
-    console.print(
-        one_line(
-            f"{result.model}: repeating {counted(len(result.sentences), 'sentence')}, "
-            f"such as “{findings.on_one_line(result.sentences[0])}”"
-        ),
-        "",
-    )
+    sentences = counted(len(result.sentences), "sentence")
+    first = on_one_line(result.sentences[0])
+    console.print(one_line(f"{result.model}: repeating {sentences}, such as “{first}”"), "")
     shown = table(
         "copy", "mean\nprob.", "", "fresh\ncontrol", "pieces\nfavourite", "whole\nsentence",
         "first piece\nprob.", "first piece\nfavourite", left=(0, 2),
@@ -46,19 +42,13 @@ def show_reinforcement(console: Console, result: Reinforcement) -> None:
 
 
 def show_calibration(console: Console, result: Calibration) -> None:
-    console.print(
-        one_line(
-            f"{result.model}, {result.task}: the bar is how often it was right, ┃ what it said."
-        ),
-        "",
-    )
+    title = f"{result.model}, {result.task}: the bar is how often it was right, ┃ what it said."
+    console.print(one_line(title), "")
     shown = table("0%" + "100%".rjust(DIAGRAM_WIDTH - 1), "the favourite", left=(0, 1))
     for each in result.bins_before:
-        cells = list(bar(each.right, DIAGRAM_WIDTH).ljust(DIAGRAM_WIDTH + 1))
-        at = round(each.said * DIAGRAM_WIDTH)
-        line = Text.assemble(
-            ("".join(cells[:at]), "blue"), ("┃", "bold"), ("".join(cells[at + 1 :]), "blue")
-        )
+        right = bar(each.right, DIAGRAM_WIDTH).ljust(DIAGRAM_WIDTH + 1)
+        said = round(each.said * DIAGRAM_WIDTH)
+        line = Text.assemble((right[:said], "blue"), ("┃", "bold"), (right[said + 1 :], "blue"))
         shown.add_row(line, findings.bin_in_words(each))
     console.print(shown, "")
     console.print(findings.calibration_finding(result), style="bold")

@@ -60,22 +60,14 @@ def percent(share: float) -> str:
     return "<0.01%" if 0 < share < 0.00005 else f"{share:.2%}"
 
 
-def split_marked(text: str, marks: Iterable[tuple[int, int]]) -> list[tuple[str, bool]]:
-    parts = []
-    at = 0
-    for start, end in marks:
-        parts += [(text[at:start], False), (text[start:end], True)]
-        at = end
-    return [part for part in (*parts, (text[at:], False)) if part[0]]
+def on_one_line(text: str) -> str:
+    """For prose, where an arrow reads better than an escape."""
+    return safe(text).replace("\n", "↵")
 
 
-def marked(console: Console, text: str, marks: Iterable[tuple[int, int]]) -> Text:
-    """On one line, repeats in colour; where there is no colour, in ⟦brackets⟧."""
-    shown = Text()
-    for part, repeated in split_marked(text, marks):
-        plain = safe(part).replace("\n", "↵")
-        coloured = console.color_system and not console.no_color
-        shown.append(
-            plain if coloured or not repeated else f"⟦{plain}⟧", REPEAT_STYLE if repeated else ""
-        )
-    return shown
+def marked(console: Console, text: str, start: int | None) -> Text:
+    """On one line, in colour from `start` on; where there is no colour, in ⟦brackets⟧."""
+    loop = "" if start is None else on_one_line(text[start:])
+    if loop and (console.no_color or not console.color_system):
+        loop = f"⟦{loop}⟧"
+    return Text.assemble(on_one_line(text[:start]), (loop, REPEAT_STYLE))

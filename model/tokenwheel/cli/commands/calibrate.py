@@ -48,7 +48,7 @@ def calibrate(
         result = instruments.calibrate(
             loaded, quiz=quiz, text=text, chat=chat, seed=seed, encoding=encoding, progress=meter
         )
-    result.command = command_line(context)
+    result.command = command_line(context.obj)
     write_report(lambda: calibration_report(result))
     if as_json:
         print_json(result)

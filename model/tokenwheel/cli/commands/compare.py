@@ -108,7 +108,8 @@ def compare(
     models = [name for name in names or () if name not in files]
     if len(models) > 1:
         raise InputError(f"{models[1]}: no such file, and only one MODEL can be named. Check it.")
-    inputs = prompts, config, from_json, *files, *files_run([*(strategy or ()), cure or ""])
+    code = files_run([*(strategy or ()), cure or ""])
+    inputs = prompts, config, from_json, *files, *code
     write_report = writer(report, csv, *inputs)
     write_csv = writer(csv, *inputs)
     stopped = None
@@ -136,8 +137,9 @@ def compare(
             result = error.saved
         drawn = ["--seed", str(result.seed)] if seed is None and result.seed is not None else []
         # A saved result keeps whole paths, so that its command runs. Its report shortens them.
-        result.paths += [str(path) for path in (config, report, csv) if os.path.isabs(path or "")]
-        result.command = command_line(context, *drawn, shorten=str)
+        named = config, report, csv, *code
+        result.paths += [str(path) for path in named if os.path.isabs(path or "")]
+        result.command = command_line([*context.obj, *drawn], shorten=str)
     write_report(lambda: _report(result))
     write_csv(lambda: "\ufeff" + comparison_csv(result))  # the mark tells Excel that it is UTF-8
     if as_json:

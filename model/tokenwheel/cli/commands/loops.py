@@ -43,7 +43,7 @@ def loops(
                     texts.write(view.as_json(verdict) + "\n")
                 elif verdict.loop:
                     tqdm.write(view.line(verdict, with_file))  # above the bar
-        write_report(lambda: view.report(tally, with_file, command_line(context)))
+        write_report(lambda: view.report(tally, with_file, command_line(context.obj)))
         if as_json:
             texts.seek(0)
             view.write_json(tally, texts, sys.stdout)

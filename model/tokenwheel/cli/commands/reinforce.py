@@ -39,7 +39,7 @@ def reinforce(
         result = instruments.reinforce(
             loading.load(model, device=device), sentence=sentences, copies=copies, progress=meter
         )
-    result.command = command_line(context)
+    result.command = command_line(context.obj)
     write_report(lambda: reinforcement_report(result))
     if as_json:
         print_json(result)

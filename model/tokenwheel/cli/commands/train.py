@@ -1,7 +1,7 @@
 import importlib.util
 import itertools
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,10 +10,10 @@ import typer
 from tokenwheel import cli
 from tokenwheel.cli.flags import with_flags
 from tokenwheel.cli.options import (
-    HIDDEN_PATTERN,
     Device,
     Json,
     Report,
+    command_line,
     option,
     print_json,
 )
@@ -22,6 +22,7 @@ from tokenwheel.cli.reading import WITH_LINE_ENDS, reading_keywords
 from tokenwheel.corpus.reading import Reading
 from tokenwheel.decoding.rules.specs import shell_line
 from tokenwheel.errors import Interrupted, spelled
+from tokenwheel.progress import without_folder
 from tokenwheel.recipe import Recipe
 
 if TYPE_CHECKING:
@@ -107,38 +108,33 @@ def train(
 def _report(trained: "Trained") -> str:
     from tokenwheel.views.html.report import training_report
 
-    # A report is for sharing, so it does not say where the files lie.
-    arguments = _with_paths(trained.arguments, lambda path: _from_here(path) or path.name)
-    if "remove" in arguments:
-        arguments["remove"] = [HIDDEN_PATTERN] * len(arguments["remove"])
-    folder = Path(trained.folder).absolute()
-    out = _free_folder(f"{_from_here(folder) or folder.name}-again")
-    return training_report(trained, command=_train_command(arguments, out))
+    out = _free_folder(without_folder(_from_here(f"{os.path.abspath(trained.folder)}-again")))
+    return training_report(trained, command=command_line(_train_words(trained.arguments, out)))
 
 
 def _show_advice(trained: "Trained") -> None:
     from tokenwheel.views.terminal import one_line
 
-    named = _with_paths(trained.arguments, lambda path: _from_here(path) or str(path))
+    named = trained.arguments
     inputs = {name: value for name, value in named.items() if name not in Recipe.model_fields}
     if trained.needs_lines:
         print("\nThis looks like a list. For a model that writes one item at a time:")
-        command = _train_command(inputs | {"lines": True}, _free_folder(f"{trained.folder}-lines"))
+        words = _train_words(inputs | {"lines": True}, _free_folder(f"{trained.folder}-lines"))
     elif trained.too_little_text:
         print("\nThis is too little text to learn words from. A pretrained model knows English,")
         print("and takes on some of your text's manner (a download of 270 MB):")
         if not importlib.util.find_spec("peft"):
             print('  pip install -e ".[hub]"  # in tokenwheel\'s checkout')
         inputs |= {"tokenizer": None, "from_model": BASE_MODEL, "minutes": 3}
-        command = _train_command(inputs, _free_folder(f"{trained.folder}-tuned"))
+        words = _train_words(inputs, _free_folder(f"{trained.folder}-tuned"))
     else:
         return
-    print(" ", one_line(command))
+    print(" ", one_line(shell_line(["tokenwheel", *words])))
 
 
-def _train_command(arguments: dict[str, Any], out: str) -> str:
-    """Writes keywords of `tw.train` as a command."""
-    words = ["tokenwheel", "train", *arguments["data"]]
+def _train_words(arguments: dict[str, Any], out: str) -> list[str]:
+    """Writes keywords of `tw.train` as a command's arguments."""
+    words = ["train", *map(_from_here, arguments["data"])]
     for name, value in (arguments | {"data": None, "out": out}).items():
         if value is True:
             words.append(spelled(name))
@@ -146,23 +142,14 @@ def _train_command(arguments: dict[str, Any], out: str) -> str:
             for text in map(str, value if isinstance(value, list) else [value]):
                 if name in WITH_LINE_ENDS:  # undoes `typed`
                     text = text.replace(r"\n", r"\\n").replace("\n", r"\n")
-                words += [spelled(name), text]
-    return shell_line(words)
+                words += [spelled(name), _from_here(text) if name in PATH_ARGUMENTS else text]
+    return words
 
 
-def _with_paths(arguments: dict[str, Any], shorten: Callable[[Path], str]) -> dict[str, Any]:
-    """Returns the arguments with each absolute path shortened."""
-
-    def short(name: str) -> str:
-        return shorten(Path(name)) if os.path.isabs(name) else name
-
-    paths = {name: short(arguments[name]) for name in PATH_ARGUMENTS if name in arguments}
-    return arguments | paths | {"data": [short(name) for name in arguments["data"]]}
-
-
-def _from_here(path: Path) -> str | None:
-    """Returns the relative path of what lies in the current folder."""
-    return str(path.relative_to(Path.cwd())) if path.is_relative_to(Path.cwd()) else None
+def _from_here(name: str) -> str:
+    """Makes a path relative, if it lies in the current folder."""
+    path = Path(name)
+    return str(path.relative_to(Path.cwd())) if path.is_relative_to(Path.cwd()) else name
 
 
 def folder_names(name: str) -> Iterator[str]:

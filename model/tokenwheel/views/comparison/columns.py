@@ -1,19 +1,17 @@
 """The comparison's tables and texts, arranged once for every view."""
 
+import dataclasses
 import itertools
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from os.path import commonprefix
-from pathlib import PurePath
 
 from tokenwheel.comparison.result import Comparison
 from tokenwheel.comparison.rows import HUMAN, Row
 from tokenwheel.comparison.strategies import SETTING
-from tokenwheel.decoding.rules.specs import shell_line
-from tokenwheel.measures.repetition import Span
 from tokenwheel.measures.stuck import Stuck
-from tokenwheel.measures.table import BY_KEY, MEASURES, Measure
+from tokenwheel.measures.table import MEASURES, QUALITY, REPETITION, Measure
 from tokenwheel.progress import counted
 
 PARTING_CHARACTERS = 60
@@ -22,31 +20,19 @@ MOSTLY = 0.9
 ONE_TABLE_COLUMNS = 6  # more do not fit a terminal
 
 
-@dataclass(frozen=True)
-class Column:
-    measure: Measure
-    samples: int = 1
-
-    @property
-    def title(self) -> str:
-        return self.measure.title.format(samples=self.samples)
-
-    def value(self, row: Row) -> str:
-        value = getattr(row, self.measure.key)
-        return "n/a" if value is None else self._number(value)
-
-    def interval(self, row: Row) -> str:
-        ends = row.intervals.get(self.measure.key)
-        return "–".join(map(self._number, ends)).replace("%–", "–") if ends else ""
-
-    def _number(self, value: float) -> str:
-        if value < 1000:
-            return format(value, self.measure.style)
-        return format(value, ".0f" if value < 1e6 else ".0e")
-
-
 def figure(row: Row, key: str) -> str:
-    return Column(BY_KEY[key]).value(row)
+    value = getattr(row, key)
+    return "n/a" if value is None else _number(value, key)
+
+
+def interval(row: Row, key: str) -> str:
+    return "–".join(_number(end, key) for end in row.intervals.get(key, ())).replace("%–", "–")
+
+
+def _number(value: float, key: str) -> str:
+    if value < 1000:
+        return format(value, MEASURES[key].style)
+    return format(value, ".0f" if value < 1e6 else ".0e")
 
 
 def in_a_list(items: list[str]) -> str:
@@ -54,59 +40,23 @@ def in_a_list(items: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
-def without_folders(comparison: Comparison) -> Comparison:
-    """A copy that names files without their folders, since a report is made to be passed on."""
-    names = _short_names(comparison.paths)
-    longest_first = sorted(names, key=len, reverse=True)
-
-    def shortened(text: str) -> str:
-        for path in longest_first:
-            text = text.replace(shell_line([path]), shell_line([names[path]]))
-            text = text.replace(path, names[path])
-        return text
-
-    def renamed(row: Row) -> Row:
-        groups = {group: renamed(figures) for group, figures in row.groups.items()}
-        return row.model_copy(update={"name": names.get(row.name, row.name), "groups": groups})
-
-    changes = {
-        "rows": [renamed(row) for row in comparison.rows],
-        "model": comparison.model and shortened(comparison.model),
-        "notices": [shortened(notice) for notice in comparison.notices],
-        "command": shortened(comparison.command),
-    }
-    return comparison.model_copy(update=changes)
-
-
-def _short_names(paths: list[str]) -> dict[str, str]:
-    """Each path's name, after as many of its folders as tell it from the others."""
-    parts = {path: PurePath(path).parts for path in paths}
-    names = {}
-    for path, own in parts.items():
-        others = [each for each in parts.values() if each != own]
-        kept = 1
-        while any(each[-kept:] == own[-kept:] for each in others):
-            kept += 1
-        if kept < len(own):
-            names[path] = str(PurePath(*own[-kept:]))
-    return names
-
-
 @dataclass(frozen=True)
 class Table:
     caption: str
-    columns: list[Column]
+    columns: list[Measure]
     rows: list[Row]
 
 
-def columns_of(comparison: Comparison) -> list[Column]:
+def columns_of(comparison: Comparison) -> list[Measure]:
     def shown(measure: Measure) -> bool:
-        if not measure.in_table or (measure.needs_samples and comparison.samples == 1):
+        if not measure.table or (measure.key == "distinct_samples" and comparison.samples == 1):
             return False
         return any(_rests_on_most_texts(row, measure.key) for row in comparison.rows)
 
-    measures = [measure for measure in MEASURES if shown(measure)] or MEASURES[:1]
-    return [Column(measure, comparison.samples) for measure in measures]
+    return [
+        dataclasses.replace(measure, title=measure.title.format(samples=comparison.samples))
+        for measure in list(filter(shown, MEASURES.values())) or [MEASURES["rep_4"]]
+    ]
 
 
 def _rests_on_most_texts(row: Row, key: str) -> bool:
@@ -119,21 +69,14 @@ def tables_of(comparison: Comparison) -> list[Table]:
     columns = columns_of(comparison)
     parts = {"Repetition, variety and quality": columns}
     if len(columns) > ONE_TABLE_COLUMNS:
-        parts = {
-            "Repetition and variety": [each for each in columns if not each.measure.of_quality],
-            "Length and quality": [each for each in columns if each.measure.of_quality],
-        }
-    if any(comparison.answers):
-        parts = dict(reversed(parts.items()))
+        order = (QUALITY, REPETITION) if any(comparison.answers) else (REPETITION, QUALITY)
+        parts = {table: [each for each in columns if each.table == table] for table in order}
     tables = [Table(caption, part, comparison.rows) for caption, part in parts.items()]
     for group in dict.fromkeys(filter(None, comparison.groups)):
         rows = [row.groups[group] for row in comparison.rows if group in row.groups]
         size = counted(comparison.groups.count(group), "prompt")
         for caption, part in parts.items():
-            known = [
-                c for c in part if any(getattr(row, c.measure.key) is not None for row in rows)
-            ]
-            if known:
+            if known := [c for c in part if any(getattr(row, c.key) is not None for row in rows)]:
                 tables.append(Table(f"{caption} in the group “{group}” ({size})", known, rows))
     return tables
 
@@ -145,9 +88,9 @@ def row_title(row: Row, comparison: Comparison) -> str:
     return f"★ {row.name} (recommended)" if found and found.name == row.name else row.name
 
 
-def settings_of(title: str) -> list[str]:
-    """The parts of a name, between which it may wrap."""
-    return SETTING.findall(title)
+def title_parts(row: Row, comparison: Comparison) -> list[str]:
+    """The settings in a row's title, between which it may wrap."""
+    return SETTING.findall(row_title(row, comparison))
 
 
 @dataclass(frozen=True)
@@ -157,11 +100,9 @@ class ShownText:
     loop: Stuck | None
     right: bool | None
 
-    def marks(self, part: str) -> list[Span]:
-        """What to mark in the thinking, or in the answer: all that follows its loop's start."""
-        if self.loop is None or self.loop.part != part:
-            return []
-        return [(self.loop.start, len(self.thinking if part == "thinking" else self.text))]
+    def loop_start(self, part: str) -> int | None:
+        """Where the marking begins in the thinking, or in the answer."""
+        return self.loop.start if self.loop and self.loop.part == part else None
 
 
 def texts_by_prompt(row: Row) -> dict[int, list[ShownText]]:

@@ -23,8 +23,7 @@ def headlines(comparison: Comparison, cure: Cure) -> list[str]:
 
 
 def _stuck(row: Row) -> str:
-    count = sum(loop is not None for loop in row.loops)
-    return f"{count} of {counted(len(row.loops), 'text')} ({figure(row, 'stuck')})"
+    return f"{row.stuck_texts} of {counted(len(row.loops), 'text')} ({figure(row, 'stuck')})"
 
 
 def _verdict(comparison: Comparison, cure: Cure) -> str:

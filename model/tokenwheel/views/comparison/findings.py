@@ -9,7 +9,7 @@ from tokenwheel.comparison.result import Comparison, Recommendation
 from tokenwheel.comparison.rows import HUMAN, Row
 from tokenwheel.errors import spelled
 from tokenwheel.measures.intervals import ENOUGH_PROMPTS, overlap
-from tokenwheel.measures.table import BY_KEY
+from tokenwheel.measures.table import MEASURES
 from tokenwheel.progress import counted
 from tokenwheel.views.comparison import cure
 from tokenwheel.views.comparison.columns import columns_of, figure, in_a_list
@@ -29,7 +29,7 @@ VERDICTS = {
 def headlines(comparison: Comparison) -> list[str]:
     if comparison.cure:
         return cure.headlines(comparison, comparison.cure)
-    found = [_conclusion(comparison), *sweep_findings(comparison)]
+    found = [_conclusion(comparison), *_sweep_findings(comparison)]
     if comparison.recommendation:
         found.append(_recommendation(comparison, comparison.recommendation))
     return found
@@ -94,7 +94,9 @@ def _closest(comparison: Comparison, rows: list[Row]) -> str:
     closest = _nearest(rows, human)
     if closest is None:
         return "No row both stays out of loops and keeps to real words."
-    measures = in_a_list([BY_KEY[key].title for key in LIKENESS if getattr(human, key) is not None])
+    measures = in_a_list(
+        [MEASURES[key].title for key in LIKENESS if getattr(human, key) is not None]
+    )
     finding = f"Closest to {comparison.reference} in {measures} is {closest.name}"
     gaps = _gaps(closest, human, differing(closest, human))
     finding += f", though even that is clearly off: {gaps}." if gaps else "."
@@ -107,10 +109,13 @@ def _nearest(rows: list[Row], human: Row) -> Row | None:
     return min(fit, key=lambda row: distance(row, human), default=None)
 
 
-def _gaps(row: Row, human: Row, keys: list[str]) -> str:
-    known = [key for key in keys if key in BY_KEY]
+def _gaps(row: Row, other: Row, keys: list[str]) -> str:
+    titles = {key: MEASURES[key].title for key in keys if key in MEASURES}
     return in_a_list(
-        [f"{BY_KEY[key].title} {figure(row, key)} against {figure(human, key)}" for key in known]
+        [
+            f"{title} {figure(row, key)} against {figure(other, key)}"
+            for key, title in titles.items()
+        ]
     )
 
 
@@ -135,10 +140,10 @@ def _best_of(rows: list[Row], key: str, lead: str) -> str:
     return finding + f", against {figure(worst, key)} with {worst.name}."
 
 
-def sweep_findings(comparison: Comparison) -> list[str]:
+def _sweep_findings(comparison: Comparison) -> list[str]:
     if not (keys := sweeps.quality_and_variety(comparison)):
         return []
-    quality, variety = (BY_KEY[key].title for key in keys)
+    quality, variety = (MEASURES[key].title for key in keys)
     return [
         f"In {quality} at the same {variety}, the sweep of {name} {VERDICTS[verdict]}."
         for name, verdict in sweeps.against_temperature(comparison).items()
@@ -188,8 +193,7 @@ def _cost_in_variety(comparison: Comparison, chosen: Row) -> str:
     known = [key for key in keys if None not in (getattr(chosen, key), getattr(plain, key))]
     if not known:
         return f"To see its cost in variety, give {spelled('samples')}."
-    costs = (f"{BY_KEY[k].title} {figure(chosen, k)} against {figure(plain, k)}" for k in known[:2])
-    return f"Its cost in variety, beside {PLAIN}: {' and '.join(costs)}."
+    return f"Its cost in variety, beside {PLAIN}: {_gaps(chosen, plain, known[:2])}."
 
 
 def setting(comparison: Comparison) -> str:
@@ -201,10 +205,6 @@ def setting(comparison: Comparison) -> str:
         f"{comparison.model}: {counted(len(comparison.prompts), 'prompt')}{samples}, "
         f"up to {comparison.max_new_tokens} new tokens, seed {comparison.seed}."
     )
-
-
-def example_of_cure(comparison: Comparison) -> cure.Example | None:
-    return cure.example(comparison) if comparison.cure else None
 
 
 def loop_note(row: Row) -> str:

@@ -12,7 +12,7 @@ from matplotlib.transforms import Affine2D
 from tokenwheel.comparison.result import Comparison
 from tokenwheel.comparison.rows import HUMAN, Row
 from tokenwheel.comparison.sweeps import Sweep, quality_and_variety, sweeps_of
-from tokenwheel.measures.table import BY_KEY
+from tokenwheel.measures.table import MEASURES
 from tokenwheel.views.comparison.columns import row_title
 from tokenwheel.views.html.figures import COLOURS, MARKERS, as_image, legend_label, new_axes
 
@@ -133,12 +133,13 @@ def repetition_against_perplexity(comparison: Comparison) -> str | None:
 def quality_against_variety(comparison: Comparison) -> str | None:
     if not (keys := quality_and_variety(comparison)):
         return None
-    quality, variety = (BY_KEY[key] for key in keys)
+    quality, variety = (MEASURES[key] for key in keys)
     axes = new_axes(f"variety ({variety.title})", f"quality ({quality.title})")
     labels = _scatter(axes, comparison, variety.key, quality.key)
     low, high = axes.get_xlim()
-    axes.set_xlim(max(low, 0), min(high, 1) if variety.is_share else high)
-    if variety.is_share:
+    axes.set_xlim(max(low, 0), high)
+    if variety.style.endswith("%"):
+        axes.set_xlim(right=min(high, 1))
         axes.xaxis.set_major_formatter(PercentFormatter(1))
     _write_labels(axes, labels)
     return as_image(axes)

@@ -34,11 +34,11 @@ def comparison_records(comparison: Comparison) -> list[dict[str, Any]]:
 
 def _record(name: str, group: str | None, row: Row, texts: list[str]) -> dict[str, Any]:
     record: dict[str, Any] = {"name": name, "group": group, "texts": len(texts)}
-    for measure in MEASURES:
-        low, high = row.intervals.get(measure.key, (None, None))
-        record[measure.key] = getattr(row, measure.key)
-        record[f"{measure.key}_low"] = low
-        record[f"{measure.key}_high"] = high
+    for key in MEASURES:
+        low, high = row.intervals.get(key, (None, None))
+        record[key] = getattr(row, key)
+        record[f"{key}_low"] = low
+        record[f"{key}_high"] = high
     record["example"] = texts[0] if texts else ""
     return record
 

@@ -19,7 +19,7 @@ from tokenwheel.progress import counted
 from tokenwheel.store.outputs import check_output
 from tokenwheel.views import findings
 from tokenwheel.views.comparison import spreadsheet
-from tokenwheel.views.terminal import percent, quoted
+from tokenwheel.views.terminal import percent
 
 SUMMARY_CHARACTERS = 60
 SUMMARY_ITEMS = 5
@@ -75,15 +75,7 @@ def html(result: Any, fragment: bool = True) -> str | None:
                 return None
             view = describe_step(result._origin[0], result)
             wheel = plots.wheel(view, result.token_id)
-            return report.render(
-                "step.html",
-                fragment,
-                view=view,
-                step=result,
-                wheel=wheel,
-                percent=percent,
-                quoted=quoted,
-            )
+            return report.render("step.html", fragment, view=view, step=result, wheel=wheel)
         case Comparison():
             return report.comparison_report(result, fragment)
         case Reinforcement():

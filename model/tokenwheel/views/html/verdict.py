@@ -2,10 +2,11 @@
 
 from typing import TYPE_CHECKING
 
+from tokenwheel.probes.novelty import MUCH_LEAKED
+
 if TYPE_CHECKING:
     from tokenwheel.training.report import Trained
 
-MUCH_LEAKED = 0.1
 MUCH_COPIED = 0.3
 MANY_PASSES = 30
 CLEAR_CHANGE = 0.02  # as a share of the held-out loss
