@@ -21,15 +21,16 @@ SILENT = Progress()
 
 
 class Recorder(Progress):
-    """Passes notices on, and keeps them for a report."""
+    """Passes each notice on once, and keeps it for a report."""
 
     def __init__(self, listener: Progress) -> None:
         self.listener = listener
         self.notices: list[str] = []
 
     def notice(self, text: str) -> None:
-        self.notices.append(text)
-        self.listener.notice(text)
+        if text not in self.notices:
+            self.notices.append(text)
+            self.listener.notice(text)
 
 
 def counted(number: int, noun: str) -> str:

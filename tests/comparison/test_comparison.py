@@ -44,7 +44,7 @@ def test_greedy_repeats_and_sampling_varies(model):
 
 def test_rows_hold_what_generate_gives_and_what_really_followed(model):
     result = tw.compare(
-        model, strategy=["greedy", "top_k=9"], max_prompts=5, samples=3, max_new_tokens=40
+        model, strategy=["greedy", "top_k=9"], max_prompts=5, samples=3, max_new_tokens=40, seed=1
     )
     sampled = result.row("top_k=9")
     for number, seed, text in zip(

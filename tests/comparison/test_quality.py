@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import math
 from pathlib import Path
 
 import numpy as np
@@ -121,10 +122,11 @@ def test_nothing_is_recommended_where_nothing_is_right():
 
 def test_few_prompts_give_no_impossible_interval(model):
     (_, row) = tw.compare(
-        model, strategy="top_k=9", max_prompts=2, samples=2, max_new_tokens=9
+        model, strategy="top_k=9", max_prompts=2, samples=2, max_new_tokens=9, seed=1
     ).rows
     assert row.intervals["perplexity"][0] >= 1 and row.intervals["mean_tokens"][1] <= 9
-    assert row.intervals["distinct_samples"][0] >= 0.5 and row.intervals["entropy"][1] <= 10
+    assert row.intervals["distinct_samples"][0] >= 0.5
+    assert row.intervals["entropy"][1] <= math.log2(len(model.tokenizer.pieces))
 
 
 def test_prompt_records_in_a_table_and_as_json():
@@ -205,9 +207,13 @@ def test_reinforce_keeps_a_line_end_and_sees_a_rut():
 
 
 @pytest.mark.parametrize(("prompts", "weak"), [(3, True), (24, False)])
-def test_the_closest_row_comes_with_its_caveats(folder, prompts, weak):
-    strategies = ["greedy", "temperature=5"]
-    result = tw.compare(folder, strategy=strategies, max_prompts=prompts, max_new_tokens=32, seed=1)
+def test_the_closest_row_comes_with_its_caveats(prompts, weak):
+    """The human text counts on, as the model expects, and either heat soon loses count."""
+    words = [f" w{number}" for number in range(100)]
+    table = 10 * np.roll(np.eye(101), 1, axis=1)
+    model = table_model(words, table, held_out=["".join(words)] * 24)
+    strategies = ["temperature=2", "temperature=5"]
+    result = tw.compare(model, strategy=strategies, max_prompts=prompts, max_new_tokens=32, seed=1)
     (headline,) = comparison_findings.headlines(result)
     assert "Closest to human" in headline
     assert ("weak evidence" in headline) == weak

@@ -157,7 +157,7 @@ def test_a_sentence_that_only_catches_up_with_fresh_ones_does_not_feed_itself(mo
 
 def test_calibrates_seed_divides_the_cases(cli, folder):
     default, same, other = (
-        cli("calibrate", folder, "--json", *seed).json["fitted_temperature"]
+        cli("calibrate", folder, "--json", *seed).json["bins_before"]
         for seed in ([], ["--seed", 0], ["--seed", 1])
     )
     assert default == same != other

@@ -53,13 +53,14 @@ def test_text_stays_text_and_a_pickle_leaves_the_model_behind():
 
 def test_the_curve_has_both_losses_in_one_unit(cli, corpus):
     flags = "--steps", 200, "--dropout", 0, "--split-pieces", 0, "--report", "r.html", "--json"
-    last = cli("train", corpus, "--layers", 1, "--width", 32, *flags).json["curve"][-1]
+    last = cli("train", corpus, "--layers", 1, "--width", 32, "--seed", 1, *flags).json["curve"][-1]
     assert last["training_bits_per_byte"] == pytest.approx(last["bits_per_byte"], rel=0.35)
     assert "data:image/svg" in Path("r.html").read_text("utf-8")
 
 
 def test_results_give_records_and_write_their_report(model):
-    comparison = tw.compare(model, strategy="top_k=5", max_prompts=60, samples=2, max_new_tokens=9)
+    sizes = {"max_prompts": 60, "samples": 2, "max_new_tokens": 9}
+    comparison = tw.compare(model, strategy="temperature=2", seed=1, **sizes)
     for result in (comparison, tw.reinforce(model, copies=2), tw.calibrate(model)):
         result.write_report("r.html")
         assert len(pandas.DataFrame(result.records())) > 1 and len(repr(result)) < 200

@@ -51,7 +51,12 @@ def test_texts_and_file_names_stay_text_everywhere(cli):
 
 
 @pytest.mark.parametrize(
-    "command", [["compare", "--max-prompts", "5"], ["reinforce", "--copies", "3"], ["calibrate"]]
+    "command",
+    [
+        ["compare", "--max-prompts", "5", "--seed", "1"],
+        ["reinforce", "--copies", "3"],
+        ["calibrate"],
+    ],
 )
 def test_reports_are_self_contained_and_say_what_the_terminal_says(cli, folder, command):
     outcome = cli(*command, folder, "--report", "out/r.html")
@@ -62,7 +67,9 @@ def test_reports_are_self_contained_and_say_what_the_terminal_says(cli, folder, 
 
 
 def test_the_report_shows_where_samples_part(cli, folder):
-    cli("compare", folder, "--max-prompts", "2", "--samples", "3", "--report", "r.html")
+    cli(
+        "compare", folder, "--max-prompts", "2", "--samples", "3", "--seed", 1, "--report", "r.html"
+    )
     text = Tags("r.html").text
     assert text.count("All 3 samples are the same.") == 2  # greedy, on both prompts
     assert text.count("Where its samples part") == 2 * 5

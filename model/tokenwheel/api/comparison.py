@@ -10,11 +10,14 @@ from typing import Any, get_args
 from tokenwheel.api.arguments import checked_stops, listed
 from tokenwheel.api.loading import opened
 from tokenwheel.comparison import cure as cures
-from tokenwheel.comparison import experiment, prompt_files, recommendation
+from tokenwheel.comparison import experiment, recommendation
 from tokenwheel.comparison import prompts as prompt_sources
-from tokenwheel.comparison.backends.engines import Engine
+from tokenwheel.comparison.backends.endpoint import Endpoint
+from tokenwheel.comparison.backends.engines import ENGINES, Engine
 from tokenwheel.comparison.backends.local import LocalWriter
+from tokenwheel.comparison.backends.remote import RemoteWriter
 from tokenwheel.comparison.backends.writer import Writer
+from tokenwheel.comparison.prompt_files import listed_texts, read_prompts, read_texts
 from tokenwheel.comparison.prompts import MAX_PROMPTS, Prompt
 from tokenwheel.comparison.result import Comparison
 from tokenwheel.comparison.rows import ended_in_thinking
@@ -30,6 +33,7 @@ from tokenwheel.corpus.reading import Reading
 from tokenwheel.decoding.rules.sampling import Sampling
 from tokenwheel.decoding.samples import MEMORY_GB
 from tokenwheel.decoding.seeds import seed_or_drawn
+from tokenwheel.decoding.text.chat import chat_notice
 from tokenwheel.errors import InputError, spelled
 from tokenwheel.measures.answers import Match
 from tokenwheel.measures.continuations import Continuation
@@ -46,8 +50,7 @@ SLOW_PROMPTS = 24
 SLOW_LENGTH = 100
 THINKING_PROBE = 16  # tokens that show whether a model thinks before it answers
 THINKING_LENGTH = 4096
-DEFAULT_CONCURRENCY = 4
-DEFAULT_TIMEOUT = 120.0
+MAX_CONCURRENCY = 256
 
 
 def compare(
@@ -70,8 +73,8 @@ def compare(
     cure: Strategy | None = None,
     endpoint: str | None = None,
     engine: Engine | None = None,
-    concurrency: int = DEFAULT_CONCURRENCY,
-    timeout: float = DEFAULT_TIMEOUT,
+    concurrency: int = 4,
+    timeout: float = 120.0,
     memory_gb: float = MEMORY_GB,
     progress: Progress = SILENT,
     **reading: Any,
@@ -91,11 +94,15 @@ def compare(
         )
     recorder = Recorder(progress)
     outside = _outside_texts(texts, how, recorder)
-    paths = _paths(model, prompts, *outside)
+    name = model.name if isinstance(model, Model) else str(model or "")
+    paths = _paths(name, prompts, *outside)
     if outside and not (strategy or config or prompts or recommend or endpoint):
-        alone = _texts_alone(outside, unit, None if model is None else opened(model), recorder)
-        alone.paths = paths
-        return alone
+        local = None if model is None else opened(model)
+        _require_tokenizer(unit, local, ". Name a MODEL, such as gpt2, too.")
+        rows = [experiment.outside_row(*named, unit, local) for named in outside.items()]
+        return Comparison(
+            rows=rows, unit=unit, model=name or None, notices=recorder.notices, paths=paths
+        )
     if model is None:
         or_texts = "" if outside or endpoint else f", or give {spelled('texts')}"
         raise InputError(f"There is no model to write the texts. Name a MODEL{or_texts}.")
@@ -107,10 +114,13 @@ def compare(
     strategies = {} if present else parse_strategies(specs or DEFAULT_STRATEGIES)
     seed = seed_or_drawn(seed)
     stops = checked_stops(stop)
-    _check_sizes(samples, max_prompts, max_new_tokens, memory_gb)
-    given = (
-        [] if prompts is None else prompt_files.read_prompts(prompts, how, max_prompts, recorder)
-    )
+    require_whole("samples", samples, 1, MAX_SAMPLES)
+    if max_prompts is not None:
+        require_whole("max_prompts", max_prompts, 1, MAX_PROMPTS)
+    if max_new_tokens is not None:
+        require_whole("max_new_tokens", max_new_tokens, 1, MAX_NEW_TOKENS)
+    _require_above_zero("memory_gb", memory_gb)
+    given = [] if prompts is None else read_prompts(prompts, how, max_prompts, recorder)
     chat = chat or system is not None or any(prompt.messages for prompt in given)
     if chat and not given:
         raise InputError(
@@ -120,10 +130,7 @@ def compare(
         given = [prompt_sources.as_chat(prompt, system) for prompt in given]
 
     local = _local_copy(model) if endpoint else opened(model)
-    if unit == "token" and local is None:
-        raise InputError(
-            f"{spelled('unit', 'token')} needs a tokenizer, which a server does not lend. Drop it."
-        )
+    _require_tokenizer(unit, local, ", which a server does not lend. Drop it.")
     defaults = {"max_prompts": DEFAULT_PROMPTS, "max_new_tokens": DEFAULT_LENGTH}
     if endpoint or (local and local.parameters > SLOW_PARAMETERS):
         # An answer ends by itself, and a loop needs room to show.
@@ -136,16 +143,17 @@ def compare(
 
     writer: Writer
     if endpoint:
-        from tokenwheel.comparison.backends.remote import connect
-
-        name = model.name if isinstance(model, Model) else str(model)
-        writer = connect(
-            name, endpoint, engine, length, stops, concurrency, timeout, local, recorder
-        )
+        if engine is not None:
+            _require_one_of("engine", engine, list(ENGINES))
+        require_whole("concurrency", concurrency, 1, MAX_CONCURRENCY)
+        _require_above_zero("timeout", timeout)
+        server = Endpoint(endpoint, concurrency, timeout, recorder.notice)
+        writer = RemoteWriter(name, server, engine, length, stops, local)
     else:
         assert local is not None
-        prompt_sources.tell_of_chat(local, given, recorder)
-        writer = LocalWriter(local, length, stops, memory_gb)
+        if notice := chat_notice(local, chat, [prompt.text for prompt in given]):
+            recorder.notice(notice)
+        writer = LocalWriter(local.name, local, length, stops, memory_gb)
     setup = experiment.Experiment(
         writer, local, chosen, samples, seed, unit, match, progress, recorder.notices
     )
@@ -167,14 +175,9 @@ def _require_one_of(name: str, value: object, known: Sequence[str]) -> None:
         raise InputError(f"{name} cannot be {value!r}. Give {' or '.join(known)}.")
 
 
-def _check_sizes(samples: int, count: int | None, length: int | None, memory_gb: float) -> None:
-    require_whole("samples", samples, 1, MAX_SAMPLES)
-    if count is not None:
-        require_whole("max_prompts", count, 1, MAX_PROMPTS)
-    if length is not None:
-        require_whole("max_new_tokens", length, 1, MAX_NEW_TOKENS)
-    if not 0 < memory_gb < math.inf:
-        raise InputError(f"memory_gb cannot be {memory_gb}. Give a number above 0.")
+def _require_above_zero(name: str, value: float) -> None:
+    if not 0 < value < math.inf:
+        raise InputError(f"{name} cannot be {value}. Give a number above 0.")
 
 
 def _outside_texts(
@@ -182,11 +185,11 @@ def _outside_texts(
 ) -> dict[str, list[Continuation]]:
     """From files, from a mapping of names to texts, or from a list of texts."""
     if isinstance(texts, Mapping):
-        return {str(name): prompt_files.listed_texts(listed(texts[name]), name) for name in texts}
+        return {str(name): listed_texts(listed(texts[name]), name) for name in texts}
     given = listed(texts)
     if any(map(_names_a_file, given)):
-        return {name_of(file): prompt_files.read_texts(file, reading, progress) for file in given}
-    return {"texts": prompt_files.listed_texts(given, "texts")} if given else {}
+        return {name_of(file): read_texts(file, reading, progress) for file in given}
+    return {"texts": listed_texts(given, "texts")} if given else {}
 
 
 def _names_a_file(given: object) -> bool:
@@ -199,24 +202,16 @@ def _names_a_file(given: object) -> bool:
     return given == STDIN or os.path.isfile(given) or is_folder or looks_like_one
 
 
-def _paths(model: Model | str | Path | None, *others: object) -> list[str]:
+def _paths(model: str, *others: object) -> list[str]:
     """Those of the arguments that name files. A model's relative path is as good as a name."""
-    folder = model.name if isinstance(model, Model) else str(model or "")
     named = [str(each) for each in others if isinstance(each, str | os.PathLike)]
     files = [name for name in named if os.path.exists(name) or glob.glob(name)]
-    return [*files, folder] if os.path.isabs(folder) else files
+    return [*files, model] if os.path.isabs(model) else files
 
 
-def _texts_alone(
-    outside: experiment.Outside, unit: Unit, model: Model | None, recorder: Recorder
-) -> Comparison:
+def _require_tokenizer(unit: Unit, model: Model | None, way_out: str) -> None:
     if unit == "token" and model is None:
-        raise InputError(
-            f"{spelled('unit', 'token')} needs a tokenizer. Name a MODEL, such as gpt2, too."
-        )
-    rows = [experiment.outside_row(name, texts, unit, model) for name, texts in outside.items()]
-    name = model.name if model else None
-    return Comparison(rows=rows, unit=unit, model=name, notices=recorder.notices)
+        raise InputError(f"{spelled('unit', 'token')} needs a tokenizer{way_out}")
 
 
 def _local_copy(model: Model | str | Path) -> Model | None:

@@ -1,7 +1,5 @@
 """tw.reinforce and tw.calibrate."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -51,11 +49,9 @@ def calibrate(
     if chat and quiz is None:
         raise InputError(f"{spelled('chat', True)} asks questions, so it needs {spelled('quiz')}.")
     questions = None if quiz is None else quizzes.read_quiz(quiz, encoding)
-    documents = (
-        None
-        if text is None
-        else documents_of(text, Reading(encoding=encoding), CALIBRATION_CHARACTERS, progress)
-    )
+    documents = None
+    if text is not None:
+        documents = documents_of(text, Reading(encoding=encoding), CALIBRATION_CHARACTERS, progress)
     model = opened(model)
     if questions:
         cases = quizzes.quiz_cases(model, questions, chat, progress)

@@ -78,6 +78,9 @@ class _Cure:
         prompts = [dataclasses.replace(prompt, human_text=None) for prompt in experiment.prompts]
         self.whole = dataclasses.replace(experiment, prompts=prompts)
         self.result = self.whole.empty_result()
+        count = len(prompts)
+        self.part_size = count if count < MIN_PROMPTS else count // 2  # prompts, at the least
+        self.has_enough_prompts = count >= ENOUGH_PROMPTS
         self.record = Cure(present=name, most_requests=self._budget())
         self.result.cure = self.record
         self.written: dict[Sampling, dict[Case, Continuation]] = {}  # by the search
@@ -92,18 +95,18 @@ class _Cure:
         texts = self._measure(searched)
         if not _loops_enough(texts):
             more = self._measure(others)
-            together = self._show_together(searched, texts, others, more)
+            both = dataclasses.replace(searched, prompts=[*searched.prompts, *others.prompts])
+            first = len(searched.prompts)
+            together = texts + [dataclasses.replace(t, prompt=first + t.prompt) for t in more]
+            self._show(both, both.row(self.name, together))
             if not _loops_enough(together):
-                return "hardly loops" if self._has_enough_prompts() else "too few prompts"
+                return "hardly loops" if self.has_enough_prompts else "too few prompts"
             searched, others = others, searched
             texts = more
         found = self._search(searched, texts)
         if found is None:
             return "no cure"
         return self._confirm(others, found, texts)
-
-    def _has_enough_prompts(self) -> bool:
-        return len(self.whole.prompts) >= ENOUGH_PROMPTS
 
     def _samples(self, prompts: int, texts: int) -> int:
         """How many samples of each prompt give that many texts."""
@@ -113,10 +116,10 @@ class _Cure:
 
     def _budget(self) -> int:
         count = len(self.whole.prompts)
+        measuring = count * self._samples(self.part_size, HALF_TEXTS)
         if count < MIN_PROMPTS:
-            return count * self._samples(count, HALF_TEXTS)
-        measuring = count * self._samples(count // 2, HALF_TEXTS)
-        confirming = 2 * math.ceil(count / 2) * self._samples(count // 2, CONFIRM_TEXTS)
+            return measuring
+        confirming = 2 * math.ceil(count / 2) * self._samples(self.part_size, CONFIRM_TEXTS)
         return measuring + SEARCH_TEXTS + confirming
 
     def _announce(self) -> None:
@@ -131,16 +134,16 @@ class _Cure:
             )
         self.whole.progress.notice(f"{plan} Ctrl-C keeps what has been measured.")
 
-    def _show(self, part: Experiment) -> None:
-        """Empties the result's table, for rows on these prompts."""
-        empty = part.empty_result()
-        for key in ("rows", "prompts", "answers", "groups", "samples"):
-            setattr(self.result, key, getattr(empty, key))
+    def _show(self, part: Experiment, row: Row) -> None:
+        """Makes a row on these prompts the result's only one."""
+        self.result.rows = [row]
+        shown = part.empty_result()
+        for key in ("prompts", "answers", "groups", "samples"):
+            setattr(self.result, key, getattr(shown, key))
 
     def _measure(self, part: Experiment) -> list[Continuation]:
         """Writes with the present setting, and makes that the result's one row."""
-        count = len(self.whole.prompts)
-        part.samples = self._samples(count if count < MIN_PROMPTS else count // 2, HALF_TEXTS)
+        part.samples = self._samples(self.part_size, HALF_TEXTS)
         cases = dataclasses.replace(part, seed=self._other_seed(1)).cases()
         self.record.requests += len(cases)
         texts: list[Continuation] = []
@@ -151,33 +154,17 @@ class _Cure:
             raise
         finally:
             if texts:
-                self._show(part)
-                self.result.rows = [part.row(self.name, texts)]
+                self._show(part, part.row(self.name, texts))
         return texts
 
     def _report(self, share: float) -> None:
         self.whole.progress.advance("Measuring", share, 1, self.name)
 
-    def _show_together(
-        self,
-        first: Experiment,
-        texts: list[Continuation],
-        second: Experiment,
-        more: list[Continuation],
-    ) -> list[Continuation]:
-        both = dataclasses.replace(first, prompts=[*first.prompts, *second.prompts])
-        offset = len(first.prompts)
-        together = texts + [dataclasses.replace(text, prompt=text.prompt + offset) for text in more]
-        self._show(both)
-        self.result.rows = [both.row(self.name, together)]
-        return together
-
     def _search(self, part: Experiment, texts: list[Continuation]) -> Sampling | None:
         """The least change under which the prompts that looped do not."""
         self.record.search_prompts = len({text.prompt for text in _stuck(texts)})
         cases = self._cases(_stuck(texts))
-        before = part.row(self.name, texts)
-        was_garbled = is_garbled(before, None)
+        was_garbled = is_garbled(part.row(self.name, texts), None)
         rows: dict[Sampling, Row] = {}
         for step, setting, sampling in candidates(self.present):
             self.steps[sampling] = step
@@ -197,7 +184,7 @@ class _Cure:
         best = min(rows, key=lambda sampling: rows[sampling].stuck or 0)
         allowed = int(LEFT_AFTER_CURE * len(cases))
         row = self._try(part, cases, best, allowed, SEARCH_TEXTS)
-        return best if row and _count_stuck(row) <= allowed else None
+        return best if row and row.stuck_texts <= allowed else None
 
     def _cases(self, stuck: list[Continuation]) -> list[Case]:
         """The prompts and seeds that looped, and then those prompts with more seeds."""
@@ -255,10 +242,9 @@ class _Cure:
         part.check({name: found})
         self.record.requests += len(part.cases())
         before = part.strategy_row(self.name, self.present)
-        self._show(part)
-        self.result.rows.append(before)
+        self._show(part, before)
         is_rare = len(_stuck(searched)) < RARE * (len(searched) + len(before.texts))
-        if not before.stuck and is_rare and self._has_enough_prompts():
+        if not before.stuck and is_rare and self.has_enough_prompts:
             self.result.recommendation = None
             return "hardly loops"
         self.record.requests += len(part.cases())
@@ -277,10 +263,6 @@ def _stuck(texts: list[Continuation]) -> list[Continuation]:
     return [text for text in texts if where_stuck(text)]
 
 
-def _count_stuck(row: Row) -> int:
-    return sum(loop is not None for loop in row.loops)
-
-
 def _loops_enough(texts: list[Continuation]) -> bool:
     return len(_stuck(texts)) >= max(MIN_STUCK, MIN_RATE * len(texts))
 
@@ -289,8 +271,8 @@ def _verdict(before: Row, after: Row) -> Verdict:
     pairs = list(zip(before.loops, after.loops, strict=True))
     cured = sum(old is not None and new is None for old, new in pairs)
     caused = sum(old is None and new is not None for old, new in pairs)
-    if sign_test(_count_stuck(before), 0) > CHANCE:  # so few that no cure could show
+    if sign_test(before.stuck_texts, 0) > CHANCE:  # so few that no cure could show
         return "too few prompts"
-    if _count_stuck(after) > LEFT_AFTER_CURE * _count_stuck(before):
+    if after.stuck_texts > LEFT_AFTER_CURE * before.stuck_texts:
         return "not confirmed"
     return "cured" if sign_test(cured, caused) <= CHANCE else "too few prompts"

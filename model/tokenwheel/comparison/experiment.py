@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from tokenwheel.comparison.backends.local import pieces_of
 from tokenwheel.comparison.backends.writer import CannotSendError, Report, Writer
 from tokenwheel.comparison.prompts import Prompt
-from tokenwheel.comparison.result import Comparison, reference_name
+from tokenwheel.comparison.result import Comparison
 from tokenwheel.comparison.rows import HUMAN, Row, measure_row
 from tokenwheel.decoding.rules.sampling import Sampling
 from tokenwheel.decoding.seeds import sample_seeds
@@ -104,7 +104,7 @@ class Experiment:
         for number, prompt in enumerate(self.prompts):
             if prompt.human_text:
                 texts.append(dataclasses.replace(self.writer.human(prompt), prompt=number))
-            self._report(reference_name(self.model_written), number / len(self.prompts))
+            self._report("reference text", number / len(self.prompts))
         self.rows_done += 1
         return self.row(HUMAN, texts)
 
@@ -120,9 +120,8 @@ class Experiment:
         """Measures texts that answer these prompts: all together, and group by group."""
         texts = [self._judged(text) for text in texts]
         row = measure_row(name, _together(texts, self.unit, self.model, self.writer.length))
-        for group in dict.fromkeys(prompt.group for prompt in self.prompts):
-            own = [text for text in texts if self.prompts[text.prompt].group == group]
-            if group is not None and own:
+        for group in dict.fromkeys(prompt.group for prompt in self.prompts if prompt.group):
+            if own := [text for text in texts if self.prompts[text.prompt].group == group]:
                 together = _together(own, self.unit, self.model, self.writer.length)
                 row.groups[group] = measure_row(name, together, in_full=False)
         return row
@@ -180,7 +179,12 @@ class Experiment:
                 raise InputError(str(error)) from error
             raise UnfinishedError(str(error), result) from error
         finally:
-            result.notices = list(dict.fromkeys(self.notices + _thinking_notices(result)))
+            result.notices = list(dict.fromkeys(self.notices))
+            if count := sum(row.cut_off_thinking for row in result.rows if row.seeds):
+                result.notices.append(
+                    f"{counted(count, 'text')} reached the limit of {result.max_new_tokens} tokens "
+                    f"while thinking, and never answered. Raise {spelled('max_new_tokens')}."
+                )
 
 
 def compare(
@@ -200,15 +204,6 @@ def compare(
             experiment.add_row(result, name, sampling)
             result.unfinished.remove(name)
     return result
-
-
-def _thinking_notices(result: Comparison) -> list[str]:
-    if not (count := sum(row.cut_off_thinking for row in result.rows if row.seeds)):
-        return []
-    return [
-        f"{counted(count, 'text')} reached the limit of {result.max_new_tokens} tokens while "
-        f"thinking, and never answered. Raise {spelled('max_new_tokens')}."
-    ]
 
 
 def outside_row(name: str, texts: Sequence[Continuation], unit: Unit, model: Model | None) -> Row:

@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from tokenwheel.comparison.prompts import MAX_PROMPTS, Prompt
 from tokenwheel.corpus import archives
@@ -15,12 +15,7 @@ from tokenwheel.corpus.notices import Notices
 from tokenwheel.corpus.reading import Reading
 from tokenwheel.corpus.records import columns
 from tokenwheel.corpus.records.fields import Record, key_of, messages_of
-from tokenwheel.corpus.records.readers import (
-    field,
-    has_records,
-    records_in,
-    required_field,
-)
+from tokenwheel.corpus.records.readers import field, has_records, records_in, required_field
 from tokenwheel.corpus.sources import read_documents
 from tokenwheel.decoding.text.chat import conversation, is_conversation
 from tokenwheel.errors import InputError, about
@@ -32,6 +27,7 @@ MAX_GROUPS = 50
 ANSWER_SEPARATOR = "|"  # in a table's cell, which cannot hold a list
 TABLES = ".csv", ".tsv", ".xlsx", ".xlsm"
 JSON_STARTS = '{"prompt"', '{"text"', '{"messages"'
+Item = TypeVar("Item")
 
 
 def read_prompts(
@@ -52,9 +48,7 @@ def read_prompts(
         name = name_of(given)
         parts = read_documents(given, _one_a_line(given, reading), progress)
         found = (Prompt(text) for text in _whole(given, parts))
-    prompts = list(itertools.islice(found, count or MAX_PROMPTS + 1))
-    _require_some(len(prompts), name, "prompt")
-    prompts = _with_groups_merged(prompts)
+    prompts = _with_groups_merged(_limited(itertools.islice(found, count), name, "prompt"))
     if len({prompt.group for prompt in prompts}) > MAX_GROUPS:
         raise InputError(f"{name}: more than the limit of {MAX_GROUPS} groups. Merge some.")
     return prompts
@@ -102,30 +96,20 @@ def _from_record(record: Record, in_table: bool = False) -> Prompt:
         text = messages[-1]["content"]
     else:
         text = required_field(record, "prompt")
-    return Prompt(
-        text,
-        human_text=human or None,
-        messages=messages,
-        answers=_answers(record, in_table),
-        group=(_plain(record, fields.get(key_of(fields, "group") or "")) or "").strip() or None,
-    )
-
-
-def _answers(record: Record, in_table: bool) -> tuple[str, ...]:
-    fields = record[1]
     given = fields.get(key_of(fields, "answer") or key_of(fields, "answers") or "")
     if in_table and isinstance(given, str):
         given = given.split(ANSWER_SEPARATOR)
-    answers = (_plain(record, each) for each in (given if isinstance(given, list) else [given]))
-    return tuple(answer.strip() for answer in answers if answer and answer.strip())
+    answers = (_plain(place, each) for each in (given if isinstance(given, list) else [given]))
+    group = _plain(place, fields.get(key_of(fields, "group") or ""))
+    return Prompt(text, human or None, messages, tuple(filter(None, answers)), group or None)
 
 
-def _plain(record: Record, value: object) -> str | None:
+def _plain(place: str, value: object) -> str:
     """A number or a truth value will do for an answer or a group."""
-    is_number = isinstance(value, int | float) and value == value  # NaN is an empty cell
-    return field(
-        (record[0], {"answer or group": str(value) if is_number else value}), "answer or group"
-    )
+    if isinstance(value, int | float) and value == value:  # NaN is an empty cell
+        return str(value)
+    name = "answer or group"
+    return (field((place, {name: value}), name) or "").strip()
 
 
 def read_texts(source: Source, reading: Reading, progress: Progress) -> list[Continuation]:
@@ -136,14 +120,16 @@ def read_texts(source: Source, reading: Reading, progress: Progress) -> list[Con
         records = itertools.chain.from_iterable(map(_choices, found))
         first = list(itertools.islice(records, 1))
         if first and _text_field(first[0]):
-            return _limited(map(_finished, itertools.chain(first, records)), name_of(source))
+            return _limited(
+                map(_finished, itertools.chain(first, records)), name_of(source), "text"
+            )
     answers = Answers([source], _one_a_line(source, reading), progress)
     parts = ((text, ends) for _, text, ends in answers)
     return listed_texts(_whole(source, parts), name_of(source))
 
 
 def listed_texts(texts: Iterable[str], name: str) -> list[Continuation]:
-    return _limited((_continuation(require_unicode(text, name)) for text in texts), name)
+    return _limited((_continuation(require_unicode(text, name)) for text in texts), name, "text")
 
 
 def _text_field(record: Record) -> str | None:
@@ -154,17 +140,15 @@ def _choices(record: Record) -> list[Record]:
     """A saved OpenAI response becomes a record for each choice. Any other stays as it is."""
     place, fields = record
     choices = fields.get("choices")
-    if not isinstance(choices, list) or not all(map(_is_choice, choices)):
+    if not isinstance(choices, list):
         return [record]
-    flat = []
+    flat: list[Record] = []
     for choice in choices:
+        if not isinstance(choice, dict) or "finish_reason" not in choice:
+            return [record]
         message = choice["message"] if isinstance(choice.get("message"), dict) else {}
-        flat.append({"text": message.get("content")} | message | choice)
-    return [(place, each) for each in flat]
-
-
-def _is_choice(value: object) -> bool:
-    return isinstance(value, dict) and "finish_reason" in value
+        flat.append((place, {"text": message.get("content")} | message | choice))
+    return flat
 
 
 def _finished(record: Record) -> Continuation:
@@ -183,10 +167,13 @@ def _continuation(text: str) -> Continuation:
     return Continuation(answer, thinking=thinking)
 
 
-def _limited(found: Iterable[Continuation], name: str) -> list[Continuation]:
-    texts = list(itertools.islice(found, MAX_PROMPTS + 1))
-    _require_some(len(texts), name, "text")
-    return texts
+def _limited(found: Iterable[Item], name: str, noun: str) -> list[Item]:
+    items = list(itertools.islice(found, MAX_PROMPTS + 1))
+    if not items:
+        raise InputError(f"{name}: there is no {noun} in it. Write one a line.")
+    if len(items) > MAX_PROMPTS:
+        raise InputError(f"{name}: more than the limit of {MAX_PROMPTS:,} {noun}s. Use fewer.")
+    return items
 
 
 def _records(
@@ -208,25 +195,14 @@ def _one_a_line(source: Source, reading: Reading) -> Reading:
 
 def _whole(source: Source, parts: Iterable[tuple[str, bool]]) -> Iterator[str]:
     """Joins the parts in which each text is read."""
+    may_be_misnamed = kind_of(source) != ".txt" and not has_records(source)
     pending = []
     for part, ends in parts:
         pending.append(part)
         if ends:
             text = "".join(pending).rstrip()
-            if (
-                text.startswith(JSON_STARTS)
-                and kind_of(source) != ".txt"
-                and not has_records(source)
-            ):
-                raise InputError(
-                    f"{name_of(source)}: this looks like JSONL. Put it in a .jsonl file."
-                )
+            if text.startswith(JSON_STARTS) and may_be_misnamed:
+                name = name_of(source)
+                raise InputError(f"{name}: this looks like JSONL. Put it in a .jsonl file.")
             yield text
             pending = []
-
-
-def _require_some(count: int, name: str, noun: str) -> None:
-    if not count:
-        raise InputError(f"{name}: there is no {noun} in it. Write one a line.")
-    if count > MAX_PROMPTS:
-        raise InputError(f"{name}: more than the limit of {MAX_PROMPTS:,} {noun}s. Use fewer.")

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from tokenwheel.corpus.builtin import manual
 from tokenwheel.corpus.records.conversations import render
-from tokenwheel.decoding.text.chat import ChatPrompt, chat_notice, chat_prompt, conversation
+from tokenwheel.decoding.text.chat import ChatPrompt, chat_prompt, conversation
 from tokenwheel.errors import InputError, spelled
 from tokenwheel.probes.reference import reference_text, spread
 from tokenwheel.progress import Progress, counted
@@ -109,12 +109,6 @@ def as_chat(prompt: Prompt, system: str | None) -> Prompt:
     return dataclasses.replace(
         prompt, messages=conversation(prompt.messages or prompt.text, system)
     )
-
-
-def tell_of_chat(model: Model, prompts: Sequence[Prompt], progress: Progress) -> None:
-    chat = any(prompt.messages for prompt in prompts)
-    if notice := chat_notice(model, chat, [prompt.text for prompt in prompts]):
-        progress.notice(notice)
 
 
 def encoded(model: Model, given: Sequence[Prompt], length: int, progress: Progress) -> list[Prompt]:

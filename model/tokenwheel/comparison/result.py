@@ -80,11 +80,7 @@ class Comparison(Reported, Result):
     @property
     def reference(self) -> str:
         """What readers see as the name of the row that JSON calls human."""
-        return reference_name(self.model_written)
+        return "corpus" if self.model_written else HUMAN
 
     def shown_name(self, row: Row) -> str:
         return self.reference if row.name == HUMAN else row.name
-
-
-def reference_name(model_written: bool) -> str:
-    return "corpus" if model_written else HUMAN

@@ -4,7 +4,7 @@ import itertools
 import math
 import re
 from collections.abc import Iterable
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 from typing import Any
 
 from tokenwheel.comparison.backends.writer import AS_SERVED
@@ -26,6 +26,7 @@ DEFAULT_STRATEGIES = (
 )
 MAX_STRATEGIES = 200
 SETTING = re.compile(r'(?:(?<==)"(?:[^"\\]|\\.)*"|[^,])+')  # up to a comma that is not in quotes
+UNSWEPT = "logit_bias", "custom"  # a colon in their values means something else
 Strategy = str | Sampling | custom.Sampler
 
 
@@ -90,57 +91,43 @@ def _parse(spec: str, may_run_code: bool) -> dict[str, Sampling]:
     if re.search(r"=\s*\d+,\d", spec):
         raise InputError("a comma separates settings. Write decimals with a point, as in 0.8.")
     typed = _typed_settings(spec)
-    greedy = typed.pop("greedy", None) is not None
-    fixed: dict[str, Any] = {}
-    sweeps: dict[str, list[str]] = {}
-    for key, values in typed.items():
-        value = values[0].strip()
-        if key == "logit_bias":
-            fixed[key] = parse_biases(values)
-        elif key == "custom" and not may_run_code:
-            raise InputError(
-                f"a file of settings may not run code. Give {spelled('strategy', spec)}."
-            )
-        elif key == "custom":
-            fixed[key] = custom.FromFile(value)
-        elif ":" in value:
-            sweeps[key] = _sweep(value)
-        else:
-            fixed[key] = value or True
-    if not sweeps:
-        return {spec: Sampling.of(greedy, fixed)}
+    if not may_run_code and "custom" in dict(typed):
+        raise InputError(f"a file of settings may not run code. Give {spelled('strategy', spec)}.")
+    sweeps = {key: _sweep(value) for key, value in typed if ":" in value and key not in UNSWEPT}
+    fixed: dict[str, Any] = {key: value or True for key, value in typed}
+    greedy = fixed.pop("greedy", False)
+    if "logit_bias" in fixed:
+        fixed["logit_bias"] = parse_biases(value for key, value in typed if key == "logit_bias")
+    if "custom" in fixed:
+        fixed["custom"] = custom.FromFile(fixed["custom"])
     _require_few(math.prod(map(len, sweeps.values())))
     strategies = {}
     for point in itertools.product(*sweeps.values()):
         swept = dict(zip(sweeps, point, strict=True))
-        words = ["greedy"] if greedy else []
-        for key, values in typed.items():
-            words += [
-                f"{key}={value}".rstrip("=") for value in ([swept[key]] if key in swept else values)
-            ]
-        strategies[",".join(words)] = Sampling.of(greedy, fixed | swept)
+        words = (f"{key}={swept.get(key, value)}".rstrip("=") for key, value in typed)
+        strategies[",".join(words) if sweeps else spec] = Sampling.of(greedy, fixed | swept)
     return strategies
 
 
-def _typed_settings(spec: str) -> dict[str, list[str]]:
-    """Each key's values, as typed. Only a bias may be given more than once."""
-    typed: dict[str, list[str]] = {}
+def _typed_settings(spec: str) -> list[tuple[str, str]]:
+    """Each key and value, as typed. Only a bias may be given more than once."""
+    typed: list[tuple[str, str]] = []
     for part in SETTING.findall(spec) or [""]:
         key, _, value = part.partition("=")
         key = key.strip().replace("-", "_")
         if key not in Sampling.model_fields and key != "greedy":
-            if "custom" in typed:
+            if "custom" in dict(typed):
                 raise InputError(
                     f"{key!r} is not a setting. To give your function a parameter, name a "
                     "functools.partial of it in its file."
                 )
             raise unknown_key(key, ["greedy", *Sampling.model_fields])
-        if key in typed and key != "logit_bias":
+        if key in dict(typed) and key != "logit_bias":
             raise InputError(f"{key} is given twice. Drop one.")
         is_switch = key == "greedy" or Sampling.model_fields[key].annotation is bool
         if (key == "greedy" and value) or not (is_switch or value.strip()):
             raise InputError("not understood. Write greedy, or such as temperature=0.8,top_k=40.")
-        typed.setdefault(key, []).append(value if key == "logit_bias" else value.strip())
+        typed.append((key, value if key == "logit_bias" else value.strip()))
     return typed
 
 
@@ -150,7 +137,7 @@ def _sweep(text: str) -> list[str]:
         if not first <= last or step <= 0:
             raise ValueError
         count = int((last - first) / step) + 1
-    except (ValueError, ArithmeticError, InvalidOperation):
+    except (ValueError, ArithmeticError):
         raise InputError("a sweep is FIRST:LAST:STEP, rising, such as 0.2:1.6:0.2.") from None
     _require_few(count)
     return [f"{float(first + index * step):.12g}" for index in range(count)]

@@ -1,12 +1,13 @@
 """Does a loop feed itself? Scores each copy of a repeated sentence (Xu et al. 2022)."""
 
+import itertools
 import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from tokenwheel.decoding.logprobs import log_softmax
-from tokenwheel.decoding.windows import scores_along
+from tokenwheel.decoding.windows import rows_along
 from tokenwheel.display import Reported
 from tokenwheel.errors import InputError, spelled
 from tokenwheel.probes.reference import reference_text, spread
@@ -91,25 +92,15 @@ def _fresh_sentences(model: Model, copies: int, progress: Progress) -> list[list
 def _measure(model: Model, sentences: list[list[int]]) -> Floats:
     """(copies, the measures of Copy) for the sentences after the first."""
     lead, *scored = sentences
-    ids = np.concatenate(scored)
-    shares = np.empty(len(ids))
-    favourite = np.empty(len(ids), bool)
-    done = 0
-    for scores in scores_along(model, [*model.opening, *lead], ids.tolist()):
-        here = slice(done, done + len(scores))
-        done = here.stop
-        shares[here] = np.exp(log_softmax(scores)[np.arange(len(scores)), ids[here]])
-        favourite[here] = scores.argmax(axis=1) == ids[here]
-    edges = np.cumsum([len(sentence) for sentence in scored])[:-1]
+    rows = rows_along(model, [*model.opening, *lead], list(itertools.chain(*scored)))
     measures = []
-    for sentence, own, best in zip(
-        scored, np.split(shares, edges), np.split(favourite, edges), strict=True
-    ):
+    for ids in scored:
+        scores = np.array(list(itertools.islice(rows, len(ids))))
+        shares = np.exp(log_softmax(scores)[np.arange(len(ids)), ids]).astype(float)
+        best = scores.argmax(axis=1) == ids
         # Line ends before it are the same for any sentence, so they say nothing of this one.
-        first = next(
-            (at for at, id_ in enumerate(sentence) if model.tokenizer.pieces[id_].strip()), 0
-        )
-        measures.append([own.mean(), best.mean(), best.all(), own[first], best[first]])
+        first = next((at for at, id_ in enumerate(ids) if model.tokenizer.pieces[id_].strip()), 0)
+        measures.append([shares.mean(), best.mean(), best.all(), shares[first], best[first]])
     return np.array(measures)
 
 

@@ -65,6 +65,7 @@ def describe(
     also: Sequence[int] = (),
     cuts: Effects | None = None,
 ) -> WheelView:
+    cuts = cuts or Effects()
     plain = softmax(scores.astype(np.float64))
     # A penalty can put a piece high on the wheel although its score is low.
     listed = {*top_ids(scores, top), *(id_ for id_ in top_ids(shares, top) if shares[id_]), *also}
@@ -86,13 +87,11 @@ def describe(
             plain_share=plain[id_],
             share=shares[id_],
             cut_by=cut_by(cuts, id_),
-            moved_by={
-                name: row[id_] for name, row in (cuts or Effects()).moved.items() if row[id_]
-            },
+            moved_by={name: row[id_] for name, row in cuts.moved.items() if row[id_]},
         )
         for id_ in ids
     ]
-    by_setting = {name: group(cut) for name, cut in (cuts or Effects()).cut.items()}
+    by_setting = {name: group(cut) for name, cut in cuts.cut.items()}
     return WheelView(
         segments=segments,
         tail=group(shares > 0),
@@ -122,7 +121,6 @@ def pointer_for(view: WheelView, shares: Floats, id_: int, landing: float) -> fl
     if id_ in listed:
         before = shares[listed[: listed.index(id_)]].sum()
     else:
-        before = (
-            shares[listed].sum() + np.delete(shares[:id_], [i for i in listed if i < id_]).sum()
-        )
+        in_tail = np.delete(shares[:id_], [each for each in listed if each < id_])
+        before = shares[listed].sum() + in_tail.sum()
     return float(before + landing * shares[id_])

@@ -34,13 +34,9 @@ class _Highlighter:
             return ""
         first = max(0, self.shown - HELD_CHARACTERS)
         spans = recited_spans(self.seen, self.prompt, self.text[first:], ended and not first)
-        recited = [False] * (len(self.text) - first)
-        for start, stop in spans:
-            recited[start:stop] = [True] * (stop - start)
+        recited = {first + at for start, stop in spans for at in range(start, stop)}
         parts = []
-        for is_recited, run in itertools.groupby(
-            range(self.shown, end), lambda at: recited[at - first]
-        ):
+        for is_recited, run in itertools.groupby(range(self.shown, end), recited.__contains__):
             part = safe("".join(self.text[at] for at in run))
             parts.append(RECITED + part + PLAIN if is_recited else part)
         self.shown = end
@@ -118,7 +114,7 @@ def traced(
 
     console = new_console()
     texts = defaultdict[int, list[str]](list)
-    chosen = defaultdict[int, list[int]](list)
+    ids = defaultdict[int, list[int]](lambda: list(prompt))
     for step in steps:
         so_far = texts[step.sample]
         title = f"Step {len(so_far) + 1}"
@@ -128,12 +124,10 @@ def traced(
         if view.beams:
             show_beams(console, title, view.beams)
         else:
-            before = model.decode(
-                [*prompt[-TRACED_CHARACTERS:], *chosen[step.sample][-TRACED_CHARACTERS:]]
-            )
+            before = model.decode(ids[step.sample][-2 * TRACED_CHARACTERS :])
             show_step(console, title, before[-TRACED_CHARACTERS:], view, step.token_id)
         so_far.append(step.text)
-        chosen[step.sample].append(step.token_id)
+        ids[step.sample].append(step.token_id)
         if step.finish_reason:
             print((_heading(step) if samples > 1 else "") + safe("".join(so_far)))
         yield step

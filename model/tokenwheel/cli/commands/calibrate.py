@@ -37,7 +37,7 @@ def calibrate(
 ) -> None:
     """Test whether 72% means right 72 times in 100."""
     from tokenwheel.api import instruments, loading
-    from tokenwheel.views.html.report import calibration_report
+    from tokenwheel.views.html.report import report_of
     from tokenwheel.views.meter import Meter
     from tokenwheel.views.tables import show_calibration
     from tokenwheel.views.terminal import new_console
@@ -49,7 +49,7 @@ def calibrate(
             loaded, quiz=quiz, text=text, chat=chat, seed=seed, encoding=encoding, progress=meter
         )
     result.command = command_line(context.obj)
-    write_report(lambda: calibration_report(result))
+    write_report(lambda: report_of(result))
     if as_json:
         print_json(result)
     else:

@@ -1,6 +1,6 @@
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -23,9 +23,6 @@ from tokenwheel.cli.outputs import writer
 from tokenwheel.cli.reading import reading_keywords
 from tokenwheel.corpus.reading import Reading
 from tokenwheel.errors import InputError, Interrupted, UnfinishedError
-
-if TYPE_CHECKING:
-    from tokenwheel.comparison.result import Comparison
 
 STRATEGY_HELP = (
     "greedy, temperature=0.8,top_k=40, or a sweep like top_p=0.8:1:0.1; may be repeated."
@@ -97,6 +94,7 @@ def compare(
     from tokenwheel.comparison.strategies import files_run
     from tokenwheel.views.comparison.spreadsheet import comparison_csv
     from tokenwheel.views.comparison.tables import show_comparison
+    from tokenwheel.views.html.report import report_of
     from tokenwheel.views.meter import Meter
     from tokenwheel.views.terminal import new_console
 
@@ -140,7 +138,7 @@ def compare(
         named = config, report, csv, *code
         result.paths += [str(path) for path in named if os.path.isabs(path or "")]
         result.command = command_line([*context.obj, *drawn], shorten=str)
-    write_report(lambda: _report(result))
+    write_report(lambda: report_of(result))
     write_csv(lambda: "\ufeff" + comparison_csv(result))  # the mark tells Excel that it is UTF-8
     if as_json:
         print_json(result)
@@ -149,9 +147,3 @@ def compare(
         show_comparison(new_console(), result)
     if stopped:
         raise stopped
-
-
-def _report(result: "Comparison") -> str:
-    from tokenwheel.views.html.report import comparison_report
-
-    return comparison_report(result)

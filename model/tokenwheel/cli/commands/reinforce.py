@@ -28,7 +28,7 @@ def reinforce(
 ) -> None:
     """Test whether a repeated sentence feeds itself."""
     from tokenwheel.api import instruments, loading
-    from tokenwheel.views.html.report import reinforcement_report
+    from tokenwheel.views.html.report import report_of
     from tokenwheel.views.meter import Meter
     from tokenwheel.views.tables import show_reinforcement
     from tokenwheel.views.terminal import new_console
@@ -40,7 +40,7 @@ def reinforce(
             loading.load(model, device=device), sentence=sentences, copies=copies, progress=meter
         )
     result.command = command_line(context.obj)
-    write_report(lambda: reinforcement_report(result))
+    write_report(lambda: report_of(result))
     if as_json:
         print_json(result)
     else:

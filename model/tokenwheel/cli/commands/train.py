@@ -106,10 +106,10 @@ def train(
 
 
 def _report(trained: "Trained") -> str:
-    from tokenwheel.views.html.report import training_report
+    from tokenwheel.views.html.report import report_of
 
     out = _free_folder(without_folder(_from_here(f"{os.path.abspath(trained.folder)}-again")))
-    return training_report(trained, command=command_line(_train_words(trained.arguments, out)))
+    return report_of(trained, command=command_line(_train_words(trained.arguments, out)))
 
 
 def _show_advice(trained: "Trained") -> None:

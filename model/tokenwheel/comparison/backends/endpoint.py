@@ -50,6 +50,7 @@ class Endpoint:
         self.url = _base_url(url)
         self.root = self.url.removesuffix("/v1")
         self.is_openai = bool(OPENAI_ADDRESS.fullmatch(self.url))
+        self.concurrency = concurrency
         self.timeout = timeout
         self.notice = notice
         self.retries_500 = True

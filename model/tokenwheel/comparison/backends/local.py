@@ -22,14 +22,11 @@ REPORT_EVERY = 64  # tokens
 
 @dataclass
 class LocalWriter:
+    name: str
     model: Model
     length: int
     stop: Sequence[str]
     memory_gb: float
-
-    @property
-    def name(self) -> str:
-        return self.model.name
 
     def check(self, sampling: Sampling) -> list[str]:
         if isinstance(sampling, ServerDefaults):

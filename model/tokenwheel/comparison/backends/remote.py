@@ -17,41 +17,9 @@ from tokenwheel.comparison.prompts import Prompt
 from tokenwheel.decoding.rules.sampling import Sampling
 from tokenwheel.errors import InputError, Interrupted, UnfinishedError, spelled
 from tokenwheel.measures.continuations import Continuation, closes_thinking_only, split_thinking
-from tokenwheel.progress import Progress
 from tokenwheel.protocol import Model
-from tokenwheel.settings import require_whole
 
-MAX_CONCURRENCY = 256
 CONTEXT_IS_FULL = "Context size has been exceeded"  # llama.cpp's requests share one context
-
-
-def connect(
-    name: str,
-    url: str,
-    engine: Engine | None,
-    length: int,
-    stop: Sequence[str],
-    concurrency: int,
-    timeout: float,
-    local: Model | None,
-    progress: Progress,
-) -> "RemoteWriter":
-    """Checks the arguments, and finds out which engine runs at the address."""
-    if engine is not None and engine not in ENGINES:
-        raise InputError(f"engine cannot be {engine!r}. Give {' or '.join(ENGINES)}.")
-    require_whole("concurrency", concurrency, 1, MAX_CONCURRENCY)
-    if not 0 < timeout < math.inf:
-        raise InputError(f"timeout cannot be {timeout}. Give a number above 0.")
-    given: set[str] = set()
-
-    def notice_once(text: str) -> None:
-        if text not in given:
-            given.add(text)
-            progress.notice(text)
-
-    endpoint = Endpoint(url, concurrency, timeout, notice_once)
-    engine = engine or _detect(endpoint)
-    return RemoteWriter(name, endpoint, engine, length, stop, concurrency, local)
 
 
 def _detect(endpoint: Endpoint) -> Engine | None:
@@ -81,23 +49,22 @@ class RemoteWriter:
         engine: Engine | None,
         length: int,
         stop: Sequence[str],
-        concurrency: int,
         model: Model | None,
     ) -> None:
         self.name = name
-        self.engine = engine
+        self.engine = engine or _detect(endpoint)
         self.length = length
         self.stop = stop
-        self.concurrency = concurrency
+        self.concurrency = endpoint.concurrency
         self.model = model
         self.notice = endpoint.notice
-        self.dialect = ENGINES[engine or "openai"]
-        self.api = OllamaApi(endpoint, name) if engine == "ollama" else OpenAIApi(endpoint, name)
+        self.dialect = ENGINES[self.engine or "openai"]
+        self.api = (OllamaApi if self.engine == "ollama" else OpenAIApi)(endpoint, name)
         self.plain_probe = probing.Probe(self._short_text, self.notice, chat=False)
         self.chat_probe = probing.Probe(self._short_text, self.notice, chat=True)
         self.template_opens_thinking = False  # until a reply shows it
         # llama.cpp's 500 is about the text or the context, and the same request would fail again.
-        endpoint.retries_500 = engine != "llama.cpp"
+        endpoint.retries_500 = self.engine != "llama.cpp"
 
     def check(self, sampling: Sampling) -> list[str]:
         orders = self.dialect.orders

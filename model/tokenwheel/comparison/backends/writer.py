@@ -24,10 +24,8 @@ AS_SERVED = ServerDefaults()
 
 
 class Writer(Protocol):
+    name: str  # the model's
     length: int  # the most tokens of a text
-
-    @property
-    def name(self) -> str: ...
 
     def check(self, sampling: Sampling) -> list[str]:
         """Refuses settings that it cannot apply. Returns what a reader should know of the row."""

@@ -19,6 +19,7 @@ from tokenwheel.progress import counted
 from tokenwheel.store.outputs import check_output
 from tokenwheel.views import findings
 from tokenwheel.views.comparison import spreadsheet
+from tokenwheel.views.html.report import render, report_of
 from tokenwheel.views.terminal import percent
 
 SUMMARY_CHARACTERS = 60
@@ -61,29 +62,22 @@ def _brief_list(first: list[str], count: int) -> str:
     return f"[{', '.join(first + more)}]"
 
 
-def html(result: Any, fragment: bool = True) -> str | None:
-    from tokenwheel.views.html import plots, report  # matplotlib is slow to import
-
+def html(result: Any) -> str | None:
     match result:
         case Samples() | Sample():
             samples = result if isinstance(result, Samples) else [result]
             shown = [(sample, *_shaded(sample)) for sample in samples[:SHOWN_SAMPLES]]
             left_out = len(samples) - len(shown)
-            return report.render("samples.html", fragment, samples=shown, left_out=left_out)
+            return render("samples.html", fragment=True, samples=shown, left_out=left_out)
         case Step():
+            from tokenwheel.views.html import plots  # matplotlib is slow to import
+
             if not hasattr(result, "_origin"):
                 return None
             view = describe_step(result._origin[0], result)
             wheel = plots.wheel(view, result.token_id)
-            return report.render("step.html", fragment, view=view, step=result, wheel=wheel)
-        case Comparison():
-            return report.comparison_report(result, fragment)
-        case Reinforcement():
-            return report.reinforcement_report(result, fragment)
-        case Calibration():
-            return report.calibration_report(result, fragment)
-        case _:
-            return report.training_report(result, fragment)
+            return render("step.html", fragment=True, view=view, step=result, wheel=wheel)
+    return report_of(result, fragment=True)
 
 
 def _shaded(sample: Sample) -> tuple[str, list[tuple[str, float | None, bool]]]:
@@ -108,7 +102,7 @@ def _shaded(sample: Sample) -> tuple[str, list[tuple[str, float | None, bool]]]:
 
 def write_report(result: Any, path: Path) -> None:
     check_output(path)
-    write_whole(path, html(result, fragment=False) or "")
+    write_whole(path, report_of(result))
 
 
 def records(result: Any) -> list[dict[str, Any]]:

@@ -20,14 +20,8 @@ def reinforcement_curves(result: Reinforcement, curves: dict[str, str], y: str) 
     axes = new_axes("copy", y)
     numbers = [copy.number for copy in result.copies]
     for (key, label), colour, marker in zip(curves.items(), COLOURS, MARKERS, strict=False):
-        axes.plot(
-            numbers,
-            [getattr(c, key) for c in result.copies],
-            color=colour,
-            marker=marker,
-            label=label,
-            clip_on=False,
-        )
+        figures = [getattr(copy, key) for copy in result.copies]
+        axes.plot(numbers, figures, color=colour, marker=marker, label=label, clip_on=False)
         control = [getattr(copy, key) for copy in result.control]
         axes.plot(numbers, control, ":", color=colour, label=f"{label}, control")
     axes.set_ylim(0, 1)

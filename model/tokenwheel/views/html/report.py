@@ -1,7 +1,7 @@
 """Each kind of result as HTML: a self-contained page, or a fragment of one for a notebook."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
 
@@ -14,13 +14,8 @@ from tokenwheel.result import Result
 from tokenwheel.views import findings
 from tokenwheel.views.comparison import columns, cure
 from tokenwheel.views.comparison import findings as comparison_findings
-from tokenwheel.views.comparison import plots as comparison_plots
-from tokenwheel.views.html import plots
 from tokenwheel.views.html.verdict import verdict
 from tokenwheel.views.terminal import on_one_line, percent, quoted, safe
-
-if TYPE_CHECKING:
-    from tokenwheel.training.report import Trained
 
 OPEN_PROMPTS = 1  # the others are folded, which a browser lays out only when they are opened
 FOLD = 50  # prompts under one heading
@@ -41,7 +36,36 @@ def render(template: str, fragment: bool, **values: Any) -> str:
     return environment.get_template(template).render(fragment=fragment, **values)
 
 
-def comparison_report(result: Comparison, fragment: bool = False) -> str:
+def report_of(result: Any, fragment: bool = False, command: str = "") -> str:
+    """`command` is for a training run. The other results hold their own."""
+    from tokenwheel.views.html import plots  # matplotlib is slow to import
+
+    values: dict[str, Any] = {"result": result, "findings": findings}
+    match result:
+        case Comparison():
+            return _comparison(result, fragment)
+        case Reinforcement():
+            template = "reinforcement.html"
+            odds = {"probability": "all pieces", "first_probability": "first piece"}
+            traps = {"whole_rate": "whole sentence", "first_favourite_rate": "first piece"}
+            values["odds"] = plots.reinforcement_curves(result, odds, "mean probability")
+            values["traps"] = plots.reinforcement_curves(result, traps, "is the favourite")
+        case Calibration():
+            template = "calibration.html"
+            values["before"] = plots.reliability_diagram(result.bins_before)
+            values["after"] = plots.reliability_diagram(result.bins_after)
+        case _:  # Trained, whose module imports torch
+            template = "training.html"
+            values["name"] = Path(result.folder).absolute().name
+            values["verdict"] = verdict(result)
+            values["curve"] = plots.loss_curve(result.curve, result.kept_step)
+            values["command"] = command
+    return render(template, fragment, **values)
+
+
+def _comparison(result: Comparison, fragment: bool) -> str:
+    from tokenwheel.views.comparison import plots
+
     result = _without_folders(result, sorted(result.paths, key=len, reverse=True))
     texts = [(row, columns.texts_by_prompt(row)) for row in result.rows]
     numbers = sorted({number for _, by_prompt in texts for number in by_prompt})
@@ -57,9 +81,9 @@ def comparison_report(result: Comparison, fragment: bool = False) -> str:
         left_out=len(numbers) - NOTEBOOK_PROMPTS if fragment else 0,
         fold=FOLD,
         open_prompts=0 if fragment else OPEN_PROMPTS,
-        against_perplexity=comparison_plots.repetition_against_perplexity(result),
-        against_position=comparison_plots.repetition_against_position(result),
-        against_variety=comparison_plots.quality_against_variety(result),
+        against_perplexity=plots.repetition_against_perplexity(result),
+        against_position=plots.repetition_against_position(result),
+        against_variety=plots.quality_against_variety(result),
     )
 
 
@@ -78,35 +102,3 @@ def _without_folders(value: Any, paths: list[str]) -> Any:
             fields = {name: each for name, each in value if name not in AS_WRITTEN}
             return value.model_copy(update=_without_folders(fields, paths))
     return value
-
-
-def reinforcement_report(result: Reinforcement, fragment: bool = False) -> str:
-    odds = {"probability": "all pieces", "first_probability": "first piece"}
-    traps = {"whole_rate": "whole sentence", "first_favourite_rate": "first piece"}
-    return render(
-        "reinforcement.html",
-        fragment,
-        result=result,
-        findings=findings,
-        odds=plots.reinforcement_curves(result, odds, "mean probability"),
-        traps=plots.reinforcement_curves(result, traps, "is the favourite"),
-    )
-
-
-def calibration_report(result: Calibration, fragment: bool = False) -> str:
-    before, after = map(plots.reliability_diagram, (result.bins_before, result.bins_after))
-    return render(
-        "calibration.html", fragment, result=result, findings=findings, before=before, after=after
-    )
-
-
-def training_report(result: "Trained", fragment: bool = False, command: str = "") -> str:
-    return render(
-        "training.html",
-        fragment,
-        result=result,
-        name=Path(result.folder).absolute().name,
-        verdict=verdict(result),
-        curve=plots.loss_curve(result.curve, result.kept_step),
-        command=command,
-    )
