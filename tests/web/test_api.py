@@ -13,7 +13,7 @@ import torch
 
 import tokenwheel as tw
 from support import table_model
-from tokenwheel.web import limits, server
+from tokenwheel.web import bodies, limits, server
 
 
 @pytest.fixture(scope="module")
@@ -74,7 +74,9 @@ def test_echo_and_logprobs_are_of_the_plain_distribution(client, model):
     (choice,) = client.completions.create(
         model="m", prompt="The value of", echo=True, logprobs=2, temperature=0, max_tokens=5
     ).choices
-    found, ids = choice.logprobs, model.tokenizer.encode(choice.text)
+    found = choice.logprobs
+    (greedy,) = tw.generate(model, "The value of", tw.Sampling(temperature=0), max_new_tokens=5)
+    ids = model.encode("The value of") + greedy.token_ids
     logs = torch.tensor(model.network.all_scores(np.array([ids])))[0].log_softmax(-1)
     assert found.token_logprobs[0] is None
     assert found.token_logprobs[1:] == pytest.approx(
@@ -151,6 +153,18 @@ def test_bad_bodies(address, route):
         assert answer.status_code == 400 and answer.json()["error"]["message"]
     assert httpx.post(address + route, content=b" " * 300_000).status_code == 413
     assert httpx.post(address + route, content=iter([b" " * 100_000] * 3)).status_code == 413
+
+
+def test_a_body_that_never_arrives_gets_408_and_no_traceback(serve, monkeypatch, capfd):
+    monkeypatch.setattr(bodies, "BODY_SECONDS", 0.2)
+    place = "127.0.0.1", urlsplit(serve(table_model("a", [[0, -99]] * 2))).port
+    half = b"POST /v1/completions HTTP/1.1\r\nHost: localhost\r\nContent-Length: 2\r\n\r\n{"
+    with socket.create_connection(place) as leaving:
+        leaving.sendall(half)
+    with socket.create_connection(place) as waiting:
+        waiting.sendall(half)
+        assert waiting.recv(12) == b"HTTP/1.1 408"
+    assert "Traceback" not in capfd.readouterr().err
 
 
 def test_other_routes_are_refused_by_name(address):

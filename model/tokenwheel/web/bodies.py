@@ -1,16 +1,17 @@
 """JSON bodies → checked objects, with a message that names the field."""
 
+import asyncio
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 
 from tokenwheel.decoding.rules.sampling import Sampling
 from tokenwheel.errors import InputError
 from tokenwheel.protocol import Model
-from tokenwheel.web.limits import Refusal
+from tokenwheel.web.limits import BODY_BYTES, BODY_SECONDS, Refusal
 
 
 class Body(BaseModel):
@@ -19,7 +20,7 @@ class Body(BaseModel):
     @classmethod
     async def of(cls, request: Request) -> Self:
         try:
-            return cls.model_validate_json(await request.body())
+            return cls.model_validate_json(await _content_of(request))
         except ValidationError as error:
             problem = error.errors()[0]
             name = str(problem["loc"][0]) if problem["loc"] else None
@@ -27,6 +28,19 @@ class Body(BaseModel):
                 raise Refusal(f"{name} is not supported. Leave it out.", name) from None
             cause = problem["msg"].replace(" after validation", "")
             raise Refusal(f"{name or 'The body'}: {cause}.", name) from None
+
+
+async def _content_of(request: Request) -> bytes:
+    content = b""
+    try:
+        async with asyncio.timeout(BODY_SECONDS):
+            async for chunk in request.stream():
+                content += chunk
+                if len(content) > BODY_BYTES:
+                    raise Refusal(f"The body is over {BODY_BYTES:,} bytes. Send less.", status=413)
+    except (TimeoutError, ClientDisconnect):
+        raise Refusal(f"The body took over {BODY_SECONDS} s to arrive.", status=408) from None
+    return content
 
 
 def _http_type(annotation: Any) -> Any:

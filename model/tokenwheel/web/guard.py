@@ -1,4 +1,4 @@
-"""Checks each request before a route sees it: who asks, for how much, and how many wait."""
+"""Checks each request before a route sees it: who asks, and how many wait."""
 
 import asyncio
 import ipaddress
@@ -46,9 +46,6 @@ class Guard:
         self.names = {name.lower() for name in (*own, *other_names)}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            return await self.app(scope, receive, send)
-
         answering = False
 
         async def send_with_headers(message: Message) -> None:
@@ -67,12 +64,7 @@ class Guard:
                     f"{limits.WAITING_REQUESTS} requests are waiting already. Try again shortly."
                 )
                 raise Refusal(message, status=429)
-            body = [await _whole_body(scope, receive)]
-
-            async def replay() -> Message:
-                return body.pop() if body else await receive()
-
-            await self.app(scope, replay, send_with_headers)
+            await self.app(scope, receive, send_with_headers)
         except Refusal as refusal:
             await refuse(refusal)(scope, receive, send_with_headers)
         except asyncio.CancelledError:  # uvicorn is stopping, and would print this as a fault
@@ -106,22 +98,3 @@ def checked_origin(typed: str) -> str:
     if origin != "*" and not ORIGIN.fullmatch(origin):
         raise InputError(f"--allow-origin cannot be {typed!r}. Give such as http://localhost:3000.")
     return origin.removesuffix(":443" if origin.startswith("https:") else ":80")
-
-
-async def _whole_body(scope: Scope, receive: Receive) -> Message:
-    too_large = Refusal(f"The body is over {limits.BODY_BYTES:,} bytes. Send less.", status=413)
-    if int(Headers(scope=scope).get("content-length", 0)) > limits.BODY_BYTES:
-        raise too_large
-    body = b""
-    try:
-        async with asyncio.timeout(limits.BODY_SECONDS):
-            while True:
-                message = await receive()
-                if len(body := body + message.get("body", b"")) > limits.BODY_BYTES:
-                    raise too_large
-                if not message.get("more_body"):
-                    return {"type": "http.request", "body": body}
-    except TimeoutError:
-        raise Refusal(
-            f"The body took over {limits.BODY_SECONDS} s to arrive.", status=408
-        ) from None

@@ -2,14 +2,14 @@
 
 import os
 import socket
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Collection
+from functools import partial
 from pathlib import Path
 
 import uvicorn
 from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
-from starlette.requests import ClientDisconnect
 from starlette.responses import FileResponse
 from starlette.types import ASGIApp
 
@@ -30,15 +30,11 @@ MEDIA_TYPES = {
     ".js": "text/javascript",
     ".svg": "image/svg+xml",
 }
-CLIENT_LEFT = 499
 SHUTDOWN_SECONDS = 1
 
 
-def _serving(path: Path) -> Callable[[], Awaitable[Response]]:
-    async def static_file() -> Response:
-        return FileResponse(path, media_type=MEDIA_TYPES[path.suffix])
-
-    return static_file
+async def _static_file(path: Path, _: Request) -> Response:
+    return FileResponse(path, media_type=MEDIA_TYPES[path.suffix])
 
 
 def create_app(
@@ -54,10 +50,10 @@ def create_app(
     slow = Worker(quick.thread if one_thread else None)
     app.include_router(page_routes(model, quick, slow))
     app.include_router(openai_routes(model, slow))
-    app.get("/")(_serving(STATIC / "index.html"))
+    app.add_route("/", partial(_static_file, STATIC / "index.html"))
     for path in STATIC.rglob("*"):
         if path.suffix in MEDIA_TYPES:
-            app.get(f"/{path.relative_to(STATIC).as_posix()}")(_serving(path))
+            app.add_route(f"/{path.relative_to(STATIC).as_posix()}", partial(_static_file, path))
 
     @app.exception_handler(InputError)
     async def bad_input(_: Request, error: InputError) -> Response:
@@ -70,10 +66,6 @@ def create_app(
             "Use POST /v1/completions, POST /v1/chat/completions or GET /v1/models."
         )
         return refuse(Refusal(message, status=error.status_code))
-
-    @app.exception_handler(ClientDisconnect)
-    async def client_left(_: Request, __: ClientDisconnect) -> Response:
-        return Response(status_code=CLIENT_LEFT)
 
     guarded = Guard(app, host, other_names, origins)
     if not origins:

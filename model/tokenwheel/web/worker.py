@@ -6,7 +6,9 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
+
+from tokenwheel.web.limits import Refusal
 
 T = TypeVar("T")
 TURN_SECONDS = 0.01
@@ -21,7 +23,7 @@ class Worker:
         """Does the work when its turn comes, unless the client has left by then."""
         async with self.turn:
             if await request.is_disconnected():
-                raise ClientDisconnect
+                raise Refusal("The client has left.", status=499)
             return await asyncio.get_running_loop().run_in_executor(self.thread, work)
 
     async def in_turns(self, request: Request, items: Iterator[T | None]) -> AsyncIterator[list[T]]:

@@ -20,35 +20,21 @@ def export(
 ) -> None:
     """Write a model as GGUF, or as a page that opens offline."""
     from tokenwheel.progress import size_in_words
+    from tokenwheel.store.gguf_export import export_gguf
     from tokenwheel.store.ready import folder_of
     from tokenwheel.views.terminal import one_line
+    from tokenwheel.web.page.export import export_page
 
-    if gguf and not page:
-        path = gguf
-        _write_gguf(folder_of(model), path)
-    elif page and not gguf:
-        path = page
-        _write_page(folder_of(model), path)
-    else:
+    path = gguf or page
+    if not path or (gguf and page):
         raise InputError("Name one file to write: either --gguf FILE or --page FILE.html.")
+    if page and page.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{page}: a browser would not open it as a page. Name a .html file.")
+    check_output(path)
+    write = export_page if page else export_gguf
+    write(folder_of(model), path)
     size = path.stat().st_size
     if as_json:
         print_json({"file": str(path), "bytes": size})
     else:
         print(one_line(f"Wrote {path} ({size_in_words(size)})."))
-
-
-def _write_gguf(model: Path, path: Path) -> None:
-    from tokenwheel.store.gguf_export import export_gguf
-
-    check_output(path)
-    export_gguf(model, path)
-
-
-def _write_page(model: Path, path: Path) -> None:
-    from tokenwheel.web.page.export import export_page
-
-    if path.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"{path}: a browser would not open it as a page. Name a .html file.")
-    check_output(path)
-    export_page(model, path)

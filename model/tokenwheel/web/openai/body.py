@@ -58,7 +58,7 @@ class GenerationBody(SamplingBody):
         """All of one choice."""
         raise NotImplementedError
 
-    def chunk(self, delta: Delta, first: bool) -> Choice:
+    def chunk(self, delta: Delta) -> Choice:
         return self.choice([delta])
 
     def new_generation(

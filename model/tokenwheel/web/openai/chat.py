@@ -37,6 +37,8 @@ class ChatBody(GenerationBody):
     reasoning_effort: str | None = None
     verbosity: str | None = None
 
+    _begun: set[int] = set()  # the choices whose first chunk, which names the role, has been sent
+
     def generation(self, model: Model) -> Generation:
         refuse_used(
             response_format=self.response_format not in (None, {"type": "text"}),
@@ -62,8 +64,9 @@ class ChatBody(GenerationBody):
         content = "".join(delta.text for delta in deltas)
         return self._figures(deltas) | {"message": {"role": "assistant", "content": content}}
 
-    def chunk(self, delta: Delta, first: bool) -> Choice:
-        role = {"role": "assistant"} if first else {}
+    def chunk(self, delta: Delta) -> Choice:
+        role = {"role": "assistant"} if delta.index not in self._begun else {}
+        self._begun.add(delta.index)
         return self._figures([delta]) | {"delta": role | {"content": delta.text}}
 
     def _figures(self, deltas: Sequence[Delta]) -> Choice:

@@ -5,11 +5,9 @@ import secrets
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator
-from contextlib import suppress
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
-from starlette.requests import ClientDisconnect
 from starlette.responses import StreamingResponse
 
 from tokenwheel.errors import InputError
@@ -76,21 +74,14 @@ async def _events(
     generation: Generation,
     turns: AsyncIterator[list[Delta]],
 ) -> AsyncIterator[str]:
-    begun = set()
-    with suppress(ClientDisconnect):
-        try:
-            async for turn in turns:
-                events = []
-                for delta in turn:
-                    chunk = body.chunk(delta, first=delta.index not in begun)
-                    events.append(_event(head | {"choices": [chunk]}))
-                    begun.add(delta.index)
-                yield "".join(events)
-        except InputError as error:
-            yield _event(error_body(error))
-        if body.stream_options and body.stream_options.include_usage:
-            yield _event(head | {"choices": [], "usage": generation.usage()})
-        yield "data: [DONE]\n\n"
+    try:
+        async for turn in turns:
+            yield "".join(_event(head | {"choices": [body.chunk(delta)]}) for delta in turn)
+    except InputError as error:
+        yield _event(error_body(error))
+    if body.stream_options and body.stream_options.include_usage:
+        yield _event(head | {"choices": [], "usage": generation.usage()})
+    yield "data: [DONE]\n\n"
 
 
 def _event(content: dict[str, Any]) -> str:

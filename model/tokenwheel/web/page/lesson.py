@@ -50,14 +50,13 @@ def _own_sentences(model: Model) -> list[str]:
 
 def looping_prompt(model: Model) -> dict[str, Any]:
     """The first prompt tried after which greedy gets stuck, or else the very first."""
-    tried: list[str] = []
-    for sentence in _own_sentences(model)[:MAX_PROMPTS]:
-        prompt = " ".join(sentence.split()[:PROMPT_WORDS])[:PROMPT_CHARACTERS]
-        tried.append(prompt)
+    openings = [" ".join(sentence.split()[:PROMPT_WORDS]) for sentence in _own_sentences(model)]
+    prompts = [opening[:PROMPT_CHARACTERS] for opening in openings[:MAX_PROMPTS]]
+    for prompt in prompts:
         (greedy,) = generate(model, prompt, Sampling(temperature=0), max_new_tokens=LANE_TOKENS)
         if find_loop(greedy.text):
             return {"prompt": prompt, "length": LANE_TOKENS}
-    return {"prompt": tried[0], "length": LANE_TOKENS}
+    return {"prompt": prompts[0], "length": LANE_TOKENS}
 
 
 def repeated_sentence(model: Model) -> dict[str, Any]:
