@@ -7,11 +7,12 @@ from playwright.sync_api import expect
 
 import tokenwheel as tw
 from browsing import LINK, PROMPT, generated, hold_spins, leaves, settled, written
-from support import reciting
+from support import reciting, table_model
 
 
 def row_name(page, rank):
-    return page.locator("#shares .name").nth(rank).text_content().replace("␣", " ")
+    name = page.locator("#shares .name").nth(rank).text_content()
+    return name.replace("␣", " ").replace("↵", "\n")
 
 
 def test_a_row_clicked_during_a_spin_takes_the_spins_place(visit, model):
@@ -287,3 +288,17 @@ def test_another_model_does_not_get_the_old_ones_ids(visit, unreliable, model):
     page.reload()
     assert written(page, 2) == text
     expect(page.locator("#model")).to_contain_text(re.compile("^manual"))
+
+
+def test_other_weights_with_the_same_pieces_keep_the_text_but_not_its_shares(visit, unreliable):
+    def restart(scores):
+        unreliable.stop()
+        unreliable.start(table_model("ab", [scores] * 3))
+
+    restart([0.0, 0.0, -99.0])
+    page = visit("#prompt=a&ids=1&seed=3", unreliable.address)
+    expect(page.locator("#text .piece")).to_have_attribute("title", "plain share 50.0%")
+    restart([-99.0, 0.0, -99.0])
+    page.fill("#top_k", "2")
+    expect(page.locator("#text .piece")).to_have_attribute("title", "plain share 100.0%")
+    expect(page.locator("#top_k")).to_have_value("2")

@@ -17,9 +17,9 @@ from tokenwheel.decoding.rules.sampling import OPTIONS, Sampling, Slider
 from tokenwheel.decoding.texts import LOOK_BACK
 from tokenwheel.errors import InputError
 from tokenwheel.measures import loops
-from tokenwheel.network.shape import Shape
+from tokenwheel.network.shape import NORM_EPSILON, ROTARY_BASE, Shape
 from tokenwheel.protocol import Floats, Model
-from tokenwheel.store import qwen3, reading
+from tokenwheel.store import reading
 from tokenwheel.store.opening import open_model
 from tokenwheel.tokens.tokenizer import Tokenizer
 from tokenwheel.web.page.description import describe_model, example_prompt
@@ -42,7 +42,7 @@ def export_page(folder: Path, path: Path) -> None:
 
 
 def _stored_model(folder: Path) -> dict[str, Any]:
-    """What static/offline/model.js reads."""
+    """What static/offline/stored.js reads."""
     reading.require_model(folder)
     if reading.is_fine_tuned(folder):
         raise InputError(
@@ -55,20 +55,18 @@ def _stored_model(folder: Path) -> dict[str, Any]:
     _require_byte_level(folder, tokenizer)
     weights = reading.read_weights(folder, shape, tokenizer)
     model = open_model(folder, "cpu")
-    config = qwen3.config_of(shape, tokenizer)
+    ids = tokenizer.vocabulary
     return {
         "description": describe_model(model, folder.resolve().name, _own_example(model)),
         "rules": _rules(),
         "lesson": {name: part(model) for name, part in PARTS.items()},
         "opening": model.document_opening,
-        "end_of_text": tokenizer.end_of_text,
-        "tokenizer": _stored_tokenizer(tokenizer),
-        "network": {
-            "shape": dataclasses.asdict(shape),
-            "rotary_base": config["rope_theta"],
-            "norm_epsilon": config["rms_norm_eps"],
-            "weights": {name: _stored_weight(weight) for name, weight in weights.items()},
-        },
+        "pieces": [piece.decode("latin-1") for piece in tokenizer.pieces],  # a character a byte
+        "merges": [(ids[left], ids[right], ids[left + right]) for left, right in tokenizer.merges],
+        "shape": dataclasses.asdict(shape),
+        "rotary_base": ROTARY_BASE,
+        "norm_epsilon": NORM_EPSILON,
+        "weights": {name: _stored_weight(weight) for name, weight in weights.items()},
     }
 
 
@@ -120,14 +118,6 @@ def _loop_constants() -> dict[str, Any]:
         name: value.pattern for name, value in constants.items() if isinstance(value, re.Pattern)
     }
     return constants | patterns | {"CALENDAR": sorted(loops.CALENDAR)}
-
-
-def _stored_tokenizer(tokenizer: Tokenizer) -> dict[str, Any]:
-    ids = tokenizer.vocabulary
-    return {
-        "pieces": [piece.decode("latin-1") for piece in tokenizer.pieces],  # a character a byte
-        "merges": [(ids[left], ids[right], ids[left + right]) for left, right in tokenizer.merges],
-    }
 
 
 def _stored_weight(weight: Floats) -> dict[str, str]:

@@ -1,12 +1,13 @@
 """What the page asks for. It decides nothing itself: every wheel and draw comes from here."""
 
 import dataclasses
+import hashlib
 import math
-import secrets
-from functools import cache, partial
+from functools import cache, cached_property, partial
+from pathlib import Path
 from typing import Any, Literal
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import APIRouter, Request, Response
 from pydantic import Field
 
 from tokenwheel.decoding.draw import count_spins
@@ -22,7 +23,7 @@ from tokenwheel.settings import MAX_SEED
 from tokenwheel.web import limits
 from tokenwheel.web.bodies import Body, checked_ids, short_name
 from tokenwheel.web.limits import Refusal, as_json
-from tokenwheel.web.page.attention import Attention
+from tokenwheel.web.page import attention
 from tokenwheel.web.page.cached_scores import CachedScores
 from tokenwheel.web.page.description import describe_model, example_prompt
 from tokenwheel.web.page.lesson import PARTS
@@ -30,190 +31,171 @@ from tokenwheel.web.page.texts import describe_text
 from tokenwheel.web.worker import Worker
 
 LISTED_PIECES = 10
-START_HEADER = "x-tokenwheel-start"
-RESTARTED = 409
+PACKAGE = Path(__file__).parents[2]
+
+Answer = dict[str, Any]
 
 
-class TextBody(Body):
+class Served:
+    """The model, and what is kept of it between questions."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.stepping = dataclasses.replace(model, network=CachedScores(model.network))
+        self.finder = WordFinder(model)
+        self.attention = attention.Attention(model)
+        self.lesson_part = cache(lambda name: PARTS[name](model))
+        self.description = describe_model(model, short_name(model), example_prompt(model.held_out))
+        self.last_edit = max(path.stat().st_mtime for path in PACKAGE.rglob("*.py"))
+
+    @cached_property
+    def identity(self) -> str:
+        """It is the same after a restart, unless the model or the code has changed."""
+        facts = repr([self.description, self.last_edit]).encode()
+        return hashlib.sha256(facts + self.model.scores([0]).tobytes()).hexdigest()
+
+
+class Question(Body):
+    """Each kind of question is posted to its own name, as in /api/wheel."""
+
+    def answer(self, served: Served) -> Answer:
+        raise NotImplementedError
+
+
+class AboutText(Question):
     prompt: str = ""
     written: list[int] = Field([], max_length=limits.MAX_TOKENS)
 
-
-class ReadBody(TextBody):
-    shares: bool = False
-
-
-class WordsBody(TextBody):
-    finished: bool = False  # the last word is whole, so only new words are offered
+    def ids(self, model: Model) -> tuple[list[int], list[int]]:
+        """The prompt's ids, and those written after it."""
+        return model.prompt_ids(self.prompt), checked_ids(model, self.written, "written")
 
 
-class LessonBody(Body):
-    part: Literal["loop", "repeat", "truth"]
-
-
-class AttentionBody(TextBody):
-    head: int | None = Field(None, ge=0)
-
-
-class SpellBody(Body):
-    runs: list[list[int]]
-
-
-class Spinning(Body):
+class Spinning(Question):
     settings: dict[str, Any] = {}
     seed: int = Field(0, ge=0, le=MAX_SEED)
     spins: int = Field(0, ge=0, le=limits.SPINS)
     round: int = Field(0, ge=0, le=MAX_SEED)  # each round of spins has a seed of its own
 
+    def sampling(self) -> Sampling:
+        if others := self.settings.keys() - Sampling.marked_with(Slider).keys():
+            raise Refusal(f"{min(others)} is not a setting of the page.", min(others))
+        return Sampling(**self.settings)
 
-class WheelBody(TextBody, Spinning):
+
+class Wheel(AboutText, Spinning):
     also: list[int] = Field([], max_length=1)  # a piece to list however small it is
 
+    def answer(self, served: Served) -> Answer:
+        model = served.stepping
+        prompt, written = self.ids(model)
+        start = Start(prompt, self.seed, written)
+        step = next(steps(model, [start], self.sampling(), 1, explain=True))
+        label = partial(segments.piece_label, model)
+        also = checked_ids(model, self.also, "also")
+        view = segments.describe(step.scores, step.shares, label, LISTED_PIECES, also, step.cuts)
 
-class TypedBody(Spinning):
+        def pick(id_: int, landing: float = 0.5) -> Answer:
+            return {
+                "id": id_,
+                "piece": label(id_),
+                "plain_share": math.exp(log_probability(step.scores, id_)),
+                "pointer": segments.pointer_for(view, step.shares, id_, landing),
+                "ends": id_ in model.endings,
+            }
+
+        counts = count_spins(step.shares, self.spins, self.seed + self.round)
+        listed = [
+            s.model_dump() | pick(s.id) | {"spins": counts.pop(s.id, 0)} for s in view.segments
+        ]
+        return {
+            "segments": listed,
+            "tail": view.tail.model_dump() | {"spins": counts.total()},
+            "cut_by": {name: group.model_dump() for name, group in view.cut_by.items()},
+            "draw": pick(step.token_id, step.landing),
+            "favourite": pick(int(step.shares.argmax())),
+        }
+
+
+class Text(AboutText):
+    shares: bool = False
+
+    def answer(self, served: Served) -> Answer:
+        return describe_text(served.model, *self.ids(served.model), self.shares)
+
+
+class Words(AboutText):
+    finished: bool = False  # the last word is whole, so only new words are offered
+
+    def answer(self, served: Served) -> Answer:
+        """Each word has what is `typed` after the prompt to make the whole text end in it."""
+        model = served.model
+        prompt, written = self.ids(model)
+        ids = prompt + written
+        words = []
+        for word in served.finder.likeliest(ids, self.finished):
+            whole = ids[: len(ids) - word.back] + word.ids
+            typed = model.bytes_of(whole).removeprefix(model.bytes_of(prompt))
+            words.append(word.model_dump() | {"typed": typed.decode(errors="replace")})
+        return {"words": words}
+
+
+class Attention(AboutText):
+    head: int | None = Field(None, ge=0)
+
+    def answer(self, served: Served) -> Answer:
+        return served.attention.describe(*self.ids(served.model), self.head)
+
+
+class Spell(Question):
+    runs: list[list[int]]
+
+    def answer(self, served: Served) -> Answer:
+        return {"texts": [served.model.text_of(served.model.checked(run)) for run in self.runs]}
+
+
+class Softmax(Spinning):
     scores: list[tuple[str, float]] = Field(min_length=1, max_length=limits.TYPED_SCORES)
     shift: float = 0
     tail: int = 0  # more pieces, each with the tail's score
     tail_score: float = 0
 
-
-def _page_sampling(settings: dict[str, Any]) -> Sampling:
-    if others := settings.keys() - Sampling.marked_with(Slider).keys():
-        raise Refusal(f"{min(others)} is not a setting of the page.", min(others))
-    return Sampling(**settings)
-
-
-def _wheel(model: Model, body: WheelBody) -> dict[str, Any]:
-    start = Start(
-        model.prompt_ids(body.prompt), body.seed, checked_ids(model, body.written, "written")
-    )
-    step = next(steps(model, [start], _page_sampling(body.settings), 1, explain=True))
-    label = partial(segments.piece_label, model)
-    view = segments.describe(
-        step.scores,
-        step.shares,
-        label,
-        LISTED_PIECES,
-        checked_ids(model, body.also, "also"),
-        step.cuts,
-    )
-
-    def pick(id_: int, landing: float = 0.5) -> dict[str, Any]:
-        return {
-            "id": id_,
-            "piece": label(id_),
-            "plain_share": math.exp(log_probability(step.scores, id_)),
-            "pointer": segments.pointer_for(view, step.shares, id_, landing),
-            "ends": id_ in model.endings,
-        }
-
-    counts = count_spins(step.shares, body.spins, body.seed + body.round)
-    listed = [s.model_dump() | pick(s.id) | {"spins": counts.pop(s.id, 0)} for s in view.segments]
-    return {
-        "segments": listed,
-        "tail": view.tail.model_dump() | {"spins": counts.total()},
-        "cut_by": {name: group.model_dump() for name, group in view.cut_by.items()},
-        "draw": pick(step.token_id, step.landing),
-        "favourite": pick(int(step.shares.argmax())),
-    }
+    def answer(self, served: Served) -> Answer:
+        scores = [(piece, score + self.shift) for piece, score in self.scores]
+        tail = Tail(self.tail, self.tail_score + self.shift) if self.tail else None
+        wheel = typed_wheel(scores, self.sampling(), self.spins, self.seed + self.round, tail)
+        return wheel.model_dump()
 
 
-def _text(model: Model, body: ReadBody) -> dict[str, Any]:
-    written = checked_ids(model, body.written, "written")
-    return describe_text(model, model.prompt_ids(body.prompt), written, body.shares)
+class Lesson(Question):
+    part: Literal["loop", "repeat", "truth"]
 
-
-def _words(finder: WordFinder, body: WordsBody) -> dict[str, Any]:
-    """Each word has what is `typed` after the prompt to make the whole text end in it."""
-    model = finder.model
-    prompt = model.prompt_ids(body.prompt)
-    ids = prompt + checked_ids(model, body.written, "written")
-    words = []
-    for word in finder.likeliest(ids, body.finished):
-        whole = ids[: len(ids) - word.back] + word.ids
-        typed = model.bytes_of(whole).removeprefix(model.bytes_of(prompt))
-        words.append(word.model_dump() | {"typed": typed.decode(errors="replace")})
-    return {"words": words}
-
-
-def _softmax(body: TypedBody) -> dict[str, Any]:
-    scores = [(piece, score + body.shift) for piece, score in body.scores]
-    tail = Tail(body.tail, body.tail_score + body.shift) if body.tail else None
-    sampling = _page_sampling(body.settings)
-    return typed_wheel(scores, sampling, body.spins, body.seed + body.round, tail).model_dump()
-
-
-def _attention(attention: Attention, body: AttentionBody) -> dict[str, Any]:
-    model = attention.model
-    written = checked_ids(model, body.written, "written")
-    return attention.describe(model.prompt_ids(body.prompt), written, body.head)
-
-
-def _spell(model: Model, body: SpellBody) -> dict[str, Any]:
-    runs = [checked_ids(model, run, "runs") for run in body.runs]
-    return {
-        "runs": [
-            {"text": model.text_of(run), "ends": not model.endings.isdisjoint(run)} for run in runs
-        ]
-    }
+    def answer(self, served: Served) -> Answer:
+        return served.lesson_part(self.part)
 
 
 def page_routes(model: Model, quick: Worker, slow: Worker) -> APIRouter:
-    start = secrets.token_hex(8)
-    finder = WordFinder(model)
-    attention = Attention(model)
-    stepping = dataclasses.replace(model, network=CachedScores(model.network))
-    description = describe_model(model, short_name(model), example_prompt(model.held_out))
+    served = Served(model)
+    router = APIRouter()
 
-    @cache
-    def lesson_part(name: str) -> dict[str, Any]:
-        return PARTS[name](model)
+    @router.get("/api/model")
+    async def describe(request: Request) -> Response:
+        identity = await quick.run(request, lambda: served.identity)
+        return as_json(served.description | {"identity": identity})
 
-    async def require_same_start(request: Request) -> None:
-        """A page that outlived a server must not mix that one's model with ours."""
-        if request.headers.get(START_HEADER, start) != start:
-            raise Refusal("The server has been restarted.", status=RESTARTED)
+    async def answer(kind: type[Question], request: Request) -> Response:
+        question = await kind.of(request)
 
-    router = APIRouter(prefix="/api", dependencies=[Depends(require_same_start)])
+        def work() -> Answer:
+            known = request.headers.get("x-tokenwheel-identity")
+            if known and known != served.identity:
+                raise Refusal("The server now has another model.", status=409)
+            return question.answer(served)
 
-    @router.get("/model")
-    async def describe() -> Response:
-        return as_json(description | {"start": start})
+        reads_a_whole_text = isinstance(question, Text) and question.shares
+        worker = slow if kind in (Words, Attention, Lesson) or reads_a_whole_text else quick
+        return as_json(await worker.run(request, work))
 
-    @router.post("/wheel")
-    async def wheel(request: Request) -> Response:
-        body = await WheelBody.of(request)
-        return as_json(await quick.run(request, lambda: _wheel(stepping, body)))
-
-    @router.post("/text")
-    async def text(request: Request) -> Response:
-        body = await ReadBody.of(request)
-        worker = slow if body.shares else quick
-        return as_json(await worker.run(request, lambda: _text(model, body)))
-
-    @router.post("/spell")
-    async def spell(request: Request) -> Response:
-        body = await SpellBody.of(request)
-        return as_json(await quick.run(request, lambda: _spell(model, body)))
-
-    @router.post("/words")
-    async def words(request: Request) -> Response:
-        body = await WordsBody.of(request)
-        return as_json(await slow.run(request, lambda: _words(finder, body)))
-
-    @router.post("/attention")
-    async def attend(request: Request) -> Response:
-        body = await AttentionBody.of(request)
-        return as_json(await slow.run(request, lambda: _attention(attention, body)))
-
-    @router.post("/softmax")
-    async def softmax(request: Request) -> Response:
-        body = await TypedBody.of(request)
-        return as_json(await quick.run(request, lambda: _softmax(body)))
-
-    @router.post("/lesson")
-    async def lesson(request: Request) -> Response:
-        body = await LessonBody.of(request)
-        return as_json(await slow.run(request, lambda: lesson_part(body.part)))
-
+    for kind in (Wheel, Text, Words, Attention, Spell, Softmax, Lesson):
+        router.add_route(f"/api/{kind.__name__.lower()}", partial(answer, kind), ["POST"])
     return router

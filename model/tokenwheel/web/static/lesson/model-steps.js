@@ -9,7 +9,7 @@ import { canWrite, regenerate, spin } from "../state/wheel-actions.js";
 import { currentWork, treeOf } from "../state/work.js";
 import { html } from "../views/dom.js";
 import { counted, oneLine, wholePercent } from "../views/format.js";
-import { headRow, shareCell } from "../views/shares.js";
+import { shareCell, tableParts, tableRow } from "../views/shares.js";
 import { drawText, laneIn, loopPhrase, plainShading } from "../views/text.js";
 import { TAIL_COLOUR, colourOf, drawWheel, newWheel } from "../views/wheel.js";
 
@@ -20,7 +20,7 @@ const asking = (part) => (_, signal) => ask("lesson", { part }, signal);
 const mean = (values) => values.reduce((total, value) => total + value, 0) / values.length;
 const sharesOf = (pieces) => pieces.map((piece) => piece.plain_share);
 const bar = (share) => shareCell(share, null, wholePercent);
-const table = (titles, rows) => html("table", { class: "bars" }, headRow(titles), html("tbody", {}, rows));
+const table = (titles, rows) => html("table", { class: "bars" }, tableParts(titles, rows));
 
 function afterSpin() {
   if (!currentWork().text.length) return "";
@@ -31,7 +31,7 @@ function afterSpin() {
 function afterRegenerating(answers) {
   if (state.running) return "";
   if (answers.length < 2) return "That is one answer so far. Regenerate again.";
-  const fork = treeOf(answers).ids.length + 1;
+  const fork = treeOf(answers).shared.length + 1;
   return `These ${answers.length} answers first part at piece ${fork}. Once one piece differs, the model reads another text, and builds other wheels.`;
 }
 
@@ -113,8 +113,8 @@ const threeWays = {
     return {
       title: "Greedy, sampled or too hot",
       setup: `Let the model write up to ${length} pieces after “${oneLine(prompt)}”, in three ways. Repeats are underlined, and the bar shows how much repeats.`,
-      question: "greedy always takes the likeliest piece. What does it write?",
-      guesses: ["A text that moves on", "A text that gets stuck"],
+      question: "greedy always takes the likeliest piece. What does its text do?",
+      guesses: ["It moves on", "It gets stuck"],
       buttons: LANES.map(({ name }) => name),
       answeredBy: 0,
       right: greedy.caughtUp ? Number(stuck) : null,
@@ -128,7 +128,7 @@ const threeWays = {
 function copyRow(pieces, index) {
   const text = html("td", { class: "text" });
   drawText(text, { prompt: [], pieces }, plainShading);
-  return html("tr", {}, html("th", { scope: "row" }, index + 1), text, bar(mean(sharesOf(pieces))));
+  return tableRow(index + 1, [text, bar(mean(sharesOf(pieces)))]);
 }
 
 // 0 if a share falls from `first` to `last`, 1 if it stays about the same, and 2 if it rises.
@@ -171,12 +171,7 @@ function trapFigure({ text, word, share }, asked) {
 }
 
 function casesFigure({ groups, all }, mended) {
-  const row = (name, group) =>
-    html("tr", {},
-      html("th", { scope: "row" }, name),
-      html("td", {}, group.cases.toLocaleString("en")),
-      bar(mended ? group.mended : group.said),
-      bar(group.right));
+  const row = (name, group) => tableRow(name, [group.cases.toLocaleString("en"), bar(mended ? group.mended : group.said), bar(group.right)]);
   const rows = groups.map((group) => row(`${100 * group.low}–${wholePercent(group.high)}`, group));
   const said = mended ? "it now says" : "it said";
   return [table([mended ? "it had, before" : "the favourite had", "cases", said, "it was right"], [...rows, row("all", all)])];

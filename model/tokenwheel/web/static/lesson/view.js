@@ -40,12 +40,10 @@ function press(told, button) {
   told.press?.(button);
 }
 
-export function connectLesson() {
-  const number = (_, index) => html("button", { "aria-label": `Step ${index + 1}`, onclick: () => goTo(index + 1) }, index + 1);
-  byId("step-numbers").append(...STEPS.map(number));
-  onPress("step-back", () => goTo(state.step - 1));
-  onPress("step-next", () => goTo(state.step + 1));
-}
+const stepButton = (_, index) => html("button", { "aria-label": `Step ${index + 1}`, onclick: () => goTo(index + 1) }, index + 1);
+byId("step-numbers").append(...STEPS.map(stepButton));
+onPress("step-back", () => goTo(state.step - 1));
+onPress("step-next", () => goTo(state.step + 1));
 
 const tell = ({ about, answer }) => STEPS[about.step - 1].tell(answer, about);
 

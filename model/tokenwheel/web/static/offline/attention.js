@@ -1,7 +1,8 @@
 // web/page/attention.py for an exported page.
 import { argmax, max, sum } from "./arrays.js";
 import { attentionWeights } from "./gpt.js";
-import { network, pieceLabel, positionsOf, promptIds, windowStart } from "./model.js";
+import { pieceLabel, positionsOf, promptIds, windowStart } from "./model.js";
+import { shape } from "./stored.js";
 
 export async function describeAttention({ prompt, written, head: chosen }, signal) {
   const given = promptIds(prompt);
@@ -10,7 +11,7 @@ export async function describeAttention({ prompt, written, head: chosen }, signa
   const positions = await positionsOf(ids, signal);
   const rows = [];
   const heads = [];
-  for (let layer = 0; layer < network.shape.layers; layer++) {
+  for (let layer = 0; layer < shape.layers; layer++) {
     attentionWeights(positions, layer).forEach((weights, head) => {
       const place = argmax(weights);
       const copying = sum(weights.filter((_, at) => ids[at - 1] === ids.at(-1)));

@@ -1,8 +1,9 @@
 // decoding/chain.py for an exported page: from logits to the wheel.
 import { max, softmax } from "./arrays.js";
-import { description, isEnding, nextLogits, rules, takeTurns } from "./model.js";
+import { isEnding, nextLogits, takeTurns } from "./model.js";
 import { RULES, greedy } from "./rules.js";
-import { Problem } from "../state/problem.js";
+import { description, rules } from "./stored.js";
+import { Problem } from "../state/question.js";
 import { settingName } from "../state/settings.js";
 
 function namesInOrder(settings) {

@@ -1,6 +1,6 @@
 // measures/loops.py for an exported page, on a whole text. That file explains the rule, and the
 // export stores its constants and patterns.
-import { rules } from "./model.js";
+import { rules } from "./stored.js";
 
 const { loops: rule } = rules;
 const { LIMIT, WINDOW, HISTORY } = rule;

@@ -1,32 +1,28 @@
 // The model inside an exported page: protocol.py and decoding/windows.py.
-import { GPT } from "./gpt.js";
-import { Tokenizer, asArray, decode, newDecoder } from "./tokenizer.js";
-import { readWeights } from "./weights.js";
+import { logitsAt, readToken } from "./gpt.js";
+import { description, stored } from "./stored.js";
+import { asArray, bytesOf, decode, encode, newDecoder, pieces } from "./tokenizer.js";
 
 const KEPT_POSITIONS = 3000;
 const TURN_MILLISECONDS = 8;
 const END_LABEL = "<end of text>";
 
-const stored = JSON.parse(document.getElementById("stored-model").textContent);
-export const { description, lesson, rules } = stored;
-export const tokenizer = new Tokenizer(stored.tokenizer);
-export const network = new GPT({ ...stored.network, weights: readWeights(stored.network.weights) });
-
-export const isEnding = (id) => description.endings.includes(id);
+const [END_OF_TEXT] = description.endings; // our models have no other
+export const isEnding = (id) => id === END_OF_TEXT;
 
 export function promptIds(prompt) {
-  const ids = [...stored.opening, ...tokenizer.encode(prompt)];
-  return ids.length ? ids : [stored.end_of_text];
+  const ids = [...stored.opening, ...encode(prompt)];
+  return ids.length ? ids : [END_OF_TEXT];
 }
 
 // A character that the last id leaves unfinished is left out.
-export const textOf = (ids) => newDecoder().decode(asArray(tokenizer.bytesOf(ids)), { stream: true });
+export const textOf = (ids) => newDecoder().decode(asArray(bytesOf(ids)), { stream: true });
 
 // Part of a character is shown as its bytes.
 export function pieceLabel(id) {
   if (isEnding(id)) return END_LABEL;
   const character = /[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3}|[^]/g;
-  return tokenizer.pieces[id].replace(character, (bytes) => {
+  return pieces[id].replace(character, (bytes) => {
     const isPart = bytes.length === 1 && bytes >= "\x80";
     return isPart ? `\\x${bytes.charCodeAt(0).toString(16)}` : decode(bytes);
   });
@@ -71,7 +67,7 @@ export async function positionsOf(ids, signal) {
   for (const id of ids) {
     if (!known.has(id)) await takeTurns(signal);
     if (!known.has(id)) { // unless another question has read it meanwhile
-      known.set(id, { position: network.read(positions, id), next: new Map() });
+      known.set(id, { position: readToken(positions, id), next: new Map() });
       count += 1;
     }
     positions.push(known.get(id).position);
@@ -82,7 +78,7 @@ export async function positionsOf(ids, signal) {
 
 export async function logitsAfter(ids, signal) {
   const positions = await positionsOf(ids, signal);
-  return network.logits(positions.at(-1));
+  return logitsAt(positions.at(-1));
 }
 
 // The logits that generation sees after this prompt and these written ids.

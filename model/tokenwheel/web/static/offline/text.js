@@ -1,8 +1,8 @@
 // An exported page's answer about a text: web/page/texts.py and measures/repetition.py.
 import { softmax } from "./arrays.js";
 import { findLoop } from "./loops.js";
-import { isEnding, nextLogits, promptIds, takeTurns, tokenizer } from "./model.js";
-import { asArray, newDecoder } from "./tokenizer.js";
+import { isEnding, nextLogits, promptIds, takeTurns } from "./model.js";
+import { asArray, bytesOf, newDecoder } from "./tokenizer.js";
 
 const GRAM = 4;
 const TOKENS_A_WORD = 8;
@@ -50,7 +50,7 @@ function repeatedByWord(texts) {
 
 function piecesOf(ids) {
   const decoder = newDecoder();
-  const textOfNext = (id) => decoder.decode(asArray(tokenizer.pieces[id]), { stream: true });
+  const textOfNext = (id) => decoder.decode(asArray(bytesOf([id])), { stream: true });
   return ids.map((id) => ({ id, text: textOfNext(id), ends: isEnding(id) }));
 }
 

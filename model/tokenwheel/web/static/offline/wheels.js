@@ -2,8 +2,9 @@
 import { argmax, idsWhere, max, ranked, softmax, sum } from "./arrays.js";
 import { wheelAfter, wheelWithoutText } from "./chain.js";
 import { countSpins, draw, rngAfter } from "./draw.js";
-import { isEnding, pieceLabel, promptIds, rules } from "./model.js";
+import { isEnding, pieceLabel, promptIds } from "./model.js";
 import { RULES } from "./rules.js";
+import { rules } from "./stored.js";
 import { counted } from "../views/format.js";
 
 const LISTED_PIECES = 10;

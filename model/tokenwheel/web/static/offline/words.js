@@ -1,7 +1,8 @@
 // probes/next_words.py for an exported page: the likeliest whole words, found best first.
 import { ranked, softmax, sum } from "./arrays.js";
-import { description, logitsAfter, promptIds, takeTurns, tokenizer } from "./model.js";
-import { decode } from "./tokenizer.js";
+import { logitsAfter, promptIds, takeTurns } from "./model.js";
+import { description } from "./stored.js";
+import { bytesOf, decode, pieces } from "./tokenizer.js";
 
 const WORDS = 3;
 const MAX_PIECES = 8;
@@ -17,10 +18,10 @@ const FRAGMENT = new RegExp(` ?${WORD}$| $`, "u");
 const MAY_FOLLOW = new RegExp(String.raw`^(?:[\p{White_Space}\x1c-\x1f]*(?:${WORD})?|(?:${LETTER}|['’])*)$`, "u");
 const LONGEST = Math.min(MAX_PIECES, Math.floor(description.context / 4));
 
-const texts = tokenizer.pieces.map(decode);
+const texts = pieces.map(decode);
 const goesOn = texts.map((text) => IN_WORD.test(text));
 const mayFollow = texts.map((text) => text !== "" && MAY_FOLLOW.test(text));
-const spell = (ids) => decode(tokenizer.bytesOf(ids));
+const spell = (ids) => decode(bytesOf(ids));
 const likeliestFirst = (a, b) => b.share - a.share;
 
 function sharedLength(a, b) {
@@ -41,12 +42,12 @@ function fragmentLength(seen) {
 // What waits to be read is a list of { share, spelling }, the likeliest first.
 class Search {
   constructor(ids, finished, signal) {
-    const seen = lastWindow(ids);
+    const seen = ids.slice(-(description.context - 2 * LONGEST)); // leaves room for the longest spelling
     const split = finished ? seen.length : seen.length - fragmentLength(seen);
     this.finished = finished;
     this.before = seen.slice(0, split);
     this.typed = seen.slice(split);
-    this.owed = tokenizer.bytesOf(this.typed);
+    this.owed = bytesOf(this.typed);
     this.signal = signal;
   }
 
@@ -58,7 +59,7 @@ class Search {
   }
 
   #beyond(spelling) {
-    return decode(tokenizer.bytesOf(spelling).slice(this.owed.length));
+    return decode(bytesOf(spelling).slice(this.owed.length));
   }
 
   // The ways to write the fragment, whose last piece may go beyond it. They sum to 1.
@@ -70,8 +71,8 @@ class Search {
     for (let read = 0; read < MAX_SPELLINGS && waiting[0]?.share >= NEGLIGIBLE * total; read++) {
       const next = waiting.shift();
       const shares = await this.#sharesAfter(next);
-      const missing = this.owed.slice(tokenizer.bytesOf(next.spelling).length);
-      tokenizer.pieces.forEach((piece, id) => {
+      const missing = this.owed.slice(bytesOf(next.spelling).length);
+      pieces.forEach((piece, id) => {
         const entry = { share: shares[id], spelling: [...next.spelling, id] };
         if (piece.startsWith(missing)) {
           whole.push(entry);
@@ -121,19 +122,14 @@ class Search {
   }
 }
 
-// It leaves room for the longest spelling.
-function lastWindow(ids) {
-  return ids.slice(-(description.context - 2 * LONGEST));
-}
-
 export async function offerWords({ prompt, written, finished = false }, signal) {
   const given = promptIds(prompt);
   const ids = [...given, ...written];
   const search = new Search(ids, finished, signal);
   const words = await search.wordsFrom(await search.spellings());
   for (const word of words) {
-    const whole = tokenizer.bytesOf([...ids.slice(0, ids.length - word.back), ...word.ids]);
-    word.typed = decode(whole.slice(tokenizer.bytesOf(given).length));
+    const whole = bytesOf([...ids.slice(0, ids.length - word.back), ...word.ids]);
+    word.typed = decode(whole.slice(bytesOf(given).length));
   }
   return { words };
 }

@@ -14,7 +14,7 @@ export class Lane {
 
   get #plan() {
     const { prompt, settings, seed } = this.wanted();
-    return { prompt, settings, seed, start: state.model.start };
+    return { prompt, settings, seed };
   }
 
   // What has been written by today's plan. It stays while another view is shown.

@@ -11,10 +11,14 @@ import { LESSON_STEPS } from "./store.js";
 import { MAX_PIECES, idsOf, withAnswer } from "./work.js";
 
 export const MAX_RACED = 300;
-const MAX_SHIFT = 10;
-const MAX_TAIL = 100_000;
-const LOWEST_TAIL_SCORE = -20;
-const TAIL_SCORE = -10;
+// The state's whole numbers. A link leaves out one that has its usual value.
+const NUMBERS = {
+  step: { least: 1, most: LESSON_STEPS, usual: 1 },
+  head: { least: 0, most: Number.MAX_SAFE_INTEGER, usual: null },
+  shift: { least: -10, most: 10, usual: 0 },
+  tail: { least: 0, most: 100_000, usual: 0 },
+  tail_score: { least: -20, most: 0, usual: -10 },
+};
 const VIEWS = ["lesson", "wheel", "attention", "race", "softmax"];
 const DEFAULT_SCORES = "sat 3\nslept 2\nflew -1";
 const THE_TEXT = "ids"; // stands for an answer that is the text itself
@@ -56,14 +60,12 @@ export function workLink(model, prompt, { text, answers, raced }) {
 export function linkOf(state, work) {
   const link = new URLSearchParams({ v: 2 });
   if (state.view !== "wheel") link.set("view", state.view);
-  if (state.view === "lesson" || state.step > 1) link.set("step", state.step);
+  for (const [name, { usual }] of Object.entries(NUMBERS)) {
+    if (state[name] !== usual) link.set(name, state[name]);
+  }
   if (state.view === "race") link.set("temperature", 1); // a race with no setting at all gets the usual ones
   for (const [name, value] of originFields(state)) link.set(name, value);
   if (state.ownSeed) link.set("own_seed", 1);
-  if (state.head !== null) link.set("head", state.head);
-  if (state.shift) link.set("shift", state.shift);
-  if (state.tail) link.set("tail", state.tail);
-  if (state.tailScore !== TAIL_SCORE) link.set("tail_score", state.tailScore);
   if (state.scores !== DEFAULT_SCORES) link.set("scores", state.scores);
   return `${link}&${workLink(state.model, state.prompt, work)}&end`;
 }
@@ -93,14 +95,14 @@ function readText(ids, runs, origins) {
   return text;
 }
 
-function wholeNumber(link, name, least, most, otherwise = 0) {
-  if (!link.get(name)) return otherwise;
+function wholeNumber(link, name, { least, most, usual }) {
+  if (!link.get(name)) return usual;
   const number = Math.trunc(Number(link.get(name))) || 0;
   return Math.min(most, Math.max(least, number));
 }
 
 export function readWork(link, model, faults = []) {
-  const raced = wholeNumber(link, "raced", 0, MAX_RACED);
+  const raced = wholeNumber(link, "raced", { least: 0, most: MAX_RACED, usual: 0 });
   const origins = link.getAll("origin").map((origin) => readOrigin(new URLSearchParams(origin), model, []));
   const text = readText(link.get("ids"), link.get("by"), origins);
   const readAnswer = (answer) => {
@@ -141,17 +143,13 @@ export function readLink(written, model) {
   const newRace = view === "race" && !work.raced && !model.controls.some(({ name }) => link.has(name));
   const chosen = {
     view,
-    step: wholeNumber(link, "step", 1, LESSON_STEPS, 1),
     settings: newRace ? USUAL_SAMPLING : settings,
     seed,
     ownSeed: link.has("own_seed"),
     prompt: (link.get("prompt") ?? model.example).replace(/\r\n?/g, "\n"),
-    head: wholeNumber(link, "head", 0, Number.MAX_SAFE_INTEGER, null),
     scores: link.get("scores") ?? DEFAULT_SCORES,
-    shift: wholeNumber(link, "shift", -MAX_SHIFT, MAX_SHIFT),
-    tail: wholeNumber(link, "tail", 0, MAX_TAIL),
-    tailScore: wholeNumber(link, "tail_score", LOWEST_TAIL_SCORE, 0, TAIL_SCORE),
     notice: faults.length ? `Part of this link could not be used. ${faults.join(" ")}` : "",
   };
+  for (const [name, range] of Object.entries(NUMBERS)) chosen[name] = wholeNumber(link, name, range);
   return { work, chosen };
 }

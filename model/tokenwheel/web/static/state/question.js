@@ -2,20 +2,26 @@
 //
 // What is asked follows from the state, and an answer is kept with what it answers. So no answer
 // changes the state, and a late one cannot pass for the current one.
-import { Problem } from "./problem.js";
-import { announce, state } from "./store.js";
+import { announce } from "./store.js";
 
 const SLOW_AFTER = 3000; // milliseconds
-const FIRST_PATIENCE = 15000; // it doubles with each try: a large model may need that long
 const RETRY_AFTER = 1000;
+
+// An error whose message is written for the user. A passing one is worth another try.
+export class Problem extends Error {
+  constructor(message, { passing = false } = {}) {
+    super(message);
+    this.passing = passing;
+  }
+}
 
 export const questions = [];
 
 export class Question {
   shown = null; // the last { key, about, answer }, which may be out of date
+  slow = false; // whether the request under way is taking long
+  #request = null; // { key, controller }
   #failure = null; // { key, problem }
-  #request = null; // the one under way: { key, controller, slow }
-  #patience = FIRST_PATIENCE;
 
   // `about()` says what is wanted now, as plain data, or null for nothing.
   // `fetchAnswer(about, signal)` finds it out.
@@ -26,8 +32,7 @@ export class Question {
   }
 
   get #key() {
-    const about = this.about();
-    return about && JSON.stringify([state.model?.start, about]);
+    return JSON.stringify(this.about());
   }
 
   // The answer to what is wanted now, if it has come.
@@ -39,56 +44,41 @@ export class Question {
     return this.#failure && this.#failure.key === this.#key ? this.#failure.problem : null;
   }
 
-  get slow() {
-    return Boolean(this.#request?.slow);
+  get refused() {
+    return this.problem?.passing === false;
   }
 
   // Asks, if need be. One request is under way at a time, so a dragged slider never piles them up.
   update() {
-    const key = this.#key;
-    if (this.#request) {
-      if (this.#request.slow && this.#request.key !== key) this.#request.controller.abort();
-      return;
-    }
-    if (!key || this.shown?.key === key) return;
-    if (this.#failure?.key === key && !this.#failure.retry) return;
-    this.#ask(key, this.about());
+    if (this.slow && this.#request.key !== this.#key) this.#request.controller.abort();
+    if (!this.#request && this.about() && !this.current && !this.refused) this.#ask(this.#key, this.about());
   }
 
   async #ask(key, about) {
-    const request = { key, controller: new AbortController(), slow: false };
-    this.#request = request;
+    const controller = new AbortController();
+    this.#request = { key, controller };
     const slowTimer = setTimeout(() => {
-      request.slow = true;
+      this.slow = true;
       announce();
     }, SLOW_AFTER);
-    const lastTimer = setTimeout(() => {
-      this.#patience *= 2;
-      request.controller.abort();
-    }, this.#patience);
     try {
-      const answer = await this.fetchAnswer(about, request.controller.signal);
-      this.shown = { key, about, answer };
+      this.shown = { key, about, answer: await this.fetchAnswer(about, controller.signal) };
       this.#failure = null;
     } catch (error) {
-      this.#fail(key, error);
+      if (!controller.signal.aborted) await this.#fail(key, error);
     }
     clearTimeout(slowTimer);
-    clearTimeout(lastTimer);
+    this.slow = false;
     this.#request = null;
     announce();
   }
 
-  #fail(key, error) {
+  // Shows the problem. After a passing one, it holds the next request back for a moment.
+  async #fail(key, error) {
     const foreseen = error instanceof Problem;
     if (!foreseen) reportError(error);
-    const problem = foreseen ? error : new Problem("The page could not work this out. Reload it.");
-    const failure = { key, problem, retry: false };
-    this.#failure = failure;
-    if (!problem.passing) return;
-    setTimeout(() => {
-      failure.retry = true;
-      announce();
-    }, RETRY_AFTER);
+    this.#failure = { key, problem: foreseen ? error : new Problem("The page could not work this out. Reload it.") };
+    announce();
+    if (error.passing) await new Promise((resolve) => setTimeout(resolve, RETRY_AFTER));
   }
 }

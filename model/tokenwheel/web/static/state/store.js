@@ -1,7 +1,7 @@
 // The page's one state. It is replaced, never edited, and everything on screen follows from it.
 //
 //   model        what the backend says about its model
-//   view, prompt, settings, seed, scores, shift, tail, tailScore, head     what the user has chosen
+//   view, prompt, settings, seed, scores, shift, tail, tail_score, head     what the user has chosen
 //   ownSeed      whether the user typed the seed, which is then never replaced
 //   step         the lesson's step, from 1
 //   guess, button, presses     in that step: the guess, the last button, and each button's presses
@@ -10,6 +10,7 @@
 //   reshaped     whether that wheel has today's settings, instead of those that gave the piece
 //   spins        how often "Spin 100 times" was pressed on this wheel
 //   turning      the spin that is being shown: { shown, pick, pace }
+//   lastPress    names the latest press of Spin or "Take the favourite", which hurries the earlier ones
 //   running      whether a run is under way, which Pause would end
 //   paused       whether Pause has stopped the lanes where they were
 //   pickedWord   whether the text ends in a word from the strip, which is then whole
@@ -27,7 +28,7 @@ const WHEEL_STEP = 7;
 // The view, or "lesson-wheel" for the lesson's step that borrows the parts of the wheel's view.
 export const scene = () => (state.view === "lesson" && state.step === WHEEL_STEP ? "lesson-wheel" : state.view);
 
-const watchers = new Set();
+const changes = new EventTarget();
 let due = false;
 
 export function change(values) {
@@ -41,12 +42,9 @@ export function announce() {
   due = true;
   queueMicrotask(() => {
     due = false;
-    for (const watcher of [...watchers]) watcher();
+    changes.dispatchEvent(new Event("change"));
   });
 }
 
-// Returns the function that ends the watch.
-export function watch(watcher) {
-  watchers.add(watcher);
-  return () => watchers.delete(watcher);
-}
+export const watch = (watcher, options) => changes.addEventListener("change", watcher, options);
+export const nextChange = () => new Promise((resolve) => watch(resolve, { once: true }));

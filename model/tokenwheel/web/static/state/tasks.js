@@ -2,15 +2,14 @@
 //
 // A task waits only through `until` and `rest`. Those throw once it has been ended, so it can
 // never act on a state that the user has left.
-import { change, watch } from "./store.js";
+import { announce, change, nextChange } from "./store.js";
 
 const ENDED = Symbol("ended");
-let ending = new AbortController();
+let endings = 0; // how often the tasks have been ended
 let queue = Promise.resolve();
 
 export function endTasks() {
-  ending.abort(ENDED);
-  ending = new AbortController();
+  endings += 1;
   change({ turning: null, running: false });
 }
 
@@ -25,48 +24,29 @@ export function act(gesture, values = {}) {
   begin(gesture, values);
 }
 
-// `task(signal)` runs after those already started.
+// The task runs after those already started.
 export function startTask(task) {
-  const { signal } = ending;
-  queue = queue.then(async () => {
-    try {
-      signal.throwIfAborted();
-      await task(signal);
-    } catch (error) {
-      if (error !== ENDED) reportError(error);
-    }
-  });
+  const before = endings;
+  const started = queue.then(() => endings === before && task());
+  queue = started.catch((error) => error === ENDED || reportError(error));
 }
 
-// Waits until `start(done)` calls `done`. `start` returns the function that tidies up.
-async function wait(signal, start) {
-  signal.throwIfAborted();
-  let done;
-  const waiting = new Promise((resolve) => (done = resolve));
-  const tidy = start(done);
-  signal.addEventListener("abort", done);
-  await waiting;
-  signal.removeEventListener("abort", done);
-  tidy();
-  signal.throwIfAborted();
-}
-
-// The signal `hurry` cuts the rest short, and the task goes on.
-export function rest(signal, milliseconds, hurry = null) {
-  return wait(signal, (done) => {
-    const timer = setTimeout(done, hurry?.aborted ? 0 : milliseconds);
-    hurry?.addEventListener("abort", done);
-    return () => {
-      clearTimeout(timer);
-      hurry?.removeEventListener("abort", done);
-    };
-  });
-}
-
-// Waits until these questions have their answers, and `ready()`. A refusal ends the task.
-export async function until(signal, awaited, ready = () => awaited.every((question) => question.current)) {
+// Waits until `ready()`. If one of the `awaited` questions is refused, that ends the task.
+export async function until(ready, awaited = []) {
+  const before = endings;
   while (!ready()) {
-    if (awaited.some((question) => question.problem && !question.problem.passing)) endTasks();
-    await wait(signal, watch);
+    if (awaited.some((question) => question.refused)) endTasks();
+    await nextChange();
+    if (endings !== before) throw ENDED;
   }
+}
+
+// Once `hurried()`, the rest is cut short, and the task goes on.
+export function rest(milliseconds, hurried) {
+  let over = false;
+  setTimeout(() => {
+    over = true;
+    announce();
+  }, milliseconds);
+  return until(() => over || hurried?.());
 }

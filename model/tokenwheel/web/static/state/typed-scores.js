@@ -1,6 +1,6 @@
 // Reads pieces and their scores as people type them. What could be read in two ways is refused.
 import { startOf } from "../views/format.js";
-import { Problem } from "./problem.js";
+import { Problem } from "./question.js";
 
 const MAX_SCORES = 50;
 const MAX_SCORE = 1e15;

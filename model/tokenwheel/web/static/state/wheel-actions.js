@@ -4,8 +4,8 @@ import { prefersStill } from "../views/wheel.js";
 import { isGreedy, nextSeed, sameSettings } from "./settings.js";
 import { change, state } from "./store.js";
 import { act, begin, endTasks, rest, startTask, until } from "./tasks.js";
-import { currentOrigin, ended, reading, rememberShare, textBefore, wheel } from "./wheel-questions.js";
-import { AT_THE_END, MAX_PIECES, NO_WORK, beginsWith, currentWork, withText, worksWith } from "./work.js";
+import { currentOrigin, ended, plainShares, reading, textBefore, wheel } from "./wheel-questions.js";
+import { AT_THE_END, MAX_PIECES, NO_WORK, beginsWith, currentWork, hasEnded, withText, worksWith } from "./work.js";
 
 // Milliseconds of turning, whole turns, and milliseconds at rest on the result.
 const PACES = {
@@ -19,7 +19,6 @@ const RUN_LENGTH = 300;
 const ANSWER_LENGTH = 24;
 
 let regenerating = false; // says what kind of run `state.running` is
-let lastPress = new AbortController();
 
 export const isFull = () => textBefore().length >= MAX_PIECES;
 export const canWrite = () => !ended() && !isFull();
@@ -37,25 +36,25 @@ function textOf({ prompt, written }) {
 }
 
 // Turns the wheel `shown` to `pick`, and puts that piece in the place that this wheel is for.
-async function land(signal, shown, pick, pace, verb) {
+async function land(shown, pick, pace, verb) {
   const piece = { id: pick.id, origin: shown.about.origin, byHand: pace === PACES.choice };
   const text = [...textOf(shown.about), piece];
-  if (shown === wheel.current) rememberShare(piece, pick.plain_share);
+  plainShares.set(piece, pick.plain_share);
   const still = prefersStill() || pick.share === 0;
   const turning = still ? 0 : pace.turning;
   change({ turning: { shown, pick, pace: { ...pace, turning } } });
-  if (turning) await rest(signal, turning, pace.hurry);
+  if (turning) await rest(turning, pace.hurried);
   const report = `${verb} “${pieceName(pick.piece)}” (plain share ${percent(pick.plain_share)}).`;
   change({ ...showing(text), outcome: pick.ends ? "The text ends here." : report });
-  await rest(signal, pace.resting, pace.hurry);
+  await rest(pace.resting, pace.hurried);
   change({ turning: null });
 }
 
 // `name` is "draw" or "favourite". Either is taken with the settings that the sliders show.
-async function take(signal, name, pace, verb) {
+async function take(name, pace, verb) {
   change({ reshaped: true });
-  await until(signal, [wheel, reading]);
-  await land(signal, wheel.current, wheel.current.answer[name], pace, verb);
+  await until(() => wheel.current && reading.current, [wheel, reading]);
+  await land(wheel.current, wheel.current.answer[name], pace, verb);
 }
 
 // Whether a piece came from today's seed and settings, or may have.
@@ -74,42 +73,32 @@ function reseedIfSpunHere() {
 
 // Presses take turns, so that a quick second one acts on the wheel that the first one leaves.
 function startWriting(gesture, task) {
-  startTask(async (signal) => {
+  startTask(() => {
     begin(gesture);
-    await task(signal);
+    return task();
   });
 }
 
-function takeOne(task) {
+// The earlier presses are finished at once.
+function takeOne(name, pace, verb) {
   // Presses made while the server is away must not all act when it is back.
   if (state.running || wheel.problem || wheel.slow) endTasks();
-  startWriting("write", (signal) => canWrite() && task(signal));
-}
-
-// Finishes the earlier presses at once, and returns the pace of a new one.
-function overtake(pace) {
-  lastPress.abort();
-  lastPress = new AbortController();
-  return { ...pace, hurry: lastPress.signal };
-}
-
-export function spin() {
-  const pace = overtake(PACES.spin);
-  takeOne((signal) => {
-    reseedIfSpunHere();
-    return take(signal, "draw", pace, "Landed on");
+  const press = Symbol("press");
+  change({ lastPress: press });
+  startWriting("write", async () => {
+    if (!canWrite()) return;
+    if (name === "draw") reseedIfSpunHere();
+    await take(name, { ...pace, hurried: () => state.lastPress !== press }, verb);
   });
 }
 
-export function takeFavourite() {
-  const pace = overtake(PACES.pick);
-  takeOne((signal) => take(signal, "favourite", pace, "Took"));
-}
+export const spin = () => takeOne("draw", PACES.spin, "Landed on");
+export const takeFavourite = () => takeOne("favourite", PACES.pick, "Took");
 
-async function run(signal, count, pace) {
+async function run(count, pace) {
   reseedIfSpunHere();
   change({ running: true });
-  for (let done = 0; done < count && canWrite(); done++) await take(signal, "draw", pace, "Landed on");
+  for (let done = 0; done < count && canWrite(); done++) await take("draw", pace, "Landed on");
   change({ running: false });
 }
 
@@ -117,14 +106,14 @@ export function runOrPause() {
   if (state.running) return act("write");
   regenerating = false;
   act("write", { running: true });
-  startWriting("write", (signal) => run(signal, RUN_LENGTH, PACES.run));
+  startWriting("write", () => run(RUN_LENGTH, PACES.run));
 }
 
 // Greedy has one answer, so there is nothing to regenerate once that is on screen.
 export function hasOnlyAnswer() {
   const { text } = currentWork();
   const { settings } = currentOrigin();
-  const whole = text.length >= ANSWER_LENGTH || state.model.endings.includes(text.at(-1)?.id);
+  const whole = text.length >= ANSWER_LENGTH || hasEnded(text);
   const greedy = ({ origin, byHand }) => origin && !byHand && sameSettings(origin.settings, settings);
   return isGreedy(settings) && whole && text.every(greedy);
 }
@@ -133,10 +122,10 @@ export function hasOnlyAnswer() {
 export function regenerate() {
   if (state.running && !regenerating) endTasks();
   regenerating = true;
-  startWriting("regenerate", (signal) => {
+  startWriting("regenerate", () => {
     const length = Math.min(RUN_LENGTH, Math.max(ANSWER_LENGTH, currentWork().text.length));
     change(showing([]));
-    return run(signal, length, PACES.quick);
+    return run(length, PACES.quick);
   });
 }
 
@@ -144,7 +133,7 @@ export function regenerate() {
 export function choosePiece(shown, segment) {
   if (!textOf(shown.about) || shown.about.written.length >= MAX_PIECES) return;
   act("choose");
-  startTask((signal) => land(signal, shown, segment, PACES.choice, "You chose"));
+  startTask(() => land(shown, segment, PACES.choice, "You chose"));
 }
 
 // The same goes for a word of the strip. It goes into the prompt if it respells the prompt's last

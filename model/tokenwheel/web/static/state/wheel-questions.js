@@ -2,7 +2,7 @@
 import { ask } from "../backend.js";
 import { Question } from "./question.js";
 import { scene, state } from "./store.js";
-import { currentWork, idsOf, treeOf } from "./work.js";
+import { currentWork, hasEnded, idsOf, treeOf } from "./work.js";
 
 const HUNDRED = 100;
 const SPELLED_PIECES = 60; // of each branch of the tree
@@ -14,24 +14,15 @@ export const currentOrigin = () => ({ settings: state.view === "lesson" ? {} : s
 
 // The text up to the wheel that is shown.
 export const textBefore = () => currentWork().text.slice(0, state.selected ?? undefined);
-export const selectedPiece = () => currentWork().text[state.selected] ?? null;
+export const ended = () => hasEnded(textBefore());
 const place = () => ({ prompt: state.prompt, written: idsOf(textBefore()) });
 
-// A piece's plain share never changes, and is slow to find for a whole text: piece → { start, share }.
-const plainShares = new WeakMap();
-
-export function rememberShare(piece, share) {
-  plainShares.set(piece, { start: state.model.start, share });
-}
-
-function rememberedShare(piece) {
-  const known = plainShares.get(piece);
-  return known && known.start === state.model.start ? known.share : undefined;
-}
+// A piece's plain share never changes, and is slow to find for a whole text.
+export const plainShares = new WeakMap();
 
 function aboutWheel() {
   if (!showing() || ended()) return null;
-  const piece = selectedPiece();
+  const piece = currentWork().text[state.selected];
   const asItWas = Boolean(piece?.origin) && !state.reshaped;
   const origin = asItWas ? piece.origin : currentOrigin();
   return { ...place(), origin, asItWas, chosen: piece?.id ?? null, spins: state.spins };
@@ -48,19 +39,12 @@ function aboutText() {
 
 async function fetchText(about, signal) {
   const { text } = currentWork();
-  const { start } = state.model;
-  const known = text.map(rememberedShare);
-  const read = await ask("text", { ...about, shares: known.includes(undefined) }, signal);
+  const read = await ask("text", { ...about, shares: !text.every((piece) => plainShares.has(piece)) }, signal);
   read.pieces.forEach((piece, index) => {
-    piece.plain_share ??= known[index];
-    plainShares.set(text[index], { start, share: piece.plain_share });
+    piece.plain_share ??= plainShares.get(text[index]);
+    plainShares.set(text[index], piece.plain_share);
   });
   return read;
-}
-
-// Whether the text before the wheel has reached end-of-text.
-export function ended() {
-  return state.model.endings.includes(textBefore().at(-1)?.id);
 }
 
 function aboutWords() {
@@ -68,7 +52,7 @@ function aboutWords() {
   return { ...place(), finished: state.pickedWord && state.selected === null };
 }
 
-export const branchesOf = (branch) => [branch, ...branch.branches.flatMap(branchesOf)];
+const branchesOf = (branch) => [branch, ...branch.branches.flatMap(branchesOf)];
 
 function aboutTree() {
   const { answers } = currentWork();
@@ -76,15 +60,13 @@ function aboutTree() {
   return { prompt: state.prompt, answers: answers.map(idsOf) };
 }
 
-// Gives each branch the start of its `text`, and says whether it `ends`.
+// Gives each branch the start of its `text`.
 async function fetchTree(_, signal) {
   const root = treeOf(currentWork().answers);
   const branches = branchesOf(root);
-  const { runs } = await ask("spell", { runs: branches.map(({ ids }) => ids.slice(0, SPELLED_PIECES)) }, signal);
-  branches.forEach((branch, index) => {
-    Object.assign(branch, runs[index]);
-    if (branch.ids.length > SPELLED_PIECES) branch.text += "…";
-  });
+  const runs = branches.map(({ shared }) => idsOf(shared).slice(0, SPELLED_PIECES));
+  const { texts } = await ask("spell", { runs }, signal);
+  branches.forEach((branch, index) => (branch.text = texts[index] + (branch.shared.length > SPELLED_PIECES ? "…" : "")));
   return root;
 }
 

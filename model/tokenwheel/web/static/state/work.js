@@ -13,6 +13,7 @@ const KEPT_PROMPTS = 20;
 
 export const idsOf = (text) => text.map((piece) => piece.id);
 export const beginsWith = (text, start) => start.length <= text.length && start.every((piece, index) => piece.id === text[index].id);
+export const hasEnded = (text) => state.model.endings.includes(text.at(-1)?.id);
 export const currentWork = () => state.works.get(state.prompt) ?? NO_WORK;
 
 // A text takes the place of an answer that it continues, and adds nothing to one that holds it.
@@ -33,16 +34,13 @@ export function worksWith(work, prompt = state.prompt, works = state.works) {
   return new Map(entries.slice(-KEPT_PROMPTS));
 }
 
-// The answers as a tree. A branch is { ids, answers, branches }: the ids that those answers share.
+// The answers as a tree. A branch is { shared, answers, branches }: the pieces that those answers share.
 export function treeOf(answers, start = 0) {
   const [first] = answers;
   let end = start;
   while (end < first.length && answers.every((answer) => answer[end]?.id === first[end].id)) end += 1;
-  const groups = new Map();
-  for (const answer of answers.filter((each) => each.length > end)) {
-    const { id } = answer[end];
-    groups.set(id, [...(groups.get(id) ?? []), answer]);
-  }
-  const branches = [...groups.values()].map((group) => treeOf(group, end));
-  return { ids: idsOf(first.slice(start, end)), answers, branches };
+  const longer = answers.filter((answer) => answer.length > end);
+  const nextIds = new Set(longer.map((answer) => answer[end].id));
+  const branches = [...nextIds].map((id) => treeOf(longer.filter((answer) => answer[end].id === id), end));
+  return { shared: first.slice(start, end), answers, branches };
 }

@@ -1,7 +1,7 @@
 // The text shaded by attention, and a table of where each head looks.
 import { byId, html, markStale, redraw, whenChanged } from "./dom.js";
 import { percent, pieceName } from "./format.js";
-import { headRow, shareCell } from "./shares.js";
+import { shareCell, tableParts, tableRow } from "./shares.js";
 import { change } from "../state/store.js";
 import { attention, reading } from "../state/wheel-questions.js";
 
@@ -18,21 +18,17 @@ export function attentionShading(read, attended) {
 function row(index, name, cells, chosen) {
   const choose = () => change({ gesture: "head", head: index });
   const button = html("button", { "data-key": String(index), "aria-pressed": chosen, onclick: choose }, name);
-  return html("tr", { class: chosen ? "chosen" : "" }, html("th", { scope: "row" }, button), cells);
+  return tableRow(button, cells, chosen ? "chosen" : "");
 }
 
 const showHeads = whenChanged(({ about, answer }) => {
   const rows = answer.heads.map(({ layer, head, piece, weight, copying }, index) => {
-    const cells = [
-      html("td", {}, html("span", { class: "name" }, pieceName(piece))),
-      html("td", {}, percent(weight)),
-      shareCell(copying),
-    ];
+    const cells = [html("span", { class: "name" }, pieceName(piece)), percent(weight), shareCell(copying)];
     return row(index, `${layer + 1}.${head + 1}`, cells, index === about.head);
   });
   const anyHead = html("td", { colspan: 3, class: "quiet" }, "the most that any head gives");
   const all = row(null, "All", [anyHead], !answer.heads[about.head]);
-  redraw(byId("heads"), headRow(["layer.head", "looks most at", "weight", "copying"]), html("tbody", {}, all, rows));
+  redraw(byId("heads"), tableParts(["layer.head", "looks most at", "weight", "copying"], [all, ...rows]));
 });
 
 export function showAttention() {

@@ -5,7 +5,7 @@ import { change, scene, state } from "../state/store.js";
 import { act, begin } from "../state/tasks.js";
 import { AT_THE_END, currentWork } from "../state/work.js";
 
-const tabs = () => document.querySelectorAll("header nav button");
+const tabs = document.querySelectorAll("header nav button");
 
 export function choosePrompt(prompt, gesture) {
   act(gesture, { prompt, ...AT_THE_END });
@@ -38,15 +38,20 @@ function slider(control) {
     html("small", { id: `${name}-help` }, help));
 }
 
-export function connectControls() {
-  for (const control of state.model.controls) {
-    byId(control.basic ? "sliders" : "more-sliders").append(slider(control));
-  }
-  for (const tab of tabs()) tab.addEventListener("click", () => chooseView(tab.dataset.view));
-  onInput("prompt", (prompt) => choosePrompt(prompt, "prompt"));
-  onInput("seed", (text) => (isSeed(text.trim()) ? adjust({ seed: Number(text), ownSeed: true }) : change({ badSeed: text })));
-  onPress("new-seed", () => adjust({ seed: newSeed(), ownSeed: false }));
-  onPress("reset", () => adjust({ settings: {} }));
+export function addSliders(controls) {
+  for (const control of controls) byId(control.basic ? "sliders" : "more-sliders").append(slider(control));
+}
+
+for (const tab of tabs) tab.addEventListener("click", () => chooseView(tab.dataset.view));
+onInput("prompt", (prompt) => choosePrompt(prompt, "prompt"));
+onInput("seed", (text) => (isSeed(text.trim()) ? adjust({ seed: Number(text), ownSeed: true }) : change({ badSeed: text })));
+onPress("new-seed", () => adjust({ seed: newSeed(), ownSeed: false }));
+onPress("reset", () => adjust({ settings: {} }));
+
+export function showSlider(id, value, words) {
+  setValue(byId(id), value);
+  byId(id).setAttribute("aria-valuetext", words);
+  setText(byId(`${id}-value`), words);
 }
 
 function valueInWords({ name, off }, value) {
@@ -58,9 +63,7 @@ function showSettings() {
   const { controls } = state.model;
   for (const control of controls) {
     const value = state.settings[control.name] ?? control.off;
-    setValue(byId(control.name), value);
-    byId(control.name).setAttribute("aria-valuetext", valueInWords(control, value));
-    setText(byId(`${control.name}-value`), valueInWords(control, value));
+    showSlider(control.name, value, valueInWords(control, value));
   }
   const offered = controls.filter(({ needs_text }) => !needs_text || state.view !== "softmax");
   const hiddenOn = offered.filter(({ name, basic }) => !basic && name in state.settings);
@@ -91,7 +94,7 @@ export function showPromptNote(read) {
 export function showControls() {
   document.body.dataset.showing = state.view;
   for (const part of document.querySelectorAll("[data-in]")) part.hidden = !part.dataset.in.split(" ").includes(scene());
-  for (const tab of tabs()) tab.setAttribute("aria-current", tab.dataset.view === state.view);
+  for (const tab of tabs) tab.setAttribute("aria-current", tab.dataset.view === state.view);
   setValue(byId("prompt"), state.prompt);
   showSettings();
   showSeed();

@@ -20,13 +20,13 @@ const finished = () => currentWork().raced >= MAX_RACED || lanes.every((lane) =>
 const racedTo = (raced) => ({ works: worksWith({ ...currentWork(), raced }) });
 const oneMore = () => racedTo(currentWork().raced + 1);
 
-async function run(signal) {
+async function run() {
   const questions = lanes.map((lane) => lane.question);
   for (;;) {
-    await until(signal, questions, () => lanes.every((lane) => lane.caughtUp));
+    await until(() => lanes.every((lane) => lane.caughtUp), questions);
     if (finished()) return change({ running: false });
     change(oneMore());
-    await rest(signal, STEP_MILLISECONDS);
+    await rest(STEP_MILLISECONDS);
   }
 }
 
@@ -42,11 +42,9 @@ function clear() {
   act("clear", { ...racedTo(0), seed });
 }
 
-export function connectRace() {
-  onPress("race-run", runOrPause);
-  onPress("race-step", () => act("race", oneMore()));
-  onPress("race-clear", clear);
-}
+onPress("race-run", runOrPause);
+onPress("race-step", () => act("race", oneMore()));
+onPress("race-clear", clear);
 
 function laneView(id, lane, name) {
   const draw = laneIn(byId(id), name);

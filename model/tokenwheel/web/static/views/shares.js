@@ -12,9 +12,15 @@ export function shareCell(share, cutBy = null, format = percent) {
   return html("td", { class: share < 0 ? "share impossible" : "share", style: { "--share": share } }, words);
 }
 
-export function headRow(titles) {
+// A cell is a whole <td>, or what goes into one.
+export function tableRow(head, cells, classes = "") {
+  const asCell = (cell) => (cell instanceof HTMLTableCellElement ? cell : html("td", {}, cell));
+  return html("tr", { class: classes }, html("th", { scope: "row" }, head), cells.map(asCell));
+}
+
+export function tableParts(titles, rows) {
   const cells = titles.filter(Boolean).map((title) => html("th", { scope: "col" }, title));
-  return html("thead", {}, html("tr", {}, cells));
+  return [html("thead", {}, html("tr", {}, cells)), html("tbody", {}, rows)];
 }
 
 const more = (group) => `${group.count.toLocaleString("en")} more`;
@@ -31,13 +37,10 @@ function movesOf({ moved_by }) {
 
 export function drawTable(table, { about, answer }, choose) {
   const spun = about.spins > 0;
-  const row = (classes, head, score, part, cutBy) =>
-    html("tr", { class: classes },
-      html("th", { scope: "row" }, head),
-      html("td", {}, score),
-      html("td", {}, percent(part.plain_share)),
-      shareCell(part.share, cutBy),
-      spun && html("td", { class: "spins" }, part.spins ?? 0));
+  function row(classes, head, score, part, cutBy) {
+    const spins = spun ? [html("td", { class: "spins" }, part.spins ?? 0)] : [];
+    return tableRow(head, [score, percent(part.plain_share), shareCell(part.share, cutBy), ...spins], classes);
+  }
 
   const rows = answer.segments.map((segment, rank) => {
     const name = html("span", { class: "name" }, pieceName(segment.piece));
@@ -50,5 +53,5 @@ export function drawTable(table, { about, answer }, choose) {
     rows.push(row("group cut", [swatch("none"), `${more(group)} cut`], "", group, rule));
   }
   const titles = ["piece", "score", "plain share", "after settings", spun && "spins"];
-  redraw(table, headRow(titles), html("tbody", {}, rows));
+  redraw(table, tableParts(titles, rows));
 }

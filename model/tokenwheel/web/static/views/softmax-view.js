@@ -1,5 +1,6 @@
 // Typed scores instead of a model: the three steps of softmax.
 import { ask } from "../backend.js";
+import { showSlider } from "./controls.js";
 import { byId, html, markStale, onInput, onPress, setText, setValue, whenChanged } from "./dom.js";
 import { percent, withMinus } from "./format.js";
 import { Question } from "../state/question.js";
@@ -15,11 +16,11 @@ const EXACT_DIGITS = 15;
 const SUM_DECIMALS = 12;
 
 function aboutScores() {
-  const { view, scores, shift, tail, tailScore, seed, spins, model } = state;
+  const { view, scores, shift, tail, tail_score, seed, spins, model } = state;
   if (view !== "softmax") return null;
   const acting = model.controls.filter(({ name, needs_text }) => !needs_text && name in state.settings);
   const settings = Object.fromEntries(acting.map(({ name }) => [name, state.settings[name]]));
-  return { scores, shift, tail, tail_score: tailScore, settings, seed, spins };
+  return { scores, shift, tail, tail_score, settings, seed, spins };
 }
 
 async function fetchSteps({ scores, spins, ...others }, signal) {
@@ -73,24 +74,15 @@ const showSteps = whenChanged((shown) => {
   setText(byId("typed-note"), note(shown.answer, shown.about.shift));
 });
 
-export function connectSoftmax() {
-  onInput("scores", (scores) => act("scores", { scores }));
-  onInput("shift", (shift) => act("scores", { shift: Number(shift) }));
-  onInput("tail", (tail) => act("scores", { tail: Number(tail) }));
-  onInput("tail-score", (score) => act("scores", { tailScore: Number(score) }));
-  onPress("typed-hundred", () => act("hundred", { spins: state.spins + 1 }));
-}
-
-function showSlider(id, value, words) {
-  setValue(byId(id), value);
-  setText(byId(`${id}-value`), words);
-}
+onInput("scores", (scores) => act("scores", { scores }));
+for (const name of ["shift", "tail", "tail_score"]) onInput(name, (value) => act("scores", { [name]: Number(value) }));
+onPress("typed-hundred", () => act("hundred", { spins: state.spins + 1 }));
 
 export function showSoftmax() {
   setValue(byId("scores"), state.scores);
   showSlider("shift", state.shift, (state.shift > 0 ? "+" : "") + exact(state.shift));
   showSlider("tail", state.tail, state.tail ? state.tail.toLocaleString("en") : "none");
-  showSlider("tail-score", state.tailScore, exact(state.tailScore));
+  showSlider("tail_score", state.tail_score, exact(state.tail_score));
   byId("tail-scoring").style.visibility = state.tail ? "" : "hidden"; // it keeps its room
   if (steps.shown) showSteps(steps.shown);
   for (const id of ["steps", "typed-wheel", "typed-note"]) markStale(byId(id), !steps.current);

@@ -1,7 +1,7 @@
 // Every answer to the prompt, as a tree that forks where the answers part.
 import { html, redraw } from "./dom.js";
 import { endOf, oneLine, pieceName, startOf } from "./format.js";
-import { beginsWith } from "../state/work.js";
+import { beginsWith, hasEnded } from "../state/work.js";
 
 const PROMPT_LETTERS = 36;
 const BRANCH_LETTERS = 110;
@@ -22,10 +22,10 @@ export function drawTree(box, shown, text, choose) {
     const holdsText = text.length > start && branch.answers.some((answer) => beginsWith(answer, text));
     const onPath = branch === root || holdsText;
     const opening = branch === root ? prompt : "";
-    const words = pieceName(opening + startOf(branch.text, BRANCH_LETTERS)) + (branch.ends ? " ∎" : "");
+    const words = pieceName(opening + startOf(branch.text, BRANCH_LETTERS)) + (hasEnded(branch.shared) ? " ∎" : "");
     const attributes = { "data-key": keys++, "aria-current": onPath, onclick: () => choose(branch.answers.at(-1)) };
     const button = html("button", attributes, words || "(start)");
-    const items = branch.branches.map((each) => item(each, start + branch.ids.length));
+    const items = branch.branches.map((each) => item(each, start + branch.shared.length));
     return html("li", {}, button, items.length > 0 && html("ul", {}, items));
   }
 

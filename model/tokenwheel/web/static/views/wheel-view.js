@@ -2,11 +2,10 @@
 import { attentionShading } from "./attention-view.js";
 import { choosePrompt, showPromptNote } from "./controls.js";
 import { allow, byId, html, markStale, onPress, redraw, setText, whenChanged } from "./dom.js";
-import { counted, endOf, oneLine } from "./format.js";
+import { counted, endOf, oneLine, percent, printable } from "./format.js";
 import { settingsInWords } from "../state/settings.js";
 import { drawShares, drawTable } from "./shares.js";
 import { state } from "../state/store.js";
-import { drawWords } from "./suggestions.js";
 import { drawFigures, drawText, onSelect, plainShading } from "./text.js";
 import { drawTree } from "./tree.js";
 import * as actions from "../state/wheel-actions.js";
@@ -15,17 +14,17 @@ import { drawWheel, turnTo } from "./wheel.js";
 import { MAX_PIECES, currentWork } from "../state/work.js";
 
 const EARLIER_LETTERS = 40;
+const WORD_RANKS = [1, 0, 2]; // as on a phone, the best is in the middle
+const DOUBLE_CLICK = 2; // which is one choice
 
-export function connectWheel() {
-  onPress("spin", actions.spin);
-  onPress("favourite", actions.takeFavourite);
-  onPress("run", actions.runOrPause);
-  onPress("back", actions.stepBack);
-  onPress("hundred", actions.spinHundred);
-  onPress("again", actions.regenerate);
-  onPress("clear", actions.clear);
-  onSelect(byId("text"), (index) => actions.select(reading.shown, index));
-}
+onPress("spin", actions.spin);
+onPress("favourite", actions.takeFavourite);
+onPress("run", actions.runOrPause);
+onPress("back", actions.stepBack);
+onPress("hundred", actions.spinHundred);
+onPress("again", actions.regenerate);
+onPress("clear", actions.clear);
+onSelect(byId("text"), (index) => actions.select(reading.shown, index));
 
 function titles({ about, answer }) {
   if (about.chosen === null) return ["The next piece", ""];
@@ -58,10 +57,21 @@ const showText = whenChanged((shown, selected, view, attended) => {
   drawText(byId("text"), shown.answer, shading, { selected });
 });
 
-const showWords = whenChanged((shown) => {
-  const choose = (word) => actions.chooseWord(shown, word, document.activeElement === byId("prompt"));
-  drawWords(byId("words"), shown?.answer.words ?? [], choose);
-});
+function wordButton(shown, rank) {
+  const word = shown?.answer.words[rank];
+  if (!word) return html("span");
+  const choose = () => actions.chooseWord(shown, word, document.activeElement === byId("prompt"));
+  const attributes = {
+    class: rank ? "" : "best",
+    "data-key": rank,
+    title: percent(word.share),
+    onmousedown: (event) => event.preventDefault(), // the keyboard stays in the prompt
+    onclick: (event) => event.detail === DOUBLE_CLICK || choose(),
+  };
+  return html("button", attributes, printable(word.word));
+}
+
+const showWords = whenChanged((shown) => redraw(byId("words"), WORD_RANKS.map((rank) => wordButton(shown, rank))));
 
 const showTree = whenChanged((shown, text) => {
   drawTree(byId("tree"), shown, text, (answer) => actions.chooseAnswer(shown, answer));

@@ -1,4 +1,7 @@
-// Reads the weights as web/page/export.py writes them: little-endian floats in base64.
+// What web/page/export.py has stored in the page.
+
+export const stored = JSON.parse(document.getElementById("stored-model").textContent);
+export const { description, lesson, rules, shape } = stored;
 
 // Browsers from before 2025 have no Float16Array.
 function float16(bits) {
@@ -10,6 +13,7 @@ function float16(bits) {
 
 const FLOAT16 = Float32Array.from({ length: 2 ** 16 }, (_, bits) => float16(bits));
 
+// A matrix is stored as little-endian floats in base64.
 function matrixOf({ dtype, base64 }) {
   const characters = atob(base64);
   const { buffer } = new Uint8Array(characters.length).map((_, at) => characters.charCodeAt(at));
@@ -18,14 +22,4 @@ function matrixOf({ dtype, base64 }) {
   return new Float32Array(halves.length).map((_, at) => FLOAT16[halves[at]]);
 }
 
-// Returns { embedding, blocks: [{ qkv, … }], last_norm }.
-export function readWeights(matrices) {
-  const weights = { blocks: [] };
-  for (const [name, stored] of Object.entries(matrices)) {
-    const matrix = matrixOf(stored);
-    const [, layer, part] = name.split(".");
-    if (part) weights.blocks[layer] = { ...weights.blocks[layer], [part]: matrix };
-    else weights[name] = matrix;
-  }
-  return weights;
-}
+export const weights = Object.fromEntries(Object.entries(stored.weights).map(([name, matrix]) => [name, matrixOf(matrix)]));
