@@ -8,6 +8,8 @@ from browsing import LINK, UnreliableServer
 from tokenwheel.cli.main import run
 
 CHROMIUM = ["chromium", "chromium-browser", "google-chrome"]
+# The page draws its new seeds from this, so that they are the same in every run.
+SAME_SEEDS = "{ let last = 1; Math.random = () => (last = (last * 48271) % 65537) / 65537; }"
 
 
 @pytest.fixture(scope="module")
@@ -40,6 +42,7 @@ def visit(window, address):
 
     def open_page(link=LINK, at=address, motion=False, viewport=None, has_touch=False):
         page = window(has_touch).new_page()
+        page.add_init_script(SAME_SEEDS)
         page.emulate_media(reduced_motion="no-preference" if motion else "reduce")
         if viewport:
             page.set_viewport_size(viewport)

@@ -97,7 +97,7 @@ def test_no_sentence_claims_what_a_model_does_not_do(visit, serve):
     model = table_model(letters, [[0.0] * 256 + [1e-3]] * 257)
     page = visit("#step=8", serve(model))
     assert "did not get stuck" in press(page, 0)
-    expect(page.locator("#guesses .right")).to_have_text("A text that moves on")
+    expect(page.locator("#guesses .right")).to_have_text("It moves on")
     go_to(page, 9)
     assert "hardly a change" in press(page, 1)
     expect(page.locator("#step-title")).to_have_text("9. Say it again")
@@ -152,3 +152,11 @@ def test_every_step_fits_the_screen_and_its_buttons_stay_put(visit, exported, vi
             assert page.evaluate(overflowing) == [], (step, button)
             assert buttons.bounding_box() == pytest.approx(place, abs=1)
         assert page.locator("#step-next").bounding_box() == pytest.approx(onward, abs=1)
+
+
+@pytest.mark.parametrize("viewport", [PHONE, {"width": 375, "height": 667}])
+def test_a_phones_buttons_do_not_cover_the_real_wheel(visit, viewport):
+    page = settled(visit("#step=7", viewport=viewport))
+    wheel = page.locator("#wheel").bounding_box()
+    assert wheel["height"] > 140
+    assert wheel["y"] + wheel["height"] < page.locator("#trying").bounding_box()["y"]

@@ -95,15 +95,16 @@ def test_the_tree_shows_a_branchs_leading_space(visit, serve):
     expect(leaves(page)).to_have_text(["␣was a", "was a"])
 
 
-def test_the_best_word_is_in_the_middle_and_is_appended_whole(visit, address):
-    words = [
-        w["word"]
-        for w in httpx.post(address + "api/words", json={"prompt": PROMPT}).json()["words"]
-    ]
-    page = visit()
-    expect(page.locator("#words button")).to_have_text([words[1], words[0], words[2]])
+def test_the_best_word_is_in_the_middle_and_is_appended_whole(visit, serve):
+    pieces = ["It", " is", " was", " se", "ems", "."]
+    table = [[-20.0] * 7 for _ in range(7)]
+    table[0][1:4] = [2, 1, 0]
+    for last, following in [(1, 5), (2, 5), (3, 4), (4, 5)]:
+        table[last][following] = 0
+    page = visit("#prompt=It", serve(table_model(pieces, table)))
+    expect(page.locator("#words button")).to_have_text(["was", "is", "seems"])
     page.locator("#words button").nth(2).click()
-    expect(page.locator("#text")).to_have_text(f"{PROMPT} {words[2]}")
+    expect(page.locator("#text")).to_have_text("It seems")
 
 
 def test_greedy_and_sampling_side_by_side(visit, model):
@@ -112,6 +113,13 @@ def test_greedy_and_sampling_side_by_side(visit, model):
     page.click("#race-step")
     assert written(page, 60, "#lane-greedy") == generated(model, 60, temperature=0)
     assert written(page, 60, "#lane-sampled") == generated(model, 60, temperature=1.2)
+
+
+def test_each_lane_shows_its_own_repeats(visit, serve):
+    """Greedy says one word for ever, and top-k 1 with a penalty never says a word twice."""
+    model = table_model([f" w{n}" for n in range(9)], [[-n / 10 for n in range(9)] + [-99]] * 10)
+    page = visit("#view=race&prompt=&raced=8&top_k=1&presence_penalty=2", serve(model))
+    written(page, 8, "#lane-sampled")
     expect(page.locator("#lane-greedy .repeated").first).to_be_visible()
     expect(page.locator("#lane-sampled .figures")).to_contain_text(" 0.0% of 4-grams")
 
@@ -196,14 +204,14 @@ def test_the_controls_are_the_sliders_of_the_rules(visit):
     ]
 
 
-def test_a_penalty_behind_more_shapes_the_text(visit, model):
-    page = visit(LINK + "&temperature=0")
+def test_a_penalty_behind_more_shapes_the_text(visit, serve):
+    model = table_model("abc", [[3.0, 2.0, 1.0, 0.0]] * 4)
+    page = visit("#prompt=a&temperature=0", serve(model))
     page.click("summary")
     page.fill("#no_repeat_ngram_size", "1")
     expect(page.locator("summary")).to_contain_text("(1 on)")
     page.click("#again")
-    assert written(page, 24) == generated(model, 24, temperature=0, no_repeat_ngram_size=1)
-    assert written(page, 24) != generated(model, 24, temperature=0)
+    assert written(page, 3) == "bc ∎"
 
 
 def test_the_prompt_is_shown_in_its_pieces(visit, model):
