@@ -12,7 +12,7 @@ QUICK_TESTS := tests/corpus tests/tokens tests/decoding tests/measures tests/loo
 	--ignore tests/decoding/test_beam.py --ignore tests/decoding/test_against_llama.py
 TARGETS := x86_64-linux-gnu aarch64-linux-gnu aarch64-macos.11.0 x86_64-windows-gnu
 
-.PHONY: demo lint check test benchmark wheels test-windows test-arm
+.PHONY: demo lint check test llama benchmark benchmark-avx2 wheels test-windows test-arm
 .NOTPARALLEL: # the wheels share setuptools' build folder
 
 demo: .venv/installed
@@ -30,8 +30,16 @@ check: lint
 test: lint
 	$(BIN)/python -m pytest
 
+llama: .venv/installed-test
+	PYTHON=$(BIN)/python benchmarks/build_llama.sh runs/llama.cpp
+
 benchmark: .venv/installed-test
-	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks $(PARTS)
+
+# Holds our kernels, torch and llama.cpp to what most laptops have.
+benchmark-avx2: .venv/installed-test
+	TOKENWHEEL_KERNELS=avx2 ATEN_CPU_CAPABILITY=avx2 MKL_ENABLE_INSTRUCTIONS=AVX2 ONEDNN_MAX_CPU_ISA=AVX2 \
+		$(BIN)/python -m benchmarks --out runs/benchmarks-avx2 $(PARTS)
 
 wheels: $(TARGETS:%=wheel-%)
 

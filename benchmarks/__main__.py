@@ -14,6 +14,7 @@ PARTS = {
     "step": machine.measure_step,
     "generation": generation.measure,
     "pretrained": generation.measure_pretrained,
+    "wheel": generation.measure_wheel,
     "response": response.measure,
     "page": exported_page.measure,
     "scaling": scaling.measure,
@@ -28,6 +29,9 @@ def main() -> None:
         "--data", type=Path, default=Path("../shared/data"), help="see data/README.md"
     )
     parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"))
+    parser.add_argument(
+        "--llama", type=Path, default=Path("runs/llama.cpp"), help="what `make llama` has built"
+    )
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--long-rounds", type=int, default=1, help="of the run as long as B")
     options = parser.parse_args()
@@ -36,7 +40,7 @@ def main() -> None:
     if not (options.data / "tinyshakespeare.txt").exists():
         parser.error(f"{options.data} lacks the corpora that data/README.md lists; give --data")
     options.out.mkdir(parents=True, exist_ok=True)
-    setting = Setting(options.data, options.out, options.rounds, options.long_rounds)
+    setting = Setting(options.data, options.out, options.llama, options.rounds, options.long_rounds)
 
     saved = options.out / "results.json"
     results = json.loads(saved.read_text()) if saved.exists() else {}

@@ -3,7 +3,9 @@
 import json
 import os
 import platform
+import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -32,11 +34,17 @@ def matmul_gflops() -> float:
     return 2 * SIDE**3 / best / 1e9
 
 
+def _processor() -> str:
+    """A virtual machine may hide the model's name, but not its family."""
+    found = re.findall(r"(?:model name|cpu family)\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return ", ".join([platform.machine(), *found[:2]])
+
+
 def describe() -> dict[str, Any]:
     torch.set_num_threads(THREADS)
     large = torch.ones(1 << 27)
     return {
-        "processor": platform.machine(),
+        "processor": _processor(),
         "instructions": torch.backends.cpu.get_cpu_capability(),
         "kernels": kernels.variant if (kernels := backend.kernels()) else None,
         "threads": THREADS,

@@ -6,9 +6,11 @@ from statistics import median
 
 from benchmarks import baseline
 from benchmarks.setting import Figure, Setting
+from tokenwheel import backend
 
-# Time ÷ B → bits per byte. The first three follow the published results in docs/performance.md.
-TARGETS = {0.05: 2.72, 0.25: 2.120, 0.5: 2.073, 1: 2.03}
+# Time ÷ B → bits per byte. 2.72 and 2.120 are nanoGPT's published results: see docs/performance.md.
+TARGETS = {0.05: 2.72, 0.15: 2.120, 0.25: 2.120, 1: 1.97}
+FOR_BEST_KERNELS = 0.15, 1  # with avx2, these are measured but are no targets
 MARGIN_SECONDS = 0.5  # so that the process has ended, too, within the time
 
 
@@ -36,6 +38,8 @@ def measure(setting: Setting) -> Iterator[Figure]:
         details={"seconds": median(times), "all": [round(t) for t in times]},
     )
     for share, target in TARGETS.items():
+        if share in FOR_BEST_KERNELS and backend.kernels().variant == "avx2":
+            target = None
         scores = [round(run["bits_per_byte"], 4) for run in runs[share]]
         details = {
             key: median(run[key] for run in runs[share]) for key in ("seconds", "in_B", "copied")

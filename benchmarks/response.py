@@ -1,5 +1,6 @@
 """How long a user waits: for --help, for the first piece, and for a slider."""
 
+import compileall
 import http.client
 import json
 import re
@@ -11,6 +12,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import tokenwheel
 from benchmarks.setting import COMMAND, Figure, Setting, seconds, timed_command
 
 MOVES = 100
@@ -66,6 +68,7 @@ def _slider_in_a_classroom(port: int) -> float:
 
 def measure(setting: Setting) -> Iterator[Figure]:
     folder = setting.model()
+    compileall.compile_dir(Path(tokenwheel.__file__).parent, quiet=1)  # as pip has done for torch
     times = setting.medians(
         help=lambda: timed_command([*COMMAND, "--help"])[0],
         torch=_import_torch,
@@ -75,7 +78,7 @@ def measure(setting: Setting) -> Iterator[Figure]:
     yield Figure(
         "first piece ÷ import torch",
         times["piece"] / times["torch"],
-        at_most=0.5,
+        at_most=0.25,
         details=times,
     )
     with subprocess.Popen(

@@ -50,6 +50,7 @@ class Figure:
 class Setting:
     data: Path
     out: Path
+    llama: Path
     rounds: int
     long_rounds: int
 

@@ -87,3 +87,17 @@ class UnfinishedError(InputError):
     def __init__(self, message: str, saved: Any = None) -> None:
         super().__init__(message)
         self.saved = saved
+
+
+def require_unicode(text: str, what: str) -> str:
+    """Refuses a lone surrogate: it has no bytes, and tokenizers would replace it in silence."""
+    if not isinstance(text, str):
+        raise InputError(f"{what} cannot be a {type(text).__name__}. Give one string.")
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise InputError(
+            f"{what}: character {error.start + 1} (U+{ord(text[error.start]):04X}) is half a "
+            "character or a byte that is not UTF-8. Remove it."
+        ) from error
+    return text

@@ -11,7 +11,8 @@ from tokenwheel.comparison.result import Comparison
 from tokenwheel.comparison.saved import read_saved
 from tokenwheel.views.comparison import plots
 from tokenwheel.views.comparison.tables import show_comparison
-from tokenwheel.views.terminal import new_console, safe
+from tokenwheel.views.escaping import safe
+from tokenwheel.views.terminal import new_console
 
 SAVED = Path(__file__).parent / "saved"
 NEWEST = SAVED / "c4c20be.json"

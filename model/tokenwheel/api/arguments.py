@@ -4,9 +4,8 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from tokenwheel.corpus.files import require_unicode
 from tokenwheel.decoding.rules.sampling import Sampling
-from tokenwheel.errors import InputError
+from tokenwheel.errors import InputError, require_unicode
 
 
 def listed(value: Any) -> list[Any]:

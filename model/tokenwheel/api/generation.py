@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 from tokenwheel.api.arguments import checked_stops
 from tokenwheel.api.loading import opened
-from tokenwheel.corpus.files import require_unicode
 from tokenwheel.decoding.chain import Chain, wheel_without_text
 from tokenwheel.decoding.fast_loop import probabilities, sampler_for
 from tokenwheel.decoding.rules.sampling import Sampling
@@ -20,7 +19,7 @@ from tokenwheel.decoding.text.chat import chat_notice, chat_prompt, conversation
 from tokenwheel.decoding.text.healing import step_back
 from tokenwheel.decoding.text.stream import Ending, Stop
 from tokenwheel.decoding.texts import Start
-from tokenwheel.errors import InputError, UnfinishedError, spelled
+from tokenwheel.errors import InputError, UnfinishedError, require_unicode, spelled
 from tokenwheel.network.forks import survive_fork
 from tokenwheel.probes import novelty
 from tokenwheel.progress import SILENT, Progress, counted

@@ -102,7 +102,7 @@ def _run(arguments: list[str]) -> int:
 
 
 def _refuse(message: str) -> int:
-    from tokenwheel.views.terminal import one_line
+    from tokenwheel.views.escaping import one_line
 
     if os.environ.get("RANK", "0") == "0":  # under torchrun, once is enough
         print(f"error: {one_line(message)}", file=sys.stderr)

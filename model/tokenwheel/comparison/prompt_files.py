@@ -10,7 +10,7 @@ from tokenwheel.comparison.prompts import MAX_PROMPTS, Prompt
 from tokenwheel.corpus import archives
 from tokenwheel.corpus.answers import THOUGHT_NAMES, Answers
 from tokenwheel.corpus.builtin import sums
-from tokenwheel.corpus.files import STDIN, Source, kind_of, name_of, require_unicode
+from tokenwheel.corpus.files import STDIN, Source, kind_of, name_of
 from tokenwheel.corpus.notices import Notices
 from tokenwheel.corpus.reading import Reading
 from tokenwheel.corpus.records import columns
@@ -18,7 +18,7 @@ from tokenwheel.corpus.records.fields import Record, key_of, messages_of
 from tokenwheel.corpus.records.readers import field, has_records, records_in, required_field
 from tokenwheel.corpus.sources import read_documents
 from tokenwheel.decoding.text.chat import conversation, is_conversation
-from tokenwheel.errors import InputError, about
+from tokenwheel.errors import InputError, about, require_unicode
 from tokenwheel.measures.answers import normalised
 from tokenwheel.measures.continuations import Continuation, Finish, split_thinking
 from tokenwheel.progress import SILENT, Progress

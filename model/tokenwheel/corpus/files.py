@@ -203,20 +203,6 @@ def read_toml(source: Source, encoding: str = "utf-8") -> dict[str, Any]:
         ) from error
 
 
-def require_unicode(text: str, what: str) -> str:
-    """Refuses a lone surrogate: it has no bytes, and tokenizers would replace it in silence."""
-    if not isinstance(text, str):
-        raise InputError(f"{what} cannot be a {type(text).__name__}. Give one string.")
-    try:
-        text.encode()
-    except UnicodeEncodeError as error:
-        raise InputError(
-            f"{what}: character {error.start + 1} (U+{ord(text[error.start]):04X}) is half a "
-            "character or a byte that is not UTF-8. Remove it."
-        ) from error
-    return text
-
-
 def with_lf(text: str) -> str:
     """Makes every line end LF, in text that did not come through `read_chunks`."""
     return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -5,10 +5,10 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field
 
 from tokenwheel.corpus import editing
-from tokenwheel.corpus.files import require_encoding, require_unicode
+from tokenwheel.corpus.files import require_encoding
 from tokenwheel.corpus.records.conversations import ChatTemplate
 from tokenwheel.corpus.records.template import Template
-from tokenwheel.errors import InputError, spelled
+from tokenwheel.errors import InputError, require_unicode, spelled
 from tokenwheel.settings import Flag, Settings, unknown_key
 
 Text = str | None

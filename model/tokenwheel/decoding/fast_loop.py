@@ -27,10 +27,11 @@ from tokenwheel.kernels.sampling import (
     SamplingParams,
     sampler_of,
 )
-from tokenwheel.protocol import Floats, InferenceBatch
+from tokenwheel.kernels.threads import thread_count
+from tokenwheel.protocol import Floats, InferenceBatch, Model
 
 MAX_STEPS = 16  # in one call; what follows a stop string is thrown away
-MAX_LOGITS = 1 << 21  # kept from one call
+TEXTS_A_THREAD = 4  # with more, their keys and values fall out of the processor's cache
 PENALTIES_IN_C = {"repetition_penalty", "presence_penalty", "frequency_penalty", "dry_multiplier"}
 
 
@@ -43,19 +44,27 @@ def sampler_for(chain: Chain) -> NativeSampler | None:
     return sampler_of(library) if library else None
 
 
-def generate(sequences: Sequences, chain: Chain, sampler: NativeSampler) -> Iterator[Step]:
-    model = sequences.model
-    params = _params(chain.sampling)
-    penalties = _penalties(chain.sampling) if chain.penalties else None
+def most_texts() -> int:
+    """The largest batch worth having, where the kernels take several steps in a call."""
+    return TEXTS_A_THREAD * max(2, thread_count())
+
+
+def takes_several_steps(model: Model, chain: Chain) -> bool:
+    """A rule of Python's must see each token before the next is scored. So must `without_gaps`."""
     network = model.network
-    # A rule of Python's must see each token before the next is scored. So must `without_gaps`.
-    several_steps = (
+    return (
         isinstance(network, NativeInference)
         and not network.described.large
         and PENALTIES_IN_C.issuperset(chain.penalties)
         and not model.gaps
         and network.shape.pieces == len(model.tokenizer.pieces)
     )
+
+
+def generate(sequences: Sequences, chain: Chain, sampler: NativeSampler) -> Iterator[Step]:
+    params = _params(chain.sampling)
+    penalties = _penalties(chain.sampling) if chain.penalties else None
+    several_steps = takes_several_steps(sequences.model, chain)
     while texts := sequences.texts:
         if several_steps:
             draws = _several_steps(sequences, params, penalties)
@@ -103,13 +112,8 @@ def _several_steps(
     texts = sequences.texts
     batch = InferenceBatch.of(*zip(*sequences.unread(), strict=True))
     longest_window = int((batch.starts + batch.counts).max())
-    steps = min(
-        MAX_STEPS,
-        MAX_LOGITS // (len(texts) * len(model.tokenizer.pieces)),
-        min(text.max_count - text.count for text in texts),
-        network.context + 1 - longest_window,
-    )
-    steps = max(1, steps)
+    room = network.context + 1 - longest_window
+    steps = min(MAX_STEPS, room, *(text.max_count - text.count for text in texts))
     if penalties:
         penalties.look_back = texts[0].look_back
         recent = [text.recent_ids() for text in texts]

@@ -22,7 +22,7 @@ from tokenwheel.errors import SettingError
 from tokenwheel.protocol import Model
 
 MEMORY_GB = 2.0  # beyond the weights
-MAX_BATCH = 128  # more gains no speed, and the cache falls out of the processor's
+MAX_BATCH = 128  # more gains no speed
 WHEEL_BYTES_PER_PIECE = 64  # the scores, and the wheel's working copies in float64
 ID_BYTES = 8
 WORKING_ROOM = 1.5  # a cache's size again by half, for the activations while it is filled
@@ -92,6 +92,9 @@ def steps_and_pauses(
         starts = [healing.step_back(model, start) for start in starts]
     longest = max(len(start.prompt) for start in starts) + max_new_tokens
     most = max(1, batch_size(model, longest, memory_gb) // sampling.num_beams)
+    sampler = fast_loop.sampler_for(chain) if sampling.num_beams == 1 else None
+    if sampler and fast_loop.takes_several_steps(model, chain):
+        most = min(most, fast_loop.most_texts())
     batches = math.ceil(len(starts) / most)
     size = math.ceil(len(starts) / batches)  # even batches: a small last one would be slow
     for first in range(0, len(starts), size):
@@ -103,7 +106,7 @@ def steps_and_pauses(
         if sampling.mirostat_tau:
             for text in texts:
                 text.surprise = _surprise_so_far(model, text.start, chain)
-        if sampler := fast_loop.sampler_for(chain):
+        if sampler:
             yield from fast_loop.generate(Sequences(model, texts), chain, sampler)
         else:
             yield from generate(Sequences(model, texts), chain)

@@ -2,6 +2,7 @@
 no second OpenMP runtime meets torch's. c/threads.c shares the work out."""
 
 import ctypes
+import functools
 import os
 import sys
 import threading
@@ -25,10 +26,15 @@ def thread_count() -> int:
 
 
 def _cores() -> int:
+    cores = _physical_cores()
+    return min(cores, len(os.sched_getaffinity(0))) if sys.platform == "linux" else cores
+
+
+@functools.cache  # it reads files, for as long as several tokens take
+def _physical_cores() -> int:
     import psutil
 
-    cores = psutil.cpu_count(logical=False) or 1
-    return min(cores, len(os.sched_getaffinity(0))) if sys.platform == "linux" else cores
+    return psutil.cpu_count(logical=False) or 1
 
 
 @contextmanager

@@ -5,7 +5,6 @@ import functools
 import os
 from pathlib import Path
 
-from tokenwheel.corpus.builtin import stories
 from tokenwheel.protocol import Model
 from tokenwheel.store import layout
 
@@ -23,6 +22,8 @@ def folder_of(model: str | os.PathLike[str]) -> Path:
 
 def with_stories(model: Model) -> Model:
     """It carries none of its training text, so its own stories give prompts and real words."""
+    from tokenwheel.corpus.builtin import stories
+
     return dataclasses.replace(
         model,
         name=NAME,
@@ -38,6 +39,7 @@ def _has_word(word: str) -> bool:
 
 @functools.cache
 def _words() -> frozenset[str]:
+    from tokenwheel.corpus.builtin import stories
     from tokenwheel.tokens.seen import WORD
 
     return frozenset(WORD.findall(stories.text().casefold()))

@@ -12,7 +12,7 @@ import tokenizers
 from numpy.typing import NDArray
 
 from tokenwheel.corpus.editing import END, END_OF_TEXT
-from tokenwheel.corpus.files import require_unicode
+from tokenwheel.errors import require_unicode
 
 BYTE_PIECES = 257  # every byte, and end-of-text
 GPT2_SPLIT = r"""'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"""

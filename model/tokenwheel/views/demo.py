@@ -21,17 +21,9 @@ from tokenwheel.protocol import Model
 from tokenwheel.store.reading import has_weights
 from tokenwheel.store.writing import unfinished_run
 from tokenwheel.views.comparison.columns import figure
+from tokenwheel.views.escaping import on_one_line, quoted, safe
 from tokenwheel.views.meter import Meter
-from tokenwheel.views.terminal import (
-    bar,
-    indented,
-    marked,
-    new_console,
-    on_one_line,
-    quoted,
-    safe,
-    table,
-)
+from tokenwheel.views.terminal import bar, indented, marked, new_console, table
 
 PROMPTS = "The cat", "The dog", "Lily saw a", "Tom wanted to", "The little bird", "Mom said"
 TOKENS = 200

@@ -6,7 +6,7 @@ from typing import IO, Any
 from tokenwheel.api.loops import Tally, Verdict
 from tokenwheel.corpus.answers import Label
 from tokenwheel.progress import counted, without_folder
-from tokenwheel.views.terminal import one_line, quoted
+from tokenwheel.views.escaping import one_line, quoted
 
 PHRASE = 60  # characters of a phrase that a line shows
 

@@ -4,10 +4,8 @@ import sys
 import time
 from typing import Any, Self
 
-from tqdm import tqdm
-
 from tokenwheel.progress import Progress
-from tokenwheel.views.terminal import on_one_line, one_line
+from tokenwheel.views.escaping import on_one_line, one_line
 
 LINE_SECONDS = 5
 BAR = "{desc} {percentage:3.0f}%|{bar}| {remaining} left{postfix}"
@@ -21,7 +19,7 @@ class Meter(Progress):
         self.task = ""
         self.first = 0.0
         self.started = self.written = 0.0
-        self.bar: tqdm[Any] | None = None
+        self.bar: Any = None  # tqdm's
 
     def __enter__(self) -> Self:
         return self
@@ -37,12 +35,18 @@ class Meter(Progress):
 
     def notice(self, text: str) -> None:
         self.told.add(text)
-        tqdm.write(one_line(text), file=sys.stderr)
+        self._write(one_line(text))
 
     def sample(self, text: str) -> None:
-        tqdm.write("  › " + on_one_line(text[:SAMPLE_CHARACTERS]), file=sys.stderr)
+        self._write("  › " + on_one_line(text[:SAMPLE_CHARACTERS]))
+
+    def _write(self, line: str) -> None:
+        write = print if self.bar is None else self.bar.write
+        write(line, file=sys.stderr)
 
     def advance(self, task: str, done: float, total: float | None, detail: str = "") -> None:
+        from tqdm import tqdm  # only here, so that `generate` does not wait for it
+
         now = time.monotonic()
         if task != self.task:
             self._begin(task, done, total, now)
@@ -58,6 +62,8 @@ class Meter(Progress):
             self.notice(f"{task}: {', '.join(filter(None, facts))}")
 
     def _begin(self, task: str, done: float, total: float | None, now: float) -> None:
+        from tqdm import tqdm
+
         self.close()
         self.task = task
         self.first = done

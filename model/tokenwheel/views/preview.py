@@ -1,7 +1,7 @@
 """`train --preview` on the terminal."""
 
 from tokenwheel.corpus.preview import Preview
-from tokenwheel.views.terminal import safe
+from tokenwheel.views.escaping import safe
 
 SHOWN_LINES = 8
 SHOWN_CHARACTERS = 480

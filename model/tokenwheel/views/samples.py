@@ -9,7 +9,7 @@ from tokenwheel.decoding.samples import Sample
 from tokenwheel.decoding.step import Step
 from tokenwheel.probes.novelty import recited_spans
 from tokenwheel.protocol import Model, Seen
-from tokenwheel.views.terminal import new_console, safe
+from tokenwheel.views.escaping import safe
 
 TRACED_CHARACTERS = 50
 BOLD, RECITED, PLAIN = "\x1b[1m", "\x1b[4;35m", "\x1b[0m"  # the second is underlined magenta
@@ -110,6 +110,7 @@ def traced(
     steps: Iterator[Step], model: Model, prompt: Sequence[int], samples: int
 ) -> Iterator[Step]:
     from tokenwheel.probes.segments import describe_step
+    from tokenwheel.views.terminal import new_console
     from tokenwheel.views.wheels import show_beams, show_step
 
     console = new_console()

@@ -7,7 +7,8 @@ from tokenwheel.probes.calibration import Calibration
 from tokenwheel.probes.reinforcement import Reinforcement
 from tokenwheel.progress import counted
 from tokenwheel.views import findings
-from tokenwheel.views.terminal import bar, on_one_line, one_line, table
+from tokenwheel.views.escaping import on_one_line, one_line
+from tokenwheel.views.terminal import bar, table
 
 DIAGRAM_WIDTH = 30
 

@@ -1,6 +1,5 @@
-"""What every terminal view shares. Other people's text goes through `safe` on its way out."""
+"""What every terminal view shares."""
 
-import re
 import sys
 from collections.abc import Iterable
 
@@ -10,24 +9,11 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-# Control characters but tab and line end, and those that reorder or break what follows.
-UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+from tokenwheel.views.escaping import on_one_line
+
 PIPE_WIDTH = 110
 REPEAT_STYLE = "bold black on yellow"
 EIGHTHS = " ▏▎▍▌▋▊▉"
-
-
-def safe(text: str) -> str:
-    return UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
-
-
-def one_line(text: str) -> str:
-    return safe(text).replace("\n", "\\n").replace("\t", "\\t")
-
-
-def quoted(piece: str) -> str:
-    """Quotes show a piece's spaces."""
-    return f"'{one_line(piece)}'" if '"' in piece else f'"{one_line(piece)}"'
 
 
 class _Console(Console):
@@ -58,11 +44,6 @@ def bar(share: float, width: int) -> str:
 
 def percent(share: float) -> str:
     return "<0.01%" if 0 < share < 0.00005 else f"{share:.2%}"
-
-
-def on_one_line(text: str) -> str:
-    """For prose, where an arrow reads better than an escape."""
-    return safe(text).replace("\n", "↵")
 
 
 def marked(console: Console, text: str, start: int | None) -> Text:

@@ -8,7 +8,8 @@ from rich.console import Console
 from tokenwheel.probes.segments import BeamView, Segment, WheelView
 from tokenwheel.probes.typed_wheel import TypedWheel
 from tokenwheel.progress import counted
-from tokenwheel.views.terminal import bar, one_line, percent, quoted, table
+from tokenwheel.views.escaping import one_line, quoted
+from tokenwheel.views.terminal import bar, percent, table
 
 BAR_WIDTH = 16
 

@@ -22,7 +22,7 @@ def export(
     from tokenwheel.progress import size_in_words
     from tokenwheel.store.gguf_export import export_gguf
     from tokenwheel.store.ready import folder_of
-    from tokenwheel.views.terminal import one_line
+    from tokenwheel.views.escaping import one_line
     from tokenwheel.web.page.export import export_page
 
     path = gguf or page

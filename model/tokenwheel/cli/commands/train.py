@@ -113,7 +113,7 @@ def _report(trained: "Trained") -> str:
 
 
 def _show_advice(trained: "Trained") -> None:
-    from tokenwheel.views.terminal import one_line
+    from tokenwheel.views.escaping import one_line
 
     named = trained.arguments
     inputs = {name: value for name, value in named.items() if name not in Recipe.model_fields}
@@ -170,7 +170,7 @@ def _resume_command(arguments: list[str]) -> str:
 
 
 def show_trained(trained: "Trained") -> None:
-    from tokenwheel.views.terminal import one_line
+    from tokenwheel.views.escaping import one_line
 
     print(
         f"Trained {one_line(trained.folder)}: {trained.parameters:,} parameters, "
@@ -181,7 +181,7 @@ def show_trained(trained: "Trained") -> None:
 
 
 def show_next_commands(folder: str, commands: list[str]) -> None:
-    from tokenwheel.views.terminal import one_line
+    from tokenwheel.views.escaping import one_line
 
     print("\nTry next:")
     for command in commands:

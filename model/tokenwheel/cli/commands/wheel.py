@@ -46,7 +46,7 @@ def wheel(
 
 
 def _scored(text: str) -> tuple[str, float]:
-    from tokenwheel.corpus.files import require_unicode
+    from tokenwheel.errors import require_unicode
 
     piece, _, score = require_unicode(text, "A piece").rpartition("=")
     try:

@@ -1,8 +1,6 @@
 """Tiny Shakespeare and TinyStories, downloaded once and checked."""
 
 import hashlib
-import http.client
-import urllib.request
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -53,6 +51,9 @@ def _fetch(download: Download, file: str) -> bytes:
     with suppress(OSError):  # a copy that cannot be read is fetched again, as a damaged one is
         if download.matches(content := path.read_bytes()):
             return content
+    import http.client  # here, since it and ssl would slow the start of every command
+    import urllib.request
+
     way_out = f"Save {download.url} yourself and give its path."
     try:
         with urllib.request.urlopen(download.url, timeout=TIMEOUT_SECONDS) as response:

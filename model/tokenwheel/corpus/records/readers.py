@@ -5,7 +5,7 @@ To add a format, write a function from a file and a Query to records, and enter 
 
 from collections.abc import Callable, Iterator, Sequence
 
-from tokenwheel.corpus.files import File, kind_of, require_unicode, with_lf
+from tokenwheel.corpus.files import File, kind_of, with_lf
 from tokenwheel.corpus.notices import Notices
 from tokenwheel.corpus.records.delimited import read_delimited
 from tokenwheel.corpus.records.fields import Query, Record, is_null, key_of
@@ -13,7 +13,7 @@ from tokenwheel.corpus.records.json_files import read_json
 from tokenwheel.corpus.records.nested import UnclearListError
 from tokenwheel.corpus.records.sheets import read_workbook
 from tokenwheel.corpus.records.tables import on_hub, read_data_set, read_parquet
-from tokenwheel.errors import InputError
+from tokenwheel.errors import InputError, require_unicode
 
 READERS: dict[str, Callable[[File, Query], Iterator[Record]]] = {
     ".json": read_json,

@@ -3,9 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from tokenwheel.corpus.files import require_unicode
 from tokenwheel.corpus.records.conversations import render, turn_of
-from tokenwheel.errors import InputError, spelled
+from tokenwheel.errors import InputError, require_unicode, spelled
 from tokenwheel.protocol import Messages, Model
 
 PLAIN_STOPS = "\nuser:", "\nsystem:", "\nassistant:"

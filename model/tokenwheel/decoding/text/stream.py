@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from enum import Enum
 from typing import Self
 
-from tokenwheel.measures.loops import LoopDetector
-
 
 class Ending(Enum):
     SENTENCE = "after the first sentence, keeping its mark"
@@ -28,7 +26,11 @@ class TextStream:
 
     def stop_at(self, stop: Stop) -> None:
         self.stop = stop
-        self._detector = LoopDetector() if Ending.LOOP in stop else None
+        self._detector = None
+        if Ending.LOOP in stop:
+            from tokenwheel.measures.loops import LoopDetector  # its patterns are slow to compile
+
+            self._detector = LoopDetector()
 
     def fork(self) -> Self:
         """A copy for one beam. It looks for no loops: only the search's result is cut at one."""

@@ -129,7 +129,10 @@ static void attend(float *mixed, float *attention, const float *query, const flo
         Vector sums[4] = {{0}};
         for (int i = 0; i < size; i += 4) {
 #pragma GCC unroll 4
-            for (int j = 0; j < 4; j++) sums[j] += query[i + j] * load(panel + (i + j) * LANES);
+            for (int j = 0; j < 4; j++) {
+                __builtin_prefetch(values + t * size + (i + j) * LANES); // they are needed next
+                sums[j] += query[i + j] * load(panel + (i + j) * LANES);
+            }
         }
         store(attention + t, ((sums[0] + sums[1]) + (sums[2] + sums[3])) * scale);
     }
@@ -159,44 +162,41 @@ static const float *placed_head(const Group *g, int t, int head) {
     return x;
 }
 
-static float *cached(const Group *g, int t, int kv_head, bool values) {
+// One token's attention, in the heads that share one head of keys and values.
+static void attend_heads(const Group *g, int t, int kv_head, float *attention) {
     const Shape *s = &g->network->shape;
-    int64_t head = ((int64_t)g->tokens[t].slot * s->layers + g->layer) * s->kv_heads + kv_head;
-    return g->cache->data + (2 * head + values) * g->cache->capacity * s->head_size;
-}
+    Token token = g->tokens[t];
+    int size = s->head_size;
+    int64_t floats_per_head = (int64_t)g->cache->capacity * size;
+    int64_t place = ((int64_t)token.slot * s->layers + g->layer) * s->kv_heads + kv_head;
+    float *keys = g->cache->data + place * 2 * floats_per_head;
+    float *values = keys + floats_per_head;
+    const float *key = placed_head(g, t, s->heads + kv_head);
+    remember(keys, values, key, key + s->kv_heads * size, size, token.position);
 
-static void remember_share(void *group, int thread) {
-    const Group *g = group;
-    const Shape *s = &g->network->shape;
-    int end = s->kv_heads * (thread + 1) / g->threads;
-    for (int head = s->kv_heads * thread / g->threads; head < end; head++) {
-        for (int t = 0; t < g->count; t++) {
-            const float *key = placed_head(g, t, s->heads + head);
-            remember(cached(g, t, head, false), cached(g, t, head, true), key,
-                     key + s->kv_heads * s->head_size, s->head_size, g->tokens[t].position);
-        }
+    int sharing = s->heads / s->kv_heads;
+    for (int head = kv_head * sharing; head < (kv_head + 1) * sharing; head++) {
+        attend(row(g->mixed, t) + head * size, attention, placed_head(g, t, head), keys, values,
+               size, token.position + 1);
     }
 }
 
-static void attend_share(void *group, int thread) {
+// Each pair of a text and a head belongs to one thread, since a token needs those before it.
+static void attention_share(void *group, int thread) {
     const Group *g = group;
-    const Shape *s = &g->network->shape;
-    int tasks = s->heads * g->count;
-    for (int i = tasks * thread / g->threads; i < tasks * (thread + 1) / g->threads; i++) {
-        int t = i / s->heads;
-        int head = i % s->heads;
-        int kv_head = head / (s->heads / s->kv_heads);
-        attend(row(g->mixed, t) + head * s->head_size, row(g->attention, thread),
-               placed_head(g, t, head), cached(g, t, kv_head, false), cached(g, t, kv_head, true),
-               s->head_size, g->tokens[t].position + 1);
+    int kv_heads = g->network->shape.kv_heads;
+    for (int kv_head = 0; kv_head < kv_heads; kv_head++) {
+        for (int t = 0; t < g->count; t++) {
+            if ((g->tokens[t].slot + kv_head) % g->threads != thread) continue;
+            attend_heads(g, t, kv_head, row(g->attention, thread));
+        }
     }
 }
 
 static void attention(Group *g) {
     norm_all(g, ATTENTION_NORM);
     project(g, g->qkv, SET, g->normed, QKV);
-    parallel_for(remember_share, g, g->threads);
-    parallel_for(attend_share, g, g->threads);
+    parallel_for(attention_share, g, g->threads);
     project(g, g->x, ADD, g->mixed, OUT);
 }
 
@@ -276,7 +276,7 @@ static void add_row(Group *g, const InferenceBatch *b, int64_t r, float *logits)
 typedef struct {
     int steps;
     const SamplingParams *params;
-    const Draws *draws;         // (rows, steps) of them; a row's later ones are not written once it ends
+    const Draws *draws;         // (rows, steps) of them, all NO_TOKEN at first
     const bool *endings;        // (pieces) whether each id ends a text
     const Penalties *penalties; // or NULL
 } Generation;
@@ -288,31 +288,30 @@ typedef struct {
     int count;
 } Job;
 
-// A few rows go through all their steps before the next few start, so that their keys and values
-// stay in the processor's cache.
-enum { ROWS_TOGETHER = 12 };
+static bool has_ended(const Generation *g, int64_t index) {
+    int64_t id = g->draws->ids[index];
+    return id == NO_TOKEN || g->endings[id];
+}
 
 static void generate_rows(const Job *job, Group *group, int first, int end) {
     const InferenceBatch *b = job->batch;
     const Generation *g = job->generation;
     const Sampler *sampler = &group->sampler;
     int64_t pieces = sampler->pieces;
-    bool ended[ROWS_TOGETHER] = {false};
 
     for (int r = first; r < end; r++) add_row(group, b, r, b->logits + r * pieces * g->steps);
-    for (int step = 0; step < g->steps; step++) {
+    for (int step = 0; step < g->steps && group->count; step++) {
         flush(group);
         for (int r = first; r < end; r++) {
-            if (ended[r - first]) continue;
             int64_t index = (int64_t)r * g->steps + step;
+            if (step > 0 && has_ended(g, index - 1)) continue;
             float *logits = b->logits + index * pieces;
             set_logits(sampler, logits);
             if (g->penalties) penalise(sampler, g->penalties, r);
             sample_row(sampler, g->params, g->draws, index);
+            if (has_ended(g, index) || step == g->steps - 1) continue;
 
             int64_t id = g->draws->ids[index];
-            ended[r - first] = id == NO_TOKEN || g->endings[id] || step == g->steps - 1;
-            if (ended[r - first]) continue;
             if (g->penalties) extend_history(g->penalties, r, id);
             int position = b->starts[r] + b->counts[r] + step;
             add_token(group, (Token){id, position, b->slots[r], logits + pieces});
@@ -327,9 +326,7 @@ static void run_share(void *untyped, int share) {
     int first = (int64_t)b->rows * share / job->count;
     int end = (int64_t)b->rows * (share + 1) / job->count;
     if (job->generation) {
-        for (int r = first; r < end; r += ROWS_TOGETHER) {
-            generate_rows(job, &group, r, min(r + ROWS_TOGETHER, end));
-        }
+        generate_rows(job, &group, first, end);
         return;
     }
     int64_t per_row = group.network->shape.pieces * (int64_t)(b->every_token ? b->length : 1);

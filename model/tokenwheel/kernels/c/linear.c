@@ -12,11 +12,8 @@ enum { TALL_TILE_VECTORS = 4 };
 #else
 enum { TALL_TILE_VECTORS = 2 };
 #endif
-#ifndef AHEAD
-#define AHEAD 256
-#define HINT 3
-#endif
 enum { TILE_ROWS = 6, TILE_VECTORS = 8 }; // at most
+enum { AHEAD = 512 }; // floats: how far ahead of its reading a panel is fetched from memory
 
 typedef struct {
     Matrix y, x;
@@ -43,11 +40,13 @@ INLINE void tile(const Product *p, bool bfloat16, int top, int height, int left,
         for (int half = 0; half < per_cell; half++) {
 #pragma GCC unroll 8
             for (int j = 0; j < vectors; j++) {
-                const float *at = panels + (j * LANES / PANEL * cells + k) * PANEL + j * LANES % PANEL;
-                if (half == 0 && j * LANES % PANEL == 0) __builtin_prefetch(at + AHEAD, 0, HINT);
+                const float *at =
+                    panels + (j * LANES / PANEL * cells + k) * PANEL + j * LANES % PANEL;
+                if (half == 0 && j * LANES % PANEL == 0) __builtin_prefetch(at + AHEAD);
                 Vector weights = bfloat16 ? widen(load(at), half) : load(at);
 #pragma GCC unroll 6
-                for (int i = 0; i < height; i++) sums[i][j] += row(x, i)[k * per_cell + half] * weights;
+                for (int i = 0; i < height; i++)
+                    sums[i][j] += row(x, i)[k * per_cell + half] * weights;
             }
         }
     }
@@ -104,7 +103,8 @@ void read_row(float *to, const Layer *layer, int output) {
     int lane = output % PANEL;
     const float *column = layer->weight + (output - lane) * cells + lane;
     for (int i = 0; i < layer->inputs; i++) {
-        to[i] = layer->bfloat16 ? widen((Vector){column[i / 2 * PANEL]}, i % 2)[0] : column[i * PANEL];
+        to[i] =
+            layer->bfloat16 ? widen((Vector){column[i / 2 * PANEL]}, i % 2)[0] : column[i * PANEL];
     }
 }
 

@@ -53,7 +53,8 @@ void set_logits(const Sampler *s, const float *logits) {
     typedef float Floats __attribute__((vector_size(2 * LANES), aligned(4), may_alias));
     int id = 0;
     for (; id + DOUBLE_LANES <= s->pieces; id += DOUBLE_LANES) {
-        *vector_at(s->logits + id) = __builtin_convertvector(*(const Floats *)(logits + id), Doubles);
+        *vector_at(s->logits + id) =
+            __builtin_convertvector(*(const Floats *)(logits + id), Doubles);
     }
     for (; id < s->pieces; id++) s->logits[id] = logits[id];
 }
@@ -94,7 +95,8 @@ void penalise(const Sampler *s, const Penalties *p, int64_t text) {
     for (int i = max(0, n - p->written[text]); i < n; i++) times[ids[i]]++;
     for (int i = 0; i < padded(s); i += DOUBLE_LANES) {
         Doubles count = *vector_at(times + i);
-        *vector_at(s->logits + i) -= only_where((DoubleBits)(count > 0), p->presence - (Doubles){0});
+        *vector_at(s->logits + i) -=
+            only_where((DoubleBits)(count > 0), p->presence - (Doubles){0});
         *vector_at(s->logits + i) -= p->frequency * count;
     }
     if (p->dry) dry(s, p, ids, n);

@@ -9,14 +9,16 @@
 
 enum { PAUSES_PER_YIELD = 64, IDLE_YIELDS = 1000 }; // together, a millisecond or two
 
+// What the helpers watch has a cache line to itself, as has what the caller watches. A line takes
+// up to a quarter of a microsecond to pass between cores.
 static struct {
     atomic_bool busy;
-    Task *task;
+    int (*yield)(void); // the system's way to offer this core to another thread
+    _Alignas(128) Task *task;
     void *job;
     int count;
     atomic_int unclaimed;
-    atomic_int unfinished;
-    int (*yield)(void); // the system's way to offer this core to another thread
+    _Alignas(128) atomic_uint finished; // by the helpers, ever
 } pool;
 
 // Called when the library is loaded, and again in a forked child.
@@ -40,7 +42,6 @@ static bool run_one_task(void) {
     while (left > 0) {
         if (atomic_compare_exchange_weak(&pool.unclaimed, &left, left - 1)) {
             pool.task(pool.job, pool.count - left);
-            pool.unfinished--;
             return true;
         }
     }
@@ -51,6 +52,7 @@ static bool run_one_task(void) {
 EXPORT void help(void) {
     for (int waits = 1; waits < PAUSES_PER_YIELD * IDLE_YIELDS; waits++) {
         if (run_one_task()) {
+            pool.finished++;
             waits = 0;
         } else {
             wait_a_moment(waits);
@@ -59,17 +61,18 @@ EXPORT void help(void) {
 }
 
 void parallel_for(Task *task, void *job, int count) {
-    if (count == 1 || atomic_exchange(&pool.busy, true)) { // another caller has the helpers
+    if (count <= 1 || atomic_exchange(&pool.busy, true)) { // another caller has the helpers
         for (int index = 0; index < count; index++) task(job, index);
         return;
     }
+    unsigned awaited = pool.finished + count - 1;
     pool.task = task;
     pool.job = job;
     pool.count = count;
-    pool.unfinished = count;
-    pool.unclaimed = count; // last, since this is what the helpers watch
-    while (run_one_task()) {}
-    for (int waits = 1; pool.unfinished > 0; waits = waits % PAUSES_PER_YIELD + 1) {
+    atomic_store_explicit(&pool.unclaimed, count - 1, memory_order_release); // this starts them
+    task(job, 0);
+    while (pool.finished != awaited && run_one_task()) awaited--;
+    for (int waits = 1; pool.finished != awaited; waits = waits % PAUSES_PER_YIELD + 1) {
         wait_a_moment(waits);
     }
     pool.busy = false;

@@ -7,7 +7,7 @@ from typing import Any
 from tokenwheel.comparison.result import Comparison
 from tokenwheel.comparison.rows import Row
 from tokenwheel.measures.table import MEASURES
-from tokenwheel.views.terminal import safe
+from tokenwheel.views.escaping import safe
 
 FORMULA_STARTS = tuple("=+-@＝＋－＠")  # noqa: RUF001
 

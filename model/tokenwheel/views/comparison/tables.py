@@ -9,7 +9,8 @@ from tokenwheel.comparison.result import Comparison
 from tokenwheel.comparison.rows import HUMAN, Row
 from tokenwheel.views.comparison import columns, cure, findings
 from tokenwheel.views.comparison.columns import ShownText, Table, figure, interval
-from tokenwheel.views.terminal import indented, marked, on_one_line, one_line, table
+from tokenwheel.views.escaping import on_one_line, one_line
+from tokenwheel.views.terminal import indented, marked, table
 
 EXAMPLE_CHARACTERS = 300
 BEFORE_LOOP = 120  # characters that are shown before a loop that starts late

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from tokenwheel.views.terminal import one_line
+from tokenwheel.views.escaping import one_line
 
 WIDTH, HEIGHT = 4.4, 3.2  # inches: at a phone's width the labels are still readable
 # Okabe and Ito's colours, each with a marker of its own, for colour-blind readers and for paper.

@@ -10,7 +10,7 @@ from contextlib import closing
 from typing import Any
 
 from tokenwheel.progress import Progress
-from tokenwheel.views.terminal import one_line
+from tokenwheel.views.escaping import one_line
 
 REDRAW_SECONDS = 0.3
 SAMPLE_CHARACTERS = 100

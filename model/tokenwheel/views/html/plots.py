@@ -8,8 +8,8 @@ from matplotlib.ticker import PercentFormatter
 from tokenwheel.probes.calibration import Bin
 from tokenwheel.probes.reinforcement import Reinforcement
 from tokenwheel.probes.segments import WheelView
+from tokenwheel.views.escaping import quoted
 from tokenwheel.views.html.figures import COLOURS, MARKERS, as_image, new_axes
-from tokenwheel.views.terminal import quoted
 
 LABELLED_SHARE = 0.02  # a smaller segment's label would lie on its neighbour's
 TAIL_COLOUR = "#c4c4c4"

@@ -14,8 +14,9 @@ from tokenwheel.result import Result
 from tokenwheel.views import findings
 from tokenwheel.views.comparison import columns, cure
 from tokenwheel.views.comparison import findings as comparison_findings
+from tokenwheel.views.escaping import on_one_line, quoted, safe
 from tokenwheel.views.html.verdict import verdict
-from tokenwheel.views.terminal import on_one_line, percent, quoted, safe
+from tokenwheel.views.terminal import percent
 
 OPEN_PROMPTS = 1  # the others are folded, which a browser lays out only when they are opened
 FOLD = 50  # prompts under one heading
