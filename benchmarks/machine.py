@@ -57,7 +57,8 @@ def describe() -> dict[str, Any]:
 def measure_step(setting: Setting) -> Iterator[Figure]:
     """The time is the whole step's; the operations counted are the network's alone."""
     folder = setting.model()
-    plan = Plan(**json.loads((folder / "tokenwheel.json").read_text())["recipe"])
+    recipe = json.loads((folder / "tokenwheel.json").read_text())["recipe"]
+    plan = Plan(**recipe | {"growing_batch": False})
     tokenizer = read_tokenizer(folder)
     tokens = np.array(tokenizer.encode(setting.shakespeare()[0].read_text()), np.uint16)
     cpu = torch.device("cpu")

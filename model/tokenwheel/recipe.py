@@ -47,6 +47,9 @@ class Recipe(Settings):
     batch: Annotated[Whole, _flag("N", "Windows a step, over all processes.")] = between(
         None, 1, 65_536
     )
+    growing_batch: Annotated[
+        bool | None, _flag(None, "Begin with half the batch, and end with half as much again.")
+    ] = Field(default=None, description="true or false")
     accumulate: Annotated[Whole, _flag("N", "Take a batch in N parts.")] = between(None, 1, 4_096)
     learning_rate: Annotated[Number, _flag("X", "Muon's, for blocks.")] = between(None, 1e-6, 10)
     embedding_rate: Annotated[Number, _flag("X", "AdamW's, for the embedding.")] = between(
@@ -58,6 +61,9 @@ class Recipe(Settings):
     )
     split_pieces: Annotated[Number, _flag("X", "Share of pieces split in two.")] = between(
         None, 0.0, 1
+    )
+    look_ahead: Annotated[Number, _flag("X", "Early share of loss on the piece after next.")] = (
+        between(None, 0.0, 0.5)
     )
     max_passes: Annotated[Number, _flag("X", "Stop after X passes over DATA.")] = between(
         None, 0.01, 1_000_000

@@ -1,15 +1,17 @@
 import numpy as np
 import pytest
 import torch
+from torch.nn.functional import cross_entropy
 
-from support import random_network, require_kernels
+import tokenwheel as tw
+from support import TINY, random_network, require_kernels
 from tokenwheel.network.shape import Shape
 from tokenwheel.training import batches
 from tokenwheel.training.gpt.muon import NEWTON_SCHULZ, NEWTON_SCHULZ_STEPS, orthogonalise
 from tokenwheel.training.gpt.objective import Objective
 
 
-@pytest.mark.parametrize("dropout", [0, 0.3])
+@pytest.mark.parametrize(("dropout", "look_ahead"), [(0, 0), (0.3, 0), (0.3, 0.25)])
 @pytest.mark.parametrize(
     ("shape", "windows", "length"),
     [
@@ -18,10 +20,11 @@ from tokenwheel.training.gpt.objective import Objective
         (Shape(1024, 8, 3, 96, 192), 3, 1),
     ],
 )
-def test_the_kernel_gives_autograds_loss_and_gradients(shape, windows, length, dropout):
+def test_the_kernel_gives_autograds_loss_and_gradients(shape, windows, length, dropout, look_ahead):
     require_kernels()
     luck, network = np.random.default_rng(0), random_network(shape)
     objective = Objective(network, dropout)
+    objective.look_ahead = look_ahead
     ids = torch.from_numpy(luck.integers(shape.pieces, size=(windows, length + 1)))
     masks, results = objective.draw_masks(windows, luck), []
     objective.kernel.bfloat16 = False
@@ -36,6 +39,37 @@ def test_the_kernel_gives_autograds_loss_and_gradients(shape, windows, length, d
             ]
         )
     torch.testing.assert_close(*results, rtol=1e-4, atol=2e-6)
+
+
+def test_looking_ahead_mixes_two_targets_but_reports_the_next_pieces_loss():
+    network = random_network(Shape(50, 8, 1, 32, 32))
+    objective = Objective(network)
+    objective.look_ahead = 0.25
+    ids = torch.tensor([[3, 1, 4, 5]])
+    targets = torch.zeros(3, 50)
+    targets[0, [1, 4]] = targets[1, [4, 5]] = torch.tensor([0.75, 0.25])
+    targets[2, 5] = 1  # nothing comes after it
+    logits = network(ids[:, :-1])[0]
+    loss = objective(ids, objective.draw_masks(1, np.random.default_rng(0)))
+    torch.testing.assert_close(loss, cross_entropy(logits, ids[0, 1:]))
+    ours, expected = (
+        torch.autograd.grad(each, network.embedding)
+        for each in (loss, cross_entropy(logits, targets))
+    )
+    torch.testing.assert_close(ours, expected, rtol=1e-4, atol=1e-5)
+
+
+def test_a_batch_grows_by_thirds_unless_it_was_named(corpus, monkeypatch):
+    counts = []
+
+    def counted(tokens, length, first, count, seed, windows=batches.windows):
+        counts.append(count)
+        return windows(tokens, length, first, count, seed)
+
+    monkeypatch.setattr(batches, "windows", counted)
+    tw.train(corpus, out="named", steps=6, **TINY)
+    tw.train(corpus, out="grown", steps=6, growing_batch=True, **TINY)
+    assert counts == [4] * 6 + [2, 2, 4, 4, 6, 6]
 
 
 def test_the_kernel_does_not_hide_nan():

@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Sequence
-from ctypes import byref, c_int, c_int64, c_void_p
+from ctypes import byref, c_float, c_int, c_int64, c_void_p
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +23,7 @@ class _CBatch(ctypes.Structure):
         ("mask_pool_size", c_int64),
         ("mask_starts", c_void_p),
         ("bfloat16", c_int),
+        ("look_ahead", c_float),
     )
 
 
@@ -49,11 +50,12 @@ class NativeLoss:
         windows: Ints,
         masks: Masks | None = None,
         gradients: Sequence[Float32s] | None = None,
+        look_ahead: float = 0.0,
     ) -> Float32s:
         """windows (count, length + 1) → losses (count, length).
 
         Writes the gradients of their mean into `gradients`, which are in the order of `sizes`, as
-        the weights are.
+        the weights are. The share `look_ahead` of them comes from the piece after next.
         """
         count, ids_each = windows.shape
         losses = np.empty((count, ids_each - 1), np.float32)
@@ -61,6 +63,7 @@ class NativeLoss:
             *losses.shape, address(windows, np.int64, windows.shape), losses.ctypes.data
         )
         batch.bfloat16 = self.bfloat16 and gradients is not None
+        batch.look_ahead = look_ahead
         if masks:
             batch.mask_pool = address(masks.pool, np.float32, (masks.pool.size,))
             batch.mask_pool_size = masks.pool.size

@@ -11,6 +11,7 @@ import torch
 
 from tokenwheel.errors import InputError, spelled
 from tokenwheel.progress import size_in_words
+from tokenwheel.training import schedule
 from tokenwheel.training.distributed import ProcessGroup
 from tokenwheel.training.settings import Plan
 from tokenwheel.training.state import TrainState
@@ -58,7 +59,7 @@ def fit_in_memory(plan: Plan, group: ProcessGroup, may_accumulate: bool, memory:
     """The plan, with its batch in as few more parts as memory asks for. Or an InputError."""
 
     def needed(parts: int) -> int:
-        windows = math.ceil(plan.batch / (parts * group.size))
+        windows = math.ceil(plan.batch * schedule.batch_scale(plan, 1) / (parts * group.size))
         return memory.for_weights + windows * plan.context * memory.per_token
 
     room = free_memory(group.device)

@@ -101,7 +101,7 @@ def conclude(monitor: Monitor, warnings: list[str]) -> Trained:
     monitor.save(state.best, resumable=False)
     monitor.writer.finish()
 
-    passes = position.step * run.plan.step_tokens / len(state.tokens)
+    passes = position.tokens / len(state.tokens)
     if stopped_early:
         notice(
             f"Stopped early, after {passes:.0f} passes over the text: more would only teach the "

@@ -12,6 +12,8 @@ AVERAGED_SHARE = 0.05  # the average reaches back over about this much of the ru
 EARLY_SHARE = 0.7  # short windows are cheaper, and teach most of what there is to learn
 LONG_EVERY = 8  # so that a run stopped early has still learnt its whole context
 SPLITTING_SHARE = 0.85  # after it, the model sees text as the tokenizer really cuts it
+BATCH_SCALES = 0.5, 1, 1.5  # in each third: early steps gain from being many, late ones from calm
+LOOK_AHEAD_SHARE = 0.6  # after it, the loss is on the next piece alone
 
 
 def lr_scale(step: int, fraction: float) -> float:
@@ -24,6 +26,16 @@ def lr_scale(step: int, fraction: float) -> float:
 def window_length(plan: Plan, step: int, fraction: float) -> int:
     early = fraction < EARLY_SHARE and (step + 1) % LONG_EVERY != 0
     return plan.early_context if early else plan.context
+
+
+def batch_scale(plan: Plan, fraction: float) -> float:
+    stage = min(int(fraction * len(BATCH_SCALES)), len(BATCH_SCALES) - 1)
+    return BATCH_SCALES[stage] if plan.growing_batch else 1
+
+
+def look_ahead(plan: Plan, fraction: float) -> float:
+    """The share of the loss that is on the piece after next."""
+    return plan.look_ahead * max(0, 1 - fraction / LOOK_AHEAD_SHARE)
 
 
 def averaging_rate(step: int) -> float:

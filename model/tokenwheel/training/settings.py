@@ -82,11 +82,13 @@ class Plan:
     minutes: float | None = None
     steps: int | None = None
     max_passes: float | None = None
+    growing_batch: bool = False
     accumulate: int = 1
     embedding_rate: float = 0.0
     weight_decay: float = 0.0
     dropout: float = 0.0
     split_pieces: float = 0.0
+    look_ahead: float = 0.0
     copying: bool = False
     lora_rank: int | None = None  # only where a pretrained model is fine-tuned
 
@@ -100,4 +102,5 @@ class Plan:
 
     @property
     def step_tokens(self) -> int:
+        """On average, where the batch grows."""
         return self.batch * self.context

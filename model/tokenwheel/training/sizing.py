@@ -27,6 +27,7 @@ CAPACITY = 2_600
 MAX_PASSES = 50
 LEARNING_RATE = 0.02
 EMBEDDING_RATE = 0.01
+LOOK_AHEAD = 0.25
 TYPICAL_FLOPS = 6e10  # only a first guess, to choose the model that is timed
 MIN_TRAINING_SHARE = 0.25  # of the time asked for, however long getting ready took
 MAX_STEP_TOKENS = 1 << 17
@@ -174,6 +175,8 @@ def _complete_plan(
         "context": context,
         "early_context": min(context, max(32, context // 4)),
         "batch": batch,
+        "growing_batch": recipe.batch is None,
+        "look_ahead": LOOK_AHEAD,
         "learning_rate": LEARNING_RATE,
         "embedding_rate": EMBEDDING_RATE,
         "weight_decay": _weight_decay(passes, steps),

@@ -42,6 +42,10 @@ class Position:
     curve: list[Check] = field(default_factory=list)
     samples: list[dict[str, Any]] = field(default_factory=list)  # each with its step and text
 
+    @property
+    def tokens(self) -> int:
+        return sum(length * count for length, count in self.drawn.items())
+
     def advance(self, batch: Batch, loss: float) -> None:
         """Counts a step that has been taken."""
         length = batch.windows.shape[1] - 1
@@ -77,7 +81,9 @@ class TrainState:
         position = self.position
         length = schedule.window_length(plan, position.step, position.fraction)
         first = position.drawn.get(length, 0)
-        ids = batches.windows(self.tokens, length, first, plan.step_tokens // length, plan.seed)
+        count = int(plan.step_tokens * schedule.batch_scale(plan, position.fraction)) // length
+        count = max(count, self.group.size * plan.accumulate)  # a window for each micro-batch
+        ids = batches.windows(self.tokens, length, first, count, plan.seed)
         rng = np.random.default_rng([plan.seed, position.step])
         return self.learner.make_batch(ids, position.fraction, rng)
 

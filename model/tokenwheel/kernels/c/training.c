@@ -16,6 +16,7 @@ typedef struct {
     int64_t mask_pool_size;
     const int64_t *mask_starts; // (windows, 1 + 2 · layers)
     int bfloat16;               // whether the linear layers round their inputs to it
+    float look_ahead;           // the share of the gradient that comes from the piece after next
 } TrainingBatch;
 
 // A copy of one weight, laid out for each pass. A norm's gain is one row.
@@ -438,7 +439,10 @@ static void forward(const Worker *me, const float *embedding) {
         int64_t target = id_of(me, t)[1];
         float target_logit = logits[target];
         losses[t] = softmax(logits, s->pieces) - target_logit;
-        logits[target] -= 1;
+        bool last = (t + 1) % me->batch->length == 0;
+        float ahead = last ? 0 : me->batch->look_ahead;
+        logits[target] -= 1 - ahead;
+        if (!last) logits[id_of(me, t)[2]] -= ahead;
     }
 }
 

@@ -80,6 +80,7 @@ class GPTLearner(Learner):
         defaults: dict[str, Any] = {
             "copying": self.start_has_circuit,
             "context": start.shape.context,
+            "look_ahead": 0.0,
             "learning_rate": sizing.LEARNING_RATE / 2,
             "embedding_rate": sizing.EMBEDDING_RATE / 2,
         }
@@ -99,7 +100,7 @@ class GPTLearner(Learner):
         def steps_a_second(plan: Plan) -> float:
             # The leader alone takes every process's micro-batches.
             micro_batches = min(plan.batch, fitted(plan).accumulate * group.size)
-            plan = dataclasses.replace(plan, accumulate=micro_batches)
+            plan = dataclasses.replace(plan, accumulate=micro_batches, growing_batch=False)
             state = TrainState(GPTLearner(self.tokenizer), plan, tokens, ProcessGroup(group.device))
             return group.size / machine.step_seconds(state)
 
@@ -158,6 +159,7 @@ class GPTLearner(Learner):
         self.openings.add(ids, rng)
         if self.repeats:
             self.repeats.paste(ids, fraction, rng)
+        self.objective.look_ahead = schedule.look_ahead(self.plan, fraction)
         return Batch(torch.from_numpy(ids), self.objective.draw_masks(len(ids), rng))
 
     def update(self, lr_scale: float) -> None:

@@ -1,6 +1,6 @@
 """The loss that training lowers, through the C kernel where there is one, else through torch."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from tokenwheel.backend import kernels_for
 from tokenwheel.kernels import threads
@@ -25,11 +26,9 @@ class _KernelLoss(torch.autograd.Function):
     """Lets autograd, and so DistributedDataParallel, receive the kernel's gradients."""
 
     @staticmethod
-    def forward(
-        ctx: Any, kernel: NativeLoss, windows: Tensor, masks: Masks | None, *weights: Tensor
-    ) -> Tensor:
+    def forward(ctx: Any, kernel: Callable[..., Any], *weights: Tensor) -> Tensor:
         ctx.gradients = [torch.empty_like(weight) for weight in weights]
-        losses = kernel(_arrays(weights), _array(windows), masks, _arrays(ctx.gradients))
+        losses = kernel(_arrays(weights), gradients=_arrays(ctx.gradients))
         return torch.from_numpy(losses).mean()
 
     @staticmethod
@@ -38,7 +37,7 @@ class _KernelLoss(torch.autograd.Function):
         ctx.gradients = None  # let go, so that autograd need not copy them
         if outer[0] != 1:
             gradients = [gradient * outer[0] for gradient in gradients]
-        return None, None, None, *gradients
+        return None, *gradients
 
 
 def _array(tensor: Tensor) -> Any:
@@ -64,6 +63,7 @@ class Objective(nn.Module):
         if library := kernels_for(network):
             self.kernel = NativeLoss(library, network.shape, network.rotations.numpy())
             self.kernel_weights = [network.get_parameter(name) for name in self.kernel.sizes]
+        self.look_ahead = 0.0  # the share of the gradient that comes from the piece after next
         self.pool: Tensor | None = None
         # To spare the same dimensions everywhere, a mask has to start at a multiple of the width.
         self.mask_stride = network.shape.width if spared else 1
@@ -93,11 +93,29 @@ class Objective(nn.Module):
         """The mean loss, in nats, of predicting each id of `windows` from those before it."""
         if self.kernel:
             masks = None if self.pool is None else Masks(_array(self.pool), _array(mask_starts))
-            loss: Tensor = _KernelLoss.apply(self.kernel, windows, masks, *self.kernel_weights)  # type: ignore[no-untyped-call]
+            kernel = partial(
+                self.kernel, windows=_array(windows), masks=masks, look_ahead=self.look_ahead
+            )
+            loss: Tensor = _KernelLoss.apply(kernel, *self.kernel_weights)  # type: ignore[no-untyped-call]
             return loss
         half = self.device.type == "cuda" and multiplies_bfloat16(self.device)
         with torch.autocast("cuda" if half else "cpu", torch.bfloat16, enabled=half):
-            return self._losses(windows, self._masks(mask_starts, windows.shape[1] - 1)).mean()
+            windows = windows.to(self.device)
+            masks_by_site = self._masks(mask_starts, windows.shape[1] - 1)
+            logits = self.network(windows[:, :-1], masks=masks_by_site)
+            losses = step.next_token_losses(lambda _: logits, windows)
+            return losses.mean() + self._pull_ahead(logits, windows, losses)
+
+    def _pull_ahead(self, logits: Tensor, windows: Tensor, losses: Tensor) -> Tensor | float:
+        """Moves a share of the gradient to the piece after next, and leaves the loss as it is.
+
+        Two targets tell a young network more than one does (Gloeckle et al. 2024).
+        """
+        if not self.look_ahead:
+            return 0.0
+        after_next = functional.cross_entropy(logits[:, :-1].mT, windows[:, 2:], reduction="sum")
+        shift = self.look_ahead * (after_next - losses[:, :-1].sum()) / losses.numel()
+        return shift - shift.detach()
 
     @torch.no_grad()
     def losses(self, windows: Tensor) -> Tensor:
@@ -105,10 +123,8 @@ class Objective(nn.Module):
         if self.kernel:
             return torch.from_numpy(self.kernel(_arrays(self.kernel_weights), _array(windows)))
         rows = max(1, SCORES_AT_ONCE // (windows.shape[1] * self.network.shape.pieces))
-        return torch.cat([self._losses(part, None).cpu() for part in windows.split(rows)])
-
-    def _losses(self, windows: Tensor, masks: Iterator[Tensor] | None) -> Tensor:
-        return step.next_token_losses(partial(self.network, masks=masks), windows.to(self.device))
+        parts = windows.to(self.device).split(rows)
+        return torch.cat([step.next_token_losses(self.network, part).cpu() for part in parts])
 
     def _masks(self, starts: Tensor, length: int) -> Iterator[Tensor] | None:
         """For each site in turn, its masks: (windows, length, width)."""

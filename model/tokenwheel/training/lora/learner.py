@@ -36,7 +36,16 @@ from tokenwheel.training.learner import Batch, Learner
 from tokenwheel.training.lora.objective import Objective, seeded, token_losses
 from tokenwheel.training.settings import Plan
 
-NOT_FOR_LORA = "pieces", "layers", "width", "hidden", "embedding_rate", "split_pieces", "copying"
+NOT_FOR_LORA = (
+    "pieces",
+    "layers",
+    "width",
+    "hidden",
+    "embedding_rate",
+    "split_pieces",
+    "look_ahead",
+    "copying",
+)
 RANK = 16
 SCALE = 2  # of the product: LoRA's alpha ÷ rank
 LEARNING_RATE = 5e-4
