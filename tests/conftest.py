@@ -1,4 +1,5 @@
 import json
+import random
 import shutil
 import socket
 import subprocess
@@ -6,6 +7,7 @@ import threading
 import time
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import httpx
 import hypothesis
@@ -14,6 +16,7 @@ import pytest
 import tokenwheel as tw
 from support import TINY, story
 from tokenwheel.cli.main import run
+from tokenwheel.decoding import seeds
 from tokenwheel.web import server
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -30,6 +33,12 @@ def _own_cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def _repeatable_seeds(monkeypatch):
+    """A call with no seed still draws a new one, but the same ones in every run of a test."""
+    monkeypatch.setattr(seeds, "secrets", SimpleNamespace(randbits=random.Random(0).getrandbits))
 
 
 @pytest.fixture(scope="session")
