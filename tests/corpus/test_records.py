@@ -263,6 +263,13 @@ def test_records_under_another_name_get_a_notice_and_can_be_read(read, save, tol
     assert read("-", text_column="text") == TEXTS
 
 
+@pytest.mark.parametrize(("separator", "other"), [",;", ";,"])
+def test_the_lines_inside_a_cell_are_never_taken_for_the_table(read, save, separator, other):
+    cell = "Fix this:\n" + f"let a = 1{other} let b = 2\n" * 5 + f"text{other} the end"
+    table = f'id{separator}reply\n1{separator}"{cell}"\n'
+    assert read(save("a.csv", table)) == [cell]
+
+
 def test_spaces_after_commas_are_dropped_only_if_the_header_has_them(read, save):
     assert read(save("a.csv", 'id, text\n1, one\n2, "two, three"\n')) == ["one", "two, three"]
     assert read(save("a.csv", "id,text\n1, one\n")) == [" one"]

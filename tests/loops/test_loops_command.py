@@ -143,8 +143,10 @@ def test_markup_and_escapes_stay_text(cli):
         ('{"text": "a"}\n' * 200 + "{broken", ["--json"], "line 201"),
         ('{"text": "a"}', ["--text-column", "txet"], "no column 'txet'"),
         ('{"text": "a"}', ["--report", "a.jsonl"], "a.jsonl"),
+        ('{"response": "a", "done": false}', [], "line 1: this is one chunk"),
+        ('{"object": "chat.completion.chunk", "choices": [{"delta": {}}]}', [], "one chunk"),
     ],
-    ids=["empty", "only ids", "no assistant", "broken", "misspelt", "report over the log"],
+    ids=["empty", "ids", "no assistant", "broken", "misspelt", "over the log", "ollama", "openai"],
 )
 def test_bad_input_gets_one_line_and_no_result(cli, content, flags, told):
     Path("a.jsonl").write_text(content)

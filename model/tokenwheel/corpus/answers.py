@@ -14,6 +14,7 @@ from tokenwheel.corpus.records import columns, json_files
 from tokenwheel.corpus.records.conversations import is_conversation, turn_of
 from tokenwheel.corpus.records.fields import MAX_DEPTH, Query, Record, key_of, values_at
 from tokenwheel.corpus.sources import Reader
+from tokenwheel.errors import InputError
 from tokenwheel.progress import Progress, counted
 
 RESPONSE = re.compile(r'"choices"\s*:\s*\[\s*\{')
@@ -82,6 +83,8 @@ class Answers(Reader):
         column = self.reading.text_column
         for number, (place, fields) in enumerate(records, 1):
             self._advance(repr(fields))
+            if _is_chunk(fields):
+                raise InputError(f"{place}: this is one chunk of a stream. Save whole answers.")
             answers = None if self.reading.template else answers_in(fields, column)
             if answers == []:
                 self.notices.without_text[name] += 1
@@ -105,6 +108,12 @@ class _Labelled(dict[str, Any]):
     def __init__(self, fields: Mapping[str, object], label: Label) -> None:
         super().__init__(fields)
         self.label = label
+
+
+def _is_chunk(fields: Mapping[str, object]) -> bool:
+    """A few characters of an answer, as OpenAI or Ollama streams them, could never be stuck."""
+    is_ollamas = fields.get("done") is False and ("response" in fields or "message" in fields)
+    return is_ollamas or fields.get("object") == "chat.completion.chunk"
 
 
 def answers_in(fields: Mapping[str, object], column: str | None = None) -> list[object] | None:

@@ -35,7 +35,7 @@ def read_delimited(source: File, query: Query) -> Iterator[Record]:
     misnamed = not any("\t" in line for line in head) and re.search("[,;]", "".join(head[:1]))
     tsv = kind_of(source) == ".tsv" and not misnamed
     separators = "\t" if tsv else ",;\t"
-    headers = {each: find_header(_rows(head, each, tsv), expected) for each in separators}
+    headers = _headers({each: _rows(head, each, tsv) for each in separators}, expected)
     separator = max(headers, key=lambda each: (headers[each].named, headers[each].certainty))
     found = headers[separator]
     header = "".join(head[found.line : found.line + 1])
@@ -125,6 +125,15 @@ def _rows(head: list[str], separator: str, tsv: bool) -> dict[int, list[str]]:
             rows[line] = cells
         line = reader.line_num
     return rows
+
+
+def _headers(rows: dict[str, dict[int, list[str]]], expected: Collection[str]) -> dict[str, Header]:
+    """For each separator. The wrong one would take the lines inside a quoted cell for rows."""
+    starts = sorted(set.intersection(*map(set, rows.values())))
+    return {
+        separator: find_header({line: own[line] for line in starts}, expected)
+        for separator, own in rows.items()
+    }
 
 
 def find_header(rows: dict[int, list[str]], expected: Collection[str]) -> Header:
