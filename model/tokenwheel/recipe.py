@@ -48,7 +48,7 @@ class Recipe(Settings):
         None, 1, 65_536
     )
     growing_batch: Annotated[
-        bool | None, _flag(None, "Begin with half the batch, and end with half as much again.")
+        bool | None, _flag(None, "From 0.5 to 1.5 times the batch. On unless that is named.")
     ] = Field(default=None, description="true or false")
     accumulate: Annotated[Whole, _flag("N", "Take a batch in N parts.")] = between(None, 1, 4_096)
     learning_rate: Annotated[Number, _flag("X", "Muon's, for blocks.")] = between(None, 1e-6, 10)
@@ -62,9 +62,9 @@ class Recipe(Settings):
     split_pieces: Annotated[Number, _flag("X", "Share of pieces split in two.")] = between(
         None, 0.0, 1
     )
-    look_ahead: Annotated[Number, _flag("X", "Early share of loss on the piece after next.")] = (
-        between(None, 0.0, 0.5)
-    )
+    look_ahead: Annotated[
+        Number, _flag("X", "Early share of loss on the piece after next; 0 is off.")
+    ] = between(None, 0.0, 0.5)
     max_passes: Annotated[Number, _flag("X", "Stop after X passes over DATA.")] = between(
         None, 0.01, 1_000_000
     )

@@ -42,7 +42,8 @@ def test_only_new_and_plain_give_that_many_new_lines(cli, names):
 
 
 def test_only_new_gives_up_with_what_it_found(cli, names):
-    outcome = cli("generate", names, "--top-k", 2, "--samples", 100, "--only-new", "--plain")
+    few_texts = "--top-k", 2, "--max-new-tokens", 5
+    outcome = cli("generate", names, *few_texts, "--samples", 100, "--only-new", "--plain")
     assert outcome.status == 2
     assert (
         f"Gave up with {len(outcome.out.splitlines())} of 100 new samples, after 3,000"

@@ -210,7 +210,10 @@ def test_the_result_tells_how_the_run_went():
     assert trained.leaked > 0.9 and len(trained.warnings) == 1 and trained.seed == 1
 
 
-@pytest.mark.parametrize("budget", [["--steps", 5], ["--minutes", 1, "--max-passes", 2]])
+@pytest.mark.parametrize(
+    "budget",
+    [["--steps", 5], ["--steps", 5, "--no-growing-batch"], ["--minutes", 1, "--max-passes", 2]],
+)
 def test_the_reports_command_makes_the_run_again(corpus, cli, budget):
     first = cli("train", corpus, *budget, "--separator", r"7.\n", "--report", "r.html", "--json")
     page = html.unescape(Path("r.html").read_text("utf-8"))

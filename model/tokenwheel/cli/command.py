@@ -5,7 +5,7 @@ import sys
 from collections import defaultdict
 from typing import Any
 
-from typer.core import TyperCommand, TyperOption
+from typer.core import TyperArgument, TyperCommand, TyperOption
 
 from tokenwheel.errors import InputError
 
@@ -18,14 +18,19 @@ MAIN_GROUP = "Options"
 
 
 class Command(TyperCommand):
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        """Arguments are shown as their metavars are written: typer would add brackets."""
+        arguments = [each for each in self.params if isinstance(each, TyperArgument)]
+        return ["[OPTIONS]", *(str(each.metavar) for each in arguments)]
+
     def format_options(self, ctx: Any, formatter: Any) -> None:
         groups = defaultdict(list)
         for parameter in self.get_params(ctx):
             if record := parameter.get_help_record(ctx):
-                group = "Arguments"
                 if isinstance(parameter, TyperOption):
-                    group = parameter.rich_help_panel or MAIN_GROUP
-                groups[group].append(record)
+                    groups[parameter.rich_help_panel or MAIN_GROUP].append(record)
+                else:
+                    groups["Arguments"].append((str(parameter.metavar), record[1]))
         for group, records in groups.items():
             with formatter.section(group):
                 formatter.write_dl(records)

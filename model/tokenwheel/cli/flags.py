@@ -35,8 +35,10 @@ def _parameter(name: str, annotation: Any, flag: Flag) -> inspect.Parameter:
         kind = list[str]
     elif (first := (*typing.get_args(annotation), annotation)[0]) in (bool, int, float):
         kind = first
+    typed = name.replace("_", "-")
+    can_be_turned_off = annotation == bool | None  # left out, it is chosen for you
     option = Option(
-        "--" + name.replace("_", "-"),
+        f"--{typed}/--no-{typed}" if can_be_turned_off else f"--{typed}",
         help=flag.help,
         metavar=flag.metavar,
         show_default=False,

@@ -39,7 +39,6 @@ class Trained(Reported):
     curve: list[dict[str, Any]] = field(default_factory=list, hash=False)
     seed: int = 0
     kept_step: int = 0  # whose weights scored best
-    stopped_early: bool = False  # the passes ran out before the minutes
     unigram_bits_per_byte: float = 8.0  # what counting the held-out bytes would score
     leaked: float = 0.0  # the share of the held-out text that stands in the training text
     warnings: list[str] = field(default_factory=list, hash=False)
@@ -132,7 +131,6 @@ def conclude(monitor: Monitor, warnings: list[str]) -> Trained:
         needs_lines=_needs_lines(run),
         seed=run.plan.seed,
         kept_step=position.best_step,
-        stopped_early=stopped_early,
         unigram_bits_per_byte=_byte_entropy("".join(run.held_out).encode()),
         leaked=run.leaked,
         warnings=warnings,

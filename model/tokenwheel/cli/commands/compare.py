@@ -36,7 +36,7 @@ NOT_PASSED = "names", "device", "custom", "from_json", "report", "csv", "as_json
 @with_flags(Reading)
 def compare(
     context: typer.Context,
-    names: Annotated[list[str] | None, typer.Argument(metavar="MODEL", help=MODEL_HELP)] = None,
+    names: Annotated[list[str] | None, typer.Argument(metavar="[MODEL]", help=MODEL_HELP)] = None,
     strategy: Annotated[list[str] | None, option(STRATEGY_HELP, "SPEC")] = None,
     config: Annotated[str | None, option("A TOML set of strategies.", "FILE")] = None,
     recommend: Annotated[

@@ -138,7 +138,9 @@ def _train_words(arguments: dict[str, Any], out: str) -> list[str]:
     for name, value in (arguments | {"data": None, "out": out}).items():
         if value is True:
             words.append(spelled(name))
-        elif value is not None and value is not False:
+        elif value is False:
+            words += [spelled(f"no_{name}")] if name in Recipe.model_fields else []
+        elif value is not None:
             for text in map(str, value if isinstance(value, list) else [value]):
                 if name in WITH_LINE_ENDS:  # undoes `typed`
                     text = text.replace(r"\n", r"\\n").replace("\n", r"\n")
