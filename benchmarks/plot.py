@@ -32,7 +32,7 @@ def quality_against_time(results: dict[str, Any], path: Path) -> None:
     for axes in (left, right):
         axes.set(xscale="log", xlabel="seconds, the whole command", ylabel="held-out bits per byte")
         low, high = axes.get_xlim()
-        axes.set_xticks([tick for tick in (5, 10, 20, 40, 80, 160) if low <= tick <= high])
+        axes.set_xticks([tick for tick in (5, 10, 20, 40, 80, 160, 320) if low <= tick <= high])
         axes.xaxis.set(major_formatter=ScalarFormatter(), minor_formatter=NullFormatter())
         axes.spines[["top", "right"]].set_visible(False)
         axes.legend(frameon=False, fontsize=8)

@@ -30,7 +30,8 @@ from tokenwheel.kernels.sampling import (
 from tokenwheel.kernels.threads import thread_count
 from tokenwheel.protocol import Floats, InferenceBatch, Model
 
-MAX_STEPS = 16  # in one call; what follows a stop string is thrown away
+MAX_STEPS = 64  # in one call; what follows a stop string is thrown away
+BYTES_A_CALL = 128 << 20  # of weights read, so that a call lasts a few milliseconds
 TEXTS_A_THREAD = 4  # with more, their keys and values fall out of the processor's cache
 PENALTIES_IN_C = {"repetition_penalty", "presence_penalty", "frequency_penalty", "dry_multiplier"}
 
@@ -113,7 +114,8 @@ def _several_steps(
     batch = InferenceBatch.of(*zip(*sequences.unread(), strict=True))
     longest_window = int((batch.starts + batch.counts).max())
     room = network.context + 1 - longest_window
-    steps = min(MAX_STEPS, room, *(text.max_count - text.count for text in texts))
+    wanted = min(text.max_count - text.count for text in texts)
+    steps = min(wanted, room, MAX_STEPS, BYTES_A_CALL // network.weight_bytes)
     if penalties:
         penalties.look_back = texts[0].look_back
         recent = [text.recent_ids() for text in texts]

@@ -29,7 +29,7 @@ from tokenwheel.network.shape import PretrainedShape, Shape
 from tokenwheel.network.weights import Weights, rotary_table, weight_shapes
 from tokenwheel.protocol import Floats, InferenceBatch, Ints
 
-BYTES_A_THREAD = 1 << 20  # of weights: with fewer, a thread would mostly wait for the others
+BYTES_A_THREAD = 1 << 19  # of weights: with fewer, a thread would mostly wait for the others
 LARGE_BYTES = 32 << 20  # of weights: more than stay in a processor's cache
 
 

@@ -33,6 +33,7 @@ INLINE void tile(const Product *p, bool bfloat16, int top, int height, int left,
     int per_cell = bfloat16 ? 2 : 1;
     int64_t cells = p->layer.inputs / per_cell;
     const float *panels = p->layer.weight + left / PANEL * cells * PANEL + left % PANEL;
+    bool prefetch = bfloat16 || height > 2; // else the loads are so dense that it gets in their way
     Matrix x = slice(p->x, top, 0);
     Vector sums[TILE_ROWS][TILE_VECTORS] = {{{0}}};
     for (int64_t k = 0; k < cells; k++) {
@@ -42,7 +43,7 @@ INLINE void tile(const Product *p, bool bfloat16, int top, int height, int left,
             for (int j = 0; j < vectors; j++) {
                 const float *at =
                     panels + (j * LANES / PANEL * cells + k) * PANEL + j * LANES % PANEL;
-                if (half == 0 && j * LANES % PANEL == 0) __builtin_prefetch(at + AHEAD);
+                if (prefetch && half == 0 && j * LANES % PANEL == 0) __builtin_prefetch(at + AHEAD);
                 Vector weights = bfloat16 ? widen(load(at), half) : load(at);
 #pragma GCC unroll 6
                 for (int i = 0; i < height; i++)
