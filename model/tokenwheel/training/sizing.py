@@ -162,7 +162,7 @@ def _complete_plan(
     width = recipe.width or size[1]
     longest_context = 256 if width < 384 else 512
     context = recipe.context or _power_of_two(corpus / 32, 32, longest_context)
-    step_tokens = step_tokens or _power_of_two(1.3 * math.sqrt(tokens), 512, MAX_STEP_TOKENS)
+    step_tokens = step_tokens or _power_of_two(1.6 * math.sqrt(tokens), 512, MAX_STEP_TOKENS)
     step_tokens = min(step_tokens, _power_of_two(corpus / 16, 256, MAX_STEP_TOKENS))
     batch = batch_for(recipe, processes, max(2, step_tokens // context))
     passes = tokens / corpus
