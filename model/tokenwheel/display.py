@@ -25,9 +25,9 @@ class Shown:
 class Reported(Shown):
     __slots__ = ()
 
-    def write_report(self, path: str | Path) -> None:
+    def write_report(self, path: str | Path, *, quote_corpus: bool = False) -> None:
         """Writes the self-contained page that `--report` does."""
-        Shown.views().write_report(self, Path(path))
+        Shown.views().write_report(self, Path(path), quote_corpus)
 
     def records(self) -> list[dict[str, Any]]:
         """The table's rows, as `pandas.DataFrame` takes them."""

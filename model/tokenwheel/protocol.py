@@ -5,12 +5,12 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tokenwheel.errors import InputError
+from tokenwheel.errors import InputError, spelled
 
 Messages = list[dict[str, str]]  # each with its role and content
 Prompt = str | Iterable[int]
@@ -93,6 +93,9 @@ class Model:
     tokenizer: Tokenizer = field(repr=False)
     held_out: Sequence[str] = field(default=(), repr=False)  # documents it never trained on
     model_written: bool = field(default=False, repr=False)  # `held_out`, and so not people's text
+    # Whether `held_out` is the user's text, a built-in corpus, or the model's own writing.
+    held_out_kind: Literal["private", "built-in", "own"] = field(default="private", repr=False)
+    unfinished: bool = field(default=False, repr=False)  # its training run can still be resumed
     parameters: int = 0
     cache_bytes_per_token: int = field(default=0, repr=False)
     # What a SentencePiece-style model expects at the start of every window, such as <s>.
@@ -110,6 +113,17 @@ class Model:
     @cached_property
     def seen(self) -> Seen | None:
         return self.read_seen() if self.read_seen else None
+
+    @property
+    def has_private_text(self) -> bool:
+        return bool(self.held_out) and self.held_out_kind == "private"
+
+    @property
+    def unfinished_notice(self) -> str:
+        return (
+            f"{self.name} is unfinished: its training was stopped early, or is still running. "
+            f"If it was stopped, train with {spelled('resume', True)} {spelled('out', self.name)}."
+        )
 
     def encode(self, text: str) -> list[int]:
         """The ids that the model reads for this text, with any that it expects before a text."""

@@ -1,7 +1,7 @@
 """Settings are checked once, whether they come from flags, TOML, Python or HTTP."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self, TypeVar, get_args
 
@@ -13,6 +13,7 @@ MAX_SEED = 2**32 - 1
 DEFAULT_LENGTH = 256
 MAX_NEW_TOKENS = 10_000_000
 MAX_SAMPLES = 10_000
+MEMORY_GB = 2.0  # for a batch, beyond the weights
 SHOWN_CHARACTERS = 60
 Mark = TypeVar("Mark")
 
@@ -24,6 +25,13 @@ class Flag:
     metavar: str | None
     help: str
     group: str | None = None
+
+
+PROMPTS = "Prompts"  # a group of --help
+SEED_FLAG = Flag("S", "Use this random seed, to repeat a run. Default: one is drawn and shown.")
+STOP_FLAG = Flag("TEXT", "End a text just before TEXT. You can give it more than once.", PROMPTS)
+CHAT_FLAG = Flag(None, "Send the prompt as a user's message, through the chat template.", PROMPTS)
+SYSTEM_FLAG = Flag("TEXT", "Put this system message before the prompt. It turns on --chat.", PROMPTS)
 
 
 class Settings(BaseModel):
@@ -73,6 +81,14 @@ class Settings(BaseModel):
     def changed(self, **values: Any) -> Self:
         given = {name: getattr(self, name) for name in self.model_fields_set}
         return type(self)(**given | values)
+
+
+def listed(value: Any) -> list[Any]:
+    """Returns an argument as a list, whether it holds one value, several or none."""
+    if value is None:
+        return []
+    is_one = isinstance(value, str | Mapping | BaseModel) or not isinstance(value, Iterable)
+    return [value] if is_one else list(value)
 
 
 def brief(value: object) -> str:

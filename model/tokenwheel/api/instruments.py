@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from tokenwheel.api.arguments import listed
 from tokenwheel.api.loading import opened
 from tokenwheel.corpus.files import Source
 from tokenwheel.corpus.reading import Reading
@@ -14,7 +13,7 @@ from tokenwheel.probes import quiz as quizzes
 from tokenwheel.probes.reference import reference_text
 from tokenwheel.progress import SILENT, Progress
 from tokenwheel.protocol import Model
-from tokenwheel.settings import MAX_SEED, require_whole
+from tokenwheel.settings import MAX_SEED, listed, require_whole
 
 DEFAULT_COPIES, MAX_COPIES = 8, 100
 CALIBRATION_CHARACTERS = 1_000_000

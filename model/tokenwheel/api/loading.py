@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from tokenwheel.errors import InputError, file_errors
+from tokenwheel.errors import InputError, file_errors, spelled
 from tokenwheel.protocol import Model
 from tokenwheel.settings import brief
 from tokenwheel.store.opening import open_model
@@ -16,10 +16,11 @@ def load(model: str | Path, *, device: str | None = None) -> Model:
     if not isinstance(model, str | os.PathLike):
         raise InputError(f"A model cannot be a {type(model).__name__}. Give its folder or name.")
     too_long = any(len(part) > LONGEST_NAME for part in Path(model).parts)
-    if not os.path.exists(model) and (too_long or {"\n", "\0"} & set(str(model))):
+    has_words = " " in str(model) and len(Path(model).parts) == 1
+    if not os.path.exists(model) and (too_long or has_words or {"\n", "\0"} & set(str(model))):
         raise InputError(
             f"{brief(str(model))}: this is text, not a model. Name the model's folder first, "
-            "and give the text as the prompt."
+            f"and give the text with {spelled('prompt')}."
         )
     with file_errors(str(model)[:200], "read", "Check the path and its permissions."):
         return open_model(model, device)

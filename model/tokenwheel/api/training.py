@@ -9,7 +9,6 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, overload
 
-from tokenwheel.api.arguments import listed
 from tokenwheel.corpus import builtin
 from tokenwheel.corpus.files import Source, name_of, read_toml
 from tokenwheel.corpus.names import corpus_name
@@ -19,7 +18,7 @@ from tokenwheel.corpus.sources import read_corpus
 from tokenwheel.errors import InputError, about, spelled
 from tokenwheel.progress import SILENT, Progress
 from tokenwheel.recipe import Recipe
-from tokenwheel.settings import Flag, require_whole
+from tokenwheel.settings import Flag, listed, require_whole
 from tokenwheel.store import layout
 from tokenwheel.store.outputs import names_file
 from tokenwheel.training.settings import RunSettings
@@ -72,6 +71,8 @@ def train(
     )
     recipe = _recipe(config, reading.encoding, more)
     sources = listed(data) or ([] if resume else [builtin.DEFAULT])
+    for source in sources:
+        _require_no_recipe(source, reading.encoding)
     is_sums = [builtin.name_of(source) for source in sources] == ["sums"]
     if is_sums and not (tokenizer or from_model or recipe.pieces or resume):
         tokenizer = "bytes"  # learnt pieces would hide the digits inside numbers
@@ -96,6 +97,21 @@ def train(
     from tokenwheel.training import loop
 
     return loop.train(settings, progress)
+
+
+def _require_no_recipe(source: Source, encoding: str) -> None:
+    """Refuses a recipe that was named as DATA, where it would be taken for text to learn."""
+    if not (str(source).lower().endswith(".toml") and os.path.isfile(source)):
+        return
+    try:
+        keys = read_toml(source, encoding).keys()
+    except InputError:  # then it is just text
+        return
+    if keys & Recipe.model_fields.keys():
+        raise InputError(
+            f"{source}: this is a recipe, not text to learn from. "
+            f"Give {spelled('config', str(source))}."
+        )
 
 
 def _require_inputs_spared(folder: Path, inputs: list[Source | None]) -> None:

@@ -1,8 +1,8 @@
 """What every command does alike: --help in groups, and care with a flag that is given twice."""
 
 import copy
+import re
 import sys
-from collections import defaultdict
 from typing import Any
 
 from typer.core import TyperArgument, TyperCommand, TyperOption
@@ -14,7 +14,8 @@ from tokenwheel.errors import InputError
 DATA_METAVARS = "FILE", "TEXT", "NAME", "MODEL", "REGEX", "TEMPLATE", "PATH"
 NOT_DATA = {"device", "encoding"}
 TYPED_TEXT = {"prompt", "stop", "system", "sentence", "separator", "remove", "template"}
-MAIN_GROUP = "Options"
+FIRST_GROUP = "Options that most people need"
+LAST_GROUP = "Other options"
 
 
 class Command(TyperCommand):
@@ -24,16 +25,24 @@ class Command(TyperCommand):
         return ["[OPTIONS]", *(str(each.metavar) for each in arguments)]
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
-        groups = defaultdict(list)
+        """Lists the flags in groups. Those that the examples use come first, in that order."""
+        in_examples = re.findall(r"--[a-z-]+", self.help or "")
+        groups: dict[str, list[tuple[str, str]]] = {"Arguments": [], FIRST_GROUP: []}
         for parameter in self.get_params(ctx):
-            if record := parameter.get_help_record(ctx):
-                if isinstance(parameter, TyperOption):
-                    groups[parameter.rich_help_panel or MAIN_GROUP].append(record)
-                else:
-                    groups["Arguments"].append((str(parameter.metavar), record[1]))
+            record = parameter.get_help_record(ctx)
+            assert record, "no flag is hidden"
+            if not isinstance(parameter, TyperOption):
+                groups["Arguments"].append((str(parameter.metavar), record[1]))
+            elif parameter.opts[0] in in_examples:
+                groups[FIRST_GROUP].append(record)
+            else:
+                groups.setdefault(parameter.rich_help_panel or LAST_GROUP, []).append(record)
+        groups[FIRST_GROUP].sort(key=lambda record: in_examples.index(record[0].split()[0]))
+        groups[LAST_GROUP] = groups.pop(LAST_GROUP)
         for group, records in groups.items():
-            with formatter.section(group):
-                formatter.write_dl(records)
+            if records:
+                with formatter.section(group):
+                    formatter.write_dl(records)
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         for option, values in self._repeated(ctx, args):

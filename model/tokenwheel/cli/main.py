@@ -11,7 +11,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import tokenwheel
-from tokenwheel.cli import streams
+from tokenwheel.cli import habits, streams
 from tokenwheel.cli.command import Command
 from tokenwheel.errors import ON_COMMAND_LINE, InputError, Interrupted
 
@@ -49,7 +49,13 @@ def _root(
 ) -> None:
     """Train a small GPT on your own text, then watch it choose each next piece.
 
-    Start with: tokenwheel demo
+    \b
+    Examples:
+      tokenwheel demo
+      tokenwheel train story.txt
+      tokenwheel generate runs/story --prompt "Once"
+      tokenwheel compare runs/story
+      tokenwheel help train
     """
 
 
@@ -63,6 +69,8 @@ def run(arguments: list[str]) -> int:
 
 
 def _run(arguments: list[str]) -> int:
+    if arguments[:1] in ([], ["help"]):
+        arguments = [*arguments[1:2], "--help"]
     app = typer.Typer(callback=_root, add_completion=False, rich_markup_mode=None)
     # Where a command is named, the others are not imported, so that it starts sooner.
     for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
@@ -72,21 +80,17 @@ def _run(arguments: list[str]) -> int:
     try:
         with command.make_context(
             "tokenwheel",
-            list(arguments) or ["--help"],
+            list(arguments),
             obj=arguments,
             help_option_names=["-h", "--help"],
+            token_normalize_func=lambda name: name.replace("_", "-"),
         ) as context:
             command.invoke(context)
         sys.stdout.flush()
     except typer.Exit as stop:
         return stop.exit_code
     except typer.TyperException as error:
-        part = f" {arguments[0]}" if arguments[0] in COMMANDS else ""
-        problem = error.format_message()
-        problem += "" if problem.endswith((".", "?")) else "."
-        if arguments[0] == "wheel" and re.search(r"option:? '?-[\d.]", problem):
-            problem = f"Give each score a name, as in: {module.EXAMPLE}."
-        return _refuse(f"{problem} See `tokenwheel{part} --help`.")
+        return _refuse(_usage_message(error, arguments))
     except InputError as error:
         return _refuse(str(error))
     except KeyboardInterrupt as stop:
@@ -99,6 +103,23 @@ def _run(arguments: list[str]) -> int:
         # The reader has all that it wants, as with `| head`. Only the demo prints before it saves.
         return BY_SIGNAL + SIGPIPE if arguments[0] == "demo" else 0
     return 0
+
+
+def _usage_message(error: typer.TyperException, arguments: list[str]) -> str:
+    command = arguments[0]
+    if command in habits.COMMANDS:
+        return f"No such command '{command}'. Use `tokenwheel {habits.COMMANDS[command]}`."
+    problem = error.format_message()
+    problem += "" if problem.endswith((".", "?")) else "."
+    if flag := getattr(error, "option_name", None):
+        if command == "wheel" and re.match(r"-[\d.]", flag):
+            from tokenwheel.cli.commands.wheel import EXAMPLE
+
+            problem = f"Give each score a name, as in: {EXAMPLE}."
+        elif advice := habits.advice_on_flag(command, flag, arguments):
+            problem = f"No such option: {flag}. {advice}"
+    part = f" {command}" if command in COMMANDS else ""
+    return f"{problem} See `tokenwheel{part} --help`."
 
 
 def _refuse(message: str) -> int:

@@ -9,10 +9,12 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from tokenwheel.cli.command import TYPED_TEXT
+from tokenwheel.corpus.reading import ENCODING_FLAG
 from tokenwheel.decoding.rules.custom import FromFile
 from tokenwheel.decoding.rules.sampling import LESSON, Sampling
 from tokenwheel.decoding.rules.specs import parse_biases, shell_line
 from tokenwheel.progress import without_folder
+from tokenwheel.settings import SEED_FLAG
 
 HIDDEN_PATTERN = "YOUR-PATTERN"  # what --remove drops may be the very thing that is private
 
@@ -21,20 +23,29 @@ def option(help_: str, metavar: str | None = None, *names: str, group: str | Non
     return Option(*names, help=help_, metavar=metavar, show_default=False, rich_help_panel=group)
 
 
-MODEL_HELP = "storyteller or a folder from `train`; with the hub extra, a Hugging Face model too."
+MODEL_HELP = (
+    "The ready model `storyteller`, or a folder that `train` wrote. With the hub extra, it may "
+    "also be a model's name on Hugging Face."
+)
 ModelName = Annotated[str, Argument(metavar="MODEL", help=MODEL_HELP)]
-Json = Annotated[bool, option("Print one JSON object.", None, "--json")]
-Seed = Annotated[int | None, option("Repeats a run. Default: one is drawn and shown.", "S")]
+Json = Annotated[bool, option("Print the result as one JSON object.", None, "--json")]
+Seed = Annotated[int | None, option(SEED_FLAG.help, SEED_FLAG.metavar)]
 Device = Annotated[
-    str | None, option("cpu, cuda or mps. Default: cuda if present, else cpu.", "NAME")
+    str | None, option("Run on cpu, cuda or mps. Default: cuda if present, else cpu.", "NAME")
 ]
-Encoding = Annotated[str, option("Of files that are not UTF-8, such as windows-1252.", "NAME")]
-Report = Annotated[Path | None, option("Write a self-contained HTML report.", "FILE.html")]
-Chat = Annotated[bool, option("Ask through the model's chat template.", None, "--chat")]
-System = Annotated[str | None, option("A system message; implies --chat.", "TEXT")]
-Stop = Annotated[list[str] | None, option("End before this text; may be repeated.", "TEXT")]
+Encoding = Annotated[str, option(ENCODING_FLAG.help, ENCODING_FLAG.metavar)]
+Report = Annotated[Path | None, option("Write a report, as one HTML file.", "FILE.html")]
+QuoteCorpus = Annotated[
+    bool,
+    option(
+        "Let the report quote the text that was held out of your corpus. It is left out "
+        "otherwise, since a report is made to be sent.",
+        None,
+        "--quote-corpus",
+    ),
+]
 Greedy = Annotated[
-    bool, Option("--greedy", help="Always take the favourite.", rich_help_panel=LESSON)
+    bool, Option("--greedy", help="Always take the likeliest piece.", rich_help_panel=LESSON)
 ]
 
 

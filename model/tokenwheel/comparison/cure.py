@@ -12,7 +12,7 @@ from tokenwheel.comparison.experiment import Case, Experiment
 from tokenwheel.comparison.likeness import is_garbled
 from tokenwheel.comparison.recommendation import MIN_PROMPTS
 from tokenwheel.comparison.result import Comparison, Cure, Recommendation, Tried, Verdict
-from tokenwheel.comparison.rows import Row
+from tokenwheel.comparison.rows import HUMAN, Row
 from tokenwheel.decoding.rules.sampling import Sampling
 from tokenwheel.decoding.rules.specs import flags_of, shell_line, spec_of
 from tokenwheel.decoding.seeds import sample_seeds
@@ -75,6 +75,9 @@ class _Cure:
     def __init__(self, experiment: Experiment, name: str, present: Sampling) -> None:
         self.name = name
         self.present = present
+        texts = enumerate(prompt.human_text for prompt in experiment.prompts)
+        human = [Continuation(text, prompt=number) for number, text in texts if text]
+        self.human = experiment.row(HUMAN, human) if human else None
         prompts = [dataclasses.replace(prompt, human_text=None) for prompt in experiment.prompts]
         self.whole = dataclasses.replace(experiment, prompts=prompts)
         self.result = self.whole.empty_result()
@@ -164,7 +167,7 @@ class _Cure:
         """The least change under which the prompts that looped do not."""
         self.record.search_prompts = len({text.prompt for text in _stuck(texts)})
         cases = self._cases(_stuck(texts))
-        was_garbled = is_garbled(part.row(self.name, texts), None)
+        before = part.row(self.name, texts)
         rows: dict[Sampling, Row] = {}
         for step, setting, sampling in candidates(self.present):
             self.steps[sampling] = step
@@ -174,7 +177,7 @@ class _Cure:
                 self.record.ignored.append(setting)
                 continue
             row = self._try(part, cases, sampling, 0, SEARCH_TEXTS - CASES)
-            if row and (was_garbled or not is_garbled(row, None)):
+            if row and not self._makes_up_words(row, before):
                 if len(row.texts) == len(cases) and not row.stuck:
                     return sampling
                 rows[sampling] = row
@@ -185,6 +188,11 @@ class _Cure:
         allowed = int(LEFT_AFTER_CURE * len(cases))
         row = self._try(part, cases, best, allowed, SEARCH_TEXTS)
         return best if row and row.stuck_texts <= allowed else None
+
+    def _makes_up_words(self, row: Row, before: Row) -> bool:
+        """Whether a change has many fewer real words than before, and than any human text has."""
+        is_below_human = self.human is None or is_garbled(row, self.human)
+        return is_garbled(row, before) and is_below_human and not self.result.is_list
 
     def _cases(self, stuck: list[Continuation]) -> list[Case]:
         """The prompts and seeds that looped, and then those prompts with more seeds."""

@@ -4,7 +4,7 @@ import dataclasses
 import signal
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from tokenwheel.comparison.backends.local import pieces_of
 from tokenwheel.comparison.backends.writer import CannotSendError, Report, Writer
@@ -34,12 +34,10 @@ class Experiment:
     prompts: Sequence[Prompt]
     samples: int
     seed: int
-    unit: Unit
     match: Match
+    blank: Comparison  # the parts of the result that are known before anything is written
     progress: Progress
-    notices: list[str] = field(default_factory=list)
-    model_written: bool = False  # the prompts' continuations
-    paths: Sequence[str] = ()  # of the files that were read
+    notices: list[str]
     task: str = "Comparing"
     rows_planned: int = 1
     rows_done: int = 0
@@ -111,44 +109,47 @@ class Experiment:
     def outside_row(self, name: str, texts: Sequence[Continuation]) -> Row:
         """With one text for each prompt, they are taken as the answers to those, in order."""
         if len(texts) == len(self.prompts):
-            return self.row(name, _tokenized(texts, self.model))
-        row = outside_row(name, texts, self.unit, self.model)
+            row = self.row(name, _tokenized(texts, self.model))
+            row.model = None
+            return row
+        row = outside_row(name, texts, self.blank.unit, self.model)
         row.prompt_numbers = []
         return row
 
     def row(self, name: str, texts: Sequence[Continuation]) -> Row:
         """Measures texts that answer these prompts: all together, and group by group."""
         texts = [self._judged(text) for text in texts]
-        row = measure_row(name, _together(texts, self.unit, self.model, self.writer.length))
+        unit = self.blank.unit
+        row = measure_row(name, _together(texts, unit, self.model, self.writer.length))
+        row.model = self.writer.name
         for group in dict.fromkeys(prompt.group for prompt in self.prompts if prompt.group):
             if own := [text for text in texts if self.prompts[text.prompt].group == group]:
-                together = _together(own, self.unit, self.model, self.writer.length)
+                together = _together(own, unit, self.model, self.writer.length)
                 row.groups[group] = measure_row(name, together, in_full=False)
+                row.groups[group].model = row.model
         return row
 
     def _judged(self, text: Continuation) -> Continuation:
         prompt = self.prompts[text.prompt]
         if prompt.answers:
             text = dataclasses.replace(text, right=is_right(text.text, prompt.answers, self.match))
-        return _against_training_text(text, prompt.text, self.model, self.writer.length)
+        text = _against_training_text(text, prompt.text, self.model, self.writer.length)
+        if self.blank.is_list and text.seed is None:  # an item is too short to hold a passage
+            text = dataclasses.replace(text, copied=None)
+        return text
 
     def _report(self, name: str, share: float) -> None:
         self.progress.advance(self.task, self.rows_done + share, self.rows_planned, name)
 
     def empty_result(self) -> Comparison:
-        return Comparison(
-            rows=[],
-            model=self.writer.name,
-            model_written=self.model_written,
-            prompts=[prompt.text for prompt in self.prompts],
-            answers=[list(prompt.answers) for prompt in self.prompts],
-            groups=[prompt.group for prompt in self.prompts],
-            samples=self.samples,
-            max_new_tokens=self.writer.length,
-            seed=self.seed,
-            unit=self.unit,
-            paths=list(self.paths),
-        )
+        result = self.blank.model_copy(deep=True)
+        result.prompts = [prompt.text for prompt in self.prompts]
+        result.answers = [list(prompt.answers) for prompt in self.prompts]
+        result.groups = [prompt.group for prompt in self.prompts]
+        result.samples = self.samples
+        result.max_new_tokens = self.writer.length
+        result.seed = self.seed
+        return result
 
     def add_row(self, result: Comparison, name: str, sampling: Sampling) -> None:
         """Adds a strategy's row, or as much of it as is written when the work stops."""
@@ -188,21 +189,31 @@ class Experiment:
 
 
 def compare(
-    experiment: Experiment, strategies: Mapping[str, Sampling], outside: Outside
+    experiments: Sequence[Experiment], strategies: Mapping[str, Sampling], outside: Outside
 ) -> Comparison:
-    """After Ctrl-C or a failure, the error that is raised has the finished rows as its `saved`."""
-    experiment.check(strategies)
-    has_human = any(prompt.human_text for prompt in experiment.prompts)
-    experiment.rows_planned = has_human + len(strategies)
-    result = experiment.empty_result()
+    """Measures each strategy with each experiment's model.
+
+    After Ctrl-C or a failure, the error that is raised has the finished rows as its `saved`.
+    """
+    for experiment in experiments:
+        experiment.check(strategies)
+    first = experiments[0]
+    result = first.empty_result()
     result.unfinished = list(strategies)
-    with experiment.keeping(result):
-        if has_human:
-            result.rows.append(experiment.human_row())
-        result.rows += [experiment.outside_row(name, texts) for name, texts in outside.items()]
-        for name, sampling in strategies.items():
-            experiment.add_row(result, name, sampling)
-            result.unfinished.remove(name)
+    with first.keeping(result):
+        for experiment in experiments:
+            has_human = any(prompt.human_text for prompt in experiment.prompts)
+            experiment.rows_planned = has_human + len(strategies)
+            if len(experiments) > 1:
+                experiment.task = f"Measuring {experiment.writer.name}"
+            if has_human:
+                result.rows.append(experiment.human_row())
+            if experiment is first:
+                result.rows += [first.outside_row(*named) for named in outside.items()]
+            for name, sampling in strategies.items():
+                experiment.add_row(result, name, sampling)
+                if experiment is experiments[-1]:
+                    result.unfinished.remove(name)
     return result
 
 

@@ -1,65 +1,94 @@
-"""How near a row is to the reference text, in repetition, surprise and real words."""
+"""How near a row is to the reference text, in repetition, perplexity and real words."""
 
 import math
+from collections.abc import Iterable
 
 from tokenwheel.comparison.rows import Row
 from tokenwheel.measures.intervals import overlap
 
-# Gaps that count the same.
-REP_GAP = 0.02
-STUCK_GAP = 0.05
-REAL_WORDS_GAP = 0.005
-LOG_PERPLEXITY_GAP = 0.1
-LIKENESS = "rep_4", "stuck", "perplexity", "real_words"
+# For each measure, a difference that counts as a distance of 1. Perplexity's is in logarithms.
+UNITS = {"rep_4": 0.02, "stuck": 0.05, "real_words": 0.005, "perplexity": 0.1}
+# A reader would not notice a smaller difference than this, however exactly it is measured.
+NOTICEABLE = {"rep_4": 0.03, "stuck": 0.05, "real_words": 0.02, "perplexity": math.log(1.25)}
 # A small model knows only its training text's words, so those that it makes up are rubbish.
-MIN_REAL_WORDS = 0.9
+MIN_REAL_WORDS = 0.9  # times the reference's share, which depends on the language and the corpus
 # Where most of the reference's own words are new, as in a list of names, new words are no fault.
 MIN_REFERENCE_WORDS = 0.5
+MOSTLY_STUCK = 0.25  # a row with this share of stuck texts is never called the nearest
 
 
-def _words_matter(row: Row, human: Row | None) -> bool:
-    if human and human.real_words is not None and human.real_words < MIN_REFERENCE_WORDS:
+def words_matter(reference: Row) -> bool:
+    return (reference.real_words or 0) >= MIN_REFERENCE_WORDS
+
+
+def is_garbled(row: Row, reference: Row | None) -> bool:
+    """Whether the row makes up so many words that it can never be called the best."""
+    if reference is None or row.real_words is None or not words_matter(reference):
         return False
-    return row.real_words is not None
+    return row.real_words < MIN_REAL_WORDS * (reference.real_words or 0)
 
 
-def is_garbled(row: Row, human: Row | None) -> bool:
-    """Whether the row makes up so many words that it can never be called best."""
-    return _words_matter(row, human) and (row.real_words or 0) < MIN_REAL_WORDS
+def keys_of(reference: Row) -> list[str]:
+    """Returns the measures by which other rows are judged against this one."""
+    known = [key for key in UNITS if getattr(reference, key) is not None]
+    return [key for key in known if key != "real_words" or words_matter(reference)]
 
 
-def _gaps(row: Row, human: Row) -> dict[str, float]:
-    """Fewer loops than the reference has, or more real words, are no gap."""
-    gaps = {"stuck": max(0, (row.stuck or 0) - (human.stuck or 0)) / STUCK_GAP}
-    if human.rep_4 is not None:
-        gaps["rep_4"] = (1 if row.rep_4 is None else row.rep_4 - human.rep_4) / REP_GAP
-    if human.perplexity is not None:
-        gaps["perplexity"] = math.log((row.perplexity or 1) / human.perplexity) / LOG_PERPLEXITY_GAP
-    if _words_matter(row, human):
-        shortfall = (human.real_words or 0) - (row.real_words or 0)
-        gaps["real_words"] = max(0, shortfall) / REAL_WORDS_GAP
-    return gaps
+def _difference(key: str, value: float | None, reference: Row) -> float:
+    """Fewer loops than the reference has, or more real words, count as no difference."""
+    target: float = getattr(reference, key)
+    if key == "perplexity":
+        return math.log((value or 1) / target)
+    if key == "real_words":
+        return max(0, target - (value or 0))
+    if key == "stuck":
+        return max(0, (value or 0) - target)
+    return UNITS[key] if value is None else value - target
 
 
-def distance(row: Row, human: Row) -> float:
-    return math.hypot(*_gaps(row, human).values())
+def _gap(key: str, value: float | None, reference: Row) -> float:
+    return _difference(key, value, reference) / UNITS[key]
 
 
-def is_too_tame(row: Row, human: Row) -> bool:
+def distance(row: Row, reference: Row) -> float:
+    return math.hypot(*(_gap(key, getattr(row, key), reference) for key in keys_of(reference)))
+
+
+def least_distance(row: Row, reference: Row) -> float:
+    """Returns the row's distance if each of its measures were at the best end of its interval."""
+    gaps = []
+    for key in keys_of(reference):
+        value = getattr(row, key)
+        if key in row.intervals:
+            low, high = row.intervals[key]
+            value = min(max(getattr(reference, key), low), high)
+        gaps.append(_gap(key, value, reference))
+    return math.hypot(*gaps)
+
+
+def nearest(rows: Iterable[Row], reference: Row) -> Row | None:
+    """Returns the nearest of the rows that neither make up many words nor often get stuck."""
+    sensible = [row for row in rows if not is_garbled(row, reference)]
+    usable = [row for row in sensible if (row.stuck or 0) < MOSTLY_STUCK]
+    return min(usable, key=lambda row: distance(row, reference), default=None)
+
+
+def is_too_tame(row: Row, reference: Row) -> bool:
     """Whether more randomness would bring the row nearer."""
-    gaps = _gaps(row, human)
-    if is_garbled(row, human):
+    if is_garbled(row, reference):
         return False
-    if row.perplexity and human.perplexity:
+    if row.perplexity and reference.perplexity:
+        gaps = {key: _gap(key, getattr(row, key), reference) for key in keys_of(reference)}
         return -gaps["perplexity"] > gaps.get("real_words", 0)
-    return (row.rep_4 or 0) > (human.rep_4 or 0)
+    return (row.rep_4 or 0) > (reference.rep_4 or 0)
 
 
-def differing(row: Row, human: Row) -> list[str]:
-    """The measures in which the row is clearly off: its interval misses the reference's."""
-    gaps = _gaps(row, human)
-    known = [key for key in LIKENESS if gaps.get(key) and key in human.intervals]
-    keys = [key for key in known if not overlap(human.intervals[key], row.intervals.get(key))]
-    if is_garbled(row, human) and "real_words" not in keys:
-        keys.append("real_words")
+def differing(row: Row, reference: Row) -> list[str]:
+    """Returns the measures whose difference is both beyond chance and large enough to notice."""
+    keys = []
+    for key in keys_of(reference):
+        is_known = key in row.intervals and key in reference.intervals
+        is_certain = is_known and not overlap(row.intervals[key], reference.intervals[key])
+        if is_certain and abs(_difference(key, getattr(row, key), reference)) >= NOTICEABLE[key]:
+            keys.append(key)
     return keys

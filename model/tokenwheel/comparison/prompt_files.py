@@ -6,7 +6,8 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
-from tokenwheel.comparison.prompts import MAX_PROMPTS, Prompt
+from tokenwheel.comparison.prompts import Prompt
+from tokenwheel.comparison.settings import MAX_PROMPTS
 from tokenwheel.corpus import archives
 from tokenwheel.corpus.answers import THOUGHT_NAMES, Answers
 from tokenwheel.corpus.builtin import sums

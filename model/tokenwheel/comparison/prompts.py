@@ -17,7 +17,7 @@ from tokenwheel.progress import Progress, counted
 from tokenwheel.protocol import Messages, Model
 
 PROMPT_TOKENS = 24  # about two lines
-MAX_PROMPTS = 100_000
+LIST_ITEM_BYTES = 40  # documents shorter than this, on average, are names or titles
 WORDS_A_TOKEN = 0.75  # typical of English under a large vocabulary
 WORD = re.compile(r"\s*\S+")
 WORD_REACH = 8  # tokens that a cut may move to fall between words
@@ -30,14 +30,24 @@ class Prompt:
     messages: Messages | None = None  # where it is a chat
     answers: tuple[str, ...] = ()
     group: str | None = None
+    mid_document: bool = False  # so end-of-text never comes before it
     # Once a model has encoded it:
     ids: Sequence[int] = ()
     human_ids: Sequence[int] = ()
     stop: tuple[str, ...] = ()
 
 
+def writes_a_list(model: Model) -> bool:
+    """Whether the model learnt short items, such as names, which are too short to cut in two."""
+    size = sum(len(item.encode()) for item in model.held_out)
+    return model.short_documents and size < LIST_ITEM_BYTES * len(model.held_out)
+
+
 def held_out_prompts(model: Model, count: int, length: int, progress: Progress) -> list[Prompt]:
     """No two human continuations overlap: shared text would make people look repetitive."""
+    if writes_a_list(model):
+        items = [model.held_out[index] for index in spread(len(model.held_out), count)]
+        return [_encoded(model, Prompt("", item), length) for item in items]
     documents = [model.tokenizer.encode(text) for text in reference_text(model, progress)]
     found = [(ids, *places) for ids in documents for places in _places(model, ids, length)]
     if not found:
@@ -53,7 +63,7 @@ def held_out_prompts(model: Model, count: int, length: int, progress: Progress) 
         Prompt(
             model.text_of(ids[start:cut]),
             model.text_of(ids[cut : cut + length]),
-            # Only a prompt from a document's very start follows end-of-text.
+            mid_document=start > 0,
             ids=[*(model.opening if start else model.document_opening), *ids[start:cut]],
             human_ids=ids[cut : cut + length],
         )
@@ -99,7 +109,7 @@ def manual_prompts(count: int, length: int, progress: Progress) -> list[Prompt]:
     ]
 
 
-def cut_by_words(prompt: Prompt, length: int) -> Prompt:
+def _cut_by_words(prompt: Prompt, length: int) -> Prompt:
     """Cuts the human text to about `length` tokens, with no tokenizer."""
     words = WORD.findall(prompt.human_text or "")[: math.ceil(length * WORDS_A_TOKEN)]
     return dataclasses.replace(prompt, human_text="".join(words) or None)
@@ -111,7 +121,12 @@ def as_chat(prompt: Prompt, system: str | None) -> Prompt:
     )
 
 
-def encoded(model: Model, given: Sequence[Prompt], length: int, progress: Progress) -> list[Prompt]:
+def fitted(
+    model: Model | None, given: Sequence[Prompt], length: int, progress: Progress
+) -> list[Prompt]:
+    """Encodes prompts for this model, and cuts their human text to `length` tokens."""
+    if model is None:
+        return [_cut_by_words(prompt, length) for prompt in given]
     prompts = [_encoded(model, prompt, length) for prompt in given]
     if spaced := sum(prompt.text.endswith(" ") and not prompt.messages for prompt in prompts):
         progress.notice(f"A space ends {counted(spaced, 'prompt')}, and spoils the next piece.")
@@ -125,7 +140,10 @@ def _encoded(model: Model, prompt: Prompt, length: int) -> Prompt:
         asked = chat_prompt(model, prompt.messages)
         human = _answer_ids(model, prompt.messages, asked.ids, prompt.human_text)[:length]
     else:
-        asked = ChatPrompt(model.prompt_ids(prompt.text))
+        ids = model.prompt_ids(prompt.text)
+        if prompt.mid_document:
+            ids = [*model.opening, *model.tokenizer.encode(prompt.text)]
+        asked = ChatPrompt(ids)
         human = _following(model, prompt.text, prompt.human_text)[:length]
     return dataclasses.replace(
         prompt,

@@ -3,10 +3,10 @@
 import dataclasses
 from collections.abc import Mapping
 
+from tokenwheel.comparison import likeness
 from tokenwheel.comparison.backends.engines import to_paste
 from tokenwheel.comparison.backends.writer import ServerDefaults
 from tokenwheel.comparison.experiment import Experiment, Outside, compare
-from tokenwheel.comparison.likeness import differing, distance, is_garbled, is_too_tame
 from tokenwheel.comparison.result import Comparison, Recommendation, Tried
 from tokenwheel.comparison.rows import HUMAN, Row
 from tokenwheel.decoding.rules.sampling import Sampling
@@ -15,6 +15,7 @@ from tokenwheel.errors import InputError, spelled
 
 MIN_PROMPTS = 4
 PLAIN = "temperature=1"
+RUNNERS_UP = 2  # of the search, which the winner meets again on the other half
 # Along each line perplexity rises, so halving the line finds where it meets the human one.
 LINES: list[list[dict[str, float]]] = [
     [{"temperature": round(0.5 + step / 40, 3)} for step in range(31)],
@@ -48,23 +49,32 @@ def recommend(
     experiment.check(strategies)
     searched, others = dataclasses.replace(experiment, prompts=prompts).halves()
     search = _Search(searched, by_accuracy)
-    best = search.run(strategies)
-    if best is None:
+    ranked = search.run(strategies)
+    if not ranked:
         lack = "got any answer right" if by_accuracy else "kept to real words"
         experiment.notices.append(f"No setting {lack}, so none is recommended.")
-        return compare(experiment, strategies, outside)
+        return compare([experiment], strategies, outside)
+    best = ranked[0]
     name = next((name for name, each in strategies.items() if each == best), spec_of(best))
     rows = {name: best, **strategies}
     if by_accuracy:
         rows.setdefault(PLAIN, Sampling())  # to show what it costs in variety
-    result = compare(others, rows, outside)
-    differs = _doubts(result, name, by_accuracy)
+    runners_up = [each for each in ranked[1 : 1 + RUNNERS_UP] if each not in rows.values()]
+    again = dataclasses.replace(others, task="Confirming", rows_planned=len(runners_up))
+    rivals = [again.strategy_row(spec_of(each), each) for each in runners_up]
+    result = compare([others], rows, outside)
+    rivals += [row for row in result.rows if row.seeds and row.name != name]
+    chosen = result.row(name)
+    human = None if by_accuracy else result.row(HUMAN)
+    assert chosen is not None
+    better = _clearly_nearer(chosen, rivals, human) if human else _more_accurate(chosen, rivals)
     result.recommendation = Recommendation(
         name=name,
         flags=shell_line(flags_of(best)),
-        confirmed=not differs,
+        confirmed=better is None,
+        beaten_by=better.name if better else None,
         by_accuracy=by_accuracy,
-        differs=differs,
+        differs=likeness.differing(chosen, human) if human else [],
         engines=to_paste(best),
         search_prompts=len(searched.prompts),
         tried=search.tried(),
@@ -72,15 +82,18 @@ def recommend(
     return result
 
 
-def _doubts(result: Comparison, name: str, by_accuracy: bool) -> list[str]:
-    chosen = result.row(name)
-    human = result.row(HUMAN)
-    assert chosen is not None
-    if human and not by_accuracy:
-        return differing(chosen, human)
+def _clearly_nearer(chosen: Row, rivals: list[Row], human: Row) -> Row | None:
+    """Returns a rival that is nearer to the human row than the choice could be by chance."""
+    rival = likeness.nearest(rivals, human)
+    if rival and likeness.distance(rival, human) + 1 < likeness.least_distance(chosen, human):
+        return rival
+    return None
+
+
+def _more_accurate(chosen: Row, rivals: list[Row]) -> Row | None:
+    """Returns a rival whose interval of accuracy lies wholly above the choice's."""
     high = chosen.intervals["accuracy"][1]
-    strategies = [row for row in result.rows if row.seeds]
-    return ["accuracy"] if any(row.intervals["accuracy"][0] > high for row in strategies) else []
+    return next((row for row in rivals if row.intervals["accuracy"][0] > high), None)
 
 
 class _Search:
@@ -91,8 +104,8 @@ class _Search:
         self.human: Row | None = None
         self.rows: dict[Sampling, Row] = {}
 
-    def run(self, strategies: Mapping[str, Sampling]) -> Sampling | None:
-        """The best of our candidates and the table's own strategies, if any is fit for use."""
+    def run(self, strategies: Mapping[str, Sampling]) -> list[Sampling]:
+        """Ranks those of our candidates and of the table's strategies that are fit for use."""
         if self.by_accuracy:
             self.experiment.rows_planned = len(FOR_ANSWERS) + len(strategies)
             for sampling in self._usable(FOR_ANSWERS):
@@ -107,17 +120,17 @@ class _Search:
             if not isinstance(sampling, ServerDefaults) and self.experiment.can_measure(sampling):
                 self._row(sampling)
         fit = [sampling for sampling, row in self.rows.items() if self._is_fit(row)]
-        return min(fit, key=lambda sampling: self._distance(self.rows[sampling]), default=None)
+        return sorted(fit, key=lambda sampling: self._distance(self.rows[sampling]))
 
     def tried(self) -> list[Tried]:
         rows = sorted(self.rows.values(), key=self._distance)
         return [Tried.of(row, self._distance(row)) for row in rows]
 
     def _distance(self, row: Row) -> float:
-        return distance(row, self.human) if self.human else 1 - (row.accuracy or 0)
+        return likeness.distance(row, self.human) if self.human else 1 - (row.accuracy or 0)
 
     def _is_fit(self, row: Row) -> bool:
-        return not is_garbled(row, self.human) if self.human else bool(row.accuracy)
+        return not likeness.is_garbled(row, self.human) if self.human else bool(row.accuracy)
 
     def _usable(self, candidates: list[dict[str, float]]) -> list[Sampling]:
         samplings = (Sampling.of(False, values) for values in candidates)
@@ -126,7 +139,7 @@ class _Search:
     def _bisect(self, line: list[Sampling], human: Row) -> None:
         while line:
             middle = len(line) // 2
-            too_tame = is_too_tame(self._row(line[middle]), human)
+            too_tame = likeness.is_too_tame(self._row(line[middle]), human)
             line = line[middle + 1 :] if too_tame else line[:middle]
 
     def _row(self, sampling: Sampling) -> Row:

@@ -36,7 +36,8 @@ class Recommendation(Result):
     flags: str
     confirmed: bool
     by_accuracy: bool = False
-    differs: list[str] = []  # the measures that keep it from being confirmed
+    beaten_by: str | None = None  # a setting that did clearly better on the other half
+    differs: list[str] = []  # the measures in which it is still clearly off the target
     engines: dict[str, str] = {}  # what to paste, or why nothing gives this wheel
     search_prompts: int
     tried: list[Tried]
@@ -58,8 +59,10 @@ class Cure(Result):
 
 class Comparison(Reported, Result):
     rows: list[Row]
-    model: str | None = None
+    model: str | None = None  # the names of all of them, if there are several
     model_written: bool = False  # the reference row is a corpus that a model wrote
+    private: bool = False  # the prompts and the reference row are the user's own held-out text
+    is_list: bool = False  # the model writes short items, such as names
     prompts: list[str] = []
     answers: list[list[str]] = []  # of each prompt
     groups: list[str | None] = []  # likewise
@@ -76,6 +79,18 @@ class Comparison(Reported, Result):
 
     def row(self, name: str) -> Row | None:
         return next((row for row in self.rows if row.name == name), None)
+
+    @property
+    def models(self) -> list[str]:
+        return list(dict.fromkeys(row.model for row in self.rows if row.model))
+
+    def for_each_model(self) -> list["Comparison"]:
+        """Splits a comparison of several models. Texts that none of them wrote are in each part."""
+        parts = []
+        for name in self.models:
+            rows = [row for row in self.rows if row.model in (name, None)]
+            parts.append(self.model_copy(update={"rows": rows, "model": name}))
+        return parts or [self]
 
     @property
     def reference(self) -> str:

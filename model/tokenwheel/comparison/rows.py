@@ -34,6 +34,7 @@ else:
 
 class Row(Figures):
     name: str
+    model: str | None = None  # that wrote the texts, or that scored the reference text
     intervals: dict[str, Interval] = {}
     pass_at: dict[int, float] = {}  # for several k
     groups: dict[str, "Row"] = {}  # the figures alone, for each group of prompts

@@ -19,6 +19,9 @@ def read_saved(path: Source, encoding: str) -> Comparison:
             f"{name_of(path)}: not a saved comparison ({place}: {problem['msg']}). "
             "Make one with `tokenwheel compare MODEL --json > FILE`."
         ) from error
+    if "private" not in result.model_fields_set:  # an earlier release saved it
+        is_public = "--prompts" in result.command or result.model == "storyteller"
+        result.private = bool(result.prompts) and not is_public
     for row in result.rows:
         if row.stuck is None and row.texts:
             _add_stuck(row)

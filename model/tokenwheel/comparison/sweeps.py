@@ -8,6 +8,7 @@ from typing import Literal
 
 import numpy as np
 
+from tokenwheel.comparison.likeness import NOTICEABLE
 from tokenwheel.comparison.result import Comparison
 from tokenwheel.comparison.rows import Row
 from tokenwheel.comparison.strategies import SETTING
@@ -59,7 +60,7 @@ def quality_and_variety(comparison: Comparison) -> tuple[str, str] | None:
         known = (key for key in keys if sum(key in row.intervals for row in strategies) > 1)
         return next(known, None)
 
-    quality = first_known(["accuracy", "real_words"])
+    quality = first_known(["accuracy"] if comparison.is_list else ["accuracy", "real_words"])
     short_answers = ["distinct_samples"] if quality == "accuracy" and comparison.samples > 1 else []
     variety = first_known([*short_answers, "distinct_2", "entropy"])
     return (quality, variety) if quality and variety else None
@@ -76,7 +77,7 @@ def against_temperature(comparison: Comparison) -> dict[str, Verdict]:
 
 
 def _verdict(sweep: Sweep, plain: Sweep, quality: str, variety: str) -> Verdict:
-    """A difference counts when its mean over the shared range passes the mean 95 % margin."""
+    """A difference counts when its mean over the shared range passes chance, and is noticeable."""
     reference = sorted(_points(plain, quality, variety))
     if len(reference) < 2:
         return "no overlap"
@@ -91,7 +92,7 @@ def _verdict(sweep: Sweep, plain: Sweep, quality: str, variety: str) -> Verdict:
             margins.append(math.hypot(y_margin, np.interp(x, xs, y_margins), moved))
     if not gaps:
         return "no overlap"
-    if abs(np.mean(gaps)) <= np.mean(margins):
+    if abs(np.mean(gaps)) <= max(float(np.mean(margins)), NOTICEABLE["real_words"]):
         return "no difference"
     return "better" if np.mean(gaps) > 0 else "worse"
 

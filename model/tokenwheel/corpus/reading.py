@@ -19,33 +19,40 @@ def _flag(metavar: str | None, help_: str) -> Flag:
     return Flag(metavar, help_, "How files are read")
 
 
+ENCODING_FLAG = _flag("NAME", "Read files in this encoding, such as windows-1252. Default: UTF-8.")
+
+
 class Reading(Settings):
     """How to read a source. It is checked before anything is read."""
 
     text_column: Annotated[
-        Text, _flag("NAME", "The column that holds the text, or a path such as tweet.full_text.")
+        Text,
+        _flag("NAME", "Take the text from this column, or from a path such as tweet.full_text."),
     ] = Field(default=None, description="a column's name")
     template: Annotated[
-        Text, _flag("TEXT", r"A document from several fields: 'Q: {question}\nA: {answer}'.")
+        Text,
+        _flag("TEXT", r"Build each text from several columns, as in 'Q: {question}\nA: {answer}'."),
     ] = Field(default=None, description="text with {fields} in it")
-    records: Annotated[Text, _flag("PATH", "Which list of a JSON file holds the records.")] = Field(
-        default=None, description="a list's path"
-    )
-    lines: Annotated[bool, _flag(None, "Each line is a document.")] = Field(
-        default=False, description="true or false"
-    )
-    separator: Annotated[Text, _flag("TEXT", r"Ends a document; '\n\n' is a blank line.")] = Field(
-        default=None, description="some text"
-    )
+    records: Annotated[
+        Text, _flag("PATH", "Take the records from this list of a JSON file, or from this sheet.")
+    ] = Field(default=None, description="a list's path")
+    lines: Annotated[
+        bool, _flag(None, "Treat each line as a separate text, as in a list of names.")
+    ] = Field(default=False, description="true or false")
+    separator: Annotated[
+        Text, _flag("TEXT", r"Split a file into separate texts here. '\n\n' is a blank line.")
+    ] = Field(default=None, description="some text")
     remove: Annotated[
-        tuple[str, ...], OneOrSeveral, _flag("REGEX", "Drop what matches; may be repeated.")
+        tuple[str, ...],
+        OneOrSeveral,
+        _flag("REGEX", "Remove whatever matches this pattern. You can give it more than once."),
     ] = Field(default=(), description="a pattern as a string, or a list of them")
-    raw: Annotated[bool, _flag(None, "Keep markup, and Project Gutenberg's licence.")] = Field(
-        default=False, description="true or false"
+    raw: Annotated[
+        bool, _flag(None, "Keep markup and Project Gutenberg's licence, which are usually removed.")
+    ] = Field(default=False, description="true or false")
+    encoding: Annotated[str, ENCODING_FLAG] = Field(
+        default="utf-8", description="an encoding's name"
     )
-    encoding: Annotated[
-        str, _flag("NAME", "Of files that are not UTF-8, such as windows-1252.")
-    ] = Field(default="utf-8", description="an encoding's name")
 
     # No flag sets this.
     chat_template: ChatTemplate | None = Field(default=None, exclude=True)

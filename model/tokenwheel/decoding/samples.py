@@ -20,8 +20,8 @@ from tokenwheel.decoding.windows import rows_along
 from tokenwheel.display import FromModel, Shown
 from tokenwheel.errors import SettingError
 from tokenwheel.protocol import Model
+from tokenwheel.settings import MEMORY_GB
 
-MEMORY_GB = 2.0  # beyond the weights
 MAX_BATCH = 128  # more gains no speed
 WHEEL_BYTES_PER_PIECE = 64  # the scores, and the wheel's working copies in float64
 ID_BYTES = 8

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from os.path import commonprefix
 from typing import Any
 
+import numpy as np
+
 from tokenwheel.measures import answers, repetition
 from tokenwheel.measures.continuations import Continuation, Continuations
 from tokenwheel.measures.intervals import Estimate, amount, mean_of, rate, share
@@ -219,3 +221,13 @@ def copied(texts: Continuations) -> Estimate:
 def entropy(texts: Continuations) -> Estimate:
     most = math.log2(texts.vocabulary or math.inf)
     return amount(mean_of([text.entropy for text in texts.all]), texts.prompts, most=most)
+
+
+@measure("distinct texts", ".0%", "different texts among all of them", table=None)
+def distinct_texts(texts: Continuations) -> Estimate:
+    written = np.array([text.text for text in texts.all], object)
+
+    def different(chosen: Chosen) -> float | None:
+        return len(set(written[chosen])) / int(chosen.sum()) if chosen.any() else None
+
+    return share(different, texts.prompts, len(texts.all), 1 / max(1, len(texts.all)))

@@ -36,6 +36,7 @@ class Reinforcement(Reported, Result):
     control: list[Copy]  # a fresh sentence in each place
     model: str
     sentences: list[str]
+    private: bool = False  # the sentences are the user's own held-out text
     command: str = ""
 
 
@@ -62,6 +63,7 @@ def reinforce(
         control=_averaged(measured[len(repeated) :]),
         model=model.name,
         sentences=[model.text_of(ids).strip(" ") for ids in repeated],
+        private=model.has_private_text and not sentences,
     )
 
 

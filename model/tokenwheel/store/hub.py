@@ -1,6 +1,5 @@
 """Opens a pretrained model or tokenizer, by its Hugging Face name or its folder."""
 
-import difflib
 import errno
 import os
 import re
@@ -26,7 +25,6 @@ SHORT_NAMES = {name: f"openai-community/{name}" for name in GPT2_SIZES}
 SHORT_NAMES["distilgpt2"] = "distilbert/distilgpt2"
 # Without it, transformers asks a server to convert old weights, which opens a pull request.
 NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
-RUNS = "runs"
 NOT_CAUSAL = "it lacks weights, or was not trained to predict the next piece"
 DISK_ERRORS = errno.ENOSPC, errno.EDQUOT, errno.EROFS
 DISK_FULL = re.compile("No space left on device|not enough space on the disk|quota exceeded")
@@ -44,13 +42,9 @@ def pretrained_name(name: str) -> str:
         raise InputError(f"{name}: this is a file. Name the model's folder.")
     if name in SHORT_NAMES:
         return SHORT_NAMES[name]
-    if HUB_NAME.fullmatch(name) and path.parts[0] != RUNS and not path.parent.exists():
+    if HUB_NAME.fullmatch(name) and path.parts[0] != ready.RUNS and not path.parent.exists():
         return name
-    here = [str(found.parent) for found in Path(RUNS).glob(f"*/{layout.MANIFEST}")]
-    near = difflib.get_close_matches(name, here, n=5, cutoff=0)
-    way_out = f"Models here: {', '.join([*near, ready.NAME])}."
-    if not near:
-        way_out += " Train your own with `tokenwheel train`."
+    way_out = ready.models_here(name)
     if len(path.parts) == 1:
         way_out += " A Hugging Face name has the form OWNER/NAME."
     raise InputError(f"{name}: no such model folder. {way_out}")

@@ -26,9 +26,12 @@ def _open(name: str | Path, device: str | None, in_torch: bool) -> Model:
     else:
         model = own.open_own(name, device)
     has_own_opening = model.opening or model.chat_ids
+    manifest = reading.read_manifest(folder)
     return dataclasses.replace(
         model,
-        model_written=bool(reading.read_manifest(folder).get("model_written")),
+        model_written=bool(manifest.get("model_written")),
+        held_out_kind="built-in" if manifest.get("built_in_corpus") else "private",
+        unfinished=reading.place_of(folder, layout.RESUME) is not None,
         short_documents=reading.has_short_documents(folder) and not has_own_opening,
         read_seen=functools.partial(reading.read_seen, folder.absolute()),
     )

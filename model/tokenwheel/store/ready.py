@@ -1,6 +1,7 @@
 """`storyteller`, the model that comes with the package. docs/stories.md says how it was made."""
 
 import dataclasses
+import difflib
 import functools
 import os
 from pathlib import Path
@@ -11,6 +12,8 @@ from tokenwheel.store import layout
 NAME = "storyteller"
 FOLDER = Path(__file__).with_name(NAME)
 REFERENCE_STORIES = 200
+RUNS = "runs"  # where `train` saves models
+LISTED_MODELS = 10
 
 
 def folder_of(model: str | os.PathLike[str]) -> Path:
@@ -18,6 +21,14 @@ def folder_of(model: str | os.PathLike[str]) -> Path:
     if os.fspath(model) == NAME and not Path(NAME, layout.CONFIG).exists():
         return FOLDER
     return Path(model)
+
+
+def models_here(near: str = "") -> str:
+    """Returns a sentence that lists the models at hand, with those most like `near` first."""
+    found = sorted(str(path.parent) for path in Path(RUNS).glob(f"*/{layout.MANIFEST}"))
+    found.sort(key=lambda name: -difflib.SequenceMatcher(None, near, name).ratio())
+    listed = f"Models here: {', '.join([*found[:LISTED_MODELS], NAME])}."
+    return listed if found else f"{listed} Train your own with `tokenwheel train`."
 
 
 def with_stories(model: Model) -> Model:
@@ -28,6 +39,7 @@ def with_stories(model: Model) -> Model:
         model,
         name=NAME,
         held_out=stories.first(REFERENCE_STORIES),
+        held_out_kind="own",
         read_seen=None,
         has_word=_has_word,
     )

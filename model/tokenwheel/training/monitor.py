@@ -52,13 +52,15 @@ class Validation:
         self.size = sum(len(text.encode()) for text in run.held_out)
         self.tokens = int((self.windows[:, 1:] != self.end_of_text).sum())
 
+    def in_bits_per_byte(self, nats_per_token: float) -> float:
+        return nats_per_token * self.tokens / self.size / math.log(2)
+
     def bits_per_byte(self, network: nn.Module, stride: int = 1) -> float:
         """Returns the loss on one window in every `stride`."""
         windows = self.windows[::stride]
         is_text = windows[:, 1:] != self.end_of_text
         losses = self.learner.losses(network, windows)[is_text]
-        nats_per_token = float(np.mean(losses.numpy(), dtype=np.float64))
-        return nats_per_token * self.tokens / self.size / math.log(2)
+        return self.in_bits_per_byte(float(np.mean(losses.numpy(), dtype=np.float64)))
 
     def samples(self, network: nn.Module, first: int, count: int, length: int) -> list[Sample]:
         """Each goes on from the start of a held-out document, from number `first` on."""
@@ -135,9 +137,9 @@ class Monitor:
                 self._show_sample()
             if self._save_is_due(checking):
                 self.save(self.state.best if position.curve else self.state.average)
-        detail = f"loss {position.loss:.3f}"
+        detail = f"loss {self.validation.in_bits_per_byte(position.loss or 0):.3f} bits per byte"
         if position.curve:
-            detail += f", held out {position.curve[-1].bits_per_byte:.3f} bits/byte"
+            detail += f" ({position.curve[-1].bits_per_byte:.3f} on held-out text)"
         self.progress.advance("Training", position.fraction, 1, detail)
 
     def check(self) -> None:

@@ -15,7 +15,7 @@ from pydantic import TypeAdapter
 
 from tokenwheel import backend
 from tokenwheel.cache import WAY_OUT
-from tokenwheel.corpus.builtin import is_model_written
+from tokenwheel.corpus import builtin
 from tokenwheel.corpus.corpus import HELD_OUT_LIMIT, Corpus, choose_held_out, spool
 from tokenwheel.corpus.files import name_of
 from tokenwheel.corpus.sources import documents_of, read_corpus
@@ -60,8 +60,11 @@ def prepare_new(
     progress.notice(_describe(corpus, held_out, len(tokens)))
     plan, steps = learner.choose_plan(recipe, tokens, group, time.monotonic() - settings.started)
     manifest = {"recipe": asdict(plan), "corpus": _fingerprint(corpus, held_out), "seed": plan.seed}
-    if is_model_written([settings.validation] if settings.validation else settings.data):
+    held_out_from = [settings.validation] if settings.validation else settings.data
+    if builtin.is_model_written(held_out_from):
         manifest["model_written"] = True
+    if all(map(builtin.name_of, held_out_from)):
+        manifest["built_in_corpus"] = True
     if learner.base_model:
         manifest["base_model"] = learner.base_model
         # transformers writes the weights, and so their metadata.

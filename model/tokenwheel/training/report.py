@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from tokenwheel.comparison.prompts import LIST_ITEM_BYTES
 from tokenwheel.corpus.reading import Reading
 from tokenwheel.display import Reported
 from tokenwheel.errors import spelled
@@ -17,8 +18,7 @@ from tokenwheel.training.run import Run
 
 WARNING = "Warning: "
 ENOUGH_BYTES = 60_000  # to learn words from
-LIST_ITEM_BYTES = 40  # documents shorter than this, on average, are names or titles
-LIST_LINE_BYTES = 20  # the same for lines; those of verse are longer
+LIST_LINE_BYTES = 20  # lines shorter than this, on average, are a list; those of verse are longer
 LAST_SAMPLES = 16, 128  # how many, and their tokens: they show how much the model copies
 PRETRAINED_LAST_SAMPLES = 4, 40
 
@@ -166,10 +166,9 @@ def _needs_lines(run: Run) -> bool:
 
 def _curve(monitor: Monitor) -> list[dict[str, Any]]:
     """Returns the checks, with the training loss in the held-out text's unit too."""
-    validation = monitor.validation
-    bits_per_nat = validation.tokens / validation.size / math.log(2)  # a token's → a byte's
+    converted = monitor.validation.in_bits_per_byte
     return [
-        asdict(point) | {"training_bits_per_byte": point.loss and point.loss * bits_per_nat}
+        asdict(point) | {"training_bits_per_byte": point.loss and converted(point.loss)}
         for point in monitor.state.position.curve
     ]
 

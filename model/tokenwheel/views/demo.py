@@ -3,7 +3,7 @@
 import itertools
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.text import Text
 
 from tokenwheel.api import comparison, generation, loading, training
-from tokenwheel.comparison.rows import HUMAN, Row
+from tokenwheel.comparison.rows import Row
 from tokenwheel.comparison.strategies import one_strategy
 from tokenwheel.decoding.rules.sampling import Sampling
 from tokenwheel.decoding.step import Step
@@ -20,13 +20,13 @@ from tokenwheel.probes.segments import describe_step
 from tokenwheel.protocol import Model
 from tokenwheel.store.reading import has_weights
 from tokenwheel.store.writing import unfinished_run
-from tokenwheel.views.comparison.columns import figure
+from tokenwheel.views.comparison.columns import figure, plain
 from tokenwheel.views.escaping import on_one_line, quoted, safe
 from tokenwheel.views.meter import Meter
-from tokenwheel.views.terminal import bar, indented, marked, new_console, table
+from tokenwheel.views.terminal import bar, first_lines, indented, marked, new_console, table
 
 PROMPTS = "The cat", "The dog", "Lily saw a", "Tom wanted to", "The little bird", "Mom said"
-TOKENS = 200
+TOKENS = 400
 LOOP_WITHIN = 130  # characters, for a loop to show in the lines that it has
 GREEDY_LINES = 4
 SAMPLED_LINES = 2
@@ -41,7 +41,7 @@ MAX_WIDTH = 100
 BAR_WIDTH = 22
 SHOWN_PIECES = 3
 LAST_WORDS = 4
-COLUMNS = {"rep_4": "repeated phrases", "stuck": "loops", "real_words": "real words"}
+COLUMNS = "rep_4", "stuck", "real_words"
 
 
 class QuietMeter(Meter):
@@ -87,8 +87,13 @@ def _learn(
     return model
 
 
+def _sampling(spec: str) -> Sampling:
+    """A text that ends early has less room to loop, so no strategy may end its text."""
+    return one_strategy(spec)[1].changed(min_new_tokens=TOKENS)
+
+
 def _greedy_steps(model: Model, prompt: str) -> list[Step]:
-    return list(generation.stream(model, prompt, Sampling(temperature=0), max_new_tokens=TOKENS))
+    return list(generation.stream(model, prompt, _sampling("greedy"), max_new_tokens=TOKENS))
 
 
 def _text_of(steps: list[Step]) -> str:
@@ -116,7 +121,7 @@ def _show_strategies(
     show("greedy", "always takes the likeliest piece", [_text_of(greedy)], GREEDY_LINES)
     for spec, (title, meaning, count) in SAMPLED.items():
         samples = generation.generate(
-            model, prompt, one_strategy(spec)[1], seed=seed, samples=count, max_new_tokens=TOKENS
+            model, prompt, _sampling(spec), seed=seed, samples=count, max_new_tokens=TOKENS
         )
         show(title, meaning, [sample.text for sample in samples], SAMPLED_LINES)
 
@@ -141,31 +146,36 @@ def _show_closing_wheel(console: Console, model: Model, prompt: str, greedy: lis
 
 
 def _show_measures(console: Console, model: Model, seed: int) -> None:
-    titles = {"greedy": "greedy"} | {spec: title for spec, (title, _, _) in SAMPLED.items()}
+    strategies = {"greedy": _sampling("greedy")}
+    strategies |= {title: _sampling(spec) for spec, (title, _, _) in SAMPLED.items()}
     with QuietMeter() as meter:
         result = comparison.compare(
-            model, strategy=list(titles), max_new_tokens=TOKENS, seed=seed, progress=meter
+            model, strategy=strategies.values(), max_new_tokens=TOKENS, seed=seed, progress=meter
         )
-    _heading(console, f"\n4. Measured on {len(result.prompts)} prompts")
-    shown = table("", *COLUMNS.values())
+    _heading(
+        console,
+        f"\n4. Measured on {len(result.prompts)} prompts. To be fair, every text must run to "
+        f"{TOKENS} tokens",
+    )
+    shown = table("", *(plain(key, result).title for key in COLUMNS))
     shown.box = None
     shown.padding = 0, 3
-    for row in result.rows:
-        title = "corpus (model-written)" if row.name == HUMAN else titles[row.name]
+    titles = "corpus (model-written)", *strategies
+    for row, title in zip(result.rows, titles, strict=True):
+        row.name = title
         shown.add_row(title, *(figure(row, key) for key in COLUMNS))
     console.print(indented(shown))
-    _heading(console, "\n" + conclusion([row for row in result.rows if row.name in titles], titles))
+    _heading(console, "\n" + conclusion(result.rows[1:]))
 
 
-def conclusion(rows: Sequence[Row], titles: Mapping[str, str]) -> str:
+def conclusion(rows: Sequence[Row]) -> str:
     """Names the row that loops most, the one that spells worst, and the best balance."""
     looping = max(rows, key=lambda row: row.stuck or 0)
     wild = max(rows, key=_made_up)
     best = min(rows, key=lambda row: (row.stuck or 0) + _made_up(row))
     return (
-        f"{titles[looping.name].capitalize()} loops in {looping.stuck or 0:.0%} of its texts and "
-        f"{titles[wild.name]} makes up {_made_up(wild):.0%} of its words; "
-        f"the best balance is {titles[best.name]}."
+        f"{looping.name.capitalize()} loops in {looping.stuck or 0:.0%} of its texts, and "
+        f"{wild.name} makes up {_made_up(wild):.0%} of its words. The best balance is {best.name}."
     )
 
 
@@ -178,10 +188,4 @@ def _heading(console: Console, text: str) -> None:
 
 
 def _show_lines(console: Console, text: Text, count: int) -> None:
-    """Shows a text's first lines, and closes a bracket that they open."""
-    lines = text.wrap(console, console.width - len("  …⟧"))
-    shown = Text("\n").join(lines[:count])
-    if len(lines) > count:
-        shown.rstrip()
-        shown.append("…⟧" if "⟦" in shown.plain else "…")
-    console.print(indented(shown))
+    console.print(indented(first_lines(console, text, count, indent=2)))

@@ -5,8 +5,11 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from tokenwheel.decoding.rules.sampling import Sampling
 from tokenwheel.decoding.samples import Sample
 from tokenwheel.decoding.step import Step
+from tokenwheel.measures.continuations import Continuation
+from tokenwheel.measures.stuck import where_stuck
 from tokenwheel.probes.novelty import recited_spans
 from tokenwheel.protocol import Model, Seen
 from tokenwheel.views.escaping import safe
@@ -15,6 +18,8 @@ TRACED_CHARACTERS = 50
 BOLD, RECITED, PLAIN = "\x1b[1m", "\x1b[4;35m", "\x1b[0m"  # the second is underlined magenta
 HELD_CHARACTERS, SHOWN_AT_ONCE = 64, 8
 NAMED_SAMPLES = 10
+SENSIBLE_TEMPERATURE = 0.8
+SENSIBLE_DRY = 0.8
 
 
 class _Highlighter:
@@ -74,8 +79,8 @@ def streamed(
         yield step
 
 
-def notices(samples: Sequence[Sample], healing: bool) -> list[str]:
-    """Which samples are empty, which were stopped in a loop, and which are recited."""
+def notices(samples: Sequence[Sample], sampling: Sampling) -> list[str]:
+    """Says which samples are empty, which are stuck in a loop, and which are recited."""
     found = []
     if empty := sum(not sample.text.strip() for sample in samples):
         found.append(
@@ -83,17 +88,32 @@ def notices(samples: Sequence[Sample], healing: bool) -> list[str]:
             if len(samples) > 1
             else "The text is empty."
         )
-    if healing and any(not each.text and each.finish_reason == "length" for each in samples):
+    has_no_room = any(not each.text and each.finish_reason == "length" for each in samples)
+    if sampling.token_healing and has_no_room:
         found.append("Spelling the prompt's last word again used up --max-new-tokens. Raise it.")
     numbered = list(enumerate(samples, 1))
-    if looped := [str(number) for number, each in numbered if each.finish_reason == "loop"]:
-        found.append(f"Stopped in a loop: sample {_listed(looped)}.")
+    if looped := [str(number) for number, each in numbered if _is_stuck(each)]:
+        which = f"Sample{'s' * (len(looped) > 1)} {_listed(looped)}" if samples[1:] else "The text"
+        found.append(f"{which} got stuck in a loop. {_way_out(sampling)}")
     if copied := [f"{number} ({each.copied:.0%})" for number, each in numbered if each.copied]:
         found.append(
             f"Recited from the training text: sample {_listed(copied)}. "
             "--only-new leaves such samples out."
         )
     return found
+
+
+def _is_stuck(sample: Sample) -> bool:
+    return where_stuck(Continuation(sample.text, finish=sample.finish_reason)) is not None
+
+
+def _way_out(sampling: Sampling) -> str:
+    """Suggests sampling to those who hardly sample, and a penalty to the others."""
+    if sampling.deterministic or sampling.temperature < SENSIBLE_TEMPERATURE:
+        return f"Try these settings instead: --temperature {SENSIBLE_TEMPERATURE} --top-p 0.9"
+    if sampling.dry_multiplier < SENSIBLE_DRY:
+        return f"Try adding --dry-multiplier {SENSIBLE_DRY}"
+    return f"Try --temperature {sampling.temperature + 0.2:g}"
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -37,6 +37,16 @@ def indented(text: RenderableType) -> Padding:
     return Padding(text, (0, 0, 0, 2), expand=False)
 
 
+def first_lines(console: Console, text: Text, count: int, indent: int = 0) -> Text:
+    """Returns a text's first lines, and closes a bracket that they open."""
+    lines = text.wrap(console, console.width - indent - len("…⟧"))
+    shown = Text("\n").join(lines[:count])
+    if len(lines) > count:
+        shown.rstrip()
+        shown.append("…⟧" if "⟦" in shown.plain else "…")
+    return shown
+
+
 def bar(share: float, width: int) -> str:
     whole, eighths = divmod(round(share * width * 8), 8)
     return "█" * whole + EIGHTHS[eighths].strip()

@@ -19,23 +19,35 @@ def calibrate(
     context: typer.Context,
     model: ModelName,
     quiz: Annotated[
-        str | None, option("JSONL or CSV with question, A to D and answer.", "FILE")
+        str | None,
+        option(
+            "Ask the questions in this JSONL or CSV file, which has the columns question, A to "
+            "D, and answer.",
+            "FILE",
+        ),
     ] = None,
     text: Annotated[
-        str | None, option("Text to predict. Default: the held-out text.", "FILE")
+        str | None, option("Predict this text. Default: the model's held-out text.", "FILE")
     ] = None,
     chat: Annotated[
         bool, option("Ask the quiz through the chat template.", None, "--chat")
     ] = False,
     seed: Annotated[
-        int, option("Divides the cases into fitting and testing. Default: 0.", "S")
+        int,
+        option("This seed picks the half of the cases that fit the temperature. Default: 0.", "S"),
     ] = 0,
     report: Report = None,
     encoding: Encoding = "utf-8",
     device: Device = None,
     as_json: Json = False,
 ) -> None:
-    """Test whether 72% means right 72 times in 100."""
+    """Compare the model's confidence with how often it is right.
+
+    \b
+    Examples:
+      tokenwheel calibrate runs/story --report report.html
+      tokenwheel calibrate gpt2 --quiz data/quiz.csv
+    """
     from tokenwheel.api import instruments, loading
     from tokenwheel.views.html.report import report_of
     from tokenwheel.views.meter import Meter

@@ -8,7 +8,6 @@ from tokenwheel.errors import InputError
 
 FOLDER = "runs/demo"
 MINUTES = 0.8  # which leaves the rest of a minute for the comparison
-RECIPE: dict[str, Any] = {"layers": 4, "width": 96, "copying": True}
 NEXT = [
     "generate storyteller --prompt Lily --temperature 0.8 --top-p 0.9",
     "serve storyteller",
@@ -17,14 +16,21 @@ NEXT = [
 
 
 def demo(
-    out: Annotated[Path | None, option(f"The model's folder. Default: {FOLDER}.", "DIR")] = None,
-    seed: Annotated[int, option("Of the training and the spins. Default: 1.", "S")] = 1,
+    out: Annotated[Path | None, option(f"Save the model in DIR. Default: {FOLDER}.", "DIR")] = None,
+    seed: Annotated[int, option("Train and sample with this seed. Default: 1.", "S")] = 1,
     device: Device = None,
 ) -> None:
-    """Start here: train, generate and compare in a minute."""
+    """Start here: train, generate and compare in a minute.
+
+    \b
+    Examples:
+      tokenwheel demo
+      tokenwheel demo --seed 2
+    """
     from tokenwheel.views.demo import show_demo
 
-    recipe = RECIPE | {"minutes": MINUTES, "seed": seed}
+    # These are `train`'s defaults, but for the time. An earlier demo's model was taught to copy.
+    recipe = {"minutes": MINUTES, "seed": seed, "copying": False}
     if out and not _is_usable(out, recipe):
         raise InputError(f"{out}: it holds something other than this demo. Give another --out.")
     out = out or next(each for each in map(Path, folder_names(FOLDER)) if _is_usable(each, recipe))

@@ -16,7 +16,13 @@ def evaluate(
     as_json: Json = False,
     **flags: Any,
 ) -> None:
-    """Measure bits per byte on a file; lower is better."""
+    """Measure bits per byte on a file. Lower is better.
+
+    \b
+    Examples:
+      tokenwheel eval runs/story other-story.txt
+      tokenwheel eval runs/names more-names.txt --lines
+    """
     from tokenwheel.api import evaluation, loading
     from tokenwheel.views.meter import Meter
 

@@ -10,15 +10,23 @@ from tokenwheel.store.outputs import check_output
 
 def export(
     model: Annotated[
-        Path, typer.Argument(metavar="MODEL", help="storyteller, or a folder from `train`.")
+        Path, typer.Argument(metavar="MODEL", help="`storyteller`, or a folder that `train` wrote.")
     ],
-    gguf: Annotated[Path | None, option("Write it for llama.cpp and its kin.", "FILE")] = None,
+    gguf: Annotated[
+        Path | None, option("Write the model as GGUF, for llama.cpp and Ollama.", "FILE")
+    ] = None,
     page: Annotated[
         Path | None, option("Write the page of `serve`, with the model inside.", "FILE.html")
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Write a model as GGUF, or as a page that opens offline."""
+    """Write a model as GGUF, or as a page that opens offline.
+
+    \b
+    Examples:
+      tokenwheel export storyteller --page lesson.html
+      tokenwheel export runs/story --gguf story.gguf
+    """
     from tokenwheel.progress import size_in_words
     from tokenwheel.store.gguf_export import export_gguf
     from tokenwheel.store.ready import folder_of

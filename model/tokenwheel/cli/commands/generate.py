@@ -2,17 +2,16 @@ import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any
 
+from typer import Argument
+
 from tokenwheel.cli.flags import with_flags
 from tokenwheel.cli.options import (
-    Chat,
+    MODEL_HELP,
     Device,
     Encoding,
     Greedy,
     Json,
-    ModelName,
     Seed,
-    Stop,
-    System,
     option,
     print_json,
     sampling_from,
@@ -21,6 +20,7 @@ from tokenwheel.cli.options import (
 from tokenwheel.decoding.rules.sampling import Sampling
 from tokenwheel.decoding.rules.specs import shell_line
 from tokenwheel.errors import InputError, UnfinishedError
+from tokenwheel.settings import CHAT_FLAG, STOP_FLAG, SYSTEM_FLAG
 
 if TYPE_CHECKING:
     from tokenwheel.api.generation import Request
@@ -33,20 +33,23 @@ MAX_PROMPT_CHARACTERS = 10_000_000
 
 @with_flags(Sampling)
 def generate(
-    model: ModelName,
+    names: Annotated[list[str] | None, Argument(metavar="MODEL", help=MODEL_HELP)] = None,
     greedy: Greedy = False,
     prompt: Annotated[
-        str | None, option(r"The text to continue; \n is a line end.", "TEXT")
+        str | None, option(r"Continue this text. Type \n for a line end.", "TEXT")
     ] = None,
     prompt_file: Annotated[
-        str | None, option("The same from a file or -, as it is.", "FILE")
+        str | None,
+        option("Take the prompt from a file, exactly as it is. Give - for standard input.", "FILE"),
     ] = None,
     seed: Seed = None,
-    samples: Annotated[int, option("How many continuations. Default: 1.", "N")] = 1,
-    max_new_tokens: Annotated[int, option("Their length. Default: 256.", "N")] = 256,
-    stop: Stop = None,
-    chat: Chat = False,
-    system: System = None,
+    samples: Annotated[int, option("Write N texts. Default: 1.", "N")] = 1,
+    max_new_tokens: Annotated[
+        int, option("Write at most N tokens in each text. Default: 256.", "N")
+    ] = 256,
+    stop: Annotated[list[str] | None, option(STOP_FLAG.help, STOP_FLAG.metavar)] = None,
+    chat: Annotated[bool, option(CHAT_FLAG.help, None, "--chat")] = False,
+    system: Annotated[str | None, option(SYSTEM_FLAG.help, SYSTEM_FLAG.metavar)] = None,
     end_at_sentence: Annotated[
         bool, option("Stop after the first sentence.", None, "--end-at-sentence")
     ] = False,
@@ -54,22 +57,38 @@ def generate(
         bool, option("Stop a text that is stuck in a loop.", None, "--stop-on-loop")
     ] = False,
     only_new: Annotated[
-        bool, option("No empty, repeated or copied samples.", None, "--only-new")
+        bool,
+        option(
+            "Leave out texts that are empty, duplicates, or copied from the training text.",
+            None,
+            "--only-new",
+        ),
     ] = False,
-    plain: Annotated[bool, option("Print only the texts.", None, "--plain")] = False,
+    plain: Annotated[
+        bool, option("Print only the texts, with no headings.", None, "--plain")
+    ] = False,
     trace: Annotated[bool, option("Show the wheel at each step.", None, "--trace")] = False,
     encoding: Encoding = "utf-8",
     device: Device = None,
     as_json: Json = False,
     **settings: Any,
 ) -> None:
-    """Continue a prompt, greedily or by sampling."""
+    """Continue a prompt, greedily or by sampling.
+
+    \b
+    Examples:
+      tokenwheel generate storyteller --prompt "The cat" --greedy
+      tokenwheel generate storyteller --temperature 0.8 --top-p 0.9
+      tokenwheel generate runs/story --top-k 40 --samples 3 --seed 1
+      tokenwheel generate runs/story --min-p 0.1 --trace --max-new-tokens 3
+    """
     from tokenwheel.api import generation, loading
     from tokenwheel.decoding.rules.specs import flags_of
     from tokenwheel.decoding.seeds import seed_or_drawn
     from tokenwheel.views import samples as views
     from tokenwheel.views.meter import Meter
 
+    model = _one_model(names or [])
     sampling = sampling_from(greedy, settings)
     if plain and (trace or as_json):
         raise InputError(
@@ -81,6 +100,8 @@ def generate(
     seed = seed_or_drawn(seed)
     meter = Meter()
     loaded = loading.load(model, device=device)
+    if loaded.unfinished:
+        meter.notice(loaded.unfinished_notice)
     request = generation.Request.of(
         loaded, text, sampling, max_new_tokens, stops, chat, system, meter
     )
@@ -109,10 +130,21 @@ def generate(
         print_json(
             {"settings": sampling.model_dump(), "tokens_per_second": speed, "samples": listed}
         )
-    for notice in views.notices(results, sampling.token_healing):
+    for notice in views.notices(results, sampling):
         meter.notice(notice)
     if gave_up:
         raise gave_up
+
+
+def _one_model(names: list[str]) -> str:
+    from tokenwheel.store.ready import models_here
+
+    if not names:
+        raise InputError(f"Name a MODEL. {models_here()}")
+    if len(names) > 1:
+        command = shell_line(["tokenwheel", "generate", names[0], "--prompt", " ".join(names[1:])])
+        raise InputError(f"The prompt needs its flag: {command}")
+    return names[0]
 
 
 def _prompt(prompt: str | None, prompt_file: str | None, encoding: str) -> str:

@@ -6,6 +6,7 @@ from tokenwheel.cli.options import (
     Device,
     Json,
     ModelName,
+    QuoteCorpus,
     Report,
     command_line,
     option,
@@ -19,14 +20,24 @@ def reinforce(
     context: typer.Context,
     model: ModelName,
     sentence: Annotated[
-        list[str] | None, option("May be repeated. Default: held-out ones.", "TEXT")
+        list[str] | None,
+        option(
+            "Test this sentence. You can give it more than once. Default: 40 held-out ones.", "TEXT"
+        ),
     ] = None,
-    copies: Annotated[int, option("Of each sentence. Default: 8.", "N")] = 8,
+    copies: Annotated[int, option("Write each sentence N times in a row. Default: 8.", "N")] = 8,
     report: Report = None,
+    quote_corpus: QuoteCorpus = False,
     device: Device = None,
     as_json: Json = False,
 ) -> None:
-    """Test whether a repeated sentence feeds itself."""
+    """Test whether repeating a sentence makes it likelier.
+
+    \b
+    Examples:
+      tokenwheel reinforce storyteller --report report.html
+      tokenwheel reinforce storyteller --sentence "The cat sat down."
+    """
     from tokenwheel.api import instruments, loading
     from tokenwheel.views.html.report import report_of
     from tokenwheel.views.meter import Meter
@@ -40,7 +51,7 @@ def reinforce(
             loading.load(model, device=device), sentence=sentences, copies=copies, progress=meter
         )
     result.command = command_line(context.obj)
-    write_report(lambda: report_of(result))
+    write_report(lambda: report_of(result, quote_corpus=quote_corpus))
     if as_json:
         print_json(result)
     else:

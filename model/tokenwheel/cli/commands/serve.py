@@ -7,19 +7,30 @@ from tokenwheel.errors import needs_extra
 
 def serve(
     model: ModelName,
-    port: Annotated[int, option("Default: 8000; 0 takes any free one.", "N")] = 8000,
+    port: Annotated[
+        int, option("Listen on this port. 0 takes any free one. Default: 8000.", "N")
+    ] = 8000,
     host: Annotated[
-        str, option("Default: this machine only; 0.0.0.0 lets others in.", "ADDRESS")
+        str,
+        option(
+            "Listen on this address. 0.0.0.0 lets other machines in. Default: 127.0.0.1.", "ADDRESS"
+        ),
     ] = "127.0.0.1",
     allow_host: Annotated[
-        list[str] | None, option("Another name for this machine.", "NAME")
+        list[str] | None, option("Also answer requests that call this machine NAME.", "NAME")
     ] = None,
     allow_origin: Annotated[
-        list[str] | None, option("A site whose pages may call the API.", "URL")
+        list[str] | None, option("Let the pages of this site call the API.", "URL")
     ] = None,
     device: Device = None,
 ) -> None:
-    """Watch the wheel in a browser; serve OpenAI's API."""
+    """Show the wheel in a browser, and serve OpenAI's API.
+
+    \b
+    Examples:
+      tokenwheel serve storyteller
+      tokenwheel serve runs/story --port 8001
+    """
     from tokenwheel.api import loading
     from tokenwheel.views.meter import Meter
 

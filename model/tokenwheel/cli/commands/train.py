@@ -29,8 +29,9 @@ if TYPE_CHECKING:
     from tokenwheel.training.report import Trained
 
 DATA_HELP = (
-    "Files, folders, zips, globs, - (standard input), tinystories, shakespeare, manual, sums, "
-    "or hf:NAME[:CONFIG[:SPLIT]]. Default: stories, 2 MB that a model wrote."
+    "The text to learn from: files, folders, zips, patterns such as '*.txt', or - for standard "
+    "input. It may also be a built-in corpus (stories, tinystories, shakespeare, manual, sums), or "
+    "a Hugging Face data set as hf:NAME[:CONFIG[:SPLIT]]. Default: stories, which a model wrote."
 )
 BASE_MODEL = "HuggingFaceTB/SmolLM2-135M"  # suggested for a few pages of text
 PATH_ARGUMENTS = "validation", "tokenizer", "from_model"
@@ -42,32 +43,49 @@ OWN_FLAGS = "as_json", "report"
 def train(
     ctx: typer.Context,
     data: Annotated[list[str] | None, typer.Argument(metavar="[DATA]...", help=DATA_HELP)] = None,
-    out: Annotated[Path | None, option("The model's folder. Default: runs/NAME.", "DIR")] = None,
+    out: Annotated[Path | None, option("Save the model in DIR. Default: runs/NAME.", "DIR")] = None,
     preview: Annotated[
         bool, option("Show what the model would read, and train nothing.", None, "--preview")
     ] = False,
     validation: Annotated[
-        str | None, option("Held-out text. Default: 10% of DATA.", "FILE")
+        str | None,
+        option("Score the model on this text. Default: a tenth of DATA is held out.", "FILE"),
     ] = None,
-    config: Annotated[str | None, option("A TOML recipe; flags override it.", "FILE")] = None,
-    resume: Annotated[
-        bool, option("Go on with the folder's unfinished run.", None, "--resume")
+    config: Annotated[
+        str | None, option("Read the settings from a TOML recipe. Flags override it.", "FILE")
+    ] = None,
+    resume: Annotated[bool, option("Continue a run that was stopped.", None, "--resume")] = False,
+    overwrite: Annotated[
+        bool, option("Replace the model that is in the folder.", None, "--overwrite")
     ] = False,
-    overwrite: Annotated[bool, option("Replace the folder's model.", None, "--overwrite")] = False,
     from_model: Annotated[
         str | None,
-        option("Start from this model: one of ours, or a pretrained one.", "MODEL", "--from"),
+        option(
+            "Fine-tune this model, which is one of ours or a pretrained one.", "MODEL", "--from"
+        ),
     ] = None,
     tokenizer: Annotated[
-        str | None, option("bytes, gpt2 or a model. Default: learn one.", "NAME")
+        str | None,
+        option(
+            "Use this tokenizer: bytes, gpt2, or a model's. Default: learn one from DATA.", "NAME"
+        ),
     ] = None,
-    max_bytes: Annotated[int | None, option("Read only this much text.", "N")] = None,
+    max_bytes: Annotated[int | None, option("Read only the first N bytes of text.", "N")] = None,
     device: Device = None,
     report: Report = None,
     as_json: Json = False,
     **flags: Any,
 ) -> None:
-    """Train a model on your text, in about a minute."""
+    """Train a model on your text, in about a minute.
+
+    \b
+    Examples:
+      tokenwheel train story.txt
+      tokenwheel train story.txt --minutes 5 --out runs/longer
+      tokenwheel train names.txt --lines
+      tokenwheel train chat.json --preview
+      tokenwheel train story.txt --steps 500 --seed 1 --layers 4 --width 128
+    """
     import dataclasses
 
     from tokenwheel.api import training

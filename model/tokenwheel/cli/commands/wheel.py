@@ -17,16 +17,27 @@ FLAGS = *CUTTING, "xtc_threshold", "order", "custom"  # the others need a text
 @with_flags(Sampling, only=FLAGS)
 def wheel(
     scores: Annotated[
-        list[str], typer.Argument(metavar="PIECE=SCORE...", help=f"Such as {EXAMPLE}")
+        list[str],
+        typer.Argument(
+            metavar="PIECE=SCORE...", help=f"The pieces, each with its score, such as {EXAMPLE}."
+        ),
     ],
-    tail: Annotated[str | None, option("N more pieces, all with this score.", "N=SCORE")] = None,
+    tail: Annotated[
+        str | None, option("Add N more pieces that all have this score.", "N=SCORE")
+    ] = None,
     greedy: Greedy = False,
-    spins: Annotated[int, option("Spin N times and count.", "N")] = 0,
+    spins: Annotated[int, option("Spin the wheel N times, and count the results.", "N")] = 0,
     seed: Seed = None,
     as_json: Json = False,
     **settings: Any,
 ) -> None:
-    """Turn scores that you type into a wheel."""
+    """Turn scores that you type into a wheel.
+
+    \b
+    Examples:
+      tokenwheel wheel sat=3 slept=2 flew=-1 --temperature 0.5
+      tokenwheel wheel sat=3 slept=2 flew=-1 --top-p 0.9 --spins 100
+    """
     from tokenwheel.decoding.draw import MAX_SPINS
     from tokenwheel.decoding.seeds import seed_or_drawn
     from tokenwheel.probes.typed_wheel import typed_wheel

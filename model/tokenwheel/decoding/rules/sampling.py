@@ -67,120 +67,159 @@ class Sampling(Settings):
     temperature: Annotated[
         float,
         Rule(samplers.temperature),
-        Flag("T", "Divide the scores by T: below 1 sharpens.", LESSON),
+        Flag("T", "Divide the scores by T. Below 1 the text is safer, and above 1 wilder.", LESSON),
         Slider(0, 3, 0.05),
     ] = Field(default=1.0, ge=0, description="a finite number, 0 (greedy) or more")
     top_k: Annotated[
         int,
         Rule(samplers.top_k),
-        Flag("K", "Keep the K likeliest pieces.", LESSON),
+        Flag("K", "Keep only the K likeliest pieces.", LESSON),
         Slider(0, 100, 1),
     ] = Field(default=0, ge=0, description="a whole number, 0 (off) or more")
     top_p: Annotated[
         float,
         Rule(samplers.top_p),
-        Flag("P", "Keep the fewest pieces whose shares reach P.", LESSON),
+        Flag("P", "Keep only the likeliest pieces, until their shares add up to P.", LESSON),
         Slider(0, 1, 0.01),
     ] = between(1.0, 0.0, 1, " (1 is off)")
     min_p: Annotated[
         float,
         Rule(samplers.min_p),
-        Flag("P", "Cut pieces under P times the favourite.", LESSON),
+        Flag("P", "Cut pieces whose share is less than P times the largest share.", LESSON),
         Slider(0, 1, 0.01),
     ] = between(0.0, 0.0, 1, " (0 is off)")
 
     repetition_penalty: Annotated[
         float,
         _penalty(penalties.repetition_penalty),
-        Flag("X", "Above 1, lowers pieces already seen.", LOOPS),
+        Flag(
+            "X", "Divide by X the score of each piece that is already in the text. Try 1.1.", LOOPS
+        ),
         Slider(1, 2, 0.01),
     ] = between(1.0, 0.01, 100, " (1 is off)")
     no_repeat_ngram_size: Annotated[
         int,
         _penalty(penalties.no_repeat_ngram),
-        Flag("N", "Never repeat N tokens running.", LOOPS),
+        Flag("N", "Never write the same sequence of N tokens twice.", LOOPS),
         Slider(0, 10, 1),
     ] = between(0, 0, 100, " (0 is off)")
     presence_penalty: Annotated[
         float,
         _penalty(penalties.presence_penalty),
-        Flag("X", "Take X off pieces already written.", LOOPS),
+        Flag("X", "Subtract X from the score of each piece that was already written.", LOOPS),
         Slider(0, 2, 0.05),
     ] = between(0.0, -2.0, 2, " (0 is off)")
     frequency_penalty: Annotated[
         float,
         _penalty(penalties.frequency_penalty),
-        Flag("X", "Take X off for each earlier use.", LOOPS),
+        Flag("X", "Subtract X from a piece's score for each time that it was written.", LOOPS),
         Slider(0, 2, 0.05),
     ] = between(0.0, -2.0, 2, " (0 is off)")
     dry_multiplier: Annotated[
         float,
         _penalty(penalties.dry, "dry_base", "dry_allowed_length"),
-        Flag("X", "Take X off a piece that extends a repeat.", LOOPS),
+        Flag(
+            "X",
+            "The DRY penalty: subtract X or more from a piece that would continue a repeat.",
+            LOOPS,
+        ),
         Slider(0, 3, 0.05),
     ] = between(0.0, 0.0, 100, " (0 is off)")
     dry_base: Annotated[
         float,
-        Flag("B", "B times more a token. Default: 1.75.", LOOPS),
+        Flag(
+            "B",
+            "Multiply the DRY penalty by B for each further token that repeats. Default: 1.75.",
+            LOOPS,
+        ),
     ] = between(1.75, 1.0, 10)
     dry_allowed_length: Annotated[
         int,
-        Flag("N", "Repeats of N tokens are free. Default: 2.", LOOPS),
+        Flag("N", "Let repeats of up to N tokens pass without the DRY penalty. Default: 2.", LOOPS),
     ] = between(2, 1, 100)
 
     typical_p: Annotated[
         float,
         Rule(cuts.typical_p),
-        Flag("P", "Keep pieces of typical surprise, up to P.", CUTS),
+        Flag(
+            "P",
+            "Keep the pieces whose surprise is nearest to the average, until their shares add "
+            "up to P.",
+            CUTS,
+        ),
         Slider(0, 1, 0.01),
     ] = between(1.0, 0.0, 1, " (1 is off)")
     epsilon_cutoff: Annotated[
         float,
         Rule(cuts.epsilon_cutoff),
-        Flag("E", "Cut pieces whose share is under E.", CUTS),
+        Flag("E", "Cut pieces whose share is less than E.", CUTS),
         Slider(0, 0.05, 0.0005),
     ] = between(0.0, 0.0, 1, " (0 is off)")
     eta_cutoff: Annotated[
         float,
         Rule(cuts.eta_cutoff),
-        Flag("E", "Cut under E, or less on a flat wheel.", CUTS),
+        Flag(
+            "E",
+            "Cut pieces whose share is less than E, but cut fewer when the model is unsure.",
+            CUTS,
+        ),
         Slider(0, 0.05, 0.0005),
     ] = between(0.0, 0.0, 1, " (0 is off)")
     top_n_sigma: Annotated[
         float,
         Rule(cuts.top_n_sigma),
-        Flag("N", "Keep scores within N deviations of the top.", CUTS),
+        Flag(
+            "N", "Keep only the scores that are within N standard deviations of the highest.", CUTS
+        ),
         Slider(0, 4, 0.05),
     ] = between(0.0, 0.0, 1_000, " (0 is off)")
     xtc_probability: Annotated[
         float,
         Rule(cuts.xtc, options=("xtc_threshold",), reads_text=True),
-        Flag("P", "This often, cut all top choices but the last.", CUTS),
+        Flag(
+            "P",
+            "XTC: with probability P at each step, cut all the likely pieces except the least "
+            "likely of them.",
+            CUTS,
+        ),
         Slider(0, 1, 0.05),
     ] = between(0.0, 0.0, 1, " (0 is off)")
     xtc_threshold: Annotated[
         float,
-        Flag("P", "A top choice's least share. Default: 0.1.", CUTS),
+        Flag("P", "XTC counts a piece as likely if its share is at least P. Default: 0.1.", CUTS),
     ] = between(0.1, 0.0, 1)
     mirostat_tau: Annotated[
         float,
         Rule(cuts.mirostat, options=("mirostat_eta",), reads_text=True),
-        Flag("BITS", "Steer the surprise towards BITS a piece.", CUTS),
+        Flag(
+            "BITS",
+            "Mirostat: adjust the cut at each step, to keep the average surprise near BITS.",
+            CUTS,
+        ),
         Slider(0, 10, 0.25),
     ] = between(0.0, 0.0, 100, " (0 is off)")
     mirostat_eta: Annotated[
         float,
-        Flag("X", "How fast it steers. Default: 0.1.", CUTS),
+        Flag("X", "Set how quickly Mirostat adjusts its cut. Default: 0.1.", CUTS),
     ] = between(0.1, 0.0, 10)
     order: Annotated[
         Order,
-        Flag("ENGINE", "transformers (default), llama.cpp or vllm.", CUTS),
+        Flag(
+            "ENGINE",
+            "Apply the cuts in the order of transformers (the default), llama.cpp or vllm.",
+            CUTS,
+        ),
     ] = Field(default="transformers", description="transformers, llama.cpp or vllm")
 
     logit_bias: Annotated[
         dict[int | str, float],
         Rule(constraints.logit_bias, "bias", reads_text=True, prepare=constraints.encode_biases),
-        Flag("TEXT=X", "Such as ' the=-5' or ' the=ban'; may be repeated.", STEERING),
+        Flag(
+            "TEXT=X",
+            "Add X to a piece's score, as in ' the=-5', or ban it with ' the=ban'. You can give"
+            " it more than once.",
+            STEERING,
+        ),
     ] = Field(
         default={},
         max_length=MAX_BIASES,
@@ -189,7 +228,7 @@ class Sampling(Settings):
     min_new_tokens: Annotated[
         int,
         _penalty(constraints.min_new_tokens),
-        Flag("N", "No end-of-text before N tokens.", STEERING),
+        Flag("N", "Do not let the model end its text before it has written N tokens.", STEERING),
     ] = between(0, 0, MAX_NEW_TOKENS, " (0 is off)")
     token_healing: Annotated[
         bool,
@@ -198,16 +237,20 @@ class Sampling(Settings):
     ] = Field(default=False, description="true or false")
     custom: Annotated[
         Sampler | None,
-        Flag("FILE.py:NAME", "Your function (scores, ids) -> scores.", STEERING),
+        Flag(
+            "FILE.py:NAME",
+            "Change the scores with your own Python function, (scores, ids) -> scores.",
+            STEERING,
+        ),
     ] = Field(default=None, description="a function (scores, ids) -> scores")
 
     num_beams: Annotated[
         int,
-        Flag("N", "Keep the N likeliest texts at each step.", SEARCH),
+        Flag("N", "Search for a likely text, keeping the N best candidates at each step.", SEARCH),
     ] = between(1, 1, MAX_BEAMS, " (1 is off)")
     length_penalty: Annotated[
         float,
-        Flag("X", "Higher favours longer texts. Default: 1.", SEARCH),
+        Flag("X", "The higher X is, the more the search prefers long texts. Default: 1.", SEARCH),
     ] = between(1.0, -10.0, 10)
 
     @field_validator("logit_bias", mode="before")

@@ -1,23 +1,29 @@
-"""The comparison's tables and texts, arranged once for every view."""
+"""The comparison's tables, arranged once for every view."""
 
 import dataclasses
-import itertools
-from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
-from os.path import commonprefix
 
+from tokenwheel.comparison import likeness
 from tokenwheel.comparison.result import Comparison
 from tokenwheel.comparison.rows import HUMAN, Row
 from tokenwheel.comparison.strategies import SETTING
-from tokenwheel.measures.stuck import Stuck
 from tokenwheel.measures.table import MEASURES, QUALITY, REPETITION, Measure
 from tokenwheel.progress import counted
 
-PARTING_CHARACTERS = 60
-SHOWN_SAMPLES = 6
 MOSTLY = 0.9
 ONE_TABLE_COLUMNS = 6  # more do not fit a terminal
+# The titles and meanings of the summary's columns.
+PLAIN_WORDS = {
+    "accuracy": ("right answers", "the share of texts that give the prompt's answer"),
+    "pass_at_k": ("right in {samples} tries", "the share of prompts with at least one right text"),
+    "rep_4": ("repeated phrases", "the share of a text's four-{unit} phrases that it said before"),
+    "stuck": ("loops", "the share of texts that get stuck repeating themselves"),
+    "distinct_2": ("variety", "the share of {unit} pairs that are different, over all the texts"),
+    "distinct_samples": ("variety", "the share of one prompt's texts that are different"),
+    "distinct_texts": ("variety", "the share of items that are different"),
+    "real_words": ("real words", "the share of words that occur in the training text"),
+    "copied": ("copied", "the share of written items that are in the list already"),
+}
 
 
 def figure(row: Row, key: str) -> str:
@@ -47,16 +53,54 @@ class Table:
     rows: list[Row]
 
 
+def plain(key: str, comparison: Comparison) -> Measure:
+    """Returns a measure with its title and meaning in plain words."""
+    facts = {"samples": comparison.samples, "unit": comparison.unit}
+    title, meaning = (words.format(**facts) for words in PLAIN_WORDS[key])
+    return dataclasses.replace(MEASURES[key], title=title, meaning=meaning)
+
+
+def main_measure(comparison: Comparison) -> str:
+    """Returns the key of the measure that the conclusion and the first plot are about."""
+    rows = [row for row in comparison.rows if row.name != HUMAN]
+    if any(row.accuracy is not None for row in rows):
+        return "accuracy"
+    if comparison.is_list:
+        return "distinct_texts"
+    return "stuck" if any(row.stuck for row in rows) else "rep_4"
+
+
+def summary_of(comparison: Comparison) -> Table:
+    """Returns the one table that answers the question, in plain words."""
+    keys = ["rep_4", "stuck", "distinct_2", "real_words"]
+    if main_measure(comparison) == "accuracy":
+        variety = "distinct_samples" if comparison.samples > 1 else "distinct_2"
+        keys = ["accuracy", "pass_at_k", "rep_4", "stuck", variety]
+    elif comparison.is_list:
+        keys = ["stuck", "distinct_texts", "copied"]
+    elif (human := comparison.row(HUMAN)) and not likeness.words_matter(human):
+        keys.remove("real_words")
+    known = [key for key in keys if _is_known(comparison, key)] or ["stuck"]
+    columns = [plain(key, comparison) for key in known]
+    return Table("Summary", columns, rows_by_strategy(comparison))
+
+
 def columns_of(comparison: Comparison) -> list[Measure]:
+    """Returns the columns of the full tables."""
+
     def shown(measure: Measure) -> bool:
         if not measure.table or (measure.key == "distinct_samples" and comparison.samples == 1):
             return False
-        return any(_rests_on_most_texts(row, measure.key) for row in comparison.rows)
+        return _is_known(comparison, measure.key)
 
     return [
         dataclasses.replace(measure, title=measure.title.format(samples=comparison.samples))
         for measure in list(filter(shown, MEASURES.values())) or [MEASURES["rep_4"]]
     ]
+
+
+def _is_known(comparison: Comparison, key: str) -> bool:
+    return any(_rests_on_most_texts(row, key) for row in comparison.rows)
 
 
 def _rests_on_most_texts(row: Row, key: str) -> bool:
@@ -65,15 +109,16 @@ def _rests_on_most_texts(row: Row, key: str) -> bool:
 
 
 def tables_of(comparison: Comparison) -> list[Table]:
-    """For all the prompts, then for each group of them."""
+    """Returns the full tables: for all the prompts, and then for each group of them."""
     columns = columns_of(comparison)
     parts = {"Repetition, variety and quality": columns}
     if len(columns) > ONE_TABLE_COLUMNS:
         order = (QUALITY, REPETITION) if any(comparison.answers) else (REPETITION, QUALITY)
         parts = {table: [each for each in columns if each.table == table] for table in order}
-    tables = [Table(caption, part, comparison.rows) for caption, part in parts.items()]
+    ordered = rows_by_strategy(comparison)
+    tables = [Table(caption, part, ordered) for caption, part in parts.items()]
     for group in dict.fromkeys(filter(None, comparison.groups)):
-        rows = [row.groups[group] for row in comparison.rows if group in row.groups]
+        rows = [row.groups[group] for row in ordered if group in row.groups]
         size = counted(comparison.groups.count(group), "prompt")
         for caption, part in parts.items():
             if known := [c for c in part if any(getattr(row, c.key) is not None for row in rows)]:
@@ -81,46 +126,30 @@ def tables_of(comparison: Comparison) -> list[Table]:
     return tables
 
 
-def row_title(row: Row, comparison: Comparison) -> str:
+def rows_by_strategy(comparison: Comparison) -> list[Row]:
+    """Returns the rows so that the models of one strategy are next to each other."""
+    order = list(dict.fromkeys(row.name for row in comparison.rows))
+    return sorted(comparison.rows, key=lambda row: order.index(row.name))
+
+
+def name_titles(comparison: Comparison) -> list[str]:
+    """Returns the titles of the columns that say which row is which."""
+    first = "strategy" if comparison.prompts else "texts"
+    return [first, "model"] if len(comparison.models) > 1 else [first]
+
+
+def names(row: Row, comparison: Comparison) -> list[str]:
+    """Returns a row's cells in those columns."""
+    name = ", ".join(part.strip() for part in SETTING.findall(row.name)) if row.model else row.name
     if row.name == HUMAN:
-        return f"{comparison.reference} (target)"
-    found = comparison.recommendation
-    return f"★ {row.name} (recommended)" if found and found.name == row.name else row.name
+        name = f"{comparison.reference} (target)"
+    elif comparison.cure and len(comparison.rows) == 2:
+        name += " (before)" if row.name == comparison.cure.present else " (after)"
+    elif comparison.recommendation and comparison.recommendation.name == row.name:
+        name = f"★ {name} (recommended)"
+    return [name, row.model or ""] if len(comparison.models) > 1 else [name]
 
 
-def title_parts(row: Row, comparison: Comparison) -> list[str]:
-    """The settings in a row's title, between which it may wrap."""
-    return SETTING.findall(row_title(row, comparison))
-
-
-@dataclass(frozen=True)
-class ShownText:
-    text: str
-    thinking: str
-    loop: Stuck | None
-    right: bool | None
-
-    def loop_start(self, part: str) -> int | None:
-        """Where the marking begins in the thinking, or in the answer."""
-        return self.loop.start if self.loop and self.loop.part == part else None
-
-
-def texts_by_prompt(row: Row) -> dict[int, list[ShownText]]:
-    """Texts that answer no prompt, as other systems' may, are under -1."""
-    texts = defaultdict(list)
-    facts = itertools.zip_longest(row.texts, row.thinking, row.loops, row.right, row.prompt_numbers)
-    for text, thinking, loop, right, prompt in itertools.islice(facts, len(row.texts)):
-        texts[-1 if prompt is None else prompt].append(ShownText(text, thinking or "", loop, right))
-    return dict(texts)
-
-
-def partings(texts: Sequence[str]) -> list[tuple[str, str]]:
-    """For the first samples: a little of what each shares with another, and how it goes on."""
-    found = []
-    for number, text in enumerate(texts[:SHOWN_SAMPLES]):
-        others = [*texts[:number], *texts[number + 1 :]]
-        shared = max(len(commonprefix([text, other])) for other in others)
-        start = max(0, shared - PARTING_CHARACTERS // 2)
-        before = ("…" if start else "") + text[start:shared]
-        found.append((before, text[shared : start + PARTING_CHARACTERS]))
-    return found
+def label(row: Row, comparison: Comparison) -> str:
+    """Returns a row's name for use outside a table."""
+    return " of ".join(filter(None, names(row, comparison)))

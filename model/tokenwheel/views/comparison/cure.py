@@ -5,10 +5,9 @@ from tokenwheel.comparison.rows import Row
 from tokenwheel.errors import spelled
 from tokenwheel.measures.intervals import ENOUGH_PROMPTS
 from tokenwheel.progress import counted
-from tokenwheel.views.comparison.columns import ShownText, figure, in_a_list, texts_by_prompt
+from tokenwheel.views.comparison.columns import figure, in_a_list
 
 MOSTLY_CUT_OFF = 0.5
-Example = tuple[str, list[tuple[Row, ShownText]]]  # a prompt, and its text in each row
 
 
 def headlines(comparison: Comparison, cure: Cure) -> list[str]:
@@ -95,15 +94,3 @@ def _cost(cure: Cure, before: Row, after: Row) -> str:
         good = counted(cure.good_answers, "answer")
         costs.append(f"{cure.changed_answers} of the {good} that did not loop changed")
     return f"The cost: {'; '.join(costs)}."
-
-
-def example(comparison: Comparison) -> Example | None:
-    """A prompt that looped, with its text in each row: if there is one, a prompt that was cured."""
-    by_row = [texts_by_prompt(row) for row in comparison.rows]
-    found = []
-    for number, prompt in enumerate(comparison.prompts):
-        for texts in zip(*(each.get(number, []) for each in by_row), strict=False):
-            if texts[0].loop:
-                found.append((prompt, list(zip(comparison.rows, texts, strict=True))))
-    cured = [(prompt, texts) for prompt, texts in found if texts[-1][1].loop is None]
-    return next(iter(cured or found), None)

@@ -1,130 +1,194 @@
-"""What a comparison says, in sentences. Each is computed from the data, so it may say "no"."""
+"""A comparison's conclusion, in sentences. Each is computed from the figures."""
 
-from collections import Counter
-
-from tokenwheel.comparison import sweeps
-from tokenwheel.comparison.likeness import LIKENESS, differing, distance, is_garbled
+from tokenwheel.comparison import likeness, sweeps
 from tokenwheel.comparison.recommendation import PLAIN
 from tokenwheel.comparison.result import Comparison, Recommendation
 from tokenwheel.comparison.rows import HUMAN, Row
 from tokenwheel.errors import spelled
 from tokenwheel.measures.intervals import ENOUGH_PROMPTS, overlap
-from tokenwheel.measures.table import MEASURES
 from tokenwheel.progress import counted
 from tokenwheel.views.comparison import cure
-from tokenwheel.views.comparison.columns import columns_of, figure, in_a_list
+from tokenwheel.views.comparison.columns import figure, in_a_list, label, main_measure, plain
 
-WEAK_EVIDENCE = "So few prompts give wide intervals, so this is weak evidence."
-NAMED_UNFINISHED = 5
-NAMED_PHRASES = 3
-MOSTLY_STUCK = 0.25  # a row with this share of stuck texts is never called closest
+WEAK_EVIDENCE = "So few prompts are weak evidence."
 VERDICTS = {
     "better": "does better than plain temperature",
     "worse": "does worse than plain temperature",
     "no difference": "shows no difference from plain temperature",
     "no overlap": "cannot be set against plain temperature, whose sweep does not reach its variety",
 }
+# What follows a figure of each main measure in a sentence.
+CLAUSES = {
+    "accuracy": "of texts are right",
+    "stuck": "of texts get stuck in a loop",
+    "rep_4": "of phrases are repeats",
+    "distinct_texts": "of items are different",
+}
 
 
 def headlines(comparison: Comparison) -> list[str]:
     if comparison.cure:
         return cure.headlines(comparison, comparison.cure)
-    found = [_conclusion(comparison), *_sweep_findings(comparison)]
+    found = [" ".join(filter(None, _conclusion(comparison)))]
+    if len(comparison.models) < 2:
+        found += _sweep_findings(comparison)
     if comparison.recommendation:
         found.append(_recommendation(comparison, comparison.recommendation))
     return found
 
 
-def _conclusion(comparison: Comparison) -> str:
+def _conclusion(comparison: Comparison) -> list[str]:
     rows = [row for row in comparison.rows if row.name != HUMAN]
     if not rows:
-        return "No strategy was measured."
+        return ["No strategy was measured."]
     if all(0 < row.empty == len(row.texts) for row in rows):
-        return "Every text is empty, so there is nothing to measure."
-    if any(row.accuracy is not None for row in rows):
-        sentences = [_accuracy(comparison), _loops(comparison, rows)]
-    else:
-        sentences = [
-            _loops(comparison, rows) or _repeats(comparison, rows),
-            _made_up_words(comparison, rows),
-            _closest(comparison, rows),
-        ]
-    return " ".join(filter(None, sentences))
+        return ["Every text is empty, so there is nothing to measure."]
+    key = main_measure(comparison)
+    if key == "accuracy" and len(comparison.models) < 2:
+        return [*_accuracy(comparison, rows), _loops(comparison, rows)]
+    if len(comparison.prompts) == comparison.samples == 1:
+        return _one_text_each(comparison, rows)
+    if len(comparison.models) > 1:
+        return _between_models(comparison, key)
+    if key == "distinct_texts":
+        return [*_list(comparison, rows), _loops(comparison, rows)]
+    return [
+        _loops(comparison, rows) or _repeats(comparison, rows),
+        _made_up_words(comparison, rows),
+        _nearest(comparison, rows),
+    ]
+
+
+def _one_text_each(comparison: Comparison, rows: list[Row]) -> list[str]:
+    stuck = [label(row, comparison) for row in rows if row.stuck]
+    finding = "No text gets stuck in a loop."
+    if stuck:
+        others = ", but not with the others" if len(stuck) < len(rows) else ""
+        finding = f"The text gets stuck in a loop with {in_a_list(stuck)}{others}."
+    return [finding, f"One text each is weak evidence. For more, give {spelled('samples', 20)}."]
+
+
+def _between_models(comparison: Comparison, key: str) -> list[str]:
+    """Compares the models under the strategy that shows most of the main measure."""
+    rows = [row for row in comparison.rows if row.seeds and getattr(row, key) is not None]
+    if not rows:
+        return ["No strategy has texts long enough to measure their repetition."]
+    strategy = max(rows, key=lambda row: getattr(row, key)).name
+    rows = [row for row in rows if row.name == strategy]
+    rows.sort(key=lambda row: -getattr(row, key))
+    most, *others = rows
+    finding = f"With {strategy}, {figure(most, key)} {CLAUSES[key]} for {most.model}"
+    if not others:
+        return [f"{finding}."]
+    against = in_a_list([f"{figure(row, key)} for {row.model}" for row in others])
+    sentences = [f"{finding}, against {against}."]
+    if overlap(most.intervals.get(key), others[-1].intervals.get(key)):
+        sentences.append("These prompts cannot tell the models apart in that.")
+    nearest = []
+    for part in comparison.for_each_model():
+        human = part.row(HUMAN)
+        if human and (row := likeness.nearest([row for row in part.rows if row.seeds], human)):
+            nearest.append(f"{row.name} for {row.model}")
+    if nearest and key != "accuracy" and len({row.name for row in comparison.rows}) > 2:
+        sentences.append(f"Nearest to {comparison.reference} text is {in_a_list(nearest)}.")
+    return sentences
+
+
+def _list(comparison: Comparison, rows: list[Row]) -> list[str]:
+    """For a list of names or titles, what counts is whether the items differ, and are new."""
+    least = min(rows, key=lambda row: row.distinct_texts or 0)
+    most = max(rows, key=lambda row: row.distinct_texts or 0)
+    variety = f"With {least.name}, {figure(least, 'distinct_texts')} {CLAUSES['distinct_texts']}."
+    if len(set(least.texts)) == 1:
+        variety = f"With {least.name}, every item is the same."
+    if figure(most, "distinct_texts") == figure(least, "distinct_texts"):
+        return [variety]
+    finding = f"With {most.name}, {figure(most, 'distinct_texts')} are different"
+    if most.copied is not None:
+        finding += f", and {figure(most, 'copied')} are copied from the list"
+    return [variety, f"{finding}."]
 
 
 def _loops(comparison: Comparison, rows: list[Row]) -> str:
-    if not any(row.stuck for row in rows):
-        return ""
-    return _most_against_least(comparison, rows, "stuck", "of texts get stuck in a loop")
+    return _most_against_least(comparison, rows, "stuck") if any(r.stuck for r in rows) else ""
 
 
 def _repeats(comparison: Comparison, rows: list[Row]) -> str:
     rows = [row for row in rows if row.rep_4 is not None]
     if not rows:
         return "No strategy has texts long enough to measure their repetition."
-    what = f"of 4-{comparison.unit} phrases are repeats"
-    return f"No text gets stuck in a loop. {_most_against_least(comparison, rows, 'rep_4', what)}"
+    return f"No text gets stuck in a loop. {_most_against_least(comparison, rows, 'rep_4')}"
 
 
-def _most_against_least(comparison: Comparison, rows: list[Row], key: str, what: str) -> str:
-    """Rubbish never repeats, so it is not held up as the least."""
+def _most_against_least(comparison: Comparison, rows: list[Row], key: str) -> str:
+    """Rubbish never repeats, so the least is the row with most real words among those that tie."""
     human = comparison.row(HUMAN)
     most = max(rows, key=lambda row: getattr(row, key) or 0)
-    sensible = [row for row in rows if not is_garbled(row, human)]
-    least = min([most, *sensible], key=lambda row: (getattr(row, key) or 0, row.rep_4 or 0))
-    against = [f"{figure(least, key)} with {least.name}"] if least is not most else []
+    sensible = [row for row in rows if not likeness.is_garbled(row, human)]
+    least = min([most, *sensible], key=lambda row: (getattr(row, key) or 0, -(row.real_words or 0)))
+    against = []
+    if figure(least, key) != figure(most, key):
+        against.append(f"{figure(least, key)} with {least.name}")
     if human and getattr(human, key) is not None:
         against.append(f"{figure(human, key)} in {comparison.reference} text")
-    finding = f"With {most.name}, {figure(most, key)} {what}"
+    finding = f"With {most.name}, {figure(most, key)} {CLAUSES[key]}"
     return f"{finding}, against {' and '.join(against)}." if against else f"{finding}."
 
 
 def _made_up_words(comparison: Comparison, rows: list[Row]) -> str:
-    garbled = [row for row in rows if is_garbled(row, comparison.row(HUMAN))]
-    if not garbled:
+    human = comparison.row(HUMAN)
+    garbled = [row for row in rows if likeness.is_garbled(row, human)]
+    if not human or not garbled:
         return ""
     worst = min(garbled, key=lambda row: row.real_words or 0)
-    return f"With {worst.name}, only {figure(worst, 'real_words')} of words are real."
+    return (
+        f"With {worst.name}, only {figure(worst, 'real_words')} of words are real, against "
+        f"{figure(human, 'real_words')} in {comparison.reference} text."
+    )
 
 
-def _closest(comparison: Comparison, rows: list[Row]) -> str:
+def _nearest(comparison: Comparison, rows: list[Row]) -> str:
     human = comparison.row(HUMAN)
     if human is None or len(rows) == 1 or comparison.recommendation:
         return ""
-    closest = _nearest(rows, human)
-    if closest is None:
-        return "No row both stays out of loops and keeps to real words."
-    measures = in_a_list(
-        [MEASURES[key].title for key in LIKENESS if getattr(human, key) is not None]
-    )
-    finding = f"Closest to {comparison.reference} in {measures} is {closest.name}"
-    gaps = _gaps(closest, human, differing(closest, human))
-    finding += f", though even that is clearly off: {gaps}." if gaps else "."
-    return f"{finding} {WEAK_EVIDENCE}" if len(comparison.prompts) < ENOUGH_PROMPTS else finding
+    nearest = likeness.nearest(rows, human)
+    if nearest is None:
+        return "Every strategy either loops often or makes up many words."
+    sentences = [
+        f"Nearest to {comparison.reference} text is {nearest.name}.",
+        _still_differs(comparison, nearest, human),
+        WEAK_EVIDENCE if len(comparison.prompts) < ENOUGH_PROMPTS else "",
+    ]
+    return " ".join(filter(None, sentences))
 
 
-def _nearest(rows: list[Row], human: Row) -> Row | None:
-    sensible = [row for row in rows if not is_garbled(row, human)]
-    fit = [row for row in sensible if (row.stuck or 0) < MOSTLY_STUCK]
-    return min(fit, key=lambda row: distance(row, human), default=None)
+def _still_differs(comparison: Comparison, row: Row, human: Row) -> str:
+    keys = likeness.differing(row, human)
+    shown = [key for key in keys if key != "perplexity"]
+    sentences = [f"It still differs in {_gaps(comparison, row, human, shown)}."] if shown else []
+    if "perplexity" in keys:
+        how = "more" if (row.perplexity or 0) < (human.perplexity or 0) else "less"
+        sentences.append(
+            f"The model finds it {how} predictable than {comparison.reference} text (perplexity "
+            f"{figure(row, 'perplexity')} against {figure(human, 'perplexity')})."
+        )
+    return " ".join(sentences)
 
 
-def _gaps(row: Row, other: Row, keys: list[str]) -> str:
-    titles = {key: MEASURES[key].title for key in keys if key in MEASURES}
-    return in_a_list(
-        [
-            f"{title} {figure(row, key)} against {figure(other, key)}"
-            for key, title in titles.items()
-        ]
-    )
+def _gaps(comparison: Comparison, row: Row, other: Row, keys: list[str]) -> str:
+    gaps = [
+        f"{plain(key, comparison).title} ({figure(row, key)} against {figure(other, key)})"
+        for key in keys
+    ]
+    return in_a_list(gaps)
 
 
-def _accuracy(comparison: Comparison) -> str:
-    rows = [row for row in comparison.rows if row.name != HUMAN and row.accuracy is not None]
-    finding = _best_of(rows, "accuracy", "With one try")
+def _accuracy(comparison: Comparison, rows: list[Row]) -> list[str]:
+    answered = [row for row in rows if row.accuracy is not None]
+    sentences = [_best_of(answered, "accuracy", "With one try")]
     if comparison.samples > 1 and (tried := [row for row in rows if row.pass_at_k is not None]):
-        finding += " " + _best_of(tried, "pass_at_k", f"With {comparison.samples} tries")
-    return finding
+        sentences.append(_best_of(tried, "pass_at_k", f"With {comparison.samples} tries"))
+    return sentences
 
 
 def _best_of(rows: list[Row], key: str, lead: str) -> str:
@@ -143,119 +207,46 @@ def _best_of(rows: list[Row], key: str, lead: str) -> str:
 def _sweep_findings(comparison: Comparison) -> list[str]:
     if not (keys := sweeps.quality_and_variety(comparison)):
         return []
-    quality, variety = (MEASURES[key].title for key in keys)
+    quality = plain(keys[0], comparison).title
     return [
-        f"In {quality} at the same {variety}, the sweep of {name} {VERDICTS[verdict]}."
+        f"In {quality} at the same variety, the sweep of {name} {VERDICTS[verdict]}."
         for name, verdict in sweeps.against_temperature(comparison).items()
     ]
 
 
 def _recommendation(comparison: Comparison, found: Recommendation) -> str:
-    goal = "most accurate" if found.by_accuracy else f"nearest to {comparison.reference}"
+    goal = "most accurate" if found.by_accuracy else f"nearest to {comparison.reference} text"
     sentences = [
-        f"Recommended: {found.flags} (the {goal} of {len(found.tried)} settings on "
-        f"{counted(found.search_prompts, 'prompt')})."
+        f"Recommended: {found.flags}. It was the {goal} of {len(found.tried)} settings on "
+        f"{counted(found.search_prompts, 'prompt')}."
     ]
     others = f"on {len(comparison.prompts)} others"
+    if found.confirmed:
+        sentences.append(f"Confirmed {others}, where it is still among the best.")
+    elif found.beaten_by:
+        sentences.append(f"Not confirmed {others}, where {found.beaten_by} did clearly better.")
+    else:
+        sentences.append(f"Not confirmed {others}.")
     chosen = comparison.row(found.name)
     human = comparison.row(HUMAN)
     if chosen and found.by_accuracy:
-        if found.confirmed:
-            sentences.append(f"Confirmed {others}: no row is clearly more accurate.")
-        else:
-            sentences.append(f"Not confirmed {others}: another row is clearly more accurate.")
         sentences.append(_cost_in_variety(comparison, chosen))
     elif chosen and human:
-        if found.confirmed:
-            sentences.append(
-                f"Confirmed {others}: it is not clearly off the {comparison.reference} row."
-            )
-        else:
-            gaps = _gaps(chosen, human, found.differs or differing(chosen, human))
-            sentences.append(
-                f"Not confirmed {others}: it differs from the {comparison.reference} row, "
-                f"with {gaps}."
-            )
-        nearest = _nearest([row for row in comparison.rows if row.seeds], human)
-        if nearest and distance(nearest, human) < distance(chosen, human):
-            sentences.append(f"On these, {nearest.name} came nearer.")
+        sentences.append(_still_differs(comparison, chosen, human))
     if found.confirmed and len(comparison.prompts) < ENOUGH_PROMPTS:
         sentences.append(WEAK_EVIDENCE)
     return " ".join(filter(None, sentences))
 
 
 def _cost_in_variety(comparison: Comparison, chosen: Row) -> str:
-    plain = comparison.row(PLAIN)
-    if plain is None or plain.name == chosen.name:
+    unchanged = comparison.row(PLAIN)
+    if unchanged is None or unchanged.name == chosen.name:
         return "It is the plain wheel, so it costs no variety."
-    keys = ["distinct_samples"] if comparison.samples > 1 else []
-    keys += ["distinct_2", "entropy"]
-    known = [key for key in keys if None not in (getattr(chosen, key), getattr(plain, key))]
-    if not known:
-        return f"To see its cost in variety, give {spelled('samples')}."
-    return f"Its cost in variety, beside {PLAIN}: {_gaps(chosen, plain, known[:2])}."
-
-
-def setting(comparison: Comparison) -> str:
-    if not comparison.prompts:
-        counts = (f"{row.name}: {counted(len(row.texts), 'text')}" for row in comparison.rows)
-        return ", ".join(counts) + "."
-    samples = f" × {comparison.samples} samples" if comparison.samples > 1 else ""
-    return (
-        f"{comparison.model}: {counted(len(comparison.prompts), 'prompt')}{samples}, "
-        f"up to {comparison.max_new_tokens} new tokens, seed {comparison.seed}."
-    )
-
-
-def loop_note(row: Row) -> str:
-    """How many of a row's texts are stuck, in which part, and on what."""
-    loops = [loop for loop in row.loops if loop]
-    if not loops:
-        return ""
-    note = f"Stuck: {len(loops)} of {counted(len(row.loops), 'text')}"
-    if row.thinking:
-        in_thinking = sum(loop.part == "thinking" for loop in loops)
-        note += f", {in_thinking} in the thinking and {len(loops) - in_thinking} in the answer"
-    counts = Counter(_short(loop.phrase) for loop in loops if loop.phrase)
-    phrases = ", ".join(f"“{text}” ({count})" for text, count in counts.most_common(NAMED_PHRASES))
-    return f"{note}. Commonest: {phrases}." if phrases else f"{note}."
-
-
-def _short(text: str, limit: int = 40) -> str:
-    text = text.replace("\n", "↵").strip(" ") or "␣"
-    return text if len(text) <= limit else text[: limit - 1] + "…"
-
-
-def caveats(comparison: Comparison) -> list[str]:
-    found = list(comparison.notices)
-    rows = comparison.rows
-
-    def tell(lead: str, counts: list[int], advice: str = "") -> None:
-        pairs = zip(counts, rows, strict=True)
-        if parts := [f"{n} of {comparison.shown_name(row)}" for n, row in pairs if n > 0]:
-            found.append(f"{lead}: {'; '.join(parts)}.{advice}")
-
-    tell("Empty texts", [row.empty for row in rows])
-    answered = sum(map(bool, comparison.answers))
-    if 0 < answered < len(comparison.prompts):
-        found.append(f"Accuracy rests on the {counted(answered, 'prompt')} with an answer.")
-    if all(row.accuracy is None for row in rows):
-        short = [row.too_short.get("rep_4", 0) - row.empty for row in rows]
-        advice = ""
-        if comparison.unit == "word" and 2 * sum(short) > sum(len(row.texts) for row in rows):
-            advice = f" For short texts, or unspaced scripts, give {spelled('unit', 'token')}."
-        tell("Too short for rep_4, and left out", short, advice)
-    unscored = [row.too_short.get("perplexity", 0) for row in rows]
-    tell("Left out of perplexity, as the server did not score them", unscored)
-    if comparison.samples > 1 and any(c.title == "distinct_2" for c in columns_of(comparison)):
-        found.append(
-            "distinct_2 and self-BLEU pool all the samples, so those of one prompt count against "
-            "each other."
-        )
-    if len({len(row.texts) for row in rows}) > 1:
-        found.append("distinct_2 and self-BLEU compare only between rows with equally many texts.")
-    if names := comparison.unfinished[:NAMED_UNFINISHED]:
-        if more := len(comparison.unfinished) - len(names):
-            names.append(f"and {more} more")
-        found.append(f"Not finished: {'; '.join(names)}.")
-    return found
+    keys = ["distinct_samples", "distinct_2"] if comparison.samples > 1 else ["distinct_2"]
+    for key in keys:
+        if None not in (getattr(chosen, key), getattr(unchanged, key)):
+            return (
+                f"Its variety is {figure(chosen, key)}, against {figure(unchanged, key)} "
+                f"with {PLAIN}."
+            )
+    return f"To see its cost in variety, give {spelled('samples')}."

@@ -1,7 +1,9 @@
 """A comparison's plots."""
 
 import itertools
+import textwrap
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,17 +14,68 @@ from matplotlib.transforms import Affine2D
 from tokenwheel.comparison.result import Comparison
 from tokenwheel.comparison.rows import HUMAN, Row
 from tokenwheel.comparison.sweeps import Sweep, quality_and_variety, sweeps_of
-from tokenwheel.measures.table import MEASURES
-from tokenwheel.views.comparison.columns import row_title
+from tokenwheel.measures.table import MEASURES, Measure
+from tokenwheel.views.comparison.columns import main_measure, names, plain
+from tokenwheel.views.escaping import one_line
 from tokenwheel.views.html.figures import COLOURS, MARKERS, as_image, legend_label, new_axes
 
 LABELLED_POINTS = 8  # of a sweep; with more, only some have their value
 MOST_LINES = 14  # with more rows, a plot of lines shows only some of each sweep's
 DASHES = "-", "--", ":", "-."
+BARS_INCHES = 2.7
+AXIS_CHARACTERS = 36
+TICK_CHARACTERS = 24
 LABEL_OFFSETS = (0, 13), (19, 5), (-19, 5), (0, 26), (-22, 18), (0, 39), (0, 52)  # in points
 LABEL_ROOM = 17, 10
+MOST_BARS = 12  # strategies; a longer sweep is clearer as a curve
+BARS_HEIGHT = 0.8  # of one strategy's bars together
 Label = tuple[float, float, str, str]  # its point, text and colour
 Style = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Plot:
+    title: str
+    image: str
+    caption: str
+
+
+def plots_of(comparison: Comparison) -> list[Plot]:
+    """Returns the plots that the rows have figures for. The first answers the main question."""
+    measure = plain(main_measure(comparison), comparison)
+    caption = "Thin lines are 95% intervals."
+    drawn = [(measure.title.capitalize(), bars(comparison, measure), caption)]
+    for part in comparison.for_each_model():
+        of_model = f" ({part.model})" if len(comparison.models) > 1 else ""
+        drawn += [(title + of_model, draw(part), caption) for title, draw, caption in OTHER_PLOTS]
+    return [Plot(title, image, caption) for title, image, caption in drawn if image]
+
+
+def bars(comparison: Comparison, measure: Measure) -> str | None:
+    """Draws one measure as a bar for each strategy, with a colour for each model."""
+    rows = [row for row in comparison.rows if getattr(row, measure.key) is not None]
+    strategies = {row.name: names(row, comparison)[0] for row in rows}
+    if not 0 < len(strategies) <= MOST_BARS:
+        return None
+    axes = new_axes(textwrap.fill(measure.meaning, AXIS_CHARACTERS), "", percent=False)
+    parts = comparison.for_each_model()
+    height = BARS_HEIGHT / len(parts)
+    for number, (part, colour) in enumerate(zip(parts, itertools.cycle(COLOURS))):
+        own = [row for row in part.rows if getattr(row, measure.key) is not None]
+        shift = height * (number - (len(parts) - 1) / 2)
+        places = [list(strategies).index(row.name) + shift for row in own]
+        values = [getattr(row, measure.key) for row in own]
+        axes.barh(places, values, height, color=colour, label=legend_label(part.model or ""))
+        for place, row in zip(places, own, strict=True):
+            if ends := row.intervals.get(measure.key):
+                axes.plot(ends, [place, place], color="black", lw=0.8)
+    titles = [textwrap.fill(one_line(name), TICK_CHARACTERS) for name in strategies.values()]
+    axes.set_yticks(range(len(titles)), titles, parse_math=False)
+    axes.invert_yaxis()
+    axes.grid(visible=False, axis="y")
+    axes.set_xlim(0, min(1, axes.get_xlim()[1]))
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    return as_image(axes, legend=len(parts) > 1, height=BARS_INCHES)
 
 
 def _styles() -> Iterator[Style]:
@@ -33,13 +86,13 @@ def _styles() -> Iterator[Style]:
 
 def _style_of(row: Row, comparison: Comparison, styles: Iterator[Style]) -> Style:
     """The star is the recommended row's alone, as in the tables."""
-    title = row_title(row, comparison)
-    label = {"label": legend_label(title.removeprefix("★ "))}
+    title = names(row, comparison)[0]
+    named = {"label": legend_label(title.removeprefix("★ "))}
     if row.name == HUMAN:
-        return {"color": "black", "marker": "o", "ms": 9, "mfc": "none", "mew": 1.8} | label
+        return {"color": "black", "marker": "o", "ms": 9, "mfc": "none", "mew": 1.8} | named
     if title.startswith("★ "):
-        return {"color": "black", "marker": "*", "ms": 12} | label
-    return next(styles) | label
+        return {"color": "black", "marker": "*", "ms": 12} | named
+    return next(styles) | named
 
 
 def _sweeps(comparison: Comparison) -> list[Sweep]:
@@ -162,3 +215,23 @@ def repetition_against_position(comparison: Comparison) -> str | None:
     axes.set_xlim(left=0)
     axes.set_ylim(0, min(1, max(0.01, axes.get_ylim()[1])))
     return as_image(axes)
+
+
+OTHER_PLOTS = [
+    (
+        "Quality and variety",
+        quality_against_variety,
+        "Upper right is best. A line joins a sweep's values; one that lies above another gives "
+        "more quality for the same variety. Thin lines are 95% intervals.",
+    ),
+    (
+        "Repetition and surprise",
+        repetition_against_perplexity,
+        "Upper left is safe and repetitive; far right is noise. Thin lines are 95% intervals.",
+    ),
+    (
+        "Repetition as the text goes on",
+        repetition_against_position,
+        "A line that climbs is text that returns more and more to what it has said.",
+    ),
+]

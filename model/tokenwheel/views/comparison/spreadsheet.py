@@ -33,7 +33,7 @@ def comparison_records(comparison: Comparison) -> list[dict[str, Any]]:
 
 
 def _record(name: str, group: str | None, row: Row, texts: list[str]) -> dict[str, Any]:
-    record: dict[str, Any] = {"name": name, "group": group, "texts": len(texts)}
+    record: dict[str, Any] = {"name": name, "model": row.model, "group": group, "texts": len(texts)}
     for key in MEASURES:
         low, high = row.intervals.get(key, (None, None))
         record[key] = getattr(row, key)

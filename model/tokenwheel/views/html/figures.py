@@ -36,16 +36,16 @@ def new_axes(x: str, y: str, percent: bool = True) -> Axes:
 
 def legend_label(name: str) -> str:
     """Whole, over several lines if need be. The space keeps a leading _ from hiding it."""
-    return " " + textwrap.fill(one_line(name).replace(",", ", "), LABEL_CHARACTERS)
+    return " " + textwrap.fill(one_line(name), LABEL_CHARACTERS)
 
 
-def as_image(axes: Axes, legend: bool = True) -> str:
+def as_image(axes: Axes, legend: bool = True, height: float = HEIGHT) -> str:
     figure = axes.get_figure(root=True)
     assert isinstance(figure, Figure)
     labels = axes.get_legend_handles_labels()[1] if legend else []
     columns = 2 if all(len(label) <= LABEL_CHARACTERS / 2 for label in labels) else 1
     lines = math.ceil(sum(1 + label.count("\n") for label in labels) / columns)
-    figure.set_size_inches(WIDTH, HEIGHT + LEGEND_LINE * lines)
+    figure.set_size_inches(WIDTH, height + LEGEND_LINE * lines)
     output = io.BytesIO()
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # the reader's browser supplies the font

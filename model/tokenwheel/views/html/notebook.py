@@ -77,7 +77,7 @@ def html(result: Any) -> str | None:
             view = describe_step(result._origin[0], result)
             wheel = plots.wheel(view, result.token_id)
             return render("step.html", fragment=True, view=view, step=result, wheel=wheel)
-    return report_of(result, fragment=True)
+    return report_of(result, fragment=True, quote_corpus=True)  # a cell is like a terminal
 
 
 def _shaded(sample: Sample) -> tuple[str, list[tuple[str, float | None, bool]]]:
@@ -100,9 +100,9 @@ def _shaded(sample: Sample) -> tuple[str, list[tuple[str, float | None, bool]]]:
     return model.decode(prompt[-PROMPT_TOKENS:]), [*pieces, (sample.text[at:], None, False)]
 
 
-def write_report(result: Any, path: Path) -> None:
+def write_report(result: Any, path: Path, quote_corpus: bool) -> None:
     check_output(path)
-    write_whole(path, report_of(result))
+    write_whole(path, report_of(result, quote_corpus=quote_corpus))
 
 
 def records(result: Any) -> list[dict[str, Any]]:

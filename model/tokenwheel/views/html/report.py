@@ -6,22 +6,19 @@ from typing import Any
 import jinja2
 
 from tokenwheel.comparison.result import Comparison
-from tokenwheel.decoding.rules.specs import shell_line
 from tokenwheel.probes.calibration import Calibration
 from tokenwheel.probes.reinforcement import Reinforcement
 from tokenwheel.progress import without_folder
-from tokenwheel.result import Result
 from tokenwheel.views import findings
-from tokenwheel.views.comparison import columns, cure
+from tokenwheel.views.comparison import caveats, columns, examples
 from tokenwheel.views.comparison import findings as comparison_findings
 from tokenwheel.views.escaping import on_one_line, quoted, safe
+from tokenwheel.views.html import privacy
 from tokenwheel.views.html.verdict import verdict
 from tokenwheel.views.terminal import percent
 
-OPEN_PROMPTS = 1  # the others are folded, which a browser lays out only when they are opened
-FOLD = 50  # prompts under one heading
 NOTEBOOK_PROMPTS = 3
-AS_WRITTEN = "prompts", "answers", "texts", "thinking", "loops"  # the fields that name no file
+EXAMPLE_CHARACTERS = 220
 
 
 def render(template: str, fragment: bool, **values: Any) -> str:
@@ -37,16 +34,19 @@ def render(template: str, fragment: bool, **values: Any) -> str:
     return environment.get_template(template).render(fragment=fragment, **values)
 
 
-def report_of(result: Any, fragment: bool = False, command: str = "") -> str:
-    """`command` is for a training run. The other results hold their own."""
+def report_of(
+    result: Any, fragment: bool = False, command: str = "", quote_corpus: bool = False
+) -> str:
+    """Returns the page. Only a training run needs `command`; the other results hold their own."""
     from tokenwheel.views.html import plots  # matplotlib is slow to import
 
     values: dict[str, Any] = {"result": result, "findings": findings}
     match result:
         case Comparison():
-            return _comparison(result, fragment)
+            return _comparison(result, fragment, quote_corpus)
         case Reinforcement():
             template = "reinforcement.html"
+            values["hidden"] = result.private and not quote_corpus
             odds = {"probability": "all pieces", "first_probability": "first piece"}
             traps = {"whole_rate": "whole sentence", "first_favourite_rate": "first piece"}
             values["odds"] = plots.reinforcement_curves(result, odds, "mean probability")
@@ -64,42 +64,33 @@ def report_of(result: Any, fragment: bool = False, command: str = "") -> str:
     return render(template, fragment, **values)
 
 
-def _comparison(result: Comparison, fragment: bool) -> str:
+def _comparison(result: Comparison, fragment: bool, quote_corpus: bool) -> str:
     from tokenwheel.views.comparison import plots
 
-    result = _without_folders(result, sorted(result.paths, key=len, reverse=True))
-    texts = [(row, columns.texts_by_prompt(row)) for row in result.rows]
-    numbers = sorted({number for _, by_prompt in texts for number in by_prompt})
+    hidden = result.private and not quote_corpus
+    if hidden:
+        result = privacy.without_corpus(result)
+    result = privacy.without_folders(result, sorted(result.paths, key=len, reverse=True))
+    texts = [(row, examples.texts_by_prompt(row)) for row in columns.rows_by_strategy(result)]
+    numbers = {number for _, by_prompt in texts for number in by_prompt}
+    stuck = {n for _, by_prompt in texts for n in by_prompt if any(t.loop for t in by_prompt[n])}
+    sections = {
+        "The texts that got stuck, beside the others of their prompt": sorted(stuck),
+        "The other texts" if stuck else "All the texts": sorted(numbers - stuck),
+    }
     return render(
         "comparison.html",
         fragment,
         result=result,
+        hidden=hidden,
         findings=comparison_findings,
+        caveats=caveats,
         columns=columns,
-        example=result.cure and cure.example(result),
+        examples=examples,
+        example=examples.examples_of(result),
+        example_characters=EXAMPLE_CHARACTERS,
+        plots=plots.plots_of(result),
         texts=texts,
-        numbers=numbers[:NOTEBOOK_PROMPTS] if fragment else numbers,
-        left_out=len(numbers) - NOTEBOOK_PROMPTS if fragment else 0,
-        fold=FOLD,
-        open_prompts=0 if fragment else OPEN_PROMPTS,
-        against_perplexity=plots.repetition_against_perplexity(result),
-        against_position=plots.repetition_against_position(result),
-        against_variety=plots.quality_against_variety(result),
+        sections=sections,
+        most_prompts=NOTEBOOK_PROMPTS if fragment else None,
     )
-
-
-def _without_folders(value: Any, paths: list[str]) -> Any:
-    """A copy of a result, or of a part of one, with these paths shortened wherever they stand."""
-    match value:
-        case str():
-            for path in paths:
-                short = without_folder(path, paths)
-                value = value.replace(shell_line([path]), shell_line([short])).replace(path, short)
-        case list():
-            return [_without_folders(each, paths) for each in value]
-        case dict():
-            return {key: _without_folders(value[key], paths) for key in value}
-        case Result():
-            fields = {name: each for name, each in value if name not in AS_WRITTEN}
-            return value.model_copy(update=_without_folders(fields, paths))
-    return value

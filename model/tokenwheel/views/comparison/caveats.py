@@ -1,0 +1,83 @@
+"""What a reader should know beside a comparison's table: how it was run, and what it leaves out."""
+
+from collections import Counter
+
+from tokenwheel.comparison.result import Comparison
+from tokenwheel.comparison.rows import Row
+from tokenwheel.errors import spelled
+from tokenwheel.progress import counted
+from tokenwheel.views.comparison.columns import label
+
+NAMED_UNFINISHED = 5
+NAMED_PHRASES = 3
+
+
+def setting(comparison: Comparison) -> str:
+    if not comparison.prompts:
+        counts = (f"{row.name}: {counted(len(row.texts), 'text')}" for row in comparison.rows)
+        return ", ".join(counts) + "."
+    samples = f" × {comparison.samples} samples" if comparison.samples > 1 else ""
+    return (
+        f"{comparison.model}: {counted(len(comparison.prompts), 'prompt')}{samples}, "
+        f"up to {comparison.max_new_tokens} new tokens, seed {comparison.seed}."
+    )
+
+
+def loop_note(row: Row) -> str:
+    """How many of a row's texts are stuck, in which part, and on what."""
+    loops = [loop for loop in row.loops if loop]
+    if not loops:
+        return ""
+    note = f"Stuck: {len(loops)} of {counted(len(row.loops), 'text')}"
+    if row.thinking:
+        in_thinking = sum(loop.part == "thinking" for loop in loops)
+        note += f", {in_thinking} in the thinking and {len(loops) - in_thinking} in the answer"
+    counts = Counter(_short(loop.phrase) for loop in loops if loop.phrase)
+    common = [(text, count) for text, count in counts.most_common(NAMED_PHRASES) if count > 1]
+    phrases = ", ".join(f"“{text}” ({count})" for text, count in common)
+    return f"{note}. Commonest: {phrases}." if phrases else f"{note}."
+
+
+def _short(text: str, limit: int = 40) -> str:
+    text = text.replace("\n", "↵").strip(" ") or "␣"
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def caveats(comparison: Comparison) -> list[str]:
+    found = list(comparison.notices)
+    rows = comparison.rows
+
+    def tell(lead: str, counts: list[int], advice: str = "") -> None:
+        pairs = zip(counts, rows, strict=True)
+        if parts := [f"{n} with {label(row, comparison)}" for n, row in pairs if n > 0]:
+            found.append(f"{lead}: {'; '.join(parts)}.{advice}")
+
+    tell("Empty texts", [row.empty for row in rows])
+    answered = sum(map(bool, comparison.answers))
+    if 0 < answered < len(comparison.prompts):
+        found.append(f"Accuracy rests on the {counted(answered, 'prompt')} with an answer.")
+    if all(row.accuracy is None for row in rows) and not comparison.is_list:
+        short = [row.too_short.get("rep_4", 0) - row.empty for row in rows]
+        advice = ""
+        if comparison.unit == "word" and 2 * sum(short) > sum(len(row.texts) for row in rows):
+            advice = f" For short texts, or unspaced scripts, give {spelled('unit', 'token')}."
+        tell("Texts too short to count repeated phrases", short, advice)
+    unscored = [row.too_short.get("perplexity", 0) for row in rows]
+    tell("Left out of perplexity, as the server did not score them", unscored)
+    if len({len(row.texts) for row in rows if row.texts}) > 1:
+        found.append("Variety can be compared only between rows with equally many texts.")
+    if names := comparison.unfinished[:NAMED_UNFINISHED]:
+        if more := len(comparison.unfinished) - len(names):
+            names.append(f"and {more} more")
+        found.append(f"Not finished: {'; '.join(names)}.")
+    return found
+
+
+def on_full_tables(comparison: Comparison) -> list[str]:
+    """Returns the remarks on measures that only the full tables show."""
+    if comparison.samples == 1:
+        return []
+    return [
+        "distinct_2 and self-BLEU pool all the samples, so those of one prompt count against "
+        "each other."
+    ]

@@ -1,0 +1,122 @@
+"""The texts of a comparison that are shown to a reader, and the part of each that is shown."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from os.path import commonprefix
+
+from tokenwheel.comparison.result import Comparison
+from tokenwheel.comparison.rows import HUMAN, Row
+from tokenwheel.measures.stuck import Stuck
+from tokenwheel.views.comparison.columns import label, rows_by_strategy
+
+PARTING_CHARACTERS = 60
+SHOWN_SAMPLES = 6
+SHOWN_ITEMS = 10  # of a list
+NO_PROMPT = -1  # the number for texts that answer no prompt, as another system's may
+
+
+@dataclass(frozen=True)
+class ShownText:
+    text: str
+    thinking: str = ""
+    loop: Stuck | None = None
+    right: bool | None = None
+
+    def loop_start(self, part: str) -> int | None:
+        """Where the marking begins in the thinking, or in the answer."""
+        return self.loop.start if self.loop and self.loop.part == part else None
+
+    def excerpt(self, size: int) -> tuple[str, int | None]:
+        """Returns about `size` characters that show any loop, and where in them it begins."""
+        part = "answer"
+        text = self.text
+        lead = ""
+        if self.thinking and (not text or self.loop_start("thinking") is not None):
+            part = "thinking"
+            text = self.thinking
+            lead = "(thinking) "
+        start = self.loop_start(part)
+        first = 0
+        if start is not None and start > size // 2:
+            first = start - size // 3
+            first = max(first, text.find(" ", first, start) + 1)  # begin with a whole word
+            lead += "…"
+        ending = "…" if first + size < len(text) else ""
+        shown = lead + text[first : first + size] + ending
+        return shown or "(empty)", None if start is None else len(lead) + start - first
+
+
+@dataclass(frozen=True)
+class Examples:
+    """One text from each row, for the same prompt."""
+
+    heading: str
+    prompt: str
+    texts: list[tuple[str, ShownText]]  # each with its row's label
+
+
+def texts_by_prompt(row: Row) -> dict[int, list[ShownText]]:
+    texts = defaultdict(list)
+    facts = itertools.zip_longest(row.texts, row.thinking, row.loops, row.right, row.prompt_numbers)
+    for text, thinking, loop, right, prompt in itertools.islice(facts, len(row.texts)):
+        number = NO_PROMPT if prompt is None else prompt
+        texts[number].append(ShownText(text, thinking or "", loop, right))
+    return dict(texts)
+
+
+def examples_of(comparison: Comparison) -> Examples:
+    rows = [row for row in rows_by_strategy(comparison) if row.texts]
+    if len(comparison.models) > 1:  # they share the reference text, so once is enough
+        rows = [row for row in rows if row.name != HUMAN]
+    if comparison.is_list and len(set(comparison.prompts)) == 1:
+        return _items(comparison, rows)
+    place = _place_of_a_loop(comparison, rows)
+    number, sample = place or (0, 0)
+    texts = []
+    for row in rows:
+        by_prompt = texts_by_prompt(row)
+        if own := by_prompt.get(number) or by_prompt.get(NO_PROMPT):
+            texts.append((label(row, comparison), own[sample if sample < len(own) else 0]))
+    if not comparison.prompts:
+        return Examples("One text of each", "", texts)
+    heading = "A prompt that led to a loop" if place else "The first prompt"
+    if len(comparison.prompts) == 1:
+        heading = "The prompt"
+    return Examples(heading, comparison.prompts[number], texts)
+
+
+def _items(comparison: Comparison, rows: list[Row]) -> Examples:
+    """An item of a list is short, so several are shown, each with any prompt that begins it."""
+    prompt = comparison.prompts[0]
+    texts = []
+    for row in rows:
+        items = ", ".join(prompt + text or "(empty)" for text in row.texts[:SHOWN_ITEMS])
+        texts.append((label(row, comparison), ShownText(items)))
+    return Examples("The first items of each", "", texts)
+
+
+def _place_of_a_loop(comparison: Comparison, rows: list[Row]) -> tuple[int, int] | None:
+    """Returns the prompt and sample of the first stuck text. A cure prefers one that it cured."""
+    stuck = []
+    for row in rows:
+        by_prompt = texts_by_prompt(row) if row.name != HUMAN else {}
+        by_prompt.pop(NO_PROMPT, None)
+        places = ((n, at) for n in by_prompt for at, text in enumerate(by_prompt[n]) if text.loop)
+        stuck.append(list(places))
+    if comparison.cure and len(stuck) == 2:
+        stuck.insert(0, sorted(set(stuck[0]) - set(stuck[1])))
+    return next(itertools.chain(*stuck), None)
+
+
+def partings(texts: Sequence[str]) -> list[tuple[str, str]]:
+    """For the first samples: a little of what each shares with another, and how it goes on."""
+    found = []
+    for number, text in enumerate(texts[:SHOWN_SAMPLES]):
+        others = [*texts[:number], *texts[number + 1 :]]
+        shared = max(len(commonprefix([text, other])) for other in others)
+        start = max(0, shared - PARTING_CHARACTERS // 2)
+        before = ("…" if start else "") + text[start:shared]
+        found.append((before, text[shared : start + PARTING_CHARACTERS]))
+    return found
