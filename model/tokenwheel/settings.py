@@ -31,7 +31,9 @@ PROMPTS = "Prompts"  # a group of --help
 SEED_FLAG = Flag("S", "Use this random seed, to repeat a run. Default: one is drawn and shown.")
 STOP_FLAG = Flag("TEXT", "End a text just before TEXT. You can give it more than once.", PROMPTS)
 CHAT_FLAG = Flag(None, "Send the prompt as a user's message, through the chat template.", PROMPTS)
-SYSTEM_FLAG = Flag("TEXT", "Put this system message before the prompt. It turns on --chat.", PROMPTS)
+SYSTEM_FLAG = Flag(
+    "TEXT", "Put this system message before the prompt. It turns on --chat.", PROMPTS
+)
 
 
 class Settings(BaseModel):

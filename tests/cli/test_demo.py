@@ -29,6 +29,8 @@ def test_it_fits_a_screen_and_trains_once_beside_an_older_demo(cli):
     assert contents("runs/demo") == older
     assert "runs/demo-2" in first.out and "trained already" in second.out
     assert json.loads(Path("runs/demo-2/tokenwheel.json").read_text())["model_written"]
+    recipe = json.loads(Path("runs/demo-2/tokenwheel.json").read_text())["recipe"]
+    assert not recipe["copying"] and "every text must run to 100 tokens" in first.out
     assert first.out.partition("2. It")[2] == second.out.partition("2. It")[2]
     lines = (first.out + first.err).splitlines()
     assert len(lines) <= 45 and max(map(len, lines)) <= 80
@@ -49,7 +51,7 @@ def test_the_conclusion_weighs_loops_and_real_words_together():
         Row.model_construct(name=name, stuck=stuck, real_words=real)
         for name, (stuck, real) in figures.items()
     ]
-    assert conclusion(rows, {name: name for name in figures}) == (
-        "Cold loops in 60% of its texts and hot makes up 14% of its words; "
-        "the best balance is mild."
+    assert conclusion(rows) == (
+        "Cold loops in 60% of its texts, and hot makes up 14% of its words. "
+        "The best balance is mild."
     )

@@ -82,9 +82,9 @@ def test_it_takes_the_least_step_among_the_settings_that_are_obeyed(monkeypatch,
     assert result.cure.ignored == ["dry_multiplier", "frequency_penalty"]
     Path("s.json").write_text(result.model_dump_json())
     shown = " ".join(cli("compare", "--from-json", "s.json", "--report", "r.html").out.split())
-    for words in ("Cured by --top-k 1 --presence-penalty 0.5", "Before, with", "After, with"):
+    for words in ("Cured by --top-k 1 --presence-penalty 0.5", "top_k=1 (before)", "(after)"):
         assert words in shown
-    assert "A prompt that looped" in Path("r.html").read_text("utf-8")
+    assert "top_k=1 (before)" in Path("r.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize(

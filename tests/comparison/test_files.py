@@ -12,7 +12,7 @@ import tokenwheel as tw
 from support import shell_words, table_model
 from tokenwheel.cli.options import command_line
 from tokenwheel.comparison.prompt_files import read_prompts
-from tokenwheel.comparison.prompts import encoded
+from tokenwheel.comparison.prompts import fitted
 from tokenwheel.corpus.reading import Reading
 from tokenwheel.corpus.sources import documents_of
 from tokenwheel.progress import SILENT
@@ -77,7 +77,7 @@ def test_logs_give_what_the_model_wrote():
 def test_a_conversation_has_the_ids_that_train_gives_it(model):
     name = written("chat.jsonl", {"system": "Be brief.", "conversations": TALK})
     (document,) = documents_of(name, Reading(), 1000)
-    (prompt,) = encoded(model, read_prompts(name, Reading(), None), 100, SILENT)
+    (prompt,) = fitted(model, read_prompts(name, Reading(), None), 100, SILENT)
     assert document == "system: Be brief.\nuser: Who sold it?\nassistant: The value of it."
     assert [*prompt.ids, *prompt.human_ids] == model.encode(document)
 

@@ -19,6 +19,7 @@ from tokenwheel.corpus.reading import Reading
 from tokenwheel.measures import answers
 from tokenwheel.views import findings
 from tokenwheel.views.comparison import findings as comparison_findings
+from tokenwheel.views.comparison.caveats import caveats
 
 # Asked "q", it says yes 70 % of the time; asked "r", 30 %. Then it ends.
 GUESSER = table_model(
@@ -112,7 +113,10 @@ def test_with_answers_alone_it_recommends_by_accuracy():
     )
     assert (result.recommendation.flags, result.recommendation.confirmed) == ("--greedy", True)
     assert set(result.recommendation.engines) >= {"llama.cpp", "vllm", "transformers", "openai"}
-    assert "cost in variety" in comparison_findings.headlines(result)[-1]
+    assert (
+        "variety is 25%, against 44% with temperature=1"
+        in comparison_findings.headlines(result)[-1]
+    )
 
 
 def test_nothing_is_recommended_where_nothing_is_right():
@@ -189,7 +193,7 @@ def test_outside_texts_share_a_table_with_strategies(model):
 
 def test_empty_answers_are_called_empty():
     result = tw.compare(GUESSER, prompts=["yes"], strategy="greedy")
-    assert comparison_findings.caveats(result) == ["Empty texts: 1 of greedy."]
+    assert caveats(result) == ["Empty texts: 1 with greedy."]
 
 
 def test_reinforce_keeps_a_line_end_and_sees_a_rut():
@@ -215,6 +219,6 @@ def test_the_closest_row_comes_with_its_caveats(prompts, weak):
     strategies = ["temperature=2", "temperature=5"]
     result = tw.compare(model, strategy=strategies, max_prompts=prompts, max_new_tokens=32, seed=1)
     (headline,) = comparison_findings.headlines(result)
-    assert "Closest to human" in headline
+    assert "Nearest to human text" in headline
     assert ("weak evidence" in headline) == weak
-    assert weak or "clearly off: " in headline
+    assert weak or "less predictable than human text" in headline

@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 
 import pytest
-from tokenwheel.views.comparison.tables import show_comparison
+from tokenwheel.views.comparison.terminal import show_comparison
 
 from tokenwheel.comparison.result import Comparison
 from tokenwheel.comparison.saved import read_saved
@@ -18,11 +18,12 @@ SAVED = Path(__file__).parent / "saved"
 NEWEST = SAVED / "c4c20be.json"
 
 
-@pytest.mark.parametrize("release", ["aa11b0d", "c4c20be"])
+@pytest.mark.parametrize("release", ["aa11b0d", "c4c20be", "53a33c9"])
 def test_a_releases_result_opens_in_every_way(cli, release):
     path = SAVED / f"{release}.json"
     saved = json.loads(path.read_text("utf-8"))
-    shown = cli("compare", "--from-json", path, "--report", "r.html", "--csv", "r.csv")
+    outputs = "--report", "r.html", "--quote-corpus", "--csv", "r.csv", "--all-measures"
+    shown = cli("compare", "--from-json", path, *outputs)
     again = cli("compare", "--from-json", path, "--json").json
     page = html.unescape(Path("r.html").read_text("utf-8"))
     with open("r.csv", encoding="utf-8-sig", newline="") as file:
@@ -50,7 +51,8 @@ def test_a_row_whose_texts_were_taken_out_keeps_its_figures(cli):
     saved = json.loads(NEWEST.read_text("utf-8"))
     saved["rows"][1]["texts"] = []
     Path("s.json").write_text(json.dumps(saved))
-    shown = cli("compare", "--from-json", "s.json", "--report", "r.html", "--csv", "r.csv")
+    outputs = "--report", "r.html", "--csv", "r.csv", "--all-measures"
+    shown = cli("compare", "--from-json", "s.json", *outputs)
     assert shown.status == 0 and f"{saved['rows'][1]['perplexity']:.1f}" in shown.out
 
 
@@ -64,6 +66,7 @@ def test_no_emptied_list_ends_in_a_traceback(capsys):
                 place(edited)[key].clear()
                 result = Comparison.model_validate(edited)
                 show_comparison(new_console(), result)
+                show_comparison(new_console(), result, all_measures=True)
                 assert "95% interval" in capsys.readouterr().out
                 assert len(result.records()) >= len(result.rows)
 

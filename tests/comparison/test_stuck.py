@@ -29,9 +29,8 @@ def test_stuck_and_cut_off_need_no_model(cli):
     shown = cli("compare", "--texts", "a.jsonl", "--report", "r.html", "--csv", "r.csv").out
     assert "25% of texts get stuck" in shown and "exact" not in shown
     assert '"loop_rate"' in Path("r.csv").read_text("utf-8")
-    (marked,) = re.findall(
-        '"text">[^<]*<mark>(.*?)</mark>', Path("r.html").read_text("utf-8"), re.S
-    )
+    page = Path("r.html").read_text("utf-8")
+    (marked,) = re.findall('<p class="text">[^<]*<mark>(.*?)</mark>', page, re.S)
     assert marked.count("Luna") > 50 and "Here" not in marked
 
 
@@ -74,9 +73,9 @@ HOT = row("temperature=1", 0.005, 0, 21, 6 / 7)
 def test_a_row_of_made_up_words_is_never_the_best():
     rows = [HUMAN, GREEDY, HOT, row("top_k=40", 0.058, 0.04, 8.3, 0.95)]
     (conclusion,) = headlines(Comparison(rows=rows))
-    assert "4% with top_k=40" in conclusion and "real words is top_k=40" in conclusion
+    assert "4% with top_k=40" in conclusion and "human text is top_k=40" in conclusion
     assert "With temperature=1, only 85.7% of words are real" in conclusion
-    assert "No row both" in headlines(Comparison(rows=rows[:3]))[0]
+    assert "Every strategy either" in headlines(Comparison(rows=rows[:3]))[0]
 
 
 def test_new_words_are_no_fault_where_the_reference_has_them_too():

@@ -39,7 +39,7 @@ def test_a_models_control_characters_never_reach_the_terminal(cli, monkeypatch, 
 
 def test_texts_and_file_names_stay_text_everywhere(cli):
     name = "=1+1 $x^$ <i>.txt"
-    Path(name).write_text("@SUM(A1) " + " ".join(NASTY).replace("\r", "") * 3, "utf-8")
+    Path(name).write_text("@SUM(A1) " + " ".join(NASTY).replace("\r", "") * 30, "utf-8")
     outcome = cli("compare", "--texts", name, "--report", "r.html", "--csv", "r.csv")
     assert "[bold]" in outcome.out and not CONTROL.search(outcome.out)
     page = Tags("r.html")

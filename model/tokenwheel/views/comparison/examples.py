@@ -81,9 +81,9 @@ def examples_of(comparison: Comparison) -> Examples:
             texts.append((label(row, comparison), own[sample if sample < len(own) else 0]))
     if not comparison.prompts:
         return Examples("One text of each", "", texts)
-    heading = "A prompt that led to a loop" if place else "The first prompt"
+    heading = "Texts for " + ("a prompt that led to a loop" if place else "the first prompt")
     if len(comparison.prompts) == 1:
-        heading = "The prompt"
+        heading = "Texts for the prompt"
     return Examples(heading, comparison.prompts[number], texts)
 
 

@@ -117,6 +117,9 @@ def _repeats(comparison: Comparison, rows: list[Row]) -> str:
     rows = [row for row in rows if row.rep_4 is not None]
     if not rows:
         return "No strategy has texts long enough to measure their repetition."
+    most = max(rows, key=lambda row: row.rep_4 or 0)
+    if (most.rep_4 or 0) < likeness.NOTICEABLE["rep_4"]:
+        return f"No text gets stuck, and at most {figure(most, 'rep_4')} {CLAUSES['rep_4']}."
     return f"No text gets stuck in a loop. {_most_against_least(comparison, rows, 'rep_4')}"
 
 

@@ -8,7 +8,7 @@ import jinja2
 from tokenwheel.comparison.result import Comparison
 from tokenwheel.probes.calibration import Calibration
 from tokenwheel.probes.reinforcement import Reinforcement
-from tokenwheel.progress import without_folder
+from tokenwheel.progress import counted, without_folder
 from tokenwheel.views import findings
 from tokenwheel.views.comparison import caveats, columns, examples
 from tokenwheel.views.comparison import findings as comparison_findings
@@ -17,6 +17,7 @@ from tokenwheel.views.html import privacy
 from tokenwheel.views.html.verdict import verdict
 from tokenwheel.views.terminal import percent
 
+FILTERS = counted, on_one_line, percent, quoted, without_folder
 NOTEBOOK_PROMPTS = 3
 EXAMPLE_CHARACTERS = 220
 
@@ -30,7 +31,7 @@ def render(template: str, fragment: bool, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {f.__name__: f for f in (on_one_line, percent, quoted, without_folder)}
+    environment.filters |= {f.__name__: f for f in FILTERS}
     return environment.get_template(template).render(fragment=fragment, **values)
 
 
@@ -75,7 +76,7 @@ def _comparison(result: Comparison, fragment: bool, quote_corpus: bool) -> str:
     numbers = {number for _, by_prompt in texts for number in by_prompt}
     stuck = {n for _, by_prompt in texts for n in by_prompt if any(t.loop for t in by_prompt[n])}
     sections = {
-        "The texts that got stuck, beside the others of their prompt": sorted(stuck),
+        "The texts that got stuck, beside those of the other rows": sorted(stuck),
         "The other texts" if stuck else "All the texts": sorted(numbers - stuck),
     }
     return render(
