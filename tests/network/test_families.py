@@ -1,8 +1,11 @@
 """The pretrained networks that the kernels run whole, against transformers in float32."""
 
 import json
+import sys
+from unittest.mock import Mock
 
 import numpy as np
+import peft
 import pytest
 import safetensors.torch
 import torch
@@ -12,6 +15,7 @@ import tokenwheel as tw
 from pretrained_folders import save_sentencepiece_model
 from tokenwheel.decoding.windows import window_start
 from tokenwheel.kernels.inference import NativeInference
+from tokenwheel.store import families
 from tokenwheel.web.page.attention import Attention
 
 SMALL = {"vocab_size": 421, "hidden_size": 96, "num_hidden_layers": 2, "eos_token_id": 2}
@@ -50,6 +54,27 @@ LEFT_TO_TORCH = {
     "scaled by layer": lambda: transformers.GPT2Config(
         **GPT2, scale_attn_by_inverse_layer_idx=True
     ),
+    "unscaled": lambda: transformers.GPT2Config(**GPT2, scale_attn_weights=False),
+    "not causal": lambda: transformers.LlamaConfig(**LLAMA, is_causal=False),
+    "GPT-2, not causal": lambda: transformers.GPT2Config(**GPT2, is_causal=False),
+    "stray head count": lambda: transformers.GPT2Config(**GPT2, num_key_value_heads=1),
+    "stray head size": lambda: transformers.GPT2Config(**GPT2, head_dim=64),
+    "unknown option": lambda: transformers.Qwen2Config(**LLAMA, some_future_option=2),
+}
+# What published configs hold beside their sizes, in the forms that older versions wrote.
+SAVED = {"torch_dtype": "bfloat16", "transformers_version": "4.43.1", "use_cache": False}
+QWEN = {"rope_theta": 1e6, "use_sliding_window": False, "max_window_layers": 21}
+PUBLISHED = {
+    "Llama 1": ("llama", {"max_sequence_length": 2048, "pad_token_id": 0}),
+    "Llama 2": ("llama", {"pretraining_tp": 2, "rope_scaling": None, "_name_or_path": "a/b"}),
+    "Llama 3.2": ("llama", {"rope_theta": 5e5, "rope_scaling": LLAMA3, "eos_token_id": [1, 2]}),
+    "SmolLM2": ("llama", {"is_llama_config": True, "rope_interleaved": False}),
+    "Mistral 0.3": ("mistral", {"sliding_window": None, "rope_theta": 1e6, "head_dim": 128}),
+    "Qwen2.5": ("qwen2", QWEN | {"sliding_window": 32768, "use_mrope": False}),
+    "Qwen3": ("qwen3", QWEN | {"sliding_window": None, "layer_types": ["full_attention"] * 2}),
+    "unsloth": ("qwen3", QWEN | {"unsloth_fixed": True, "unsloth_version": "2025.5.7"}),
+    "gpt2-medium": ("gpt2", {"n_ctx": 64, "n_special": 0, "predict_special_tokens": True}),
+    "gpt2-xl": ("gpt2", {"n_ctx": 64, "output_past": True, "task_specific_params": {}}),
 }
 
 
@@ -64,6 +89,24 @@ def save(folder, config, dtype=torch.float32):
     return in_float32(folder)
 
 
+def add_to_config(folder, options):
+    path = folder / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | options))
+
+
+def save_with_adapter(folder, kind, dtype=torch.float32):
+    """Returns the network with the adapter merged into its weights."""
+    network = save(folder, WHOLE[kind](), dtype)
+    lora = peft.LoraConfig(
+        r=4, target_modules="all-linear", init_lora_weights=False, fan_in_fan_out=kind == "gpt2"
+    )
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        adapted = peft.get_peft_model(network, lora)
+    adapted.save_pretrained(folder)
+    return adapted.merge_and_unload().requires_grad_(False)
+
+
 def in_float32(name):
     network = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
     return network.requires_grad_(False)
@@ -76,7 +119,7 @@ def assert_same_scores(model, network):
     for step in tw.stream(model, prompt, sampling, seed=1, samples=3, max_new_tokens=14):
         ids = texts[step.sample]
         window = ids[window_start(len(prompt), len(ids), model.network.context) :]
-        expected = network(torch.tensor([window])).logits[0, -1]
+        expected = network(torch.tensor([window])).logits[0, -1].detach()
         np.testing.assert_allclose(step.scores[:400], expected[:400], atol=1e-4)
         assert not step.shares[len(model.tokenizer.pieces) :].any()
         ids.append(step.token_id)
@@ -97,19 +140,61 @@ def test_the_kernels_give_transformers_scores(kind, dtype, tmp_path):
 @pytest.mark.parametrize("kind", LEFT_TO_TORCH)
 def test_a_network_that_differs_is_left_to_transformers(kind, tmp_path):
     network = save(tmp_path / "m", LEFT_TO_TORCH[kind]())
-    assert_same_scores(tw.load(tmp_path / "m"), network)
+    model = tw.load(tmp_path / "m")
+    assert not isinstance(model.network, NativeInference)
+    assert_same_scores(model, network)
+
+
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_published_configs_take_the_kernels(name, tmp_path):
+    family, options = PUBLISHED[name]
+    sizes = GPT2 if family == "gpt2" else LLAMA
+    (tmp_path / "config.json").write_text(
+        json.dumps({"model_type": family} | sizes | SAVED | options)
+    )
+    assert families.shape_of(transformers.AutoConfig.from_pretrained(tmp_path))
+
+
+@pytest.mark.parametrize("kind", ["llama", "mistral", "qwen2", "qwen3", "gpt2"])
+def test_the_options_listed_as_idle_leave_transformers_scores_alone(kind, tmp_path):
+    """The family's own options have checked types. Any other is given a value that is on."""
+    network = save(tmp_path / "m", WHOLE[kind]())
+    stray = set(families.IDLE_OPTIONS.split()) - network.config.to_dict().keys()
+    add_to_config(tmp_path / "m", dict.fromkeys(stray, 7))
+    model = tw.load(tmp_path / "m", device="cpu")
+    assert isinstance(model.network, NativeInference)
+    assert_same_scores(model, in_float32(tmp_path / "m"))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("kind", ["llama", "gpt2"])
+def test_an_adapter_in_the_folder_is_applied(kind, dtype, tmp_path):
+    merged = save_with_adapter(tmp_path / "m", kind, dtype)
+    assert_same_scores(tw.load(tmp_path / "m"), merged)
+
+
+def test_an_adapter_is_not_left_out_where_peft_is_missing(tmp_path, monkeypatch):
+    save_with_adapter(tmp_path / "m", "llama")
+    monkeypatch.setitem(sys.modules, "peft", None)
+    with pytest.raises(tw.InputError, match="has an adapter, which needs peft"):
+        tw.load(tmp_path / "m")
 
 
 @pytest.mark.parametrize("wide", ["", "norm"])
-def test_float32_weights_are_not_rounded_where_the_config_says_bfloat16(wide, tmp_path):
+def test_float32_weights_are_not_rounded_where_the_config_says_bfloat16(
+    wide, tmp_path, monkeypatch
+):
     save(tmp_path / "m", WHOLE["llama"]())
     path = tmp_path / "m/model.safetensors"
     stored = safetensors.torch.load(path.read_bytes())
     mixed = {name: x if wide in name else x.bfloat16() for name, x in stored.items()}
     safetensors.torch.save_file(mixed, path, {"format": "pt"})
-    config = tmp_path / "m/config.json"
-    config.write_text(json.dumps(json.loads(config.read_text()) | {"dtype": "bfloat16"}))
-    assert_same_scores(tw.load(tmp_path / "m"), in_float32(tmp_path / "m"))
+    add_to_config(tmp_path / "m", {"dtype": "bfloat16"})
+    network = in_float32(tmp_path / "m")
+    read = Mock(wraps=transformers.AutoModelForCausalLM.from_pretrained)
+    monkeypatch.setattr(transformers.AutoModelForCausalLM, "from_pretrained", read)
+    assert_same_scores(tw.load(tmp_path / "m"), network)
+    assert read.call_count == 1
 
 
 def test_beam_search_gives_transformers_ids(tmp_path):
@@ -132,6 +217,10 @@ def test_the_page_shows_its_attention(tmp_path):
     expected = network(torch.tensor([[1, 300, 301]]), output_attentions=True).attentions
     shown = Attention(tw.load(tmp_path / "m")).describe([1, 300], [301], head=4)
     np.testing.assert_allclose(shown["weights"], expected[1][0, 1, -1], atol=1e-5)
+
+
+def test_distilgpt2_takes_the_kernels(distilgpt2):
+    assert isinstance(distilgpt2.network, NativeInference)
 
 
 def test_smollm2_writes_transformers_greedy_text():

@@ -1,3 +1,4 @@
+import importlib.util
 import os
 
 import numpy as np
@@ -231,6 +232,31 @@ def test_a_model_that_needs_remote_code_is_refused(tmp_path):
     with pytest.raises(tw.InputError, match="remote code"):
         tw.load(tmp_path)
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("quantization", "package"),
+    [
+        ({"quant_method": "bitsandbytes", "load_in_4bit": True}, "bitsandbytes"),
+        ({"quant_method": "gptq", "bits": 4}, "optimum"),
+    ],
+)
+def test_a_missing_quantisation_package_is_named(quantization, package, tmp_path):
+    if importlib.util.find_spec(package):
+        pytest.skip(f"{package} is installed")
+    save_sentencepiece_model(tmp_path / "m", CONFIGS["llama"]())
+    config = CONFIGS["llama"]()
+    config.quantization_config = quantization
+    config.save_pretrained(tmp_path / "m")
+    with pytest.raises(tw.InputError, match=f"a package that is not installed .*{package}"):
+        tw.load(tmp_path / "m")
+
+
+def test_damaged_weights_are_not_blamed_on_remote_code(tmp_path):
+    save_sentencepiece_model(tmp_path / "m", CONFIGS["llama"]())
+    (tmp_path / "m/model.safetensors").write_bytes(b"half")
+    with pytest.raises(tw.InputError, match=r"opened as a causal model \(.*copy it again"):
+        tw.load(tmp_path / "m")
 
 
 def test_greedy_text_equals_transformers_own_in_a_padded_batch(distilgpt2):

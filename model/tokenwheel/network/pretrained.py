@@ -80,6 +80,8 @@ class Pretrained:
         self.context: int = next((size for size in stated if size and size > 0), UNSTATED_CONTEXT)
         self.accepted = inspect.signature(network.forward).parameters
         self.caches = "cache" in self.accepted and network._supports_default_dynamic_cache()
+        if not getattr(self.config, "is_causal", True):
+            self.caches = False  # each new token changes the keys and values of those before it
         self.has_state = False  # a layer sums up the past, as in Mamba or Qwen3.5
         self.attends = True
         if self.caches:

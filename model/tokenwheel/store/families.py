@@ -14,37 +14,74 @@ from tokenwheel.network.shape import PretrainedShape
 
 LLAMA_FAMILY = "llama", "mistral", "qwen2", "qwen3"
 FIXED_ROTATIONS = "default", "linear", "llama3", "yarn"  # the others change with the text's length
+# The config options that may have any value. The kernels follow those of the model's own family.
+GPT2_OPTIONS = "n_positions n_embd n_layer n_head n_inner layer_norm_epsilon"
+LLAMA_OPTIONS = """max_position_embeddings hidden_size num_hidden_layers num_attention_heads
+    num_key_value_heads head_dim intermediate_size rms_norm_eps rope_parameters attention_bias
+    mlp_bias"""
+COMMON_OPTIONS = "vocab_size tie_word_embeddings"
+# Published configs have these too, and transformers' logits do not depend on them.
+IDLE_OPTIONS = """_from_model_config _name_or_path _num_labels architectures attention_dropout
+    attn_pdrop bos_token_id dtype embd_pdrop eos_token_id gradient_checkpointing id2label
+    initializer_range is_llama_config label2id max_sequence_length max_window_layers n_ctx n_special
+    output_past pad_token_id predict_special_tokens pretraining_tp resid_pdrop rope_interleaved
+    summary_first_dropout task_specific_params transformers.js_config transformers_version
+    unsloth_fixed unsloth_version use_cache use_mrope"""
+TORCH_MODULES = nn.Dropout, nn.Embedding, nn.LayerNorm, nn.Linear, nn.ModuleList
 
 
 def shape_of(config: Any) -> PretrainedShape | None:
     """The network's sizes, if the kernels compute just what transformers does with this config."""
     if config.model_type == "gpt2":
-        plain = config.activation_function == "gelu_new" and config.scale_attn_weights
-        plain = plain and not (config.scale_attn_by_inverse_layer_idx or config.add_cross_attention)
+        known = _has_known_options(config, GPT2_OPTIONS)
         hidden = config.n_inner or 4 * config.n_embd
         epsilon = config.layer_norm_epsilon
     elif config.model_type in LLAMA_FAMILY:
-        plain = config.hidden_act == "silu" and not getattr(config, "sliding_window", None)
-        plain = plain and config.rope_parameters["rope_type"] in FIXED_ROTATIONS
-        plain = plain and config.rope_parameters.get("partial_rotary_factor", 1) == 1
+        known = _has_known_options(config, LLAMA_OPTIONS)
+        known = known and config.rope_parameters["rope_type"] in FIXED_ROTATIONS
+        known = known and config.rope_parameters.get("partial_rotary_factor", 1) == 1
         hidden = config.intermediate_size
         epsilon = config.rms_norm_eps
     else:
         return None
-    heads = config.num_attention_heads
+    kv_heads, head_size = key_sizes(config)
     shape = PretrainedShape(
         pieces=config.vocab_size,
         context=config.max_position_embeddings,
         layers=config.num_hidden_layers,
         width=config.hidden_size,
         hidden=hidden,
-        head_size=getattr(config, "head_dim", None) or config.hidden_size // heads,
-        heads=heads,
-        kv_heads=getattr(config, "num_key_value_heads", heads),
+        head_size=head_size,
+        heads=config.num_attention_heads,
+        kv_heads=kv_heads,
         norm_epsilon=epsilon,
     )
-    whole_vectors = all(size % PADDING == 0 for size in (shape.width, shape.head_size, hidden))
-    return shape if plain and whole_vectors and not hasattr(config, "quantization_config") else None
+    whole_vectors = all(size % PADDING == 0 for size in (shape.width, head_size, hidden))
+    return shape if known and whole_vectors else None
+
+
+def key_sizes(config: Any) -> tuple[int, int]:
+    """How many heads have keys and values of their own, and the size of a head, in any model."""
+    heads = getattr(config, "num_attention_heads", 1)
+    head_size = getattr(config, "head_dim", None) or config.hidden_size // heads
+    return getattr(config, "num_key_value_heads", None) or heads, head_size
+
+
+def _has_known_options(config: Any, family_options: str) -> bool:
+    """Whether every option is either listed above, or has its family's default value."""
+    listed = f"{family_options} {COMMON_OPTIONS} {IDLE_OPTIONS}".split()
+    defaults: dict[str, Any] = type(config)().to_dict()
+    defaults |= {"is_causal": True, "sliding_window": None}
+    defaults["layer_types"] = ["full_attention"] * config.num_hidden_layers
+    others = {name: value for name, value in config.to_dict().items() if name not in listed}
+    return others.items() <= defaults.items()
+
+
+def has_known_modules(network: nn.Module) -> bool:
+    """Whether the network is built from its family's own modules alone. An adapter adds others."""
+    homes = type(network).__module__, "transformers.activations", "transformers.pytorch_utils"
+    kinds = {type(module) for module in network.modules()}
+    return all(kind in TORCH_MODULES or kind.__module__ in homes for kind in kinds)
 
 
 @torch.no_grad()

@@ -27,6 +27,7 @@ SHORT_NAMES["distilgpt2"] = "distilbert/distilgpt2"
 # Without it, transformers asks a server to convert old weights, which opens a pull request.
 NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
 RUNS = "runs"
+ADAPTER_CONFIG = "adapter_config.json"
 NOT_CAUSAL = "it lacks weights, or was not trained to predict the next piece"
 DISK_ERRORS = errno.ENOSPC, errno.EDQUOT, errno.EROFS
 DISK_FULL = re.compile("No space left on device|not enough space on the disk|quota exceeded")
@@ -122,10 +123,18 @@ def _explained(name: str, error: BaseException) -> InputError:
             f"{name}: it has no safetensors weights, and other formats can hold code. "
             "Choose a copy that has them."
         )
+    if "trust_remote_code" in str(error):
+        return InputError(f"{name}: it needs remote code, which is never run. Choose another.")
+    reason = first_line(error)[:200]
+    if isinstance(error, ImportError):
+        return InputError(
+            f"{name}: it needs a package that is not installed ({reason}). "
+            "Install that, or choose another model."
+        )
     if os.path.isdir(name) or not isinstance(error, OSError):
         return InputError(
-            f"{name}: cannot be opened as a causal model without remote code "
-            f"({first_line(error)[:200]}). Choose another, or copy it again."
+            f"{name}: cannot be opened as a causal model ({reason}). "
+            "Choose another, or copy it again."
         )
     return InputError(
         f"{name}: no such model folder, and Hugging Face gave no model of that name. "
@@ -171,30 +180,31 @@ def open_their_tokenizer(name: str) -> Any:
         return _tokenizers(transformers, name)[0]
 
 
-def _read_network(transformers: Any, name: str, dtype: torch.dtype) -> Any:
-    """In bfloat16 only if that is asked for and loses nothing; otherwise in float32."""
+def _read_network(transformers: Any, name: str, bfloat16: bool = False) -> Any:
+    """Reads it in bfloat16 if that is asked for and loses nothing, and otherwise in float32."""
+    bfloat16 = bfloat16 and not _has_other_types(transformers, name)
     network, report = _cached_first(
         transformers.AutoModelForCausalLM.from_pretrained,
         name,
-        dtype=dtype,
+        dtype=torch.bfloat16 if bfloat16 else torch.float32,
         use_safetensors=True,
         output_loading_info=True,
     )
     if report["missing_keys"]:
         raise ValueError(NOT_CAUSAL)
-    if dtype == torch.bfloat16 and _stored_types(transformers, name) != {"BF16"}:
-        return _read_network(transformers, name, torch.float32)
+    if bfloat16 and _has_other_types(transformers, name):  # they have only now been downloaded
+        return _read_network(transformers, name)
     return network.eval()
 
 
-def _stored_types(transformers: Any, name: str) -> set[str]:
-    """The types of the weights in the files. The config may name another."""
+def _has_other_types(transformers: Any, name: str) -> bool:
+    """Whether the files hold any weight that is not bfloat16, whatever the config says."""
     config_file = transformers.utils.cached_file(name, layout.CONFIG, local_files_only=True)
     types = set()
     for path in Path(config_file).parent.glob("*.safetensors"):
         with safetensors.safe_open(path, "pt") as file:
             types |= {file.get_slice(key).get_dtype() for key in file.keys()}  # noqa: SIM118
-    return types
+    return bool(types - {"BF16"})
 
 
 def _open_network(
@@ -203,17 +213,21 @@ def _open_network(
     """Returns transformers' network, and what is to run it: the kernels, where they can."""
     from tokenwheel.network.pretrained import Pretrained
 
+    if Path(name, ADAPTER_CONFIG).exists():
+        with needs_extra("hub", f"{name} has an adapter, which"):
+            import peft  # noqa: F401  (without it, transformers leaves the adapter out in silence)
     config = _cached_first(transformers.AutoConfig.from_pretrained, name)
     shape = families.shape_of(config) if device.type == "cpu" and not in_torch else None
     if shape and (library := backend.kernels()):
-        dtype = torch.bfloat16 if config.dtype == torch.bfloat16 else torch.float32
-        network = _read_network(transformers, name, dtype)
-        return network, families.in_kernels(library, shape, network)
-    network = _read_network(transformers, name, torch.float32).to(device)
-    adapter = Pretrained(network, backend.fast_linear_for(network))
-    if getattr(config, "is_decoder", None) is False and not adapter.is_causal():
+        network = _read_network(transformers, name, bfloat16=config.dtype == torch.bfloat16)
+        if families.has_known_modules(network):
+            return network, families.in_kernels(library, shape, network)
+        del network  # its memory is needed for the copy in float32
+    network = _read_network(transformers, name).to(device)
+    runner = Pretrained(network, backend.fast_linear_for(network))
+    if getattr(config, "is_decoder", None) is False and not runner.is_causal():
         raise ValueError(NOT_CAUSAL)
-    return network, adapter
+    return network, runner
 
 
 @torch_defaults()
@@ -223,19 +237,18 @@ def open_pretrained(name: str, device: str | None, in_torch: bool = False) -> Mo
     full_name = pretrained_name(name)
     with _loading(full_name) as transformers:
         theirs, tokenizer = _tokenizers(transformers, full_name)
-        network, adapter = _open_network(transformers, full_name, chosen, in_torch)
+        network, runner = _open_network(transformers, full_name, chosen, in_torch)
     config = network.config.get_text_config()
     endings = network.generation_config.eos_token_id
-    heads = getattr(config, "num_attention_heads", 1)
-    head_size = getattr(config, "head_dim", None) or config.hidden_size // heads
-    cached = (getattr(config, "num_key_value_heads", None) or heads) * head_size
+    kv_heads, head_size = families.key_sizes(config)
+    cached = config.num_hidden_layers * kv_heads * head_size
     template = ChatTemplate(theirs) if theirs.chat_template else None
     return Model(
         name,
-        adapter,
+        runner,
         tokenizer,
         parameters=network.num_parameters(),
-        cache_bytes_per_token=2 * config.num_hidden_layers * cached * torch.float32.itemsize,
+        cache_bytes_per_token=2 * cached * torch.float32.itemsize,
         opening=tuple(id_ for id_ in theirs.encode("")[:1] if id_ == theirs.bos_token_id),
         other_endings=frozenset(endings if isinstance(endings, list) else {endings} - {None}),
         chat_ids=template,
