@@ -234,7 +234,7 @@ class _Cure:
             name=name,
             flags=shell_line(flags_of(found)),
             confirmed=False,
-            engines=to_paste(found),
+            engines=to_paste(found, part.writer),
             search_prompts=self.record.search_prompts,
             tried=self.record.tried,
         )

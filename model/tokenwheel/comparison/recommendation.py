@@ -65,7 +65,7 @@ def recommend(
         confirmed=not differs,
         by_accuracy=by_accuracy,
         differs=differs,
-        engines=to_paste(best),
+        engines=to_paste(best, experiment.writer),
         search_prompts=len(searched.prompts),
         tried=search.tried(),
     )

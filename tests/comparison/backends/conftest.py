@@ -1,6 +1,7 @@
 """Real engines on loopback with tiny models of ours, and a stand-in that can misbehave."""
 
 import contextlib
+import itertools
 import json
 import os
 import shlex
@@ -9,6 +10,7 @@ import socket
 import subprocess
 import threading
 import time
+from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import gguf
@@ -157,7 +159,10 @@ def ollama(request):
 
 
 class StandIn(BaseHTTPRequestHandler):
-    """Answers with `server.reply(body)`: a status, JSON or bytes, and perhaps headers."""
+    """Answers with `server.reply(body)`: a status, a body, and perhaps headers.
+
+    The body is JSON, bytes, or an iterator of the chunks of a stream.
+    """
 
     def do_GET(self):
         self.answer(200, {"data": [{"owned_by": self.server.owner}]})
@@ -173,6 +178,12 @@ class StandIn(BaseHTTPRequestHandler):
         for header in headers:
             self.send_header(*header)
         with contextlib.suppress(ConnectionError):  # a client that has timed out
+            if isinstance(content, Iterator):
+                self.send_header("Transfer-Encoding", "chunked")
+                self.end_headers()
+                for chunk in itertools.chain(content, [b""]):
+                    self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
+                return
             self.end_headers()
             self.wfile.write(content if type(content) is bytes else json.dumps(content).encode())
 

@@ -1,5 +1,7 @@
 """compare against a real Ollama."""
 
+from types import SimpleNamespace
+
 import httpx
 import pytest
 
@@ -63,7 +65,8 @@ def test_top_p_and_temperature_act_in_the_order_that_the_row_names(ollama, name)
 def test_the_pasted_lines_give_the_rows_own_texts(ollama):
     named = {"temperature": 0.7, "top_k": 20, "repetition_penalty": 1.3, "frequency_penalty": 0.5}
     sampling = tw.Sampling(**named)
-    ollama.create("someone/cured", "llama.gguf", to_paste(sampling)["ollama"])
+    lines = to_paste(sampling, SimpleNamespace(length=30))["ollama"]
+    ollama.create("someone/cured", "llama.gguf", lines)
     pasted = tw.compare("someone/cured", endpoint=ollama.url, strategy="served", **SMALL)
     before, row = tw.compare(
         "llama", endpoint=ollama.url + "/api/chat", strategy=["served", sampling], **SMALL
@@ -100,3 +103,11 @@ def test_a_cure_pasted_into_a_modelfile_stops_the_loops(ollama):
     ollama.create("cured", "manual.gguf", cured.recommendation.engines["ollama"])
     before, after = tw.compare("cured", strategy=["greedy", "served"], **asked).rows
     assert after.stuck < before.stuck / 3
+
+
+def test_a_penalty_that_was_seen_to_act_is_pasted_without_a_doubt(ollama):
+    asked = {"endpoint": ollama.url, "max_new_tokens": 200, "seed": 1}
+    asked["prompts"] = [f"{prompt} {word}" for prompt in PROMPTS for word in ("name", "type")]
+    result = tw.compare("llama", cure="greedy,repetition_penalty=1.01", **asked)
+    lines = result.recommendation.engines["ollama"]
+    assert "PARAMETER repeat_last_n" in lines and "ignore penalties" not in lines

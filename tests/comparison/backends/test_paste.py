@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from types import SimpleNamespace
 from typing import get_args
 
 import httpx
@@ -11,7 +12,12 @@ import torch
 from transformers import AutoModelForCausalLM
 
 import tokenwheel as tw
-from tokenwheel.comparison.backends.engines import ENGINES, Engine, to_paste
+from tokenwheel.comparison.backends import engines
+from tokenwheel.comparison.backends.engines import ENGINES, Engine
+
+
+def to_paste(sampling):
+    return engines.to_paste(sampling, SimpleNamespace(length=1))
 
 
 @pytest.mark.parametrize(
@@ -35,7 +41,6 @@ def test_what_to_paste_gives_the_same_wheel(llama_server, folder, model, named):
     )  # a model's defaults
     inputs = {
         "inputs": torch.tensor([ids]),
-        "max_new_tokens": 1,
         "output_scores": True,
         "return_dict_in_generate": True,
     }
@@ -71,3 +76,17 @@ def test_a_caveat_follows_the_flags_as_a_comment():
 
 def test_every_engine_that_can_be_named_has_an_entry():
     assert set(get_args(Engine)) == set(ENGINES)
+
+
+def test_the_pasted_call_writes_as_much_as_was_measured(folder, model):
+    call = engines.to_paste(tw.Sampling(temperature=0), SimpleNamespace(length=45))["transformers"]
+    network = AutoModelForCausalLM.from_pretrained(folder)
+    network.generation_config.eos_token_id = None
+    ids = model.encode("The")
+    made = eval(call, {"model": network, "inputs": {"inputs": torch.tensor([ids])}})
+    assert made.shape[1] == len(ids) + 45
+
+
+def test_ollamas_caveats_stay_where_no_ollama_was_tested():
+    lines = to_paste(tw.Sampling(temperature=0.5, top_p=0.9, repetition_penalty=1.2))["ollama"]
+    assert "ignore penalties" in lines and "depends on the model" in lines

@@ -321,3 +321,149 @@ def test_a_strange_or_silent_server_is_one_line(cli, stand_in, pauses, reply, wo
     flags = ["--prompts", "prompts.txt", "--strategy", "greedy", "--timeout", "0.3"]
     outcome = cli("compare", "m", "--endpoint", stand_in.url, *flags)
     assert outcome.status == 2 and words in outcome.err.splitlines()[-1]
+
+
+def failed_choice(**more):
+    return says("Half an ans", finish_reason="error", **more)
+
+
+FAILURES = {
+    "its finish_reason is error": failed_choice(),
+    "its finish_reason is abort": says("Half", finish_reason="abort"),
+    "Provider lost": failed_choice(error={"code": 502, "message": "Provider lost"}),
+    "Provider failed: no GPU": (
+        200,
+        {"error": {"code": 429, "message": "Provider failed", "metadata": {"raw": "no GPU"}}},
+    ),
+    "overloaded": (200, {"error": {"code": "server_error", "message": "overloaded"}}),
+    "in plain words": (200, {"error": "in plain words"}),
+}
+
+
+@pytest.mark.parametrize("words", FAILURES)
+def test_a_failure_with_status_200_is_asked_again(stand_in, pauses, words):
+    replies = [FAILURES[words], FAILURES[words], says("Whole.", error=None)]
+    stand_in.reply = for_rows(lambda body: replies.pop(0))
+    assert compare(stand_in).rows[0].texts == ["Whole."]
+    assert len(pauses) == 2
+
+
+@pytest.mark.parametrize("words", FAILURES)
+def test_answers_that_all_fail_get_no_verdict(stand_in, pauses, words):
+    stand_in.reply = for_rows(lambda body: FAILURES[words])
+    with pytest.raises(tw.InputError, match=rf"failed to finish an answer \({words}\)"):
+        compare(stand_in, None, "abcdefghijklmnop", cure="greedy", concurrency=1)
+
+
+def test_an_error_that_would_come_again_is_not_retried(stand_in, pauses):
+    stand_in.reply = lambda body: (200, {"error": {"code": 402, "message": "No credits"}})
+    with pytest.raises(tw.InputError, match="No credits"):
+        compare(stand_in)
+    assert len(stand_in.seen) == 1
+
+
+def test_a_filtered_answer_is_not_a_good_text(stand_in):
+    stand_in.reply = for_rows(
+        lambda body: (200, {"choices": [{"finish_reason": "content_filter"}]})
+    )
+    with pytest.raises(tw.InputError, match="filter withheld the answer to 'a'"):
+        compare(stand_in, chat=True)
+
+
+def test_an_answer_that_vllm_ends_for_repeating_is_stuck(stand_in):
+    stand_in.reply = for_rows(lambda body: says("a a", finish_reason="repetition"))
+    assert compare(stand_in).rows[0].stuck == 1
+
+
+def ollama_says(*events):
+    return 200, "\n".join(map(json.dumps, events)).encode()
+
+
+def test_a_stream_that_ends_in_an_error_is_asked_again(stand_in, pauses):
+    broken = ollama_says({"response": "Half", "done": False}, {"error": "the runner has stopped"})
+    whole = ollama_says({"response": "Whole.", "done": True, "done_reason": "stop"})
+    stand_in.owner = "library"
+    stand_in.reply = lambda body: whole if pauses else broken
+    assert compare(stand_in, "served").rows[0].texts == ["Whole."]
+
+
+def gemini(body):
+    """Refuses what Gemini's endpoint does, in the form of its errors."""
+    unknown = sorted(body.keys() & {"seed", "frequency_penalty", "logprobs", "top_logprobs"})
+    words = "\n".join(f'Unknown name "{name}": Cannot find field.' for name in unknown)
+    if not words and body.get("presence_penalty"):
+        words = "Penalty is not enabled for this model"
+    if words:
+        return 400, [{"error": {"code": 400, "message": words, "status": "INVALID_ARGUMENT"}}]
+    return fine(body)
+
+
+def test_gemini_is_measured_without_the_fields_that_it_refuses(stand_in):
+    stand_in.reply = gemini
+    specs = ["greedy", "top_p=0.5", "frequency_penalty=1", "presence_penalty=1"]
+    result = compare(stand_in, specs, chat=True)
+    assert names(result) == ["greedy", "top_p=0.5"]
+    for words in ("refuses a seed", 'Unknown name "frequency_penalty"', "Penalty is not enabled"):
+        assert sum(words in notice for notice in result.notices) == 1
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        [{"error": {"message": "No such model"}}],
+        {"object": "error", "message": "No such model"},
+        {"detail": "No such model"},
+    ],
+)
+def test_the_reason_is_shown_in_each_form_of_error(stand_in, body):
+    stand_in.reply = lambda _: (400, body)
+    with pytest.raises(tw.InputError, match=r"status 400 \(No such model\)"):
+        compare(stand_in)
+
+
+def test_an_error_that_only_quotes_the_request_does_not_cost_the_seed(stand_in):
+    stand_in.reply = lambda body: (
+        refusal(400, f"Bad request: {body}") if body["presence_penalty"] else fine(body)
+    )
+    assert names(compare(stand_in, ["presence_penalty=1", "top_p=0.5"])) == ["top_p=0.5"]
+    assert "seed" in stand_in.seen[-1]
+
+
+def test_a_stream_may_wait_its_turn_for_longer_than_the_timeout(stand_in):
+    """b times out more often than a request is retried, and a is written all that time."""
+    last = json.dumps({"response": "Yes.", "done": True, "done_reason": "stop"}).encode()
+    b_is_answered = threading.Event()
+
+    def slowly():
+        while not b_is_answered.wait(0.02):
+            yield b'{"response": "", "done": false}\n'
+        yield last
+
+    def reply(body):
+        if body["prompt"] == "a":
+            return 200, slowly()
+        if sum(seen["prompt"] == "b" for seen in stand_in.seen) <= 4:
+            b_is_answered.wait(30)
+        b_is_answered.set()
+        return 200, last
+
+    stand_in.owner = "library"
+    stand_in.reply = reply
+    result = compare(stand_in, "served", "ab", timeout=1)
+    assert result.rows[0].texts == ["Yes.", "Yes."]
+    assert not any("no answer" in notice or "queue" in notice for notice in result.notices)
+
+
+def test_whole_answers_that_time_out_in_a_queue_are_asked_one_at_a_time(stand_in, pauses):
+    over = threading.Event()
+
+    def reply(body):
+        if body["prompt"] == "b" and sum(seen["prompt"] == "b" for seen in stand_in.seen) <= 3:
+            over.wait(30)
+        return fine(body)
+
+    stand_in.reply = reply
+    result = compare(stand_in, "served", "ab", timeout=0.5, concurrency=2)
+    over.set()
+    assert len(result.rows[0].texts) == 2
+    assert any("it now gets 1 at once" in notice for notice in result.notices)

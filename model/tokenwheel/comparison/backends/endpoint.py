@@ -10,7 +10,7 @@ import math
 import os
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
@@ -30,6 +30,8 @@ PAUSES_IF_FAILING = 0.5, 2
 LONG_PAUSE = 5  # the user is told of one this long
 LONGEST_PAUSE = 600
 SHOWN_CHARACTERS = 300
+# The values of finish_reason with which OpenRouter, vLLM and DeepSeek give up on a text.
+FAILED_FINISHES = "error", "abort", "aborted", "insufficient_system_resource"
 Body = dict[str, Any]
 
 
@@ -43,6 +45,10 @@ class RefusedError(InputError):
         self.field = field  # of the request, where the server names one
 
 
+class TimedOutError(InputError):
+    """The server stayed silent for too long."""
+
+
 class Endpoint:
     def __init__(
         self, url: str, concurrency: int, timeout: float, notice: Callable[[str], None]
@@ -54,6 +60,7 @@ class Endpoint:
         self.timeout = timeout
         self.notice = notice
         self.retries_500 = True
+        self._last_heard = 0.0  # when a part of any answer last came
         self._key = _read_key(OPENAI_KEY) if self.is_openai else ""
         self._key = self._key or _read_key(OWN_KEY)
         self._session = requests.Session()
@@ -69,44 +76,53 @@ class Endpoint:
         """The JSON answer to a POST, or with no body to a GET."""
         return _parsed(url, self.fetch(url, body))
 
-    def ask_for_stream(self, url: str, body: Body) -> list[Any]:
-        """Every event of a streamed answer: lines of JSON, or server-sent events."""
-        lines = self.fetch(url, body | {"stream": True}).splitlines()
-        events = (line.removeprefix(b"data: ") for line in lines)
-        return [_parsed(url, event) for event in events if event not in (b"", b"[DONE]")]
+    def ask_for_stream(self, url: str, body: Body, endings: Collection[str]) -> list[Any]:
+        """Every event of a streamed answer. An error with one of `endings` in it is no failure."""
+        content = self.fetch(url, body | {"stream": True}, endings)
+        return [_parsed(url, event) for event in _events(content)]
 
-    def fetch(self, url: str, body: Body | None = None) -> bytes:
+    def fetch(self, url: str, body: Body | None = None, endings: Collection[str] = ()) -> bytes:
         """The answer's bytes. A busy or failing server is asked again."""
-        method = "GET" if body is None else "POST"
         for tries in itertools.count():
             try:
-                response = self._session.request(
-                    method, url, json=body, timeout=self.timeout, allow_redirects=False
-                )
+                response, content = self._send(url, body)
             except requests.RequestException as error:
-                if tries >= len(PAUSES_IF_FAILING):
-                    raise self._no_answer(url, error) from None
-                if isinstance(error, requests.Timeout):
-                    self.notice(
-                        f"A request got no answer in {self.timeout:g} s, and is sent again."
-                    )
-                time.sleep(PAUSES_IF_FAILING[tries])
+                self._wait_after_silence(url, error, tries)
                 continue
-            if response.status_code == 200:
+            refusal = self._refusal(url, response, content)
+            if refusal is None or any(ending in refusal.said for ending in endings):
                 break
-            self._wait_or_give_up(url, response, tries)
-        return response.content
+            pauses: tuple[float, ...] = ()
+            if refusal.status in BUSY_STATUSES and b"insufficient_quota" not in content:
+                pauses = PAUSES_IF_BUSY
+            elif refusal.status == 500 and self.retries_500:
+                pauses = PAUSES_IF_FAILING
+            if tries >= len(pauses):
+                raise refusal
+            self._wait(url, refusal.status, _retry_after(response) or pauses[tries])
+        return content
 
-    def _wait_or_give_up(self, url: str, response: requests.Response, tries: int) -> None:
-        status = response.status_code
-        pauses: tuple[float, ...] = ()
-        if status in BUSY_STATUSES and b"insufficient_quota" not in response.content:
-            pauses = PAUSES_IF_BUSY
-        elif status == 500 and self.retries_500:
-            pauses = PAUSES_IF_FAILING
-        if tries >= len(pauses):
-            raise self._refusal(url, response)
-        pause = _retry_after(response) or pauses[tries]
+    def _send(self, url: str, body: Body | None) -> tuple[requests.Response, bytes]:
+        """Sends one request. For a stream, time in the server's queue does not count as silence."""
+        method = "GET" if body is None else "POST"
+        while True:
+            try:
+                response = self._session.request(
+                    method, url, json=body, timeout=self.timeout, allow_redirects=False, stream=True
+                )
+                break
+            except requests.ReadTimeout:
+                # A stream that has not begun, while others are flowing, is waiting for its turn.
+                others_flow = time.time() - self._last_heard < self.timeout
+                if not (others_flow and body and body.get("stream")):
+                    raise
+        parts = []
+        for part in response.iter_content(chunk_size=None):
+            self._last_heard = time.time()
+            parts.append(part)
+        return response, b"".join(parts)
+
+    def _wait(self, url: str, status: int, pause: float) -> None:
         if pause > LONGEST_PAUSE:
             raise InputError(
                 f"{url}: status {status}, and it asks for a wait of {pause / 60:,.0f} minutes. "
@@ -116,29 +132,40 @@ class Endpoint:
             self.notice(f"The server is busy (status {status}), so requests wait {pause:.0f} s.")
         time.sleep(pause)
 
-    def _no_answer(self, url: str, error: requests.RequestException) -> InputError:
-        if "timed out" in str(error):
-            return InputError(
-                f"{url}: no answer within {self.timeout:g} s. "
-                f"Raise {spelled('timeout')}, or lower {spelled('concurrency')}."
+    def _wait_after_silence(self, url: str, error: requests.RequestException, tries: int) -> None:
+        timed_out = "timed out" in str(error)
+        if tries < len(PAUSES_IF_FAILING):
+            if timed_out:
+                self.notice(f"A request got no answer in {self.timeout:g} s, and is sent again.")
+            time.sleep(PAUSES_IF_FAILING[tries])
+        elif timed_out:
+            raise TimedOutError(
+                f"{url}: no answer within {self.timeout:g} s. Raise {spelled('timeout')}."
             )
-        kind = type(error).__name__
-        return InputError(f"{url}: no answer ({kind}). Check that the server is running.")
+        else:
+            kind = type(error).__name__
+            raise InputError(f"{url}: no answer ({kind}). Check that the server is running.")
 
-    def _refusal(self, url: str, response: requests.Response) -> RefusedError:
-        said = str(response.reason)
-        field = None
-        with suppress(ValueError, LookupError, AttributeError, TypeError, RecursionError):
-            error = response.json()
-            error = error.get("error", error)
-            said = str(error if isinstance(error, str) else error["message"])
-            field = str(error["param"])
+    def _refusal(
+        self, url: str, response: requests.Response, content: bytes
+    ) -> RefusedError | None:
+        """The error that an answer reports, by its status or in its body."""
         status = response.status_code
+        error = _error_in(content, failed=status != 200)
+        if status == 200 and not error:
+            return None
+        said = str(error.get("message") or response.reason)
+        with suppress(LookupError, TypeError):  # OpenRouter passes on its provider's words here
+            said += f": {error['metadata']['raw']}"
+        problem = f"status {status}"
+        if status == 200:  # the server failed after it had sent the status
+            status = error["code"] if error.get("code") in range(400, 600) else 500
+            problem = "the server failed to finish an answer"
         shown = self.shown(said)
         if status == 401:  # such a message often quotes a part of the key
             shown = "the key is refused" if self._key else "it needs a key"
-        message = f"{url}: status {status} ({shown}). {self._way_out(status, said)}"
-        return RefusedError(message, status, said, field)
+        message = f"{url}: {problem} ({shown}). {self._way_out(status, said)}"
+        return RefusedError(message, status, said, error.get("param"))
 
     def _way_out(self, status: int, said: str) -> str:
         if status == 403 and self._key:
@@ -177,6 +204,30 @@ def _parsed(url: str, content: bytes) -> Any:
         return json.loads(content.decode(errors="replace"))
     except (ValueError, RecursionError):
         raise InputError(f"{url}: the answer is not JSON. Give the API's address.") from None
+
+
+def _events(content: bytes) -> list[bytes]:
+    """The parts of a stream: lines of JSON, or server-sent events."""
+    events = (line.removeprefix(b"data: ") for line in content.splitlines())
+    return [event for event in events if event not in (b"", b"[DONE]")]
+
+
+def _error_in(content: bytes, failed: bool) -> Body:
+    """The error object in a body or in a stream's last event. It is empty if there is none."""
+    for text in (content, *_events(content)[-1:]):
+        with suppress(ValueError, LookupError, AttributeError, TypeError, RecursionError):
+            answer = json.loads(text.decode(errors="replace"))
+            if isinstance(answer, list):  # as Gemini's errors are
+                answer = answer[0]
+            choice = (answer.get("choices") or [{}])[0]
+            error = answer.get("error") or choice.get("error")
+            if error:
+                return error if isinstance(error, dict) else {"message": error}
+            if choice.get("finish_reason") in FAILED_FINISHES:
+                return {"message": f"its finish_reason is {choice['finish_reason']}"}
+            if failed:  # the whole body is the error; FastAPI calls its message `detail`
+                return {"message": answer.get("detail"), **answer}
+    return {}
 
 
 def _retry_after(response: requests.Response) -> float:

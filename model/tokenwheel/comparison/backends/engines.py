@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from tokenwheel.comparison.backends import llama_cpp
 from tokenwheel.comparison.backends.llama_cpp import PENALTIES, cuts_in_order
-from tokenwheel.comparison.backends.writer import CannotSendError, ServerDefaults
+from tokenwheel.comparison.backends.writer import CannotSendError, ServerDefaults, Writer
 from tokenwheel.decoding.rules.sampling import OPTIONS, Order, Sampling
 
 Engine = Literal["llama.cpp", "vllm", "ollama", "lmstudio", "openai", "tokenwheel"]
@@ -25,6 +25,7 @@ TRANSFORMERS_CUTS = (
     "eta_cutoff",
 )
 TRANSFORMERS_OTHERS = "repetition_penalty", "no_repeat_ngram_size", "num_beams"
+NEWER_RUNNER = "In Ollama 0.24, models on the newer runner, such as Qwen3, ignore penalties."
 # The order of these pairs makes no difference.
 COMMUTING = [{"top_k", "temperature"}, {"top_k", "min_p"}, {"top_n_sigma", "temperature"}]
 
@@ -148,7 +149,7 @@ ENGINES: dict[Engine, Dialect] = {
         caveats=_counting_the_prompt("Ollama"),
         owner="library",
         paste=_as_modelfile,
-        paste_caveats=dict.fromkeys(PENALTIES, "Models on Ollama's newer runner ignore penalties.")
+        paste_caveats=dict.fromkeys(PENALTIES, NEWER_RUNNER)
         | dict.fromkeys(
             ["temperature top_p", "temperature min_p"],
             "Whether Ollama cuts before or after the temperature depends on the model.",
@@ -198,8 +199,8 @@ TRANSFORMERS = Dialect(
 )
 
 
-def to_paste(sampling: Sampling) -> dict[str, str]:
-    """For each engine, what gives the same wheel, or why nothing does."""
+def to_paste(sampling: Sampling, writer: Writer) -> dict[str, str]:
+    """For each engine, what gives the wheel that `writer` measured, or why nothing does."""
     texts = {}
     for name, dialect in [*ENGINES.items(), ("transformers", TRANSFORMERS)]:
         if dialect.paste is None:
@@ -209,7 +210,10 @@ def to_paste(sampling: Sampling) -> dict[str, str]:
             if dialect.orders and all(swapped_cuts(sampling, order) for order in dialect.orders):
                 dialect.require_order(sampling, dialect.orders[0])
             caveats = concerning(sampling, dialect.caveats)
-            caveats += concerning(sampling, dialect.paste_caveats)
+            if name != getattr(writer, "engine", None):  # there, the probes have settled these
+                caveats += concerning(sampling, dialect.paste_caveats)
+            if dialect is TRANSFORMERS:  # it would stop after 20 tokens
+                fields["max_new_tokens"] = writer.length
             texts[name] = dialect.paste(fields, caveats)
         except CannotSendError as error:
             texts[name] = f"Not possible: {error}"

@@ -44,12 +44,9 @@ class OllamaApi:
         url = f"{self.endpoint.root}/api/{route}"
         reply = Reply("", finish="loop")
         with reading(url):
-            for event in self.endpoint.ask_for_stream(url, body):
-                if REPEAT_LIMIT in event.get("error", ""):
-                    break
+            for event in self.endpoint.ask_for_stream(url, body, [REPEAT_LIMIT]):
                 if "error" in event:
-                    said = self.endpoint.shown(event["error"])
-                    raise InputError(f"{url}: {said}. Check the server's log.")
+                    break
                 part = event.get("message", event)
                 reply.text += checked_text(part.get("content") or part.get("response"))
                 reply.thinking += checked_text(part.get("thinking"))

@@ -10,9 +10,10 @@ from tokenwheel.comparison.prompts import Prompt
 from tokenwheel.errors import InputError, first_line
 from tokenwheel.measures.continuations import Finish
 
-FINISHES: dict[str, Finish] = {"stop": "stop", "length": "length"}
-# Reasoning models refuse these fields even at the values that do nothing.
+FINISHES: dict[str, Finish] = {"stop": "stop", "length": "length", "repetition": "loop"}
+# Reasoning models and Gemini refuse some of these fields even at the values that do nothing.
 NEUTRAL = {"temperature": 1, "top_p": 1, "presence_penalty": 0, "frequency_penalty": 0}
+NO_SEED = "The server refuses a seed, so another run will give other texts."
 UNKNOWN_LOGPROB = -9999  # OpenAI's figure for a token outside its top 20
 OUT_OF_TOKENS = "Could not finish the message because max_tokens"  # OpenAI's, while thinking
 # llama.cpp's errors for a text with half a character. Only the first is followed by all the text.
@@ -44,10 +45,28 @@ class OpenAIApi:
     def complete(self, prompt: Prompt, fields: Body, length: int, stop: Sequence[str]) -> Reply:
         route = "chat/completions" if prompt.messages else "completions"
         url = f"{self.endpoint.url}/{route}"
-        body = self._body(prompt, fields, length, stop)
+        refused = set(self.refused)
+        while True:
+            body = self._body(prompt, fields, length, stop, refused)
+            try:
+                reply = self._ask(url, body, length)
+                break
+            except RefusedError as error:
+                if not (dispensable := _dispensable_fields(error, body)):
+                    raise
+                refused |= dispensable
+        if "seed" in refused - self.refused:
+            self.endpoint.notice(NO_SEED)
+        self.refused |= refused  # only an answer shows that these fields were at fault
+        return reply
+
+    def _ask(self, url: str, body: Body, length: int) -> Reply:
         try:
             with reading(url):
-                return _reply(self.endpoint.ask(url, body))
+                answer = self.endpoint.ask(url, body)
+                if str(answer["choices"][0].get("finish_reason")).startswith("content_filter"):
+                    raise self._filtered(url, body)
+                return _reply(answer)
         except RefusedError as error:
             if error.said.startswith(OUT_OF_TOKENS):
                 return Reply("", finish="length", token_count=length)
@@ -55,21 +74,26 @@ class OpenAIApi:
                 return Reply(error.said.removeprefix(BROKEN_TEXT_FOLLOWS))
             if error.said.startswith(BROKEN_TEXT):
                 return self._up_to_the_break(url, body)
-            if not (dispensable := _dispensable_field(error, body)):
-                raise
-        self.refused.add(dispensable)
-        return self.complete(prompt, fields, length, stop)
+            raise
 
-    def _body(self, prompt: Prompt, fields: Body, length: int, stop: Sequence[str]) -> Body:
+    def _filtered(self, url: str, body: Body) -> RefusedError:
+        """A withheld answer cannot be measured, and would pass for one that does not loop."""
+        prompt = body["messages"][-1]["content"] if "messages" in body else body["prompt"]
+        said = "a content filter withheld the answer"
+        return RefusedError(f"{url}: {said} to {prompt[:60]!r}. Remove that prompt.", 400, said)
+
+    def _body(
+        self, prompt: Prompt, fields: Body, length: int, stop: Sequence[str], refused: set[str]
+    ) -> Body:
         body: Body = {"model": self.model}
         body |= {"messages": prompt.messages} if prompt.messages else {"prompt": prompt.text}
-        body["max_completion_tokens" if "max_tokens" in self.refused else "max_tokens"] = length
+        body["max_completion_tokens" if "max_tokens" in refused else "max_tokens"] = length
         if stop:
             body["stop"] = list(stop)
-        if "logprobs" not in self.refused and not fields.get("token_healing"):
+        if "logprobs" not in refused and not fields.get("token_healing"):
             body |= {"logprobs": True, "top_logprobs": 1} if prompt.messages else {"logprobs": 1}
         for name, value in fields.items():
-            if name not in self.refused or value != NEUTRAL[name]:
+            if name not in refused or not _can_do_without(name, value):
                 body[name] = value
         return body
 
@@ -77,7 +101,7 @@ class OpenAIApi:
         """Asks again for a stream, which gives the text up to its broken character."""
         reply = Reply("", broken_off=True)
         with reading(url):
-            for event in self.endpoint.ask_for_stream(url, body):
+            for event in self.endpoint.ask_for_stream(url, body, BROKEN_TEXT):
                 if event.get("choices"):
                     part = _reply(event)
                     reply.text += part.text
@@ -114,15 +138,18 @@ def reading(url: str) -> Iterator[None]:
         ) from None
 
 
-def _dispensable_field(error: RefusedError, body: Body) -> str | None:
-    """The field that the server refuses, if the same text can be had without it."""
+def _dispensable_fields(error: RefusedError, body: Body) -> set[str]:
+    """The fields that the server refuses, if the row can be measured without them."""
     if "logprobs" in body and "logprob" in error.said.lower():
-        return "logprobs"
+        return {"logprobs"}
     if "max_tokens" in body and "max_completion_tokens" in error.said and "instead" in error.said:
-        return "max_tokens"
-    if error.field in NEUTRAL and body.get(error.field) == NEUTRAL[error.field]:
-        return error.field
-    return None
+        return {"max_tokens"}
+    named = {name for name in body if name == error.field or name in error.said}
+    return {name for name in named if _can_do_without(name, body[name])}
+
+
+def _can_do_without(name: str, value: Any) -> bool:
+    return name == "seed" or (name in NEUTRAL and value == NEUTRAL[name])
 
 
 def _reply(answer: Any) -> Reply:

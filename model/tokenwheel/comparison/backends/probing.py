@@ -39,6 +39,7 @@ STRONG_PENALTIES: dict[str, dict[str, Any]] = {
 STRONG = STRONG_CUTS | STRONG_PENALTIES
 # If top-p acts first, it leaves the favourite alone. If not, it leaves 1 % of a flat wheel.
 ORDER_TEST = Sampling(temperature=100, top_p=0.01)
+REFUSALS = 400, 422  # the statuses for a request that the server will not take
 LEAST_CHARACTERS = 10  # shorter texts can be equal by chance
 
 
@@ -80,7 +81,7 @@ class Probe:
             if name not in self.effects:
                 self.effects[name] = self._has_effect(name)
         except RefusedError as error:
-            if error.status not in (400, 422):
+            if error.status not in REFUSALS:
                 raise
             return self._accepts(name, sampling)
         if self.effects[name]:
@@ -113,9 +114,11 @@ class Probe:
         try:
             self._text(0, alone)
         except RefusedError as error:
-            if name == error.field or name in error.said:
-                return False
-            raise
+            if error.status not in REFUSALS:
+                raise
+            self._text(0, Sampling())  # if this fails too, the setting is not at fault
+            self.notice(f"The test of {name} was refused: {error}")
+            return False
         if name in sampling.named():
             self.notice(f"The server takes {name}, but refuses the test of whether it obeys it.")
         return True

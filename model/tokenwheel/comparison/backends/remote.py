@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from multiprocessing.pool import ThreadPool
 
 from tokenwheel.comparison.backends import probing
-from tokenwheel.comparison.backends.endpoint import Endpoint, RefusedError
+from tokenwheel.comparison.backends.endpoint import Endpoint, RefusedError, TimedOutError
 from tokenwheel.comparison.backends.engines import ENGINES, Engine, concerning, swapped_cuts
 from tokenwheel.comparison.backends.local import pieces_of
 from tokenwheel.comparison.backends.ollama_api import OllamaApi, is_ollama
@@ -132,30 +132,31 @@ class RemoteWriter:
     def _in_parallel(
         self, ask: Callable[[int], None], indices: list[int], after_each: Callable[[], None]
     ) -> None:
-        """Stops early if the requests overfill the server's context, and then sends fewer."""
+        """Stops early if the server cannot take so many requests at once, and then sends fewer."""
         context = contextvars.copy_context()  # for how messages spell a setting
-        overfull = False
+        trouble = ""
 
         def attempt(index: int) -> None:
-            nonlocal overfull
+            nonlocal trouble
             try:
-                if not overfull:
+                if not trouble:
                     context.copy().run(ask, index)
             except RefusedError as error:
                 if CONTEXT_IS_FULL not in error.said or self.concurrency == 1:
                     raise
-                overfull = True
+                trouble = "overfilled the context that they share on the server"
+            except TimedOutError:
+                if min(self.concurrency, len(indices)) == 1:
+                    raise
+                trouble = "may have timed out in the server's queue"
 
         # Unlike an executor's, its threads do not hold up Ctrl-C while they wait for the server.
         with ThreadPool(self.concurrency) as pool:
             for _ in pool.imap_unordered(attempt, indices):
                 after_each()
-        if overfull:
+        if trouble:
             self.concurrency //= 2
-            self.notice(
-                "The requests overfilled the context that they share on the server, so it now "
-                f"gets {self.concurrency} at once."
-            )
+            self.notice(f"The requests {trouble}, so it now gets {self.concurrency} at once.")
 
     def _continuation(self, reply: Reply, prompt: Prompt) -> Continuation:
         thinking = reply.thinking.strip()
