@@ -75,7 +75,7 @@ def recommend(
         beaten_by=better.name if better else None,
         by_accuracy=by_accuracy,
         differs=likeness.differing(chosen, human) if human else [],
-        engines=to_paste(best),
+        engines=to_paste(best, experiment.writer),
         search_prompts=len(searched.prompts),
         tried=search.tried(),
     )

@@ -113,7 +113,7 @@ class CompareSettings(Settings):
         between(4, 1, MAX_CONCURRENCY)
     )
     timeout: Annotated[
-        float, Flag("SECONDS", "Wait this long for each answer. Default: 120.", SERVED)
+        float, Flag("SECONDS", "Give up if the server is silent this long. Default: 120.", SERVED)
     ] = Field(default=120.0, gt=0, description="a number above 0")
 
     reading: Reading = Field(default_factory=Reading)  # of `prompts` and `texts`
