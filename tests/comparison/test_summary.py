@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -34,7 +35,9 @@ def conclusion(*rows):
 @pytest.mark.parametrize("more", [[], ["--prompt", "The value"], ["storyteller"]])
 def test_it_fits_a_screen_in_plain_words(cli, folder, monkeypatch, more):
     monkeypatch.setattr(terminal, "PIPE_WIDTH", 80)
-    shown = cli("compare", folder, *more, *SHORT).out
+    for part in ("", ".private"):
+        shutil.copytree(f"{folder}{part}", f"runs/manual{part}")
+    shown = cli("compare", "runs/manual", *more, *SHORT).out
     lines = shown.splitlines()
     assert len(lines) <= 45 and max(map(len, lines)) <= 80
     for word in ("repeated", "loops", "variety", "real"):

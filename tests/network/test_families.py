@@ -173,6 +173,12 @@ def test_an_adapter_in_the_folder_is_applied(kind, dtype, tmp_path):
     assert_same_scores(tw.load(tmp_path / "m"), merged)
 
 
+def test_a_model_with_an_adapter_is_refused_before_fine_tuning(tmp_path, corpus):
+    save_with_adapter(tmp_path / "m", "llama")
+    with pytest.raises(tw.InputError, match="Merge it"):
+        tw.train(corpus, from_model=tmp_path / "m", steps=1)
+
+
 def test_an_adapter_is_not_left_out_where_peft_is_missing(tmp_path, monkeypatch):
     save_with_adapter(tmp_path / "m", "llama")
     monkeypatch.setitem(sys.modules, "peft", None)

@@ -54,16 +54,20 @@ def distance(row: Row, reference: Row) -> float:
     return math.hypot(*(_gap(key, getattr(row, key), reference) for key in keys_of(reference)))
 
 
-def least_distance(row: Row, reference: Row) -> float:
-    """Returns the row's distance if each of its measures were at the best end of its interval."""
-    gaps = []
+def is_clearly_nearer(rival: Row, row: Row, reference: Row) -> bool:
+    """Whether the rival is nearer than the row could be by chance, and noticeably so."""
+    best_gaps = []
+    is_noticeable = False
     for key in keys_of(reference):
         value = getattr(row, key)
-        if key in row.intervals:
+        if key in row.intervals:  # take the value in its interval that is nearest to the reference
             low, high = row.intervals[key]
             value = min(max(getattr(reference, key), low), high)
-        gaps.append(_gap(key, value, reference))
-    return math.hypot(*gaps)
+        best_gaps.append(_gap(key, value, reference))
+        own = abs(_difference(key, value, reference))
+        rivals = abs(_difference(key, getattr(rival, key), reference))
+        is_noticeable = is_noticeable or own - rivals >= NOTICEABLE[key]
+    return is_noticeable and distance(rival, reference) < math.hypot(*best_gaps)
 
 
 def nearest(rows: Iterable[Row], reference: Row) -> Row | None:

@@ -18,7 +18,7 @@ PLAIN = "temperature=1"
 RUNNERS_UP = 2  # of the search, which the winner meets again on the other half
 # Along each line perplexity rises, so halving the line finds where it meets the human one.
 LINES: list[list[dict[str, float]]] = [
-    [{"temperature": round(0.5 + step / 40, 3)} for step in range(31)],
+    [{"temperature": round(0.3 + step / 40, 3)} for step in range(39)],
     [{"temperature": round(0.05 * step, 2), "top_p": 0.95} for step in range(14, 29)],
     [{"top_p": value} for value in (0.7, 0.8, 0.85, 0.9, 0.93, 0.96, 0.98)],
     [{"top_k": value} for value in (10, 20, 40, 80, 160, 320, 640)],
@@ -51,7 +51,7 @@ def recommend(
     search = _Search(searched, by_accuracy)
     ranked = search.run(strategies)
     if not ranked:
-        lack = "got any answer right" if by_accuracy else "kept to real words"
+        lack = "got any answer right" if by_accuracy else "stayed out of loops"
         experiment.notices.append(f"No setting {lack}, so none is recommended.")
         return compare([experiment], strategies, outside)
     best = ranked[0]
@@ -83,11 +83,9 @@ def recommend(
 
 
 def _clearly_nearer(chosen: Row, rivals: list[Row], human: Row) -> Row | None:
-    """Returns a rival that is nearer to the human row than the choice could be by chance."""
-    rival = likeness.nearest(rivals, human)
-    if rival and likeness.distance(rival, human) + 1 < likeness.least_distance(chosen, human):
-        return rival
-    return None
+    """Returns the best of the rivals that are clearly nearer to the human row than the choice."""
+    nearer = (row for row in rivals if likeness.is_clearly_nearer(row, chosen, human))
+    return min(nearer, key=lambda row: likeness.distance(row, human), default=None)
 
 
 def _more_accurate(chosen: Row, rivals: list[Row]) -> Row | None:
@@ -120,7 +118,7 @@ class _Search:
             if not isinstance(sampling, ServerDefaults) and self.experiment.can_measure(sampling):
                 self._row(sampling)
         fit = [sampling for sampling, row in self.rows.items() if self._is_fit(row)]
-        return sorted(fit, key=lambda sampling: self._distance(self.rows[sampling]))
+        return sorted(fit, key=lambda sampling: self._rank(self.rows[sampling]))
 
     def tried(self) -> list[Tried]:
         rows = sorted(self.rows.values(), key=self._distance)
@@ -129,8 +127,12 @@ class _Search:
     def _distance(self, row: Row) -> float:
         return likeness.distance(row, self.human) if self.human else 1 - (row.accuracy or 0)
 
+    def _rank(self, row: Row) -> tuple[bool, float]:
+        """A setting that makes up many words wins only if all of them do, as in a weak model."""
+        return likeness.is_garbled(row, self.human), self._distance(row)
+
     def _is_fit(self, row: Row) -> bool:
-        return not likeness.is_garbled(row, self.human) if self.human else bool(row.accuracy)
+        return (row.stuck or 0) < likeness.MOSTLY_STUCK if self.human else bool(row.accuracy)
 
     def _usable(self, candidates: list[dict[str, float]]) -> list[Sampling]:
         samplings = (Sampling.of(False, values) for values in candidates)

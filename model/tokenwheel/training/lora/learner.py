@@ -73,6 +73,8 @@ class LoRALearner(Learner):
         with needs_extra("hub", "Fine-tuning a pretrained model"):
             import peft  # noqa: F401
         self.base: Any = cast(Any, self.model.network).network  # transformers' own
+        if hasattr(self.base, "peft_config"):
+            raise InputError(f"{name} has an adapter. Merge it into the model with peft first.")
         self.parameters = self.model.parameters
         self.longest_context = self.model.network.context - len(self.model.opening)
         self.tokenizer = cast(Tokenizer, self.model.tokenizer)
