@@ -68,9 +68,11 @@ class Loop:
     """One lap, as the text has it."""
 
 
-def find_loop(text: str) -> Loop | None:
-    """Return the first loop in a whole text, or None."""
-    return LoopDetector().feed(text)
+def find_loop(text: str, cut_off: bool = False) -> Loop | None:
+    """Return the first loop in a whole text, or None. See `LoopDetector.finish` for `cut_off`."""
+    detector = LoopDetector()
+    detector.feed(text)
+    return detector.finish(cut_off)
 
 
 class LoopDetector:
@@ -85,6 +87,7 @@ class LoopDetector:
         self._seen: dict[str, int] = {}  # Where each token and n-gram last ended.
         self._pruned = 0
         self._sum = 0.0
+        self._lap = WINDOW  # How far back the latest n-gram was said before.
         self._start = 0  # Where the sum was last near nothing.
 
     def feed(self, text: str) -> Loop | None:
@@ -103,13 +106,21 @@ class LoopDetector:
         self._dropped += surplus
         return self._loop
 
+    def finish(self, cut_off: bool = False) -> Loop | None:
+        """Return the verdict on a text that has ended. `cut_off` means at the token limit."""
+        if cut_off and not self._loop:
+            lap = self._lap
+            if lap < WINDOW and self._said_twice(lap) and self._sum >= LIMIT / 10:
+                self._loop = self._describe(self._reader.here - lap, lap)
+        return self._loop
+
     def _add(self, token: str) -> None:
         """Move the sum by one token."""
         reader = self._reader
         here = reader.here
         self._recent = (self._recent + token)[-DATA_GRAM:]
         gram = self._recent if reader.in_data else self._recent[-PROSE_GRAM:]
-        lap = here - self._seen.get(gram, -WINDOW)
+        lap = self._lap = here - self._seen.get(gram, -WINDOW)
         if lap < WINDOW:
             exact = self._said_twice(lap)
             self._sum += len(token) * min(reader.weight(lap, exact), MOST_PER_LAP / lap)
