@@ -1,26 +1,27 @@
 """Scan the answers in some files for loops."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
 
-from tokenwheel.corpus.answers import Answers, Label
-from tokenwheel.corpus.files import Source, name_of
-from tokenwheel.corpus.reading import Reading
-from tokenwheel.errors import InputError, spelled
+from tokenwheel.corpus.logs.log import Entry
+from tokenwheel.measures.continuations import from_log
 from tokenwheel.measures.intervals import Interval, wilson
-from tokenwheel.measures.loops import Loop, LoopDetector
-from tokenwheel.progress import SILENT, Progress
+from tokenwheel.measures.loops import Loop
+from tokenwheel.measures.stuck import Part, first_loop
 
 EXCERPT = 1200  # characters up to where a loop was found
-EXAMPLES = 200  # stuck answers that a tally keeps
+EXAMPLES = 200  # loops that a tally keeps
 
 
 @dataclass(frozen=True)
 class Verdict:
-    label: Label
-    loop: Loop | None
-    excerpt: str = ""
+    file: str
+    id: str | int
+    turn: int  # Among the answers of that record.
+    length: int  # Characters of the thinking, the text and the arguments together.
+    part: Part | None = None
+    loop: Loop | None = None
+    excerpt: str = ""  # Of that part, up to where the loop was found.
+    continues: bool = False  # Whether its loop across turns showed on an earlier turn.
 
 
 @dataclass
@@ -29,14 +30,15 @@ class Tally:
 
     count: int = 0
     stuck: int = 0
+    continued: int = 0  # stuck turns that only go on with a loop
     examples: list[Verdict] = field(default_factory=list)
 
     def add(self, verdict: Verdict) -> None:
         self.count += 1
-        if verdict.loop:
-            self.stuck += 1
-            if len(self.examples) < EXAMPLES:
-                self.examples.append(verdict)
+        self.stuck += verdict.loop is not None
+        self.continued += verdict.continues
+        if verdict.loop and not verdict.continues and len(self.examples) < EXAMPLES:
+            self.examples.append(verdict)
 
     @property
     def rate(self) -> float:
@@ -47,27 +49,17 @@ class Tally:
         return wilson(self.rate, self.count)
 
 
-def scan(data: Sequence[Source], progress: Progress = SILENT, **reading: Any) -> Iterator[Verdict]:
-    """Yields a verdict on each answer as it is read. `reading` is as for `train`."""
-    answers = Answers(data, Reading.from_keywords(reading), progress)
-    detector = LoopDetector()
-    loop = None
-    length = 0
-    excerpt = ""
-    for label, text, ends in answers:
-        if not loop:
-            loop = detector.feed(text)
-            read = text[: loop.found_at - length] if loop else text
-            excerpt = (excerpt + read)[-EXCERPT:]
-            length += len(text)
-        if ends:
-            yield Verdict(label, loop, excerpt if loop else "")
-            detector = LoopDetector()
-            loop = None
-            length = 0
-            excerpt = ""
-    if not answers.count:
-        raise InputError(
-            f"{', '.join(map(name_of, data))}: found no answers. If they are in a field, name it "
-            f"with {spelled('text_column')}."
-        )
+def judge(entry: Entry) -> list[Verdict]:
+    """Returns a verdict on each answer of one record."""
+    verdicts: list[Verdict] = []
+    for turn, answer in entry.answers.items():
+        text = from_log(answer)
+        length = sum(map(len, (text.thinking, text.text, *text.calls)))
+        verdict = Verdict(entry.file, entry.id, turn, length)
+        if found := first_loop(text):
+            part, written, loop = found
+            excerpt = written[max(0, loop.found_at - EXCERPT) : loop.found_at]
+            continues = part == "turns" and bool(verdicts) and verdicts[-1].part == "turns"
+            verdict = replace(verdict, part=part, loop=loop, excerpt=excerpt, continues=continues)
+        verdicts.append(verdict)
+    return verdicts

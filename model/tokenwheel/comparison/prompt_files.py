@@ -8,9 +8,10 @@ from typing import Any, TypeVar
 
 from tokenwheel.comparison.prompts import MAX_PROMPTS, Prompt
 from tokenwheel.corpus import archives
-from tokenwheel.corpus.answers import THOUGHT_NAMES, Answers
 from tokenwheel.corpus.builtin import sums
 from tokenwheel.corpus.files import STDIN, Source, kind_of, name_of
+from tokenwheel.corpus.logs.log import Log
+from tokenwheel.corpus.logs.messages import Answer
 from tokenwheel.corpus.notices import Notices
 from tokenwheel.corpus.reading import Reading
 from tokenwheel.corpus.records import columns
@@ -20,7 +21,7 @@ from tokenwheel.corpus.sources import read_documents
 from tokenwheel.decoding.text.chat import conversation, is_conversation
 from tokenwheel.errors import InputError, about, require_unicode
 from tokenwheel.measures.answers import normalised
-from tokenwheel.measures.continuations import Continuation, Finish, split_thinking
+from tokenwheel.measures.continuations import Continuation, from_log
 from tokenwheel.progress import SILENT, Progress
 
 MAX_GROUPS = 50
@@ -113,58 +114,15 @@ def _plain(place: str, value: object) -> str:
 
 
 def read_texts(source: Source, reading: Reading, progress: Progress) -> list[Continuation]:
-    """What some other system wrote. Of a conversation, each of the assistant's turns."""
-    edits = reading.lines or reading.separator or reading.remove
-    if has_records(source) and not edits and not columns.asked_fields(reading):
-        found = _records(source, reading, ["text", "continuation"], progress)
-        records = itertools.chain.from_iterable(map(_choices, found))
-        first = list(itertools.islice(records, 1))
-        if first and _text_field(first[0]):
-            return _limited(
-                map(_finished, itertools.chain(first, records)), name_of(source), "text"
-            )
-    answers = Answers([source], _one_a_line(source, reading), progress)
-    parts = ((text, ends) for _, text, ends in answers)
-    return listed_texts(_whole(source, parts), name_of(source))
+    """Returns the answers in a log. An empty one is kept, since it is some prompt's answer."""
+    log = Log([source], reading, progress, by_line=_is_lone(source), keep_empty=True)
+    answers = (answer for entry in log for answer in entry.answers.values())
+    return _limited(map(from_log, answers), name_of(source), "text")
 
 
 def listed_texts(texts: Iterable[str], name: str) -> list[Continuation]:
-    return _limited((_continuation(require_unicode(text, name)) for text in texts), name, "text")
-
-
-def _text_field(record: Record) -> str | None:
-    return key_of(record[1], "continuation") or key_of(record[1], "text")
-
-
-def _choices(record: Record) -> list[Record]:
-    """A saved OpenAI response becomes a record for each choice. Any other stays as it is."""
-    place, fields = record
-    choices = fields.get("choices")
-    if not isinstance(choices, list):
-        return [record]
-    flat: list[Record] = []
-    for choice in choices:
-        if not isinstance(choice, dict) or "finish_reason" not in choice:
-            return [record]
-        message = choice["message"] if isinstance(choice.get("message"), dict) else {}
-        flat.append((place, {"text": message.get("content")} | message | choice))
-    return flat
-
-
-def _finished(record: Record) -> Continuation:
-    """Unlike a corpus's, an empty text counts: it is some prompt's answer."""
-    text = _continuation(required_field(record, _text_field(record) or "text"))
-    thoughts = (record[1].get(name) for name in THOUGHT_NAMES)
-    thinking = next((each for each in thoughts if each and isinstance(each, str)), text.thinking)
-    require_unicode(thinking, record[0])
-    reason = field(record, "finish_reason")
-    finish: Finish = "length" if reason in ("length", "max_tokens") else "stop"
-    return Continuation(text.text, thinking=thinking, finish=finish if reason else None)
-
-
-def _continuation(text: str) -> Continuation:
-    thinking, answer = split_thinking(text)
-    return Continuation(answer, thinking=thinking)
+    answers = (Answer(require_unicode(text, name)) for text in texts)
+    return _limited(map(from_log, answers), name, "text")
 
 
 def _limited(found: Iterable[Item], name: str, noun: str) -> list[Item]:
@@ -188,9 +146,12 @@ def _records(
 
 def _one_a_line(source: Source, reading: Reading) -> Reading:
     """A lone file of text has one text a line. In a folder, each file is one."""
-    is_lone = (source == STDIN or os.path.isfile(source)) and not archives.is_archive(source)
     is_split = has_records(source) or reading.asks_for_records or reading.separator
-    return reading.changed(lines=True) if is_lone and not is_split else reading
+    return reading.changed(lines=True) if _is_lone(source) and not is_split else reading
+
+
+def _is_lone(source: Source) -> bool:
+    return (source == STDIN or os.path.isfile(source)) and not archives.is_archive(source)
 
 
 def _whole(source: Source, parts: Iterable[tuple[str, bool]]) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Bytes → text, for every file that a user gives us."""
 
+import codecs
 import gzip
 import io
 import itertools
@@ -29,8 +30,19 @@ ENCODINGS = (
     "windows-1252 (Western European), windows-1250 (Central European), windows-1251 (Cyrillic), "
     "windows-1256 (Arabic), gb18030 or big5 (Chinese), shift_jis (Japanese) or euc-kr (Korean)"
 )
+# Encodings that Python and Windows know by a name that is not one of the web's labels.
+PYTHON_NAMES = {
+    "utf-8-sig": "utf-8",
+    "utf-16-le": "utf-16le",
+    "utf-16-be": "utf-16be",
+    "cp874": "windows-874",
+    "cp932": "shift_jis",
+    "cp949": "euc-kr",
+    "cp950": "big5",
+    "mac-roman": "macintosh",
+}
 SIGNATURE_BYTES = 8
-STRAY_NUL_SHARE = 0.02  # text with no more than this is damaged, and not of another kind
+STRAY_SHARE = 0.02  # text with no more NULs or bad bytes is damaged, and not of another kind
 
 
 @dataclass(frozen=True)
@@ -92,15 +104,26 @@ def read_bytes(source: File, limit: int = MAX_BINARY_FILE) -> bytes:
     return content
 
 
-def read_chunks(source: File, encoding: str = "utf-8") -> Iterator[str]:
+def read_chunks(source: File, encoding: str = "utf-8", lenient: bool = False) -> Iterator[str]:
+    """With `lenient`, a file that begins as text may have some NULs and stray bytes, as logs do."""
     with open_bytes(source) as file:
-        yield from decoded(iter(lambda: file.read(CHUNK_BYTES), b""), source, encoding)
+        first = file.read(CHUNK_BYTES)
+        blocks = itertools.chain([first], iter(lambda: file.read(CHUNK_BYTES), b""))
+        yield from decoded(blocks, source, encoding, lenient and _is_text(first, encoding))
 
 
-def decoded(blocks: Iterable[bytes], source: File, encoding: str) -> Iterator[str]:
-    """Decodes by the byte-order mark, else by `encoding`, strictly. Every line end becomes LF."""
+def _is_text(block: bytes, encoding: str) -> bool:
+    text, _ = webencodings.decode(block, encoding, errors="replace")
+    nuls = 0 if text.startswith('{"') else text.count("\0")  # a crash may pad a log with many
+    return text.count("\ufffd") + nuls <= STRAY_SHARE * len(text)
+
+
+def decoded(
+    blocks: Iterable[bytes], source: File, encoding: str, lenient: bool = False
+) -> Iterator[str]:
+    """Decodes by the byte-order mark, else by `encoding`. Every line end becomes LF."""
     require_encoding(encoding)
-    decoder = webencodings.IncrementalDecoder(encoding, errors="strict")
+    decoder = webencodings.IncrementalDecoder(encoding, errors="replace" if lenient else "strict")
     line_ends = io.IncrementalNewlineDecoder(None, translate=True)
     line = 1
     start = b""
@@ -117,8 +140,8 @@ def decoded(blocks: Iterable[bytes], source: File, encoding: str) -> Iterator[st
                 f"valid {error.encoding.upper()}. Save the file as UTF-8, or give "
                 f"{spelled('encoding')} with its encoding, such as {ENCODINGS}."
             ) from error
-        if "\0" in text:
-            _refuse_binary(source, start, text.count("\0") > STRAY_NUL_SHARE * len(text))
+        if "\0" in text and not lenient:
+            _refuse_binary(source, start, text.count("\0") > STRAY_SHARE * len(text))
             line += text.count("\n", 0, text.index("\0"))
             raise UnreadableError(
                 name_of(source), f"line {line} holds a NUL byte, as a binary file does. Remove it."
@@ -129,8 +152,15 @@ def decoded(blocks: Iterable[bytes], source: File, encoding: str) -> Iterator[st
 
 
 def require_encoding(encoding: str) -> None:
-    if webencodings.lookup(encoding) is None:
-        raise InputError(f"{spelled('encoding', encoding)}: not a known name. Try {ENCODINGS}.")
+    if webencodings.lookup(encoding) is not None:
+        return
+    try:
+        name = codecs.lookup(encoding).name
+    except (LookupError, ValueError):
+        name = ""
+    label = webencodings.lookup(PYTHON_NAMES.get(name, name.replace("_", "-")))
+    way_out = f"Give {spelled('encoding', label.name)}" if label else f"Try {ENCODINGS}"
+    raise InputError(f"{spelled('encoding', encoding)}: not a known name. {way_out}.")
 
 
 def _refuse_binary(source: File, start: bytes, looks_binary: bool) -> None:
@@ -172,18 +202,18 @@ def peek(chunks: Iterator[str], size: int) -> tuple[str, Iterator[str]]:
     return start[:size], itertools.chain([start] if start else [], chunks)
 
 
-def lines_of(chunks: Iterable[str], source: File) -> Iterator[str]:
+def lines_of(chunks: Iterable[str], source: File, end: str = "\n") -> Iterator[str]:
     """Yields lines with their ends. Unlike str.splitlines, U+2028 and form feeds do not end one."""
     unfinished: list[str] = []
     for chunk in chunks:
-        *whole, rest = chunk.split("\n")
+        *whole, rest = chunk.split(end)
         if whole:
             whole[0] = "".join([*unfinished, whole[0]])
             unfinished = []
-        yield from (line + "\n" for line in whole)
+        yield from (line + end for line in whole)
         unfinished.append(rest)
         if sum(map(len, unfinished)) > MAX_WHOLE_FILE:
-            raise too_long(f"a line of {name_of(source)}", MAX_WHOLE_FILE)
+            raise too_long(f"a line or text of {name_of(source)}", MAX_WHOLE_FILE)
     if last := "".join(unfinished):
         yield last
 

@@ -9,6 +9,7 @@ from typing import Literal
 
 import numpy as np
 
+from tokenwheel.corpus.logs.messages import Answer, Turn
 from tokenwheel.measures import repetition
 from tokenwheel.measures.repetition import Unit
 from tokenwheel.protocol import Ints
@@ -19,6 +20,10 @@ THINKING_OPENS = re.compile(rf"\s*(?:{'|'.join(map(re.escape, OPENING_TAGS))})")
 THINKING_CLOSES = re.compile(r"</think(?:ing)?>|\[/THINK\]")
 # Why a text ended: by itself or at a stop, at the token limit, or cut by the engine as a loop.
 Finish = Literal["stop", "length", "loop"]
+# The words in which logs say so. Any other reason is a stop.
+AT_THE_LIMIT = "length", "max_tokens", "max_output_tokens", "limit", "model_context_window_exceeded"
+FINISHES: dict[str, Finish] = {"repetition": "loop"} | dict.fromkeys(AT_THE_LIMIT, "length")
+LONGEST_GAP = 20  # More white space than this beside a tag may be a loop, so it is kept.
 
 
 def split_thinking(text: str, prompt: str = "") -> tuple[str, str]:
@@ -28,7 +33,12 @@ def split_thinking(text: str, prompt: str = "") -> tuple[str, str]:
     elif not (prompt.rstrip().endswith(OPENING_TAGS) or closes_thinking_only(text)):
         return "", text
     thinking, *answer = THINKING_CLOSES.split(text, maxsplit=1)
-    return thinking.strip(), "".join(answer).lstrip()
+    rest = "".join(answer)
+    return _unless_long(thinking, thinking.strip()), _unless_long(rest, rest.lstrip())
+
+
+def _unless_long(text: str, stripped: str) -> str:
+    return text if len(text) - len(stripped) > LONGEST_GAP else stripped
 
 
 def closes_thinking_only(text: str) -> bool:
@@ -53,6 +63,8 @@ class Continuation:
     copied: float | None = None
     thinking: str = ""
     finish: Finish | None = None
+    calls: Sequence[str] = ()  # the arguments of each tool call
+    turns: Sequence[Turn] = ()  # the latest of its conversation, ending with its own
 
     @property
     def whole(self) -> str:
@@ -62,6 +74,18 @@ class Continuation:
     @property
     def length(self) -> int | None:
         return self.token_count if self.pieces is None else len(self.pieces)
+
+
+def from_log(answer: Answer) -> Continuation:
+    """Returns what another system wrote, with any thinking in its text set apart."""
+    thinking, text = split_thinking(answer.text)
+    return Continuation(
+        text,
+        thinking="\n".join(filter(None, (answer.thinking, thinking))),
+        finish=FINISHES.get(answer.finish, "stop") if answer.finish else None,
+        calls=tuple(arguments for _, arguments in answer.calls),
+        turns=answer.turns,
+    )
 
 
 @dataclass(frozen=True)

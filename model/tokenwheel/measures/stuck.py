@@ -1,29 +1,64 @@
 """Whether a model's text is stuck in a loop, and in which part of it."""
 
 import functools
+from collections.abc import Callable, Sequence
 from typing import Literal
 
+from tokenwheel.corpus.logs.messages import Turn
 from tokenwheel.measures.continuations import Continuation
-from tokenwheel.measures.loops import find_loop
+from tokenwheel.measures.loops import Loop, find_loop
 from tokenwheel.result import Result
+
+Part = Literal["thinking", "answer", "arguments", "turns"]
+LAPS = 6  # An agent may well poll five times for a result.
+LONGEST_LAP = 4  # turns
+SHORTEST_REPLY = 20  # characters; "Yes" may be the right answer to any number of questions
 
 # A text is asked about for its row, for its group and for its marking.
 _find_loop = functools.lru_cache(maxsize=4096)(find_loop)
 
 
 class Stuck(Result):
-    part: Literal["thinking", "answer"]
+    part: Part
     start: int  # the character of that part where the repeating begins
     phrase: str  # empty where an engine cut the text before the detector was sure
 
 
 def where_stuck(text: Continuation) -> Stuck | None:
-    if loop := _find_loop(text.thinking):
-        return Stuck(part="thinking", start=loop.start, phrase=loop.phrase)
-    if loop := _find_loop(text.text):
-        return Stuck(part="answer", start=loop.start, phrase=loop.phrase)
-    if text.finish != "loop":
-        return None
-    if text.thinking and not text.text:
-        return Stuck(part="thinking", start=len(text.thinking), phrase="")
-    return Stuck(part="answer", start=len(text.text), phrase="")
+    if found := first_loop(text, _find_loop):
+        part, _, loop = found
+        return Stuck(part=part, start=loop.start, phrase=loop.phrase)
+    return None
+
+
+def first_loop(
+    text: Continuation, find: Callable[[str, bool], Loop | None] = find_loop
+) -> tuple[Part, str, Loop] | None:
+    """Returns the first part that is stuck, what was written there, and its loop."""
+    parts: list[tuple[Part, str]] = [("thinking", text.thinking), ("answer", text.text)]
+    parts += [("arguments", arguments) for arguments in text.calls]
+    parts = [each for each in parts if each[1]] or [("answer", "")]
+    for number, (part, written) in enumerate(parts, 1):
+        # Only the part that was being written can have been cut off.
+        if loop := find(written, text.finish == "length" and number == len(parts)):
+            return part, written, loop
+    if text.finish == "loop":
+        part, written = parts[-1]
+        return part, written, Loop(len(written), len(written), "")
+    if lap := repeated_turns(text.turns):
+        return "turns", lap, Loop(0, len(lap), lap)
+    return None
+
+
+def repeated_turns(turns: Sequence[Turn]) -> str:
+    """Returns one lap if the last turns go round, with the same results each time. Else ""."""
+    for length in range(1, min(LONGEST_LAP, len(turns) // LAPS) + 1):
+        run = turns[-length * LAPS :]
+        goes_round = all(
+            later.action == earlier.action and later.result in (earlier.result, None)
+            for earlier, later in zip(run, run[length:], strict=False)
+        )
+        lap = run[-length:]
+        if goes_round and any(turn.is_call or len(turn.action) >= SHORTEST_REPLY for turn in lap):
+            return "\n".join(turn.action for turn in lap)
+    return ""

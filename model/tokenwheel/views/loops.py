@@ -1,36 +1,76 @@
 """A scan for loops: as lines for a terminal, as JSON, and as a page."""
 
+import dataclasses
 import json
+import re
+from collections import Counter
 from typing import IO, Any
 
 from tokenwheel.api.loops import Tally, Verdict
-from tokenwheel.corpus.answers import Label
+from tokenwheel.corpus.logs.account import Account
+from tokenwheel.measures.stuck import LAPS
 from tokenwheel.progress import counted, without_folder
 from tokenwheel.views.escaping import one_line, quoted
 
-PHRASE = 60  # characters of a phrase that a line shows
+PHRASE = 60  # characters of a phrase that are shown
+LONG_GAP = re.compile(r"\s{12,}")
+SHOWN_GAP = 24  # characters of a long run of white space
+VISIBLE = str.maketrans(" \t\r\n", "␣⇥␍↵")
+IN_PART: dict[str | None, str] = {
+    "thinking": " of the thinking",
+    "arguments": " of a tool call's arguments",
+}
 
 
-def name(label: Label, with_file: bool) -> str:
-    file = f"{label.file}: " if with_file else ""
-    turn = f", answer {label.turn}" if label.turn > 1 else ""
-    return one_line(f"{file}{label.id}{turn}")
+def name(verdict: Verdict, file: str | None) -> str:
+    turn = f", answer {verdict.turn}" if verdict.turn > 1 else ""
+    return one_line(f"{file + ': ' if file else ''}{verdict.id}{turn}")
 
 
 def line(verdict: Verdict, with_file: bool) -> str:
+    named = name(verdict, verdict.file if with_file else None)
+    return f"{named:<16}  {_where(verdict):<20}  {_phrase(verdict)}".rstrip()
+
+
+def _where(verdict: Verdict) -> str:
+    assert verdict.loop
+    if verdict.part == "turns":
+        return f"across turns, {LAPS} times running"
+    if not verdict.loop.phrase:
+        return "at its end, where the engine stopped it for repeating"
+    return f"from character {verdict.loop.start:,}{IN_PART.get(verdict.part, '')}"
+
+
+def _phrase(verdict: Verdict) -> str:
+    """Quotes the start of the phrase. The dots stand outside, since they are not in the text."""
     assert verdict.loop
     phrase = verdict.loop.phrase
-    shown = phrase if len(phrase) <= PHRASE else phrase[:PHRASE] + "…"
-    where = f"from character {verdict.loop.start:,}"
-    return f"{name(verdict.label, with_file):<16}  {where:<20}  {quoted(shown)}"
+    if phrase.isspace():
+        return f"{_visible(phrase)} (white space)"
+    return phrase and quoted(phrase[:PHRASE]) + ("…" if len(phrase) > PHRASE else "")
 
 
-def finding(tally: Tally) -> str:
+def _visible(gap: str) -> str:
+    return one_line(gap[:SHOWN_GAP].translate(VISIBLE)) + ("…" if len(gap) > SHOWN_GAP else "")
+
+
+def finding(tally: Tally, account: Account) -> str:
     low, high = tally.interval
-    return (
+    sentences = [
         f"Stuck: {tally.stuck:,} of {counted(tally.count, 'text')}, {_percent(tally.rate)} "
         f"(95% interval {_percent(low)} to {_percent(high)})."
-    )
+    ]
+    if tally.continued:
+        later = counted(tally.continued, "later turn")
+        sentences.append(f"That includes {later} in which a listed loop goes on.")
+    left_out: Counter[str] = Counter()
+    for note in account.left_out:
+        left_out[note.unit] += note.count
+    if left_out:
+        sentences.append(
+            f"Left out: {', '.join(counted(n, unit) for unit, n in left_out.items())}."
+        )
+    return " ".join(sentences)
 
 
 def _percent(share: float) -> str:
@@ -41,33 +81,43 @@ def as_json(verdict: Verdict) -> str:
     loop = verdict.loop
     return json.dumps(
         {
-            "id": verdict.label.id,
-            "file": verdict.label.file,
-            "turn": verdict.label.turn,
+            "id": verdict.id,
+            "file": verdict.file,
+            "turn": verdict.turn,
             "stuck": loop is not None,
             "start": loop and loop.start,
             "phrase": loop and loop.phrase,
+            "part": verdict.part,
+            "length": verdict.length,
         }
     )
 
 
-def write_json(tally: Tally, texts: IO[str], out: IO[str]) -> None:
+def write_json(tally: Tally, account: Account, texts: IO[str], out: IO[str]) -> None:
     """Writes the whole result. `texts` has `as_json` of a verdict on each line."""
-    totals = {"stuck": tally.rate, "interval": tally.interval, "count": tally.count}
+    totals = {
+        "stuck": tally.rate,
+        "interval": tally.interval,
+        "count": tally.count,
+        "judged": account.judged,
+        "left_out": [dataclasses.asdict(note) for note in account.left_out],
+        "mended": [dataclasses.asdict(note) for note in account.mended],
+    }
     out.write(json.dumps(totals).removesuffix("}") + ', "texts": [')
     for number, text in enumerate(texts):
         out.write((", " if number else "") + text.rstrip())
     out.write("]}\n")
 
 
-def report(tally: Tally, with_file: bool, command: str) -> str:
+def report(tally: Tally, account: Account, with_file: bool, command: str) -> str:
     from tokenwheel.views.html.report import render
 
     return render(
         "loops.html",
         fragment=False,
-        finding=finding(tally),
-        stuck=tally.stuck,
+        finding=finding(tally, account),
+        account=list(account.sentences(without_folder)),
+        loops=tally.stuck - tally.continued,
         examples=[_example(verdict, with_file) for verdict in tally.examples],
         command=command,
     )
@@ -75,13 +125,17 @@ def report(tally: Tally, with_file: bool, command: str) -> str:
 
 def _example(verdict: Verdict, with_file: bool) -> dict[str, Any]:
     assert verdict.loop
-    file = one_line(verdict.label.file)
     skipped = verdict.loop.found_at - len(verdict.excerpt)
     start = max(0, verdict.loop.start - skipped)
+    before, repeats = (
+        LONG_GAP.sub(lambda gap: _visible(gap[0]), text)
+        for text in (verdict.excerpt[:start], verdict.excerpt[start:])
+    )
     return {
-        "name": name(verdict.label, with_file).replace(file, without_folder(file), 1),
-        "loop": verdict.loop,
-        "phrase": quoted(verdict.loop.phrase),
-        "before": ("…" if skipped else "") + verdict.excerpt[:start],
-        "repeats": verdict.excerpt[start:],
+        "name": name(verdict, without_folder(verdict.file) if with_file else None),
+        "length": counted(verdict.length, "character"),
+        "where": _where(verdict),
+        "phrase": "" if verdict.part == "turns" else _phrase(verdict),
+        "before": ("…" if skipped else "") + before,
+        "repeats": repeats,
     }

@@ -1,3 +1,4 @@
+import itertools
 import os
 import sys
 import tempfile
@@ -6,12 +7,17 @@ from typing import Annotated, Any
 import typer
 
 from tokenwheel.cli.flags import with_flags
-from tokenwheel.cli.options import Json, Report, command_line
+from tokenwheel.cli.options import Json, Report, command_line, option
 from tokenwheel.cli.outputs import writer
 from tokenwheel.cli.reading import reading_keywords
 from tokenwheel.corpus.reading import Reading
+from tokenwheel.errors import InputError
 
-FILES = "Logs of conversations or of OpenAI responses, anything else that `train` reads, or -."
+FILES = (
+    "The logs to scan. Each may be a file, a folder, a zip archive or a pattern, and - reads "
+    "standard input."
+)
+FAIL_ABOVE = "Exit with status 1 if more than this share of the texts is stuck. 0.02 means 2%."
 IN_MEMORY = 10_000_000
 
 
@@ -19,33 +25,49 @@ IN_MEMORY = 10_000_000
 def loops(
     context: typer.Context,
     files: Annotated[list[str], typer.Argument(metavar="FILE...", help=FILES)],
+    fail_above: Annotated[float | None, option(FAIL_ABOVE, "SHARE")] = None,
     report: Report = None,
     as_json: Json = False,
     **flags: Any,
 ) -> None:
-    """List the answers in a log that are stuck in a loop."""
+    """List the answers in a log that are stuck in a loop.
+
+    It knows the records of OpenAI, Anthropic, Gemini, Ollama, llama.cpp, vLLM, Open WebUI, lm-eval
+    and Whisper. In other logs it judges the one field that could be the answer, and asks you to
+    choose if there are several.
+    """
     from tqdm import tqdm
 
-    from tokenwheel.api.loops import Tally, scan
+    from tokenwheel.api.loops import Tally, judge
+    from tokenwheel.corpus.logs.log import Log
     from tokenwheel.views import loops as view
     from tokenwheel.views.meter import Meter
 
+    if fail_above is not None and not 0 <= fail_above < 1:
+        raise InputError(
+            f"--fail-above {fail_above:g}: the share must be at least 0 and less than 1. "
+            "For 2%, give 0.02."
+        )
     write_report = writer(report, *files)
     with_file = len(files) > 1 or not (files[0] == "-" or os.path.isfile(files[0]))
     with_file = with_file or files[0].lower().endswith(".zip")
     tally = Tally()
-    # The JSON waits on disk, so that a bad record late in a large log leaves none half printed.
+    # The JSON waits on disk, so that an error late in a large log leaves none half printed.
     with tempfile.SpooledTemporaryFile(IN_MEMORY, "w+") as texts:
         with Meter() as meter:
-            for verdict in scan(files, meter, **reading_keywords(flags)):
+            log = Log(files, Reading.from_keywords(reading_keywords(flags)), meter)
+            for verdict in itertools.chain.from_iterable(map(judge, log)):
                 tally.add(verdict)
                 if as_json:
                     texts.write(view.as_json(verdict) + "\n")
-                elif verdict.loop:
+                elif verdict.loop and not verdict.continues:
                     tqdm.write(view.line(verdict, with_file))  # above the bar
-        write_report(lambda: view.report(tally, with_file, command_line(context.obj)))
+        write_report(lambda: view.report(tally, log.account, with_file, command_line(context.obj)))
         if as_json:
             texts.seek(0)
-            view.write_json(tally, texts, sys.stdout)
+            view.write_json(tally, log.account, texts, sys.stdout)
         else:
-            print(view.finding(tally))
+            print(view.finding(tally, log.account))
+    if fail_above is not None and tally.rate > fail_above:
+        print(f"More than {100 * fail_above:g}% of the texts are stuck.", file=sys.stderr)
+        raise typer.Exit(1)

@@ -51,9 +51,7 @@ def texts_of(
     head = list(itertools.islice(records, GUESS_FROM))
     paths = asked
     if any(fields for _, fields in head):
-        if missing := _never_seen(asked, head, records):
-            flag = spelled("template" if reading.template else "text_column")
-            raise NoColumnError(name, f"there is no column {missing!r}. {_offer(flag, head)}")
+        require_asked(name, head, records, reading)
         paths = asked or [_guess_column(name, head, notices)]
         notices.found_a_column = True
     paths = paths or ["text"]
@@ -68,6 +66,15 @@ def texts_of(
                 notices.without_text[name] += 1
             else:
                 yield post, template.fill(values) if template else values[paths[0]]
+
+
+def require_asked(
+    name: str, head: list[Record], records: Iterator[Record], reading: Reading
+) -> None:
+    """Refuses a field that the user named and no record has. It may add records to `head`."""
+    if head and (missing := _never_seen(asked_fields(reading), head, records)):
+        flag = spelled("template" if reading.template else "text_column")
+        raise NoColumnError(name, f"there is no column {missing!r}. {_offer(flag, head)}")
 
 
 def _text_at(record: Record, path: str, reading: Reading) -> str:

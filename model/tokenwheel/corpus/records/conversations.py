@@ -1,4 +1,4 @@
-"""Lists of messages, in the two shapes that chat data sets have."""
+"""Lists of messages, in the shapes that chat data sets have."""
 
 from collections.abc import Callable
 from typing import Any, TypeGuard
@@ -7,7 +7,7 @@ from tokenwheel.errors import InputError, first_line
 
 Message = dict[str, str]  # role and content
 ChatTemplate = Callable[[list[Message]], str]
-SHAPES = [("role", "content"), ("from", "value")]
+SHAPES = [("role", "content"), ("role", "parts"), ("from", "value")]
 ROLES = {
     "system": "system",
     "developer": "system",
@@ -15,6 +15,7 @@ ROLES = {
     "human": "user",
     "assistant": "assistant",
     "gpt": "assistant",
+    "model": "assistant",
 }
 FIRST_MESSAGES = 5  # one of these shows the shape; a call to a tool may have no content
 

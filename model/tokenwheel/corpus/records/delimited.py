@@ -30,7 +30,7 @@ def read_delimited(source: File, query: Query) -> Iterator[Record]:
     """Yields the rows, every cell as typed. A row with an expected name is the header."""
     expected = query.fields or ["text"]
     csv.field_size_limit(MAX_WHOLE_FILE)
-    lines = lines_of(read_chunks(source, query.encoding), source)
+    lines = lines_of(read_chunks(source, query.encoding, lenient=bool(query.damaged)), source)
     head = list(itertools.islice(lines, HEAD_LINES))
     misnamed = not any("\t" in line for line in head) and re.search("[,;]", "".join(head[:1]))
     tsv = kind_of(source) == ".tsv" and not misnamed
@@ -55,13 +55,24 @@ def read_delimited(source: File, query: Query) -> Iterator[Record]:
         names = column_names(next(reader, []), found, place, expected)
         while True:
             place = f"{source}, line {found.line + reader.line_num + 1}"
-            if (cells := next(reader, None)) is None:
+            try:
+                cells = next(reader, None)
+            except csv.Error:
+                if not query.damaged:
+                    raise
+                query.damaged(place, "a quote is not closed properly.")
+                continue
+            if cells is None:
                 return
             if not (filled := _trimmed(cells)):
                 continue
-            if len(filled) > len(names) or len(cells) < len(names):
+            if len(filled) <= len(names) <= len(cells):
+                values = map(_unquoted, cells) if literal else cells
+                yield place, dict(zip(names, values, strict=False))
+            elif query.damaged and len(names) > 1:
+                query.damaged(place, "the row has too many or too few cells.")
+            else:
                 raise _ragged(place, len(cells), len(names), tsv, found.named)
-            yield place, dict(zip(names, map(_unquoted, cells) if literal else cells, strict=False))
     except csv.Error as error:
         raise InputError(
             f"{place}: a quote is not closed properly ({error}). Double the quotes inside a cell."

@@ -1,7 +1,7 @@
 """The fields of one record: finding them by a dotted path, and making text of what they hold."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,6 +27,8 @@ class Query:
     fields: Sequence[str]  # that the caller needs; they help to find the header or the list
     path: str | None  # of the list, or the name of the sheet
     notices: Notices
+    # Is given the place of a damaged record and what is wrong. Without it, that is an error.
+    damaged: Callable[[str, str], None] | None = None
 
 
 def key_of(fields: Mapping[str, object], name: str) -> str | None:

@@ -30,13 +30,13 @@ def records_in_text(source: File, chunks: Iterator[str], query: Query) -> Iterat
     """Yields the records of JSON or JSONL. The first line shows which it is, whatever the name."""
     name = name_of(source)
     start, chunks = peek(chunks, LONGEST_FIRST_LINE)
-    if _is_json_lines(start.lstrip(), kind_of(source) in LINES_KINDS):
+    if is_json_lines(start.lstrip(), kind_of(source) in LINES_KINDS):
         for number, line in enumerate(lines_of(chunks, source), 1):
             if line.strip():
                 value = _with_messages(parse(line, name, number), query)
                 yield _record(f"{name}, line {number}", value, query)
     else:
-        whole = _with_messages(_parse_whole(joined(chunks, source), name), query)
+        whole = _with_messages(parse_whole(joined(chunks, source), name), query)
         for number, value in enumerate(find_records(whole, name, query), 1):
             yield _record(f"{name}, record {number}", value, query)
 
@@ -61,7 +61,7 @@ def _record(place: str, value: object, query: Query) -> Record:
     raise InputError(f'{place}: not a record. Write it as {{"{name}": "..."}}.')
 
 
-def _is_json_lines(start: str, named_so: bool) -> bool:
+def is_json_lines(start: str, named_so: bool) -> bool:
     first_line, _, rest = start.partition("\n")
     if named_so and not start.startswith("["):
         return True
@@ -74,22 +74,25 @@ def _is_json_lines(start: str, named_so: bool) -> bool:
     return isinstance(first, dict) or is_conversation(first)
 
 
-def _parse_whole(text: str, name: str) -> object:
+def parse_whole(text: str, name: str, numbers_as_typed: bool = True) -> object:
     if (found := RECORDS_START.match(text)) and found[1]:
         blanked = re.sub(".", " ", found[1])  # so that an error's line and column stay true
         text = blanked + text[found.end(1) :].rstrip().removesuffix(";")
-    return parse(text, name, 1) if text.strip() else []
+    return parse(text, name, 1, numbers_as_typed) if text.strip() else []
 
 
-def parse(text: str, name: str, line: int) -> object:
+def parse(text: str, name: str, line: int, numbers_as_typed: bool = True) -> object:
+    # As typed, a number is text, which also lets an unused field hold one of any size.
+    number = str if numbers_as_typed else None
     try:
-        # Numbers stay as typed, which also lets an unused field hold one of any size.
-        return json.loads(text.rstrip(), parse_int=str, parse_float=str, strict=False)
+        return json.loads(text.rstrip(), parse_int=number, parse_float=number, strict=False)
     except json.JSONDecodeError as error:
         raise InputError(
             f"{name}, line {line + error.lineno - 1}: not valid JSON ({error.msg}, column "
             f"{error.colno}). {_way_out(text, error.pos)}"
         ) from error
+    except ValueError as error:
+        raise InputError(f"{name}: a number in it has too many digits. Quote it.") from error
     except RecursionError as error:
         raise InputError(f"{name}, line {line}: nested too deeply. Flatten it.") from error
 

@@ -1,0 +1,82 @@
+"""The records of a log in JSON or JSONL. A damaged line does not end the reading."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from tokenwheel.corpus.files import File, joined, kind_of, lines_of, name_of, peek
+from tokenwheel.corpus.logs.names import kind_of_name
+from tokenwheel.corpus.logs.shapes import known_shape
+from tokenwheel.corpus.records import chatgpt, json_files
+from tokenwheel.corpus.records.conversations import is_conversation
+from tokenwheel.corpus.records.fields import MAX_DEPTH, Query, Record, items_of, joined_path
+from tokenwheel.corpus.records.nested import UnclearListError, find_records
+
+INDENTED = re.compile(r"\{[ \t]*\n")  # as `jq` writes it, so that a line is not a record
+
+
+def json_records(source: File, chunks: Iterator[str], query: Query) -> Iterator[Record]:
+    name = name_of(source)
+    start, chunks = peek(chunks, json_files.LONGEST_FIRST_LINE)
+    start = start.lstrip()
+    named_so = kind_of(source) in json_files.LINES_KINDS and not INDENTED.match(start)
+    if json_files.is_json_lines(start, named_so or (start[:1] == "{" and "}\n{" in start[:-1])):
+        lines = enumerate(lines_of(chunks, source), 1)
+        values = ((f"{name}, line {n}", _parsed(line)) for n, line in lines if line.strip())
+    else:
+        whole = json_files.parse_whole(joined(chunks, source), name, numbers_as_typed=False)
+        items = enumerate(_records_of(whole, name, query), 1)
+        values = ((f"{name}, record {n}", item) for n, item in items)
+    for place, value in values:
+        if isinstance(value, str):
+            value = {"text": value}
+        elif is_conversation(value):
+            value = {"messages": value}
+        if isinstance(record := chatgpt.with_messages(value), dict):
+            yield place, record
+        elif query.damaged:
+            query.damaged(place, "damaged or half-written JSON.")
+
+
+def _parsed(line: str) -> object:
+    try:
+        return json.loads(line, strict=False)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _records_of(whole: Any, name: str, query: Query) -> list[Any]:
+    if query.path is not None:
+        return find_records(whole, name, query)
+    if is_conversation(whole) or known_shape(whole):
+        return [whole]
+    if (items := items_of(whole)) is not None:
+        return items
+    if query.fields:
+        return find_records(whole, name, query)
+    if not isinstance(whole, dict) or _has_answer(chatgpt.with_messages(whole)):
+        return [whole]
+    lists = dict(_lists_in(whole))
+    if len(lists) > 1:
+        raise UnclearListError(name, ", ".join(lists))
+    return next(iter(lists.values()), [whole])
+
+
+def _has_answer(fields: Any) -> bool:
+    return any(
+        is_conversation(value)
+        or known_shape(value)
+        or (isinstance(value, str) and kind_of_name(key) == "reply")
+        for key, value in fields.items()
+    )
+
+
+def _lists_in(value: object, path: str = "", depth: int = 0) -> Iterator[tuple[str, list[Any]]]:
+    """Yields the outermost lists of objects, with their paths."""
+    if items := items_of(value):
+        if isinstance(items[0], dict):
+            yield path, items
+    elif isinstance(value, dict) and depth < MAX_DEPTH:
+        for key, inner in value.items():
+            yield from _lists_in(inner, joined_path(path, key), depth + 1)

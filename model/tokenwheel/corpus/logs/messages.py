@@ -1,0 +1,148 @@
+"""A chat message of any API → an answer, with its thinking and its tool calls."""
+
+import json
+import re
+from collections import deque
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from tokenwheel.corpus.records.conversations import turn_of
+from tokenwheel.corpus.records.fields import MAX_DEPTH
+
+THINKING_KEYS = "reasoning_content", "reasoning", "thinking"
+FINISH_KEYS = "finish_reason", "finishReason", "stop_reason", "done_reason", "stop_type"
+DAMAGE = re.compile("[\0\ud800-\udfff]")
+UNKNOWN_SIGN = "\ufffd"
+KEPT_TURNS = 24  # enough for the longest loop across turns that is looked for
+
+
+@dataclass
+class Turn:
+    """What the model did in one turn: its tool calls, or else its text."""
+
+    action: str
+    is_call: bool
+    result: str | None = None  # of the calls, once the log has shown it
+
+
+@dataclass
+class Answer:
+    text: str = ""
+    thinking: str = ""
+    calls: list[tuple[str, str]] = field(default_factory=list)  # a tool's name and its arguments
+    finish: str = ""  # the log's own word for why it ended
+    turns: tuple[Turn, ...] = ()  # the latest of its conversation, ending with its own
+    digest: int | None = None  # of its conversation up to here
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.text or self.thinking or self.calls)
+
+    def mend(self) -> bool:
+        """Makes its text valid Unicode. Returns whether any is damaged."""
+        self.text = mended(self.text)
+        self.thinking = mended(self.thinking)
+        self.calls = [(name, mended(arguments)) for name, arguments in self.calls]
+        texts = self.text, self.thinking, *(arguments for _, arguments in self.calls)
+        return any(UNKNOWN_SIGN in text for text in texts)
+
+
+class Conversation:
+    """Takes messages in order, and gives each answer the turns that led to it."""
+
+    def __init__(self) -> None:
+        self.turns: deque[Turn] = deque(maxlen=KEPT_TURNS)
+        self.digest = 0
+
+    def read(self, messages: list[Any]) -> list[Answer]:
+        """Returns the assistant's answers among these messages."""
+        answers = []
+        for message in messages:
+            if role_of(message) == "assistant":
+                answers.append(self.add(answer_of(message)))
+                continue
+            heard = answer_of(message).text
+            self.digest = hash((self.digest, heard))
+            if self.turns and self.turns[-1].is_call:
+                self.turns[-1].result = (self.turns[-1].result or "") + heard
+        return answers
+
+    def add(self, answer: Answer) -> Answer:
+        calls = " ".join(f"{name}({arguments})" for name, arguments in answer.calls)
+        if action := calls or answer.text.strip():
+            self.turns.append(Turn(mended(action), is_call=bool(calls)))
+            answer.turns = tuple(self.turns)
+        answer.digest = self.digest = hash((self.digest, answer.text, calls))
+        return answer
+
+
+def role_of(message: object) -> str | None:
+    """Returns who wrote a message, or None if this is not a message."""
+    match message:
+        case {"type": "function_call" | "reasoning"}:  # items of OpenAI's Responses have no role
+            return "assistant"
+        case {"role": "assistant", "tool_calls": _} | {"role": "assistant", "function_call": _}:
+            return "assistant"
+    turn = turn_of(message)
+    return turn[0] if turn else None
+
+
+def answer_of(message: object, around: Mapping[str, Any] | None = None) -> Answer:
+    """Reads a message, a list of content blocks or a string. `around` is the object it lies in."""
+    answer = Answer()
+    sources = [each for each in (message, around) if isinstance(each, Mapping)]
+    answer.thinking = _first_string(sources, THINKING_KEYS)
+    answer.finish = _first_string(sources, FINISH_KEYS).lower()
+    turn = turn_of(message)
+    blocks = [turn[1] if turn else message]
+    for source in sources:
+        blocks += [source.get(key) for key in ("refusal", "tool_calls", "function_call")]
+    for part, value in _parts(blocks, "text"):
+        if part == "text":
+            answer.text += value
+        elif part == "thinking":
+            answer.thinking += value
+        else:
+            answer.calls.append(value)
+    return answer
+
+
+def _first_string(sources: list[Mapping[str, Any]], keys: tuple[str, ...]) -> str:
+    values = (source.get(key) for source in sources for key in keys)
+    return next((value for value in values if value and isinstance(value, str)), "")
+
+
+def _parts(block: object, part: str, depth: int = 0) -> Iterator[tuple[str, Any]]:
+    """Yields each text, thought and call in a content block. A picture has none."""
+    inner: Any = []
+    match block:
+        case str():
+            yield part, block
+        case list():
+            inner = block
+        case {"type": "thinking" | "reasoning"} | {"thought": True}:
+            part = "thinking"
+            inner = [block.get(key) for key in ("thinking", "text", "content", "summary")]
+        case {"name": name, "arguments": given} | {"name": name, "input": given}:
+            yield "call", (str(name), as_text(given))
+        case {"functionCall": dict(call)} | {"function_call": {"args": _} as call}:
+            yield "call", (str(call.get("name")), as_text(call.get("args", {})))
+        case {"type": "function_call_output", "output": result}:
+            yield part, as_text(result)
+        case {"functionResponse": {"response": result}}:
+            yield part, as_text(result)
+        case dict():
+            inner = [block.get(key) for key in ("text", "content", "parts", "function", "custom")]
+    if depth < MAX_DEPTH:
+        for each in filter(None, inner):
+            yield from _parts(each, part, depth + 1)
+
+
+def mended(text: str) -> str:
+    """Replaces each NUL, and each half of a character such as an emoji."""
+    return DAMAGE.sub(UNKNOWN_SIGN, text)
+
+
+def as_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)

@@ -1,0 +1,42 @@
+"""What the name of a field says about who wrote it."""
+
+import functools
+import re
+
+ID_KEYS = "custom_id", "id", "doc_id"  # In a batch's results, the first is the user's own.
+WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")  # of snake_case and camelCase alike
+
+
+def _with_plurals(words: str) -> frozenset[str]:
+    return frozenset(word + ending for word in words.split() for ending in ("", "s"))
+
+
+# A name that ends in one of these says that a model wrote the field.
+REPLY = _with_plurals(
+    "response resp completion output reply replies generation continuation prediction pred "
+    "translation assistant"
+)
+# These may be the model's, but beside a reply they are the question or the right answer.
+NEUTRAL = _with_plurals("text content answer message target")
+MODEL = REPLY | _with_plurals("model llm ai bot generated predicted")  # as in model_answer
+# People supplied such a field, even if its name ends as a reply's does, as in gold_output.
+GIVEN = _with_plurals(
+    "gold reference expected truth correct ideal human user request input history"
+)
+OTHER = _with_plurals(
+    "prompt question query instruction system context source src title label choice option "
+    "error metadata tool id time timestamp date url path reasoning thinking"
+)
+
+
+@functools.lru_cache(maxsize=1024)
+def kind_of_name(path: str) -> str:
+    """Returns reply, neutral, given, other or unknown."""
+    words = [word.lower() for word in WORD.findall(path)] or [""]
+    if GIVEN.intersection(words):
+        return "given"
+    if words[-1] in REPLY or (words[-1] in NEUTRAL and MODEL.intersection(words)):
+        return "reply"
+    if OTHER.intersection(words):
+        return "other"
+    return "neutral" if words[-1] in NEUTRAL else "unknown"
