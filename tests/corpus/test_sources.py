@@ -158,3 +158,30 @@ def test_a_folder_is_named_after_its_corpus():
         "set",
         "poems",
     ]
+
+
+@pytest.mark.parametrize(
+    ("typed", "label", "text"),
+    [
+        ("latin-1", "windows-1252", "café"),
+        ("utf-8-sig", "utf-8", "café"),
+        ("cp932", "shift_jis", "ふね①"),
+        ("euc_kr", "euc-kr", "배"),
+        ("utf_16_le", "utf-16le", "café"),
+    ],
+)
+def test_pythons_name_for_an_encoding_gets_the_label_to_use(read, typed, label, text):
+    Path("a.txt").write_bytes(f"{text}\n".encode(typed))
+    with pytest.raises(InputError, match=f"Give encoding='{label}'"):
+        read("a.txt", encoding=typed)
+    assert read("a.txt", encoding=label) == [f"{text}\n"]
+
+
+def test_geminis_model_is_the_assistant(read):
+    turns = [
+        {"role": "user", "parts": [{"text": "Hi."}]},
+        {"role": "model", "parts": [{"text": "Hello."}]},
+        {"role": "model", "content": "Bye."},
+    ]
+    Path("a.jsonl").write_text(json.dumps({"contents": turns}))
+    assert read("a.jsonl") == ["user: Hi.\nassistant: Hello.\nassistant: Bye."]

@@ -1,8 +1,10 @@
-"""`tokenwheel loops`, on logs of each shape."""
+"""`tokenwheel loops`, as a command. tests/loops/test_logs.py has the shapes of records."""
 
 import csv
 import gzip
+import html
 import json
+import re
 import zipfile
 from pathlib import Path
 
@@ -45,31 +47,7 @@ def test_json_has_every_text_and_numbers_those_without_an_id(cli):
         (1, False, None, None),
         (3, True, len(PHRASE), PHRASE),
     ]
-    assert "left out 1 record" in result.err
-
-
-THINKING = said("assistant", None, reasoning_content=STUCK)
-PARTS = said("assistant", [{"type": "output_text", "text": STUCK}])
-SHARE_GPT = [{"from": "human", "value": FINE}, {"from": "gpt", "value": STUCK}]
-SHAPES = {
-    "turns": ({"messages": [said("user", STUCK), said("assistant", FINE), PARTS]}, [False, True]),
-    "ShareGPT": ({"conversations": SHARE_GPT}, [True]),
-    "choices": (response("x", FINE, STUCK), [False, True]),
-    "completion": ({"choices": [{"text": STUCK}]}, [True]),
-    "thoughts": ({"choices": [{"message": THINKING}]}, [True]),
-    "responses": ({"object": "response", "output": [PARTS]}, [True]),
-    "request": ({"messages": [said("assistant", STUCK)], "reply": response("y", FINE)}, [False]),
-    "prompt": ({"prompt": STUCK, "completion": FINE}, [False]),
-    "question": ({"messages": [said("user", FINE)], "response": STUCK}, [True]),
-    "any column": ({"body": STUCK}, [True]),
-    "replies": ({"body": FINE, "replies": [{"body": STUCK}]}, [False, True]),
-}
-
-
-@pytest.mark.parametrize(("record", "stuck"), SHAPES.values(), ids=SHAPES)
-def test_only_what_the_model_wrote_is_judged(cli, record, stuck):
-    write("a.jsonl", record | {"id": "7"})
-    assert verdicts(cli, "a.jsonl") == [("7", each) for each in stuck]
+    assert "Left out 1 record (a.jsonl, line 2)" in result.err
 
 
 def test_saved_responses_keep_their_ids(cli):
@@ -140,13 +118,12 @@ def test_markup_and_escapes_stay_text(cli):
         ("", [], "found no answers"),
         ('{"id": "first"}', [], "found no answers"),
         (json.dumps({"messages": [said("user", STUCK)]}), [], "found no answers"),
-        ('{"text": "a"}\n' * 200 + "{broken", ["--json"], "line 201"),
+        ('{"text": "a"}\n' * 200 + '{"text": "a", "output": "b"}', ["--json"], "line 201"),
+        ('{"text": "a"}', ["--fail-above", "2"], "For 2%, give 0.02"),
         ('{"text": "a"}', ["--text-column", "txet"], "no column 'txet'"),
         ('{"text": "a"}', ["--report", "a.jsonl"], "a.jsonl"),
-        ('{"response": "a", "done": false}', [], "line 1: this is one chunk"),
-        ('{"object": "chat.completion.chunk", "choices": [{"delta": {}}]}', [], "one chunk"),
     ],
-    ids=["empty", "ids", "no assistant", "broken", "misspelt", "over the log", "ollama", "openai"],
+    ids=["empty", "ids", "no assistant", "late rival", "percent", "misspelt", "over the log"],
 )
 def test_bad_input_gets_one_line_and_no_result(cli, content, flags, told):
     Path("a.jsonl").write_text(content)
@@ -154,3 +131,54 @@ def test_bad_input_gets_one_line_and_no_result(cli, content, flags, told):
     assert (outcome.status, outcome.out) == (2, "")
     assert told in outcome.err.splitlines()[-1]
     assert Path("a.jsonl").read_text() == content
+
+
+@pytest.mark.parametrize(("share", "status"), [("0", 1), ("0.24", 1), ("0.25", 0), ("0.9", 0)])
+def test_the_gate_fails_only_above_the_share(cli, share, status):
+    write("a.jsonl", {"text": STUCK}, *[{"text": FINE}] * 3)
+    outcome = cli("loops", "a.jsonl", "--fail-above", share, "--json", "--report", "r.html")
+    assert (outcome.status, json.loads(outcome.out)["stuck"]) == (status, 0.25)
+    assert Path("r.html").exists()
+
+
+def test_each_output_says_what_was_judged_and_what_was_not(cli, tmp_path):
+    logs = tmp_path / "private"
+    logs.mkdir()
+    records = {"output": STUCK}, {"output": None, "error": "timeout"}, {"output": "a\0"}
+    write(logs / "a.jsonl", *records, 7)
+    (logs / "b.png").write_bytes(b"\x89PNG\r\n\x1a\n\0\0")
+    result = cli("loops", logs, "--json").json
+    assert result["judged"] == {"the field 'output'": 2}
+    assert sorted((note["unit"], note["count"], note["places"]) for note in result["left_out"]) == [
+        ("file", 1, [str(logs / "b.png")]),
+        ("record", 1, [f"{logs / 'a.jsonl'}, line 2"]),
+        ("record", 1, [f"{logs / 'a.jsonl'}, line 4"]),
+    ]
+    assert [note["places"] for note in result["mended"]] == [[f"{logs / 'a.jsonl'}, line 3"]]
+    outcome = cli("loops", logs, "--report", "r.html")
+    assert outcome.out.endswith("Left out: 2 records, 1 file.\n")
+    page = html.unescape(Path("r.html").read_text("utf-8"))
+    for told in (outcome.err, page):
+        assert "Judged 2 texts from the field 'output'." in told
+        assert "line 2): the request failed." in told
+    assert str(tmp_path) not in page
+
+
+def test_a_card_quotes_the_text_and_gives_its_length(cli):
+    long_lap = "The river runs down through the valley, and reaches the sea near the old town. "
+    write("a.jsonl", {"text": "Here:" + " \n" * 3000}, {"text": long_lap * 20})
+    cli("loops", "a.jsonl", "--report", "r.html")
+    blank, river = html.unescape(Path("r.html").read_text("utf-8")).split("<article>")[1:]
+    assert "6,005 characters" in blank
+    assert "␣↵␣↵" in blank
+    assert len(blank) < 400
+    assert re.search(r': "(.*)"…', river)[1] in long_lap * 2
+
+
+def test_removed_text_is_in_no_part_of_the_report(cli):
+    call = {"function": {"name": "dial", "arguments": "07700900123"}}
+    turns = [said("assistant", None, tool_calls=[call])] * 8
+    thought = said("assistant", "", reasoning="07700900123 " + STUCK)
+    write("a.jsonl", {"messages": turns}, {"messages": [thought]})
+    assert "Stuck: 4 of 9" in cli("loops", "a.jsonl", "--remove", r"\d+", "--report", "r.html").out
+    assert "07700900123" not in Path("r.html").read_text("utf-8")

@@ -113,7 +113,7 @@ def read_chunks(source: File, encoding: str = "utf-8", lenient: bool = False) ->
 
 
 def _is_text(block: bytes, encoding: str) -> bool:
-    text, _ = webencodings.decode(block, encoding, errors="replace")
+    text: str = webencodings.decode(block, encoding, errors="replace")[0]
     nuls = 0 if text.startswith('{"') else text.count("\0")  # a crash may pad a log with many
     return text.count("\ufffd") + nuls <= STRAY_SHARE * len(text)
 

@@ -22,7 +22,7 @@ THINKING_CLOSES = re.compile(r"</think(?:ing)?>|\[/THINK\]")
 Finish = Literal["stop", "length", "loop"]
 # The words in which logs say so. Any other reason is a stop.
 AT_THE_LIMIT = "length", "max_tokens", "max_output_tokens", "limit", "model_context_window_exceeded"
-FINISHES: dict[str, Finish] = {"repetition": "loop"} | dict.fromkeys(AT_THE_LIMIT, "length")
+FINISHES: dict[str, Finish] = {"repetition": "loop", **dict.fromkeys(AT_THE_LIMIT, "length")}
 LONGEST_GAP = 20  # More white space than this beside a tag may be a loop, so it is kept.
 
 

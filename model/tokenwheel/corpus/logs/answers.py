@@ -61,7 +61,7 @@ def _field_or_conversation(fields: Fields, path: str, talks: list[Found]) -> Fou
 def answer_field(records: Iterable[Fields]) -> str | None:
     """Returns the field that holds the answers in those of these records that have no shape."""
     candidates: dict[str, dict[str, None]] = {"reply": {}, "neutral": {}, "unknown": {}}
-    paths = set()
+    last_values = {}
     has_shapes = False
     for fields in records:
         replies, talks = _sorted(list(shapes_in(fields)))
@@ -69,10 +69,10 @@ def answer_field(records: Iterable[Fields]) -> str | None:
         if replies:
             continue
         # A conversation or a message explains its record, unless a question is left open.
-        is_explained = role_of(fields) or role_of(fields.get("message"))
-        is_explained = is_explained or any(_last_role(talk) != "user" for talk in talks)
+        is_message = role_of(fields) or role_of(fields.get("message"))
+        is_explained = is_message or any(_last_role(talk) != "user" for talk in talks)
         for path, value, _ in leaves(fields):
-            paths.add(path)
+            last_values[path] = value
             kind = kind_of_name(path)
             text = None if is_conversation(value) else plain_text(value)
             if text is None or kind not in candidates or (is_explained and kind != "reply"):
@@ -85,8 +85,10 @@ def answer_field(records: Iterable[Fields]) -> str | None:
     found += () if has_shapes else candidates["unknown"]
     if len(found) > 1:
         raise _unclear(found)
-    if not found and len(others := paths - set(ID_KEYS)) == 1:
-        found = [path for path in others if kind_of_name(path) in candidates and not talks]
+    if not found and len(others := last_values.keys() - ID_KEYS) == 1:  # it needs no prose
+        [path] = others
+        if kind_of_name(path) in candidates and not is_conversation(last_values[path]):
+            return path
     return found[0] if found else None
 
 
@@ -127,18 +129,28 @@ def _refuse_rivals(reply: Found, fields: Fields) -> None:
 
 def _in_field(fields: Fields, path: str) -> Found | None:
     values = values_at(fields, path)
-    if not values:
-        return None
     kind = kind_of_name(path)
-    is_answer = kind in ("reply", "neutral")
-    if is_answer and path.endswith("s"):  # as in `responses`: each item is an answer
+    if kind in ("reply", "neutral") and path.endswith("s"):  # each of `responses` is an answer
         values = [item for each in values for item in (each if isinstance(each, list) else [each])]
-    texts = list(map(text_of, values))
-    if kind != "reply" and not path.endswith("s"):
-        texts = ["\n".join(texts)]
-    # The record's thinking and its reason to finish go with its answer, and not with its prompt.
-    around = fields if is_answer or kind == "unknown" else None
-    return Found(f"the field {path!r}", [answer_of(text, around) for text in texts], path)
+    elif kind != "reply" and len(values) > 1:
+        values = ["\n".join(map(text_of, values))]
+    # The thinking, the calls and the reason to finish go with an answer, but not with a prompt.
+    around: dict[str, object] = {}
+    if kind not in ("given", "other"):
+        for holder in [fields, *values_at(fields, path.rpartition(".")[0])[:1]]:
+            around |= holder if isinstance(holder, dict) else {}
+    contents = [value if _is_blocks(value) else text_of(value) for value in values or [None]]
+    answers = [answer_of(content, around) for content in contents]
+    return (
+        Found(f"the field {path!r}", answers, path) if values or not answers[0].is_empty else None
+    )
+
+
+def _is_blocks(value: object) -> bool:
+    match value:
+        case [{"type": "text" | "thinking" | "tool_use"}, *_]:
+            return True
+    return False
 
 
 def text_of(value: object) -> str:

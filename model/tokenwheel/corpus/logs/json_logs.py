@@ -13,6 +13,7 @@ from tokenwheel.corpus.records.conversations import is_conversation
 from tokenwheel.corpus.records.fields import MAX_DEPTH, Query, Record, items_of, joined_path
 from tokenwheel.corpus.records.nested import UnclearListError, find_records
 
+BETWEEN_RECORDS = '}\n{"'  # shows JSONL under any name, even if its first line is damaged
 INDENTED = re.compile(r"\{[ \t]*\n")  # as `jq` writes it, so that a line is not a record
 
 
@@ -21,7 +22,7 @@ def json_records(source: File, chunks: Iterator[str], query: Query) -> Iterator[
     start, chunks = peek(chunks, json_files.LONGEST_FIRST_LINE)
     start = start.lstrip()
     named_so = kind_of(source) in json_files.LINES_KINDS and not INDENTED.match(start)
-    if json_files.is_json_lines(start, named_so or (start[:1] == "{" and "}\n{" in start[:-1])):
+    if json_files.is_json_lines(start, named_so or BETWEEN_RECORDS in start):
         lines = enumerate(lines_of(chunks, source), 1)
         values = ((f"{name}, line {n}", _parsed(line)) for n, line in lines if line.strip())
     else:

@@ -13,7 +13,7 @@ from tokenwheel.corpus.documents.readers import is_document, read_document
 from tokenwheel.corpus.files import File, Source, is_gzip, kind_of, name_of, peek, read_chunks
 from tokenwheel.corpus.logs.account import Account
 from tokenwheel.corpus.logs.edits import Edits
-from tokenwheel.corpus.logs.json_logs import json_records
+from tokenwheel.corpus.logs.json_logs import BETWEEN_RECORDS, json_records
 from tokenwheel.corpus.logs.messages import Answer
 from tokenwheel.corpus.logs.records import Placed, answers_of_records
 from tokenwheel.corpus.logs.shapes import CHUNK, Found, UnclearError
@@ -131,7 +131,7 @@ class Log:
         start, chunks = peek(chunks, START)
         if EVENT_STREAM.match(start):
             raise UnclearError(f"{name}: {CHUNK}")
-        is_json = json_files.looks_like_records(start)
+        is_json = json_files.looks_like_records(start) or BETWEEN_RECORDS in start
         # A model's answer may itself be JSON, so a file that is named as text stays text.
         is_text = is_document(source) or (kind in (".txt", ".md") and not reading.asks_for_records)
         if kind in JSON_KINDS or (is_json and not is_text):

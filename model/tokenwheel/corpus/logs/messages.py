@@ -8,11 +8,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tokenwheel.corpus.records.conversations import turn_of
-from tokenwheel.corpus.records.fields import MAX_DEPTH
+from tokenwheel.corpus.records.fields import MAX_DEPTH, plain_text
 
 THINKING_KEYS = "reasoning_content", "reasoning", "thinking"
 FINISH_KEYS = "finish_reason", "finishReason", "stop_reason", "done_reason", "stop_type"
 DAMAGE = re.compile("[\0\ud800-\udfff]")
+# Each result has an id of its own, which does not make it a different result.
+CALL_ID = re.compile(r'"(tool_use_id|call_id|id)": "[^"]*"')
 UNKNOWN_SIGN = "\ufffd"
 KEPT_TURNS = 24  # enough for the longest loop across turns that is looked for
 
@@ -62,7 +64,8 @@ class Conversation:
             if role_of(message) == "assistant":
                 answers.append(self.add(answer_of(message)))
                 continue
-            heard = answer_of(message).text
+            turn = turn_of(message)
+            heard = CALL_ID.sub("", as_text(turn[1] if turn else message))
             self.digest = hash((self.digest, heard))
             if self.turns and self.turns[-1].is_call:
                 self.turns[-1].result = (self.turns[-1].result or "") + heard
@@ -95,7 +98,9 @@ def answer_of(message: object, around: Mapping[str, Any] | None = None) -> Answe
     answer.thinking = _first_string(sources, THINKING_KEYS)
     answer.finish = _first_string(sources, FINISH_KEYS).lower()
     turn = turn_of(message)
-    blocks = [turn[1] if turn else message]
+    content = turn[1] if turn else message
+    is_structured = turn and isinstance(content, dict) and plain_text(content) is None
+    blocks = [as_text(content) if is_structured else content]
     for source in sources:
         blocks += [source.get(key) for key in ("refusal", "tool_calls", "function_call")]
     for part, value in _parts(blocks, "text"):
@@ -113,7 +118,7 @@ def _first_string(sources: list[Mapping[str, Any]], keys: tuple[str, ...]) -> st
     return next((value for value in values if value and isinstance(value, str)), "")
 
 
-def _parts(block: object, part: str, depth: int = 0) -> Iterator[tuple[str, Any]]:
+def _parts(block: Any, part: str, depth: int = 0) -> Iterator[tuple[str, Any]]:
     """Yields each text, thought and call in a content block. A picture has none."""
     inner: Any = []
     match block:
@@ -128,10 +133,6 @@ def _parts(block: object, part: str, depth: int = 0) -> Iterator[tuple[str, Any]
             yield "call", (str(name), as_text(given))
         case {"functionCall": dict(call)} | {"function_call": {"args": _} as call}:
             yield "call", (str(call.get("name")), as_text(call.get("args", {})))
-        case {"type": "function_call_output", "output": result}:
-            yield part, as_text(result)
-        case {"functionResponse": {"response": result}}:
-            yield part, as_text(result)
         case dict():
             inner = [block.get(key) for key in ("text", "content", "parts", "function", "custom")]
     if depth < MAX_DEPTH:

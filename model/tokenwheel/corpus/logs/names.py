@@ -19,13 +19,14 @@ REPLY = _with_plurals(
 # These may be the model's, but beside a reply they are the question or the right answer.
 NEUTRAL = _with_plurals("text content answer message target")
 MODEL = REPLY | _with_plurals("model llm ai bot generated predicted")  # as in model_answer
-# People supplied such a field, even if its name ends as a reply's does, as in gold_output.
+# The model did not write such a field, even if its name ends as a reply's does: gold_output.
 GIVEN = _with_plurals(
-    "gold reference expected truth correct ideal human user request input history"
+    "gold reference expected truth correct ideal human user request input history tool judge "
+    "grader error"
 )
 OTHER = _with_plurals(
     "prompt question query instruction system context source src title label choice option "
-    "error metadata tool id time timestamp date url path reasoning thinking"
+    "metadata id time timestamp date url path reasoning thinking"
 )
 
 

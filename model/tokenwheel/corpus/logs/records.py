@@ -30,6 +30,7 @@ def answers_of_records(
     is_chosen = bool(reading.text_column or reading.template)
     messages = _LoneMessages()
     place = name
+    has_answers = False
     try:
         path = reading.text_column if is_chosen else answer_field(each for _, each in head)
         for number, (place, fields) in enumerate(itertools.chain(head, records), 1):
@@ -41,7 +42,7 @@ def answers_of_records(
                 found = _filled(Template(reading.template), fields)
             else:
                 found = answers_in(fields, path, is_chosen)
-            if not found and not path and number > len(head):
+            if not (found or has_answers or is_chosen) and number > len(head):
                 path = answer_field([fields])
                 found = answers_in(fields, path)
             is_heard = messages.add(fields, found)
@@ -49,6 +50,7 @@ def answers_of_records(
             if fields.get("error") and all(answer.is_empty for answer in answers):
                 account.leave_out("record", "the request failed.", place)
             elif found and answers:
+                has_answers = True
                 yield place, _id_of(fields) or number, found
             elif is_heard:
                 account.leave_out("record", "a message that the model did not write.", place)

@@ -18,7 +18,7 @@ MESSAGE = "the assistant's messages"
 MAX_WRAPPING = 6  # objects and lists around a response
 REQUEST_KEYS = "messages", "input", "contents", "request"  # may stand among a response's own keys
 COMPLETION_KEYS = {"id", "object", "created", "model", "usage", "choices"}
-SEGMENT_KEYS = {"id", "text", "start", "end", "timestamp", "timestamps", "offsets", "speaker"}
+SEGMENT_KEYS = {"id", "text", "start", "end", "timestamp", "speaker", "words"}
 OPEN_WEBUI_THINKING = re.compile(r'^<details type="reasoning".*?</summary>(.*?)</details>', re.S)
 # Ollama aborts after 30 equal tokens, so an unfinished answer that is shorter is only a chunk.
 SHORTEST_ABORTED = 30
@@ -100,13 +100,13 @@ def _is_chunk(value: Any) -> bool:
     return False
 
 
-def is_segment(value: object) -> bool:
+def is_segment(value: Any) -> bool:
     """Says whether this is a timed part of a transcript, as Whisper and its ports write them."""
     match value:
         case {"text": str(), "seek": _} | {"text": str(), "offsets": {"from": _}}:
             return True
         case {"text": str(), "start": _, "end": _} | {"text": str(), "timestamp": [_, _]}:
-            return value.keys() - {"words"} <= SEGMENT_KEYS
+            return SEGMENT_KEYS.issuperset(value)
     return False
 
 
