@@ -1,1 +1,1 @@
-"""How often the loop detector is right, beside four others. docs/loops.md has the method."""
+"""How often the loop detector is right, beside five others. docs/loops.md has the method."""

@@ -39,13 +39,14 @@ def main() -> None:
         "tokenwheel": detectors.ours,
         "loop_rate": detectors.loop_rate,
         f"rep_4 > {threshold:.2f}": detectors.rep_4_over(threshold),
+        "vLLM": detectors.vllm,
         **detectors.installed_peers(),
     }
 
     alarms = {}
     _heading("detector", "real loops", "delay", "invented loops", "delay", "false alarms", "MB/s")
     for name, detector in rivals.items():
-        detector("Load what it needs before it is timed.")
+        detector(Case("warm-up", 0, "Load what it needs before it is timed."))
         alarms[name], speed = _run(detector, judged)
         _row(name, *_summary(alarms[name]), f"{speed:.2g}")
     _by_kind(alarms)
@@ -54,7 +55,7 @@ def main() -> None:
 def _run(detector: detectors.Detector, cases: list[Case]) -> tuple[Alarms, float]:
     """Returns the alarms, and megabytes a second of process time."""
     began = time.process_time()
-    alarms = [(case, detector(case.text)) for case in cases]
+    alarms = [(case, detector(case)) for case in cases]
     seconds = time.process_time() - began
     read = sum(len(case.text[:at].encode()) for case, at in alarms)
     return alarms, read / 1e6 / seconds

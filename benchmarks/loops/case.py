@@ -13,3 +13,5 @@ class Case:
     text: str
     start: int | None = None
     """Where the repeating begins; None for an honest text."""
+    cut_off: bool = False
+    """Whether the text ended at a token limit."""

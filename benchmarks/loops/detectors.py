@@ -1,4 +1,4 @@
-"""Each detector as a function: a text → how many characters it took to raise the alarm, or None.
+"""Each detector as a function that returns how many characters it took to raise the alarm, or None.
 
 The other packages: pip install llm-degen-guard mimo-stable
 """
@@ -8,23 +8,46 @@ import importlib.util
 import re
 from collections.abc import Callable
 
+import numpy as np
+
 import tokenwheel as tw
+from benchmarks.loops.case import Case
 from benchmarks.loops.generated import GPT2
 from tokenwheel.measures import repetition
 
-Detector = Callable[[str], int | None]
+Detector = Callable[[Case], int | None]
 CHUNK = 16  # characters fed at a time
+# vLLM's rule has no defaults. These settings did best on the tuning half.
+VLLM_PATTERN_SIZES = range(8, 129)
+VLLM_MIN_COUNT = 4
 
 
-def ours(text: str) -> int | None:
-    loop = tw.find_loop(text)
+def ours(case: Case) -> int | None:
+    loop = tw.find_loop(case.text, case.cut_off)
     return loop and loop.found_at
 
 
-def loop_rate(text: str) -> int | None:
+def loop_rate(case: Case) -> int | None:
     """Holtzman's rule, on GPT-2's tokens. It looks only at the end of a text."""
-    start = repetition.final_loop(_gpt2_tokenizer().encode(text).ids)
-    return None if start is None else len(text)
+    start = repetition.final_loop(_gpt2_tokenizer().encode(case.text).ids)
+    return None if start is None else len(case.text)
+
+
+def vllm(case: Case) -> int | None:
+    """vLLM's `repetition_detection` as its docs describe it, on GPT-2's tokens.
+
+    It stops a text as soon as it ends in `min_count` exact copies of a pattern of tokens, whose
+    size is from `min_pattern_size` to `max_pattern_size`.
+    """
+    encoding = _gpt2_tokenizer().encode(case.text)
+    ids = np.array(encoding.ids)
+    ends = []
+    for size in VLLM_PATTERN_SIZES:
+        same_as_before = (ids[size:] == ids[:-size]).tobytes()
+        start = same_as_before.find(bytes([True]) * size * (VLLM_MIN_COUNT - 1))
+        if start >= 0:
+            ends.append(start + size * VLLM_MIN_COUNT)
+    return encoding.offsets[min(ends) - 1][1] if ends else None
 
 
 @functools.cache
@@ -35,17 +58,18 @@ def _gpt2_tokenizer():
 
 
 def rep_4_over(threshold: float) -> Detector:
-    return lambda text: len(text) if rep_4(text) > threshold else None
+    return lambda case: len(case.text) if rep_4(case.text) > threshold else None
 
 
 def rep_4(text: str) -> float:
     return repetition.rep_4(text.split()) or 0
 
 
-def degen_guard(text: str) -> int | None:
+def degen_guard(case: Case) -> int | None:
     """Its streaming interface, with its defaults."""
     from degen_guard import DegenGuard
 
+    text = case.text
     guard = DegenGuard()
     for at in range(0, len(text), CHUNK):
         if guard.feed(text[at : at + CHUNK])[0]:
@@ -53,12 +77,12 @@ def degen_guard(text: str) -> int | None:
     return None
 
 
-def mimo_stable(text: str) -> int | None:
+def mimo_stable(case: Case) -> int | None:
     """It compares blocks that the caller cuts. These are lines and sentences, with no wait."""
     from mimo_stable.detect_loop import LoopDetector
 
     detector = LoopDetector(text_mode="instant", json_output=True)
-    for block in re.finditer(r".+?(?:[.!?] |。|$)", text, re.MULTILINE):
+    for block in re.finditer(r".+?(?:[.!?] |。|$)", case.text, re.MULTILINE):
         detector.process_block(block[0])
         if detector.loop_detected:
             return block.end()

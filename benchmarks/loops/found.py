@@ -1,11 +1,14 @@
 """Honest texts that are not ours: the corpora, and files of many kinds on this machine.
 
-Nobody has read them, so a file that really does repeat itself counts as a false alarm.
+Nobody has read them, so a file that really does repeat itself counts as a false alarm. A piece
+of a file ends at an arbitrary place, so it is judged as a text that reached its token limit.
 """
 
 import gettext
+import json
 import os
 import random
+import re
 import sysconfig
 from collections import defaultdict
 from collections.abc import Iterator
@@ -15,9 +18,10 @@ from benchmarks.loops.case import HONEST_LENGTH, Case
 
 PER_KIND = 400
 PER_FILE = 4
+SHORT_ANSWERS = 200
 CORPORA = {
     "tales": ["grimm-household-tales.txt", "tinystories.txt"],
-    "verse": ["tinyshakespeare.txt"],
+    "plays": ["tinyshakespeare.txt"],
     "tunes": ["jigs.abc"],
     "prose": ["wikitext2-test.txt", "chekhov-duel.txt", "kafka-die-verwandlung.txt", "names.txt"],
     "JSON": ["instruction-data.json"],
@@ -49,16 +53,33 @@ def cases(data: Path) -> Iterator[Case]:
     for kind, names in CORPORA.items():
         for name in names:
             pieces = _pieces((data / name).read_text("utf-8"), PER_KIND // len(names))
-            yield from (Case(kind, number, text) for number, text in enumerate(pieces))
+            for number, text in enumerate(pieces):
+                yield Case(kind, number, text, cut_off=True)
+    for number, text in enumerate(_short_answers(data)):
+        yield Case("short answers", number, text)
     for kind, paths in _files().items():
         random.Random(1).shuffle(paths)
         count = 0
         for number, path in enumerate(paths):
             for text in _pieces(_text(path), PER_FILE):
                 count += 1
-                yield Case(kind, number, text)
+                yield Case(kind, number, text, cut_off=True)
             if count >= PER_KIND:
                 break
+
+
+def _short_answers(data: Path) -> list[str]:
+    """The answers to instructions, and Shakespeare's short speeches, that repeat words most."""
+    records = json.loads((data / "instruction-data.json").read_text("utf-8"))
+    speeches = (data / "tinyshakespeare.txt").read_text("utf-8").split("\n\n")
+    texts = [record["output"] for record in records]
+    texts += [speech.partition("\n")[2] for speech in speeches if len(speech) < 300]
+    return sorted(dict.fromkeys(texts), key=_share_of_new_words)[:SHORT_ANSWERS]
+
+
+def _share_of_new_words(text: str) -> float:
+    words = re.findall(r"\w+", text.lower())
+    return len(set(words)) / len(words) if words else 1
 
 
 def _pieces(text: str, most: int) -> list[str]:

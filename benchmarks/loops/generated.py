@@ -4,17 +4,20 @@ import itertools
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 import tokenwheel as tw
 from benchmarks.loops.case import HONEST_LENGTH, Case
+from tokenwheel.decoding import samples
+from tokenwheel.decoding.texts import Start
 
 GPT2 = "openai-community/gpt2"
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-BATCH = 32
 GPT2_PROMPT = 24  # tokens
 FREE = 0.7  # From this temperature up, a text that does not end in a loop counts as honest.
+MODELS = {"tiny": "our tiny models", "own": "our models", "gpt2": "GPT-2", "smol": "SmolLM2"}
+TINY_STEPS = [150, 700]
+TINY_CORPORA = ["tinyshakespeare.txt", "grimm-household-tales.txt"]
 OWN_STEPS = 300
 OWN_CORPORA = [
     "tinyshakespeare.txt",
@@ -74,27 +77,20 @@ QUESTIONS = [
 ]
 
 
-@dataclass(frozen=True)
-class Run:
-    name: str
-    model: str
-    temperature: float
-    tokens: int
-
-
-RUNS = [
-    Run("smol-0", SMOL, 0, 1000),
-    Run("gpt2-0", GPT2, 0, 800),
-    Run("smol-0.2", SMOL, 0.2, 160),
-]
+# The name of its file, the model, the temperature, and the most tokens in a text.
+PRETRAINED = [("smol-0", SMOL, 0, 500), ("gpt2-0", GPT2, 0, 400), ("smol-0.2", SMOL, 0.2, 160)]
 
 
 def make_missing(data: Path, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
+    for corpus, steps in itertools.product(TINY_CORPORA, TINY_STEPS):
+        path = folder / f"tiny-{Path(corpus).stem}-{steps}.jsonl"
+        _keep(path, _own(data / corpus, path, 200, (0, 0.8, 1), steps=steps, layers=2, width=64))
     for corpus in OWN_CORPORA:
-        _keep(folder / f"own-{Path(corpus).stem}.jsonl", _own(data / corpus, folder))
-    for run in RUNS:
-        _keep(folder / f"{run.name}.jsonl", _pretrained(run, data))
+        path = folder / f"own-{Path(corpus).stem}.jsonl"
+        _keep(path, _own(data / corpus, path, 1000, (0, 0.3, 1), steps=OWN_STEPS))
+    for name, model, temperature, tokens in PRETRAINED:
+        _keep(folder / f"{name}.jsonl", _pretrained(model, data, temperature, tokens))
 
 
 def _keep(path: Path, records: Iterator[dict]) -> None:
@@ -103,92 +99,63 @@ def _keep(path: Path, records: Iterator[dict]) -> None:
         path.write_text("".join(json.dumps(record) + "\n" for record in records))
 
 
-def _own(corpus: Path, folder: Path) -> Iterator[dict]:
-    trained = tw.train(corpus, steps=OWN_STEPS, seed=1, out=folder / "models" / corpus.stem)
-    model = tw.load(trained.folder)
+def _own(corpus: Path, path: Path, tokens: int, temperatures: tuple, **training) -> Iterator[dict]:
+    out = path.parent / "models" / path.stem
+    model = tw.load(tw.train(corpus, seed=1, out=out, overwrite=True, **training).folder)
     lines = [line for line in corpus.read_text("utf-8").splitlines() if len(line) > 30]
-    for number, line in enumerate(lines[:: len(lines) // 30][:30]):
-        for temperature in (0, 0.3, 1):
-            sampling = tw.Sampling(temperature=temperature)
-            [sample] = tw.generate(model, line[:30], sampling, seed=number, max_new_tokens=1000)
-            cut_off = len(sample.token_ids) == 1000
-            yield _record(number, temperature, sample.text, cut_off)
+    prompts = [model.prompt_ids(line[:30]) for line in lines[:: len(lines) // 30][:30]]
+    for temperature in temperatures:
+        yield from _records(model, prompts, temperature, tokens)
 
 
-def _pretrained(run: Run, data: Path) -> Iterator[dict]:
-    import torch
-    from transformers import AutoModelForCausalLM, AutoTokenizer
-
-    tokenizer = AutoTokenizer.from_pretrained(run.model, padding_side="left")
-    tokenizer.pad_token = tokenizer.eos_token
-    model = AutoModelForCausalLM.from_pretrained(run.model, dtype=torch.bfloat16)
-    if run.model == SMOL:
-        chats = [[{"role": "user", "content": question}] for question in QUESTIONS]
-        prompts = tokenizer.apply_chat_template(chats, tokenize=False, add_generation_prompt=True)
+def _pretrained(name: str, data: Path, temperature: float, tokens: int) -> Iterator[dict]:
+    model = tw.load(name)
+    if name == SMOL:
+        prompts = [model.chat_ids([{"role": "user", "content": each}]) for each in QUESTIONS]
     else:
         lines = (data / "prompts.jsonl").read_text("utf-8").splitlines()
-        prompts = OPENINGS + [json.loads(line)["prompt"] for line in lines[: BATCH - len(OPENINGS)]]
-    room = GPT2_PROMPT if run.model == GPT2 else None
-    batch = tokenizer(prompts, return_tensors="pt", padding=True, truncation=True, max_length=room)
-    torch.manual_seed(1)
-    for number, ids in enumerate(_continuations(model, batch, run, tokenizer.eos_token_id)):
-        yield _record(number, run.temperature, tokenizer.decode(ids), len(ids) == run.tokens)
+        openings = OPENINGS + [json.loads(line)["prompt"] for line in lines]
+        prompts = [model.prompt_ids(each)[:GPT2_PROMPT] for each in openings[: len(QUESTIONS)]]
+    yield from _records(model, prompts, temperature, tokens)
 
 
-def _continuations(model, batch, run: Run, end: int) -> list[list[int]]:
-    """transformers' own generate() goes on computing the rows that have ended; this drops them."""
-    import torch
-
-    written: list[list[int]] = [[] for _ in batch.input_ids]
-    rows = torch.arange(len(written))
-    ids = batch.input_ids
-    mask = batch.attention_mask
-    cache = None
-    with torch.inference_mode():
-        for _ in range(run.tokens):
-            places = (mask.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :]
-            output = model(
-                ids,
-                attention_mask=mask,
-                position_ids=places,
-                past_key_values=cache,
-                logits_to_keep=1,
-            )
-            cache = output.past_key_values
-            scores = output.logits[:, -1].float()
-            if run.temperature:
-                ids = torch.multinomial((scores / run.temperature).softmax(-1), 1)
-            else:
-                ids = scores.argmax(-1, keepdim=True)
-            going = (ids[:, 0] != end).nonzero()[:, 0]
-            if len(going) == 0:
-                break
-            if len(going) < len(rows):
-                cache.batch_select_indices(going)
-            rows = rows[going]
-            ids = ids[going]
-            mask = torch.nn.functional.pad(mask[going], (0, 1), value=1)
-            for row, id_ in zip(rows.tolist(), ids[:, 0].tolist(), strict=True):
-                written[row].append(id_)
-    return written
-
-
-def _record(prompt: int, temperature: float, text: str, cut_off: bool) -> dict:
-    return {"prompt": prompt, "temperature": temperature, "cut_off": cut_off, "text": text}
+def _records(model: tw.Model, prompts: list, temperature: float, tokens: int) -> Iterator[dict]:
+    """Continues all the prompts in one batch, which is several times faster than one by one."""
+    starts = [Start(prompt, seed) for seed, prompt in enumerate(prompts)]
+    made = samples.steps(model, starts, tw.Sampling(temperature=temperature), tokens)
+    for sample in samples.gather(model, made):
+        yield {
+            "prompt": sample.seed,
+            "temperature": temperature,
+            "cut_off": sample.finish_reason == "length",
+            "text": sample.text,
+        }
 
 
 def cases(folder: Path) -> Iterator[Case]:
     """Texts that are still going round when cut off, and those sampled freely. Others are left."""
     for path in sorted(folder.glob("*.jsonl")):
-        model = {"own": "our models", "gpt2": "GPT-2", "smol": "SmolLM2"}[path.stem.split("-")[0]]
+        model = MODELS[path.stem.split("-")[0]]
         for record in map(json.loads, path.read_text().splitlines()):
             text = record["text"]
+            cut_off = record["cut_off"]
             start = going_round_from(text)
-            if record["cut_off"] and start is not None:
+            if start is None and model == MODELS["tiny"] and _reshuffles(text):
+                start = len(text) // 2
+            if cut_off and start is not None:
                 how = "sampled" if record["temperature"] else "greedy"
-                yield Case(f"{model}, {how}", record["prompt"], text, start)
+                yield Case(f"{model}, {how}", record["prompt"], text, start, cut_off)
             elif record["temperature"] >= FREE and len(text) > 200:
-                yield Case("models, sampled freely", record["prompt"], text[:HONEST_LENGTH])
+                shortened = text[:HONEST_LENGTH]
+                yield Case("models, sampled freely", record["prompt"], shortened, None, cut_off)
+
+
+def _reshuffles(text: str) -> bool:
+    """Whether seven in ten of the word pairs in the text's second half have been said before."""
+    pairs = list(itertools.pairwise(text.split()))
+    second_half = range(len(pairs) // 2, len(pairs))
+    said_before = sum(pairs[at] in pairs[:at] for at in second_half)
+    return said_before > 0.7 * len(second_half)
 
 
 def going_round_from(text: str) -> int | None:

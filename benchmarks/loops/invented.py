@@ -15,6 +15,7 @@ PER_KIND = 120
 LOOP_LENGTH = 1200
 ROWS = 200
 FIRST_DAY = datetime.date(2021, 1, 1)
+REPLIES = ["Yes.", "No.", "Okay.", "Thank you.", "Mm-hmm.", "What?", "I know.", "[Music]"]
 
 
 class Writer:
@@ -75,6 +76,72 @@ class Writer:
     def code(self) -> list[str]:
         forms = ["    print({0})\n", "<li>{0}</li>\n", '{{"name": "{0}"}}, ', "| {0} | yes |\n"]
         return [self.random.choice(forms).format(self.random.choice(self.names))] * ROWS
+
+    def timed(self, lines: list[str]) -> list[str]:
+        """Puts times before each line, as Whisper, whisper.cpp, SRT and WebVTT do."""
+        form = self.random.choice(
+            [
+                "[{1:%M:%S}.{2:03} --> {3:%M:%S}.{4:03}]  {5}\n",
+                "[{1:%X}.{2:03} --> {3:%X}.{4:03}]   {5}\n",
+                "{0}\n{1:%X},{2:03} --> {3:%X},{4:03}\n{5}\n\n",
+                "{1:%X}.{2:03} --> {3:%X}.{4:03}\n{5}\n\n",
+            ]
+        )
+        end = datetime.datetime(2021, 1, 1)
+        cues = []
+        for number, line in enumerate(lines, 1):
+            start = end
+            end += datetime.timedelta(milliseconds=self.random.randrange(500, 9000, 20))
+            times = start, start.microsecond // 1000, end, end.microsecond // 1000
+            cues.append(form.format(number, *times, line))
+        return cues
+
+    def timestamps(self) -> list[str]:
+        said = self.random.choice([self.prose(1), self.stanza(1), "Thank you for watching."])
+        return self.timed([said] * ROWS)
+
+    def white_space(self) -> list[str]:
+        kinds = self.random.sample([" ", "  ", "\t", "\n", "\r\n"], self.random.randint(2, 5))
+        return self.random.choices(kinds, k=LOOP_LENGTH)
+
+    def short_loop(self) -> list[str]:
+        """A whole answer of 80 to 200 characters, in which a lap may slip."""
+        said = self.random.choice([*REPLIES, *self.random.sample(self.names, 4), "()", "* *", "好"])
+        lap = said + self.random.choice([" ", "  ", ", ", "\n"])
+        laps = [lap] * (self.random.randint(80, 200) // len(lap) + 1)
+        if self.random.random() < 0.3:
+            laps[self.random.randrange(2, len(laps))] = lap[1:]
+        return laps
+
+    def subtitles(self) -> str:
+        """Speech, a conversation in which half of the lines are stock replies, or a song."""
+        speech = self.stanza(40).split("\n")
+        talk = [self.random.choice([line, self.random.choice(REPLIES)]) for line in speech]
+        sung = list(filter(None, self.song().split("\n")))
+        return "".join(self.timed(self.random.choice([speech, talk, sung])))
+
+    def dialogue(self) -> str:
+        speakers = self.random.sample(self.names, 2)
+        form = self.random.choice(["{}:\n{}\n\n", "{}: {}\n"])
+        speeches = self.stanza(60).split("\n")
+        said = [self.random.choice([line, self.random.choice(REPLIES)]) for line in speeches]
+        return "".join(form.format(speakers[at % 2].upper(), line) for at, line in enumerate(said))
+
+    def short_answer(self) -> str:
+        word = self.random.choice(["no", "ha", "very", "never", "knock", "la", "please", "好"])
+        count = self.random.randint(2, 8)
+        labels = self.random.choices(["True", "False"], k=count + 2)
+        return self.random.choice(
+            [
+                ", ".join([word] * count).capitalize() + ".",
+                " ".join([word] * count).capitalize() + "! " + self.prose(1),
+                "\n".join([self.stanza(1)] * self.random.randint(2, 3)),
+                ", ".join(labels),
+                "\n".join(f"{number}. {label}" for number, label in enumerate(labels, 1)),
+                "\n".join(f"Chapter {number + 1}" for number in range(count)),
+                "\n".join([str([0] * count)] * count),
+            ]
+        )
 
     def song(self) -> str:
         chorus = self.stanza(self.random.choice([2, 4, 4, 6, 8]))
@@ -165,12 +232,24 @@ LOOPS = [
     Writer.any_order,
     Writer.without_spaces,
     Writer.code,
+    Writer.timestamps,
+    Writer.white_space,
 ]
-HONEST = [Writer.song, Writer.tale, Writer.table, Writer.records, Writer.log, Writer.numbers]
+HONEST = [
+    Writer.song,
+    Writer.tale,
+    Writer.table,
+    Writer.records,
+    Writer.log,
+    Writer.numbers,
+    Writer.subtitles,
+    Writer.dialogue,
+    Writer.short_answer,
+]
 
 
 def cases(data: Path) -> Iterator[Case]:
-    """A loop has prose before it and after it, so a detector cannot just look at the end."""
+    """Most loops have prose before and after them, so a detector cannot just look at the end."""
     writer = Writer(data)
     for number in range(PER_KIND):
         for write in LOOPS:
@@ -179,8 +258,12 @@ def cases(data: Path) -> Iterator[Case]:
             repeats = "".join(laps)[: max(LOOP_LENGTH, 3 * len(laps[0]))]
             text = before + repeats + "\n\n" + writer.prose(3)
             yield Case(_kind(write), number, text, len(before))
+        laps = writer.short_loop()
+        yield Case(_kind(Writer.short_loop), number, "".join(laps), len(laps[0]))
         for write in HONEST:
-            yield Case(_kind(write), number, write(writer)[:HONEST_LENGTH])
+            text = write(writer)
+            cut_off = len(text) > HONEST_LENGTH
+            yield Case(_kind(write), number, text[:HONEST_LENGTH], cut_off=cut_off)
 
 
 def _kind(write) -> str:

@@ -2,23 +2,29 @@
 
 The text is read a word at a time, and one sum is kept. The sum grows when the last few characters
 (an n-gram) have been said before, and shrinks when they are new. At the limit, the text is stuck.
+A lap is the distance back to where the n-gram was last said.
 
 Honest text repeats itself too. Three things tell it from a loop:
 
 - A chorus comes back once, but a loop goes round. So one lap, however long, adds only so much.
 - A number that merely counts says nothing new. So all counters are read as 0.
 - Code and tables repeat their frame. So there the n-gram is longer, and a repeat adds less.
+
+A text can end before the sum reaches its limit, so `finish` takes one more look at its ending.
 """
 
 import functools
+import itertools
 import re
 from dataclasses import dataclass
 
 LIMIT = 200
+NEAR_ZERO = LIMIT / 20
 MOST_PER_LAP = 115
 WINDOW = 4000  # The longest lap, in characters.
 HISTORY = 3 * WINDOW
 LONG_PASSAGE = 120  # Prose of this length is a loop as soon as it is said twice running.
+LEAD_IN = 20  # A repeat may have begun this many characters before it is noticed.
 PROSE_GRAM = 10
 DATA_GRAM = 48
 
@@ -33,6 +39,32 @@ IN_NUMBERED_DATA = 0.09
 AFTER_NEW_WORD = 0.5
 AFTER_NEW_DATA = 0.7
 AFTER_NEW_ORDER = 0.9
+
+# For how many characters one thing affects how the text after it is read.
+WORD_REACH = 16  # A number that is further than this from any word is data.
+DATE_REACH = 10  # Numbers this close to a counter in prose are the rest of a date.
+NUMBER_REACH = 30  # A number in prose that is further than this from the last one is a counter.
+ITEM_REACH = 30  # An item of a numbered list is about this long.
+LINE_REACH = 60  # A line of data or of verse is at most this long.
+STANZA_REACH = 250  # A stanza is at most this long.
+CUE_REACH = 500  # The text of a subtitle is at most this long.
+
+# A text that hit the token limit is stuck if it ends in exact laps.
+EXACT_LAPS = 3  # Two are enough for a long passage.
+EXACT_PROSE = 24  # Together they must be this long, so that "no, no, no" passes.
+EXACT_DATA = 90  # In data they must be this long, because a rule or padding may fill a line.
+
+# A short text is all loop if few of its n-grams are distinct.
+SHORTEST_LOOP = 60
+SHORT_TEXT = 600
+ALL_LOOP_GRAMS = 0.16
+
+# An ending is stuck if very few of its words are distinct, or few are and their order changes.
+ENDING = 400
+VERY_FEW_WORDS = 0.25
+FEW_WORDS = 0.45
+PAIRS_PER_WORD = 1.35  # The order changes if there are this many distinct pairs to a distinct word.
+RESHUFFLED_GRAMS = 0.8  # With more distinct n-grams than this, the words are letters or notes.
 
 # A token is a word, a number or a Chinese, Japanese or Korean sign, with the gap before it. Past 20
 # letters a word goes on a letter at a time, so that a loop without spaces is cut alike on each lap.
@@ -50,6 +82,10 @@ DATA_MARKS = [
     r"INFO|DEBUG|WARN|ERROR",
 ]
 DATA = re.compile("|".join(DATA_MARKS))
+DIGIT = re.compile("[0-9]")
+# A cue is the time span of a subtitle, which begins as in "00:02.880 -->" or "[2.88s ->".
+CUE = re.compile(r":[0-9]{2}[.,][0-9]{3} -->|\[[0-9]+\.[0-9]{2}s ->")
+AS_SPACES = str.maketrans("\t\r\n", "   ")
 BREAK = re.compile(r"\n+|(?<![0-9])[.!?] +|。")
 DAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
 MONTHS = "January February March April May June July August September October November December"
@@ -69,7 +105,7 @@ class Loop:
 
 
 def find_loop(text: str, cut_off: bool = False) -> Loop | None:
-    """Return the first loop in a whole text, or None. See `LoopDetector.finish` for `cut_off`."""
+    """Return a whole text's first loop, or None. `cut_off` says that it hit the token limit."""
     detector = LoopDetector()
     detector.feed(text)
     return detector.finish(cut_off)
@@ -80,15 +116,14 @@ class LoopDetector:
 
     def __init__(self) -> None:
         self._loop: Loop | None = None
-        self._text = ""  # The latest part of the text…
-        self._dropped = 0  # …and how much came before it.
+        self._text = ""  # Only the latest part of the text is kept.
+        self._dropped = 0  # This many characters came before that part.
         self._reader = _Reader()
         self._recent = ""
         self._seen: dict[str, int] = {}  # Where each token and n-gram last ended.
         self._pruned = 0
         self._sum = 0.0
-        self._lap = WINDOW  # How far back the latest n-gram was said before.
-        self._start = 0  # Where the sum was last near nothing.
+        self._start = 0  # Where the sum was last near zero.
 
     def feed(self, text: str) -> Loop | None:
         """Read the next chunk. Return the first loop, from the chunk that shows it onwards."""
@@ -98,7 +133,8 @@ class LoopDetector:
         for token in TOKEN.finditer(self._text, self._reader.here - self._dropped):
             if token.end() == len(self._text):
                 break  # The next chunk may make this token longer.
-            self._add(self._reader.read(token))
+            if plain := self._reader.read(token):
+                self._add(plain)
             if self._loop:
                 break
         surplus = max(0, self._reader.here - self._dropped - HISTORY)
@@ -107,11 +143,16 @@ class LoopDetector:
         return self._loop
 
     def finish(self, cut_off: bool = False) -> Loop | None:
-        """Return the verdict on a text that has ended. `cut_off` means at the token limit."""
-        if cut_off and not self._loop:
-            lap = self._lap
-            if lap < WINDOW and self._said_twice(lap) and self._sum >= LIMIT / 10:
-                self._loop = self._describe(self._reader.here - lap, lap)
+        """Judge the text now that it has ended. `cut_off` says that it hit the token limit."""
+        if self._loop:
+            return self._loop
+        text = self._text[-HISTORY:].translate(AS_SPACES)
+        repeated = _exact_ending(text) if cut_off else 0
+        repeated = repeated or _all_loop(text) or _reshuffled_ending(text)
+        if repeated:
+            end = self._dropped + len(self._text)
+            # Where the laps are not exact, a line or so stands for one.
+            self._loop = self._describe(end - repeated, LINE_REACH, end)
         return self._loop
 
     def _add(self, token: str) -> None:
@@ -120,20 +161,20 @@ class LoopDetector:
         here = reader.here
         self._recent = (self._recent + token)[-DATA_GRAM:]
         gram = self._recent if reader.in_data else self._recent[-PROSE_GRAM:]
-        lap = self._lap = here - self._seen.get(gram, -WINDOW)
+        lap = here - self._seen.get(gram, -WINDOW)
         if lap < WINDOW:
             exact = self._said_twice(lap)
             self._sum += len(token) * min(reader.weight(lap, exact), MOST_PER_LAP / lap)
             if self._sum >= LIMIT:
-                self._loop = self._describe(self._start, lap)
-            elif exact and lap >= LONG_PASSAGE and reader.is_one_passage(2 * lap + 20):
-                self._loop = self._describe(here - lap, lap)
+                self._loop = self._describe(self._start, lap, here)
+            elif exact and lap >= LONG_PASSAGE and reader.is_one_passage(2 * lap + LEAD_IN):
+                self._loop = self._describe(here - lap, lap, here)
         else:
             if here - self._seen.get(token, -WINDOW) >= WINDOW:
                 self._sum *= AFTER_NEW_WORD
             else:
                 self._sum *= AFTER_NEW_DATA if reader.in_data else AFTER_NEW_ORDER
-            if self._sum < LIMIT / 20:
+            if self._sum < NEAR_ZERO:
                 self._start = here
         self._seen[gram] = here
         self._seen[token] = here
@@ -146,9 +187,8 @@ class LoopDetector:
         end = self._reader.here - self._dropped
         return self._text.endswith(self._text[end - lap : end], 0, end - lap)
 
-    def _describe(self, start: int, lap: int) -> Loop:
-        """Work out where the loop that was just found begins, and what goes round."""
-        here = self._reader.here
+    def _describe(self, start: int, lap: int, here: int) -> Loop:
+        """Work out where the loop that was found at `here` begins, and what goes round."""
         first = max(0, here - HISTORY)
         text = self._text[first - self._dropped : here - self._dropped]
         start = max(0, start - first)
@@ -160,11 +200,60 @@ class LoopDetector:
             start = _next_break(text, start, within=min(lap, 4))
             phrase = text[start - lap : start]
         else:  # An n-gram is known to repeat only at its end, so the repeat began a little before.
-            breaks = BREAK.finditer(text, max(0, start - 20), start + 1)
+            breaks = BREAK.finditer(text, max(0, start - LEAD_IN), start + 1)
             start = max((found.end() for found in breaks), default=start)
             begin = _next_break(text, max(0, len(text) - 2 * lap), within=lap)
             phrase = text[begin : _next_break(text, begin + lap - 2, within=lap)]
-        return Loop(first + start, here + 1, phrase)
+        # A token is read only once the next character has come, unless the text ends there.
+        found_at = min(here + 1, self._dropped + len(self._text))
+        return Loop(first + start, found_at, phrase)
+
+
+def _exact_ending(text: str) -> int:
+    """If the text ends in exact laps, return how many characters repeat, and otherwise 0."""
+    least = EXACT_PROSE if _is_prose(text[-EXACT_PROSE:]) else EXACT_DATA
+    gram = text[-PROSE_GRAM:]
+    earlier_end = len(text)
+    while (earlier := text.rfind(gram, 0, earlier_end - 1)) >= 0 and gram:
+        earlier_end = earlier + len(gram)
+        lap = len(text) - earlier_end
+        laps = 2 if lap >= LONG_PASSAGE else EXACT_LAPS
+        length = max(least, laps * lap)
+        if length <= len(text) and text.endswith(text[-length:-lap]):
+            return length - lap
+    return 0
+
+
+def _all_loop(text: str) -> int:
+    """The same for a short text that is all loop. Numbers may well be a matrix or a list."""
+    if not SHORTEST_LOOP <= len(text) <= SHORT_TEXT or DIGIT.search(text):
+        return 0
+    return _after_first_repeat(text, ALL_LOOP_GRAMS)
+
+
+def _reshuffled_ending(text: str) -> int:
+    """The same for prose that ends by going round a few words. A chorus keeps their order."""
+    ending = text[-ENDING:]
+    words = [word for word in ending.split(" ") if word]
+    vocabulary = len(set(words))
+    if len(ending) < ENDING / 2 or vocabulary > FEW_WORDS * len(words) or not _is_prose(ending):
+        return 0
+    reordered = len(set(itertools.pairwise(words))) >= PAIRS_PER_WORD * vocabulary
+    if reordered or vocabulary <= VERY_FEW_WORDS * len(words):
+        return _after_first_repeat(ending, RESHUFFLED_GRAMS)
+    return 0
+
+
+def _after_first_repeat(text: str, most_distinct: float) -> int:
+    """Return the length from the first repeated n-gram on, or 0 if too many are distinct."""
+    grams = [text[at : at + PROSE_GRAM] for at in range(len(text) - PROSE_GRAM + 1)]
+    if len(set(grams)) > most_distinct * len(grams):
+        return 0
+    return len(text) - next(at for at, gram in enumerate(grams) if grams.index(gram) < at)
+
+
+def _is_prose(text: str) -> bool:
+    return not (DIGIT.search(text) or DATA.search(text))
 
 
 def _next_break(text: str, at: int, within: int) -> int:
@@ -184,31 +273,40 @@ class _Reader:
     def __init__(self) -> None:
         self.here = 0
         self.in_data = False
-        self._numbers = [0] * 8  # The latest ones.
-        # Where the latest of each kind ended.
+        self._numbers = [0] * 8  # The latest numbers, oldest first.
+        # Each of these is the position where the latest token of that kind ended.
         self._word = 0
         self._number = -WINDOW
         self._lone_number = -WINDOW
         self._counter = -WINDOW
         self._list_number = -WINDOW
         self._data = -WINDOW
+        self._cue = -WINDOW
         self._line_end = -WINDOW
         self._blank_line = -WINDOW
 
     def read(self, match: re.Match[str]) -> str:
-        """Step past a token, and return it as it is to be compared."""
+        """Step past a token, and return it as it is to be compared, or "" to leave it out."""
         token = match[0]
         gap, word, number, sign = match.groups()
         self.here += len(token)
+        if ">" in token and CUE.search(match.string, max(0, match.end() - LEAD_IN), match.end()):
+            self._cue = self.here
+        if self.here - self._cue < CUE_REACH:  # In a transcript, only the words are compared.
+            self.in_data = False
+            return token if word or sign else ""
         # Text is data for a line or so after one of its marks, or a number with no word near.
-        if _is_data(token) or (number and self.here - self._word > 16):
+        if _is_data(token) or (number and self.here - self._word > WORD_REACH):
             self._data = self.here
-        self.in_data = self.here - self._data < 60
+        self.in_data = self.here - self._data < LINE_REACH
         if "\n\n" in token:
             self._blank_line = self.here
         elif "\n" in token:
             self._line_end = self.here
-        if sign or (word and (len(word) > 1 or not gap)):  # Not the A of "1. A".
+        if gap is None:  # The token is all marks and white space, in which any mix is alike.
+            return token.translate(AS_SPACES)
+        # A letter alone is not a word, as in "1. A" or "1e-05", but it may continue a long one.
+        if sign or (word and (len(word) > 1 or self._word == self.here - 1)):
             self._word = self.here
         if (number and self._is_counter(match)) or word in CALENDAR:
             self._counter = self.here
@@ -217,7 +315,7 @@ class _Reader:
 
     def _is_counter(self, match: re.Match[str]) -> bool:
         """A counter numbers a line, or stands alone in prose, or goes on by an even step."""
-        if self.here - self._number > 30 and not self.in_data:
+        if self.here - self._number > NUMBER_REACH and not self.in_data:
             self._lone_number = self.here
         self._number = self.here
         before = self._numbers
@@ -226,7 +324,7 @@ class _Reader:
         if match[1].endswith("\n") and match.string[match.end()] in ".)":
             self._list_number = self.here
             return True
-        if self.here - self._lone_number < 10:  # The rest of a date goes with its first number.
+        if self.here - self._lone_number < DATE_REACH:
             return True
         for back in (1, 2, 3, 4):  # A lap may hold other numbers too.
             step = number - before[-back]
@@ -239,9 +337,9 @@ class _Reader:
         if self.in_data:
             numbered = self.here - self._counter < lap and not exact
             return IN_NUMBERED_DATA if numbered else IN_DATA
-        if self.here - self._list_number < 30:
+        if self.here - self._list_number < ITEM_REACH:
             return IN_NUMBERED_LIST
-        if self.here - self._blank_line < 250 and self.here - self._line_end < 60:
+        if self.here - self._blank_line < STANZA_REACH and self.here - self._line_end < LINE_REACH:
             return IN_STANZAS
         return IN_PROSE
 

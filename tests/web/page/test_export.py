@@ -128,6 +128,9 @@ def test_the_script_finds_the_loops_that_we_do(visit, exported):
         "| {n} | yes |\n",
         "Row, row, row your boat\nGently down the stream\n\n",
         story(6).replace("\n", " "),
+        "[00:{n:02}.880 --> 01:{n:02}.120]  Thank you for watching.\n",
+        "{n}\n00:00:{n:02},880 --> 00:01:{n:02},120\n好的。\n\n",
+        "1.{n}00000e+00 ",
     ]
     texts = [*TEXTS, story(500) + laps[0] * 20]
     for _ in range(300):
@@ -137,8 +140,19 @@ def test_the_script_finds_the_loops_that_we_do(visit, exported):
             for n in range(rng.choice([2, 3, 5, 12, 90])):
                 parts.append(rng.choice(some).format(n=n, day=calendar.day_name[n % 7]))
         texts.append("".join(parts))
+    verse = "I'll be a brave to the chamber, and have been not sir,\n my lord.\n\nKING:\n 🙂"
+    for pool in (
+        [" ", "\t", "\n", "\r\n"],
+        ["() ", "() ", ") "],
+        [f"{w} " for w in verse.split(" ")],
+    ):
+        for count in range(10, 700, 30):
+            # Runs of neighbours are said again in new orders, as a tiny model says them.
+            starts = rng.choices(range(len(pool)), k=count // 3)
+            texts.append("".join(piece for at in starts for piece in pool[at : at + 3]))
     ours = [loop and {"start": loop.start, "phrase": loop.phrase} for loop in map(find_loop, texts)]
     assert 50 < ours.count(None) < 250
+    assert sum(bool(find_loop(text)) and not tw.LoopDetector().feed(text) for text in texts) > 10
     find = "async texts => texts.map((await import('offline/loops.js')).findLoop)"
     assert settled(visit(at=exported.as_uri())).evaluate(find, texts) == ours
 

@@ -1,12 +1,17 @@
-// measures/loops.py for an exported page, on a whole text. That file explains the rule, and the
-// export stores its constants and patterns.
+// This repeats measures/loops.py for an exported page, on a whole text. That file explains the
+// rules, and the export stores its constants and patterns.
 import { rules } from "./stored.js";
 
 const { loops: rule } = rules;
 const { LIMIT, WINDOW, HISTORY } = rule;
 const TOKEN = new RegExp(rule.TOKEN, "g");
 const DATA = new RegExp(rule.DATA);
-const FIRST_SPARE = 0xe000; // the rule treats all characters from here on as marks
+const DIGIT = new RegExp(rule.DIGIT);
+const CUE = new RegExp(rule.CUE);
+const FIRST_SPARE = 0xe000; // The rule treats all characters from here on as marks.
+
+const asSpaces = (text) => text.replace(/[\t\r\n]/g, " ");
+const isProse = (text) => !DIGIT.test(text) && !DATA.test(text);
 
 // Python counts an emoji as one character and JavaScript as two, so each gets a stand-in of one.
 function oneUnitEach(characters) {
@@ -15,11 +20,11 @@ function oneUnitEach(characters) {
   return characters.map((character) => standIns.get(character) ?? character).join("");
 }
 
-// Returns { start, phrase }, or null.
+// Returns { start, phrase }, or null. The page never says that a text was cut off.
 export function findLoop(whole) {
   const characters = [...whole];
   const text = oneUnitEach(characters);
-  const found = firstLoop(text);
+  const found = firstLoop(text) ?? loopAtEnd(text);
   if (!found) return null;
   const first = Math.max(0, found.here - HISTORY);
   const { start, begin, end } = describe(text.slice(first, found.here), Math.max(0, found.start - first), found.lap);
@@ -34,6 +39,7 @@ function firstLoop(text) {
   let start = 0;
   for (const match of [...text.matchAll(TOKEN)].slice(0, -1)) {
     const token = reader.read(match);
+    if (!token) continue;
     const { here } = reader;
     const since = (key) => here - (seen.get(key) ?? -WINDOW);
     recent = (recent + token).slice(-rule.DATA_GRAM);
@@ -43,11 +49,11 @@ function firstLoop(text) {
       const exact = text.endsWith(text.slice(here - lap, here), here - lap);
       sum += token.length * Math.min(reader.weight(lap, exact), rule.MOST_PER_LAP / lap);
       if (sum >= LIMIT) return { start, here, lap };
-      if (exact && lap >= rule.LONG_PASSAGE && reader.isOnePassage(2 * lap + 20)) return { start: here - lap, here, lap };
+      if (exact && lap >= rule.LONG_PASSAGE && reader.isOnePassage(2 * lap + rule.LEAD_IN)) return { start: here - lap, here, lap };
     } else {
       if (since(token) >= WINDOW) sum *= rule.AFTER_NEW_WORD;
       else sum *= reader.inData ? rule.AFTER_NEW_DATA : rule.AFTER_NEW_ORDER;
-      if (sum < LIMIT / 20) start = here;
+      if (sum < rule.NEAR_ZERO) start = here;
     }
     seen.set(gram, here);
     seen.set(token, here);
@@ -55,7 +61,36 @@ function firstLoop(text) {
   return null;
 }
 
-// Where the loop starts, and where one lap of it begins and ends.
+function loopAtEnd(whole) {
+  const text = asSpaces(whole.slice(-HISTORY));
+  const repeated = allLoop(text) || reshuffledEnding(text);
+  return repeated ? { start: whole.length - repeated, here: whole.length, lap: rule.LINE_REACH } : null;
+}
+
+function allLoop(text) {
+  if (text.length < rule.SHORTEST_LOOP || text.length > rule.SHORT_TEXT || DIGIT.test(text)) return 0;
+  return afterFirstRepeat(text, rule.ALL_LOOP_GRAMS);
+}
+
+function reshuffledEnding(text) {
+  const ending = text.slice(-rule.ENDING);
+  const words = ending.split(" ").filter(Boolean);
+  const vocabulary = new Set(words).size;
+  if (ending.length < rule.ENDING / 2 || vocabulary > rule.FEW_WORDS * words.length || !isProse(ending)) return 0;
+  const pairs = words.slice(1).map((word, index) => `${words[index]} ${word}`);
+  const reordered = new Set(pairs).size >= rule.PAIRS_PER_WORD * vocabulary;
+  if (!reordered && vocabulary > rule.VERY_FEW_WORDS * words.length) return 0;
+  return afterFirstRepeat(ending, rule.RESHUFFLED_GRAMS);
+}
+
+function afterFirstRepeat(text, mostDistinct) {
+  const length = text.length - rule.PROSE_GRAM + 1;
+  const grams = Array.from({ length }, (_, at) => text.slice(at, at + rule.PROSE_GRAM));
+  if (new Set(grams).size > mostDistinct * length) return 0;
+  return text.length - grams.findIndex((gram, at) => grams.indexOf(gram) < at);
+}
+
+// Returns where the loop starts, and where one lap of it begins and ends.
 function describe(text, start, lap) {
   const earlier = text.slice(0, -1).lastIndexOf(text.slice(start));
   if (earlier >= 0) {
@@ -67,10 +102,10 @@ function describe(text, start, lap) {
   }
   const begin = nextBreak(text, Math.max(0, text.length - 2 * lap), lap);
   const end = nextBreak(text, begin + lap - 2, lap);
-  return { start: breaksIn(text, start - 20, start + 1).at(-1) ?? start, begin, end };
+  return { start: breaksIn(text, start - rule.LEAD_IN, start + 1).at(-1) ?? start, begin, end };
 }
 
-// Where each line or sentence begins, between two places.
+// Returns where each line or sentence begins, between two places.
 function breaksIn(text, from, to) {
   const pattern = new RegExp(rule.BREAK, "g");
   pattern.lastIndex = Math.max(0, from);
@@ -83,7 +118,7 @@ class Reader {
   here = 0;
   inData = false;
   #numbers = new Array(8).fill(0);
-  #ends = { word: 0 }; // where the latest of each kind ended
+  #ends = { word: 0 }; // This holds where the latest token of each kind ended.
 
   #mark(kind) {
     this.#ends[kind] = this.here;
@@ -96,11 +131,18 @@ class Reader {
   read(match) {
     const [token, gap, word, number, sign] = match;
     this.here += token.length;
-    if (DATA.test(token) || (number && this.#since("word") > 16)) this.#mark("data");
-    this.inData = this.#since("data") < 60;
+    const latest = match.input.slice(Math.max(0, this.here - rule.LEAD_IN), this.here);
+    if (token.includes(">") && CUE.test(latest)) this.#mark("cue");
+    if (this.#since("cue") < rule.CUE_REACH) {
+      this.inData = false;
+      return word || sign ? token : "";
+    }
+    if (DATA.test(token) || (number && this.#since("word") > rule.WORD_REACH)) this.#mark("data");
+    this.inData = this.#since("data") < rule.LINE_REACH;
     if (token.includes("\n\n")) this.#mark("blank line");
     else if (token.includes("\n")) this.#mark("line end");
-    if (sign || (word && (word.length > 1 || !gap))) this.#mark("word");
+    if (gap === undefined) return asSpaces(token);
+    if (sign || (word && (word.length > 1 || this.#since("word") === 1))) this.#mark("word");
     if ((number && this.#isCounter(match)) || rule.CALENDAR.includes(word)) {
       this.#mark("counter");
       return `${gap}0`;
@@ -109,7 +151,7 @@ class Reader {
   }
 
   #isCounter(match) {
-    if (this.#since("number") > 30 && !this.inData) this.#mark("lone number");
+    if (this.#since("number") > rule.NUMBER_REACH && !this.inData) this.#mark("lone number");
     this.#mark("number");
     const before = this.#numbers;
     const number = Number(match[3]);
@@ -118,7 +160,7 @@ class Reader {
       this.#mark("list number");
       return true;
     }
-    if (this.#since("lone number") < 10) return true;
+    if (this.#since("lone number") < rule.DATE_REACH) return true;
     return [1, 2, 3, 4].some((back) => {
       const step = number - before.at(-back);
       return step && step === before.at(-back) - before.at(-2 * back);
@@ -127,8 +169,8 @@ class Reader {
 
   weight(lap, exact) {
     if (this.inData) return this.#since("counter") < lap && !exact ? rule.IN_NUMBERED_DATA : rule.IN_DATA;
-    if (this.#since("list number") < 30) return rule.IN_NUMBERED_LIST;
-    if (this.#since("blank line") < 250 && this.#since("line end") < 60) return rule.IN_STANZAS;
+    if (this.#since("list number") < rule.ITEM_REACH) return rule.IN_NUMBERED_LIST;
+    if (this.#since("blank line") < rule.STANZA_REACH && this.#since("line end") < rule.LINE_REACH) return rule.IN_STANZAS;
     return rule.IN_PROSE;
   }
 
