@@ -172,7 +172,7 @@ def test_a_folder_is_named_after_its_corpus():
 )
 def test_pythons_name_for_an_encoding_gets_the_label_to_use(read, typed, label, text):
     Path("a.txt").write_bytes(f"{text}\n".encode(typed))
-    with pytest.raises(InputError, match=f"Give encoding='{label}'"):
+    with pytest.raises(tw.InputError, match=f"Give encoding='{label}'"):
         read("a.txt", encoding=typed)
     assert read("a.txt", encoding=label) == [f"{text}\n"]
 

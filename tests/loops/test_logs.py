@@ -6,11 +6,12 @@ from pathlib import Path
 import pytest
 
 import tokenwheel as tw
+from support import SHARED
 
 STUCK = "I am sorry for that. " * 40
 FINE = "The capital of Peru is Lima, which lies on the coast."
 SORRY = "I apologise. Please restart your router."
-SAMPLES = Path(__file__).parents[3] / "shared" / "files" / "logs"
+SAMPLES = SHARED.parent / "files" / "logs"
 
 
 def write(*records, name="a.jsonl"):
@@ -217,6 +218,7 @@ def test_a_file_in_another_encoding_is_not_taken_for_a_damaged_one(cli):
 def test_failed_requests_are_not_answers(parts):
     refused = {"response": {"body": {"error": {"message": FINE}}}}
     assert parts(write(refused, {"response": None, "error": FINE}, chat(STUCK))) == [A]
+    assert parts(write({"response": None, "error": FINE}, {"response": {"text": STUCK}})) == [A]
 
 
 def test_a_record_that_lacks_its_reply_is_not_judged_by_another_field(parts):

@@ -83,6 +83,9 @@ def answer_field(records: Iterable[Fields]) -> str | None:
                 candidates[kind] |= dict.fromkeys([path, *(talk.path for talk in talks)])
     found = [*(candidates["reply"] or candidates["neutral"])]
     found += () if has_shapes else candidates["unknown"]
+    # Where a request failed, a null `response` stands in place of `response.text`.
+    holders = {path.partition(".")[0] for path in found if "." in path}
+    found = [path for path in found if path not in holders or last_values.get(path)]
     if len(found) > 1:
         raise _unclear(found)
     if not found and len(others := last_values.keys() - ID_KEYS) == 1:  # it needs no prose
@@ -128,7 +131,7 @@ def _refuse_rivals(reply: Found, fields: Fields) -> None:
 
 
 def _in_field(fields: Fields, path: str) -> Found | None:
-    values = values_at(fields, path)
+    values = [value for value in values_at(fields, path) if not _is_error(value)]
     kind = kind_of_name(path)
     if kind in ("reply", "neutral") and path.endswith("s"):  # each of `responses` is an answer
         values = [item for each in values for item in (each if isinstance(each, list) else [each])]
@@ -144,6 +147,10 @@ def _in_field(fields: Fields, path: str) -> Found | None:
     return (
         Found(f"the field {path!r}", answers, path) if values or not answers[0].is_empty else None
     )
+
+
+def _is_error(value: object) -> bool:
+    return any([*values_at(value, "error"), *values_at(value, "body.error")])
 
 
 def _is_blocks(value: object) -> bool:
