@@ -294,6 +294,11 @@ def test_the_same_reply_is_found_however_the_conversation_is_logged(parts):
         assert parts(write(*records)) == [None] * 5 + ["turns"] * 3
 
 
+def test_the_lines_of_different_conversations_all_count(cli):
+    name = write(*({"messages": replies(f"{word}\nb\nc")} for word in ("one", "two")))
+    assert cli("loops", name, "--lines", "--json").json["count"] == 6
+
+
 def test_equal_answers_that_are_no_loop(parts):
     sessions = [each | {"session_id": n} for n in range(8) for each in replies(SORRY)]
     for records in (

@@ -159,7 +159,7 @@ def test_each_output_says_what_was_judged_and_what_was_not(cli, tmp_path):
     assert outcome.out.endswith("Left out: 2 records, 1 file.\n")
     page = html.unescape(Path("r.html").read_text("utf-8"))
     for told in (outcome.err, page):
-        assert "Judged 2 texts from the field 'output'." in told
+        assert "Judged 2 texts from the field 'output' (" in told
         assert "line 2): the request failed." in told
     assert str(tmp_path) not in page
 

@@ -68,8 +68,8 @@ class Continuation:
 
     @property
     def whole(self) -> str:
-        """The thinking and the answer: a model can repeat itself in either."""
-        return "\n".join(filter(None, (self.thinking, self.text)))
+        """The thinking, the answer and the tool calls: a model can repeat itself in any."""
+        return "\n".join(filter(None, (self.thinking, self.text, *self.calls)))
 
     @property
     def length(self) -> int | None:

@@ -13,9 +13,9 @@ from tokenwheel.progress import counted, without_folder
 from tokenwheel.views.escaping import one_line, quoted
 
 PHRASE = 60  # characters of a phrase that are shown
-LONG_GAP = re.compile(r"\s{12,}")
+LONG_GAP = re.compile(r"\s{25,}|(?:\n *){4,}")
 SHOWN_GAP = 24  # characters of a long run of white space
-VISIBLE = str.maketrans(" \t\r\n", "␣⇥␍↵")
+VISIBLE = str.maketrans(" \t\r\n", "␣⇥↵↵")
 IN_PART: dict[str | None, str] = {
     "thinking": " of the thinking",
     "arguments": " of a tool call's arguments",

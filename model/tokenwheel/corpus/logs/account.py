@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from tokenwheel.corpus.notices import NAMED
+from tokenwheel.corpus.notices import NAMED, first_few
 from tokenwheel.progress import counted
 
 MAX_REASONS = 20  # a file's reason may name a line, so each file may have its own
@@ -23,8 +23,13 @@ class Note:
 @dataclass
 class Account:
     judged: Counter[str] = field(default_factory=Counter)  # answers, by their shape or field
+    files: dict[str, dict[str, None]] = field(default_factory=dict)  # in which each shape was found
     left_out: list[Note] = field(default_factory=list)
     mended: list[Note] = field(default_factory=list)
+
+    def judge(self, shape: str, file: str) -> None:
+        self.judged[shape] += 1
+        self.files.setdefault(shape, {})[file] = None
 
     def leave_out(self, unit: str, reason: str, place: object, count: int = 1) -> None:
         _add(self.left_out, unit, reason, str(place), count)
@@ -38,7 +43,8 @@ class Account:
     def sentences(self, shown: Callable[[str], str] = str) -> Iterator[str]:
         """Yields the account in words. `shown` shortens a place, for a report."""
         for shape, count in self.judged.items():
-            yield f"Judged {counted(count, 'text')} from {shape}."
+            files = first_few(list(map(shown, self.files[shape])))
+            yield f"Judged {counted(count, 'text')} from {shape} ({files})."
         for verb, notes in (("Left out", self.left_out), ("Mended", self.mended)):
             for note in notes:
                 places = "; ".join(map(shown, note.places))

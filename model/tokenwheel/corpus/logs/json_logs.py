@@ -14,6 +14,7 @@ from tokenwheel.corpus.records.fields import MAX_DEPTH, Query, Record, items_of,
 from tokenwheel.corpus.records.nested import UnclearListError, find_records
 
 BETWEEN_RECORDS = '}\n{"'  # shows JSONL under any name, even if its first line is damaged
+DECODER = json.JSONDecoder(strict=False)
 INDENTED = re.compile(r"\{[ \t]*\n")  # as `jq` writes it, so that a line is not a record
 
 
@@ -42,7 +43,7 @@ def json_records(source: File, chunks: Iterator[str], query: Query) -> Iterator[
 
 def _parsed(line: str) -> object:
     try:
-        return json.loads(line, strict=False)
+        return DECODER.decode(line)
     except (ValueError, RecursionError):
         return None
 

@@ -98,7 +98,7 @@ class Log:
                 return
             before = self.account.total()
             for place, id_, found in self._file(source):
-                if answers := self._kept(place, found):
+                if answers := self._kept(name_of(source), place, found):
                     yield Entry(name_of(source), id_, answers)
                 detail = counted(self.account.judged.total(), "text")
                 self.progress.advance("Scanning", self.done, self.size, detail)
@@ -153,7 +153,7 @@ class Log:
         for place, id_, found in answers_of_records(name, records, self.reading, self.account):
             yield place, id_, found._replace(answers=self.edits.apply(found.answers, place))
 
-    def _kept(self, place: str, found: Found) -> dict[int, Answer]:
+    def _kept(self, file: str, place: str, found: Found) -> dict[int, Answer]:
         """Returns the answers that are to be judged, and accounts for the others."""
         earlier = self._judged_earlier(found.answers) if found.messages else 0
         if earlier:
@@ -169,7 +169,7 @@ class Log:
             # An answer that says why it ended is the model's, even if it is empty.
             is_answer = not answer.is_empty or answer.finish not in ("", "error")
             if is_answer or (self.keep_empty and not found.messages):
-                self.account.judged[found.shape] += 1
+                self.account.judge(found.shape, file)
                 kept[number] = answer
             else:
                 unit = "turn" if found.messages else "record"
@@ -180,7 +180,8 @@ class Log:
         """Counts the first turns of a conversation that were the whole of an earlier record."""
         ends = (number for number, turn in enumerate(turns[:-1], 1) if turn.digest in self.seen)
         earlier = max(ends, default=0)
-        self.seen[turns[-1].digest] = None
+        if turns[-1].digest is not None:  # a piece that the user's flags split off has none
+            self.seen[turns[-1].digest] = None
         if len(self.seen) > REMEMBERED:
             self.seen.popitem(last=False)
         return earlier
