@@ -17,8 +17,9 @@ from tokenwheel.measures import repetition
 
 Detector = Callable[[Case], int | None]
 CHUNK = 16  # characters fed at a time
-# vLLM's rule has no defaults. These settings did best on the tuning half.
-VLLM_PATTERN_SIZES = range(8, 129)
+# vLLM's rule has no defaults. On the tuning half, these settings found the most real loops
+# with under 0.5 % of false alarms.
+VLLM_PATTERN_SIZES = range(16, 257)
 VLLM_MIN_COUNT = 4
 
 

@@ -6,7 +6,7 @@ import pytest
 
 import tokenwheel as tw
 from support import reciting, table_model
-from tokenwheel.measures.loops import find_loop
+from tokenwheel.measures.loops import LoopDetector
 
 WORDS = ["user: hi\nassistant:", " The", " cat", " sat", " on", " my", " mat", "."]
 GREEDY = tw.Sampling(temperature=0)
@@ -24,7 +24,7 @@ def expected_text(model, prompt, sampling):
     text = ""
     for step in tw.stream(model, prompt, sampling, max_new_tokens=600):
         text += step.text
-        if find_loop(text):
+        if LoopDetector().feed(text):
             return text
     raise AssertionError("the model did not loop")
 
@@ -39,7 +39,7 @@ def test_every_sample_stops_at_its_own_loop(folder, kernels, monkeypatch):
     stopped = tw.generate(model, "The", sampling, **asked, stop_on_loop=True)
     assert "loop" in [sample.finish_reason for sample in stopped]
     for sample, unstopped in zip(stopped, whole, strict=True):
-        if not (loop := find_loop(unstopped.text)):
+        if not (loop := LoopDetector().feed(unstopped.text)):
             assert sample == unstopped
             continue
         assert sample.finish_reason == "loop" and unstopped.text.startswith(sample.text)

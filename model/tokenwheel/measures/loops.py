@@ -10,7 +10,8 @@ Honest text repeats itself too. Three things tell it from a loop:
 - A number that merely counts says nothing new. So all counters are read as 0.
 - Code and tables repeat their frame. So there the n-gram is longer, and a repeat adds less.
 
-A text can end before the sum reaches its limit, so `finish` takes one more look at its ending.
+The sum misses two things. A text may say a few words in ever new orders, so its latest words are
+also counted now and then. And a text may end before the sum is at its limit, which `finish` judges.
 """
 
 import functools
@@ -59,7 +60,7 @@ SHORTEST_LOOP = 60
 SHORT_TEXT = 600
 ALL_LOOP_GRAMS = 0.16
 
-# An ending is stuck if very few of its words are distinct, or few are and their order changes.
+# The latest words are stuck if very few of them are distinct, or few are and their order changes.
 ENDING = 400
 VERY_FEW_WORDS = 0.25
 FEW_WORDS = 0.45
@@ -124,14 +125,17 @@ class LoopDetector:
         self._pruned = 0
         self._sum = 0.0
         self._start = 0  # Where the sum was last near zero.
+        self._checked = 0  # Where the ending was last checked.
+        self._reshuffled = 0  # How many characters that check found to be reshuffled.
 
     def feed(self, text: str) -> Loop | None:
         """Read the next chunk. Return the first loop, from the chunk that shows it onwards."""
         if self._loop:
             return self._loop
         self._text += text
+        end = len(self._text)
         for token in TOKEN.finditer(self._text, self._reader.here - self._dropped):
-            if token.end() == len(self._text):
+            if token.end() == end:
                 break  # The next chunk may make this token longer.
             if plain := self._reader.read(token):
                 self._add(plain)
@@ -148,19 +152,20 @@ class LoopDetector:
             return self._loop
         text = self._text[-HISTORY:].translate(AS_SPACES)
         repeated = _exact_ending(text) if cut_off else 0
-        repeated = repeated or _all_loop(text) or _reshuffled_ending(text)
-        if repeated:
+        if not repeated and self._sum >= NEAR_ZERO:
+            repeated = _all_loop(text)
+        if repeated := repeated or _reshuffled(self._text[-ENDING:]):
             end = self._dropped + len(self._text)
-            # Where the laps are not exact, a line or so stands for one.
-            self._loop = self._describe(end - repeated, LINE_REACH, end)
+            lap = min(LINE_REACH, repeated // 2)  # If the laps differ, a line or so stands for one.
+            self._loop = self._describe(end - repeated, lap, end)
         return self._loop
 
     def _add(self, token: str) -> None:
         """Move the sum by one token."""
         reader = self._reader
         here = reader.here
-        self._recent = (self._recent + token)[-DATA_GRAM:]
-        gram = self._recent if reader.in_data else self._recent[-PROSE_GRAM:]
+        recent = self._recent = (self._recent + token)[-DATA_GRAM:]
+        gram = recent if reader.in_data else recent[-PROSE_GRAM:]
         lap = here - self._seen.get(gram, -WINDOW)
         if lap < WINDOW:
             exact = self._said_twice(lap)
@@ -178,9 +183,20 @@ class LoopDetector:
                 self._start = here
         self._seen[gram] = here
         self._seen[token] = here
-        if here - self._pruned > WINDOW:
-            self._pruned = here
-            self._seen = {key: at for key, at in self._seen.items() if here - at < WINDOW}
+        if here - self._checked >= ENDING and not self._loop:
+            self._check_ending(here)
+            if here - self._pruned > WINDOW:
+                self._pruned = here
+                self._seen = {key: at for key, at in self._seen.items() if here - at < WINDOW}
+
+    def _check_ending(self, here: int) -> None:
+        """Look for reshuffled words. A text that goes on may recover, so it must fail twice."""
+        end = here - self._dropped
+        reshuffled = _reshuffled(self._text[end - ENDING : end])
+        if reshuffled and self._reshuffled:
+            self._loop = self._describe(self._checked - self._reshuffled, LINE_REACH, here)
+        self._checked = here
+        self._reshuffled = reshuffled
 
     def _said_twice(self, lap: int) -> bool:
         """Say whether the last `lap` characters are a copy of those just before them."""
@@ -214,7 +230,7 @@ def _exact_ending(text: str) -> int:
     least = EXACT_PROSE if _is_prose(text[-EXACT_PROSE:]) else EXACT_DATA
     gram = text[-PROSE_GRAM:]
     earlier_end = len(text)
-    while (earlier := text.rfind(gram, 0, earlier_end - 1)) >= 0 and gram:
+    while gram and (earlier := text.rfind(gram, 0, earlier_end - 1)) >= 0:
         earlier_end = earlier + len(gram)
         lap = len(text) - earlier_end
         laps = 2 if lap >= LONG_PASSAGE else EXACT_LAPS
@@ -225,19 +241,20 @@ def _exact_ending(text: str) -> int:
 
 
 def _all_loop(text: str) -> int:
-    """The same for a short text that is all loop. Numbers may well be a matrix or a list."""
+    """If a short text is all loop, return how many characters repeat, and otherwise 0."""
+    # A text with digits is let through, because a matrix of zeros can be a right answer.
     if not SHORTEST_LOOP <= len(text) <= SHORT_TEXT or DIGIT.search(text):
         return 0
     return _after_first_repeat(text, ALL_LOOP_GRAMS)
 
 
-def _reshuffled_ending(text: str) -> int:
-    """The same for prose that ends by going round a few words. A chorus keeps their order."""
-    ending = text[-ENDING:]
-    words = [word for word in ending.split(" ") if word]
+def _reshuffled(ending: str) -> int:
+    """If prose only goes round a few words, return how many characters repeat, and otherwise 0."""
+    words = ending.split()
     vocabulary = len(set(words))
     if len(ending) < ENDING / 2 or vocabulary > FEW_WORDS * len(words) or not _is_prose(ending):
         return 0
+    # A chorus has few words too, but it keeps them in the same order.
     reordered = len(set(itertools.pairwise(words))) >= PAIRS_PER_WORD * vocabulary
     if reordered or vocabulary <= VERY_FEW_WORDS * len(words):
         return _after_first_repeat(ending, RESHUFFLED_GRAMS)
@@ -289,27 +306,27 @@ class _Reader:
         """Step past a token, and return it as it is to be compared, or "" to leave it out."""
         token = match[0]
         gap, word, number, sign = match.groups()
-        self.here += len(token)
+        here = self.here = self.here + len(token)
         if ">" in token and CUE.search(match.string, max(0, match.end() - LEAD_IN), match.end()):
-            self._cue = self.here
-        if self.here - self._cue < CUE_REACH:  # In a transcript, only the words are compared.
+            self._cue = here
+        if here - self._cue < CUE_REACH:  # In a transcript, only the words are compared.
             self.in_data = False
             return token if word or sign else ""
         # Text is data for a line or so after one of its marks, or a number with no word near.
-        if _is_data(token) or (number and self.here - self._word > WORD_REACH):
-            self._data = self.here
-        self.in_data = self.here - self._data < LINE_REACH
+        if _is_data(token) or (number and here - self._word > WORD_REACH):
+            self._data = here
+        self.in_data = here - self._data < LINE_REACH
         if "\n\n" in token:
-            self._blank_line = self.here
+            self._blank_line = here
         elif "\n" in token:
-            self._line_end = self.here
+            self._line_end = here
         if gap is None:  # The token is all marks and white space, in which any mix is alike.
             return token.translate(AS_SPACES)
         # A letter alone is not a word, as in "1. A" or "1e-05", but it may continue a long one.
-        if sign or (word and (len(word) > 1 or self._word == self.here - 1)):
-            self._word = self.here
+        if sign or (word and (len(word) > 1 or self._word == here - 1)):
+            self._word = here
         if (number and self._is_counter(match)) or word in CALENDAR:
-            self._counter = self.here
+            self._counter = here
             return gap + "0"
         return token + sign if sign else token  # A sign says as much as two letters.
 

@@ -8,6 +8,7 @@ const TOKEN = new RegExp(rule.TOKEN, "g");
 const DATA = new RegExp(rule.DATA);
 const DIGIT = new RegExp(rule.DIGIT);
 const CUE = new RegExp(rule.CUE);
+const WORD = /[^\p{White_Space}\x1c-\x1f]+/gu; // This is how Python splits a text.
 const FIRST_SPARE = 0xe000; // The rule treats all characters from here on as marks.
 
 const asSpaces = (text) => text.replace(/[\t\r\n]/g, " ");
@@ -24,7 +25,7 @@ function oneUnitEach(characters) {
 export function findLoop(whole) {
   const characters = [...whole];
   const text = oneUnitEach(characters);
-  const found = firstLoop(text) ?? loopAtEnd(text);
+  const found = firstLoop(text);
   if (!found) return null;
   const first = Math.max(0, found.here - HISTORY);
   const { start, begin, end } = describe(text.slice(first, found.here), Math.max(0, found.start - first), found.lap);
@@ -37,6 +38,7 @@ function firstLoop(text) {
   let recent = "";
   let sum = 0;
   let start = 0;
+  let last = { checked: 0, reshuffled: 0 };
   for (const match of [...text.matchAll(TOKEN)].slice(0, -1)) {
     const token = reader.read(match);
     if (!token) continue;
@@ -57,14 +59,19 @@ function firstLoop(text) {
     }
     seen.set(gram, here);
     seen.set(token, here);
+    if (here - last.checked >= rule.ENDING) {
+      const reshuffled = reshuffledPart(text.slice(here - rule.ENDING, here));
+      if (reshuffled && last.reshuffled) return { start: last.checked - last.reshuffled, here, lap: rule.LINE_REACH };
+      last = { checked: here, reshuffled };
+    }
   }
-  return null;
+  return loopAtEnd(text, sum);
 }
 
-function loopAtEnd(whole) {
-  const text = asSpaces(whole.slice(-HISTORY));
-  const repeated = allLoop(text) || reshuffledEnding(text);
-  return repeated ? { start: whole.length - repeated, here: whole.length, lap: rule.LINE_REACH } : null;
+function loopAtEnd(text, sum) {
+  const repeated = (sum >= rule.NEAR_ZERO && allLoop(asSpaces(text))) || reshuffledPart(text.slice(-rule.ENDING));
+  if (!repeated) return null;
+  return { start: text.length - repeated, here: text.length, lap: Math.min(rule.LINE_REACH, Math.floor(repeated / 2)) };
 }
 
 function allLoop(text) {
@@ -72,9 +79,8 @@ function allLoop(text) {
   return afterFirstRepeat(text, rule.ALL_LOOP_GRAMS);
 }
 
-function reshuffledEnding(text) {
-  const ending = text.slice(-rule.ENDING);
-  const words = ending.split(" ").filter(Boolean);
+function reshuffledPart(ending) {
+  const words = ending.match(WORD) ?? [];
   const vocabulary = new Set(words).size;
   if (ending.length < rule.ENDING / 2 || vocabulary > rule.FEW_WORDS * words.length || !isProse(ending)) return 0;
   const pairs = words.slice(1).map((word, index) => `${words[index]} ${word}`);
