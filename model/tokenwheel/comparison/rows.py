@@ -97,7 +97,7 @@ def _add_texts(row: Row, texts: Continuations) -> None:
 def ended_in_thinking(text: Continuation) -> bool:
     """Whether the token limit came before any answer. Some servers hide what was thought."""
     answer = text.text.strip() if text.thinking else text.text
-    return text.finish == "length" and not answer
+    return text.finish == "length" and not answer and not text.calls
 
 
 def _by_position(units: list[Sequence[Hashable]]) -> list[tuple[float, float]]:

@@ -34,5 +34,6 @@ def _add_stuck(row: Row) -> None:
     texts = [Continuation(text, prompt=numbers.get(at, at)) for at, text in enumerate(row.texts)]
     measured = measure_row(row.name, Continuations(texts, "word", tokenized=False))
     row.stuck = measured.stuck
-    row.intervals["stuck"] = measured.intervals["stuck"]
+    if "stuck" in measured.intervals:
+        row.intervals["stuck"] = measured.intervals["stuck"]
     row.loops = measured.loops

@@ -10,6 +10,12 @@ from tokenwheel.measures.loops import Loop, find_loop
 from tokenwheel.result import Result
 
 Part = Literal["thinking", "answer", "arguments", "turns"]
+PLACES: dict[Part, str] = {
+    "thinking": "in the thinking",
+    "answer": "in the answer",
+    "arguments": "in a tool call",
+    "turns": "across turns",
+}
 LAPS = 6  # An agent may well poll five times for a result.
 LONGEST_LAP = 4  # turns
 SHORTEST_REPLY = 20  # characters; "Yes" may be the right answer to any number of questions

@@ -74,7 +74,9 @@ def rep_4(texts: Continuations) -> Estimate:
 
 @measure("stuck", ".0%", "texts that go round in a loop")
 def stuck(texts: Continuations) -> Estimate:
-    return rate([where_stuck(text) is not None for text in texts.all], texts.prompts)
+    # As in `loops`, an empty text counts only if something says that the model ended it.
+    loops = [bool(where_stuck(t)) if t.whole or t.finish else None for t in texts.all]
+    return rate(loops, texts.prompts)
 
 
 def _can_loop(text: Continuation) -> bool:

@@ -35,6 +35,12 @@ def loops(
     It knows the records of OpenAI, Anthropic, Gemini, Ollama, llama.cpp, vLLM, Open WebUI, lm-eval
     and Whisper. In other logs it judges the one field that could be the answer, and asks you to
     choose if there are several.
+
+    \b
+    Examples:
+      tokenwheel loops answers.jsonl --report loops.html
+      tokenwheel loops results.csv --text-column output
+      tokenwheel loops logs/ --fail-above 0.02
     """
     from tqdm import tqdm
 

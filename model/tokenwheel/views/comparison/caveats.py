@@ -5,8 +5,9 @@ from collections import Counter
 from tokenwheel.comparison.result import Comparison
 from tokenwheel.comparison.rows import Row
 from tokenwheel.errors import spelled
+from tokenwheel.measures.stuck import PLACES
 from tokenwheel.progress import counted
-from tokenwheel.views.comparison.columns import label
+from tokenwheel.views.comparison.columns import in_a_list, label
 
 NAMED_UNFINISHED = 5
 NAMED_PHRASES = 3
@@ -29,9 +30,9 @@ def loop_note(row: Row) -> str:
     if not loops:
         return ""
     note = f"Stuck: {len(loops)} of {counted(len(row.loops), 'text')}"
-    if row.thinking:
-        in_thinking = sum(loop.part == "thinking" for loop in loops)
-        note += f", {in_thinking} in the thinking and {len(loops) - in_thinking} in the answer"
+    parts = Counter(loop.part for loop in loops)
+    if row.thinking or parts.keys() != {"answer"}:
+        note += ", " + in_a_list([f"{count} {PLACES[part]}" for part, count in parts.items()])
     counts = Counter(_short(loop.phrase) for loop in loops if loop.phrase)
     common = [(text, count) for text, count in counts.most_common(NAMED_PHRASES) if count > 1]
     phrases = ", ".join(f"“{text}” ({count})" for text, count in common)

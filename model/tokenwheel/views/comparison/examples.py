@@ -8,7 +8,7 @@ from os.path import commonprefix
 
 from tokenwheel.comparison.result import Comparison
 from tokenwheel.comparison.rows import HUMAN, Row
-from tokenwheel.measures.stuck import Stuck
+from tokenwheel.measures.stuck import PLACES, Stuck
 from tokenwheel.views.comparison.columns import label, rows_by_strategy
 
 PARTING_CHARACTERS = 60
@@ -28,8 +28,17 @@ class ShownText:
         """Where the marking begins in the thinking, or in the answer."""
         return self.loop.start if self.loop and self.loop.part == part else None
 
+    @property
+    def loop_elsewhere(self) -> str:
+        """Describes a loop that is in neither the thinking nor the answer."""
+        if self.loop is None or self.loop.part in ("thinking", "answer"):
+            return ""
+        return f"(stuck {PLACES[self.loop.part]}) {self.loop.phrase}"
+
     def excerpt(self, size: int) -> tuple[str, int | None]:
         """Returns about `size` characters that show any loop, and where in them it begins."""
+        if self.loop_elsewhere:
+            return self.loop_elsewhere[:size], 0
         part = "answer"
         text = self.text
         lead = ""
