@@ -6,11 +6,11 @@ import json
 from pathlib import Path
 
 import pytest
-from tokenwheel.views.comparison.terminal import show_comparison
 
 from tokenwheel.comparison.result import Comparison
 from tokenwheel.comparison.saved import read_saved
 from tokenwheel.views.comparison import plots
+from tokenwheel.views.comparison.terminal import show_comparison
 from tokenwheel.views.escaping import safe
 from tokenwheel.views.terminal import new_console
 

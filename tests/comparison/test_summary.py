@@ -145,6 +145,13 @@ def test_an_excerpt_shows_the_loop_and_marks_where_it_begins(before):
     assert len(shown) <= 92
 
 
+def test_finished_texts_show_a_stuck_one_from_each_file(cli):
+    Path("a.txt").write_text("All is well here.\n" + "no and no, " * 50)
+    Path("b.txt").write_text("Nothing is wrong.")
+    shown = cli("compare", "--texts", "a.txt", "b.txt").out
+    assert "⟦" in shown and "All is well" not in shown and "Nothing is wrong." in shown
+
+
 def test_keywords_are_checked_before_any_work():
     model = table_model(["a"], np.zeros((2, 2)))
     with pytest.raises(tw.InputError, match="Did you mean max_new_tokens"):

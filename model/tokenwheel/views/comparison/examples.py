@@ -81,6 +81,8 @@ def examples_of(comparison: Comparison) -> Examples:
         rows = [row for row in rows if row.name != HUMAN]
     if comparison.is_list and len(set(comparison.prompts)) == 1:
         return _items(comparison, rows)
+    if not comparison.prompts:
+        return _one_of_each(comparison, rows)
     place = _place_of_a_loop(comparison, rows)
     number, sample = place or (0, 0)
     texts = []
@@ -88,12 +90,18 @@ def examples_of(comparison: Comparison) -> Examples:
         by_prompt = texts_by_prompt(row)
         if own := by_prompt.get(number) or by_prompt.get(NO_PROMPT):
             texts.append((label(row, comparison), own[sample if sample < len(own) else 0]))
-    if not comparison.prompts:
-        return Examples("One text of each", "", texts)
     heading = "Texts for " + ("a prompt that led to a loop" if place else "the first prompt")
     if len(comparison.prompts) == 1:
         heading = "Texts for the prompt"
     return Examples(heading, comparison.prompts[number], texts)
+
+
+def _one_of_each(comparison: Comparison, rows: list[Row]) -> Examples:
+    texts = []
+    for row in rows:
+        own = list(itertools.chain(*texts_by_prompt(row).values()))
+        texts.append((label(row, comparison), next((each for each in own if each.loop), own[0])))
+    return Examples("One text of each row, and a stuck one if it has any", "", texts)
 
 
 def _items(comparison: Comparison, rows: list[Row]) -> Examples:
@@ -103,7 +111,7 @@ def _items(comparison: Comparison, rows: list[Row]) -> Examples:
     for row in rows:
         items = ", ".join(prompt + text or "(empty)" for text in row.texts[:SHOWN_ITEMS])
         texts.append((label(row, comparison), ShownText(items)))
-    return Examples("The first items of each", "", texts)
+    return Examples("The first items of each row", "", texts)
 
 
 def _place_of_a_loop(comparison: Comparison, rows: list[Row]) -> tuple[int, int] | None:
