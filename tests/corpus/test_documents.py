@@ -277,6 +277,21 @@ def test_a_zip_is_read_as_the_folder_that_it_unpacks_to(read, save, told):
     assert not Path("../up.txt").exists()
 
 
+@pytest.mark.parametrize("slash", "/\\")
+def test_model_folders_in_a_zip_are_skipped(read, save, told, slash):
+    files = {
+        "work/m/tokenwheel.json": "{}",
+        "work/m/samples/a.txt": "A sample",
+        "work/m.private/tokenwheel-private.json": "{}",
+        "work/m.private/validation.jsonl": '{"text": "Held out"}',
+        "work/more.txt": "Mine\n",
+    }
+    save("d/a.zip", {name.replace("/", slash): text for name, text in files.items()})
+    save("d/b.zip", {"tokenwheel-private.json": "{}", "validation.jsonl": '{"text": "Held out"}'})
+    assert read("d") == ["Mine\n"]
+    assert told.text == "Skipped d/a.zip/work/m, d/a.zip/work/m.private, d/b.zip: a model folder.\n"
+
+
 def test_a_bad_file_stops_only_an_archive_that_was_named(read, save, told):
     save("d/a.zip", {"a.txt": b"caf\xe9\n", "b.txt": "Kept.\n"})
     with pytest.raises(tw.InputError, match=r"d/a\.zip/a\.txt, line 1: byte 0xE9"):

@@ -97,6 +97,27 @@ def test_a_chatgpt_export_gives_the_branch_that_was_shown(read, save):
     assert read(save("a.jsonl", [chat]), chat_template=json.dumps) == [json.dumps(TURNS)]
 
 
+@pytest.mark.parametrize(
+    ("written", "shown"),
+    [
+        ("A mile. \ue200cite\ue202turn0search3\ue202turn0news1\ue201 Walk.", "A mile. Walk."),
+        ("\ue203A mile.\ue204\ue200filecite\ue202turn0file0\ue202L8-L13\ue201", "A mile."),
+        ("A mile【8†source】【4:0†map.pdf】.", "A mile."),
+        ("A mile. :contentReference[oaicite:2]{index=2}", "A mile."),
+        ("A mile. \ue200cite\ue202tur", "A mile."),
+        ('To \ue200entity\ue202["city", "Leeds", 0]\ue201, a mile.', "To Leeds, a mile."),
+        ('Take \ue200product_entity\ue202["turn0product1","Skates"]\ue201.', "Take Skates."),
+        ("See \ue200url\ue202the map\ue202https://example.org\ue201.", "See the map."),
+        ('Look:\n\ue200image_group\ue202{"query":["a road"]}\ue201\nFar.', "Look:\n\nFar."),
+        ("【注意】 I cite [1]†.", "【注意】 I cite [1]†."),
+    ],
+)
+def test_chatgpts_citation_markup_is_left_out(read, save, written, shown):
+    message = {"author": {"role": "assistant"}, "content": {"parts": [written]}}
+    chat = {"mapping": {"a": {"parent": None, "message": message}}}
+    assert read(save("a.json", [chat])) == [f"assistant: {shown}"]
+
+
 def workbook(**sheets):
     book = openpyxl.Workbook()
     for title, rows in sheets.items():

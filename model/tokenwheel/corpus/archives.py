@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 
 from tokenwheel.corpus.binary import UnreadableError
 from tokenwheel.corpus.files import File, Member, is_gzip, kind_of, open_bytes
+from tokenwheel.corpus.names import MODEL_MARKERS
 from tokenwheel.corpus.notices import Notices
 from tokenwheel.errors import first_line
 from tokenwheel.progress import size_in_words
@@ -37,9 +38,14 @@ def members_of(source: File, notices: Notices) -> Iterator[Member]:
         entries = archive.infolist()
         if problem := problem_with(entries, unpacking_limit(file.seek(0, io.SEEK_END))):
             raise UnreadableError(source, f"{problem}. {UNPACK}")
-        for entry in sorted(entries, key=lambda each: PurePosixPath(each.filename).parts):
+        models = {path.parent for path in map(_path_of, entries) if path.name in MODEL_MARKERS}
+        for folder in sorted(models):
+            notices.skip(f"{source}/{folder}".removesuffix("/."), "a model folder.")
+        for entry in sorted(entries, key=lambda each: _path_of(each).parts):
+            if models.intersection(_path_of(entry).parents):
+                continue
             member = Member(f"{source}/{entry.filename}", archive, entry)
-            parts = PurePosixPath(entry.filename).parts
+            parts = _path_of(entry).parts
             if not parts or entry.is_dir() or parts[0] == "__MACOSX":  # macOS keeps icons there
                 continue
             if any(part.startswith(".") for part in parts):
@@ -50,6 +56,10 @@ def members_of(source: File, notices: Notices) -> Iterator[Member]:
                 notices.skip(member, f"an archive within an archive. {UNPACK}")
             else:
                 yield member
+
+
+def _path_of(entry: zipfile.ZipInfo) -> PurePosixPath:
+    return PurePosixPath(entry.filename.replace("\\", "/"))  # as some Windows tools write it
 
 
 def unpacking_limit(packed_size: int) -> int:

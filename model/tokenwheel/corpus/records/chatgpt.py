@@ -1,6 +1,21 @@
 """ChatGPT's export, in which a conversation is a tree: each edit or retry makes a branch."""
 
+import re
 from typing import Any
+
+# ChatGPT writes "\ue200KIND\ue202FIELD\ue202FIELD\ue201" for a citation, a link or a widget.
+# A link, or the name of a person, place or product, is part of its sentence.
+LINK = re.compile(r"\ue200url\ue202([^\ue200-\ue202]*)[^\ue200\ue201]*\ue201")
+NAME = re.compile(
+    r'\ue200\w*entity\ue202\["\w*", ?"([^\ue200\ue201]*?)"[,\]][^\ue200\ue201]*\ue201'
+)
+MARKUP = re.compile(
+    r" ?\ue200[^\ue200\ue201]*\ue201"
+    r"| ?\ue200[\w\ue202]*$"  # the answer was stopped inside one
+    r"| ?【[\d:]+†[^【】]*】"  # the citations of older chats
+    r"| ?:contentReference\[oaicite:\d+\]\{index=\d+\}"
+    r"|[\ue203\ue204]"  # around the words that a citation supports
+)
 
 
 def with_messages(record: object) -> object:
@@ -39,5 +54,12 @@ def _message(message: object) -> dict[str, object] | None:
         case {"recipient": str(recipient)} if recipient != "all":
             return None
         case {"author": {"role": str(role)}, "content": {"parts": list(parts)}} if role != "tool":
-            return {"role": role, "content": parts}
+            shown = [_without_markup(part) if isinstance(part, str) else part for part in parts]
+            return {"role": role, "content": shown if role == "assistant" else parts}
     return None
+
+
+def _without_markup(text: str) -> str:
+    text = LINK.sub(r"\1", text)
+    text = NAME.sub(lambda name: name[1].replace('\\"', '"'), text)
+    return MARKUP.sub("", text)
