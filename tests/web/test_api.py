@@ -118,7 +118,7 @@ def test_prompts_may_be_lists_or_ids(client, model):
         {"temperature": -1},
         {"top_p": 2},
         {"top_k": 1.5},
-        {"max_tokens": 4097},
+        {"max_tokens": -1},
         {"n": 33},
         {"logprobs": 21},
         {"seed": 2**64},

@@ -1,5 +1,6 @@
 """Chat, and what real clients send."""
 
+import dataclasses
 import threading
 
 import httpx
@@ -9,6 +10,7 @@ import pytest
 
 import tokenwheel as tw
 from support import reciting, table_model
+from tokenwheel.web import limits
 
 TOOL = {"type": "function", "function": {"name": "now"}}
 MESSAGES = [
@@ -146,3 +148,45 @@ def test_a_device_that_allows_one_thread_gets_one(serve):
     for route in ("api/wheel", "v1/completions"):
         assert httpx.post(address + route, json={}).is_success
     assert len(threads) == 1
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(
+    ("route", "asked", "written"),
+    [
+        ("completions", {"max_tokens": 32_000}, 40),
+        ("completions", {"max_tokens": 32_000, "num_beams": 2}, 20),
+        ("chat", {"max_tokens": 32_000}, 40),
+        ("chat", {"max_completion_tokens": 10**30}, 40),
+    ],
+)
+def test_a_large_max_tokens_writes_up_to_the_limit(
+    serve, model, monkeypatch, route, asked, written, stream
+):
+    monkeypatch.setattr(limits, "MAX_TOKENS", 40)
+    monkeypatch.setattr(limits, "BEAM_TOKENS", 40)
+    client = openai.OpenAI(base_url=serve(model) + "v1", api_key="unused", max_retries=0)
+    endless = {"logit_bias": {model.tokenizer.end_of_text: -100}, "seed": 1}
+    request = {"model": "m", "stream": stream, "extra_body": asked | endless}
+    if stream:
+        request["stream_options"] = {"include_usage": True}
+    if route == "chat":
+        answer = client.chat.completions.create(messages=MESSAGES, **request)
+    else:
+        answer = client.completions.create(prompt="The", **request)
+    last, totals = list(answer)[-2:] if stream else (answer, answer)
+    assert (last.choices[0].finish_reason, totals.usage.completion_tokens) == ("length", written)
+
+
+def test_no_route_sends_the_held_out_text(serve, model):
+    secret = "Zebras Keep This One Secret from everyone"
+    address = serve(dataclasses.replace(model, held_out=[secret]))
+    answers = [httpx.get(address + route) for route in ("", "api/model", "v1/models")]
+    questions = [(f"api/{name}", {}) for name in ("wheel", "text", "words", "attention")]
+    questions += [("api/lesson", {"part": part}) for part in ("loop", "repeat", "truth")]
+    questions += [("v1/completions", {}), ("v1/chat/completions", {"messages": MESSAGES})]
+    answers += [httpx.post(address + route, json=body, timeout=60) for route, body in questions]
+    assert all(answer.is_success and "Zebras" not in answer.text for answer in answers)
+    example = answers[1].json()["example"]
+    (own,) = tw.generate(model, "", tw.Sampling(top_k=5), seed=0, max_new_tokens=200)
+    assert example and example in " ".join(own.text.split())

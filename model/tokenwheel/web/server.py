@@ -1,5 +1,6 @@
 """The server: its routes, its errors and its socket."""
 
+import dataclasses
 import os
 import socket
 from collections.abc import Collection
@@ -45,6 +46,7 @@ def create_app(
     one_thread: bool = False,
 ) -> ASGIApp:
     """The page and the API. Pages at `origins` may call it too. MPS needs `one_thread`."""
+    model = dataclasses.replace(model, held_out=(), read_seen=None)  # so no route can send them
     app = FastAPI(openapi_url=None)  # its docs pages would load scripts from the network
     quick = Worker()  # a slider never queues behind long answers
     slow = Worker(quick.thread if one_thread else None)

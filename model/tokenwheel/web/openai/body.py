@@ -33,7 +33,7 @@ class GenerationBody(SamplingBody):
     chunk_object: ClassVar[str]
 
     model: str | None = None  # there is only one, whatever the client calls it
-    max_tokens: int | None = Field(None, ge=0, le=limits.MAX_TOKENS)
+    max_tokens: int | None = Field(None, ge=0)
     n: int | None = Field(None, ge=1, le=limits.CHOICES)
     seed: int | None = Field(None, ge=-(2**63), lt=2**64)
     stop: str | list[str] | None = None
@@ -69,6 +69,8 @@ class GenerationBody(SamplingBody):
         sampling = sampling_of(self)
         if sampling.token_healing and logprobs is not None:
             raise Refusal("token_healing rewrites the prompt's end, so drop logprobs.", "logprobs")
+        if length > limits.MAX_TOKENS:  # many clients ask for far more than they expect
+            length = min(limits.MAX_TOKENS, limits.BEAM_TOKENS // sampling.num_beams)
         if sampling.num_beams * length > limits.BEAM_TOKENS:
             raise Refusal(f"num_beams × max_tokens is over {limits.BEAM_TOKENS:,}.", "num_beams")
         tokens = length + max(len(ids) for _, ids in prompts)

@@ -21,7 +21,7 @@ class ChatBody(GenerationBody):
     chunk_object = "chat.completion.chunk"
 
     messages: list[dict[str, Any]]
-    max_completion_tokens: int | None = Field(None, ge=0, le=limits.MAX_TOKENS)
+    max_completion_tokens: int | None = Field(None, ge=0)
     logprobs: bool | None = None
     top_logprobs: int | None = Field(None, ge=0, le=limits.LOGPROBS)
     response_format: dict[str, Any] | None = None

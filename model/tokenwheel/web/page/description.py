@@ -1,9 +1,9 @@
 """What the page is told about its model at the start, whether served or exported."""
 
 import dataclasses
-from collections.abc import Sequence
 from typing import Any
 
+from tokenwheel.api.generation import generate
 from tokenwheel.decoding.rules.sampling import CUTTING, LESSON, Sampling, Slider
 from tokenwheel.protocol import Model
 from tokenwheel.settings import Flag
@@ -11,7 +11,8 @@ from tokenwheel.store.layout import tokenizer_sha256
 
 EXAMPLE_WORDS = 4
 EXAMPLE_CHARACTERS = 40
-EXAMPLE_LINES = 20
+EXAMPLE_TOKENS = 200
+QUICK_PARAMETERS = 50_000_000  # a larger model would take seconds to write its example
 DIGEST_LETTERS = 6
 
 
@@ -39,19 +40,19 @@ def _bound(name: str, kind: str) -> float | None:
     return next((getattr(mark, kind) for mark in marks if hasattr(mark, kind)), None)
 
 
-def example_prompt(documents: Sequence[str]) -> str:
-    """The first words of a line that begins like a sentence."""
-    if not documents:
+def example_prompt(model: Model) -> str:
+    """The first words of a sentence that the model writes. Every visitor sees them."""
+    if model.parameters > QUICK_PARAMETERS:
         return "The cat"
-    document = documents[len(documents) // 2]
-    for line in document.split("\n")[:EXAMPLE_LINES]:
+    (sample,) = generate(model, "", Sampling(top_k=5), seed=0, max_new_tokens=EXAMPLE_TOKENS)
+    for line in sample.text.split("\n"):
         words = line.split()
         if len(words) > EXAMPLE_WORDS and line[0].isupper():
             return " ".join(words[:EXAMPLE_WORDS])[:EXAMPLE_CHARACTERS]
     return ""
 
 
-def describe_model(model: Model, name: str, example: str) -> dict[str, Any]:
+def describe_model(model: Model, name: str) -> dict[str, Any]:
     return {
         "name": name,
         "parameters": model.parameters,
@@ -61,5 +62,5 @@ def describe_model(model: Model, name: str, example: str) -> dict[str, Any]:
         "endings": sorted(model.endings),
         "context": model.network.context,
         "controls": controls(),
-        "example": example,
+        "example": example_prompt(model),
     }

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from tokenwheel import backend
-from tokenwheel.api.generation import generate
 from tokenwheel.atomic import write_whole
 from tokenwheel.decoding.chain import names_in_order
 from tokenwheel.decoding.rules.sampling import OPTIONS, Sampling, Slider
@@ -18,16 +17,15 @@ from tokenwheel.decoding.texts import LOOK_BACK
 from tokenwheel.errors import InputError
 from tokenwheel.measures import loops
 from tokenwheel.network.shape import NORM_EPSILON, ROTARY_BASE, Shape
-from tokenwheel.protocol import Floats, Model
+from tokenwheel.protocol import Floats
 from tokenwheel.store import reading
 from tokenwheel.store.opening import open_model
 from tokenwheel.tokens.tokenizer import Tokenizer
-from tokenwheel.web.page.description import describe_model, example_prompt
+from tokenwheel.web.page.description import describe_model
 from tokenwheel.web.page.lesson import PARTS
 
 STATIC = Path(__file__).parents[1] / "static"
 MAX_PARAMETERS = 10_000_000  # a file of 54 MB
-EXAMPLE_TOKENS = 200
 IMPORTED = re.compile(r'(?<=from ")\.[^"]+')
 STYLE = '<link rel="stylesheet" href="page.css">'
 SCRIPT = '<script type="module" src="main.js"></script>'
@@ -57,7 +55,7 @@ def _stored_model(folder: Path) -> dict[str, Any]:
     model = open_model(folder, "cpu")
     ids = tokenizer.vocabulary
     return {
-        "description": describe_model(model, folder.resolve().name, _own_example(model)),
+        "description": describe_model(model, folder.resolve().name),
         "rules": _rules(),
         "lesson": {name: part(model) for name, part in PARTS.items()},
         "opening": model.document_opening,
@@ -91,12 +89,6 @@ def _require_byte_level(folder: Path, tokenizer: Tokenizer) -> None:
             f"{folder}: its tokenizer does not split text as GPT-2's does, which a page needs. "
             "Use `tokenwheel serve`."
         )
-
-
-def _own_example(model: Model) -> str:
-    """The served page's first prompt is held-out text. This one is the model's own."""
-    (sample,) = generate(model, "", Sampling(top_k=5), seed=0, max_new_tokens=EXAMPLE_TOKENS)
-    return example_prompt([sample.text])
 
 
 def _rules() -> dict[str, Any]:

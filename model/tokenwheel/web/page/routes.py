@@ -25,7 +25,7 @@ from tokenwheel.web.bodies import Body, checked_ids, short_name
 from tokenwheel.web.limits import Refusal, as_json
 from tokenwheel.web.page import attention
 from tokenwheel.web.page.cached_scores import CachedScores
-from tokenwheel.web.page.description import describe_model, example_prompt
+from tokenwheel.web.page.description import describe_model
 from tokenwheel.web.page.lesson import PARTS
 from tokenwheel.web.page.texts import describe_text
 from tokenwheel.web.worker import Worker
@@ -45,8 +45,11 @@ class Served:
         self.finder = WordFinder(model)
         self.attention = attention.Attention(model)
         self.lesson_part = cache(lambda name: PARTS[name](model))
-        self.description = describe_model(model, short_name(model), example_prompt(model.held_out))
         self.last_edit = max(path.stat().st_mtime for path in PACKAGE.rglob("*.py"))
+
+    @cached_property
+    def description(self) -> Answer:
+        return describe_model(self.model, short_name(self.model))
 
     @cached_property
     def identity(self) -> str:
