@@ -140,6 +140,8 @@ def test_killed_at_any_moment_the_folder_is_whole_or_has_no_model_yet(corpus):
             assert tw.load(killed).held_out == held_out.get(outcomes[-1], held_out["new"])
         except tw.InputError as error:
             outcomes.append("none" if "no model yet" in str(error) else str(error))
+        if outcomes[-1] == "old":  # then the folder shows nothing of the new model
+            assert set(os.listdir(killed)) - {layout.LOCK} == FINISHED
         assert outcomes[-1] in (("old", "new") if replacing else ("none", "partly trained", "new"))
         try:
             tw.train(out=killed, resume=True)

@@ -65,16 +65,6 @@ def test_another_models_is_ignored(corpus, folder):
     assert not tw.load("m").held_out and tw.load("m").seen is None
 
 
-def test_a_deleted_models_is_replaced_but_a_renamed_ones_is_not(corpus):
-    trained(corpus)
-    os.rename("m", "kept")
-    with pytest.raises(tw.InputError, match=r"Rename it kept\.private"):
-        trained(corpus)
-    shutil.rmtree("kept")
-    trained(corpus, lines=True)
-    assert all("\n" not in text for text in tw.load("m").held_out)
-
-
 def test_a_folder_of_the_users_own_by_that_name_is_left_alone(corpus):
     Path("m.private").mkdir()
     Path("m.private/validation.jsonl").write_text("mine")

@@ -80,7 +80,7 @@ def private_place(folder: Path) -> Path | None:
     if run is None:
         return folder
     private = layout.private_folder(folder)
-    places = private / layout.STAGED, private
+    places = private / layout.STAGED, private, folder.parent  # the last is for a staged model
     return next((each for each in places if run_id(each, layout.PRIVATE_MANIFEST) == run), None)
 
 

@@ -1,15 +1,17 @@
 """Writes a model folder so that, stopped at any moment, it holds a whole model or none.
 
-The model's private folder is written in step with it.
+A run that replaces a model trains inside the private folder. When it ends, one rename makes its
+model the folder's READY. Readers then see the new model, while its files are moved into place.
 """
 
+import errno
 import json
 import os
 import secrets
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -28,6 +30,7 @@ from tokenwheel.tokens.tokenizer import Tokenizer
 
 LARGE_BYTES = 100_000_000
 PUBLIC_CORPUS_KEYS = "bytes", "documents"  # its hashes would confirm a guessed text
+OUR_PARTIALS = "." + 12 * "[0-9a-f-]" + f"*{PARTIAL}"  # matches none that a user would name
 
 
 def as_json(content: dict[str, Any]) -> str:
@@ -46,15 +49,12 @@ def unfinished_run(folder: Path) -> Path | None:
     """Returns where the folder holds a run that can be resumed, if it does."""
     if (folder / layout.READY).exists():
         return None
-    places = folder / layout.STAGED, folder
+    places = [layout.staged_model(folder), folder] if _has_own_private(folder) else [folder]
     return next((place for place in places if reading.place_of(place, layout.RESUME)), None)
 
 
 class FolderWriter:
-    """Writes the model into `place`, and the rest into `private`.
-
-    A run that replaces a model works in a hidden folder within each, until it has finished.
-    """
+    """Writes a model for `folder` into `place`, and its private files into `private`."""
 
     def __init__(self, folder: Path, place: Path, private: Path) -> None:
         self.folder = folder
@@ -65,16 +65,19 @@ class FolderWriter:
         self, manifest: dict[str, Any], files: dict[str, str], held_out: list[str], seen: SeenText
     ) -> None:
         """Writes all that never changes during a run. `files` are those that transformers reads."""
+        _require_ours(self.folder, files)
         with file_errors(self.private, "written", _another_folder()):
+            _remove_staged(self.folder)
             for each in (layout.private_folder(self.folder), self.private):
                 make_private_folder(each)
-            for place in (self.private, self.place):
-                for name in reversed(layout.FILES):  # what an abandoned run left
-                    if name not in (layout.MANIFEST, layout.PRIVATE_MANIFEST):
-                        (place / name).unlink(missing_ok=True)
+            self.place.mkdir(exist_ok=True)
+            # An abandoned run may have left these.
+            _remove(self.private, layout.RESUME, layout.METRICS)
+            _remove(self.place, *_written_by_us(self.place) - {layout.MANIFEST})
         run = secrets.token_hex(8)
         corpus = manifest["corpus"]
-        self._write_private(layout.PRIVATE_MANIFEST, as_json({"run": run, "corpus": corpus}))
+        private = {"run": run, "corpus": corpus, "readers_version": layout.READERS_VERSION}
+        self._write_private(layout.PRIVATE_MANIFEST, as_json(private))
         self._write_private(layout.VALIDATION, _jsonl([{"text": text} for text in held_out]))
         self._write_private(layout.SEEN, seen.to_bytes())
         public = {"format_version": layout.FORMAT_VERSION, "run": run, **manifest}
@@ -110,12 +113,11 @@ class FolderWriter:
         """Ends the run in one step, so that until then it can be resumed."""
         with file_errors(self.folder, "written", "Run the command again."):
             if self.place == self.folder:
-                (self.private / layout.RESUME).unlink(missing_ok=True)
-                for place in (self.folder, self.private):  # a replacement that was never saved
-                    shutil.rmtree(place / layout.STAGED, ignore_errors=True)
+                _remove(self.private, layout.RESUME)
             else:
-                move(self.place, self.folder / layout.READY)
+                _move_folder(self.place, self.folder / layout.READY)
                 _complete_replacement(self.folder)
+            _remove_staged(self.folder)
 
 
 def _save_tensors(
@@ -136,7 +138,7 @@ def _save_tensors(
 def _scratch_for(path: Path) -> Iterator[Path]:
     """Yields a path for safetensors to write, and then moves that file to `path`."""
     # safetensors makes a temporary file of its own, which a kill would leave behind.
-    with tempfile.TemporaryDirectory(PARTIAL, ".", path.parent) as scratch:
+    with tempfile.TemporaryDirectory(PARTIAL, path.stem, path.parent) as scratch:
         saved = Path(scratch, layout.WEIGHTS)
         try:
             yield saved
@@ -171,25 +173,70 @@ def _complete_replacement(folder: Path) -> None:
     private = layout.private_folder(folder)
     if reading.private_place(folder) == private / layout.STAGED:
         move(private / layout.STAGED, private / layout.READY)
-    _move_into_place(private)
-    _move_into_place(folder)
+    _move_into_place(private, {layout.RESUME})
+    _move_into_place(folder, _written_by_us(folder))
 
 
-def _move_into_place(folder: Path) -> None:
+def _move_into_place(folder: Path, old_files: set[str]) -> None:
     """Moves READY's files up. Readers look there first, so they see the new model throughout."""
     ready = folder / layout.READY
     if not os.path.exists(ready):
         return
-    for place in (ready, folder):
-        (place / layout.RESUME).unlink(missing_ok=True)
-    if (ready / layout.MANIFEST).exists():  # it moves first, so nothing has moved yet
-        for name in layout.FILES:
-            if not (ready / name).exists():
-                (folder / name).unlink(missing_ok=True)  # only the old model has it
-    for name in layout.FILES:
-        if (ready / name).exists():
-            move(ready / name, folder / name)
-    shutil.rmtree(ready)
+    _remove(ready, layout.RESUME)
+    new_files = [name for name in layout.FILES if (ready / name).exists()]
+    if {layout.MANIFEST, layout.PRIVATE_MANIFEST} & set(new_files):  # these move first
+        _remove(folder, *old_files - set(new_files))
+    for name in new_files:
+        move(ready / name, folder / name)
+    _remove_work_folder(ready)
+
+
+def _move_folder(source: Path, target: Path) -> None:
+    """Makes `target` appear in one step, also on another disk, as in a mounted folder."""
+    try:
+        move(source, target)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        copy = target.with_name(f".{secrets.token_hex(6)}{PARTIAL}")
+        move(Path(shutil.copytree(source, copy)), target)
+        shutil.rmtree(source)
+
+
+def _written_by_us(folder: Path) -> set[str]:
+    """Names the files that training wrote for the folder's model. Any others are the user's."""
+    if not (folder / layout.MANIFEST).exists():
+        return set()
+    names = set(layout.EVERY_MODELS_FILES)
+    with suppress(ValueError, KeyError, TypeError):  # a damaged model can be replaced too
+        manifest = json.loads((folder / layout.MANIFEST).read_bytes())
+        if "base_model" in manifest:
+            names.add(layout.GENERATION_CONFIG)
+        if manifest["format_version"] < 3:
+            names.update(layout.PRIVATE_FILES)
+    return names
+
+
+def _remove(folder: Path, *names: str) -> None:
+    for name in names:
+        (folder / name).unlink(missing_ok=True)
+
+
+def _remove_staged(folder: Path) -> None:
+    """Gives up an earlier run that was to replace the folder's model."""
+    staged = layout.staged_model(folder)
+    for place in (staged, staged.parent, folder / layout.STAGED):
+        if place.is_dir():
+            _remove_work_folder(place)
+
+
+def _remove_work_folder(place: Path) -> None:
+    """If the user has put files of their own in it, it stays under another name."""
+    _remove(place, *layout.FILES)
+    if any(place.iterdir()):
+        move(place, place.with_name(f"kept-{secrets.token_hex(4)}"))
+    else:
+        place.rmdir()
 
 
 @contextmanager
@@ -197,20 +244,29 @@ def claim(
     folder: Path, resume: bool, overwrite: bool, progress: Progress = SILENT
 ) -> Iterator[FolderWriter]:
     """Holds the folder against other runs, having checked that this run may write it."""
-    private = layout.private_folder(folder)
     with _locked(folder):
         with file_errors(folder, "written", _another_folder()):
-            for each in (folder, private):
-                _remove_partials(each)
-                _remove_partials(each / layout.STAGED)
-            _complete_replacement(folder)
+            _recover(folder)
             writer = _resuming(folder) if resume else _starting(folder, overwrite, progress)
-            writer.place.mkdir(exist_ok=True)  # if the run is killed, STAGED shows that it began
-        try:
-            yield writer
-        finally:
-            with suppress(OSError):  # unless the run has written into it
-                (folder / layout.STAGED).rmdir()
+        yield writer
+
+
+def _recover(folder: Path) -> None:
+    """Tidies up after a run that was stopped."""
+    staged = layout.staged_model(folder)
+    private = layout.private_folder(folder)
+    released = folder / layout.STAGED  # where earlier releases staged the model
+    for place in (folder, private, staged.parent, staged, released):
+        for partial in place.glob(OUR_PARTIALS):
+            if partial.is_dir():
+                shutil.rmtree(partial)
+            else:
+                partial.unlink()
+    _complete_replacement(folder)
+    if reading.place_of(released, layout.RESUME) and not staged.exists():
+        make_private_folder(private)
+        make_private_folder(staged.parent)
+        _move_folder(released, staged)
 
 
 @contextmanager
@@ -236,24 +292,19 @@ def _locked(folder: Path) -> Iterator[None]:
                 folder.rmdir()
 
 
-def _remove_partials(folder: Path) -> None:
-    for partial in folder.glob(f".*{PARTIAL}"):
-        if partial.is_dir():
-            shutil.rmtree(partial)
-        else:
-            partial.unlink()
-
-
 def _resuming(folder: Path) -> FolderWriter:
     place = unfinished_run(folder)
     private = reading.private_place(place) if place else None
     if place and private:
         return FolderWriter(folder, place, private)
     overwrite = spelled("overwrite", True)
-    if not (folder / layout.WEIGHTS).exists():
+    if layout.staged_model(folder).exists() and not _has_own_private(folder):
+        cause = "a run was stopped there, but the model that it was to replace is gone"
+        way_out = "Put that model back"
+    elif not (folder / layout.WEIGHTS).exists():
         cause = "no run was saved there"
         way_out = f"Start without {spelled('resume', True)}"
-    elif (folder / layout.STAGED).exists():
+    elif layout.staged_model(folder).exists():
         cause = "it holds the old model, and the run to replace it stopped before its first save"
         way_out = f"Start again with {overwrite}"
     elif reading.private_place(folder) is None:
@@ -262,14 +313,15 @@ def _resuming(folder: Path) -> FolderWriter:
     else:
         cause = "it holds a finished model, and no later run was saved"
         way_out = f"Use {spelled('from_model')} to train it further, or {overwrite} to replace it"
-    if others := [other for other in _models_beside(folder) if unfinished_run(other)]:
+    beside = (other for other in folder.parent.iterdir() if os.path.exists(other / layout.MANIFEST))
+    if others := [other for other in beside if unfinished_run(other)]:
         way_out += f". For the unfinished run beside it, give {spelled('out', str(min(others)))}"
     raise InputError(f"{folder}: nothing to resume; {cause}. {way_out}.")
 
 
 def _starting(folder: Path, overwrite: bool, progress: Progress) -> FolderWriter:
     private = layout.private_folder(folder)
-    _require_ours(folder, private)
+    _require_ours(folder, layout.EVERY_MODELS_FILES)
     has_model = (folder / layout.WEIGHTS).exists()
     if not overwrite:
         way_out = f"{spelled('overwrite', True)} to replace it, or another {spelled('out')}."
@@ -280,42 +332,32 @@ def _starting(folder: Path, overwrite: bool, progress: Progress) -> FolderWriter
             )
         if has_model:
             raise InputError(f"{folder}: already holds a model. Give {way_out}")
-        if owner := _renamed_owner(folder, private):
-            raise InputError(
-                f"{private.name} belongs to the model in {owner}. "
-                f"Rename it {owner.name}.private, or give {way_out}"
-            )
-        if (private / layout.METRICS).exists():  # its model was deleted, or moved somewhere else
-            run = reading.run_id(private, layout.PRIVATE_MANIFEST)
-            kept = move(private, private.with_suffix(f".{run}.private"))
-            progress.notice(f"{private.name} was an earlier model's. It is now {kept.name}.")
+    if os.path.isdir(private) and any(private.iterdir()) and not _has_own_private(folder):
+        kept = move(private, private.with_suffix(f".{secrets.token_hex(4)}.private"))
+        progress.notice(
+            f"{private.name} belongs to a model that is no longer here, so it is now {kept.name}. "
+            "If you moved that model to NAME, move this folder to NAME.private."
+        )
     if has_model:
-        return FolderWriter(folder, folder / layout.STAGED, private / layout.STAGED)
+        return FolderWriter(folder, layout.staged_model(folder), private / layout.STAGED)
     return FolderWriter(folder, folder, private)
 
 
-def _require_ours(folder: Path, private: Path) -> None:
-    """Refuses to write over another program's files."""
-    foreign = []
-    if not (folder / layout.MANIFEST).exists():
-        foreign += [folder / name for name in layout.FILES if (folder / name).exists()]
+def _has_own_private(folder: Path) -> bool:
+    """Whether NAME.private can be this model's, and not that of one which was here before."""
+    owner = reading.run_id(layout.private_folder(folder), layout.PRIVATE_MANIFEST)
+    return reading.is_ours(folder) and owner in (None, reading.run_id(folder, layout.MANIFEST))
+
+
+def _require_ours(folder: Path, names: Iterable[str]) -> None:
+    """Refuses to write these files, or the private folder, over what training did not write."""
+    private = layout.private_folder(folder)
+    not_ours = [folder / name for name in sorted(set(names) - _written_by_us(folder))]
+    foreign = [path for path in not_ours if path.exists()]
     if not os.path.exists(private / layout.PRIVATE_MANIFEST):
         foreign += [private] if os.path.isfile(private) else private.glob("[!.]*")
     if foreign:
         raise InputError(
             f"{foreign[0]}: in the way, and tokenwheel did not write it for this model. "
-            + _another_folder()
+            f"Move it, or give another {spelled('out')}."
         )
-
-
-def _renamed_owner(folder: Path, private: Path) -> Path | None:
-    """Returns a model beside `folder` that has left this private folder behind."""
-    run = reading.run_id(private, layout.PRIVATE_MANIFEST)
-    for other in _models_beside(folder) if run else ():
-        if reading.run_id(other, layout.MANIFEST) == run and not reading.private_place(other):
-            return other
-    return None
-
-
-def _models_beside(folder: Path) -> list[Path]:
-    return [other for other in folder.parent.iterdir() if os.path.exists(other / layout.MANIFEST)]
