@@ -17,6 +17,7 @@ from tokenwheel.errors import require_unicode
 BYTE_PIECES = 257  # every byte, and end-of-text
 GPT2_SPLIT = r"""'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"""
 LONGEST_PIECE = 32  # bytes; otherwise a row of dashes uses up the vocabulary
+MIN_OCCURRENCES = 10  # of a piece; the tokenizer is shared, so it must not spell out rare words
 LONG_RUN = re.compile(r"\S{256}|\s{256}")  # learning takes quadratic time on longer ones
 THREE_DIGITS = re.compile(r"\d{3}(?=\d)")  # so no piece is a phone or account number
 SLICE = 16_384  # characters encoded at once: tiktoken panics on much longer runs
@@ -69,7 +70,7 @@ class Tokenizer:
         learner.decoder = tokenizers.decoders.ByteLevel()
         trainer = tokenizers.trainers.BpeTrainer(
             vocab_size=pieces - 1,
-            min_frequency=2,
+            min_frequency=MIN_OCCURRENCES,
             max_token_length=LONGEST_PIECE,
             initial_alphabet=sorted(_byte_alphabet()),
             show_progress=False,

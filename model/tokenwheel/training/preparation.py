@@ -28,7 +28,7 @@ from tokenwheel.store.ready import folder_of
 from tokenwheel.store.writing import FolderWriter
 from tokenwheel.tokens import leaks
 from tokenwheel.tokens.token_file import encode_corpus, open_tokens, tokens_folder
-from tokenwheel.tokens.tokenizer import BYTE_PIECES, Tokenizer
+from tokenwheel.tokens.tokenizer import BYTE_PIECES, MIN_OCCURRENCES, Tokenizer
 from tokenwheel.training import sizing
 from tokenwheel.training.distributed import ProcessGroup
 from tokenwheel.training.gpt.learner import GPTLearner
@@ -58,6 +58,11 @@ def prepare_new(
         seen, leaked = leaks.record_and_check(corpus, held_out)
     tokens = open_tokens(encoded)
     progress.notice(_describe(corpus, held_out, len(tokens)))
+    if recipe.pieces and (learnt := len(learner.tokenizer.pieces)) < recipe.pieces:
+        progress.notice(
+            f"The tokenizer has {learnt:,} pieces, not the {recipe.pieces:,} that you asked for. "
+            f"A piece must occur at least {MIN_OCCURRENCES} times, and no more were found."
+        )
     plan, steps = learner.choose_plan(recipe, tokens, group, time.monotonic() - settings.started)
     manifest = {"recipe": asdict(plan), "corpus": _fingerprint(corpus, held_out), "seed": plan.seed}
     if is_model_written([settings.validation] if settings.validation else settings.data):
@@ -78,11 +83,11 @@ def prepare_resumed(named: RunSettings, writer: FolderWriter, progress: Progress
     manifest = reading.read_manifest(place)
     with reading.part_of(place, layout.MANIFEST):
         plan = TypeAdapter(Plan).validate_python(manifest["recipe"])
-        is_old = manifest["format_version"] < 3  # its release had other readers
-    with reading.part_of(
-        writer.private, layout.MANIFEST if is_old else layout.PRIVATE_MANIFEST
-    ) as path:
-        fingerprint = dict(json.loads(path.read_bytes())["corpus"])
+        name = layout.MANIFEST if manifest["format_version"] < 3 else layout.PRIVATE_MANIFEST
+    with reading.part_of(writer.private, name) as path:
+        private = json.loads(path.read_bytes())
+        fingerprint = dict(private["corpus"])
+        is_old = private.get("readers_version") != layout.READERS_VERSION
     with reading.part_of(writer.private, layout.RESUME) as path:
         metadata = reading.read_metadata(path)
         notes = json.loads(metadata["notes"])

@@ -8,7 +8,7 @@ from tokenwheel.corpus.corpus import Corpus
 from tokenwheel.corpus.editing import END
 from tokenwheel.kernels.library import MAX_PIECES
 from tokenwheel.recipe import Recipe
-from tokenwheel.tokens.tokenizer import Tokenizer
+from tokenwheel.tokens.tokenizer import MIN_OCCURRENCES, Tokenizer
 
 STEPS_A_SECOND = 30  # typical; it gives a run of --steps a length in time
 SMALL_ALPHABET = 200  # merges; Greek, Cyrillic or Latin with its accents fit among the usual pieces
@@ -57,7 +57,7 @@ def _alphabet(texts: list[str]) -> dict[str, int]:
     alphabet = {}
     for character, count in reversed(counts.most_common()):
         ignorable -= count
-        if ignorable < 0 and not character.isascii():
+        if ignorable < 0 and count >= MIN_OCCURRENCES and not character.isascii():
             alphabet[character] = count
     return alphabet
 
