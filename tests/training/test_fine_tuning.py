@@ -57,6 +57,13 @@ def base(folder, request):
     return "base"
 
 
+def test_the_samples_in_a_report_do_not_begin_with_held_out_words(base, corpus):
+    trained = tw.train(corpus, from_model=base, **QUICK)
+    beginnings = tuple(text[:8] for text in tw.load(trained.folder).held_out)
+    assert trained.samples
+    assert not any(sample["text"].startswith(beginnings) for sample in trained.samples)
+
+
 def weights(folder):
     return safetensors.torch.load_file(f"{folder}/model.safetensors")
 

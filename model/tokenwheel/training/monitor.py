@@ -72,6 +72,8 @@ class Validation:
             given = min(most_given, len(document) // 4) or 1
             starts.append(Start([self.end_of_text], seed, document[:given]))
         samples = gather(model, steps(model, starts, Sampling(temperature=TEMPERATURE), length))
+        if self.plan.lora_rank:  # several held-out words would be a quotation in the report
+            return samples
         for start, sample in zip(starts, samples, strict=True):
             sample.token_ids[:0] = start.written
             sample.text = model.text_of(sample.token_ids)
