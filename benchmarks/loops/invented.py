@@ -127,6 +127,21 @@ class Writer:
         said = [self.random.choice([line, self.random.choice(REPLIES)]) for line in speeches]
         return "".join(form.format(speakers[at % 2].upper(), line) for at, line in enumerate(said))
 
+    def one_pattern(self) -> str:
+        """Sentences that share a frame, with a new name in each."""
+        form = self.random.choice(
+            [
+                "The capital of {0} is {1}.",
+                "- {0} was invited to the party and has said that she will come.",
+                "Thank you, {0}, for all of your help this year.",
+                "{0} lives in the {2} and likes {3}.",
+                "The word for {0} is {1}, and it is used in the {2}.",
+            ]
+        )
+        pools = [self.names, self.names, ["north", "south", "city"], ["tea", "coffee", "both"]]
+        count = self.random.randint(5, 40)
+        return self.gap().join(form.format(*map(self.random.choice, pools)) for _ in range(count))
+
     def short_answer(self) -> str:
         word = self.random.choice(["no", "ha", "very", "never", "knock", "la", "please", "好"])
         count = self.random.randint(2, 8)
@@ -244,6 +259,7 @@ HONEST = [
     Writer.numbers,
     Writer.subtitles,
     Writer.dialogue,
+    Writer.one_pattern,
     Writer.short_answer,
 ]
 

@@ -100,7 +100,7 @@ LOOSE = {
     "code with a counter": numbered("items[{}] = None\n", 200),
     "mixed white space": shuffled("{}", [" ", "  ", "\t", "\n", "\r\n"], 600),
     "a play that reshuffles its words": reshuffled_play(1300),
-    **{name: cues(form, ["Thank you for watching."] * 12) for name, form in CUES.items()},
+    **{name: cues(form, ["Thank you for watching."] * 20) for name, form in CUES.items()},
 }
 HONEST = {
     "nothing": "",
@@ -122,6 +122,9 @@ HONEST = {
     "an answer key": listed(shuffled("{}", "ABCD", 50)),
     "a list said again": listed(NAMES) + "\nIn order of age:\n" + listed(reversed(NAMES)),
     "scientific notation": shuffled("{:.7e} ", [0.1, 0.5, 1.2, 1.4, 2.5, 3.1], 100),
+    "one sentence with new names": "".join(
+        f"The friend of {fresh_words(1, n)} is {fresh_words(1, -n)}. " for n in range(1, 40)
+    ),
     "timings": numbered("test_{}: 1.25s -> 0.98s\n"),
     "a play": "".join(f"{NAMES[n % 2].upper()}:\n{fresh_words(3, n)}.\n\n" for n in range(40)),
     **{
@@ -146,6 +149,7 @@ SHORT_AND_HONEST = [
     shuffled("{}, ", ["True", "False"], 20),
     shuffled("{} ", "ABCD", 150),
     HONEST["a song"],
+    "".join(f"Thank you, {name}, for all of your help this year.\n" for name in NAMES),
 ]
 
 
@@ -193,8 +197,8 @@ def test_a_short_answer_may_repeat_itself(text):
     [
         ("I am sorry. ", 3),
         ("PROSPERO:\nI am a cause.\n\n", 3),
-        ("[0, 0, 0],\n", 9),
-        ("-", 100),
+        ("[0, 0, 0],\n", 11),
+        ("-", 120),
         (fresh_words(20) + ".\n\n", 2),
     ],
     ids=["prose", "a play", "data", "a rule", "a long passage"],

@@ -32,6 +32,7 @@ DATA_GRAM = 48
 # What a repeated character adds to the sum, by the kind of text.
 IN_NUMBERED_LIST = 2.4
 IN_PROSE = 1.2
+IN_TRANSCRIPT = 0.7
 IN_STANZAS = 0.5
 IN_DATA = 0.4
 IN_NUMBERED_DATA = 0.09
@@ -53,7 +54,7 @@ CUE_REACH = 500  # The text of a subtitle is at most this long.
 # A text that hit the token limit is stuck if it ends in exact laps.
 EXACT_LAPS = 3  # Two are enough for a long passage.
 EXACT_PROSE = 24  # Together they must be this long, so that "no, no, no" passes.
-EXACT_DATA = 90  # In data they must be this long, because a rule or padding may fill a line.
+EXACT_DATA = 120  # In data they must be this long, because a rule or padding may fill a line.
 
 # A short text is all loop if few of its n-grams are distinct.
 SHORTEST_LOOP = 60
@@ -62,9 +63,10 @@ ALL_LOOP_GRAMS = 0.16
 
 # The latest words are stuck if very few of them are distinct, or few are and their order changes.
 ENDING = 400
-VERY_FEW_WORDS = 0.25
+VERY_FEW_WORDS = 0.18
 FEW_WORDS = 0.45
-PAIRS_PER_WORD = 1.35  # The order changes if there are this many distinct pairs to a distinct word.
+PAIRS_PER_WORD = 1.35  # A chorus has fewer distinct pairs of words than this.
+PAIRS_PER_RECURRING_WORD = 1.12  # The frame of a sentence has fewer than this.
 RESHUFFLED_GRAMS = 0.8  # With more distinct n-grams than this, the words are letters or notes.
 
 # A token is a word, a number or a Chinese, Japanese or Korean sign, with the gap before it. Past 20
@@ -254,11 +256,18 @@ def _reshuffled(ending: str) -> int:
     vocabulary = len(set(words))
     if len(ending) < ENDING / 2 or vocabulary > FEW_WORDS * len(words) or not _is_prose(ending):
         return 0
-    # A chorus has few words too, but it keeps them in the same order.
-    reordered = len(set(itertools.pairwise(words))) >= PAIRS_PER_WORD * vocabulary
-    if reordered or vocabulary <= VERY_FEW_WORDS * len(words):
+    if vocabulary <= VERY_FEW_WORDS * len(words) or _order_changes(words):
         return _after_first_repeat(ending, RESHUFFLED_GRAMS)
     return 0
+
+
+def _order_changes(words: list[str]) -> bool:
+    """Tell reshuffled words from a chorus, and from one sentence with a new name each time."""
+    pairs = set(itertools.pairwise(words))
+    recurring = {word for word in words if words.count(word) > 1}
+    recurring_pairs = [pair for pair in pairs if recurring.issuperset(pair)]
+    unlike_chorus = len(pairs) >= PAIRS_PER_WORD * len(set(words))
+    return unlike_chorus and len(recurring_pairs) >= PAIRS_PER_RECURRING_WORD * len(recurring)
 
 
 def _after_first_repeat(text: str, most_distinct: float) -> int:
@@ -354,6 +363,8 @@ class _Reader:
         if self.in_data:
             numbered = self.here - self._counter < lap and not exact
             return IN_NUMBERED_DATA if numbered else IN_DATA
+        if self.here - self._cue < CUE_REACH:
+            return IN_TRANSCRIPT
         if self.here - self._list_number < ITEM_REACH:
             return IN_NUMBERED_LIST
         if self.here - self._blank_line < STANZA_REACH and self.here - self._line_end < LINE_REACH:

@@ -83,10 +83,16 @@ function reshuffledPart(ending) {
   const words = ending.match(WORD) ?? [];
   const vocabulary = new Set(words).size;
   if (ending.length < rule.ENDING / 2 || vocabulary > rule.FEW_WORDS * words.length || !isProse(ending)) return 0;
-  const pairs = words.slice(1).map((word, index) => `${words[index]} ${word}`);
-  const reordered = new Set(pairs).size >= rule.PAIRS_PER_WORD * vocabulary;
-  if (!reordered && vocabulary > rule.VERY_FEW_WORDS * words.length) return 0;
+  if (vocabulary > rule.VERY_FEW_WORDS * words.length && !orderChanges(words)) return 0;
   return afterFirstRepeat(ending, rule.RESHUFFLED_GRAMS);
+}
+
+function orderChanges(words) {
+  const pairs = new Set(words.slice(1).map((word, index) => `${words[index]} ${word}`));
+  const recurring = new Set(words.filter((word, index) => words.indexOf(word) < index));
+  const recurringPairs = [...pairs].filter((pair) => pair.split(" ").every((word) => recurring.has(word)));
+  const unlikeChorus = pairs.size >= rule.PAIRS_PER_WORD * new Set(words).size;
+  return unlikeChorus && recurringPairs.length >= rule.PAIRS_PER_RECURRING_WORD * recurring.size;
 }
 
 function afterFirstRepeat(text, mostDistinct) {
@@ -175,6 +181,7 @@ class Reader {
 
   weight(lap, exact) {
     if (this.inData) return this.#since("counter") < lap && !exact ? rule.IN_NUMBERED_DATA : rule.IN_DATA;
+    if (this.#since("cue") < rule.CUE_REACH) return rule.IN_TRANSCRIPT;
     if (this.#since("list number") < rule.ITEM_REACH) return rule.IN_NUMBERED_LIST;
     if (this.#since("blank line") < rule.STANZA_REACH && this.#since("line end") < rule.LINE_REACH) return rule.IN_STANZAS;
     return rule.IN_PROSE;
