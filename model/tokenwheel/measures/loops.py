@@ -86,6 +86,7 @@ DATA_MARKS = [
 ]
 DATA = re.compile("|".join(DATA_MARKS))
 DIGIT = re.compile("[0-9]")
+NOT_PROSE = re.compile(f"[0-9]|[a-z][A-Z]|{DATA.pattern}")  # Numbers, camelCase names and data.
 # A cue is the time span of a subtitle, which begins as in "00:02.880 -->" or "[2.88s ->".
 CUE = re.compile(r":[0-9]{2}[.,][0-9]{3} -->|\[[0-9]+\.[0-9]{2}s ->")
 AS_SPACES = str.maketrans("\t\r\n", "   ")
@@ -229,7 +230,7 @@ class LoopDetector:
 
 def _exact_ending(text: str) -> int:
     """If the text ends in exact laps, return how many characters repeat, and otherwise 0."""
-    least = EXACT_PROSE if _is_prose(text[-EXACT_PROSE:]) else EXACT_DATA
+    least = EXACT_DATA if NOT_PROSE.search(text[-EXACT_PROSE:]) else EXACT_PROSE
     gram = text[-PROSE_GRAM:]
     earlier_end = len(text)
     while gram and (earlier := text.rfind(gram, 0, earlier_end - 1)) >= 0:
@@ -254,7 +255,7 @@ def _reshuffled(ending: str) -> int:
     """If prose only goes round a few words, return how many characters repeat, and otherwise 0."""
     words = ending.split()
     vocabulary = len(set(words))
-    if len(ending) < ENDING / 2 or vocabulary > FEW_WORDS * len(words) or not _is_prose(ending):
+    if len(ending) < ENDING / 2 or vocabulary > FEW_WORDS * len(words) or NOT_PROSE.search(ending):
         return 0
     if vocabulary <= VERY_FEW_WORDS * len(words) or _order_changes(words):
         return _after_first_repeat(ending, RESHUFFLED_GRAMS)
@@ -276,10 +277,6 @@ def _after_first_repeat(text: str, most_distinct: float) -> int:
     if len(set(grams)) > most_distinct * len(grams):
         return 0
     return len(text) - next(at for at, gram in enumerate(grams) if grams.index(gram) < at)
-
-
-def _is_prose(text: str) -> bool:
-    return not (DIGIT.search(text) or DATA.search(text))
 
 
 def _next_break(text: str, at: int, within: int) -> int:

@@ -7,12 +7,12 @@ const { LIMIT, WINDOW, HISTORY } = rule;
 const TOKEN = new RegExp(rule.TOKEN, "g");
 const DATA = new RegExp(rule.DATA);
 const DIGIT = new RegExp(rule.DIGIT);
+const NOT_PROSE = new RegExp(rule.NOT_PROSE);
 const CUE = new RegExp(rule.CUE);
 const WORD = /[^\p{White_Space}\x1c-\x1f]+/gu; // This is how Python splits a text.
 const FIRST_SPARE = 0xe000; // The rule treats all characters from here on as marks.
 
 const asSpaces = (text) => text.replace(/[\t\r\n]/g, " ");
-const isProse = (text) => !DIGIT.test(text) && !DATA.test(text);
 
 // Python counts an emoji as one character and JavaScript as two, so each gets a stand-in of one.
 function oneUnitEach(characters) {
@@ -82,7 +82,7 @@ function allLoop(text) {
 function reshuffledPart(ending) {
   const words = ending.match(WORD) ?? [];
   const vocabulary = new Set(words).size;
-  if (ending.length < rule.ENDING / 2 || vocabulary > rule.FEW_WORDS * words.length || !isProse(ending)) return 0;
+  if (ending.length < rule.ENDING / 2 || vocabulary > rule.FEW_WORDS * words.length || NOT_PROSE.test(ending)) return 0;
   if (vocabulary > rule.VERY_FEW_WORDS * words.length && !orderChanges(words)) return 0;
   return afterFirstRepeat(ending, rule.RESHUFFLED_GRAMS);
 }
