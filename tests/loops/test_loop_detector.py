@@ -140,6 +140,7 @@ ALL_LOOP = {
     "Chinese": "好的。" * 22,
     "white space": shuffled("{}", " \t\n", 150),
     "a play that reshuffles its words": reshuffled_play(450),
+    "verse that reshuffles its words": reshuffled_play(450).lower(),
 }
 SHORT_AND_HONEST = [
     "No, no, no.",
@@ -218,6 +219,19 @@ def test_a_text_that_is_cut_off_inside_an_exact_loop_is_stuck(phrase, laps):
 )
 def test_being_cut_off_does_not_make_a_text_stuck(ending):
     assert find_loop(BEFORE + ending, cut_off=True) is None
+
+
+def test_a_speech_gets_none_of_the_leniency_of_a_chorus():
+    lines = ":\nI am a cause,\nAnd I have been.\n\n"
+    assert LoopDetector().feed(("PROSPERO" + lines) * 7).phrase == "PROSPERO" + lines
+    assert LoopDetector().feed(("CHORUS" + lines) * 7) is None
+
+
+def test_whole_speeches_in_any_order_are_stuck_at_the_end():
+    speeches = [f"{name.upper()}:\n{fresh_words(5, name)}.\n\n" for name in NAMES[:4]]
+    text = "".join(speeches[at] for at in (0, 1, 0, 2, 1, 0, 3, 2, 1, 0))
+    assert find_loop(text)
+    assert find_loop(text.lower()) is None
 
 
 def test_an_empty_text_is_not_stuck():

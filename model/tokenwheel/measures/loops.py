@@ -89,6 +89,7 @@ DIGIT = re.compile("[0-9]")
 NOT_PROSE = re.compile(f"[0-9]|[a-z][A-Z]|{DATA.pattern}")  # Numbers, camelCase names and data.
 # A cue is the time span of a subtitle, which begins as in "00:02.880 -->" or "[2.88s ->".
 CUE = re.compile(r":[0-9]{2}[.,][0-9]{3} -->|\[[0-9]+\.[0-9]{2}s ->")
+SPEAKER = re.compile(r"[A-Z]{2}(?<!CHORUS)(?<!REFRAIN):\n")  # This opens a speech in a play.
 AS_SPACES = str.maketrans("\t\r\n", "   ")
 BREAK = re.compile(r"\n+|(?<![0-9])[.!?] +|。")
 DAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
@@ -257,7 +258,8 @@ def _reshuffled(ending: str) -> int:
     vocabulary = len(set(words))
     if len(ending) < ENDING / 2 or vocabulary > FEW_WORDS * len(words) or NOT_PROSE.search(ending):
         return 0
-    if vocabulary <= VERY_FEW_WORDS * len(words) or _order_changes(words):
+    is_play = SPEAKER.search(ending)  # A play has no chorus, so its order need not change.
+    if is_play or vocabulary <= VERY_FEW_WORDS * len(words) or _order_changes(words):
         return _after_first_repeat(ending, RESHUFFLED_GRAMS)
     return 0
 
@@ -290,6 +292,11 @@ def _is_data(token: str) -> bool:
     return DATA.search(token) is not None
 
 
+def _just_said(pattern: re.Pattern[str], token: re.Match[str]) -> bool:
+    """Say whether a pattern is in a token, or in the few characters before it."""
+    return bool(pattern.search(token.string, max(0, token.start() - LEAD_IN), token.end()))
+
+
 class _Reader:
     """Reads tokens in order: makes counters alike, and tells what kind of text this is."""
 
@@ -305,6 +312,7 @@ class _Reader:
         self._list_number = -WINDOW
         self._data = -WINDOW
         self._cue = -WINDOW
+        self._speaker = -WINDOW
         self._line_end = -WINDOW
         self._blank_line = -WINDOW
 
@@ -313,7 +321,7 @@ class _Reader:
         token = match[0]
         gap, word, number, sign = match.groups()
         here = self.here = self.here + len(token)
-        if ">" in token and CUE.search(match.string, max(0, match.end() - LEAD_IN), match.end()):
+        if ">" in token and _just_said(CUE, match):
             self._cue = here
         if here - self._cue < CUE_REACH:  # In a transcript, only the words are compared.
             self.in_data = False
@@ -326,6 +334,8 @@ class _Reader:
             self._blank_line = here
         elif "\n" in token:
             self._line_end = here
+            if ":" in token and _just_said(SPEAKER, match):
+                self._speaker = here
         if gap is None:  # The token is all marks and white space, in which any mix is alike.
             return token.translate(AS_SPACES)
         # A letter alone is not a word, as in "1. A" or "1e-05", but it may continue a long one.
@@ -365,7 +375,7 @@ class _Reader:
         if self.here - self._list_number < ITEM_REACH:
             return IN_NUMBERED_LIST
         if self.here - self._blank_line < STANZA_REACH and self.here - self._line_end < LINE_REACH:
-            return IN_STANZAS
+            return IN_PROSE if self._speaker > self._blank_line else IN_STANZAS
         return IN_PROSE
 
     def is_one_passage(self, length: int) -> bool:

@@ -131,6 +131,8 @@ def test_the_script_finds_the_loops_that_we_do(visit, exported):
         "[00:{n:02}.880 --> 01:{n:02}.120]  Thank you for watching.\n",
         "{n}\n00:00:{n:02},880 --> 00:01:{n:02},120\n好的。\n\n",
         "1.{n}00000e+00 ",
+        "PROSPERO:\nI am a cause.\n\n",
+        "CHORUS:\nLet it rain\nAll night\n\n",
     ]
     texts = [*TEXTS, story(500) + laps[0] * 20]
     for _ in range(300):

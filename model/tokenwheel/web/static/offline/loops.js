@@ -8,6 +8,7 @@ const TOKEN = new RegExp(rule.TOKEN, "g");
 const DATA = new RegExp(rule.DATA);
 const DIGIT = new RegExp(rule.DIGIT);
 const NOT_PROSE = new RegExp(rule.NOT_PROSE);
+const SPEAKER = new RegExp(rule.SPEAKER);
 const CUE = new RegExp(rule.CUE);
 const WORD = /[^\p{White_Space}\x1c-\x1f]+/gu; // This is how Python splits a text.
 const FIRST_SPARE = 0xe000; // The rule treats all characters from here on as marks.
@@ -83,8 +84,8 @@ function reshuffledPart(ending) {
   const words = ending.match(WORD) ?? [];
   const vocabulary = new Set(words).size;
   if (ending.length < rule.ENDING / 2 || vocabulary > rule.FEW_WORDS * words.length || NOT_PROSE.test(ending)) return 0;
-  if (vocabulary > rule.VERY_FEW_WORDS * words.length && !orderChanges(words)) return 0;
-  return afterFirstRepeat(ending, rule.RESHUFFLED_GRAMS);
+  const stuck = SPEAKER.test(ending) || vocabulary <= rule.VERY_FEW_WORDS * words.length || orderChanges(words);
+  return stuck ? afterFirstRepeat(ending, rule.RESHUFFLED_GRAMS) : 0;
 }
 
 function orderChanges(words) {
@@ -143,7 +144,7 @@ class Reader {
   read(match) {
     const [token, gap, word, number, sign] = match;
     this.here += token.length;
-    const latest = match.input.slice(Math.max(0, this.here - rule.LEAD_IN), this.here);
+    const latest = match.input.slice(Math.max(0, match.index - rule.LEAD_IN), this.here);
     if (token.includes(">") && CUE.test(latest)) this.#mark("cue");
     if (this.#since("cue") < rule.CUE_REACH) {
       this.inData = false;
@@ -153,6 +154,7 @@ class Reader {
     this.inData = this.#since("data") < rule.LINE_REACH;
     if (token.includes("\n\n")) this.#mark("blank line");
     else if (token.includes("\n")) this.#mark("line end");
+    if (token.includes(":") && this.#since("line end") === 0 && SPEAKER.test(latest)) this.#mark("speaker");
     if (gap === undefined) return asSpaces(token);
     if (sign || (word && (word.length > 1 || this.#since("word") === 1))) this.#mark("word");
     if ((number && this.#isCounter(match)) || rule.CALENDAR.includes(word)) {
@@ -183,6 +185,7 @@ class Reader {
     if (this.inData) return this.#since("counter") < lap && !exact ? rule.IN_NUMBERED_DATA : rule.IN_DATA;
     if (this.#since("cue") < rule.CUE_REACH) return rule.IN_TRANSCRIPT;
     if (this.#since("list number") < rule.ITEM_REACH) return rule.IN_NUMBERED_LIST;
+    if (this.#since("speaker") < this.#since("blank line")) return rule.IN_PROSE;
     if (this.#since("blank line") < rule.STANZA_REACH && this.#since("line end") < rule.LINE_REACH) return rule.IN_STANZAS;
     return rule.IN_PROSE;
   }
