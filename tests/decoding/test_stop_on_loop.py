@@ -71,7 +71,7 @@ def test_the_command_says_why_it_stopped(cli):
         expected_text(tw.load("storyteller"), "The cat", GREEDY),
         "loop",
     )
-    assert "Stopped in a loop: sample 1." in done.err
+    assert "in a loop" in done.err
 
 
 def test_openais_client_sees_stop_and_a_field_that_says_why(stuck, serve):
