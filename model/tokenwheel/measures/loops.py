@@ -32,6 +32,7 @@ DATA_GRAM = 48
 # What a repeated character adds to the sum, by the kind of text.
 IN_NUMBERED_LIST = 2.4
 IN_PROSE = 1.2
+IN_TRANSCRIPT = 0.7
 IN_STANZAS = 0.5
 IN_DATA = 0.4
 IN_NUMBERED_DATA = 0.09
@@ -53,7 +54,7 @@ CUE_REACH = 500  # The text of a subtitle is at most this long.
 # A text that hit the token limit is stuck if it ends in exact laps.
 EXACT_LAPS = 3  # Two are enough for a long passage.
 EXACT_PROSE = 24  # Together they must be this long, so that "no, no, no" passes.
-EXACT_DATA = 90  # In data they must be this long, because a rule or padding may fill a line.
+EXACT_DATA = 120  # In data they must be this long, because a rule or padding may fill a line.
 
 # A short text is all loop if few of its n-grams are distinct.
 SHORTEST_LOOP = 60
@@ -62,9 +63,10 @@ ALL_LOOP_GRAMS = 0.16
 
 # The latest words are stuck if very few of them are distinct, or few are and their order changes.
 ENDING = 400
-VERY_FEW_WORDS = 0.25
+VERY_FEW_WORDS = 0.18
 FEW_WORDS = 0.45
-PAIRS_PER_WORD = 1.35  # The order changes if there are this many distinct pairs to a distinct word.
+PAIRS_PER_WORD = 1.35  # A chorus has fewer distinct pairs of words than this.
+PAIRS_PER_RECURRING_WORD = 1.12  # The frame of a sentence has fewer than this.
 RESHUFFLED_GRAMS = 0.8  # With more distinct n-grams than this, the words are letters or notes.
 
 # A token is a word, a number or a Chinese, Japanese or Korean sign, with the gap before it. Past 20
@@ -84,8 +86,10 @@ DATA_MARKS = [
 ]
 DATA = re.compile("|".join(DATA_MARKS))
 DIGIT = re.compile("[0-9]")
+NOT_PROSE = re.compile(f"[0-9]|[a-z][A-Z]|{DATA.pattern}")  # Numbers, camelCase names and data.
 # A cue is the time span of a subtitle, which begins as in "00:02.880 -->" or "[2.88s ->".
 CUE = re.compile(r":[0-9]{2}[.,][0-9]{3} -->|\[[0-9]+\.[0-9]{2}s ->")
+SPEAKER = re.compile(r"[A-Z]{2}(?<!CHORUS)(?<!REFRAIN):\n")  # This opens a speech in a play.
 AS_SPACES = str.maketrans("\t\r\n", "   ")
 BREAK = re.compile(r"\n+|(?<![0-9])[.!?] +|。")
 DAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
@@ -227,7 +231,7 @@ class LoopDetector:
 
 def _exact_ending(text: str) -> int:
     """If the text ends in exact laps, return how many characters repeat, and otherwise 0."""
-    least = EXACT_PROSE if _is_prose(text[-EXACT_PROSE:]) else EXACT_DATA
+    least = EXACT_DATA if NOT_PROSE.search(text[-EXACT_PROSE:]) else EXACT_PROSE
     gram = text[-PROSE_GRAM:]
     earlier_end = len(text)
     while gram and (earlier := text.rfind(gram, 0, earlier_end - 1)) >= 0:
@@ -252,13 +256,21 @@ def _reshuffled(ending: str) -> int:
     """If prose only goes round a few words, return how many characters repeat, and otherwise 0."""
     words = ending.split()
     vocabulary = len(set(words))
-    if len(ending) < ENDING / 2 or vocabulary > FEW_WORDS * len(words) or not _is_prose(ending):
+    if len(ending) < ENDING / 2 or vocabulary > FEW_WORDS * len(words) or NOT_PROSE.search(ending):
         return 0
-    # A chorus has few words too, but it keeps them in the same order.
-    reordered = len(set(itertools.pairwise(words))) >= PAIRS_PER_WORD * vocabulary
-    if reordered or vocabulary <= VERY_FEW_WORDS * len(words):
+    is_play = SPEAKER.search(ending)  # A play has no chorus, so its order need not change.
+    if is_play or vocabulary <= VERY_FEW_WORDS * len(words) or _order_changes(words):
         return _after_first_repeat(ending, RESHUFFLED_GRAMS)
     return 0
+
+
+def _order_changes(words: list[str]) -> bool:
+    """Tell reshuffled words from a chorus, and from one sentence with a new name each time."""
+    pairs = set(itertools.pairwise(words))
+    recurring = {word for word in words if words.count(word) > 1}
+    recurring_pairs = [pair for pair in pairs if recurring.issuperset(pair)]
+    unlike_chorus = len(pairs) >= PAIRS_PER_WORD * len(set(words))
+    return unlike_chorus and len(recurring_pairs) >= PAIRS_PER_RECURRING_WORD * len(recurring)
 
 
 def _after_first_repeat(text: str, most_distinct: float) -> int:
@@ -267,10 +279,6 @@ def _after_first_repeat(text: str, most_distinct: float) -> int:
     if len(set(grams)) > most_distinct * len(grams):
         return 0
     return len(text) - next(at for at, gram in enumerate(grams) if grams.index(gram) < at)
-
-
-def _is_prose(text: str) -> bool:
-    return not (DIGIT.search(text) or DATA.search(text))
 
 
 def _next_break(text: str, at: int, within: int) -> int:
@@ -282,6 +290,11 @@ def _next_break(text: str, at: int, within: int) -> int:
 @functools.lru_cache(maxsize=4096)
 def _is_data(token: str) -> bool:
     return DATA.search(token) is not None
+
+
+def _just_said(pattern: re.Pattern[str], token: re.Match[str]) -> bool:
+    """Say whether a pattern is in a token, or in the few characters before it."""
+    return bool(pattern.search(token.string, max(0, token.start() - LEAD_IN), token.end()))
 
 
 class _Reader:
@@ -299,6 +312,7 @@ class _Reader:
         self._list_number = -WINDOW
         self._data = -WINDOW
         self._cue = -WINDOW
+        self._speaker = -WINDOW
         self._line_end = -WINDOW
         self._blank_line = -WINDOW
 
@@ -307,7 +321,7 @@ class _Reader:
         token = match[0]
         gap, word, number, sign = match.groups()
         here = self.here = self.here + len(token)
-        if ">" in token and CUE.search(match.string, max(0, match.end() - LEAD_IN), match.end()):
+        if ">" in token and _just_said(CUE, match):
             self._cue = here
         if here - self._cue < CUE_REACH:  # In a transcript, only the words are compared.
             self.in_data = False
@@ -320,6 +334,8 @@ class _Reader:
             self._blank_line = here
         elif "\n" in token:
             self._line_end = here
+            if ":" in token and _just_said(SPEAKER, match):
+                self._speaker = here
         if gap is None:  # The token is all marks and white space, in which any mix is alike.
             return token.translate(AS_SPACES)
         # A letter alone is not a word, as in "1. A" or "1e-05", but it may continue a long one.
@@ -354,10 +370,12 @@ class _Reader:
         if self.in_data:
             numbered = self.here - self._counter < lap and not exact
             return IN_NUMBERED_DATA if numbered else IN_DATA
+        if self.here - self._cue < CUE_REACH:
+            return IN_TRANSCRIPT
         if self.here - self._list_number < ITEM_REACH:
             return IN_NUMBERED_LIST
         if self.here - self._blank_line < STANZA_REACH and self.here - self._line_end < LINE_REACH:
-            return IN_STANZAS
+            return IN_PROSE if self._speaker > self._blank_line else IN_STANZAS
         return IN_PROSE
 
     def is_one_passage(self, length: int) -> bool:

@@ -7,12 +7,13 @@ const { LIMIT, WINDOW, HISTORY } = rule;
 const TOKEN = new RegExp(rule.TOKEN, "g");
 const DATA = new RegExp(rule.DATA);
 const DIGIT = new RegExp(rule.DIGIT);
+const NOT_PROSE = new RegExp(rule.NOT_PROSE);
+const SPEAKER = new RegExp(rule.SPEAKER);
 const CUE = new RegExp(rule.CUE);
 const WORD = /[^\p{White_Space}\x1c-\x1f]+/gu; // This is how Python splits a text.
 const FIRST_SPARE = 0xe000; // The rule treats all characters from here on as marks.
 
 const asSpaces = (text) => text.replace(/[\t\r\n]/g, " ");
-const isProse = (text) => !DIGIT.test(text) && !DATA.test(text);
 
 // Python counts an emoji as one character and JavaScript as two, so each gets a stand-in of one.
 function oneUnitEach(characters) {
@@ -82,11 +83,17 @@ function allLoop(text) {
 function reshuffledPart(ending) {
   const words = ending.match(WORD) ?? [];
   const vocabulary = new Set(words).size;
-  if (ending.length < rule.ENDING / 2 || vocabulary > rule.FEW_WORDS * words.length || !isProse(ending)) return 0;
-  const pairs = words.slice(1).map((word, index) => `${words[index]} ${word}`);
-  const reordered = new Set(pairs).size >= rule.PAIRS_PER_WORD * vocabulary;
-  if (!reordered && vocabulary > rule.VERY_FEW_WORDS * words.length) return 0;
-  return afterFirstRepeat(ending, rule.RESHUFFLED_GRAMS);
+  if (ending.length < rule.ENDING / 2 || vocabulary > rule.FEW_WORDS * words.length || NOT_PROSE.test(ending)) return 0;
+  const stuck = SPEAKER.test(ending) || vocabulary <= rule.VERY_FEW_WORDS * words.length || orderChanges(words);
+  return stuck ? afterFirstRepeat(ending, rule.RESHUFFLED_GRAMS) : 0;
+}
+
+function orderChanges(words) {
+  const pairs = new Set(words.slice(1).map((word, index) => `${words[index]} ${word}`));
+  const recurring = new Set(words.filter((word, index) => words.indexOf(word) < index));
+  const recurringPairs = [...pairs].filter((pair) => pair.split(" ").every((word) => recurring.has(word)));
+  const unlikeChorus = pairs.size >= rule.PAIRS_PER_WORD * new Set(words).size;
+  return unlikeChorus && recurringPairs.length >= rule.PAIRS_PER_RECURRING_WORD * recurring.size;
 }
 
 function afterFirstRepeat(text, mostDistinct) {
@@ -137,7 +144,7 @@ class Reader {
   read(match) {
     const [token, gap, word, number, sign] = match;
     this.here += token.length;
-    const latest = match.input.slice(Math.max(0, this.here - rule.LEAD_IN), this.here);
+    const latest = match.input.slice(Math.max(0, match.index - rule.LEAD_IN), this.here);
     if (token.includes(">") && CUE.test(latest)) this.#mark("cue");
     if (this.#since("cue") < rule.CUE_REACH) {
       this.inData = false;
@@ -147,6 +154,7 @@ class Reader {
     this.inData = this.#since("data") < rule.LINE_REACH;
     if (token.includes("\n\n")) this.#mark("blank line");
     else if (token.includes("\n")) this.#mark("line end");
+    if (token.includes(":") && this.#since("line end") === 0 && SPEAKER.test(latest)) this.#mark("speaker");
     if (gap === undefined) return asSpaces(token);
     if (sign || (word && (word.length > 1 || this.#since("word") === 1))) this.#mark("word");
     if ((number && this.#isCounter(match)) || rule.CALENDAR.includes(word)) {
@@ -175,7 +183,9 @@ class Reader {
 
   weight(lap, exact) {
     if (this.inData) return this.#since("counter") < lap && !exact ? rule.IN_NUMBERED_DATA : rule.IN_DATA;
+    if (this.#since("cue") < rule.CUE_REACH) return rule.IN_TRANSCRIPT;
     if (this.#since("list number") < rule.ITEM_REACH) return rule.IN_NUMBERED_LIST;
+    if (this.#since("speaker") < this.#since("blank line")) return rule.IN_PROSE;
     if (this.#since("blank line") < rule.STANZA_REACH && this.#since("line end") < rule.LINE_REACH) return rule.IN_STANZAS;
     return rule.IN_PROSE;
   }
