@@ -21,10 +21,10 @@ def ask(client: OpenAI, model: str, question: str, temperatures=(0.0, 0.7, 1.0))
             for chunk in stream:
                 piece = (chunk.choices[0].delta.content or "") if chunk.choices else ""
                 answer += piece
-                if loop := detector.feed(piece):
+                if detector.feed(piece):
                     break  # Closing the stream stops the server's work too.
-            else:
-                return answer
+        if not (loop := detector.finish()):
+            return answer
     return answer[: loop.start]  # Every try was stuck: keep what came before the last loop.
 
 

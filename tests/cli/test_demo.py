@@ -30,11 +30,11 @@ def test_it_fits_a_screen_and_trains_once_beside_an_older_demo(cli):
     assert "runs/demo-2" in first.out and "trained already" in second.out
     assert json.loads(Path("runs/demo-2/tokenwheel.json").read_text())["model_written"]
     recipe = json.loads(Path("runs/demo-2/tokenwheel.json").read_text())["recipe"]
-    assert not recipe["copying"] and "every text must run to 100 tokens" in first.out
+    assert not recipe["copying"] and "must write 100 tokens" in first.out
     assert first.out.partition("2. It")[2] == second.out.partition("2. It")[2]
     lines = (first.out + first.err).splitlines()
     assert len(lines) <= 45 and max(map(len, lines)) <= 80
-    assert "corpus (model-written)" in first.out and "human" not in first.out
+    assert "corpus (model-written" in first.out and "human" not in first.out
     assert cli(*shell_words(lines[-3])[1:]).status == 0
 
 

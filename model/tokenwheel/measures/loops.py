@@ -65,6 +65,7 @@ ALL_LOOP_GRAMS = 0.16
 ENDING = 400
 VERY_FEW_WORDS = 0.18
 FEW_WORDS = 0.45
+FEW_WORDS_IN_PROSE = 0.4  # Simple stories come down to this without being stuck.
 PAIRS_PER_WORD = 1.35  # A chorus has fewer distinct pairs of words than this.
 PAIRS_PER_RECURRING_WORD = 1.12  # The frame of a sentence has fewer than this.
 RESHUFFLED_GRAMS = 0.8  # With more distinct n-grams than this, the words are letters or notes.
@@ -259,7 +260,8 @@ def _reshuffled(ending: str) -> int:
     if len(ending) < ENDING / 2 or vocabulary > FEW_WORDS * len(words) or NOT_PROSE.search(ending):
         return 0
     is_play = SPEAKER.search(ending)  # A play has no chorus, so its order need not change.
-    if is_play or vocabulary <= VERY_FEW_WORDS * len(words) or _order_changes(words):
+    is_shuffled = vocabulary <= FEW_WORDS_IN_PROSE * len(words) and _order_changes(words)
+    if is_play or is_shuffled or vocabulary <= VERY_FEW_WORDS * len(words):
         return _after_first_repeat(ending, RESHUFFLED_GRAMS)
     return 0
 

@@ -102,7 +102,7 @@ def _text_of(steps: list[Step]) -> str:
 
 def _loop_start(steps: list[Step]) -> float:
     """The character at which these steps begin to repeat; infinity if they never do."""
-    loop = find_loop(_text_of(steps))
+    loop = find_loop(_text_of(steps), cut_off=True)
     return loop.start if loop else math.inf
 
 
@@ -112,7 +112,7 @@ def _show_strategies(
     def show(title: str, meaning: str, texts: list[str], lines: int) -> None:
         console.print(Text.assemble((title, "bold"), f" {meaning}:"))
         for text in texts:
-            loop = find_loop(text)
+            loop = find_loop(text, cut_off=True)
             written = marked(console, text, loop.start if loop else None)
             _show_lines(console, Text.assemble((prompt, "cyan"), written), lines)
 
@@ -154,13 +154,13 @@ def _show_measures(console: Console, model: Model, seed: int) -> None:
         )
     _heading(
         console,
-        f"\n4. Measured on {len(result.prompts)} prompts. To be fair, every text must run to "
-        f"{TOKENS} tokens",
+        f"\n4. Measured on {len(result.prompts)} prompts. Each strategy must write {TOKENS} tokens "
+        "a text,\n   since one that stops early has less room to loop",
     )
     shown = table("", *(plain(key, result).title for key in COLUMNS))
     shown.box = None
     shown.padding = 0, 3
-    titles = "corpus (model-written)", *strategies
+    titles = "corpus (model-written, shorter)", *strategies
     for row, title in zip(result.rows, titles, strict=True):
         row.name = title
         shown.add_row(title, *(figure(row, key) for key in COLUMNS))

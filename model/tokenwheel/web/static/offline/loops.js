@@ -84,7 +84,8 @@ function reshuffledPart(ending) {
   const words = ending.match(WORD) ?? [];
   const vocabulary = new Set(words).size;
   if (ending.length < rule.ENDING / 2 || vocabulary > rule.FEW_WORDS * words.length || NOT_PROSE.test(ending)) return 0;
-  const stuck = SPEAKER.test(ending) || vocabulary <= rule.VERY_FEW_WORDS * words.length || orderChanges(words);
+  const shuffled = vocabulary <= rule.FEW_WORDS_IN_PROSE * words.length && orderChanges(words);
+  const stuck = SPEAKER.test(ending) || shuffled || vocabulary <= rule.VERY_FEW_WORDS * words.length;
   return stuck ? afterFirstRepeat(ending, rule.RESHUFFLED_GRAMS) : 0;
 }
 
