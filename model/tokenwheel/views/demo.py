@@ -21,13 +21,13 @@ from tokenwheel.protocol import Model
 from tokenwheel.store.reading import has_weights
 from tokenwheel.store.writing import unfinished_run
 from tokenwheel.views.comparison.columns import figure, plain
+from tokenwheel.views.comparison.examples import around_loop
 from tokenwheel.views.escaping import on_one_line, quoted, safe
 from tokenwheel.views.meter import Meter
 from tokenwheel.views.terminal import bar, first_lines, indented, marked, new_console, table
 
-PROMPTS = "The cat", "The dog", "Lily saw a", "Tom wanted to", "The little bird", "Mom said"
+PROMPTS = "The cat", "The dog", "Lily saw a", "Tom wanted to", "The little bird", "Ben had a"
 TOKENS = 400
-LOOP_WITHIN = 130  # characters, for a loop to show in the lines that it has
 GREEDY_LINES = 4
 SAMPLED_LINES = 2
 SENSIBLE = "temperature=0.8,top_p=0.9"
@@ -58,9 +58,8 @@ def show_demo(folder: Path, recipe: dict[str, Any], device: str | None, started:
     console = new_console()
     console.width = min(console.width, MAX_WIDTH)
     model = _learn(console, folder, recipe, device, started)
-    # The first prompt whose greedy text loops soon, or else soonest.
     greedy = {prompt: _greedy_steps(model, prompt) for prompt in PROMPTS}
-    prompt = min(greedy, key=lambda prompt: max(LOOP_WITHIN, _loop_start(greedy[prompt])))
+    prompt = min(greedy, key=lambda prompt: _characters_to_find_loop(greedy[prompt]))
     _show_strategies(console, model, prompt, greedy[prompt], recipe["seed"])
     _show_closing_wheel(console, model, prompt, greedy[prompt])
     _show_measures(console, model, recipe["seed"])
@@ -100,10 +99,10 @@ def _text_of(steps: list[Step]) -> str:
     return "".join(step.text for step in steps)
 
 
-def _loop_start(steps: list[Step]) -> float:
-    """The character at which these steps begin to repeat; infinity if they never do."""
+def _characters_to_find_loop(steps: list[Step]) -> float:
+    """The sooner the detector is sure of a loop, the plainer that loop is to a reader."""
     loop = find_loop(_text_of(steps), cut_off=True)
-    return loop.start if loop else math.inf
+    return loop.found_at if loop else math.inf
 
 
 def _show_strategies(
@@ -113,7 +112,8 @@ def _show_strategies(
         console.print(Text.assemble((title, "bold"), f" {meaning}:"))
         for text in texts:
             loop = find_loop(text, cut_off=True)
-            written = marked(console, text, loop.start if loop else None)
+            excerpt = around_loop(text, loop.start if loop else None, lines * console.width)
+            written = marked(console, *excerpt)
             _show_lines(console, Text.assemble((prompt, "cyan"), written), lines)
 
     picked = f"picked from {len(PROMPTS)} prompts, to show a loop"
@@ -127,13 +127,13 @@ def _show_strategies(
 
 
 def _show_closing_wheel(console: Console, model: Model, prompt: str, greedy: list[Step]) -> None:
-    start = _loop_start(greedy)
+    loop = find_loop(_text_of(greedy), cut_off=True)
     closing = 0
-    if start == math.inf:
+    if loop is None:
         _heading(console, "\n3. Greedy did not loop this time. Its first wheel")
     else:
         ends = itertools.accumulate(len(step.text) for step in greedy)
-        closing = sum(end <= start for end in ends)
+        closing = sum(end <= loop.start for end in ends)
         words = re.findall(r"\s*\S+\s*", prompt + _text_of(greedy[:closing]))
         ending = quoted("…" + on_one_line("".join(words[-LAST_WORDS:])))
         _heading(console, f"\n3. The wheel where greedy's loop closes, after {ending}")

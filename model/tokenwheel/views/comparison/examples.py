@@ -39,22 +39,21 @@ class ShownText:
         """Returns about `size` characters that show any loop, and where in them it begins."""
         if self.loop_elsewhere:
             return self.loop_elsewhere[:size], 0
-        part = "answer"
-        text = self.text
-        lead = ""
-        if self.thinking and (not text or self.loop_start("thinking") is not None):
-            part = "thinking"
-            text = self.thinking
-            lead = "(thinking) "
-        start = self.loop_start(part)
-        first = 0
-        if start is not None and start > size // 2:
-            first = start - size // 3
-            first = max(first, text.find(" ", first, start) + 1)  # begin with a whole word
-            lead += "…"
-        ending = "…" if first + size < len(text) else ""
-        shown = lead + text[first : first + size] + ending
-        return shown or "(empty)", None if start is None else len(lead) + start - first
+        if self.thinking and (not self.text or self.loop_start("thinking") is not None):
+            return around_loop(self.thinking, self.loop_start("thinking"), size, "(thinking) ")
+        return around_loop(self.text or "(empty)", self.loop_start("answer"), size)
+
+
+def around_loop(text: str, start: int | None, size: int, lead: str = "") -> tuple[str, int | None]:
+    """Cuts out `size` characters, from the text's start unless its loop would not show there."""
+    first = 0
+    if start is not None and start > size // 2:
+        first = start - size // 3
+        first = max(first, text.find(" ", first, start) + 1)  # begin with a whole word
+        lead += "…"
+    ending = "…" if first + size < len(text) else ""
+    shown = lead + text[first : first + size] + ending
+    return shown, None if start is None else len(lead) + start - first
 
 
 @dataclass(frozen=True)
