@@ -25,7 +25,8 @@ def test_greedy_repeats_and_sampling_writes_real_words(cli):
     assert corpus["name"] == "human"
     Path("saved.json").write_text(outcome.out)
     shown = cli("compare", "--from-json", "saved.json").out
-    assert "corpus" in shown and "human" not in shown
+    assert "corpus (target)" in shown and "not human writing" in " ".join(shown.split())
+    assert shown.count("human") == 1
 
 
 @pytest.mark.parametrize(

@@ -55,7 +55,8 @@ def test_a_cure_is_found_on_looping_prompts_and_confirmed_on_others(writes):
     )
     before, after = result.rows
     found = result.recommendation
-    assert (found.name, found.confirmed) == ("temperature=0.2,dry_multiplier=0.4", True)
+    # DRY 0.4 needs seven copies to outweigh a lead of 3, and those are a loop already.
+    assert (found.name, found.confirmed) == ("temperature=0.2,dry_multiplier=0.8", True)
     assert (before.stuck, after.stuck, before.accuracy, after.accuracy) == (0.5, 0, 1, 1)
     assert (result.cure.good_answers, result.cure.changed_answers) == (10, 0)
     assert len(writes) == result.cure.requests <= result.cure.most_requests
@@ -124,7 +125,7 @@ def test_where_nothing_helps_it_says_so_within_its_budget(writes, monkeypatch):
     assert len(writes) <= result.cure.most_requests
 
 
-@pytest.mark.parametrize("calls", [1, 7, 8])
+@pytest.mark.parametrize("calls", [1, 12, 13])
 def test_ctrl_c_keeps_what_was_measured(monkeypatch, calls):
     write = LocalWriter.write
     allowed = iter(range(calls))
@@ -177,5 +178,5 @@ def test_one_prompt_that_asks_for_repetition_does_not_hide_the_cure(monkeypatch)
         return [Continuation(PHRASE * 40) if p.text == "0L" else text for (p, _), text in pairs]
 
     monkeypatch.setattr(LocalWriter, "write", obliging)
-    result = tw.compare(looper(3), cure="greedy", prompts=prompts(24, 0), **ASKED)
+    result = tw.compare(looper(1), cure="greedy", prompts=prompts(24, 0), **ASKED)
     assert result.recommendation.confirmed and result.rows[1].stuck == 0

@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import re
 import shutil
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import pytest
 import tokenwheel as tw
 from support import TINY, table_model
 from tokenwheel.comparison import likeness, recommendation
+from tokenwheel.comparison.experiment import Experiment
 from tokenwheel.comparison.result import Comparison
 from tokenwheel.comparison.rows import Row
 from tokenwheel.comparison.strategies import DEFAULT_STRATEGIES
@@ -29,7 +31,8 @@ def row(name, **figures):
 
 
 def conclusion(*rows):
-    return headlines(Comparison(rows=list(rows), prompts=["a"] * 30))[0]
+    models = [each.model for each in rows if each.model]
+    return headlines(Comparison(rows=list(rows), models=models, prompts=["a"] * 30))[0]
 
 
 @pytest.mark.parametrize("more", [[], ["--prompt", "The value"], ["storyteller"]])
@@ -100,6 +103,33 @@ def test_a_difference_must_matter_as_well_as_be_measurable(real_words, matters):
     human = row("human", stuck=0, real_words=1)
     said = conclusion(human, row("a", stuck=0, real_words=real_words), row("b", stuck=1))
     assert ("still differs in real words" in said) == matters
+
+
+def test_the_nearest_row_is_not_let_off_a_lack_of_variety():
+    rows = (row(name, stuck=0, distinct_2=share) for name, share in (("human", 0.9), ("a", 0.6)))
+    assert "differs in variety (60% against 90%)" in conclusion(*rows, row("b", stuck=1))
+
+
+def test_a_penalty_alone_is_said_to_sample(model):
+    specs = ["repetition_penalty=1.2", "greedy,repetition_penalty=1.2", "top_k=3,dry_multiplier=1"]
+    (notice,) = tw.compare(model, strategy=specs, prompt="A", max_new_tokens=3).notices
+    assert notice.startswith("repetition_penalty=1.2 samples at temperature 1")
+
+
+def test_a_stopped_comparison_of_two_models_says_whose_rows_it_has(cli, folder, monkeypatch):
+    strategy_row = Experiment.strategy_row
+
+    def stops_at_the_second(self, name, sampling):
+        if self.writer.name == "storyteller":
+            raise KeyboardInterrupt
+        return strategy_row(self, name, sampling)
+
+    monkeypatch.setattr(Experiment, "strategy_row", stops_at_the_second)
+    stopped = cli(
+        "compare", folder, "storyteller", *SHORT, "--strategy", "greedy", "--report", "r.html"
+    )
+    assert stopped.status == 130 and "Not finished: greedy of storyteller." in stopped.out
+    assert re.search("^strategy +model", stopped.out, re.M)
 
 
 def test_a_choice_is_confirmed_unless_another_is_clearly_nearer():

@@ -90,6 +90,22 @@ SHAPES = {
     "Gemini's thinking": (gemini({"text": STUCK, "thought": True}, {"text": FINE}), [T]),
     "Gemini's call": (gemini({"functionCall": {"name": "f", "args": {"q": STUCK}}}), [C]),
     "Gemini's chat": ({"contents": [{"role": "model", "parts": [{"text": STUCK}]}]}, [A]),
+    "OpenRouter's thinking": (
+        chat(FINE, reasoning_details=[{"type": "reasoning.text", "text": STUCK}]),
+        [T],
+    ),
+    "Bedrock's thinking": (
+        said("assistant", [{"reasoningContent": {"reasoningText": {"text": STUCK}}}]),
+        [T],
+    ),
+    "Bedrock's call": (said("assistant", [{"toolUse": {"name": "f", "input": STUCK}}]), [C]),
+    "LangChain": (
+        {"messages": [{"type": "human", "content": STUCK}, {"type": "ai", "content": FINE}]},
+        [None],
+    ),
+    "LangChain's call": (said("assistant", "", tool_calls=[{"name": "f", "args": STUCK}]), [C]),
+    "unknown block": (said("assistant", [{"type": "novel", "payload": {"a": STUCK}}]), [C]),
+    "picture": (said("assistant", [FINE, {"type": "image", "data": "A" * 9000}]), [None]),
     "Ollama": ({"response": "", "thinking": STUCK, "done": True}, [T]),
     "Ollama's chat": ({"message": said("assistant", "", thinking=STUCK), "done": True}, [T]),
     "Ollama aborted": ({"response": "😊" * 31, "done": False}, [A]),
@@ -109,8 +125,11 @@ SHAPES = {
     "conversation": ({"messages": [*HISTORY, said("assistant", FINE)], "task": FINE}, [A, None]),
     "history and response": ({"messages": HISTORY, "reply": chat(FINE)}, [None]),
     "history and field": ({"messages": HISTORY, "reply": FINE}, [None]),
-    "gold answer": ({"answer": STUCK, "output": FINE, "expected_output": STUCK}, [None]),
-    "question": ({"text": STUCK, "modelResponse": FINE, "model": "m"}, [None]),
+    "gold answer": ({"answer": "Lima", "output": FINE, "expected_output": STUCK}, [None]),
+    "question": (
+        {"text": "Where?", "question": STUCK, "modelResponse": FINE, "model": "m"},
+        [None],
+    ),
     "grader": ({"answer": STUCK, "judge_response": FINE}, [A]),
     "quiz": ({"choices": [{"text": "Lima"}, {"text": "Quito"}], "response": STUCK}, [A]),
     "sole candidate": ({"prompt": FINE, "llama": STUCK, "lang": "en"}, [A]),
@@ -147,6 +166,8 @@ def test_segments_are_one_transcript_however_they_are_saved(parts):
     [
         ({"output": FINE, "model_response": STUCK}, "output, model_response"),
         ({"text": FINE, "answer": STUCK}, "text, answer"),
+        ({"output": FINE, "answer": STUCK}, "output, answer"),
+        ({"text": STUCK, "prediction": "B"}, "text, prediction"),
         ({"answer": "Lima", "llama": STUCK}, "answer, llama"),
         ({"old": chat(FINE), "new": chat(STUCK)}, "old, new"),
         ({"graded": chat(FINE), "output": STUCK}, "graded, output"),
@@ -223,11 +244,30 @@ def test_failed_requests_are_not_answers(parts):
 
 def test_a_record_that_lacks_its_reply_is_not_judged_by_another_field(parts):
     records = (
-        {"answer": FINE},
-        {"answer": FINE, "thinking": STUCK},
-        {"answer": FINE, "output": FINE},
+        {"answer": "Lima"},
+        {"answer": "Lima", "thinking": STUCK},
+        {"answer": "Lima", "output": FINE},
     )
     assert parts(write(*records)) == [T, None]
+
+
+def test_a_field_that_is_renamed_late_in_a_log_is_still_judged(parts):
+    records = [{"response": FINE}] * 120 + [{"completion": STUCK}, {"response": STUCK}]
+    assert parts(write(*records)) == [None] * 120 + [A, A]
+
+
+def test_a_pipelines_lists_are_records(parts):
+    assert parts(write([{"generated_text": FINE}], [{"generated_text": STUCK}])) == [None, A]
+
+
+def test_compare_asks_where_a_text_file_is_stuck_only_as_a_whole(cli):
+    Path("a.txt").write_text(f"{SORRY}\n" * 40)
+    asked = cli("compare", "--texts", "a.txt")
+    assert asked.status == 2 and "none of its lines is" in asked.err
+    for flags, stuck in ((["--lines"], 0), (["--separator", "<|endoftext|>"], 1)):
+        assert (
+            cli("compare", "--texts", "a.txt", *flags, "--json").json["rows"][0]["stuck"] == stuck
+        )
 
 
 def test_lm_eval_samples_count_once_whatever_the_filters(parts):
@@ -247,6 +287,18 @@ def agent(commands, results, style="OpenAI"):
                 "assistant", [{"type": "tool_use", "id": id_, "name": "f", "input": command}]
             )
             heard = said("user", [{"type": "tool_result", "tool_use_id": id_, "content": result}])
+        elif style == "Vercel":
+            block = {"toolCallId": id_, "toolName": "f"}
+            asked = said("assistant", ["Again.", block | {"type": "tool-call", "input": command}])
+            heard = said("tool", [block | {"type": "tool-result", "output": result}])
+        elif style == "LangChain":
+            called = {"name": "f", "args": command, "id": id_}
+            asked = {"type": "ai", "content": "", "tool_calls": [called]}
+            heard = {"type": "tool", "content": result, "tool_call_id": id_}
+        elif style == "Bedrock":
+            used = {"toolUse": {"toolUseId": id_, "name": "f", "input": command}}
+            asked = said("assistant", [{"text": "Let me read the next file."}, used])
+            heard = said("user", [{"toolResult": {"toolUseId": id_, "content": result}}])
         elif style == "Responses":
             asked = {"type": "function_call", "call_id": id_, "name": "f", "arguments": command}
             heard = {"type": "function_call_output", "call_id": id_, "output": result}
@@ -262,7 +314,9 @@ def replies(*texts):
     return [message for turn in turns for message in turn]
 
 
-@pytest.mark.parametrize("style", ["OpenAI", "Anthropic", "Responses", "Gemini"])
+@pytest.mark.parametrize(
+    "style", ["OpenAI", "Anthropic", "Responses", "Gemini", "Vercel", "Bedrock", "LangChain"]
+)
 @pytest.mark.parametrize(
     ("commands", "results", "first"),
     [
@@ -309,9 +363,12 @@ def test_equal_answers_that_are_no_loop(parts):
         assert parts(write(*records)) == [None] * 8
 
 
-def test_a_loop_across_turns_is_listed_once(cli):
-    listed, finding = cli("loops", write({"messages": replies(*[SORRY] * 8)})).out.splitlines()
-    assert listed.startswith("1, answer 6 ")
+@pytest.mark.parametrize(("one_record", "name"), [(True, "1, answer 6 "), (False, "12 ")])
+def test_a_loop_across_turns_is_listed_once(cli, one_record, name):
+    messages = replies(*[SORRY] * 8)
+    records = [{"messages": messages}] if one_record else messages
+    listed, finding = cli("loops", write(*records)).out.splitlines()
+    assert listed.startswith(name)
     assert "3 of 8" in finding
     assert "2 later turns" in finding
 
@@ -333,9 +390,11 @@ SAMPLE_COUNTS = {
 
 
 @pytest.mark.skipif(not SAMPLES.is_dir(), reason="needs ../shared/files/logs")
-def test_the_sample_logs(parts):
+def test_the_sample_logs(cli, parts):
     for path in sorted(SAMPLES.iterdir()):
-        if "chunks" not in path.name:
+        if path.name == "text-is-the-question.jsonl":  # both fields hold prose
+            assert "one of: text, response." in cli("loops", path).err
+        elif "chunks" not in path.name:
             found = parts(path)
             counts = sum(map(bool, found)), len(found)
             assert counts == SAMPLE_COUNTS.get(path.name, (1, 3)), path.name

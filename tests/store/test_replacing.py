@@ -129,6 +129,15 @@ def test_a_stopped_replacement_replaces_no_other_model(corpus, folder, name_is_t
     assert tw.train(out="kept", resume=True).steps == 8
 
 
+def test_a_file_put_beside_a_staged_model_stays_private(corpus):
+    trained(corpus)
+    stopped_replacement(corpus)
+    (layout.staged_model(Path("m")) / "diary.txt").write_text("Mine.")
+    tw.train(out="m", resume=True)
+    assert set(os.listdir("m")) == layout.EVERY_MODELS_FILES
+    assert [path.read_text() for path in Path("m.private").rglob("diary.txt")] == ["Mine."]
+
+
 def test_files_that_the_user_added_stay_whatever_their_names(corpus):
     trained(corpus)
     public = [*layout.PRIVATE_FILES, layout.GENERATION_CONFIG, ".download.partial"]

@@ -96,7 +96,7 @@ def test_a_model_of_short_documents_learns_to_stop_and_can_be_compared():
     samples = tw.generate("m", sampling=tw.Sampling(top_p=0.9), seed=1, samples=20)
     assert all(sample.finish_reason == "stop" and "\n" not in sample.text for sample in samples)
     result = tw.compare("m", strategy="greedy", unit="token", seed=1)
-    assert len(result.prompts) > 40 and result.row("human").mean_tokens < 20
+    assert len(result.prompts) > 40 and set(result.row("human").texts) <= set(tw.load("m").held_out)
 
 
 @pytest.mark.parametrize(

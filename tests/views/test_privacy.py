@@ -75,6 +75,15 @@ def test_a_model_that_repeats_its_prompt_does_not_give_it_away():
     assert result.prompts[0] in page()
 
 
+def test_nor_does_one_that_recites_what_really_followed():
+    words = [f" secret{number}" for number in range(40)]
+    model = table_model(words, 50 * np.roll(np.eye(41), 1, axis=1), held_out=["".join(words)])
+    result = tw.compare(model, strategy="greedy", max_new_tokens=12, seed=1)
+    assert result.rows[0].texts == result.rows[1].texts
+    result.write_report("r.html")
+    assert "secret" not in page()
+
+
 @pytest.mark.parametrize(("release", "private"), [("c4c20be", False), ("53a33c9", True)])
 def test_an_earlier_releases_result_is_private_unless_it_had_given_prompts(cli, release, private):
     cli("compare", "--from-json", SAVED / f"{release}.json", "--report", "r.html")

@@ -19,7 +19,7 @@ from tokenwheel.comparison.strategies import (
     read_strategy_set,
 )
 from tokenwheel.corpus.files import STDIN, name_of
-from tokenwheel.decoding.rules.sampling import Sampling
+from tokenwheel.decoding.rules.sampling import RULES, Sampling
 from tokenwheel.errors import InputError, spelled
 from tokenwheel.progress import SILENT, Progress, Recorder
 from tokenwheel.protocol import Model
@@ -45,6 +45,7 @@ def run(models: Sequence[Named], settings: CompareSettings, progress: Progress) 
     blank = Comparison(
         rows=[],
         model=", ".join(names) or None,
+        models=names,
         unit=settings.unit,
         paths=_paths(names, settings.prompts, *outside),
     )
@@ -85,10 +86,18 @@ def _compare_strategies(
         specs = [*read_strategy_set(settings.config, settings.reading.encoding), *specs]
     chosen = parse_strategies(specs)
     setups = prepare(models, settings, chosen, blank, recorder)
+    for name in filter(lambda name: _only_penalises(chosen[name]), chosen):
+        recorder.notice(f"{name} samples at temperature 1. For greedy, write greedy,{name}.")
     strategies = chosen or _default_strategies(setups, recorder)
     if settings.recommend:
         return recommendation.recommend(setups[0], strategies, outside)
     return experiment.compare(setups, strategies, outside)
+
+
+def _only_penalises(sampling: Sampling) -> bool:
+    """In transformers such settings would decode greedily, so people may expect that here."""
+    stages = {RULES[name].stage for name in sampling.model_fields_set if name in RULES}
+    return stages == {"penalty"} and sampling.num_beams == 1 and sampling.custom is None
 
 
 def _default_strategies(setups: Sequence[Experiment], progress: Progress) -> dict[str, Sampling]:

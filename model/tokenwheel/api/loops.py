@@ -21,7 +21,12 @@ class Verdict:
     part: Part | None = None
     loop: Loop | None = None
     excerpt: str = ""  # Of that part, up to where the loop was found.
-    continues: bool = False  # Whether its loop across turns showed on an earlier turn.
+
+    def goes_on_from(self, earlier: "Verdict") -> bool:
+        """Whether both are turns of the same loop, whose lap each may begin at another turn."""
+        if not (self.loop and earlier.loop and self.part == earlier.part == "turns"):
+            return False
+        return self.file == earlier.file and sorted(self.loop.phrase) == sorted(earlier.loop.phrase)
 
 
 @dataclass
@@ -32,13 +37,19 @@ class Tally:
     stuck: int = 0
     continued: int = 0  # stuck turns that only go on with a loop
     examples: list[Verdict] = field(default_factory=list)
+    last: Verdict | None = None
 
-    def add(self, verdict: Verdict) -> None:
+    def add(self, verdict: Verdict) -> bool:
+        """Counts a verdict, and returns whether it shows a new loop."""
+        continues = self.last is not None and verdict.goes_on_from(self.last)
+        is_new = verdict.loop is not None and not continues
+        self.last = verdict
         self.count += 1
         self.stuck += verdict.loop is not None
-        self.continued += verdict.continues
-        if verdict.loop and not verdict.continues and len(self.examples) < EXAMPLES:
+        self.continued += continues
+        if is_new and len(self.examples) < EXAMPLES:
             self.examples.append(verdict)
+        return is_new
 
     @property
     def rate(self) -> float:
@@ -59,7 +70,6 @@ def judge(entry: Entry) -> list[Verdict]:
         if found := first_loop(text):
             part, written, loop = found
             excerpt = written[max(0, loop.found_at - EXCERPT) : loop.found_at]
-            continues = part == "turns" and bool(verdicts) and verdicts[-1].part == "turns"
-            verdict = replace(verdict, part=part, loop=loop, excerpt=excerpt, continues=continues)
+            verdict = replace(verdict, part=part, loop=loop, excerpt=excerpt)
         verdicts.append(verdict)
     return verdicts

@@ -3,6 +3,7 @@
 from tokenwheel.decoding.rules.sampling import Sampling
 
 COMMANDS = {"sample": "generate", "evaluate": "eval", "finetune": "train --from MODEL"}
+AUTOMATIC = "no such flag, since tokenwheel chooses this itself"
 # For each flag of ours, the other programs' names for it.
 TRAINING = {
     "--steps": "max_iters max_steps",
@@ -23,6 +24,7 @@ TRAINING = {
     "--from": "model_name_or_path",
     "the file's name, with no flag": "dataset data train_file",
     "--width instead, since there is one head for each 32 of it": "n_head num_attention_heads",
+    AUTOMATIC: "compile dtype eval_interval eval_iters log_interval warmup_iters lr_decay_iters",
 }
 GENERATION = {
     "--prompt": "start",
@@ -31,6 +33,7 @@ GENERATION = {
     "--stop": "stop_strings stop_token",
     "the model's folder or name, with no flag": "out_dir init_from model model_name_or_path",
     "no flag to sample, or --greedy not to": "do_sample",
+    AUTOMATIC: "compile dtype",
 }
 FLAGS = {"train": TRAINING, "generate": GENERATION, "compare": GENERATION}
 

@@ -199,7 +199,8 @@ def compare(
         experiment.check(strategies)
     first = experiments[0]
     result = first.empty_result()
-    result.unfinished = list(strategies)
+    suffixes = [f" of {each.writer.name}" if experiments[1:] else "" for each in experiments]
+    result.unfinished = [name + suffix for suffix in suffixes for name in strategies]
     with first.keeping(result):
         for experiment in experiments:
             has_human = any(prompt.human_text for prompt in experiment.prompts)
@@ -212,8 +213,7 @@ def compare(
                 result.rows += [first.outside_row(*named) for named in outside.items()]
             for name, sampling in strategies.items():
                 experiment.add_row(result, name, sampling)
-                if experiment is experiments[-1]:
-                    result.unfinished.remove(name)
+                del result.unfinished[0]
     return result
 
 

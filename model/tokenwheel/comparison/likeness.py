@@ -10,6 +10,7 @@ from tokenwheel.measures.intervals import overlap
 UNITS = {"rep_4": 0.02, "stuck": 0.05, "real_words": 0.005, "perplexity": 0.1}
 # A reader would not notice a smaller difference than this, however exactly it is measured.
 NOTICEABLE = {"rep_4": 0.03, "stuck": 0.05, "real_words": 0.02, "perplexity": math.log(1.25)}
+NOTICEABLE["distinct_2"] = 0.1
 # A small model knows only its training text's words, so those that it makes up are rubbish.
 MIN_REAL_WORDS = 0.9  # times the reference's share, which depends on the language and the corpus
 # Where most of the reference's own words are new, as in a list of names, new words are no fault.
@@ -90,7 +91,9 @@ def is_too_tame(row: Row, reference: Row) -> bool:
 def differing(row: Row, reference: Row) -> list[str]:
     """Returns the measures whose difference is both beyond chance and large enough to notice."""
     keys = []
-    for key in keys_of(reference):
+    # Variety is no part of the distance, since it depends on the number of texts.
+    variety = ["distinct_2"] if len(row.prompt_numbers) == len(reference.prompt_numbers) else []
+    for key in keys_of(reference) + variety:
         is_known = key in row.intervals and key in reference.intervals
         is_certain = is_known and not overlap(row.intervals[key], reference.intervals[key])
         if is_certain and abs(_difference(key, getattr(row, key), reference)) >= NOTICEABLE[key]:

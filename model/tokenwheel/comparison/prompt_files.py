@@ -11,7 +11,7 @@ from tokenwheel.comparison.settings import MAX_PROMPTS
 from tokenwheel.corpus import archives
 from tokenwheel.corpus.builtin import sums
 from tokenwheel.corpus.files import STDIN, Source, kind_of, name_of
-from tokenwheel.corpus.logs.log import Log
+from tokenwheel.corpus.logs.log import BY_LINE, Log
 from tokenwheel.corpus.logs.messages import Answer
 from tokenwheel.corpus.notices import Notices
 from tokenwheel.corpus.reading import Reading
@@ -20,9 +20,11 @@ from tokenwheel.corpus.records.fields import Record, key_of, messages_of
 from tokenwheel.corpus.records.readers import field, has_records, records_in, required_field
 from tokenwheel.corpus.sources import read_documents
 from tokenwheel.decoding.text.chat import conversation, is_conversation
-from tokenwheel.errors import InputError, about, require_unicode
+from tokenwheel.errors import InputError, about, require_unicode, spelled
 from tokenwheel.measures.answers import normalised
 from tokenwheel.measures.continuations import Continuation, from_log
+from tokenwheel.measures.loops import find_loop
+from tokenwheel.measures.stuck import where_stuck
 from tokenwheel.progress import SILENT, Progress
 
 MAX_GROUPS = 50
@@ -118,7 +120,19 @@ def read_texts(source: Source, reading: Reading, progress: Progress) -> list[Con
     """Returns the answers in a log. An empty one is kept, since it is some prompt's answer."""
     log = Log([source], reading, progress, by_line=_is_lone(source), keep_empty=True)
     answers = (answer for entry in log for answer in entry.answers.values())
-    return _limited(map(from_log, answers), name_of(source), "text")
+    texts = _limited(map(from_log, answers), name_of(source), "text")
+    if BY_LINE in log.account.judged and not reading.lines and _loops_only_as_one(texts):
+        raise InputError(
+            f"{name_of(source)}: read as one text it is stuck in a loop, but none of its lines is. "
+            f"If each line is a text, give {spelled('lines', True)}. Otherwise give "
+            f"{spelled('separator', '<|endoftext|>')}, or whatever stands between your texts."
+        )
+    return texts
+
+
+def _loops_only_as_one(lines: list[Continuation]) -> bool:
+    is_stuck = find_loop("\n".join(line.whole for line in lines)) is not None
+    return is_stuck and not any(map(where_stuck, lines))
 
 
 def listed_texts(texts: Iterable[str], name: str) -> list[Continuation]:

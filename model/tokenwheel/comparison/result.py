@@ -60,6 +60,7 @@ class Cure(Result):
 class Comparison(Reported, Result):
     rows: list[Row]
     model: str | None = None  # the names of all of them, if there are several
+    models: list[str] = []
     model_written: bool = False  # the reference row is a corpus that a model wrote
     private: bool = False  # the prompts and the reference row are the user's own held-out text
     is_list: bool = False  # the model writes short items, such as names
@@ -80,16 +81,12 @@ class Comparison(Reported, Result):
     def row(self, name: str) -> Row | None:
         return next((row for row in self.rows if row.name == name), None)
 
-    @property
-    def models(self) -> list[str]:
-        return list(dict.fromkeys(row.model for row in self.rows if row.model))
-
     def for_each_model(self) -> list["Comparison"]:
         """Splits a comparison of several models. Texts that none of them wrote are in each part."""
         parts = []
         for name in self.models:
             rows = [row for row in self.rows if row.model in (name, None)]
-            parts.append(self.model_copy(update={"rows": rows, "model": name}))
+            parts.append(self.model_copy(update={"rows": rows, "model": name, "models": [name]}))
         return parts or [self]
 
     @property

@@ -37,8 +37,8 @@ class CompareSettings(Settings):
         Several,
         Flag(
             "SPEC",
-            "Add a row with these settings, such as greedy or temperature=0.8,top_k=40. A sweep "
-            "such as top_p=0.8:1:0.1 adds a row for each value. You can give it more than once.",
+            "Measure these settings instead of the usual six, such as greedy or "
+            "temperature=0.8,top_k=40. Give it once for each row, or sweep with top_p=0.8:1:0.1.",
         ),
     ] = ()
     config: Annotated[Any, Flag("FILE", "Read the strategies from a TOML file.", ROWS)] = None

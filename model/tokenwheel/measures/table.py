@@ -225,7 +225,7 @@ def entropy(texts: Continuations) -> Estimate:
     return amount(mean_of([text.entropy for text in texts.all]), texts.prompts, most=most)
 
 
-@measure("distinct texts", ".0%", "different texts among all of them", table=None)
+@measure("distinct texts", ".0%", "different texts among all of them")
 def distinct_texts(texts: Continuations) -> Estimate:
     written = np.array([text.text for text in texts.all], object)
 

@@ -115,6 +115,7 @@ class FolderWriter:
             if self.place == self.folder:
                 _remove(self.private, layout.RESUME)
             else:
+                _keep_added_files_private(self.place, layout.private_folder(self.folder))
                 _move_folder(self.place, self.folder / layout.READY)
                 _complete_replacement(self.folder)
             _remove_staged(self.folder)
@@ -189,6 +190,15 @@ def _move_into_place(folder: Path, old_files: set[str]) -> None:
     for name in new_files:
         move(ready / name, folder / name)
     _remove_work_folder(ready)
+
+
+def _keep_added_files_private(place: Path, private: Path) -> None:
+    """Takes out what the user put beside a staged model, before that moves to the shared folder."""
+    kept = private / f"kept-{secrets.token_hex(4)}"
+    ours = _written_by_us(place)
+    for path in list(place.iterdir()):
+        if path.name not in ours:
+            os.renames(path, kept / path.name)
 
 
 def _move_folder(source: Path, target: Path) -> None:

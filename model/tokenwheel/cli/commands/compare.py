@@ -43,7 +43,9 @@ def compare(
     ] = False,
     report: Report = None,
     quote_corpus: QuoteCorpus = False,
-    csv: Annotated[Path | None, option("Write every measure to a CSV file.", "FILE.csv")] = None,
+    csv: Annotated[
+        Path | None, option("Write every measure as CSV, with one text of each row.", "FILE.csv")
+    ] = None,
     as_json: Json = False,
     from_json: Annotated[
         str | None, option("Show a result that was saved with --json again.", "FILE")

@@ -63,10 +63,10 @@ def loops(
         with Meter() as meter:
             log = Log(files, Reading.from_keywords(reading_keywords(flags)), meter)
             for verdict in itertools.chain.from_iterable(map(judge, log)):
-                tally.add(verdict)
+                is_new_loop = tally.add(verdict)
                 if as_json:
                     texts.write(view.as_json(verdict) + "\n")
-                elif verdict.loop and not verdict.continues:
+                elif is_new_loop:
                     tqdm.write(view.line(verdict, with_file))  # above the bar
         write_report(lambda: view.report(tally, log.account, with_file, command_line(context.obj)))
         if as_json:

@@ -180,7 +180,8 @@ class Endpoint:
         if status == 429:
             return f"Lower {spelled('concurrency')}, or try later."
         if "context" in said.lower():
-            return f"Give the server a larger context, or lower {spelled('max_new_tokens')}."
+            length = spelled("max_new_tokens")
+            return f"Give the server a larger context. Or shorten the prompts, or lower {length}."
         return "Check the server's log."
 
     def shown(self, said: str) -> str:

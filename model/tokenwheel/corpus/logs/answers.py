@@ -11,6 +11,7 @@ from tokenwheel.errors import spelled
 
 Fields = Mapping[str, object]
 MIN_PROSE = 30  # letters that make a field a candidate, whatever its name
+MAY_BE_ANSWERS = "reply", "neutral", "unknown"  # kinds of name
 HISTORY = 100  # messages before a reply that are read, to see whether it repeats them
 
 
@@ -60,7 +61,9 @@ def _field_or_conversation(fields: Fields, path: str, talks: list[Found]) -> Fou
 
 def answer_field(records: Iterable[Fields]) -> str | None:
     """Returns the field that holds the answers in those of these records that have no shape."""
-    candidates: dict[str, dict[str, None]] = {"reply": {}, "neutral": {}, "unknown": {}}
+    candidates: dict[str, None] = {}
+    brief: dict[str, None] = {}  # such as a gold answer of a word or two, which yields to any other
+    unknown: dict[str, None] = {}
     last_values = {}
     has_shapes = False
     for fields in records:
@@ -75,14 +78,16 @@ def answer_field(records: Iterable[Fields]) -> str | None:
             last_values[path] = value
             kind = kind_of_name(path)
             text = None if is_conversation(value) else plain_text(value)
-            if text is None or kind not in candidates or (is_explained and kind != "reply"):
+            if text is None or kind not in MAY_BE_ANSWERS or (is_explained and kind != "reply"):
                 continue
-            if kind != "unknown":
-                candidates[kind][path] = None
-            elif _is_prose(text):
-                candidates[kind] |= dict.fromkeys([path, *(talk.path for talk in talks)])
-    found = [*(candidates["reply"] or candidates["neutral"])]
-    found += () if has_shapes else candidates["unknown"]
+            if kind == "unknown":
+                if _is_prose(text):
+                    unknown |= dict.fromkeys([path, *(talk.path for talk in talks)])
+            elif kind == "reply" or len(text) >= MIN_PROSE:
+                candidates[path] = None
+            else:
+                brief[path] = None
+    found = [*(candidates or brief), *(() if has_shapes else unknown)]
     # Where a request failed, a null `response` stands in place of `response.text`.
     holders = {path.partition(".")[0] for path in found if "." in path}
     found = [path for path in found if path not in holders or last_values.get(path)]
@@ -90,7 +95,7 @@ def answer_field(records: Iterable[Fields]) -> str | None:
         raise _unclear(found)
     if not found and len(others := last_values.keys() - ID_KEYS) == 1:  # it needs no prose
         [path] = others
-        if kind_of_name(path) in candidates and not is_conversation(last_values[path]):
+        if kind_of_name(path) in MAY_BE_ANSWERS and not is_conversation(last_values[path]):
             return path
     return found[0] if found else None
 

@@ -14,6 +14,7 @@ from tokenwheel.corpus.records.fields import MAX_DEPTH, Query, Record, items_of,
 from tokenwheel.corpus.records.nested import UnclearListError, find_records
 
 BETWEEN_RECORDS = '}\n{"'  # shows JSONL under any name, even if its first line is damaged
+BETWEEN_LISTS = "]\n["  # as transformers' pipeline gives a list for each prompt
 DECODER = json.JSONDecoder(strict=False)
 INDENTED = re.compile(r"\{[ \t]*\n")  # as `jq` writes it, so that a line is not a record
 
@@ -23,7 +24,8 @@ def json_records(source: File, chunks: Iterator[str], query: Query) -> Iterator[
     start, chunks = peek(chunks, json_files.LONGEST_FIRST_LINE)
     start = start.lstrip()
     named_so = kind_of(source) in json_files.LINES_KINDS and not INDENTED.match(start)
-    if json_files.is_json_lines(start, named_so or BETWEEN_RECORDS in start):
+    is_lines = json_files.is_json_lines(start, named_so or BETWEEN_RECORDS in start)
+    if is_lines or (named_so and BETWEEN_LISTS in start):
         lines = enumerate(lines_of(chunks, source), 1)
         values = ((f"{name}, line {n}", _parsed(line)) for n, line in lines if line.strip())
     else:
@@ -35,6 +37,8 @@ def json_records(source: File, chunks: Iterator[str], query: Query) -> Iterator[
             value = {"text": value}
         elif is_conversation(value):
             value = {"messages": value}
+        elif isinstance(value, list) and len(value) == 1:
+            value = value[0]
         if isinstance(record := chatgpt.with_messages(value), dict):
             yield place, record
         elif query.damaged:

@@ -33,6 +33,7 @@ PLAIN_KINDS = (*JSON_KINDS, ".txt", ".log", ".md")
 USUAL_COLUMNS = "text", "response", "output", "completion", "continuation"  # to find a header by
 EVENT_STREAM = re.compile(r"\s*(event: [\w.]+\n)?data: ?\{")
 TIMED_LINE = re.compile(r"^\[[\d:.]+ --> [\d:.]+\]", re.M)  # Whisper's console output
+BY_LINE = "the lines of plain text"
 REMEMBERED = 100_000  # conversations whose turns are not counted again when a later record has them
 
 
@@ -145,7 +146,7 @@ class Log:
 
     def _texts(self, name: str, chunks: Iterator[str], by_line: bool) -> Iterator[Placed]:
         by_line = self.reading.lines or (by_line and not self.reading.separator)
-        shape = "the lines of plain text" if by_line else "plain text"
+        shape = BY_LINE if by_line else "plain text"
         for number, text in enumerate(self.edits.split(chunks, name, by_line), 1):
             yield f"{name}, text {number}", number, Found(shape, [Answer(text.removesuffix("\n"))])
 

@@ -11,10 +11,16 @@ from tokenwheel.corpus.records.conversations import turn_of
 from tokenwheel.corpus.records.fields import MAX_DEPTH, plain_text
 
 THINKING_KEYS = "reasoning_content", "reasoning", "thinking"
+ARGUMENT_KEYS = {"arguments", "args", "input"}
+INNER_KEYS = (
+    *("text", "content", "parts", "refusal"),
+    *("function", "custom", "functionCall", "function_call", "toolUse"),
+)
+OPAQUE = re.compile("image|audio|file|inline|redacted|encrypted|signature", re.I)  # no text
 FINISH_KEYS = "finish_reason", "finishReason", "stop_reason", "done_reason", "stop_type"
 DAMAGE = re.compile("[\0\ud800-\udfff]")
 # Each result has an id of its own, which does not make it a different result.
-CALL_ID = re.compile(r'"(tool_use_id|call_id|id)": "[^"]*"')
+CALL_ID = re.compile(r'"(tool_use_id|toolUseId|toolCallId|tool_call_id|call_id|id)": "[^"]*"')
 UNKNOWN_SIGN = "\ufffd"
 KEPT_TURNS = 24  # enough for the longest loop across turns that is looked for
 
@@ -103,6 +109,8 @@ def answer_of(message: object, around: Mapping[str, Any] | None = None) -> Answe
     blocks = [as_text(content) if is_structured else content]
     for source in sources:
         blocks += [source.get(key) for key in ("refusal", "tool_calls", "function_call")]
+        if not answer.thinking:  # otherwise this is a copy of it
+            blocks.append(source.get("reasoning_details"))
     for part, value in _parts(blocks, "text"):
         if part == "text":
             answer.text += value
@@ -129,12 +137,19 @@ def _parts(block: Any, part: str, depth: int = 0) -> Iterator[tuple[str, Any]]:
         case {"type": "thinking" | "reasoning"} | {"thought": True}:
             part = "thinking"
             inner = [block.get(key) for key in ("thinking", "text", "content", "summary")]
-        case {"name": name, "arguments": given} | {"name": name, "input": given}:
-            yield "call", (str(name), as_text(given))
-        case {"functionCall": dict(call)} | {"function_call": {"args": _} as call}:
-            yield "call", (str(call.get("name")), as_text(call.get("args", {})))
-        case dict():
-            inner = [block.get(key) for key in ("text", "content", "parts", "function", "custom")]
+        case {"type": "reasoning.text" | "reasoning.summary"}:  # OpenRouter's
+            part = "thinking"
+            inner = [block.get("text"), block.get("summary")]
+        case {"reasoningContent": dict(thought)}:  # Bedrock's
+            part = "thinking"
+            inner = [thought.get("reasoningText")]
+        case {"name": name} | {"toolName": name} if keys := block.keys() & ARGUMENT_KEYS:
+            yield "call", (str(name), as_text(block[min(keys)]))
+        case dict() if block.keys() & set(INNER_KEYS):
+            inner = [block.get(key) for key in INNER_KEYS]
+        case dict() if not OPAQUE.search(f"{block.get('type')} {list(block)}"):
+            # A block of an unknown kind is judged whole, so that no loop in it passes unseen.
+            yield "call", (str(block.get("type", "")), CALL_ID.sub("", as_text(block)))
     if depth < MAX_DEPTH:
         for each in filter(None, inner):
             yield from _parts(each, part, depth + 1)

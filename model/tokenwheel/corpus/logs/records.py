@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from tokenwheel.corpus.logs.account import Account
 from tokenwheel.corpus.logs.answers import Fields, answer_field, answers_in, text_of
 from tokenwheel.corpus.logs.messages import Answer, Conversation, role_of
-from tokenwheel.corpus.logs.names import ID_KEYS
+from tokenwheel.corpus.logs.names import ID_KEYS, kind_of_name
 from tokenwheel.corpus.logs.shapes import MESSAGE, Found, UnclearError, is_segment, transcript
 from tokenwheel.corpus.reading import Reading
 from tokenwheel.corpus.records import columns
@@ -42,9 +42,11 @@ def answers_of_records(
                 found = _filled(Template(reading.template), fields)
             else:
                 found = answers_in(fields, path, is_chosen)
-            if not (found or has_answers or is_chosen) and number > len(head):
-                path = answer_field([fields])
-                found = answers_in(fields, path)
+            if not (found or is_chosen) and number > len(head):  # the logger may have changed
+                own = answer_field([fields])
+                if own and (not has_answers or kind_of_name(own) == "reply"):
+                    path = own
+                    found = answers_in(fields, path)
             is_heard = messages.add(fields, found)
             answers = found.answers if found else []
             if fields.get("error") and all(answer.is_empty for answer in answers):

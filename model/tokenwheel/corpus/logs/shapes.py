@@ -117,6 +117,8 @@ def shapes_in(value: Any, path: str = "", depth: int = 0) -> Iterator[Found]:
     if not isinstance(value, dict | list) or depth > MAX_WRAPPING:
         return
     inner: list[tuple[str, object]] = []
+    if isinstance(value, list):
+        value = list(map(_with_role, value))
     if is_conversation(value):
         yield Found(f"the conversations in {path!r}", [], path, value)
     elif isinstance(value, list):
@@ -128,6 +130,14 @@ def shapes_in(value: Any, path: str = "", depth: int = 0) -> Iterator[Found]:
         inner = [(joined_path(path, key), item) for key, item in value.items()]
     for inner_path, item in inner:
         yield from shapes_in(item, inner_path, depth + 1)
+
+
+def _with_role(value: Any) -> Any:
+    """LangChain gives its messages a `type` where others have a role."""
+    match value:
+        case {"type": "human" | "ai" as kind, "content": _}:
+            return {"role": "assistant" if kind == "ai" else "user"} | value
+    return value
 
 
 def _parsed(text: str) -> object:

@@ -18,8 +18,10 @@ def setting(comparison: Comparison) -> str:
         counts = (f"{row.name}: {counted(len(row.texts), 'text')}" for row in comparison.rows)
         return ", ".join(counts) + "."
     samples = f" × {comparison.samples} samples" if comparison.samples > 1 else ""
+    is_unprompted = comparison.is_list and not any(comparison.prompts)
+    size = counted(len(comparison.prompts), "item" if is_unprompted else "prompt")
     return (
-        f"{comparison.model}: {counted(len(comparison.prompts), 'prompt')}{samples}, "
+        f"{comparison.model}: {size}{samples}, "
         f"up to {comparison.max_new_tokens} new tokens, seed {comparison.seed}."
     )
 

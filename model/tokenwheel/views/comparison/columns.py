@@ -73,12 +73,13 @@ def main_measure(comparison: Comparison) -> str:
 def summary_of(comparison: Comparison) -> Table:
     """Returns the one table that answers the question, in plain words."""
     keys = ["rep_4", "stuck", "distinct_2", "real_words"]
+    human = [row for row in comparison.rows if row.name == HUMAN]
     if main_measure(comparison) == "accuracy":
         variety = "distinct_samples" if comparison.samples > 1 else "distinct_2"
         keys = ["accuracy", "pass_at_k", "rep_4", "stuck", variety]
     elif comparison.is_list:
         keys = ["stuck", "distinct_texts", "copied"]
-    elif (human := comparison.row(HUMAN)) and not likeness.words_matter(human):
+    elif human and not any(map(likeness.words_matter, human)):
         keys.remove("real_words")
     known = [key for key in keys if _is_known(comparison, key)] or ["stuck"]
     columns = [plain(key, comparison) for key in known]
@@ -89,7 +90,8 @@ def columns_of(comparison: Comparison) -> list[Measure]:
     """Returns the columns of the full tables."""
 
     def shown(measure: Measure) -> bool:
-        if not measure.table or (measure.key == "distinct_samples" and comparison.samples == 1):
+        applies = {"distinct_samples": comparison.samples > 1, "distinct_texts": comparison.is_list}
+        if not measure.table or not applies.get(measure.key, True):
             return False
         return _is_known(comparison, measure.key)
 

@@ -15,7 +15,7 @@ def headlines(comparison: Comparison, cure: Cure) -> list[str]:
         return ["Stopped before anything was measured."]
     found = [_verdict(comparison, cure)]
     if cure.good_answers is not None and len(comparison.rows) == 2:
-        found.append(_cost(cure, *comparison.rows))
+        found.append(_side_effects(cure, *comparison.rows))
     if cure.ignored:
         found.append(f"Not tried, since this server does not apply it: {in_a_list(cure.ignored)}.")
     return found
@@ -83,14 +83,14 @@ def _tried(cure: Cure) -> str:
     )
 
 
-def _cost(cure: Cure, before: Row, after: Row) -> str:
+def _side_effects(cure: Cure, before: Row, after: Row) -> str:
     titles = {"accuracy": "accuracy", "real_words": "real words", "mean_tokens": "mean tokens"}
     costs = [
         f"{title} from {figure(before, key)} to {figure(after, key)}"
         for key, title in titles.items()
-        if getattr(before, key) is not None
+        if figure(before, key) != figure(after, key)
     ]
     if cure.good_answers:
         good = counted(cure.good_answers, "answer")
         costs.append(f"{cure.changed_answers} of the {good} that did not loop changed")
-    return f"The cost: {'; '.join(costs)}."
+    return f"What else changed: {'; '.join(costs) or 'nothing that was measured'}."

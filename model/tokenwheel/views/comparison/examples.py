@@ -92,6 +92,8 @@ def examples_of(comparison: Comparison) -> Examples:
     heading = "Texts for " + ("a prompt that led to a loop" if place else "the first prompt")
     if len(comparison.prompts) == 1:
         heading = "Texts for the prompt"
+    if answers := dict(enumerate(comparison.answers)).get(number):
+        heading += f", whose answer is {' or '.join(answers)}"
     return Examples(heading, comparison.prompts[number], texts)
 
 

@@ -84,13 +84,6 @@ def _between_models(comparison: Comparison, key: str) -> list[str]:
     sentences = [f"{finding}, against {against}."]
     if overlap(most.intervals.get(key), others[-1].intervals.get(key)):
         sentences.append("These prompts cannot tell the models apart in that.")
-    nearest = []
-    for part in comparison.for_each_model():
-        human = part.row(HUMAN)
-        if human and (row := likeness.nearest([row for row in part.rows if row.seeds], human)):
-            nearest.append(f"{row.name} for {row.model}")
-    if nearest and key != "accuracy" and len({row.name for row in comparison.rows}) > 2:
-        sentences.append(f"Nearest to {comparison.reference} text is {in_a_list(nearest)}.")
     return sentences
 
 
@@ -203,7 +196,8 @@ def _best_of(rows: list[Row], key: str, lead: str) -> str:
     if len(rows) == 1:
         return finding + "."
     if overlap(best.intervals.get(key), worst.intervals.get(key)):
-        return finding + ", but these prompts cannot tell the rows apart."
+        span = " to ".join(dict.fromkeys([figure(worst, key), figure(best, key)]))
+        return f"{lead}, the rows get {span} right, and these prompts cannot tell them apart."
     return finding + f", against {figure(worst, key)} with {worst.name}."
 
 

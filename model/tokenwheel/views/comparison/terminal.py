@@ -45,7 +45,7 @@ def _show_examples(console: Console, comparison: Comparison, room: int) -> None:
     found = examples.examples_of(comparison)
     if not found.texts:
         return
-    heading = Text.assemble((f"{found.heading}: ", "bold"), on_one_line(found.prompt))
+    heading = Text.assemble((f"{one_line(found.heading)}: ", "bold"), on_one_line(found.prompt))
     heading = first_lines(console, heading, PROMPT_LINES)
     console.print(heading)
     room -= len(heading.split()) + 1

@@ -42,6 +42,8 @@ def summary(result: Any) -> str:
         case Comparison():
             names = [repr(_brief(row.name)) for row in result.rows[:SUMMARY_ITEMS]]
             facts = f"rows={_brief_list(names, len(result.rows))}"
+            if len(result.models) > 1:
+                facts = f"models={result.models!r}, {facts}"
         case Reinforcement():
             odds = [f"{copy.probability:.2f}" for copy in result.copies[:SUMMARY_ITEMS]]
             facts = f"{result.model!r}, probability={_brief_list(odds, len(result.copies))}"

@@ -9,37 +9,40 @@ from tokenwheel.progress import without_folder
 from tokenwheel.result import Result
 
 AS_WRITTEN = "prompts", "answers", "texts", "thinking", "loops"  # the fields that name no file
-QUOTED_CHARACTERS = 20  # a model that repeats this much of its prompt is quoting it
+QUOTED_CHARACTERS = 20  # a model that repeats this much of the held-out text is quoting it
 HIDDEN = "░"
 
 
 def without_corpus(result: Comparison) -> Comparison:
     """Returns a copy without the prompts, the reference text, or what a model quotes of them."""
     result = result.model_copy(deep=True)
+    held_out = list(result.prompts)
     for row in result.rows:
         if row.name == HUMAN:
+            for number, text in zip(row.prompt_numbers, row.texts, strict=False):
+                held_out[number] += text
             row.texts = []
             row.loops = []
-        else:
-            _hide_quotations(row, result.prompts)
+    for row in result.rows:
+        _hide_quotations(row, held_out)
     result.prompts = [""] * len(result.prompts)
     return result
 
 
-def _hide_quotations(row: Row, prompts: list[str]) -> None:
+def _hide_quotations(row: Row, held_out: list[str]) -> None:
     for at, number in enumerate(row.prompt_numbers):
         for texts in filter(None, (row.texts, row.thinking)):
-            texts[at] = _hidden(texts[at], prompts[number])
+            texts[at] = _hidden(texts[at], held_out[number])
         if row.loops and (loop := row.loops[at]):
-            loop.phrase = _hidden(loop.phrase, prompts[number])
+            loop.phrase = _hidden(loop.phrase, held_out[number])
 
 
-def _hidden(text: str, prompt: str) -> str:
+def _hidden(text: str, private: str) -> str:
     """The text keeps its length, so that a loop is still marked in the right place."""
     characters = list(text)
     for start in range(len(text) - QUOTED_CHARACTERS + 1):
         end = start + QUOTED_CHARACTERS
-        if text[start:end] in prompt:
+        if text[start:end] in private:
             characters[start:end] = HIDDEN * QUOTED_CHARACTERS
     return "".join(characters)
 
