@@ -163,6 +163,7 @@ def test_a_models_own_writing_is_not_passed_off_as_human(model):
     assert "wrote the corpus text itself" in tw.compare("storyteller", **asked).notices[0]
     assert tw.compare("storyteller", prompt="a", **asked).notices == []
     assert tw.compare(model, **asked).notices == []
+    assert tw.compare("storyteller", cure="greedy", max_prompts=2, max_new_tokens=5).notices == []
 
 
 @pytest.mark.parametrize("before", [0, 30, 500])

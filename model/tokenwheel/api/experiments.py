@@ -55,6 +55,12 @@ def prepare(
 
     source = next((model for model in models if model and model.held_out), models[0])
     prompts = given or _held_out_prompts(source, models, count, length, recorder)
+    has_reference_row = not given and settings.cure is None
+    if source and source.held_out_kind == "own" and has_reference_row:
+        recorder.notice(
+            f"{source.name} wrote the corpus text itself, so that row is not human writing. "
+            f"To compare with people, give {spelled('prompts')} that have a `continuation`."
+        )
     if source:
         blank.is_list = prompt_sources.writes_a_list(source)
         blank.model_written = source.model_written and not given
@@ -147,11 +153,6 @@ def _held_out_prompts(
 ) -> list[Prompt]:
     if source is None:
         return prompt_sources.manual_prompts(count, length, progress)
-    if source.held_out_kind == "own":
-        progress.notice(
-            f"{source.name} wrote the corpus text itself, so that row is not human writing. "
-            f"To compare with people, give {spelled('prompts')} that have a `continuation`."
-        )
     if any(model and model.held_out and model.held_out != source.held_out for model in models):
         progress.notice(
             f"The prompts are from the held-out text of {source.name}. The models did not all "
