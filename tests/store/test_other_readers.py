@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 
+import httpx
 import numpy as np
 import pytest
 import torch
@@ -56,14 +57,15 @@ def llama_ids(text):
 
 
 @needs_llama
-def test_llama_cpp_gives_the_same_ids_and_greedy_text(cli, folder, model):
+def test_llama_cpp_gives_the_same_ids_and_greedy_text(cli, folder, model, llama_server):
     assert cli("export", folder, "--gguf", "model.gguf").status == 0
     for text in TEXTS:
         assert llama_ids(text) == model.tokenizer.encode(text)
-    exact = ["-ctk", "f32", "-ctv", "f32", "-fa", "off", "--temp", "0", "-no-cnv", "-t", "1"]
-    theirs = llama("completion", "-p", TEXTS[0], "-n", "40", *exact)
+    # The server is asked, since on a busy machine llama-completion loses the end of its output.
+    asked = {"prompt": TEXTS[0], "n_predict": 40, "temperature": 0, "cache_prompt": False}
+    theirs = httpx.post(f"{llama_server}/completion", json=asked, timeout=60).json()["content"]
     ours = tw.generate(model, TEXTS[0], GREEDY, max_new_tokens=40)[0].text
-    assert theirs.rstrip() == (TEXTS[0] + ours).rstrip()
+    assert theirs == ours
 
 
 @needs_llama
