@@ -27,7 +27,12 @@ class Flag:
     group: str | None = None
 
 
-PROMPTS = "Prompts"  # a group of --help
+# Flags that several commands have, and their groups in --help.
+PROMPTS = "Prompts"
+FILES = "How files are read"
+ENCODING_FLAG = Flag(
+    "NAME", "Read files in this encoding, such as windows-1252. Default: UTF-8.", FILES
+)
 SEED_FLAG = Flag("S", "Use this random seed, to repeat a run. Default: one is drawn and shown.")
 STOP_FLAG = Flag("TEXT", "End a text just before TEXT. You can give it more than once.", PROMPTS)
 CHAT_FLAG = Flag(None, "Send the prompt as a user's message, through the chat template.", PROMPTS)

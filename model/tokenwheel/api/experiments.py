@@ -67,9 +67,9 @@ def prepare(
         blank.private = source.has_private_text and not given
     seed = seed_or_drawn(settings.seed)
     experiments = []
-    for name, model in zip(named, models, strict=True):
+    for name, model in zip(blank.models, models, strict=True):
         own = prompts
-        if given or model is None or model is not source:
+        if given or source is None or model is not source:
             own = prompt_sources.fitted(model, prompts, length, recorder)
         writer = _writer(name, model, given, length, settings, recorder)
         experiment = Experiment(
@@ -162,7 +162,7 @@ def _held_out_prompts(
 
 
 def _writer(
-    name: Named,
+    name: str,
     model: Model | None,
     given: list[Prompt],
     length: int,
@@ -177,8 +177,7 @@ def _writer(
         server = Endpoint(
             settings.endpoint, settings.concurrency, settings.timeout, progress.notice
         )
-        served = name.name if isinstance(name, Model) else str(name)
-        return RemoteWriter(served, server, engine, length, stops, model)
+        return RemoteWriter(name, server, engine, length, stops, model)
     assert model is not None
     chat = any(prompt.messages for prompt in given)
     if notice := chat_notice(model, chat, [prompt.text for prompt in given]):

@@ -9,18 +9,17 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from tokenwheel.cli.command import TYPED_TEXT
-from tokenwheel.corpus.reading import ENCODING_FLAG
 from tokenwheel.decoding.rules.custom import FromFile
 from tokenwheel.decoding.rules.sampling import LESSON, Sampling
 from tokenwheel.decoding.rules.specs import parse_biases, shell_line
 from tokenwheel.progress import without_folder
-from tokenwheel.settings import SEED_FLAG
+from tokenwheel.settings import ENCODING_FLAG, SEED_FLAG
 
 HIDDEN_PATTERN = "YOUR-PATTERN"  # what --remove drops may be the very thing that is private
 
 
-def option(help_: str, metavar: str | None = None, *names: str, group: str | None = None) -> Any:
-    return Option(*names, help=help_, metavar=metavar, show_default=False, rich_help_panel=group)
+def option(help_: str, metavar: str | None = None, *names: str) -> Any:
+    return Option(*names, help=help_, metavar=metavar, show_default=False)
 
 
 MODEL_HELP = (

@@ -9,8 +9,13 @@ from tokenwheel.measures.intervals import overlap
 # For each measure, a difference that counts as a distance of 1. Perplexity's is in logarithms.
 UNITS = {"rep_4": 0.02, "stuck": 0.05, "real_words": 0.005, "perplexity": 0.1}
 # A reader would not notice a smaller difference than this, however exactly it is measured.
-NOTICEABLE = {"rep_4": 0.03, "stuck": 0.05, "real_words": 0.02, "perplexity": math.log(1.25)}
-NOTICEABLE["distinct_2"] = 0.1
+NOTICEABLE = {
+    "rep_4": 0.03,
+    "stuck": 0.05,
+    "real_words": 0.02,
+    "perplexity": math.log(1.25),
+    "distinct_2": 0.1,
+}
 # A small model knows only its training text's words, so those that it makes up are rubbish.
 MIN_REAL_WORDS = 0.9  # times the reference's share, which depends on the language and the corpus
 # Where most of the reference's own words are new, as in a list of names, new words are no fault.

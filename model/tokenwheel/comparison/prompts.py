@@ -140,10 +140,10 @@ def _encoded(model: Model, prompt: Prompt, length: int) -> Prompt:
         asked = chat_prompt(model, prompt.messages)
         human = _answer_ids(model, prompt.messages, asked.ids, prompt.human_text)[:length]
     else:
-        ids = model.prompt_ids(prompt.text)
         if prompt.mid_document:
-            ids = [*model.opening, *model.tokenizer.encode(prompt.text)]
-        asked = ChatPrompt(ids)
+            asked = ChatPrompt([*model.opening, *model.tokenizer.encode(prompt.text)])
+        else:
+            asked = ChatPrompt(model.prompt_ids(prompt.text))
         human = _following(model, prompt.text, prompt.human_text)[:length]
     return dataclasses.replace(
         prompt,

@@ -9,17 +9,13 @@ from tokenwheel.corpus.files import require_encoding
 from tokenwheel.corpus.records.conversations import ChatTemplate
 from tokenwheel.corpus.records.template import Template
 from tokenwheel.errors import InputError, require_unicode, spelled
-from tokenwheel.settings import Flag, Settings, unknown_key
+from tokenwheel.settings import ENCODING_FLAG, FILES, Flag, Settings, listed, unknown_key
 
 Text = str | None
-OneOrSeveral = BeforeValidator(lambda value: (value,) if isinstance(value, str) else value)
 
 
 def _flag(metavar: str | None, help_: str) -> Flag:
-    return Flag(metavar, help_, "How files are read")
-
-
-ENCODING_FLAG = _flag("NAME", "Read files in this encoding, such as windows-1252. Default: UTF-8.")
+    return Flag(metavar, help_, FILES)
 
 
 class Reading(Settings):
@@ -44,7 +40,7 @@ class Reading(Settings):
     ] = Field(default=None, description="some text")
     remove: Annotated[
         tuple[str, ...],
-        OneOrSeveral,
+        BeforeValidator(listed),
         _flag("REGEX", "Remove whatever matches this pattern. You can give it more than once."),
     ] = Field(default=(), description="a pattern as a string, or a list of them")
     raw: Annotated[

@@ -8,8 +8,7 @@ from collections.abc import Iterator, Sequence
 from tokenwheel.decoding.rules.sampling import Sampling
 from tokenwheel.decoding.samples import Sample
 from tokenwheel.decoding.step import Step
-from tokenwheel.measures.continuations import Continuation
-from tokenwheel.measures.stuck import where_stuck
+from tokenwheel.measures.loops import find_loop
 from tokenwheel.probes.novelty import recited_spans
 from tokenwheel.protocol import Model, Seen
 from tokenwheel.views.escaping import safe
@@ -104,7 +103,8 @@ def notices(samples: Sequence[Sample], sampling: Sampling) -> list[str]:
 
 
 def _is_stuck(sample: Sample) -> bool:
-    return where_stuck(Continuation(sample.text, finish=sample.finish_reason)) is not None
+    cut_off = sample.finish_reason == "length"
+    return sample.finish_reason == "loop" or find_loop(sample.text, cut_off) is not None
 
 
 def _way_out(sampling: Sampling) -> str:

@@ -76,7 +76,7 @@ def texts_by_prompt(row: Row) -> dict[int, list[ShownText]]:
 
 def examples_of(comparison: Comparison) -> Examples:
     rows = [row for row in rows_by_strategy(comparison) if row.texts]
-    if len(comparison.models) > 1:  # they share the reference text, so once is enough
+    if len(comparison.models) > 1:  # the room goes to the models' own texts
         rows = [row for row in rows if row.name != HUMAN]
     if comparison.is_list and len(set(comparison.prompts)) == 1:
         return _items(comparison, rows)
