@@ -189,6 +189,7 @@ def test_outside_texts_share_a_table_with_strategies(model):
     outside = {"theirs": ["no", "yes"]}
     result = tw.compare(GUESSER, prompts=QUESTIONS[:2], strategy="greedy", texts=outside)
     assert [(row.name, row.accuracy) for row in result.rows] == [("theirs", 0.5), ("greedy", 1)]
+    assert [record["model"] for record in result.records()] == [None, "fake", None, "fake"]
 
 
 def test_empty_answers_are_called_empty():

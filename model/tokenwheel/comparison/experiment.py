@@ -110,7 +110,8 @@ class Experiment:
         """With one text for each prompt, they are taken as the answers to those, in order."""
         if len(texts) == len(self.prompts):
             row = self.row(name, _tokenized(texts, self.model))
-            row.model = None
+            for each in (row, *row.groups.values()):
+                each.model = None
             return row
         row = outside_row(name, texts, self.blank.unit, self.model)
         row.prompt_numbers = []
