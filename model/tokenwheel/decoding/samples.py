@@ -14,7 +14,7 @@ from tokenwheel.decoding.seeds import sample_seeds
 from tokenwheel.decoding.sequences import Sequences
 from tokenwheel.decoding.step import Step
 from tokenwheel.decoding.text import healing
-from tokenwheel.decoding.text.stream import Stop
+from tokenwheel.decoding.text.stream import Ending, Stop
 from tokenwheel.decoding.texts import FinishReason, Start, Text
 from tokenwheel.decoding.windows import rows_along
 from tokenwheel.display import FromModel, Shown
@@ -24,6 +24,8 @@ from tokenwheel.settings import MEMORY_GB
 
 MAX_BATCH = 128  # more gains no speed
 WHEEL_BYTES_PER_PIECE = 64  # the scores, and the wheel's working copies in float64
+HELD_BYTES_PER_PIECE = 12  # the scores and shares of a step that `rewind` holds back
+HELD_STEPS = 1_000  # about as many as it holds at the most
 ID_BYTES = 8
 WORKING_ROOM = 1.5  # a cache's size again by half, for the activations while it is filled
 
@@ -36,6 +38,7 @@ class Sample(FromModel):
     token_ids: list[int] = field(default_factory=list)
     seed: int = 0
     finish_reason: FinishReason = "length"
+    rewinds: int = 0
     # The share of it that is recited from the training text, where the folder can tell.
     copied: float | None = field(default=None, compare=False)
 
@@ -55,11 +58,12 @@ def starts_for(prompt: Sequence[int], seed: int, samples: int, sampling: Samplin
     return [Start(prompt, each, rank=rank) for rank, each in enumerate(sample_seeds(seed, samples))]
 
 
-def batch_size(model: Model, tokens: int, memory_gb: float) -> int:
+def batch_size(model: Model, tokens: int, memory_gb: float, held_steps: int = 0) -> int:
     """How many texts of this length can be written together in this much memory."""
     cache = min(tokens, model.network.context) * model.cache_bytes_per_token
-    wheel = WHEEL_BYTES_PER_PIECE * len(model.tokenizer.pieces)
-    each = WORKING_ROOM * cache + wheel + ID_BYTES * tokens
+    per_piece = WHEEL_BYTES_PER_PIECE + HELD_BYTES_PER_PIECE * held_steps
+    wheels = per_piece * len(model.tokenizer.pieces)
+    each = WORKING_ROOM * cache + wheels + ID_BYTES * tokens
     return max(1, min(MAX_BATCH, int(memory_gb * 1e9 / each)))
 
 
@@ -86,30 +90,44 @@ def steps_and_pauses(
     memory_gb: float,
     explain: bool = False,
 ) -> Iterator[Step | None]:
-    """As `steps`, with None after each round of a beam search: there a server can serve others."""
+    """As `steps`, with None wherever a long wait for a step lets a server serve others."""
+    if sampling.rewind and Ending.LOOP in stop:
+        raise SettingError(
+            "rewind", "rewind continues a text that loops, and stop_on_loop ends it. Drop one."
+        )
     chain = Chain(sampling, model, explain)
     if sampling.token_healing:
         starts = [healing.step_back(model, start) for start in starts]
     longest = max(len(start.prompt) for start in starts) + max_new_tokens
-    most = max(1, batch_size(model, longest, memory_gb) // sampling.num_beams)
-    sampler = fast_loop.sampler_for(chain) if sampling.num_beams == 1 else None
-    if sampler and fast_loop.takes_several_steps(model, chain):
+    held = min(max_new_tokens, HELD_STEPS) if sampling.rewind else 0
+    most = max(1, batch_size(model, longest, memory_gb, held) // sampling.num_beams)
+    is_fast = sampling.num_beams == 1 and fast_loop.sampler_for(chain)
+    if is_fast and fast_loop.takes_several_steps(model, chain):
         most = min(most, fast_loop.most_texts())
     batches = math.ceil(len(starts) / most)
     size = math.ceil(len(starts) / batches)  # even batches: a small last one would be slow
+
+    def decode(texts: list[Text], settings: Sampling) -> Iterator[Step]:
+        rules = Chain(settings, model, explain)
+        if sampler := fast_loop.sampler_for(rules):
+            return fast_loop.generate(Sequences(model, texts), rules, sampler)
+        return generate(Sequences(model, texts), rules)
+
     for first in range(0, len(starts), size):
         numbered = enumerate(starts[first : first + size], first)
         texts = [Text(model, start, number, max_new_tokens, stop) for number, start in numbered]
-        if sampling.num_beams > 1:
-            yield from beam_search(model, texts, chain)
-            continue
         if sampling.mirostat_tau:
             for text in texts:
                 text.surprise = _surprise_so_far(model, text.start, chain)
-        if sampler:
-            yield from fast_loop.generate(Sequences(model, texts), chain, sampler)
+        if sampling.num_beams > 1:
+            yield from beam_search(model, texts, chain)
+        elif sampling.rewind:
+            # Imported here, because the detector's patterns are slow to compile.
+            from tokenwheel.decoding.rewind.steps import rewinding
+
+            yield from rewinding(model, texts, sampling, decode)
         else:
-            yield from generate(Sequences(model, texts), chain)
+            yield from decode(texts, sampling)
 
 
 def _surprise_so_far(model: Model, start: Start, chain: Chain) -> float:
@@ -137,4 +155,5 @@ def gather(model: Model, all_steps: Iterable[Step]) -> list[Sample]:
         if step.finish_reason:
             sample.text = "".join(texts)
             sample.finish_reason = step.finish_reason
-    return [sample for sample, _ in samples.values()]
+            sample.rewinds = step.rewinds
+    return [samples[number][0] for number in sorted(samples)]

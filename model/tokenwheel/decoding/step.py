@@ -43,3 +43,4 @@ class Step(FromModel):
     shares: Floats  # the wheel that was spun
     cuts: Effects | None = None  # only in a trace
     rivals: Sequence[Rival] = ()  # only in a trace of beam search
+    rewinds: int = 0  # how often the sample had been rewound before this token

@@ -48,6 +48,7 @@ class Text:
         self.endings = model.endings if model else frozenset()
         self.special_ids = model.special_ids if model else frozenset()
         self.look_back = max(LOOK_BACK, model.network.context if model else 0)
+        self.penalises_prompt = True  # until a rewind, after which the model may need to copy it
         self.ids = array("q", start.prompt)
         self.count = 0  # of the ids after the prompt
         self.max_count = len(start.written) + max_new_tokens
@@ -76,6 +77,8 @@ class Text:
 
         Otherwise a chat template's end of turn would count as a repeat, and no answer could end.
         """
+        if not self.penalises_prompt:
+            return self.recent_output()
         first = max(0, len(self.ids) - self.look_back)
         ids = np.frombuffer(self.ids[first:], np.int64)
         if len(self.special_places):

@@ -130,8 +130,14 @@ class LoopDetector:
         self._pruned = 0
         self._sum = 0.0
         self._start = 0  # Where the sum was last near zero.
+        self._new_word = 0  # Where the sum was last near zero after a word that was new.
         self._checked = 0  # Where the ending was last checked.
         self._reshuffled = 0  # How many characters that check found to be reshuffled.
+
+    @property
+    def safe_until(self) -> int:
+        """How much of the text a stream can show, because no loop is under way in that part."""
+        return max(self._new_word, self._start - 2 * ENDING)
 
     def feed(self, text: str) -> Loop | None:
         """Read the next chunk. Return the first loop, from the chunk that shows it onwards."""
@@ -165,6 +171,12 @@ class LoopDetector:
             self._loop = self._describe(end - repeated, lap, end)
         return self._loop
 
+    def resume(self) -> Loop | None:
+        """Let the loop that was found pass, and read on. It is found again if it goes on."""
+        self._loop = None
+        self._sum = min(self._sum, LIMIT / 2)
+        return self.feed("")
+
     def _add(self, token: str) -> None:
         """Move the sum by one token."""
         reader = self._reader
@@ -180,12 +192,15 @@ class LoopDetector:
             elif exact and lap >= LONG_PASSAGE and reader.is_one_passage(2 * lap + LEAD_IN):
                 self._loop = self._describe(here - lap, lap, here)
         else:
-            if here - self._seen.get(token, -WINDOW) >= WINDOW:
+            is_new = here - self._seen.get(token, -WINDOW) >= WINDOW
+            if is_new:
                 self._sum *= AFTER_NEW_WORD
             else:
                 self._sum *= AFTER_NEW_DATA if reader.in_data else AFTER_NEW_ORDER
             if self._sum < NEAR_ZERO:
                 self._start = here
+                if is_new and token.lstrip(" .\n") not in self._seen:  # A first word has no gap.
+                    self._new_word = here
         self._seen[gram] = here
         self._seen[token] = here
         if here - self._checked >= ENDING and not self._loop:

@@ -89,6 +89,15 @@ class Sampling(Settings):
         Slider(0, 1, 0.01),
     ] = between(0.0, 0.0, 1, " (0 is off)")
 
+    rewind: Annotated[
+        bool,
+        Flag(
+            None,
+            "If the text starts to loop, go back to where the loop began and continue with a"
+            " penalty. Other texts do not change.",
+            LOOPS,
+        ),
+    ] = Field(default=False, description="true or false")
     repetition_penalty: Annotated[
         float,
         _penalty(penalties.repetition_penalty),
@@ -287,6 +296,8 @@ class Sampling(Settings):
                 option = min(unused)
                 raise SettingError(option, f"{option} does nothing without {name}. Give that too.")
         if self.num_beams > 1:
+            if self.rewind:
+                raise SettingError("rewind", "A beam search cannot rewind. Drop one of the two.")
             for name in named.keys() & CUTTING:
                 if named[name] != 0:
                     raise SettingError(

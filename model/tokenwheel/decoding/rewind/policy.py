@@ -1,0 +1,143 @@
+"""Decides how much of a text to hold back, when to rewind it, and what penalty to try next.
+
+It sees only characters, so the `rewind` setting and the guard can both use it.
+"""
+
+import re
+from collections import Counter
+
+from tokenwheel.measures.loops import BREAK, ENDING, Loop, LoopDetector
+
+# The settings to continue with after the first rewind, after the second, and so on.
+PENALTIES: tuple[dict[str, float], ...] = (
+    {"dry_multiplier": 0.8, "repetition_penalty": 1.1},
+    {"dry_multiplier": 0.8, "repetition_penalty": 1.2},
+    {"dry_multiplier": 1.6, "repetition_penalty": 1.3},
+    {"dry_multiplier": 3.2, "repetition_penalty": 1.5},
+)
+# These limits are in characters.
+LONGEST_DOUBT = 3_000  # A repeat that may be honest counts as a loop once it is this long.
+LONGEST_SERIES = 20_000  # The same, where its numbers do more than count.
+MOST_HELD = 4_000
+
+WORD = re.compile(r"[^\W\d_]+")
+NUMBER = re.compile(r"[0-9]{1,9}")
+LIST_NUMBER = re.compile(r"^\W*[0-9]+[.)] ", re.MULTILINE)
+CHANGING_NUMBERS = 3  # how many different ones a repeat must have in its last few lines
+CHOICE_MARK = r"""(?:[,/|"'“”]|\bor\b)"""  # as in: yes or no, "Pass"/"Fail"
+
+
+class Watcher:
+    """Watches one text. `feed` and `finish` return the offset to cut it at, or else None."""
+
+    def __init__(self, prompt: str) -> None:
+        self.text = ""
+        self.safe_until = 0  # The text before this offset will never be cut.
+        self.rewinds = 0
+        self._prompt = prompt
+        self._detector = LoopDetector()
+        self._excused: Loop | None = None  # the latest repeat that was allowed to go on
+        self._looped: set[str] = set()  # the sentences that have gone round in a loop
+        self._sentence_start = 0
+
+    @property
+    def can_rewind(self) -> bool:
+        return self.rewinds < len(PENALTIES)
+
+    def feed(self, chunk: str) -> int | None:
+        self.text += chunk
+        loop = self._detector.feed(chunk)
+        while loop and self._may_be_honest(loop):
+            self._excused = loop
+            loop = self._detector.resume()
+        if loop:
+            return self._cut_before(loop.start)
+        if self.rewinds and (start := self._relapse()) is not None:
+            return max(start, self.safe_until)
+        safe = self._detector.safe_until
+        if self.rewinds:
+            safe = min(safe, self._sentence_start)
+        self.safe_until = max(self.safe_until, safe, len(self.text) - MOST_HELD)
+        return None
+
+    def finish(self, cut_off: bool) -> int | None:
+        """Judge the text now that it has ended. `cut_off` says that it hit the token limit."""
+        loop = self._detector.finish(cut_off) or self._excused
+        if loop is None or len(self.text) - self.safe_until < self.safe_until - loop.start:
+            return None  # If most of the loop has been shown, a rewind would mend nothing.
+        if self._may_be_honest(loop) and not (cut_off and _only_counts(self.text[loop.start :])):
+            return None
+        return self._cut_before(loop.start)
+
+    def rewind(self, length: int) -> None:
+        """Keep the first `length` characters, and watch what is written after them."""
+        said = Counter(map(_words, BREAK.split(self.text)))
+        dropped = map(_words, BREAK.split(self.text[length:]))
+        self._looped.update(sentence for sentence in dropped if sentence and said[sentence] > 1)
+        self.rewinds += 1
+        self.text = self.text[:length]
+        self.safe_until = length
+        self._sentence_start = max((found.end() for found in BREAK.finditer(self.text)), default=0)
+        self._excused = None
+        self._detector = LoopDetector()
+        loop = self._detector.feed(self.text)
+        while loop:  # The text that is kept has been judged already.
+            loop = self._detector.resume()
+
+    def _may_be_honest(self, loop: Loop) -> bool:
+        """A right answer may repeat itself where its numbers change, or it quotes the prompt."""
+        repeated = self.text[loop.start : loop.found_at]
+        length = loop.found_at - self._detector.safe_until
+        numbers = NUMBER.findall(LIST_NUMBER.sub("", repeated)[-ENDING:])
+        if len(set(numbers)) >= CHANGING_NUMBERS:
+            return length < (LONGEST_DOUBT if _only_counts(repeated) else LONGEST_SERIES)
+        return length < LONGEST_DOUBT and _is_supplied(repeated[-ENDING:], self._prompt)
+
+    def _relapse(self) -> int | None:
+        """After a rewind, return the start of any new sentence that has looped before."""
+        while found := BREAK.search(self.text, self._sentence_start):
+            start = self._sentence_start
+            self._sentence_start = found.end()
+            is_new = found.start() > self.safe_until
+            if is_new and _words(self.text[start : found.start()]) in self._looped:
+                return start
+        return None
+
+    def _cut_before(self, start: int) -> int:
+        """Cut at the first end of a sentence or line that has not been shown, or at `start`."""
+        found = BREAK.search(self.text, max(0, self.safe_until - 1), start)
+        cut = found.start() + len(found[0].strip()) if found else start
+        return max(cut, self.safe_until)
+
+
+def _words(sentence: str) -> str:
+    return " ".join(WORD.findall(sentence.lower()))
+
+
+def _is_supplied(repeated: str, prompt: str) -> bool:
+    """Say whether the prompt has the words of a repeat, or the words that vary within it."""
+    whole_sentences = BREAK.split(repeated)[1:-1] or [repeated]
+    sentences = {frozenset(WORD.findall(each)) for each in whole_sentences} - {frozenset()}
+    if not sentences:  # A row of zeros may be right, but a row of spaces is not.
+        return NUMBER.search(repeated) is not None
+    words = frozenset.union(*sentences)
+    if varying := words - frozenset.intersection(*sentences):
+        return all(word.lower() in prompt.lower() for word in varying)
+    if LIST_NUMBER.search(repeated):
+        # A list of one item may be twenty equal labels, or it may only echo its own topic.
+        return all(word in prompt or _is_a_choice(word, prompt) for word in words)
+    return all(word.lower() in prompt.lower() for word in words)
+
+
+def _is_a_choice(word: str, prompt: str) -> bool:
+    beside_a_mark = rf"{CHOICE_MARK} ?{word}|{word} ?{CHOICE_MARK}"
+    return re.search(beside_a_mark, prompt, re.IGNORECASE) is not None
+
+
+def _only_counts(repeated: str) -> bool:
+    """Say whether a repeat ends in exact laps, apart from numbers that go up by one."""
+    numbers = set(map(int, NUMBER.findall(repeated)))
+    laps = NUMBER.sub(lambda found: "0" if int(found[0]) - 1 in numbers else found[0], repeated)
+    laps = laps.rstrip("0123456789")  # The last number may be unfinished.
+    ending = laps[-min(ENDING, len(laps)) // 2 :]
+    return ending in laps[:-1]

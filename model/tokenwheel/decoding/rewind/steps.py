@@ -1,0 +1,91 @@
+"""The `rewind` setting: it passes on the steps of a decoder once they are safe from a rewind."""
+
+import dataclasses
+from collections import deque
+from collections.abc import Callable, Iterator
+
+from tokenwheel.decoding.draw import rng_after
+from tokenwheel.decoding.rewind.policy import PENALTIES, Watcher
+from tokenwheel.decoding.rules.sampling import Sampling
+from tokenwheel.decoding.step import Step
+from tokenwheel.decoding.texts import Text
+from tokenwheel.protocol import Model
+
+Decoder = Callable[[list[Text], Sampling], Iterator[Step]]
+
+
+def rewinding(
+    model: Model, texts: list[Text], sampling: Sampling, decode: Decoder
+) -> Iterator[Step | None]:
+    """Writes all the texts, then those that were rewound once, then twice, and so on.
+
+    It yields None for each token that it reads, so that a server can pause while text is held.
+    """
+    samples = {text.number: _Sample(text, model.text_of(text.start.prompt)) for text in texts}
+    for penalty in ({}, *PENALTIES):
+        stronger = {name: max(value, getattr(sampling, name)) for name, value in penalty.items()}
+        for step in decode(texts, sampling.changed(**stronger)):
+            yield from samples[step.sample].take(step)
+            yield None
+        texts = [each.rewound() for each in samples.values() if not each.finished]
+        if not texts:
+            return
+
+
+class _Sample:
+    """One text, with the steps that are held back because a rewind may yet drop them."""
+
+    def __init__(self, text: Text, prompt: str) -> None:
+        self.text = text
+        self.blank = text.clone()
+        self.watcher = Watcher(prompt)
+        self.held: deque[Step] = deque()
+        self.passed: list[tuple[int, float]] = []  # each token's id and probability
+        self.passed_length = 0  # in characters
+        self.finished = False
+
+    def take(self, step: Step) -> list[Step]:
+        """Takes the decoder's next step, and returns the steps that are now safe to show."""
+        step.rewinds = self.watcher.rewinds
+        self.held.append(step)
+        cut = self.watcher.feed(step.text)
+        if cut is None and step.finish_reason:
+            cut = self.watcher.finish(cut_off=step.finish_reason == "length")
+            if cut is None:
+                self.finished = True
+                return self._pass(len(self.held))
+        if cut is None:  # One safe step is held too, since a text that gives up must end with one.
+            return self._pass(self._steps_before(self.watcher.safe_until) - 1)
+
+        self.text.finish_reason = "loop"  # This makes the decoder drop the text.
+        kept = self._pass(max(1, self._steps_before(cut)))
+        self.held.clear()
+        self.finished = not self.watcher.can_rewind
+        if self.finished:
+            kept[-1] = dataclasses.replace(kept[-1], finish_reason="loop")
+        return kept
+
+    def rewound(self) -> Text:
+        """Returns a new text that has written only the tokens that were kept."""
+        self.watcher.rewind(self.passed_length)
+        self.text = self.blank.clone()
+        for id_, probability in self.passed:
+            self.text.append(id_, probability)
+        self.text.rng = rng_after(self.text.start.seed, self.text.count)
+        self.text.penalises_prompt = False
+        return self.text
+
+    def _steps_before(self, offset: int) -> int:
+        """Counts the held steps that lie before a character. Half a character does not count."""
+        end = self.passed_length
+        for count, step in enumerate(self.held):
+            if end >= offset or end + len(step.text) > offset:
+                return count
+            end += len(step.text)
+        return len(self.held)
+
+    def _pass(self, count: int) -> list[Step]:
+        steps = [self.held.popleft() for _ in range(count)]
+        self.passed += [(step.token_id, step.shares.item(step.token_id)) for step in steps]
+        self.passed_length += sum(len(step.text) for step in steps)
+        return steps
