@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 from starlette.responses import PlainTextResponse
 
 import tokenwheel as tw
+from tokenwheel.listening import address_of, listen
 from tokenwheel.web import server
 
 PROMPT = "The value of"
@@ -69,9 +70,9 @@ class UnreliableServer:
                 return await PlainTextResponse("Internal Server Error", 500)(scope, receive, send)
             await app(scope, receive, send)
 
-        self.listener = server.listen("127.0.0.1", self.port)
+        self.listener = listen("127.0.0.1", self.port)
         self.port = self.listener.getsockname()[1]
-        self.address = server.address_of(self.listener)
+        self.address = address_of(self.listener)
         self.running = server.configured(unreliable)
         self.thread = threading.Thread(target=self.running.run, args=([self.listener],))
         self.thread.start()

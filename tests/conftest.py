@@ -17,6 +17,7 @@ import tokenwheel as tw
 from support import TINY, story
 from tokenwheel.cli.main import run
 from tokenwheel.decoding import seeds
+from tokenwheel.listening import address_of, listen
 from tokenwheel.web import server
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -124,10 +125,10 @@ def _is_ready(address):
 
 @contextmanager
 def serving(model, *options):
-    with server.listen("127.0.0.1", 0) as listener:
+    with listen("127.0.0.1", 0) as listener:
         running = server.configured(server.create_app(model, *options))
         thread = threading.Thread(target=running.run, args=([listener],))
-        address = server.address_of(listener)
+        address = address_of(listener)
         thread.start()
         try:
             yield address

@@ -13,6 +13,7 @@ import torch
 
 import tokenwheel as tw
 from support import table_model
+from tokenwheel.listening import Callers, address_of, listen
 from tokenwheel.web import bodies, limits, server
 
 
@@ -181,7 +182,7 @@ def test_foreign_hosts_and_origins_are_refused(address, serve, model):
         assert status(address, host=host) == 403
     for origin in ("http://other.example", "null", "http://127.0.0.1:1"):
         assert status(address, origin=origin) == 403
-    shared = serve(model, "0.0.0.0", ["class.example"])  # only the guard is told so
+    shared = serve(model, Callers("0.0.0.0", ["class.example"]))  # only the gate is told so
     assert status(shared, host="192.0.2.1:8000") == status(shared, host="class.example") == 200
     assert status(shared, host="other.example") == 403
 
@@ -244,8 +245,8 @@ def test_a_request_that_outlasts_the_server_gets_503_and_no_traceback(capfd):
         return scores(*arguments)
 
     model.network.next_scores = stop_the_server_meanwhile
-    with server.listen("127.0.0.1", 0) as listener, ThreadPoolExecutor(1) as pool:
-        url = server.address_of(listener) + "api/wheel"
+    with listen("127.0.0.1", 0) as listener, ThreadPoolExecutor(1) as pool:
+        url = address_of(listener) + "api/wheel"
         asked = pool.submit(httpx.post, url, json={}, timeout=60)
         running.run([listener])
         released.set()

@@ -10,6 +10,7 @@ import pytest
 
 import tokenwheel as tw
 from support import reciting, table_model
+from tokenwheel.listening import Callers
 from tokenwheel.web import limits
 
 TOOL = {"type": "function", "function": {"name": "now"}}
@@ -126,7 +127,7 @@ def test_with_echo_a_generated_end_of_text_has_its_entry(serve):
 
 
 def test_an_allowed_origin_passes_the_browsers_checks_and_no_other_does(serve, model):
-    url = serve(model, "127.0.0.1", [], ["http://localhost:3000"]) + "v1/completions"
+    url = serve(model, Callers(origins=["http://localhost:3000"])) + "v1/completions"
     asking = {
         "access-control-request-method": "POST",
         "access-control-request-headers": "authorization",
@@ -144,7 +145,7 @@ def test_a_device_that_allows_one_thread_gets_one(serve):
     model.network.next_scores = lambda *batch: (threads.add(threading.get_ident()), scores(*batch))[
         1
     ]
-    address = serve(model, "127.0.0.1", [], [], True)
+    address = serve(model, Callers(), True)
     for route in ("api/wheel", "v1/completions"):
         assert httpx.post(address + route, json={}).is_success
     assert len(threads) == 1

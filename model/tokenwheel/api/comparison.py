@@ -8,6 +8,7 @@ from typing import Any
 from tokenwheel.api.experiments import Named, prepare, require_tokenizer
 from tokenwheel.api.loading import opened
 from tokenwheel.comparison import cure, experiment, recommendation
+from tokenwheel.comparison.backends.writer import ServerDefaults
 from tokenwheel.comparison.experiment import Experiment, Outside
 from tokenwheel.comparison.prompt_files import listed_texts, read_texts
 from tokenwheel.comparison.result import Comparison
@@ -71,6 +72,9 @@ def _cure(
 ) -> Comparison:
     name, present = one_strategy(settings.cure)
     (setup,) = prepare(models, settings, {}, blank, recorder)
+    if settings.endpoint:
+        present = ServerDefaults.beside(present)
+        recorder.notice("Only the settings that a row names are sent. The rest are the server's.")
     return cure.cure(setup, name, present)
 
 
@@ -97,7 +101,13 @@ def _compare_strategies(
 def _only_penalises(sampling: Sampling) -> bool:
     """In transformers such settings would decode greedily, so people may expect that here."""
     stages = {RULES[name].stage for name in sampling.model_fields_set if name in RULES}
-    return stages == {"penalty"} and sampling.num_beams == 1 and sampling.custom is None
+    is_served = isinstance(sampling, ServerDefaults)
+    return (
+        not is_served
+        and stages == {"penalty"}
+        and sampling.num_beams == 1
+        and sampling.custom is None
+    )
 
 
 def _default_strategies(setups: Sequence[Experiment], progress: Progress) -> dict[str, Sampling]:

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from tokenwheel.api.arguments import checked_stops
 from tokenwheel.api.loading import opened
 from tokenwheel.comparison import prompts as prompt_sources
 from tokenwheel.comparison.backends.endpoint import Endpoint
-from tokenwheel.comparison.backends.engines import ENGINES
+from tokenwheel.comparison.backends.engines import Engine, checked_engine
 from tokenwheel.comparison.backends.local import LocalWriter
 from tokenwheel.comparison.backends.remote import RemoteWriter
 from tokenwheel.comparison.backends.writer import Writer
@@ -171,18 +172,22 @@ def _writer(
 ) -> Writer:
     stops = checked_stops(settings.stop)
     if settings.endpoint:
-        engine = next((known for known in ENGINES if known == settings.engine), None)
-        if settings.engine and not engine:
-            raise InputError(f"engine cannot be {settings.engine!r}. Give {' or '.join(ENGINES)}.")
+        engine = checked_engine(settings.engine)
         server = Endpoint(
             settings.endpoint, settings.concurrency, settings.timeout, progress.notice
         )
-        return RemoteWriter(name, server, engine, length, stops, model)
+        return RemoteWriter(name, server, engine, length, stops, model, _start_guard)
     assert model is not None
     chat = any(prompt.messages for prompt in given)
     if notice := chat_notice(model, chat, [prompt.text for prompt in given]):
         progress.notice(notice)
     return LocalWriter(model.name, model, length, stops, settings.memory_gb)
+
+
+def _start_guard(url: str, engine: Engine | None) -> AbstractContextManager[str]:
+    from tokenwheel.guard.server import in_front_of  # Its HTTP library is slow to import.
+
+    return in_front_of(url, engine)
 
 
 def _make_room_for_thinking(experiments: list[Experiment], progress: Progress) -> None:

@@ -44,7 +44,8 @@ def advice_on_flag(command: str, flag: str, arguments: list[str]) -> str | None:
     if command == "compare" and name in ("greedy", "do_sample"):
         return "Here each setting is a row of the table. Give --strategy greedy."
     if command == "compare" and name in Sampling.model_fields:
-        spec = f"{name}={_value_of(flag, arguments)}"
+        is_switch = Sampling.model_fields[name].annotation is bool
+        spec = f"greedy,{name}" if is_switch else f"{name}={_value_of(flag, arguments)}"
         return f"Here each setting is a row of the table. Give --strategy {spec}."
     for ours, theirs in FLAGS.get(command, {}).items():
         if name in theirs.split():

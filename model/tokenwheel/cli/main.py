@@ -25,6 +25,7 @@ COMMANDS = {
     "generate": "generate",
     "compare": "compare",
     "loops": "loops",
+    "guard": "guard",
     "wheel": "wheel",
     "serve": "serve",
     "eval": "evaluate",

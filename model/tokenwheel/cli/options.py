@@ -43,6 +43,16 @@ QuoteCorpus = Annotated[
         "--quote-corpus",
     ),
 ]
+Host = Annotated[
+    str,
+    option(
+        "Listen on this address. 0.0.0.0 lets other machines in. Default: 127.0.0.1.", "ADDRESS"
+    ),
+]
+AllowHost = Annotated[
+    list[str] | None, option("Also answer requests that call this machine NAME.", "NAME")
+]
+AllowOrigin = Annotated[list[str] | None, option("Let the pages of this site call the API.", "URL")]
 Greedy = Annotated[
     bool, Option("--greedy", help="Always take the likeliest piece.", rich_help_panel=LESSON)
 ]

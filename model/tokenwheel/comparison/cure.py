@@ -7,7 +7,9 @@ from collections.abc import Iterator
 
 from tokenwheel.comparison.backends.engines import to_paste
 from tokenwheel.comparison.backends.local import LocalWriter
+from tokenwheel.comparison.backends.remote import RemoteWriter
 from tokenwheel.comparison.backends.writer import PROBE_REQUESTS, ServerDefaults
+from tokenwheel.comparison.checks import MOST_CHECKS, Checks
 from tokenwheel.comparison.experiment import Case, Experiment
 from tokenwheel.comparison.likeness import is_garbled
 from tokenwheel.comparison.recommendation import MIN_PROMPTS
@@ -47,8 +49,6 @@ CHANCE = 0.05
 
 def cure(experiment: Experiment, name: str, present: Sampling) -> Comparison:
     """After Ctrl-C or a failure, the error's `saved` has the rows and the search so far."""
-    if isinstance(present, ServerDefaults):
-        raise InputError("A cure starts from known settings. Give the values that the server uses.")
     experiment.check({name: present})
     if ignored := experiment.writer.ignored(present, experiment.prompts[0]):
         raise InputError(
@@ -62,8 +62,11 @@ def cure(experiment: Experiment, name: str, present: Sampling) -> Comparison:
 
 def candidates(present: Sampling) -> Iterator[tuple[int, str, Sampling]]:
     """Each change's step, setting and outcome, from the least change to the greatest."""
+    is_served = isinstance(present, ServerDefaults)
     for step, additions in enumerate(zip(*STEPS.values(), strict=True), 1):
         for setting, added in zip(STEPS, additions, strict=True):
+            if setting == "temperature" and is_served and setting not in present.named():
+                continue  # We do not know the server's own, so we cannot raise it.
             value = round(getattr(present, setting) + added, 6)
             try:
                 yield step, setting, present.changed(**{setting: value})
@@ -106,10 +109,7 @@ class _Cure:
                 return "hardly loops" if self.has_enough_prompts else "too few prompts"
             searched, others = others, searched
             texts = more
-        found = self._search(searched, texts)
-        if found is None:
-            return "no cure"
-        return self._confirm(others, found, texts)
+        return self._confirm(others, self._search(searched, texts), texts)
 
     def _samples(self, prompts: int, texts: int) -> int:
         """How many samples of each prompt give that many texts."""
@@ -122,8 +122,10 @@ class _Cure:
         measuring = count * self._samples(self.part_size, HALF_TEXTS)
         if count < MIN_PROMPTS:
             return measuring
-        confirming = 2 * math.ceil(count / 2) * self._samples(self.part_size, CONFIRM_TEXTS)
-        return measuring + SEARCH_TEXTS + confirming
+        confirming = 3 * math.ceil(count / 2) * self._samples(self.part_size, CONFIRM_TEXTS)
+        # The checks are asked as they are, until each setting has failed them, and once more.
+        checking = MOST_CHECKS * (len(STEPS) + 2) if Checks.apply_to(self.whole) else 0
+        return measuring + SEARCH_TEXTS + checking + confirming
 
     def _announce(self) -> None:
         most = self.record.most_requests
@@ -164,30 +166,36 @@ class _Cure:
         self.whole.progress.advance("Measuring", share, 1, self.name)
 
     def _search(self, part: Experiment, texts: list[Continuation]) -> Sampling | None:
-        """The least change under which the prompts that looped do not."""
-        self.record.search_prompts = len({text.prompt for text in _stuck(texts)})
+        """Finds the least change that stops the loops, and keeps the right answers right."""
         cases = self._cases(_stuck(texts))
+        self.record.search_prompts = len({prompt for prompt, _ in cases})
         before = part.row(self.name, texts)
+        checks = Checks(part, self.present, texts, self.record)
+        harmful = set()  # A larger step of such a setting would only do more harm.
         rows: dict[Sampling, Row] = {}
         for step, setting, sampling in candidates(self.present):
             self.steps[sampling] = step
-            if setting in self.record.ignored:
+            if setting in self.record.ignored or setting in harmful:
                 continue
             if not part.can_measure(sampling):
                 self.record.ignored.append(setting)
                 continue
             row = self._try(part, cases, sampling, 0, SEARCH_TEXTS - CASES)
-            if row and not self._makes_up_words(row, before):
-                if len(row.texts) == len(cases) and not row.stuck:
-                    return sampling
+            if not row or self._makes_up_words(row, before):
+                continue
+            if len(row.texts) < len(cases) or row.stuck:
                 rows[sampling] = row
+            elif checks.survive(sampling):
+                return sampling
+            else:
+                harmful.add(setting)
         if not rows:
             return None
         # None is clean, perhaps because some prompt asks for repetition. The best may still do.
         best = min(rows, key=lambda sampling: rows[sampling].stuck or 0)
         allowed = int(LEFT_AFTER_CURE * len(cases))
         row = self._try(part, cases, best, allowed, SEARCH_TEXTS)
-        return best if row and row.stuck_texts <= allowed else None
+        return best if row and row.stuck_texts <= allowed and checks.survive(best) else None
 
     def _makes_up_words(self, row: Row, before: Row) -> bool:
         """Whether a change has many fewer real words than before, and than any human text has."""
@@ -230,24 +238,24 @@ class _Cure:
         self.record.tried = [*earlier, Tried.of(row, distance=self.steps[sampling])]
         return row
 
-    def _confirm(self, part: Experiment, found: Sampling, searched: list[Continuation]) -> Verdict:
-        """Sets the two side by side, on the same fresh seeds."""
+    def _confirm(
+        self, part: Experiment, found: Sampling | None, searched: list[Continuation]
+    ) -> Verdict:
+        """Measures the present setting, the change and rewinding, on the same fresh seeds."""
         rate = len(_stuck(searched)) / len(searched)
         wanted = min(CONFIRM_TEXTS, math.ceil(WANTED_STUCK / rate))
         part.samples = self._samples(len(part.prompts), wanted)
         part.task = "Confirming"
-        part.rows_planned = 2
-        name = spec_of(found)
-        recommendation = Recommendation(
-            name=name,
-            flags=shell_line(flags_of(found)),
-            confirmed=False,
-            engines=to_paste(found, part.writer),
-            search_prompts=self.record.search_prompts,
-            tried=self.record.tried,
-        )
-        self.result.recommendation = recommendation
-        part.check({name: found})
+        part.rows_planned = 3 if found else 2
+        if found:
+            self.result.recommendation = Recommendation(
+                name=spec_of(found),
+                flags=shell_line(flags_of(found)),
+                confirmed=False,
+                engines=to_paste(found, part.writer),
+                search_prompts=self.record.search_prompts,
+                tried=self.record.tried,
+            )
         self.record.requests += len(part.cases())
         before = part.strategy_row(self.name, self.present)
         self._show(part, before)
@@ -255,16 +263,33 @@ class _Cure:
         if not before.stuck and is_rare and self.has_enough_prompts:
             self.result.recommendation = None
             return "hardly loops"
-        self.record.requests += len(part.cases())
-        part.add_row(self.result, name, found)
-        after = self.result.rows[-1]
-        good = [at for at, loop in enumerate(before.loops) if loop is None]
-        self.record.good_answers = len(good)
-        self.record.changed_answers = sum(before.texts[at] != after.texts[at] for at in good)
-        verdict = _verdict(before, after)
-        recommendation.confirmed = verdict == "cured"
-        recommendation.differs = [] if recommendation.confirmed else ["stuck"]
+        self.record.good_answers = len(before.texts) - before.stuck_texts
+        verdict: Verdict = "no cure"
+        if found and (recommendation := self.result.recommendation):
+            part.check({recommendation.name: found})
+            self.record.requests += len(part.cases())
+            part.add_row(self.result, recommendation.name, found)
+            after = self.result.rows[-1]
+            self.record.changed_answers = len(before.changed_in(after))
+            verdict = _verdict(before, after)
+            recommendation.confirmed = verdict == "cured"
+            if not recommendation.confirmed:
+                recommendation.differs = ["accuracy" if verdict == "harmful" else "stuck"]
+        if not self.present.rewind and self.present.num_beams == 1:
+            self._measure_rewinding(part, before, verdict)
         return verdict
+
+    def _measure_rewinding(self, part: Experiment, before: Row, verdict: Verdict) -> None:
+        """Rewinding is better if it cures, and the change fails or alters more good answers."""
+        self.record.requests += len(part.cases())
+        row = part.strategy_row(f"{self.name},rewind", self.present.changed(rewind=True))
+        is_gentler = len(before.changed_in(row)) < (self.record.changed_answers or 0)
+        cures = _verdict(before, row) == "cured"
+        self.record.rewinding = row
+        self.record.rewinding_is_better = cures and (verdict != "cured" or is_gentler)
+        if isinstance(part.writer, RemoteWriter):
+            upstream = part.writer.endpoint.root
+            self.record.guard_command = shell_line(["tokenwheel", "guard", "--upstream", upstream])
 
 
 def _stuck(texts: list[Continuation]) -> list[Continuation]:
@@ -279,6 +304,8 @@ def _verdict(before: Row, after: Row) -> Verdict:
     pairs = list(zip(before.loops, after.loops, strict=True))
     cured = sum(old is not None and new is None for old, new in pairs)
     caused = sum(old is None and new is not None for old, new in pairs)
+    if sum(filter(None, after.right)) < sum(filter(None, before.right)):
+        return "harmful"
     if sign_test(before.stuck_texts, 0) > CHANCE:  # so few that no cure could show
         return "too few prompts"
     if after.stuck_texts > LEFT_AFTER_CURE * before.stuck_texts:

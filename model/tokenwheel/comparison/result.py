@@ -8,7 +8,7 @@ from tokenwheel.measures.repetition import Unit
 from tokenwheel.result import Result
 
 Verdict = Literal[
-    "cured", "not confirmed", "hardly loops", "too few prompts", "no cure", "unfinished"
+    "cured", "harmful", "not confirmed", "hardly loops", "too few prompts", "no cure", "unfinished"
 ]
 
 
@@ -43,6 +43,15 @@ class Recommendation(Result):
     tried: list[Tried]
 
 
+class Harm(Result):
+    """A change that the search dropped, because it made a right answer wrong."""
+
+    name: str
+    prompt: str
+    before: str
+    after: str
+
+
 class Cure(Result):
     """How a search for a cure went. What it found is the comparison's recommendation."""
 
@@ -51,10 +60,15 @@ class Cure(Result):
     most_requests: int
     requests: int = 0
     ignored: list[str] = []  # settings that the server does not apply
-    search_prompts: int = 0  # those that looped
+    search_prompts: int = 0  # those that looped, and on which changes were tried
     tried: list[Tried] = []
     good_answers: int | None = None  # those that did not loop before the change
     changed_answers: int | None = None  # of them
+    checks: int = 0  # right answers that a change had to keep right
+    harmful: list[Harm] = []
+    rewinding: Row | None = None  # the present setting with `rewind`, on the rows' prompts
+    rewinding_is_better: bool = False
+    guard_command: str | None = None
 
 
 class Comparison(Reported, Result):
@@ -80,6 +94,12 @@ class Comparison(Reported, Result):
 
     def row(self, name: str) -> Row | None:
         return next((row for row in self.rows if row.name == name), None)
+
+    def with_rewinding(self) -> "Comparison":
+        """Returns a copy to show, in which a cure's row for rewinding stands with the others."""
+        if not (self.cure and self.cure.rewinding):
+            return self
+        return self.model_copy(update={"rows": [*self.rows, self.cure.rewinding]})
 
     def for_each_model(self) -> list["Comparison"]:
         """Splits a comparison of several models. Texts that none of them wrote are in each part."""

@@ -54,6 +54,11 @@ class Row(Figures):
     def stuck_texts(self) -> int:
         return sum(loop is not None for loop in self.loops)
 
+    def changed_in(self, other: "Row") -> list[int]:
+        """Returns the places of the texts that are not stuck, and that differ in the other row."""
+        texts = enumerate(zip(self.loops, self.texts, other.texts, strict=False))
+        return [at for at, (loop, ours, theirs) in texts if loop is None and ours != theirs]
+
 
 def measure_row(name: str, texts: Continuations, in_full: bool = True) -> Row:
     """Takes every measure of the texts. The row keeps the texts too, if `in_full`."""

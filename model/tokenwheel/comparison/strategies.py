@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
 
-from tokenwheel.comparison.backends.writer import AS_SERVED
+from tokenwheel.comparison.backends.writer import ServerDefaults
 from tokenwheel.comparison.rows import HUMAN
 from tokenwheel.corpus.files import Source, read_toml
 from tokenwheel.decoding.rules import custom
@@ -86,8 +86,12 @@ def read_strategy_set(path: Source, encoding: str) -> list[str]:
 
 
 def _parse(spec: str, may_run_code: bool) -> dict[str, Sampling]:
-    if spec.strip() == "served":
-        return {"served": AS_SERVED}
+    first, _, rest = map(str.strip, spec.partition(","))
+    if first == "served":
+        others = _parse(rest, may_run_code) if rest else {"": Sampling()}
+        return {
+            f"served,{name}".rstrip(","): ServerDefaults.beside(others[name]) for name in others
+        }
     if re.search(r"=\s*\d+,\d", spec):
         raise InputError("a comma separates settings. Write decimals with a point, as in 0.8.")
     typed = _typed_settings(spec)

@@ -10,6 +10,7 @@ from tokenwheel.decoding.samples import Sample
 from tokenwheel.decoding.step import Step
 from tokenwheel.measures.loops import find_loop
 from tokenwheel.probes.novelty import recited_spans
+from tokenwheel.progress import counted
 from tokenwheel.protocol import Model, Seen
 from tokenwheel.views.escaping import safe
 
@@ -94,6 +95,10 @@ def notices(samples: Sequence[Sample], sampling: Sampling) -> list[str]:
     if looped := [str(number) for number, each in numbered if _is_stuck(each)]:
         which = f"Sample{'s' * (len(looped) > 1)} {_listed(looped)}" if samples[1:] else "The text"
         found.append(f"{which} got stuck in a loop. {_way_out(sampling)}")
+    if rewound := [f"{number} ({each.rewinds}×)" for number, each in numbered if each.rewinds]:
+        times = counted(samples[0].rewinds, "time")
+        which = f"sample {_listed(rewound)}" if samples[1:] else times
+        found.append(f"Rewound to leave a loop: {which}.")
     if copied := [f"{number} ({each.copied:.0%})" for number, each in numbered if each.copied]:
         found.append(
             f"Recited from the training text: sample {_listed(copied)}. "

@@ -1,9 +1,6 @@
 """The server: its routes, its errors and its socket."""
 
 import dataclasses
-import os
-import socket
-from collections.abc import Collection
 from functools import partial
 from pathlib import Path
 
@@ -15,9 +12,9 @@ from starlette.responses import FileResponse
 from starlette.types import ASGIApp
 
 from tokenwheel.errors import InputError
+from tokenwheel.listening import Callers
 from tokenwheel.protocol import Model
-from tokenwheel.settings import require_whole
-from tokenwheel.web.guard import Guard
+from tokenwheel.web.gate import Gate
 from tokenwheel.web.limits import Refusal, refuse
 from tokenwheel.web.openai.routes import openai_routes
 from tokenwheel.web.page.routes import page_routes
@@ -38,14 +35,9 @@ async def _static_file(path: Path, _: Request) -> Response:
     return FileResponse(path, media_type=MEDIA_TYPES[path.suffix])
 
 
-def create_app(
-    model: Model,
-    host: str = "127.0.0.1",
-    other_names: Collection[str] = (),
-    origins: Collection[str] = (),
-    one_thread: bool = False,
-) -> ASGIApp:
-    """The page and the API. Pages at `origins` may call it too. MPS needs `one_thread`."""
+def create_app(model: Model, callers: Callers | None = None, one_thread: bool = False) -> ASGIApp:
+    """Returns the page and the API. MPS needs `one_thread`."""
+    callers = callers or Callers()
     model = dataclasses.replace(model, held_out=(), read_seen=None)  # so no route can send them
     app = FastAPI(openapi_url=None)  # its docs pages would load scripts from the network
     quick = Worker()  # a slider never queues behind long answers
@@ -69,37 +61,10 @@ def create_app(
         )
         return refuse(Refusal(message, status=error.status_code))
 
-    guarded = Guard(app, host, other_names, origins)
-    if not origins:
-        return guarded
-    return CORSMiddleware(guarded, origins, allow_methods=["GET", "POST"], allow_headers=["*"])
-
-
-def listen(host: str, port: int) -> socket.socket:
-    """Opens the socket. Do so before loading the model, to find a busy port at once."""
-    require_whole("port", port, 0, 65_535)
-    try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
-    except (OSError, TypeError, UnicodeError) as error:
-        number = getattr(error, "errno", None) or 0
-        cause = os.strerror(number) if number > 0 else "no such address"
-        raise InputError(
-            f"Cannot listen on {host} port {port} ({cause}). Choose another --port or --host."
-        ) from error
-    # Connections inherit this. Without it a small answer waits 40 ms for an acknowledgement.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
-
-
-def address_of(listener: socket.socket) -> str:
-    host, port = listener.getsockname()[:2]
-    if host in ("0.0.0.0", "::"):
-        host = socket.gethostname()
-    elif ":" in host:
-        host = f"[{host}]"
-    return f"http://{host}:{port}/"
+    gate = Gate(app, callers)
+    if not callers.origins:
+        return gate
+    return CORSMiddleware(gate, callers.origins, allow_methods=["GET", "POST"], allow_headers=["*"])
 
 
 def configured(app: ASGIApp) -> uvicorn.Server:

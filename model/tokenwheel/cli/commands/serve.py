@@ -1,7 +1,7 @@
 import logging
 from typing import Annotated
 
-from tokenwheel.cli.options import Device, ModelName, option
+from tokenwheel.cli.options import AllowHost, AllowOrigin, Device, Host, ModelName, option
 from tokenwheel.errors import needs_extra
 
 
@@ -10,18 +10,9 @@ def serve(
     port: Annotated[
         int, option("Listen on this port. 0 takes any free one. Default: 8000.", "N")
     ] = 8000,
-    host: Annotated[
-        str,
-        option(
-            "Listen on this address. 0.0.0.0 lets other machines in. Default: 127.0.0.1.", "ADDRESS"
-        ),
-    ] = "127.0.0.1",
-    allow_host: Annotated[
-        list[str] | None, option("Also answer requests that call this machine NAME.", "NAME")
-    ] = None,
-    allow_origin: Annotated[
-        list[str] | None, option("Let the pages of this site call the API.", "URL")
-    ] = None,
+    host: Host = "127.0.0.1",
+    allow_host: AllowHost = None,
+    allow_origin: AllowOrigin = None,
     device: Device = None,
 ) -> None:
     """Show the wheel in a browser, and serve OpenAI's API.
@@ -32,18 +23,19 @@ def serve(
       tokenwheel serve runs/story --port 8001
     """
     from tokenwheel.api import loading
+    from tokenwheel.listening import Callers, address_of, listen
     from tokenwheel.views.meter import Meter
 
     with needs_extra("serve", "Serving"):
-        from tokenwheel.web import guard, server
+        from tokenwheel.web import server
 
-    origins = [guard.checked_origin(origin) for origin in allow_origin or ()]
-    with server.listen(host, port) as listener:
+    callers = Callers(host, allow_host or (), allow_origin or ())
+    with listen(host, port) as listener:
         loaded = loading.load(model, device=device)
-        app = server.create_app(loaded, host, allow_host or [], origins, one_thread=device == "mps")
-        address = server.address_of(listener)
+        app = server.create_app(loaded, callers, one_thread=device == "mps")
+        address = address_of(listener)
         Meter().notice(f"Open {address} in a browser. The API is at {address}v1. Ctrl-C stops.")
-        if not guard.is_loopback(host):
+        if callers.shared:
             Meter().notice(
                 "Anyone who can reach this machine can use the model: there is no password."
             )

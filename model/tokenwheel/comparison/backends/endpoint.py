@@ -3,6 +3,7 @@
 The key leaves this file only in a header.
 """
 
+import copy
 import email.utils
 import itertools
 import json
@@ -53,7 +54,7 @@ class Endpoint:
     def __init__(
         self, url: str, concurrency: int, timeout: float, notice: Callable[[str], None]
     ) -> None:
-        self.url = _base_url(url)
+        self.url = base_url(url, "endpoint", f"Put the key in {OWN_KEY}.")
         self.root = self.url.removesuffix("/v1")
         self.is_openai = bool(OPENAI_ADDRESS.fullmatch(self.url))
         self.concurrency = concurrency
@@ -66,6 +67,13 @@ class Endpoint:
         self._session = requests.Session()
         self._session.mount(self.root, HTTPAdapter(pool_maxsize=concurrency))
         self._session.auth = self.authorised
+
+    def by_way_of(self, guard: str) -> "Endpoint":
+        """Returns an endpoint that reaches this server through the guard at this address."""
+        guarded = copy.copy(self)
+        guarded.root = guard
+        guarded.url = f"{guard}/v1"
+        return guarded
 
     def authorised(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
         if self._key:
@@ -242,7 +250,7 @@ def _retry_after(response: requests.Response) -> float:
     return seconds if 0 < seconds < math.inf else 0
 
 
-def _base_url(typed: str) -> str:
+def base_url(typed: str, setting: str, about_keys: str) -> str:
     """The address of OpenAI's routes. People paste the server's, its /v1, or a whole route."""
     try:
         parts = urlsplit(typed.strip())
@@ -251,12 +259,12 @@ def _base_url(typed: str) -> str:
         usable = False
     if not usable:
         raise InputError(
-            f"{spelled('endpoint')} is not an address. Write such as http://localhost:8080/v1."
+            f"{spelled(setting)} is not an address. Write such as http://localhost:8080/v1."
         )
     if "@" in parts.netloc or parts.query:
         raise InputError(
-            f"{spelled('endpoint')} is saved with the result, so it may hold no password or "
-            f"query. Put the key in {OWN_KEY}."
+            f"{spelled(setting)} is shown in the output, so it may hold no password or query. "
+            f"{about_keys}"
         )
     path = parts.path.rstrip("/")
     if path in ("/api/chat", "/api/generate"):  # Ollama's own routes

@@ -10,6 +10,7 @@ from tokenwheel.comparison.backends import llama_cpp
 from tokenwheel.comparison.backends.llama_cpp import PENALTIES, cuts_in_order
 from tokenwheel.comparison.backends.writer import CannotSendError, ServerDefaults, Writer
 from tokenwheel.decoding.rules.sampling import OPTIONS, Order, Sampling
+from tokenwheel.errors import InputError
 
 Engine = Literal["llama.cpp", "vllm", "ollama", "lmstudio", "openai", "tokenwheel"]
 Fields = dict[str, Any]
@@ -26,6 +27,14 @@ TRANSFORMERS_CUTS = (
 )
 TRANSFORMERS_OTHERS = "repetition_penalty", "no_repeat_ngram_size", "num_beams"
 NEWER_RUNNER = "In Ollama 0.24, models on the newer runner, such as Qwen3, ignore penalties."
+# The fields that stand for a setting, besides the one of its own name.
+OTHER_NAMES = {
+    "repetition_penalty": "repeat_penalty",
+    "min_new_tokens": "min_tokens",
+    "mirostat_tau": "mirostat",
+    "temperature": "do_sample",
+}
+CONTINUE_FINAL_MESSAGE = {"continue_final_message": True, "add_generation_prompt": False}
 # The order of these pairs makes no difference.
 COMMUTING = [{"top_k", "temperature"}, {"top_k", "min_p"}, {"top_n_sigma", "temperature"}]
 
@@ -43,18 +52,24 @@ class Dialect:
     scores_text: bool = False  # whether it gives the logprobs of a given text
     paste: Callable[[Fields, list[str]], str] | None = None  # from the fields and caveats
     paste_caveats: Mapping[str, str] = field(default_factory=dict)  # what only its server can tell
+    # What the guard needs to know:
+    continuing: Fields | None = None  # the fields that make it continue an assistant's message
+    continues_thinking: bool = False
+    may_ignore_penalties: bool = False
 
     def translate(self, sampling: Sampling) -> Fields:
         """The fields of a request. Refuses a setting that the engine lacks."""
-        if isinstance(sampling, ServerDefaults):
-            return {}
         options = [option for name in self.takes for option in OPTIONS.get(name, ())]
         for name in sampling.named():
             if name not in (*self.takes, *options, "order"):
                 raise CannotSendError(f"{name} cannot be sent to {self.title}.")
         if any(isinstance(key, str) for key in sampling.logit_bias):
             raise CannotSendError(f"logit_bias must be given to {self.title} by id, as in #42=-5.")
-        return self.fields(sampling)
+        fields = self.fields(sampling)
+        if not isinstance(sampling, ServerDefaults):
+            return fields
+        given = {*sampling.named(), *map(OTHER_NAMES.get, sampling.named())}
+        return {name: value for name, value in fields.items() if name in given}
 
     def require_order(self, sampling: Sampling, order: Order) -> None:
         if swapped := swapped_cuts(sampling, order):
@@ -66,6 +81,8 @@ class Dialect:
 
 def swapped_cuts(sampling: Sampling, order: Order) -> tuple[str, str] | None:
     """Two cuts that would give another wheel in this order."""
+    if isinstance(sampling, ServerDefaults):  # The server's own order is the one that is wanted.
+        return None
     theirs = cuts_in_order(sampling.changed(order=order))
     their_pairs = set(itertools.combinations(theirs, 2))
     for first, second in itertools.combinations(cuts_in_order(sampling), 2):
@@ -140,6 +157,8 @@ ENGINES: dict[Engine, Dialect] = {
         caveats=_counting_the_prompt("llama.cpp"),
         owner="llamacpp",
         paste=llama_cpp.as_flags,
+        continuing=CONTINUE_FINAL_MESSAGE,
+        continues_thinking=True,
     ),
     "ollama": Dialect(
         "Ollama",
@@ -154,6 +173,8 @@ ENGINES: dict[Engine, Dialect] = {
             ["temperature top_p", "temperature min_p"],
             "Whether Ollama cuts before or after the temperature depends on the model.",
         ),
+        continuing={},
+        may_ignore_penalties=True,
     ),
     "lmstudio": Dialect(
         "LM Studio",
@@ -171,6 +192,7 @@ ENGINES: dict[Engine, Dialect] = {
         owner="vllm",
         scores_text=True,
         paste=_as_json,
+        continuing=CONTINUE_FINAL_MESSAGE,
     ),
     "openai": Dialect(
         "OpenAI's API",
@@ -181,6 +203,7 @@ ENGINES: dict[Engine, Dialect] = {
             "temperature top_p": "The API does not say whether temperature or top_p acts first."
         },
         paste=_as_json,
+        may_ignore_penalties=True,
     ),
     "tokenwheel": Dialect(
         "a server",
@@ -188,6 +211,7 @@ ENGINES: dict[Engine, Dialect] = {
         fields=lambda sampling: _values(sampling, sampling.named()),
         owner="tokenwheel",
         scores_text=True,
+        continuing=CONTINUE_FINAL_MESSAGE,
     ),
 }
 TRANSFORMERS = Dialect(
@@ -197,6 +221,18 @@ TRANSFORMERS = Dialect(
     orders=("transformers",),
     paste=_as_call,
 )
+
+
+def checked_engine(name: str | None) -> Engine | None:
+    engine = next((known for known in ENGINES if known == name), None)
+    if name and not engine:
+        raise InputError(f"engine cannot be {name!r}. Give {' or '.join(ENGINES)}.")
+    return engine
+
+
+def engine_owned_by(owner: object) -> Engine | None:
+    """Returns the engine that gives this `owned_by` in its list of models."""
+    return next((name for name in ENGINES if owner and owner == ENGINES[name].owner), None)
 
 
 def to_paste(sampling: Sampling, writer: Writer) -> dict[str, str]:

@@ -76,7 +76,7 @@ def request_fields(sampling: Sampling) -> dict[str, Any]:
 
 
 def as_flags(fields: dict[str, Any], caveats: list[str]) -> str:
-    words = [f'--samplers "{";".join(fields["samplers"])}"']
+    words = [f'--samplers "{";".join(fields["samplers"])}"'] if "samplers" in fields else []
     for name, value in fields.items():
         if name == "logit_bias":
             for id_, bias in value:

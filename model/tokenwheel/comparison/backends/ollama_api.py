@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 from tokenwheel.comparison.backends.endpoint import Body, Endpoint
 from tokenwheel.comparison.backends.openai_api import (
-    FINISHES,
     Reply,
     checked_text,
+    finish_of,
     reading,
     tokens_of,
 )
@@ -52,7 +52,7 @@ class OllamaApi:
                 reply.thinking += checked_text(part.get("thinking"))
                 reply.tokens += tokens_of(event.get("logprobs") or ())
                 if event["done"]:
-                    reply.finish = FINISHES.get(event.get("done_reason"))
+                    reply.finish = finish_of(event, event.get("done_reason"))
                     reply.token_count = int(event.get("eval_count", 0)) or None
         return reply
 

@@ -161,10 +161,15 @@ def _reply(answer: Any) -> Reply:
     return Reply(
         text=checked_text(message.get("content")),
         thinking=checked_text(message.get("reasoning_content") or message.get("reasoning")),
-        finish=FINISHES.get(choice.get("finish_reason")),
+        finish=finish_of(answer, choice.get("finish_reason")),
         tokens=_tokens(choice.get("logprobs") or {}),
         token_count=None if count is None else int(count),
     )
+
+
+def finish_of(answer: Body, reason: str) -> Finish | None:
+    """An answer on which the guard gave up says `length`, but was ended at a loop."""
+    return "loop" if answer.get("tokenwheel", {}).get("gave_up") else FINISHES.get(reason)
 
 
 def checked_text(text: str | None) -> str:

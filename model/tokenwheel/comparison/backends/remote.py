@@ -3,12 +3,19 @@
 import contextvars
 import math
 import signal
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from multiprocessing.pool import ThreadPool
 
 from tokenwheel.comparison.backends import probing
 from tokenwheel.comparison.backends.endpoint import Endpoint, RefusedError, TimedOutError
-from tokenwheel.comparison.backends.engines import ENGINES, Engine, concerning, swapped_cuts
+from tokenwheel.comparison.backends.engines import (
+    ENGINES,
+    Engine,
+    concerning,
+    engine_owned_by,
+    swapped_cuts,
+)
 from tokenwheel.comparison.backends.local import pieces_of
 from tokenwheel.comparison.backends.ollama_api import OllamaApi, is_ollama
 from tokenwheel.comparison.backends.openai_api import OpenAIApi, Reply
@@ -20,6 +27,8 @@ from tokenwheel.measures.continuations import Continuation, closes_thinking_only
 from tokenwheel.protocol import Model
 
 CONTEXT_IS_FULL = "Context size has been exceeded"  # llama.cpp's requests share one context
+# Starts a guard in front of a server, and gives the guard's address.
+StartGuard = Callable[[str, Engine | None], AbstractContextManager[str]]
 
 
 def _detect(endpoint: Endpoint) -> Engine | None:
@@ -33,9 +42,8 @@ def _detect(endpoint: Endpoint) -> Engine | None:
         return None
     except (LookupError, TypeError):
         owner = None
-    for engine, dialect in ENGINES.items():
-        if owner and owner == dialect.owner:
-            return engine
+    if engine := engine_owned_by(owner):
+        return engine
     return "ollama" if is_ollama(endpoint) else None  # there the owner is a model's publisher
 
 
@@ -50,8 +58,11 @@ class RemoteWriter:
         length: int,
         stop: Sequence[str],
         model: Model | None,
+        start_guard: StartGuard,
     ) -> None:
         self.name = name
+        self.endpoint = endpoint
+        self.start_guard = start_guard
         self.engine = engine or _detect(endpoint)
         self.length = length
         self.stop = stop
@@ -69,7 +80,7 @@ class RemoteWriter:
     def check(self, sampling: Sampling) -> list[str]:
         orders = self.dialect.orders
         try:
-            self.dialect.translate(self._by_ids(sampling))
+            self.dialect.translate(self._sent(sampling))
             if any(swapped_cuts(sampling, order) for order in orders):
                 order = orders[0] if len(orders) == 1 else self.plain_probe.order()
                 self.dialect.require_order(sampling, order)
@@ -85,19 +96,23 @@ class RemoteWriter:
             )
         return caveats
 
-    def _by_ids(self, sampling: Sampling) -> Sampling:
-        """A server takes a bias by id. With the tokenizer, a text of one piece can become that."""
+    def _sent(self, sampling: Sampling) -> Sampling:
+        """Leaves `rewind` to the guard, and gives each bias by its id where that is known."""
+        given = {name: getattr(sampling, name) for name in sampling.model_fields_set - {"rewind"}}
         biases: dict[int | str, float] = {}
         for key, bias in sampling.logit_bias.items():
             ids = self.model.encode_in_passing(key) if self.model and isinstance(key, str) else []
             biases[ids[0] if len(ids) == 1 else key] = bias
-        return sampling.changed(logit_bias=biases)
+        if biases:
+            given["logit_bias"] = biases
+        return type(sampling)(**given)
 
     def ignored(self, sampling: Sampling, prompt: Prompt) -> list[str]:
-        if isinstance(sampling, ServerDefaults):
+        sent = self._sent(sampling)
+        if isinstance(sent, ServerDefaults) and not sent.named():
             return []
         probe = self.chat_probe if prompt.messages else self.plain_probe
-        return probe.ignored(self._by_ids(sampling))
+        return probe.ignored(sent)
 
     def _short_text(self, prompt: Prompt, sampling: Sampling, seed: int) -> str:
         fields = self.dialect.translate(sampling) | {"seed": seed}
@@ -107,13 +122,13 @@ class RemoteWriter:
     def write(
         self, asked: Sequence[tuple[Prompt, int]], sampling: Sampling, report: Report
     ) -> list[Continuation]:
-        fields = self.dialect.translate(self._by_ids(sampling))
+        fields = self.dialect.translate(self._sent(sampling))
         replies: dict[int, Reply] = {}
 
         def ask(index: int) -> None:
             prompt, seed = asked[index]
             seeded = fields | {"seed": seed}
-            replies[index] = self.api.complete(prompt, seeded, self.length, self.stop)
+            replies[index] = api.complete(prompt, seeded, self.length, self.stop)
 
         def finished() -> dict[int, Continuation]:
             done = sorted(replies.copy().items())
@@ -121,13 +136,22 @@ class RemoteWriter:
             return {index: self._continuation(reply, asked[index][0]) for index, reply in done}
 
         try:
-            while missing := [index for index in range(len(asked)) if index not in replies]:
-                self._in_parallel(ask, missing, lambda: report(len(replies) / len(asked)))
+            with self._api(guarded=sampling.rewind) as api:
+                while missing := [index for index in range(len(asked)) if index not in replies]:
+                    self._in_parallel(ask, missing, lambda: report(len(replies) / len(asked)))
         except InputError as error:
             raise UnfinishedError(str(error), finished()) from error
         except KeyboardInterrupt as stop:
             raise Interrupted(getattr(stop, "signal_number", signal.SIGINT), finished()) from None
         return list(finished().values())
+
+    @contextmanager
+    def _api(self, guarded: bool) -> Iterator[OllamaApi | OpenAIApi]:
+        if not guarded:
+            yield self.api
+            return
+        with self.start_guard(self.endpoint.url, self.engine) as address:
+            yield type(self.api)(self.endpoint.by_way_of(address), self.name)
 
     def _in_parallel(
         self, ask: Callable[[int], None], indices: list[int], after_each: Callable[[], None]

@@ -1,7 +1,7 @@
 """What a comparison asks of whoever writes its texts."""
 
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 from tokenwheel.comparison.prompts import Prompt
 from tokenwheel.decoding.rules.sampling import Sampling
@@ -17,10 +17,14 @@ class CannotSendError(InputError):
 
 
 class ServerDefaults(Sampling):
-    """No setting is sent, so the server's own apply, such as those of a Modelfile."""
+    """Only the settings that were given are sent. For the rest, the server's own apply."""
 
+    @classmethod
+    def beside(cls, sampling: Sampling) -> "ServerDefaults":
+        return cls(**{name: getattr(sampling, name) for name in sampling.model_fields_set})
 
-AS_SERVED = ServerDefaults()
+    def named(self) -> dict[str, Any]:
+        return {name: value for name, value in self if name in self.model_fields_set}
 
 
 class Writer(Protocol):

@@ -30,10 +30,10 @@ CHOICE_MARK = r"""(?:[,/|"'“”]|\bor\b)"""  # as in: yes or no, "Pass"/"Fail"
 class Watcher:
     """Watches one text. `feed` and `finish` return the offset to cut it at, or else None."""
 
-    def __init__(self, prompt: str) -> None:
+    def __init__(self, prompt: str, rewinds: int = 0) -> None:
         self.text = ""
         self.safe_until = 0  # The text before this offset will never be cut.
-        self.rewinds = 0
+        self.rewinds = rewinds
         self._prompt = prompt
         self._detector = LoopDetector()
         self._excused: Loop | None = None  # the latest repeat that was allowed to go on

@@ -145,7 +145,7 @@ def names(row: Row, comparison: Comparison) -> list[str]:
     name = ", ".join(part.strip() for part in SETTING.findall(row.name)) if row.model else row.name
     if row.name == HUMAN:
         name = f"{comparison.reference} (target)"
-    elif comparison.cure and len(comparison.rows) == 2:
+    elif comparison.cure and len(comparison.rows) > 1:
         name += " (before)" if row.name == comparison.cure.present else " (after)"
     elif comparison.recommendation and comparison.recommendation.name == row.name:
         name = f"★ {name} (recommended)"

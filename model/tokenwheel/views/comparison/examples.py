@@ -123,7 +123,7 @@ def _place_of_a_loop(comparison: Comparison, rows: list[Row]) -> tuple[int, int]
         by_prompt.pop(NO_PROMPT, None)
         places = ((n, at) for n in by_prompt for at, text in enumerate(by_prompt[n]) if text.loop)
         stuck.append(list(places))
-    if comparison.cure and len(stuck) == 2:
+    if comparison.cure and len(stuck) > 1:
         stuck.insert(0, sorted(set(stuck[0]) - set(stuck[1])))
     return next(itertools.chain(*stuck), None)
 

@@ -22,6 +22,7 @@ LABEL_WIDTH = 36
 
 def show_comparison(console: Console, comparison: Comparison, all_measures: bool = False) -> None:
     """Shows an example of each strategy, then the table, and then the conclusion."""
+    comparison = comparison.with_rewinding()
     results = _all_measures(comparison) if all_measures else _summary(comparison)
     results += map(one_line, caveats.caveats(comparison))
     for headline in findings.headlines(comparison):

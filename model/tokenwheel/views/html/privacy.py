@@ -8,7 +8,7 @@ from tokenwheel.decoding.rules.specs import shell_line
 from tokenwheel.progress import without_folder
 from tokenwheel.result import Result
 
-AS_WRITTEN = "prompts", "answers", "texts", "thinking", "loops"  # the fields that name no file
+AS_WRITTEN = "prompts", "answers", "texts", "thinking", "loops", "harmful"  # they name no file
 QUOTED_CHARACTERS = 20  # a model that repeats this much of the held-out text is quoting it
 HIDDEN = "░"
 

@@ -68,6 +68,7 @@ def report_of(
 def _comparison(result: Comparison, fragment: bool, quote_corpus: bool) -> str:
     from tokenwheel.views.comparison import plots
 
+    result = result.with_rewinding()
     hidden = result.private and not quote_corpus
     if hidden:
         result = privacy.without_corpus(result)

@@ -26,6 +26,8 @@ class ChatBody(GenerationBody):
     top_logprobs: int | None = Field(None, ge=0, le=limits.LOGPROBS)
     response_format: dict[str, Any] | None = None
     modalities: list[str] | None = None
+    continue_final_message: bool | None = None
+    add_generation_prompt: bool | None = None
     # A client that only offers tools must expect a plain answer, and always gets one.
     tools: list[Any] | None = None
     tool_choice: Any = None
@@ -43,6 +45,7 @@ class ChatBody(GenerationBody):
         refuse_used(
             response_format=self.response_format not in (None, {"type": "text"}),
             modalities=self.modalities not in (None, ["text"]),
+            add_generation_prompt=self.add_generation_prompt == bool(self.continue_final_message),
         )
         for name in ("tool_choice", "function_call"):
             if getattr(self, name) not in (None, "none", "auto"):
@@ -50,13 +53,16 @@ class ChatBody(GenerationBody):
         if self.top_logprobs and not self.logprobs:
             raise Refusal("top_logprobs needs logprobs to be true.", "top_logprobs")
         try:
-            prompt = chat_prompt(model, conversation(self.messages))
+            messages = conversation(self.messages)
+            begun = messages.pop()["content"] if self.continue_final_message else ""
+            prompt = chat_prompt(model, conversation(messages))
         except InputError as error:
             raise Refusal(f"messages: {error}", "messages") from None
+        ids = prompt.ids + model.encode_in_passing(begun) if begun else prompt.ids
         lengths = self.max_completion_tokens, self.max_tokens, DEFAULT_LENGTH
         length = next(each for each in lengths if each is not None)
         logprobs = (self.top_logprobs or 0) if self.logprobs else None
-        generation = self.new_generation(model, [("", prompt.ids)], length, logprobs)
+        generation = self.new_generation(model, [("", ids)], length, logprobs)
         generation.stop = [*generation.stop, *prompt.stop]
         return generation
 

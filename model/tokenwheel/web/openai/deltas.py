@@ -31,12 +31,16 @@ class Delta:
     text: str = ""
     finish_reason: FinishReason | None = None
     token: Token | None = None
+    rewinds: int | None = None  # only if the request asked for `rewind`
 
-    def ending(self) -> dict[str, str | None]:
+    def ending(self) -> dict[str, str | int | None]:
         """OpenAI's clients know no finish_reason `loop`, so that goes in a field of its own."""
+        fields: dict[str, str | int | None] = {"finish_reason": self.finish_reason}
         if self.finish_reason == "loop":
-            return {"finish_reason": "stop", "stop_reason": "loop"}
-        return {"finish_reason": self.finish_reason}
+            fields = {"finish_reason": "stop", "stop_reason": "loop"}
+        if self.finish_reason and self.rewinds is not None:
+            fields["rewinds"] = self.rewinds
+        return fields
 
 
 @dataclass
@@ -107,7 +111,8 @@ class Generation:
             if self.logprobs is not None and (self.echo or not ended):
                 token = self._token(step.token_id, step.scores, offsets[step.sample])
                 offsets[step.sample] += len(streams[step.sample].push(token.piece))
-            yield Delta(indices[step.sample], step.text, step.finish_reason, token)
+            rewinds = step.rewinds if self.sampling.rewind else None
+            yield Delta(indices[step.sample], step.text, step.finish_reason, token, rewinds)
 
     def _token(self, id_: int, scores: Floats | None, offset: int) -> Token:
         pieces = self.model.tokenizer.pieces

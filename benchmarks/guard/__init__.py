@@ -1,0 +1,1 @@
+"""What the guard does to a real engine's answers, and how many streams it can carry."""

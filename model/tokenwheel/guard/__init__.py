@@ -1,0 +1,1 @@
+"""The guard: a proxy that rewinds the loops in another server's answers."""

@@ -1,0 +1,203 @@
+"""The guard's HTTP server. It watches the answers of four routes, and passes on all else."""
+
+import asyncio
+import json
+import socket
+import threading
+import time
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import aclosing, contextmanager, suppress
+
+import aiohttp
+import prometheus_client
+from aiohttp import web
+from multidict import CIMultiDict
+from yarl import URL
+
+from tokenwheel.comparison.backends.engines import Engine
+from tokenwheel.guard.answer import Answer
+from tokenwheel.guard.retries import Retries
+from tokenwheel.guard.upstream import Upstream, UpstreamError, failures
+from tokenwheel.guard.wire import CHAT, ROUTES, Body, Route
+from tokenwheel.listening import LOOPBACK, Callers, address_of, listen
+
+LARGEST_BODY = 32_000_000  # bytes
+KEEP_ALIVE_SECONDS = 5  # While text is held, a stream gets a comment this often.
+SHUTDOWN_SECONDS = 1
+# These headers are about one connection, or about the bytes of a body that we may rewrite.
+OWN_HEADERS = """host connection keep-alive te trailer transfer-encoding upgrade expect date
+proxy-authorization content-length content-encoding accept-encoding""".split()  # noqa: SIM905
+COUNTERS = {
+    "answers": "Answers that the guard watched.",
+    "loops": "Watched answers that looped.",
+    "rewinds": "Times that the upstream was asked to try again.",
+    "gave_up": "Answers that were ended before their loop, because no try got out of it.",
+    "unwatched": "Requests on a watched route that were passed on unwatched.",
+    "upstream_errors": "Requests on which the upstream could not be reached, or broke off.",
+}
+
+
+class Guard:
+    def __init__(self, api: str, engine: Engine | None, callers: Callers) -> None:
+        self.api = URL(api)
+        self.engine = engine
+        self.callers = callers
+        self.registry = prometheus_client.CollectorRegistry()
+        self.counters = {
+            name: prometheus_client.Counter(
+                f"tokenwheel_guard_{name}", text, registry=self.registry
+            )
+            for name, text in COUNTERS.items()
+        }
+
+    async def serve(self, listener: socket.socket, stopping: threading.Event) -> None:
+        """Serves until `stopping` is set. A client that leaves cancels its own handler."""
+        app = web.Application(client_max_size=LARGEST_BODY)
+        app.router.add_route("*", "/{path:.*}", self._handle)
+        runner = web.AppRunner(
+            app, handler_cancellation=True, access_log=None, shutdown_timeout=SHUTDOWN_SECONDS
+        )
+        # With no cookies and no pool of connections, one request leaves nothing for the next.
+        async with aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, force_close=True),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(sock_connect=30),
+            skip_auto_headers=["accept-encoding", "content-type"],
+        ) as self.session:
+            await runner.setup()
+            await web.SockSite(runner, listener, backlog=1024).start()
+            await asyncio.to_thread(stopping.wait)
+            await runner.cleanup()
+
+    async def _handle(self, request: web.Request) -> web.StreamResponse:
+        route = ROUTES.get(request.path) if request.method == "POST" else None
+        if refusal := self.callers.refusal(request.headers):
+            return _error(route, refusal, 403)
+        if request.path == "/metrics":
+            content_type = {"content-type": prometheus_client.CONTENT_TYPE_PLAIN_0_0_4}
+            metrics = prometheus_client.generate_latest(self.registry)
+            return web.Response(body=metrics, headers=content_type)
+        try:
+            content = await request.read()
+        except web.HTTPRequestEntityTooLarge:
+            return _error(route, f"The guard takes a body of at most {LARGEST_BODY:,} bytes.", 413)
+        upstream = Upstream(self.session, self.api, _passed_on(request.headers))
+        target = request.rel_url.raw_path_qs
+        try:
+            if route and (body := _watchable(content)):
+                retries = Retries(upstream, target, Answer(route, body), self.engine)
+                return await self._watch(request, retries)
+            self.counters["unwatched"].inc(route is not None)
+            return await _relay(request, await upstream.send(request.method, target, content))
+        except UpstreamError as error:
+            self.counters["upstream_errors"].inc()
+            if error.event:
+                return web.json_response(error.event, status=502)
+            return _error(route, str(error), 502)
+
+    async def _watch(self, request: web.Request, retries: Retries) -> web.StreamResponse:
+        answer = retries.answer
+        first = await retries.upstream.post(retries.target, retries.request)
+        if first.status != 200:
+            return await _relay(request, first)
+        headers = _passed_on(first.headers)
+        self.counters["answers"].inc()
+        try:
+            async with aclosing(retries.read(first)) as arrivals:
+                if answer.is_streamed:
+                    headers["content-type"] = answer.route.content_type
+                    return await self._stream(request, answer, arrivals, headers)
+                async for _ in arrivals:
+                    pass
+            headers["content-type"] = "application/json"
+            return web.Response(body=answer.whole(), headers=headers)
+        finally:
+            self.counters["loops"].inc(answer.is_touched)
+            self.counters["rewinds"].inc(answer.rewinds)
+            self.counters["gave_up"].inc(answer.gave_up)
+
+    async def _stream(
+        self,
+        request: web.Request,
+        answer: Answer,
+        arrivals: AsyncIterator[None],
+        headers: Mapping[str, str],
+    ) -> web.StreamResponse:
+        route = answer.route
+        response = web.StreamResponse(headers=headers)
+        last_write = time.monotonic()
+        ending = b"" if route.is_ollama else route.framed(b"[DONE]")
+        with suppress(ConnectionError):  # The client has left.
+            try:
+                async for _ in arrivals:
+                    content = answer.unsent()
+                    if time.monotonic() - last_write > KEEP_ALIVE_SECONDS and not route.is_ollama:
+                        content = content or b": held\n\n"
+                    if content:
+                        await response.prepare(request)
+                        await response.write(content)
+                        last_write = time.monotonic()
+            except UpstreamError as error:
+                if not (response.prepared or answer.is_seen or error.event):
+                    raise
+                self.counters["upstream_errors"].inc()
+                ending = route.framed(json.dumps(error.event or route.error(str(error))).encode())
+            await response.prepare(request)
+            await response.write_eof(answer.unsent() + ending)
+        return response
+
+
+def _watchable(content: bytes) -> Body | None:
+    """Returns a request's body, unless it is malformed or its answer is more than one new text."""
+    with suppress(ValueError, AttributeError, RecursionError):
+        body: Body = json.loads(content)
+        prompt = body.get("prompt")
+        has_several = isinstance(prompt, list) and len(prompt) > 1 and type(prompt[0]) is not int
+        is_one_text = all(body.get(name) in (None, 1) for name in ("n", "best_of"))
+        if is_one_text and not has_several and not body.get("echo"):
+            return body
+    return None
+
+
+def _passed_on(headers: Mapping[str, str]) -> CIMultiDict[str]:
+    return CIMultiDict(pair for pair in headers.items() if pair[0].lower() not in OWN_HEADERS)
+
+
+def _error(route: Route | None, message: str, status: int) -> web.Response:
+    return web.json_response((route or CHAT).error(message), status=status)
+
+
+async def _relay(request: web.Request, source: aiohttp.ClientResponse) -> web.StreamResponse:
+    """Passes on a response as it arrives. If it breaks off, the client's does too."""
+    response = web.StreamResponse(status=source.status, headers=_passed_on(source.headers))
+    try:
+        with failures():
+            await response.prepare(request)
+            async for block in source.content.iter_any():
+                await response.write(block)
+    except (UpstreamError, ConnectionError):
+        if request.transport:
+            request.transport.close()
+    finally:
+        source.close()
+    return response
+
+
+@contextmanager
+def running(guard: Guard, listener: socket.socket) -> Iterator[threading.Thread]:
+    """Serves in another thread for as long as the block lasts."""
+    stopping = threading.Event()
+    thread = threading.Thread(target=asyncio.run, args=[guard.serve(listener, stopping)])
+    thread.start()
+    try:
+        yield thread
+    finally:
+        stopping.set()
+        thread.join()
+
+
+@contextmanager
+def in_front_of(api: str, engine: Engine | None) -> Iterator[str]:
+    """Runs a guard on a free port of this machine, and gives its address."""
+    with listen(LOOPBACK, 0) as listener, running(Guard(api, engine, Callers()), listener):
+        yield address_of(listener).removesuffix("/")

@@ -1,0 +1,97 @@
+"""Requests to the server behind the guard, on behalf of one client."""
+
+import json
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import aiohttp
+from yarl import URL
+
+from tokenwheel.guard.wire import Body, Chunk
+
+LONGEST_LINE = 16_000_000  # bytes
+NOT_EVENTS = b":", b"event:", b"id:", b"retry:", b"data: [DONE]", b"data:[DONE]"
+
+
+class UpstreamError(Exception):
+    """The upstream failed to finish an answer. `event` is its own error, if it sent one."""
+
+    def __init__(self, message: str, event: Body | None = None) -> None:
+        super().__init__(message)
+        self.event = event
+
+
+@contextmanager
+def failures() -> Iterator[None]:
+    """Turns a broken connection, or an answer of the wrong form, into an UpstreamError."""
+    try:
+        yield
+    except aiohttp.ClientConnectorError as error:
+        cause = error.strerror or type(error).__name__
+        raise UpstreamError(f"The guard cannot reach its upstream: {cause}.") from None
+    except (aiohttp.ClientError, TimeoutError) as error:
+        raise UpstreamError(f"The guard's upstream broke off ({type(error).__name__}).") from None
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
+        raise UpstreamError("The guard's upstream sent an answer that is not this API's.") from None
+
+
+@dataclass
+class Upstream:
+    session: aiohttp.ClientSession
+    api: URL  # where OpenAI's routes are, which is usually /v1
+    headers: Mapping[str, str]  # the client's, with its key
+
+    async def send(self, method: str, target: str, content: bytes = b"") -> aiohttp.ClientResponse:
+        """`target` gives only the path and the query, so the client cannot choose the host."""
+        path, _, query = target.partition("?")
+        if path.startswith("/v1/"):
+            path = self.api.raw_path + path.removeprefix("/v1")
+        else:
+            path = self.api.raw_path.removesuffix("/v1") + path
+        host = self.api.raw_authority
+        url = URL.build(
+            scheme=self.api.scheme, authority=host, path=path, query_string=query, encoded=True
+        )
+        with failures():
+            return await self.session.request(
+                method, url, data=content or None, headers=self.headers, allow_redirects=False
+            )
+
+    async def post(self, target: str, body: Body) -> aiohttp.ClientResponse:
+        return await self.send("POST", target, json.dumps(body).encode())
+
+    async def look_up(self, target: str, body: Body | None, *keys: str | int) -> Any:
+        """Returns the value at `keys` in a route's JSON answer, or None if it is not there."""
+        response = await (self.post(target, body) if body else self.send("GET", target))
+        async with response:
+            try:
+                found = await response.json(content_type=None)
+                for key in keys:
+                    found = found[key]
+            except (aiohttp.ClientError, ValueError, TypeError, LookupError):
+                return None
+        return found
+
+
+async def read_chunks(response: aiohttp.ClientResponse) -> AsyncIterator[Iterator[Chunk]]:
+    """Yields the chunks that arrive together, so that they can be passed on together."""
+    rest = b""
+    async for block in response.content.iter_any():
+        *lines, rest = (rest + block).split(b"\n")
+        if len(rest) > LONGEST_LINE:
+            raise UpstreamError(f"The guard's upstream sent a line of over {LONGEST_LINE:,} bytes.")
+        yield _chunks(lines)
+    yield _chunks([rest])
+
+
+def _chunks(lines: list[bytes]) -> Iterator[Chunk]:
+    for line in map(bytes.strip, lines):
+        if not line or line.startswith(NOT_EVENTS):
+            continue
+        event = line.removeprefix(b"data:").lstrip()
+        data = json.loads(event.decode(errors="replace"))
+        if data.get("error"):
+            raise UpstreamError("The guard's upstream reported an error.", data)
+        yield Chunk(data, event)

@@ -1,0 +1,148 @@
+"""The routes that the guard watches, and the chunks of their answers in both protocols."""
+
+import json
+from dataclasses import dataclass
+from typing import Any, Literal
+
+Body = dict[str, Any]
+Part = Literal["thinking", "answer", "arguments"]
+# The fields that hold each part. A chunk that has several parts counts as the last of them.
+FIELDS: dict[Part, tuple[str, ...]] = {
+    "thinking": ("thinking", "reasoning", "reasoning_content"),
+    "answer": ("content", "text", "response"),
+    "arguments": ("tool_calls", "function_call"),
+}
+PARTS = {field: part for part, fields in FIELDS.items() for field in fields}
+GROWING_FIELDS = *FIELDS["thinking"], *FIELDS["answer"], "arguments", "refusal"
+IDENTIFYING_FIELDS = "id", "object", "created", "created_at", "model", "system_fingerprint"
+
+
+class Chunk:
+    """One event of a stream, in OpenAI's protocol or in Ollama's."""
+
+    def __init__(self, data: Body, line: bytes = b"") -> None:
+        self.data = data
+        self.line = line or json.dumps(data).encode()
+        if "choices" in data:
+            self.choice = (data["choices"] or [{}])[0]
+            self.delta = self.choice.get("delta", self.choice) or {}
+            self.finish = self.choice.get("finish_reason")
+        else:
+            self.choice = data
+            self.delta = data.get("message", data)
+            self.finish = data.get("done_reason", "stop") if data.get("done") else None
+        self.written = {field: self.delta[field] for field in PARTS if self.delta.get(field)}
+        self.field = next(reversed(self.written), "")
+        self.part = PARTS.get(self.field)
+        value = self.written.get(self.field, "")
+        self.text = _arguments(value) if self.part == "arguments" else value
+        if not isinstance(self.text, str):
+            raise TypeError(f"{self.field} is not a string")
+
+    def usage(self) -> tuple[int, int] | None:
+        """Returns how many tokens the server has read and written, if this chunk says so."""
+        if usage := self.data.get("usage"):
+            return int(usage["prompt_tokens"]), int(usage["completion_tokens"])
+        if "eval_count" in self.data:
+            return int(self.data.get("prompt_eval_count", 0)), int(self.data["eval_count"])
+        return None
+
+
+def _arguments(calls: Any) -> str:
+    """OpenAI's protocol streams a call's arguments as text, and Ollama sends them as an object."""
+    functions = [call.get("function") or {} for call in calls] if type(calls) is list else [calls]
+    found = [function.get("arguments") or "" for function in functions]
+    return "".join(each if isinstance(each, str) else json.dumps(each) for each in found)
+
+
+@dataclass(frozen=True)
+class Route:
+    is_ollama: bool
+    text_field: str
+
+    @property
+    def is_chat(self) -> bool:
+        return self.text_field == "content"
+
+    @property
+    def content_type(self) -> str:
+        return "application/x-ndjson" if self.is_ollama else "text/event-stream"
+
+    def is_streamed(self, request: Body) -> bool:
+        return self.is_ollama if request.get("stream") is None else request["stream"] is True
+
+    def framed(self, line: bytes) -> bytes:
+        return line + b"\n" if self.is_ollama else b"data: " + line + b"\n\n"
+
+    def error(self, message: str) -> Body:
+        details = {"message": message, "type": "guard_error", "param": None, "code": None}
+        return {"error": message if self.is_ollama else details}
+
+    def chunk(
+        self, head: Body, delta: Body, finish: str | None = None, logprobs: Any = None
+    ) -> Chunk:
+        """Builds a chunk for this route. The text in `delta` may have any route's name for it."""
+        more = {"logprobs": logprobs} if logprobs else {}
+        fields = {} if self.is_chat and not self.is_ollama else {self.text_field: ""}
+        for field, value in delta.items():
+            fields[self.text_field if PARTS.get(field) == "answer" else field] = value
+        if self.is_ollama:
+            payload = {"message": {"role": "assistant"} | fields} if self.is_chat else fields
+            ending = {"done": True, "done_reason": finish} if finish else {"done": False}
+            return Chunk(head | payload | ending | more)
+        payload = {"delta": fields} if self.is_chat else fields
+        return Chunk(head | {"choices": [{"index": 0, **payload, "finish_reason": finish, **more}]})
+
+    def usage(self, read: int, written: int) -> Body:
+        if self.is_ollama:
+            return {"prompt_eval_count": read, "eval_count": written}
+        counts = {"prompt_tokens": read, "completion_tokens": written}
+        return {"usage": counts | {"total_tokens": read + written}}
+
+    def as_whole(self, joined: Body) -> Body:
+        """Turns chunks that were joined into the answer of a request that did not stream."""
+        if self.is_ollama or not self.is_chat:
+            return joined
+        for choice in joined["choices"]:
+            message: Body = {"role": "assistant", "content": None}
+            message |= choice.pop("delta", None) or {}
+            for call in message.get("tool_calls") or ():
+                call.pop("index", None)
+            choice["message"] = message
+        return joined | {"object": "chat.completion"}
+
+
+CHAT = Route(is_ollama=False, text_field="content")
+COMPLETION = Route(is_ollama=False, text_field="text")
+ROUTES = {
+    "/v1/chat/completions": CHAT,
+    "/v1/completions": COMPLETION,
+    "/chat/completions": CHAT,  # A client whose address lacks /v1 still works with llama.cpp.
+    "/api/chat": Route(is_ollama=True, text_field="content"),
+    "/api/generate": Route(is_ollama=True, text_field="response"),
+}
+
+
+def join(whole: Body, chunk: Body) -> None:
+    """Adds a chunk to an answer. Texts and lists grow, and any other value is replaced."""
+    for field, value in chunk.items():
+        earlier = whole.get(field)
+        if isinstance(earlier, str) and field in GROWING_FIELDS:
+            whole[field] = earlier + (value or "")
+        elif isinstance(earlier, dict) and isinstance(value, dict):
+            join(earlier, value)
+        elif isinstance(earlier, list) and isinstance(value, list):
+            for item in value:
+                _join_item(earlier, item)
+        elif value or earlier is None:
+            whole[field] = value
+
+
+def _join_item(items: list[Any], item: Any) -> None:
+    """A choice or a tool call continues the one with the same index, unless it has another id."""
+    if isinstance(item, dict) and "index" in item:
+        for earlier in reversed(items):
+            is_same_call = item.get("id") in (None, "", earlier.get("id"))
+            if earlier.get("index") == item["index"] and is_same_call:
+                return join(earlier, item)
+    items.append(item)
