@@ -20,6 +20,8 @@ from tokenwheel.decoding import seeds
 from tokenwheel.listening import address_of, listen
 from tokenwheel.web import server
 
+pytest_plugins = ["engines"]
+
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 

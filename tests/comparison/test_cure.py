@@ -1,5 +1,6 @@
 """--cure, on models whose loops, and whose cure, can be worked out by hand."""
 
+import dataclasses
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy import stats
 import tokenwheel as tw
 from support import Notices, table_model
 from tokenwheel.comparison.backends.local import LocalWriter
+from tokenwheel.comparison.checks import QUESTIONS
 from tokenwheel.errors import Interrupted
 from tokenwheel.measures.continuations import Continuation
 from tokenwheel.measures.intervals import sign_test
@@ -62,12 +64,13 @@ def test_a_cure_is_found_on_looping_prompts_and_confirmed_on_others(writes):
     assert len(writes) == result.cure.requests <= result.cure.most_requests
     assert f"at most {result.cure.most_requests} texts" in told.text
 
-    confirming = 2 * len(before.texts)
+    confirming = 3 * len(before.texts)
     earlier = writes[:-confirming]
     assert not {prompt for _, prompt, _ in earlier} & set(result.prompts)
     assert not {seed for _, _, seed in earlier} & set(before.seeds)
     assert before.seeds == after.seeds
-    assert all(prompt.endswith("L") for each, prompt, _ in earlier if each.dry_multiplier)
+    checked = {each.dry_multiplier for each, prompt, _ in earlier if prompt.endswith("F")}
+    assert checked == {0, 0.8} and result.cure.checks == 10
 
 
 def test_it_takes_the_least_step_among_the_settings_that_are_obeyed(monkeypatch, cli):
@@ -125,7 +128,7 @@ def test_where_nothing_helps_it_says_so_within_its_budget(writes, monkeypatch):
     assert len(writes) <= result.cure.most_requests
 
 
-@pytest.mark.parametrize("calls", [1, 12, 13])
+@pytest.mark.parametrize("calls", [1, 13, 14, 15])
 def test_ctrl_c_keeps_what_was_measured(monkeypatch, calls):
     write = LocalWriter.write
     allowed = iter(range(calls))
@@ -149,6 +152,10 @@ def test_a_real_models_greedy_loops_are_cured(cli):
     before, after = result["rows"]
     assert result["recommendation"]["confirmed"] and after["stuck"] <= before["stuck"] / 4
     assert "--temp " in result["recommendation"]["engines"]["llama.cpp"]
+    rewinding = result["cure"]["rewinding"]
+    texts = zip(before["loops"], before["texts"], rewinding["texts"], strict=True)
+    assert all((old == new) == (loop is None) for loop, old, new in texts)
+    assert result["cure"]["rewinding_is_better"] and result["cure"]["changed_answers"]
 
 
 @pytest.mark.parametrize(
@@ -162,6 +169,54 @@ def test_a_real_models_greedy_loops_are_cured(cli):
 def test_what_does_not_fit_is_one_line(cli, folder, flags, words):
     outcome = cli("compare", folder, *flags)
     assert outcome.status == 2 and words in outcome.err
+
+
+def spoil(monkeypatch, is_spoilt):
+    """Makes the model answer the cure's own questions, and get some answers wrong."""
+    write = LocalWriter.write
+
+    def spoilt(self, asked, sampling, report):
+        texts = []
+        for (prompt, _), text in zip(asked, write(self, asked, sampling, report), strict=True):
+            answer = "wrong" if prompt.answers and is_spoilt(sampling, prompt) else None
+            answer = answer or QUESTIONS.get(prompt.text, text.text)
+            texts.append(dataclasses.replace(text, text=answer))
+        return texts
+
+    monkeypatch.setattr(LocalWriter, "write", spoilt)
+
+
+def test_a_change_that_spoils_a_right_answer_is_dropped_and_shown(monkeypatch):
+    spoil(monkeypatch, lambda sampling, _: sampling.dry_multiplier)
+    result = tw.compare(looper(1.2), cure="greedy", prompts=prompts(20, 20), **ASKED)
+    assert (result.cure.verdict, result.rows[1].accuracy) == ("cured", 1)
+    assert "dry" not in result.recommendation.name
+    (harm,) = result.cure.harmful
+    assert (harm.name, harm.before, harm.after) == ("greedy,dry_multiplier=0.4", "fine", "wrong")
+    assert '"fine" became "wrong"' in " ".join(headlines(result))
+
+
+def test_a_change_that_lowers_accuracy_only_on_the_other_half_is_no_cure(monkeypatch):
+    spoil(monkeypatch, lambda sampling, prompt: sampling.dry_multiplier and prompt.text == "3F")
+    result = tw.compare(looper(1.2), cure="greedy", prompts=prompts(20, 20), **ASKED)
+    assert (result.cure.verdict, result.recommendation.confirmed) == ("harmful", False)
+    assert [row.accuracy for row in result.with_rewinding().rows] == [1, 0.9, 1]
+    verdict, cost, rewinding = headlines(result)
+    assert "is no cure, because it lowers accuracy" in verdict and '"fine" became "wrong"' in cost
+    assert rewinding.startswith("Rewinding is the better cure.")
+
+
+def test_a_chat_with_no_answers_gets_checks_of_our_own(monkeypatch, writes):
+    def last_letter(messages):
+        return [0 if messages[-1]["content"].endswith("L") else 1]
+
+    spoil(monkeypatch, lambda sampling, _: len(sampling.named()) > 1)
+    model = dataclasses.replace(looper(1.2), chat_ids=last_letter)
+    result = tw.compare(model, cure="greedy", prompts=prompts(24, 0), chat=True, **ASKED)
+    assert (result.cure.verdict, result.cure.checks) == ("no cure", len(QUESTIONS))
+    assert headlines(result)[0].startswith("No setting cures this without harm")
+    assert result.cure.rewinding_is_better and not set(result.prompts) & set(QUESTIONS)
+    assert len(writes) == result.cure.requests <= result.cure.most_requests
 
 
 def test_the_sign_test_equals_scipys():

@@ -52,6 +52,9 @@ def test_an_sdist_gives_working_kernels_with_no_compiler_on_the_machine(checkout
         *build.variants_of(build.native_target())
     }
     assert python("-c", ASK, PYTHONPATH=str(site)).stdout.strip() == "True"
+    # With -S no other package can be imported, as after `pip install --no-deps`.
+    detect = "import tokenwheel as tw; print(tw.LoopDetector().feed('No, no. ' * 40).phrase)"
+    assert python("-S", "-c", detect, PYTHONPATH=str(site)).stdout.strip() == "No, no."
 
 
 def test_a_failed_build_does_not_fail_the_install(checkout, tmp_path):

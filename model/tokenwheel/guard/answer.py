@@ -86,7 +86,7 @@ class Answer:
         """The stream has ended too early. That is an error, unless the engine cut a loop itself."""
         latest = [chunk.text.strip() for chunk, _ in self._held][-EQUAL_CHUNKS:]
         if len(latest) == EQUAL_CHUNKS and len(set(latest)) == 1:
-            return self._cut_at(self._watcher.safe_until)
+            return self._cut_at(self._watcher.cut_before(len(self._watcher.text)))
         if self._part != "arguments":
             self._pass_all()
         raise error
@@ -107,7 +107,7 @@ class Answer:
 
     def rewind(self, afresh: bool) -> None:
         """Gets ready for the upstream's next try, which continues the kept text or replaces it."""
-        if afresh:
+        if afresh and not self.is_streamed:  # A stream starts again only if it has kept nothing.
             self._forget()
         self._watcher.rewind(0 if afresh else self._cut)
         self._prefilled = self.kept_tokens

@@ -19,7 +19,9 @@ SHORTEST_WINDOW = 64  # tokens that a penalty looks back
 FREQUENCY_PENALTIES = 0.4, 0.8, 1.2, 1.6
 TEMPERATURES = None, 0.7, 0.9, 1.1
 # Ollama's OpenAI routes take these settings, and give them these values if they are left out.
-OLLAMA_OPTIONS = {"temperature": 1, "top_p": 1, "seed": None, "stop": None}
+OLLAMA_OPTIONS = {"temperature": 1, "top_p": 1} | dict.fromkeys(
+    ["seed", "stop", "frequency_penalty", "presence_penalty"]
+)
 
 
 class Retries:
@@ -124,7 +126,9 @@ class Retries:
         kept = self.answer.kept
         asked = continued if self.route.is_chat else self.request
         target = self.target if self.route.is_chat else "/api/generate"
-        asked = asked | {"_debug_render_only": True, "stream": False}
+        # A version that does not know the first of these writes an answer, which must be short.
+        asked = asked | {"_debug_render_only": True, "stream": False, "max_tokens": 1}
+        asked["options"] = self._ollama_options() | {"num_predict": 1}
         info = await self.upstream.look_up(target, asked, "_debug_info")
         if not isinstance(info, dict):  # This Ollama is too old to show its prompt.
             return (self.target, continued) if self.route.is_chat else None

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import socket
 import threading
 import time
@@ -11,10 +12,12 @@ from contextlib import aclosing, contextmanager, suppress
 import aiohttp
 import prometheus_client
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 from multidict import CIMultiDict
 from yarl import URL
 
 from tokenwheel.comparison.backends.engines import Engine
+from tokenwheel.comparison.backends.probing import REFUSALS
 from tokenwheel.guard.answer import Answer
 from tokenwheel.guard.retries import Retries
 from tokenwheel.guard.upstream import Upstream, UpstreamError, failures
@@ -24,6 +27,7 @@ from tokenwheel.listening import LOOPBACK, Callers, address_of, listen
 LARGEST_BODY = 32_000_000  # bytes
 KEEP_ALIVE_SECONDS = 5  # While text is held, a stream gets a comment this often.
 SHUTDOWN_SECONDS = 1
+JSON = "application/json"
 # These headers are about one connection, or about the bytes of a body that we may rewrite.
 OWN_HEADERS = """host connection keep-alive te trailer transfer-encoding upgrade expect date
 proxy-authorization content-length content-encoding accept-encoding""".split()  # noqa: SIM905
@@ -52,6 +56,7 @@ class Guard:
 
     async def serve(self, listener: socket.socket, stopping: threading.Event) -> None:
         """Serves until `stopping` is set. A client that leaves cancels its own handler."""
+        logging.getLogger("aiohttp.server").addFilter(_quotes_no_request)
         app = web.Application(client_max_size=LARGEST_BODY)
         app.router.add_route("*", "/{path:.*}", self._handle)
         runner = web.AppRunner(
@@ -86,7 +91,13 @@ class Guard:
         try:
             if route and (body := _watchable(content)):
                 retries = Retries(upstream, target, Answer(route, body), self.engine)
-                return await self._watch(request, retries)
+                first = await upstream.post(target, retries.request)
+                if first.status == 200 and (route.is_ollama or first.content_type != JSON):
+                    return await self._watch(request, retries, first)
+                if retries.answer.is_streamed or first.status not in REFUSALS:
+                    self.counters["unwatched"].inc(first.status == 200)
+                    return await _relay(request, first)
+                first.close()  # It may be only the stream that is refused, and we asked for that.
             self.counters["unwatched"].inc(route is not None)
             return await _relay(request, await upstream.send(request.method, target, content))
         except UpstreamError as error:
@@ -95,11 +106,10 @@ class Guard:
                 return web.json_response(error.event, status=502)
             return _error(route, str(error), 502)
 
-    async def _watch(self, request: web.Request, retries: Retries) -> web.StreamResponse:
+    async def _watch(
+        self, request: web.Request, retries: Retries, first: aiohttp.ClientResponse
+    ) -> web.StreamResponse:
         answer = retries.answer
-        first = await retries.upstream.post(retries.target, retries.request)
-        if first.status != 200:
-            return await _relay(request, first)
         headers = _passed_on(first.headers)
         self.counters["answers"].inc()
         try:
@@ -109,7 +119,7 @@ class Guard:
                     return await self._stream(request, answer, arrivals, headers)
                 async for _ in arrivals:
                     pass
-            headers["content-type"] = "application/json"
+            headers["content-type"] = JSON
             return web.Response(body=answer.whole(), headers=headers)
         finally:
             self.counters["loops"].inc(answer.is_touched)
@@ -145,6 +155,11 @@ class Guard:
             await response.prepare(request)
             await response.write_eof(answer.unsent() + ending)
         return response
+
+
+def _quotes_no_request(record: logging.LogRecord) -> bool:
+    """aiohttp logs a part of any request that is not valid HTTP, and that part may be a key."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
 
 
 def _watchable(content: bytes) -> Body | None:

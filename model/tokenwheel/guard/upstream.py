@@ -80,9 +80,9 @@ async def read_chunks(response: aiohttp.ClientResponse) -> AsyncIterator[Iterato
     rest = b""
     async for block in response.content.iter_any():
         *lines, rest = (rest + block).split(b"\n")
+        yield _chunks(lines)
         if len(rest) > LONGEST_LINE:
             raise UpstreamError(f"The guard's upstream sent a line of over {LONGEST_LINE:,} bytes.")
-        yield _chunks(lines)
     yield _chunks([rest])
 
 

@@ -17,6 +17,7 @@ also counted now and then. And a text may end before the sum is at its limit, wh
 import functools
 import itertools
 import re
+import string
 from dataclasses import dataclass
 
 LIMIT = 200
@@ -77,6 +78,7 @@ SIGN = r"\u3040-\ud7ff"
 GAP = rf"[^0-9{LETTER}{SIGN}]"
 WORD = rf"(?<![{LETTER}])[{LETTER}]{{1,20}}|[{LETTER}]"
 TOKEN = re.compile(rf"({GAP}{{0,4}})(?:({WORD})|([0-9]{{1,9}})|([{SIGN}]))|{GAP}{{1,4}}")
+MARKS = string.punctuation + string.whitespace
 DATA_MARKS = [
     r"[\[\]{}|<>_\\\t─]",  # Brackets, and the bars of a table.
     r"---|[ *#]{4}",  # Rules and padding.
@@ -127,6 +129,7 @@ class LoopDetector:
         self._reader = _Reader()
         self._recent = ""
         self._seen: dict[str, int] = {}  # Where each token and n-gram last ended.
+        self._words = {""}  # The same tokens without their gaps. A gap alone is no new word.
         self._pruned = 0
         self._sum = 0.0
         self._start = 0  # Where the sum was last near zero.
@@ -199,7 +202,9 @@ class LoopDetector:
                 self._sum *= AFTER_NEW_DATA if reader.in_data else AFTER_NEW_ORDER
             if self._sum < NEAR_ZERO:
                 self._start = here
-                if is_new and token.lstrip(" .\n") not in self._seen:  # A first word has no gap.
+            if is_new and (word := token.lstrip(MARKS)) not in self._words:
+                self._words.add(word)
+                if self._sum < NEAR_ZERO:
                     self._new_word = here
         self._seen[gram] = here
         self._seen[token] = here
@@ -207,6 +212,7 @@ class LoopDetector:
             self._check_ending(here)
             if here - self._pruned > WINDOW:
                 self._pruned = here
+                self._words = {""}
                 self._seen = {key: at for key, at in self._seen.items() if here - at < WINDOW}
 
     def _check_ending(self, here: int) -> None:

@@ -4,7 +4,7 @@ It sees only characters, so the `rewind` setting and the guard can both use it.
 """
 
 import re
-from collections import Counter
+from collections import Counter, deque
 
 from tokenwheel.measures.loops import BREAK, ENDING, Loop, LoopDetector
 
@@ -19,6 +19,7 @@ PENALTIES: tuple[dict[str, float], ...] = (
 LONGEST_DOUBT = 3_000  # A repeat that may be honest counts as a loop once it is this long.
 LONGEST_SERIES = 20_000  # The same, where its numbers do more than count.
 MOST_HELD = 4_000
+RELAPSE_LAPS = 3  # After a rewind, a sentence that is said this often in a row is a loop.
 
 WORD = re.compile(r"[^\W\d_]+")
 NUMBER = re.compile(r"[0-9]{1,9}")
@@ -38,7 +39,8 @@ class Watcher:
         self._detector = LoopDetector()
         self._excused: Loop | None = None  # the latest repeat that was allowed to go on
         self._looped: set[str] = set()  # the sentences that have gone round in a loop
-        self._sentence_start = 0
+        self._sentence_start = 0  # Sentences are followed only after a rewind.
+        self._latest = deque[tuple[str, int]](maxlen=RELAPSE_LAPS)  # each with its start
 
     @property
     def can_rewind(self) -> bool:
@@ -50,13 +52,13 @@ class Watcher:
         while loop and self._may_be_honest(loop):
             self._excused = loop
             loop = self._detector.resume()
-        if loop:
-            return self._cut_before(loop.start)
         if self.rewinds and (start := self._relapse()) is not None:
-            return max(start, self.safe_until)
+            return self._cut_at(start)
+        if loop:
+            return self.cut_before(loop.start)
         safe = self._detector.safe_until
         if self.rewinds:
-            safe = min(safe, self._sentence_start)
+            safe = min(safe, len(self.text[: self._sentence_start].rstrip()))
         self.safe_until = max(self.safe_until, safe, len(self.text) - MOST_HELD)
         return None
 
@@ -67,7 +69,7 @@ class Watcher:
             return None  # If most of the loop has been shown, a rewind would mend nothing.
         if self._may_be_honest(loop) and not (cut_off and _only_counts(self.text[loop.start :])):
             return None
-        return self._cut_before(loop.start)
+        return self.cut_before(loop.start)
 
     def rewind(self, length: int) -> None:
         """Keep the first `length` characters, and watch what is written after them."""
@@ -78,6 +80,7 @@ class Watcher:
         self.text = self.text[:length]
         self.safe_until = length
         self._sentence_start = max((found.end() for found in BREAK.finditer(self.text)), default=0)
+        self._latest.clear()
         self._excused = None
         self._detector = LoopDetector()
         loop = self._detector.feed(self.text)
@@ -94,20 +97,31 @@ class Watcher:
         return length < LONGEST_DOUBT and _is_supplied(repeated[-ENDING:], self._prompt)
 
     def _relapse(self) -> int | None:
-        """After a rewind, return the start of any new sentence that has looped before."""
+        """Find a sentence that has looped before, or one that begins to. Return where to cut."""
         while found := BREAK.search(self.text, self._sentence_start):
             start = self._sentence_start
             self._sentence_start = found.end()
-            is_new = found.start() > self.safe_until
-            if is_new and _words(self.text[start : found.start()]) in self._looped:
+            sentence = self.text[start : found.start()]
+            if found.start() <= self.safe_until or not _words(sentence):
+                continue
+            words = _words(sentence)
+            if words in self._looped and words in map(_words, BREAK.split(self.text[:start])):
                 return start
+            self._latest.append((LIST_NUMBER.sub("", sentence), start))
+            sentences, starts = zip(*self._latest, strict=True)
+            if sentences.count(sentences[0]) == RELAPSE_LAPS:
+                return int(starts[1])
         return None
 
-    def _cut_before(self, start: int) -> int:
-        """Cut at the first end of a sentence or line that has not been shown, or at `start`."""
-        found = BREAK.search(self.text, max(0, self.safe_until - 1), start)
-        cut = found.start() + len(found[0].strip()) if found else start
-        return max(cut, self.safe_until)
+    def cut_before(self, start: int) -> int:
+        """Cut where the sentence with the last new word ends, or at `start` if that is sooner."""
+        safe = max(self.safe_until, self._detector.safe_until)
+        found = BREAK.search(self.text, max(0, safe - 1), start)
+        return self._cut_at(found.end() if found else start)
+
+    def _cut_at(self, offset: int) -> int:
+        """White space belongs to the next token, so the kept text does not end in any."""
+        return max(len(self.text[:offset].rstrip()), self.safe_until)
 
 
 def _words(sentence: str) -> str:

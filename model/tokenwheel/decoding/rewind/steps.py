@@ -54,22 +54,26 @@ class _Sample:
             if cut is None:
                 self.finished = True
                 return self._pass(len(self.held))
-        if cut is None:  # One safe step is held too, since a text that gives up must end with one.
+        # One safe step is always held, because a text that gives up must end with a step.
+        if cut is None:
             return self._pass(self._steps_before(self.watcher.safe_until) - 1)
 
         self.text.finish_reason = "loop"  # This makes the decoder drop the text.
-        kept = self._pass(max(1, self._steps_before(cut)))
-        self.held.clear()
-        self.finished = not self.watcher.can_rewind
-        if self.finished:
-            kept[-1] = dataclasses.replace(kept[-1], finish_reason="loop")
-        return kept
+        kept = self._pass(self._steps_before(cut) - 1)
+        last = dataclasses.replace(self.held[0], finish_reason=None, rewinds=step.rewinds)
+        self.held = deque([last])
+        if self.watcher.can_rewind:
+            return kept
+        self.finished = True
+        last.finish_reason = "loop"
+        return [*kept, last]
 
     def rewound(self) -> Text:
         """Returns a new text that has written only the tokens that were kept."""
-        self.watcher.rewind(self.passed_length)
+        (last,) = self.held
+        self.watcher.rewind(self.passed_length + len(last.text))
         self.text = self.blank.clone()
-        for id_, probability in self.passed:
+        for id_, probability in [*self.passed, _token_of(last)]:
             self.text.append(id_, probability)
         self.text.rng = rng_after(self.text.start.seed, self.text.count)
         self.text.penalises_prompt = False
@@ -86,6 +90,10 @@ class _Sample:
 
     def _pass(self, count: int) -> list[Step]:
         steps = [self.held.popleft() for _ in range(count)]
-        self.passed += [(step.token_id, step.shares.item(step.token_id)) for step in steps]
+        self.passed += map(_token_of, steps)
         self.passed_length += sum(len(step.text) for step in steps)
         return steps
+
+
+def _token_of(step: Step) -> tuple[int, float]:
+    return step.token_id, step.shares.item(step.token_id)

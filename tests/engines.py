@@ -171,13 +171,14 @@ class StandIn(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
         self.server.keys.add(self.headers["authorization"])
         self.server.seen.append(body)
+        self.server.paths.append(self.path)
         self.answer(*self.server.reply(body))
 
     def answer(self, status, content, headers=()):
         self.send_response(status)
         for header in headers:
             self.send_header(*header)
-        with contextlib.suppress(ConnectionError):  # a client that has timed out
+        with contextlib.suppress(ConnectionError):  # a client that has left
             if isinstance(content, Iterator):
                 self.send_header("Transfer-Encoding", "chunked")
                 self.end_headers()
@@ -198,6 +199,7 @@ def stand_in(monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), StandIn) as server:
         server.owner = "someone"
         server.seen = []
+        server.paths = []
         server.keys = set()
         server.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
