@@ -38,10 +38,20 @@ def savings(weeks):
 
 
 MARKS = random.Random(1).choices(["Pass", "Fail"], k=30)
+DAYS = "Mon", "Tues", "Wednes", "Thurs", "Fri", "Satur", "Sun"
+REFRAIN = (
+    "Haul away, my hearty crew, and let the canvas fill, for home lies past the morning star "
+    "and we are sailing still, with salt on every tongue. "
+)
 HONEST = {
     "a series": ("How do my savings grow?", savings(30)),
     "a long series": ("How do my savings grow?", savings(200)),
     "a counter": ("Plan my rest.", "".join(f"On day {n} you stay in bed.\n" for n in range(1, 15))),
+    "weekdays": (
+        "When is it open?",
+        "".join(f"On {day}day we open our doors from 9 to 5.\n" for day in DAYS),
+    ),
+    "a refrain": ("Sing.", f"We set out at dawn. {REFRAIN}{REFRAIN}So ends our song of the sea."),
     "labels": ("Mark each test as pass or fail.", numbered(MARKS)),
     "equal labels": ("Mark each test as pass or fail.", numbered(["Pass"] * 30)),
     "labels in a frame": ("Pass or Fail?", numbered(f"The verdict is {mark}." for mark in MARKS)),
@@ -123,6 +133,14 @@ def test_after_a_rewind_no_other_phrase_goes_round_either():
     assert not tw.find_loop(watcher.text + slip)
     cut = cut_of(slip, watcher=watcher)
     assert watcher.text[:cut].strip() == "1. Max\n2. Daisy\n3. Rex"
+
+
+def test_all_of_a_text_is_safe_once_it_has_ended_without_a_loop():
+    detector = tw.LoopDetector()
+    assert detector.feed("One fish, one fish") is None and detector.safe_until == len(
+        "One fish, one"
+    )
+    assert detector.finish() is None and detector.safe_until == len("One fish, one fish")
 
 
 @given(st.integers(0, 99), st.integers(1, 12), st.integers(1, 40))

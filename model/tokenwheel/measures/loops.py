@@ -168,10 +168,12 @@ class LoopDetector:
         repeated = _exact_ending(text) if cut_off else 0
         if not repeated and self._sum >= NEAR_ZERO:
             repeated = _all_loop(text)
+        end = self._dropped + len(self._text)
         if repeated := repeated or _reshuffled(self._text[-ENDING:]):
-            end = self._dropped + len(self._text)
             lap = min(LINE_REACH, repeated // 2)  # If the laps differ, a line or so stands for one.
             self._loop = self._describe(end - repeated, lap, end)
+        else:
+            self._new_word = end
         return self._loop
 
     def resume(self) -> Loop | None:

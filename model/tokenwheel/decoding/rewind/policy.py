@@ -3,10 +3,11 @@
 It sees only characters, so the `rewind` setting and the guard can both use it.
 """
 
+import copy
 import re
 from collections import Counter, deque
 
-from tokenwheel.measures.loops import BREAK, ENDING, Loop, LoopDetector
+from tokenwheel.measures.loops import BREAK, CALENDAR, ENDING, Loop, LoopDetector
 
 # The settings to continue with after the first rewind, after the second, and so on.
 PENALTIES: tuple[dict[str, float], ...] = (
@@ -19,6 +20,7 @@ PENALTIES: tuple[dict[str, float], ...] = (
 LONGEST_DOUBT = 3_000  # A repeat that may be honest counts as a loop once it is this long.
 LONGEST_SERIES = 20_000  # The same, where its numbers do more than count.
 MOST_HELD = 4_000
+REFRAIN_LAPS = 1.5  # A passage that comes back only once may be a refrain.
 RELAPSE_LAPS = 3  # After a rewind, a sentence that is said this often in a row is a loop.
 
 WORD = re.compile(r"[^\W\d_]+")
@@ -64,7 +66,8 @@ class Watcher:
 
     def finish(self, cut_off: bool) -> int | None:
         """Judge the text now that it has ended. `cut_off` says that it hit the token limit."""
-        loop = self._detector.finish(cut_off) or self._excused
+        # A detector that finishes with no loop calls all text safe, but an excused one may not be.
+        loop = copy.copy(self._detector).finish(cut_off) or self._excused
         if loop is None or len(self.text) - self.safe_until < self.safe_until - loop.start:
             return None  # If most of the loop has been shown, a rewind would mend nothing.
         if self._may_be_honest(loop) and not (cut_off and _only_counts(self.text[loop.start :])):
@@ -88,11 +91,14 @@ class Watcher:
             loop = self._detector.resume()
 
     def _may_be_honest(self, loop: Loop) -> bool:
-        """A right answer may repeat itself where its numbers change, or it quotes the prompt."""
+        """A right answer may have a refrain, change only its numbers, or quote the prompt."""
         repeated = self.text[loop.start : loop.found_at]
         length = loop.found_at - self._detector.safe_until
-        numbers = NUMBER.findall(LIST_NUMBER.sub("", repeated)[-ENDING:])
-        if len(set(numbers)) >= CHANGING_NUMBERS:
+        if len(repeated) < REFRAIN_LAPS * len(loop.phrase):
+            return True
+        recent = LIST_NUMBER.sub("", repeated)[-ENDING:]
+        numbers = {*NUMBER.findall(recent), *CALENDAR.intersection(WORD.findall(recent))}
+        if len(numbers) >= CHANGING_NUMBERS:
             return length < (LONGEST_DOUBT if _only_counts(repeated) else LONGEST_SERIES)
         return length < LONGEST_DOUBT and _is_supplied(repeated[-ENDING:], self._prompt)
 
