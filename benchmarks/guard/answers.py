@@ -15,7 +15,7 @@ from unittest import mock
 import requests
 
 import tokenwheel as tw
-from benchmarks.guard.prompts import prompts
+from benchmarks.guard.prompts import PROMPTS, PROSE
 from tokenwheel.guard.answer import Answer
 from tokenwheel.guard.server import in_front_of
 
@@ -97,9 +97,11 @@ def report(rows):
     print(f"median words added {statistics.median(added or [0])}")
     written = sum(len(answer["held"]) for answer in guarded)
     print(f"tokens upstream ÷ without the guard: {written / sum(a['chunks'] for a in plain):.2f}")
-    held = sorted(count for at in good for count in guarded[at]["held"])
-    print(f"tokens held in good answers: median {statistics.median(held)},", end=" ")
-    print(f"95th percentile {held[len(held) * 95 // 100]}")
+    prose = [at for at in good if PROMPTS[at] in PROSE]
+    for kind, places in ("prose", prose), ("all good answers", good):
+        held = sorted(count for at in places for count in guarded[at]["held"])
+        print(f"tokens held in {kind}: median {statistics.median(held)},", end=" ")
+        print(f"95th percentile {held[len(held) * 95 // 100]}")
 
 
 def main():
@@ -114,8 +116,8 @@ def main():
     rows = json.loads(options.out.read_text("utf-8")) if kept else {}
     settings = {"as it is": {}, "penalty 1.2": PENALTY} | ({} if options.ollama else {"DRY": DRY})
     for name in settings.keys() - rows.keys():
-        rows[name] = [ask(*server, prompt, settings[name]) for prompt in prompts()]
-    rows["guard"] = [ask_guarded(*server, prompt) for prompt in prompts()]
+        rows[name] = [ask(*server, prompt, settings[name]) for prompt in PROMPTS]
+    rows["guard"] = [ask_guarded(*server, prompt) for prompt in PROMPTS]
     if options.out:
         options.out.write_text(json.dumps(rows, indent=1), "utf-8")
     report(rows)

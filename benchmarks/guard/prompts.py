@@ -1,44 +1,57 @@
 """Prompts on which nothing in the guard was tuned. A language model wrote them."""
 
-import json
-from pathlib import Path
-
-LOOP_PROMPTS = Path(__file__).parents[2] / "data" / "loop-prompts.jsonl"
-OTHERS = [
-    "Why is the sky blue?",
-    "Explain what a mortgage is to a teenager.",
-    "Write a short email that asks a landlord to fix a dripping tap.",
-    "How do I boil an egg?",
-    "Write a Python function that reverses a string.",
-    "Tell me a short story about a robot who finds a garden.",
-    "What are the main differences between cats and dogs as pets?",
-    "Describe the water cycle.",
-    "Give me three tips for a job interview.",
-    "What caused the First World War?",
-    "Write a product description for a wool blanket.",
-    "How does a bicycle's gear work?",
-    "Plan a weekend in Lisbon.",
-    "Write a JSON object that describes a book, with its title, author and year.",
-    "What is the difference between weather and climate?",
-    "Write a thank-you note to a teacher.",
-    "Translate to French: The train leaves at nine and arrives at noon.",
-    "Write a chant for a football crowd.",
-    "List 30 names for a hamster.",
-    "Name 25 rivers in India.",
-    "Give me 20 words that rhyme with window.",
-    "Write a folk song about a miller's daughter.",
-    "List 25 synonyms for quick.",
-    "Write a week's training plan for a runner.",
-    "List 30 slogans for a shoe shop.",
-    "Write a poem about the sea in ten stanzas.",
-    "Name 30 vegetables.",
-    "Write a dialogue between two old friends at a bus stop.",
-    "List 20 questions to ask on a first date.",
-    "Count from one to forty in words.",
+LISTS_AND_VERSE = [
+    "List 30 names for a parrot.",
+    "Name 25 cities in Chile.",
+    "Give me 20 words that rhyme with engine.",
+    "Write a work song about picking apples.",
+    "List 25 synonyms for angry.",
+    "Write a poem of ten stanzas about a city at night.",
+    "List 30 names for a coffee shop.",
+    "Name all the volcanoes in Italy.",
+    "Write a campfire song with a chorus.",
+    "List 30 words that begin with the letter Z.",
+    "List 30 kinds of pasta.",
+    "Write a long poem about autumn leaves.",
+    "Give me 30 nicknames for a little brother.",
+    "Write a country song about an old truck.",
+    "List 35 names for a spaceship.",
+    "Name 30 fish that live in the Pacific.",
+    "Write a carol about a winter market.",
+    "List 25 opposites of generous.",
+    "List 30 titles for a science fiction film.",
+    "Write a rap about homework.",
+    "List 25 ways to say thank you.",
+    "Write a menu for each day of a week.",
+    "Write an anthem for a small island.",
+    "List 30 hobbies for a rainy day.",
+    "List 20 questions for a pub quiz.",
+    "Write a skipping rhyme about a king.",
+    "Name 30 flowers.",
+    "List 30 names for a board game.",
+    "Write a conversation between a customer and a baker.",
+    "Write an ode to a bicycle in eight verses.",
 ]
-
-
-def prompts() -> list[str]:
-    """The policy was tuned on the first, third, fifth… loop prompts, so these are the others."""
-    lines = LOOP_PROMPTS.read_text("utf-8").splitlines()[1::2]
-    return [json.loads(line)["prompt"] for line in lines] + OTHERS
+PROSE = [
+    "Why do leaves change colour?",
+    "Explain inflation to a child.",
+    "Write a short letter that asks for a day off work.",
+    "How does a fridge keep food cold?",
+    "Tell me a short story about a fox who is afraid of the dark.",
+    "What is the difference between a virus and a bacterium?",
+    "Describe how bread is made.",
+    "Why did the Roman Empire fall?",
+    "Write a review of a small seaside hotel.",
+    "How do bees find flowers?",
+    "What is a black hole?",
+    "Write a paragraph about the benefits of walking.",
+    "Who was Marie Curie?",
+    "Explain what an operating system does.",
+    "Write an apology to a neighbour about a noisy party.",
+    "How are mountains formed?",
+    "What makes a good friend?",
+    "Summarise the story of Cinderella.",
+    "Why do we sleep?",
+    "Describe a morning in a fishing village.",
+]
+PROMPTS = [*LISTS_AND_VERSE, *PROSE]

@@ -80,6 +80,7 @@ def test_the_shared_honest_repeats_pass():
         ("", "Tom ran home. He was very sorry.", " He was very sorry." * 20),
         ("", "1. Max\n2. Luna", numbered(["Max", *["Luna"] * 30]).removeprefix("1. Max\n2. Luna")),
         ("Find rhymes for teal.", "1. Teal", numbered(["Teal"] * 25).removeprefix("1. Teal")),
+        ("Find rhymes for teal.", "1. teal", numbered(["teal"] * 25).removeprefix("1. teal")),
         ("", "Done.", "\n" * 900),
     ],
 )
@@ -126,13 +127,14 @@ def test_a_phrase_that_has_looped_may_not_come_back():
     assert watcher.text[:cut].strip() == "1. Max\n2. Daisy\n3. Rex"
 
 
-def test_after_a_rewind_no_other_phrase_goes_round_either():
+@pytest.mark.parametrize("lap", [["Rex"], ["Rex", "Tom", "Zoe"]])
+def test_after_a_rewind_no_other_phrase_goes_round_either(lap):
     watcher = Watcher("")
     watcher.rewind(cut_of(numbered(["Max", *["Daisy"] * 30]), watcher=watcher))
-    slip = "".join(f"\n{number}. Rex" for number in range(3, 8)) + "\n8. Bella\n"
+    slip = numbered(["Max", "Daisy", *(lap * 5)[:5], "Bella"]).removeprefix(watcher.text)
     assert not tw.find_loop(watcher.text + slip)
     cut = cut_of(slip, watcher=watcher)
-    assert watcher.text[:cut].strip() == "1. Max\n2. Daisy\n3. Rex"
+    assert watcher.text[:cut] == numbered(["Max", "Daisy", *lap]).strip()
 
 
 def test_all_of_a_text_is_safe_once_it_has_ended_without_a_loop():

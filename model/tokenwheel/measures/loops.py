@@ -129,7 +129,7 @@ class LoopDetector:
         self._reader = _Reader()
         self._recent = ""
         self._seen: dict[str, int] = {}  # Where each token and n-gram last ended.
-        self._words = {""}  # The same tokens without their gaps. A gap alone is no new word.
+        self._words = set[str]()  # The same tokens without their gaps.
         self._pruned = 0
         self._sum = 0.0
         self._start = 0  # Where the sum was last near zero.
@@ -204,18 +204,24 @@ class LoopDetector:
                 self._sum *= AFTER_NEW_DATA if reader.in_data else AFTER_NEW_ORDER
             if self._sum < NEAR_ZERO:
                 self._start = here
-            if is_new and (word := token.lstrip(MARKS)) not in self._words:
-                self._words.add(word)
-                if self._sum < NEAR_ZERO:
-                    self._new_word = here
+            if is_new:
+                self._note_word(token)
         self._seen[gram] = here
         self._seen[token] = here
         if here - self._checked >= ENDING and not self._loop:
             self._check_ending(here)
             if here - self._pruned > WINDOW:
                 self._pruned = here
-                self._words = {""}
+                self._words.clear()
                 self._seen = {key: at for key, at in self._seen.items() if here - at < WINDOW}
+
+    def _note_word(self, token: str) -> None:
+        """Move `safe_until` past a new token, unless it may be the first word of a second lap."""
+        word = token.lstrip(MARKS)
+        may_open_a_lap = word in self._words and BREAK.search(token)
+        self._words.add(word)
+        if word and self._sum < NEAR_ZERO and not may_open_a_lap:
+            self._new_word = self._reader.here
 
     def _check_ending(self, here: int) -> None:
         """Look for reshuffled words. A text that goes on may recover, so it must fail twice."""

@@ -5,7 +5,7 @@ It sees only characters, so the `rewind` setting and the guard can both use it.
 
 import copy
 import re
-from collections import Counter, deque
+from collections import Counter
 
 from tokenwheel.measures.loops import BREAK, CALENDAR, ENDING, Loop, LoopDetector
 
@@ -21,13 +21,12 @@ LONGEST_DOUBT = 3_000  # A repeat that may be honest counts as a loop once it is
 LONGEST_SERIES = 20_000  # The same, where its numbers do more than count.
 MOST_HELD = 4_000
 REFRAIN_LAPS = 1.5  # A passage that comes back only once may be a refrain.
-RELAPSE_LAPS = 3  # After a rewind, a sentence that is said this often in a row is a loop.
 
 WORD = re.compile(r"[^\W\d_]+")
 NUMBER = re.compile(r"[0-9]{1,9}")
 LIST_NUMBER = re.compile(r"^\W*[0-9]+[.)] ", re.MULTILINE)
 CHANGING_NUMBERS = 3  # how many different ones a repeat must have in its last few lines
-CHOICE_MARK = r"""(?:[,/|"'“”]|\bor\b)"""  # as in: yes or no, "Pass"/"Fail"
+CHOICE_MARK = r"""(?:[,:/|"'“”]|\bor\b)"""  # as in: yes or no, "Pass"/"Fail"
 
 
 class Watcher:
@@ -40,9 +39,11 @@ class Watcher:
         self._prompt = prompt
         self._detector = LoopDetector()
         self._excused: Loop | None = None  # the latest repeat that was allowed to go on
-        self._looped: set[str] = set()  # the sentences that have gone round in a loop
-        self._sentence_start = 0  # Sentences are followed only after a rewind.
-        self._latest = deque[tuple[str, int]](maxlen=RELAPSE_LAPS)  # each with its start
+        # After a rewind, the text is also read a sentence at a time.
+        self._sentence_start = 0
+        self._looped: set[str] = set()  # the words of each sentence that went round in a loop
+        self._said: set[str] = set()  # each sentence so far, both whole and as its words
+        self._repeat_start: int | None = None  # of the last sentence, if that was a repeat
 
     @property
     def can_rewind(self) -> bool:
@@ -60,7 +61,8 @@ class Watcher:
             return self.cut_before(loop.start)
         safe = self._detector.safe_until
         if self.rewinds:
-            safe = min(safe, len(self.text[: self._sentence_start].rstrip()))
+            undecided = self._repeat_start or self._sentence_start
+            safe = min(safe, len(self.text[:undecided].rstrip()))
         self.safe_until = max(self.safe_until, safe, len(self.text) - MOST_HELD)
         return None
 
@@ -82,8 +84,9 @@ class Watcher:
         self.rewinds += 1
         self.text = self.text[:length]
         self.safe_until = length
-        self._sentence_start = max((found.end() for found in BREAK.finditer(self.text)), default=0)
-        self._latest.clear()
+        self._sentence_start = 0
+        self._said.clear()
+        self._repeat_start = None
         self._excused = None
         self._detector = LoopDetector()
         loop = self._detector.feed(self.text)
@@ -103,20 +106,23 @@ class Watcher:
         return length < LONGEST_DOUBT and _is_supplied(repeated[-ENDING:], self._prompt)
 
     def _relapse(self) -> int | None:
-        """Find a sentence that has looped before, or one that begins to. Return where to cut."""
+        """Find a sentence that has looped before, or two repeats in a row. Return the start."""
         while found := BREAK.search(self.text, self._sentence_start):
             start = self._sentence_start
             self._sentence_start = found.end()
-            sentence = self.text[start : found.start()]
-            if found.start() <= self.safe_until or not _words(sentence):
+            sentence = LIST_NUMBER.sub("", self.text[start : found.start()])
+            if not (words := _words(sentence)):
                 continue
-            words = _words(sentence)
-            if words in self._looped and words in map(_words, BREAK.split(self.text[:start])):
+            is_repeat = sentence in self._said
+            has_looped = words in self._looped and words in self._said
+            self._said.update([sentence, words])
+            if found.start() <= self.safe_until:  # It was kept at the last rewind.
+                continue
+            if is_repeat and self._repeat_start is not None:
+                return self._repeat_start
+            if has_looped:
                 return start
-            self._latest.append((LIST_NUMBER.sub("", sentence), start))
-            sentences, starts = zip(*self._latest, strict=True)
-            if sentences.count(sentences[0]) == RELAPSE_LAPS:
-                return int(starts[1])
+            self._repeat_start = start if is_repeat else None
         return None
 
     def cut_before(self, start: int) -> int:
@@ -143,13 +149,16 @@ def _is_supplied(repeated: str, prompt: str) -> bool:
     words = frozenset.union(*sentences)
     if varying := words - frozenset.intersection(*sentences):
         return all(word.lower() in prompt.lower() for word in varying)
-    if LIST_NUMBER.search(repeated):
-        # A list of one item may be twenty equal labels, or it may only echo its own topic.
-        return all(word in prompt or _is_a_choice(word, prompt) for word in words)
+    # A list of one item may be twenty equal labels, or it may only echo the prompt's topic.
+    if LIST_NUMBER.search(repeated) and not any(_is_offered(word, prompt) for word in words):
+        return False
     return all(word.lower() in prompt.lower() for word in words)
 
 
-def _is_a_choice(word: str, prompt: str) -> bool:
+def _is_offered(word: str, prompt: str) -> bool:
+    """Say whether the prompt sets a word apart: by its capitals, by quotes, or as a choice."""
+    if word != word.lower() and word in prompt:
+        return True
     beside_a_mark = rf"{CHOICE_MARK} ?{word}|{word} ?{CHOICE_MARK}"
     return re.search(beside_a_mark, prompt, re.IGNORECASE) is not None
 
