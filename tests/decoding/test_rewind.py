@@ -79,7 +79,7 @@ def test_text_that_is_held_for_a_stop_string_is_not_lost_at_a_rewind():
 def test_the_command_and_a_strategy_rewind(cli):
     done = cli("generate", "storyteller", "--prompt", "The cat", "--greedy", "--rewind", "--json")
     (sample,) = done.json["samples"]
-    assert sample["rewinds"] and "Rewound to leave a loop" in done.err
+    assert sample["rewinds"] and "The text began to loop, which led to 1 rewind." in done.err
     result = tw.compare("storyteller", prompt="The cat", strategy=["greedy", "greedy,rewind"])
     assert [row.stuck for row in result.rows] == [1, 0]
     assert result.rows[1].texts == [sample["text"]]

@@ -93,18 +93,20 @@ def notices(samples: Sequence[Sample], sampling: Sampling) -> list[str]:
         found.append("Spelling the prompt's last word again used up --max-new-tokens. Raise it.")
     numbered = list(enumerate(samples, 1))
     if looped := [str(number) for number, each in numbered if _is_stuck(each)]:
-        which = f"Sample{'s' * (len(looped) > 1)} {_listed(looped)}" if samples[1:] else "The text"
-        found.append(f"{which} got stuck in a loop. {_way_out(sampling)}")
-    if rewound := [f"{number} ({each.rewinds}×)" for number, each in numbered if each.rewinds]:
-        times = counted(samples[0].rewinds, "time")
-        which = f"sample {_listed(rewound)}" if samples[1:] else times
-        found.append(f"Rewound to leave a loop: {which}.")
+        found.append(f"{_subject(looped, samples)} got stuck in a loop. {_way_out(sampling)}")
+    if rewound := [str(number) for number, each in numbered if each.rewinds]:
+        rewinds = counted(sum(each.rewinds for each in samples), "rewind")
+        found.append(f"{_subject(rewound, samples)} began to loop, which led to {rewinds}.")
     if copied := [f"{number} ({each.copied:.0%})" for number, each in numbered if each.copied]:
         found.append(
             f"Recited from the training text: sample {_listed(copied)}. "
             "--only-new leaves such samples out."
         )
     return found
+
+
+def _subject(numbers: Sequence[str], samples: Sequence[Sample]) -> str:
+    return f"Sample{'s' * (len(numbers) > 1)} {_listed(numbers)}" if samples[1:] else "The text"
 
 
 def _is_stuck(sample: Sample) -> bool:

@@ -55,8 +55,9 @@ def _verdict(comparison: Comparison, cure: Cure, before: Row, after: Row) -> str
         f"before and {_stuck(after)} after."
     )
     least = (
-        f"{found.flags}: the least of {counted(len(found.tried), 'change')} that passed on "
-        f"{counted(found.search_prompts, 'prompt')} that looped."
+        f"{found.flags}, the smallest change that passed a trial on "
+        f"{counted(found.search_prompts, 'prompt')} that looped "
+        f"({counted(len(found.tried), 'change')} tried)."
     )
     further = f"To search on from there, give {spelled('cure', found.name)}."
     if cure.verdict == "cured":
