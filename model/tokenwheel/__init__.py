@@ -16,6 +16,7 @@ from tokenwheel.progress import Progress
 if TYPE_CHECKING:
     from tokenwheel.api.comparison import compare
     from tokenwheel.api.evaluation import evaluate
+    from tokenwheel.api.explanation import explain
     from tokenwheel.api.generation import distribution, generate, stream
     from tokenwheel.api.instruments import calibrate, reinforce
     from tokenwheel.api.loading import load
@@ -40,6 +41,7 @@ __all__ = [
     "compare",
     "distribution",
     "evaluate",
+    "explain",
     "find_loop",
     "generate",
     "load",
@@ -59,6 +61,7 @@ _HOMES = {
     "compare": "api.comparison",
     "distribution": "api.generation",
     "evaluate": "api.evaluation",
+    "explain": "api.explanation",
     "generate": "api.generation",
     "load": "api.loading",
     "reinforce": "api.instruments",

@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,7 @@ from tokenwheel.errors import InputError, spelled
 
 Messages = list[dict[str, str]]  # each with its role and content
 Prompt = str | Iterable[int]
+HeadPlace = tuple[int, int]  # a layer and one of its heads, both counted from 0
 Ints = NDArray[np.int64]
 Floats = NDArray[np.floating[Any]]
 
@@ -58,6 +59,17 @@ class LanguageModel(Protocol):
 
     def all_scores(self, ids: Ints) -> Floats:
         """ids (rows, time), read from position 0 → scores (rows, time, pieces)."""
+
+
+@runtime_checkable
+class HasHeads(Protocol):
+    """A network whose attention heads can be switched off."""
+
+    def all_heads(self) -> list[HeadPlace]:
+        """It is empty for a kind of network whose heads cannot be found."""
+
+    def without_heads(self, heads: Sequence[HeadPlace]) -> LanguageModel:
+        """A copy in which these heads add nothing. This network stays as it is."""
 
 
 class Tokenizer(Protocol):
@@ -109,6 +121,12 @@ class Model:
     special_tokens: tuple[str, ...] = field(default=(), repr=False)  # that template's
     read_seen: Callable[[], Seen | None] | None = field(default=None, repr=False)  # for our folders
     has_word: Callable[[str], bool] | None = field(default=None, repr=False)  # in place of `seen`'s
+    heads_off: tuple[str, ...] = ()  # each as LAYER.HEAD
+
+    @property
+    def label(self) -> str:
+        """Its name in a result, which must tell it from the same model with all its heads."""
+        return f"{self.name} without {','.join(self.heads_off)}" if self.heads_off else self.name
 
     @cached_property
     def seen(self) -> Seen | None:

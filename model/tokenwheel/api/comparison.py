@@ -41,11 +41,12 @@ def run(models: Sequence[Named], settings: CompareSettings, progress: Progress) 
     recorder = Recorder(progress)
     outside = _outside_texts(settings, recorder)
     names = [each.name if isinstance(each, Model) else str(each) for each in models]
-    _require_right_number(names, settings)
+    labels = [each.label if isinstance(each, Model) else str(each) for each in models]
+    _require_right_number(labels, settings)
     blank = Comparison(
         rows=[],
-        model=", ".join(names) or None,
-        models=names,
+        model=", ".join(labels) or None,
+        models=labels,
         unit=settings.unit,
         paths=_paths(names, settings.prompts, *outside),
     )

@@ -182,7 +182,7 @@ def _writer(
     chat = any(prompt.messages for prompt in given)
     if notice := chat_notice(model, chat, [prompt.text for prompt in given]):
         progress.notice(notice)
-    return LocalWriter(model.name, model, length, stops, settings.memory_gb)
+    return LocalWriter(model.label, model, length, stops, settings.memory_gb)
 
 
 def _make_room_for_thinking(experiments: list[Experiment], progress: Progress) -> None:

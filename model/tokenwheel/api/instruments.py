@@ -58,6 +58,6 @@ def calibrate(
         documents_or_own = documents or reference_text(model, progress)
         cases = calibration.next_piece_cases(model, documents_or_own, progress)
     result = calibration.calibrate(*cases, seed=seed)
-    result.model = model.name
+    result.model = model.label
     result.task = "quiz" if questions else "next piece"
     return result

@@ -1,18 +1,28 @@
 """tw.load."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from tokenwheel.errors import InputError, file_errors, spelled
+from tokenwheel.probes.heads import switched_off
 from tokenwheel.protocol import Model
-from tokenwheel.settings import brief
+from tokenwheel.settings import brief, listed
 from tokenwheel.store.opening import open_model
 
 LONGEST_NAME = 255  # bytes, of one part of a path
 
 
-def load(model: str | Path, *, device: str | None = None) -> Model:
-    """Opens one of our folders or, with the `hub` extra, any causal model's name or folder."""
+def load(
+    model: str | Path,
+    *,
+    device: str | None = None,
+    without_heads: str | Sequence[str] | None = None,
+) -> Model:
+    """Opens one of our folders or, with the `hub` extra, any causal model's name or folder.
+
+    `without_heads` switches attention heads off in memory. Each is named as "LAYER.HEAD".
+    """
     if not isinstance(model, str | os.PathLike):
         raise InputError(f"A model cannot be a {type(model).__name__}. Give its folder or name.")
     too_long = any(len(part) > LONGEST_NAME for part in Path(model).parts)
@@ -23,7 +33,8 @@ def load(model: str | Path, *, device: str | None = None) -> Model:
             f"and give the text with {spelled('prompt')}."
         )
     with file_errors(str(model)[:200], "read", "Check the path and its permissions."):
-        return open_model(model, device)
+        loaded = open_model(model, device)
+    return switched_off(loaded, listed(without_heads))
 
 
 def opened(model: Model | str | Path) -> Model:

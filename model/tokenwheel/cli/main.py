@@ -25,6 +25,7 @@ COMMANDS = {
     "generate": "generate",
     "compare": "compare",
     "loops": "loops",
+    "explain": "explain",
     "wheel": "wheel",
     "serve": "serve",
     "eval": "evaluate",

@@ -12,9 +12,11 @@ from tokenwheel.cli.command import TYPED_TEXT
 from tokenwheel.decoding.rules.custom import FromFile
 from tokenwheel.decoding.rules.sampling import LESSON, Sampling
 from tokenwheel.decoding.rules.specs import parse_biases, shell_line
+from tokenwheel.errors import InputError
 from tokenwheel.progress import without_folder
-from tokenwheel.settings import ENCODING_FLAG, SEED_FLAG
+from tokenwheel.settings import CHAT_FLAG, ENCODING_FLAG, SEED_FLAG, SYSTEM_FLAG
 
+MAX_FILE_CHARACTERS = 10_000_000
 HIDDEN_PATTERN = "YOUR-PATTERN"  # what --remove drops may be the very thing that is private
 
 
@@ -31,6 +33,21 @@ Json = Annotated[bool, option("Print the result as one JSON object.", None, "--j
 Seed = Annotated[int | None, option(SEED_FLAG.help, SEED_FLAG.metavar)]
 Device = Annotated[
     str | None, option("Run on cpu, cuda or mps. Default: cuda if present, else cpu.", "NAME")
+]
+Prompt = Annotated[str | None, option(r"Continue this text. Type \n for a line end.", "TEXT")]
+PromptFile = Annotated[
+    str | None,
+    option("Take the prompt from a file, exactly as it is. Give - for standard input.", "FILE"),
+]
+MaxNewTokens = Annotated[int, option("Write at most N tokens in each text. Default: 256.", "N")]
+Chat = Annotated[bool, option(CHAT_FLAG.help, None, "--chat")]
+System = Annotated[str | None, option(SYSTEM_FLAG.help, SYSTEM_FLAG.metavar)]
+WithoutHeads = Annotated[
+    list[str] | None,
+    option(
+        "Switch these attention heads off, as in 2.1,2.2. The saved model is not changed.",
+        "LAYER.HEAD,…",
+    ),
 ]
 Encoding = Annotated[str, option(ENCODING_FLAG.help, ENCODING_FLAG.metavar)]
 Report = Annotated[Path | None, option("Write a report, as one HTML file.", "FILE.html")]
@@ -62,6 +79,17 @@ def typed(text: str) -> str:
     # Under an ASCII locale, Python hands over the bytes of other characters as surrogates.
     text = text.encode(errors="surrogateescape").decode(errors="surrogateescape")
     return re.sub(r"\\(\\?)n", lambda found: "\\n" if found[1] else "\n", text)
+
+
+def typed_or_read(flag: str, text: str | None, file: str | None, encoding: str) -> str | None:
+    """The text of a flag such as --prompt, or of its twin, --prompt-file."""
+    from tokenwheel.corpus.files import read_text
+
+    if text is not None and file is not None:
+        raise InputError(f"{flag} and {flag}-file both give the {flag[2:]}. Give only one.")
+    if file:
+        return read_text(file, encoding, MAX_FILE_CHARACTERS)
+    return text and typed(text)
 
 
 def print_json(value: Any) -> None:

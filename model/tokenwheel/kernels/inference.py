@@ -1,5 +1,6 @@
 """A network that the kernels run whole, behind the LanguageModel protocol: c/inference.c."""
 
+import copy
 import ctypes
 from collections.abc import Collection, Iterable, Sequence
 from ctypes import addressof, byref, c_int, c_void_p
@@ -27,10 +28,11 @@ from tokenwheel.kernels.sampling import (
 )
 from tokenwheel.network.shape import PretrainedShape, Shape
 from tokenwheel.network.weights import Weights, rotary_table, weight_shapes
-from tokenwheel.protocol import Floats, InferenceBatch, Ints
+from tokenwheel.protocol import Floats, HeadPlace, InferenceBatch, Ints
 
 BYTES_A_THREAD = 1 << 19  # of weights: with fewer, a thread would mostly wait for the others
 LARGE_BYTES = 32 << 20  # of weights: more than stay in a processor's cache
+FIRST_OUT, PER_BLOCK = 5, 8  # where each block's `out` is among the layers, as in c/layers.h
 
 
 class _CNetwork(ctypes.Structure):
@@ -82,7 +84,12 @@ class NativeInference:
         self.shape = shape
         self.context = shape.context
         self._tables = rotations, positions
-        self._layers = [CLayer.of(layer) if layer else CLayer() for layer in layers]
+        self._describe([CLayer.of(layer) if layer else CLayer() for layer in layers])
+
+    def _describe(self, layers: list[CLayer]) -> None:
+        shape = self.shape
+        rotations, positions = self._tables
+        self._layers = layers
         self._listed = (CLayer * (len(self._layers) + 1))(*self._layers, self._layers[0])
         self.weight_bytes = sum(layer.packed.nbytes for layer in self._layers if layer.weight)
         self.described = _CNetwork(
@@ -97,6 +104,18 @@ class NativeInference:
     def of_gpt(cls, library: ctypes.CDLL, shape: Shape, weights: Weights) -> "NativeInference":
         layers = [Layer(weights[name].reshape(size)) for name, size in weight_shapes(shape).items()]
         return cls(library, shape, layers, rotary_table(shape))
+
+    def all_heads(self) -> list[HeadPlace]:
+        return list(np.ndindex(self.shape.layers, self.shape.heads))
+
+    def without_heads(self, heads: Sequence[HeadPlace]) -> "NativeInference":
+        layers = list(self._layers)
+        for layer, head in heads:
+            out = FIRST_OUT + layer * PER_BLOCK
+            layers[out] = layers[out].without_inputs(head, self.shape.heads)
+        twin = copy.copy(self)
+        twin._describe(layers)
+        return twin
 
     def new_cache(self, slots: int, capacity: int) -> KeyValueCache:
         return KeyValueCache(self.shape, slots, capacity)

@@ -50,6 +50,16 @@ class CLayer(ctypes.Structure):
             described.bias = described.packed_bias.ctypes.data
         return described
 
+    def without_inputs(self, part: int, parts: int) -> "CLayer":
+        """A copy that ignores one of `parts` equal runs of its inputs."""
+        twin = CLayer.from_buffer_copy(self)
+        vars(twin).update(vars(self))  # this keeps the bias alive
+        twin.packed = aligned_zeros(*self.packed.shape)
+        twin.packed[:] = self.packed
+        np.split(twin.packed, parts, axis=1)[part][:] = 0
+        twin.weight = twin.packed.ctypes.data
+        return twin
+
 
 def _packed(weight: NDArray[Any]) -> Float32s:
     cells = np.ascontiguousarray(weight).view(np.float32).reshape(len(weight), -1)

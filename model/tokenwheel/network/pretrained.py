@@ -1,9 +1,12 @@
 """Any causal model that transformers opens, behind the LanguageModel protocol."""
 
+import copy
 import inspect
+import re
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,13 +16,15 @@ from transformers import DynamicCache
 from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer, LinearAttentionLayer
 
 from tokenwheel.network.devices import torch_defaults
-from tokenwheel.protocol import Floats, InferenceBatch, Ints
+from tokenwheel.protocol import Floats, HeadPlace, InferenceBatch, Ints
 
 UNSTATED_CONTEXT = 2048  # for models without positions, whose configs give no limit
 READ_TOKENS = 1024  # of a batch's prompts at once; more would only take memory
 SPARE_COLUMNS = 16
 ATTENTION_LAYERS = DynamicLayer, DynamicSlidingWindowLayer
 CONTEXT_KEYS = "max_position_embeddings", "max_seq_len", "max_sequence_length", "seq_length"
+# The usual names of the layer that reads the heads' outputs, which lie side by side.
+OUTPUT_PROJECTION = re.compile(r".*\.(self_)?(attn|attention)\.(o_proj|out_proj|c_proj|dense)")
 
 
 class _GrowingLayer(DynamicLayer):
@@ -63,6 +68,16 @@ class _Cache:
     past: Any = None  # transformers' own cache
 
 
+def _output_projections(network: Any) -> list[Any]:
+    return [module for name, module in network.named_modules() if OUTPUT_PROJECTION.fullmatch(name)]
+
+
+def _zero_head(head: int, heads: int, _projection: Any, inputs: tuple[Tensor]) -> Tensor:
+    mixed = inputs[0].clone()
+    mixed.chunk(heads, dim=-1)[head].zero_()
+    return mixed
+
+
 class Pretrained:
     """Runs a transformers model. `fast_linear` goes around each call, given its token count.
 
@@ -90,6 +105,22 @@ class Pretrained:
             self.has_state = bool(others)
             self.attends = any(isinstance(layer, DynamicLayer) for layer in layers)
             self.caches = all(isinstance(layer, LinearAttentionLayer) for layer in others)
+
+    def all_heads(self) -> list[HeadPlace]:
+        layers = len(_output_projections(self.network))
+        if layers != self.config.num_hidden_layers:
+            return []
+        return list(np.ndindex(layers, self.config.num_attention_heads))
+
+    def without_heads(self, heads: Sequence[HeadPlace]) -> "Pretrained":
+        """The copy shares the weights. A hook hides each head, from a LoRA adapter too."""
+        shared = {id(weight): weight for weight in self.network.parameters()}
+        network = copy.deepcopy(self.network, shared)
+        projections = _output_projections(network)
+        for layer, head in heads:
+            hook = partial(_zero_head, head, self.config.num_attention_heads)
+            projections[layer].register_forward_pre_hook(hook)
+        return Pretrained(network)
 
     def is_causal(self) -> bool:
         """Whether a later token leaves earlier scores alone. Configs do not say so reliably."""

@@ -1,5 +1,6 @@
 """Our GPT behind the LanguageModel protocol, on torch, with its key/value cache."""
 
+import copy
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,7 +12,7 @@ from tokenwheel.network.devices import torch_defaults
 from tokenwheel.network.forks import survive_fork
 from tokenwheel.network.gpt import GPT, attend_causally
 from tokenwheel.network.shape import Shape
-from tokenwheel.protocol import Floats, InferenceBatch, Ints
+from tokenwheel.protocol import Floats, HeadPlace, InferenceBatch, Ints
 
 FINGERPRINT_SCORES = 8
 
@@ -23,6 +24,16 @@ class Runner:
         self.network = network
         self.context = network.shape.context
         self.device = network.embedding.device
+
+    def all_heads(self) -> list[HeadPlace]:
+        return list(np.ndindex(self.network.shape.layers, self.network.shape.heads))
+
+    def without_heads(self, heads: Sequence[HeadPlace]) -> "Runner":
+        network = copy.deepcopy(self.network)
+        for layer, head in heads:
+            out = network.get_parameter(f"blocks.{layer}.out").detach()
+            out.chunk(network.shape.heads, dim=1)[head].zero_()
+        return type(self)(network)
 
     def new_cache(self, slots: int, capacity: int) -> Tensor:
         """Room for keys and values. A token's never change, so they are computed only once."""

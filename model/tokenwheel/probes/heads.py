@@ -1,11 +1,16 @@
-"""Attention described for people: where each head looks, and which heads copy."""
+"""Attention heads: where each one looks, and the model with some of them switched off."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
 
-from tokenwheel.protocol import Floats
+from tokenwheel.errors import InputError, spelled
+from tokenwheel.probes.shares import mean_shares
+from tokenwheel.progress import Progress
+from tokenwheel.protocol import Floats, HasHeads, HeadPlace, Model
 from tokenwheel.result import Result
+from tokenwheel.settings import brief
 
 
 class Head(Result):
@@ -14,6 +19,11 @@ class Head(Result):
     place: int  # of the token that it attends to most
     weight: float  # on that token
     copying: float  # its weight on the tokens that followed earlier uses of the last token
+
+
+class HeadEffect(Result):
+    name: str
+    effect: float  # how far the repeats' mean probability falls without it, beyond the first copy's
 
 
 def describe_heads(layers: Sequence[Floats], ids: Sequence[int]) -> list[Head]:
@@ -30,3 +40,43 @@ def describe_heads(layers: Sequence[Floats], ids: Sequence[int]) -> list[Head]:
         for layer, heads in enumerate(layers)
         for head, weights in enumerate(heads)
     ]
+
+
+def named_heads(model: Model) -> dict[str, HeadPlace]:
+    """The heads that can be switched off, by their names on the page, which count from 1."""
+    places = model.network.all_heads() if isinstance(model.network, HasHeads) else []
+    return {f"{layer + 1}.{head + 1}": (layer, head) for layer, head in places}
+
+
+def switched_off(model: Model, typed: Sequence[object]) -> Model:
+    """A copy without these heads. Each item is one name, or several with commas between them."""
+    if not typed:
+        return model
+    if not all(isinstance(item, str) for item in typed):
+        raise InputError('Name each head in a string, such as "2.1": as a number, 2.10 is 2.1.')
+    known = named_heads(model)
+    if not known or not isinstance(model.network, HasHeads):
+        raise InputError(f"{model.name}: the heads of this kind of model cannot be switched off.")
+    names = [name.strip() for item in typed for name in str(item).split(",")]
+    if unknown := [name for name in names if name not in known]:
+        raise InputError(
+            f"{spelled('without_heads')}: {model.name} has no head {brief(unknown[0])}. "
+            f"Its heads are named LAYER.HEAD, from 1.1 to {list(known)[-1]}."
+        )
+    network = model.network.without_heads([known[name] for name in names])
+    heads_off = tuple(dict.fromkeys([*model.heads_off, *names]))
+    return dataclasses.replace(model, network=network, heads_off=heads_off)
+
+
+def head_effects(
+    model: Model, names: list[str], before: list[int], copies: list[list[int]], progress: Progress
+) -> list[HeadEffect]:
+    """Switches each head off in turn, and puts those that matter most to the repeats first."""
+    intact = mean_shares(model, before, copies)
+    effects = []
+    for name in names:
+        first, *repeats = intact - mean_shares(switched_off(model, [name]), before, copies)
+        # What the first copy loses too is damage to the model, and not a loss of copying.
+        effects.append(HeadEffect(name=name, effect=np.mean(repeats) - max(first, 0)))
+        progress.advance("Switching heads off", len(effects), len(names))
+    return sorted(effects, key=lambda head: -head.effect)

@@ -1,20 +1,19 @@
 """Does a loop feed itself? Scores each copy of a repeated sentence (Xu et al. 2022)."""
 
-import itertools
 import re
 from collections.abc import Sequence
 
 import numpy as np
 
-from tokenwheel.decoding.logprobs import log_softmax
-from tokenwheel.decoding.windows import rows_along
 from tokenwheel.display import Reported
 from tokenwheel.errors import InputError, spelled
 from tokenwheel.probes.reference import reference_text, spread
+from tokenwheel.probes.shares import score_passages
 from tokenwheel.progress import Progress
 from tokenwheel.protocol import Floats, Model
 from tokenwheel.result import Result
 
+CLEAR_RISE = 0.1  # in mean probability, from the first copy to a later one
 SENTENCES = 40
 SENTENCE_TOKENS = 5, 24  # shorter ones are stock phrases; longer ones fill the context
 SENTENCE = re.compile(r".+?(?:[.!?]+(?=\s|$)|[。！？]+|$)", re.DOTALL)  # noqa: RUF001
@@ -61,7 +60,7 @@ def reinforce(
     return Reinforcement(
         copies=_averaged(measured[: len(repeated)]),
         control=_averaged(measured[len(repeated) :]),
-        model=model.name,
+        model=model.label,
         sentences=[model.text_of(ids).strip(" ") for ids in repeated],
         private=model.has_private_text and not sentences,
     )
@@ -93,13 +92,10 @@ def _fresh_sentences(model: Model, copies: int, progress: Progress) -> list[list
 
 def _measure(model: Model, sentences: list[list[int]]) -> Floats:
     """(copies, the measures of Copy) for the sentences after the first."""
-    lead, *scored = sentences
-    rows = rows_along(model, [*model.opening, *lead], list(itertools.chain(*scored)))
+    lead, *copies = sentences
+    scored = score_passages(model, [*model.opening, *lead], copies)
     measures = []
-    for ids in scored:
-        scores = np.array(list(itertools.islice(rows, len(ids))))
-        shares = np.exp(log_softmax(scores)[np.arange(len(ids)), ids]).astype(float)
-        best = scores.argmax(axis=1) == ids
+    for ids, (shares, best) in zip(copies, scored, strict=True):
         # Line ends before it are the same for any sentence, so they say nothing of this one.
         first = next((at for at, id_ in enumerate(ids) if model.tokenizer.pieces[id_].strip()), 0)
         measures.append([shares.mean(), best.mean(), best.all(), shares[first], best[first]])

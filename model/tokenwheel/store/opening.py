@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from pathlib import Path
+from typing import Any
 
 from tokenwheel.protocol import Model
 from tokenwheel.store import layout, own, reading, ready
@@ -13,6 +14,23 @@ def open_model(name: str | Path, device: str | None = None, in_torch: bool = Fal
     if ready.folder_of(name) == ready.FOLDER:
         return ready.with_stories(_open(ready.FOLDER, device, in_torch))
     return _open(name, device, in_torch)
+
+
+def source_of(model: Model) -> str | Path:
+    """The folder that a model came from, or else its name on Hugging Face."""
+    folder = ready.folder_of(model.name)
+    return folder.absolute() if folder.is_dir() else model.name
+
+
+def torch_runner(model: Model, source: str | Path) -> Any:
+    """The model in torch. The kernels keep no attention, so for them its files are read again."""
+    from tokenwheel.network.runner import Runner
+
+    if hasattr(model.network, "network"):
+        return model.network
+    if reading.holds_our_gpt(Path(source)):
+        return Runner(reading.read_model(Path(source)).network)
+    return open_model(source, "cpu", in_torch=True).network
 
 
 def _open(name: str | Path, device: str | None, in_torch: bool) -> Model:

@@ -3,10 +3,9 @@
 from tokenwheel.measures.intervals import wilson
 from tokenwheel.probes.calibration import TEMPERATURES, Bin, Calibration
 from tokenwheel.probes.quiz import LETTERS
-from tokenwheel.probes.reinforcement import Reinforcement
+from tokenwheel.probes.reinforcement import CLEAR_RISE, Reinforcement
 from tokenwheel.progress import counted
 
-CLEAR_RISE = 0.1  # in mean probability, beyond what the control gains
 TRAPPED = 0.5
 SMALL_ECE = 0.02
 NOISE_FACTOR = 1.5  # an ECE within this many times chance's is no evidence

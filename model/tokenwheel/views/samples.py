@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from tokenwheel.decoding.rules.sampling import Sampling
 from tokenwheel.decoding.samples import Sample
 from tokenwheel.decoding.step import Step
-from tokenwheel.measures.loops import find_loop
+from tokenwheel.probes.laps import is_stuck
 from tokenwheel.probes.novelty import recited_spans
 from tokenwheel.protocol import Model, Seen
 from tokenwheel.views.escaping import safe
@@ -91,20 +91,16 @@ def notices(samples: Sequence[Sample], sampling: Sampling) -> list[str]:
     if sampling.token_healing and has_no_room:
         found.append("Spelling the prompt's last word again used up --max-new-tokens. Raise it.")
     numbered = list(enumerate(samples, 1))
-    if looped := [str(number) for number, each in numbered if _is_stuck(each)]:
+    if looped := [str(number) for number, each in numbered if is_stuck(each)]:
         which = f"Sample{'s' * (len(looped) > 1)} {_listed(looped)}" if samples[1:] else "The text"
-        found.append(f"{which} got stuck in a loop. {_way_out(sampling)}")
+        why = "`tokenwheel explain` shows why."
+        found.append(f"{which} got stuck in a loop. {why} {_way_out(sampling)}")
     if copied := [f"{number} ({each.copied:.0%})" for number, each in numbered if each.copied]:
         found.append(
             f"Recited from the training text: sample {_listed(copied)}. "
             "--only-new leaves such samples out."
         )
     return found
-
-
-def _is_stuck(sample: Sample) -> bool:
-    cut_off = sample.finish_reason == "length"
-    return sample.finish_reason == "loop" or find_loop(sample.text, cut_off) is not None
 
 
 def _way_out(sampling: Sampling) -> str:

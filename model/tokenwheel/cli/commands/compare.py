@@ -11,6 +11,7 @@ from tokenwheel.cli.options import (
     Json,
     QuoteCorpus,
     Report,
+    WithoutHeads,
     command_line,
     option,
     print_json,
@@ -50,6 +51,7 @@ def compare(
     from_json: Annotated[
         str | None, option("Show a result that was saved with --json again.", "FILE")
     ] = None,
+    without_heads: WithoutHeads = None,
     device: Device = None,
     **flags: Any,
 ) -> None:
@@ -71,6 +73,8 @@ def compare(
     from tokenwheel.views.terminal import new_console
 
     models, settings = _parse(names or [], flags)
+    if without_heads and (settings.endpoint or settings.only_measures_texts or from_json):
+        raise InputError("--without-heads needs a MODEL that writes the texts on this machine.")
     code = files_run([*settings.strategy, settings.cure or ""])
     inputs = settings.prompts, settings.config, from_json, *settings.texts, *code
     write_report = writer(report, csv, *inputs)
@@ -84,7 +88,7 @@ def compare(
             )
         result = read_saved(from_json, settings.reading.encoding)
     else:
-        result, stopped = _measure(models, settings, device, meter)
+        result, stopped = _measure(models, settings, device, without_heads, meter)
         is_drawn = settings.seed is None and result.seed is not None
         drawn = ["--seed", str(result.seed)] if is_drawn else []
         # A saved result keeps whole paths, so that its command runs. Its report shortens them.
@@ -117,14 +121,18 @@ def _parse(names: list[str], flags: dict[str, Any]) -> tuple[list[str], CompareS
 
 
 def _measure(
-    names: list[str], settings: CompareSettings, device: str | None, meter: "Meter"
+    names: list[str],
+    settings: CompareSettings,
+    device: str | None,
+    heads: list[str] | None,
+    meter: "Meter",
 ) -> tuple["Comparison", BaseException | None]:
     """Returns the result, and the error that cut it short, if one did."""
     from tokenwheel.api import comparison, loading
 
     try:
         with meter:
-            loaded = (loading.load(name, device=device) for name in names)
+            loaded = (loading.load(name, device=device, without_heads=heads) for name in names)
             models = names if settings.endpoint else list(loaded)
             return comparison.run(models, settings, meter), None
     except (Interrupted, UnfinishedError) as error:

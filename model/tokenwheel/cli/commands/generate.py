@@ -7,20 +7,27 @@ from typer import Argument
 from tokenwheel.cli.flags import with_flags
 from tokenwheel.cli.options import (
     MODEL_HELP,
+    Chat,
     Device,
     Encoding,
     Greedy,
     Json,
+    MaxNewTokens,
+    Prompt,
+    PromptFile,
     Seed,
+    System,
+    WithoutHeads,
     option,
     print_json,
     sampling_from,
     typed,
+    typed_or_read,
 )
 from tokenwheel.decoding.rules.sampling import Sampling
 from tokenwheel.decoding.rules.specs import shell_line
 from tokenwheel.errors import InputError, UnfinishedError
-from tokenwheel.settings import CHAT_FLAG, STOP_FLAG, SYSTEM_FLAG
+from tokenwheel.settings import STOP_FLAG
 
 if TYPE_CHECKING:
     from tokenwheel.api.generation import Request
@@ -28,28 +35,19 @@ if TYPE_CHECKING:
     from tokenwheel.decoding.texts import Start
     from tokenwheel.protocol import Model
 
-MAX_PROMPT_CHARACTERS = 10_000_000
-
 
 @with_flags(Sampling)
 def generate(
     names: Annotated[list[str] | None, Argument(metavar="MODEL", help=MODEL_HELP)] = None,
     greedy: Greedy = False,
-    prompt: Annotated[
-        str | None, option(r"Continue this text. Type \n for a line end.", "TEXT")
-    ] = None,
-    prompt_file: Annotated[
-        str | None,
-        option("Take the prompt from a file, exactly as it is. Give - for standard input.", "FILE"),
-    ] = None,
+    prompt: Prompt = None,
+    prompt_file: PromptFile = None,
     seed: Seed = None,
     samples: Annotated[int, option("Write N texts. Default: 1.", "N")] = 1,
-    max_new_tokens: Annotated[
-        int, option("Write at most N tokens in each text. Default: 256.", "N")
-    ] = 256,
+    max_new_tokens: MaxNewTokens = 256,
     stop: Annotated[list[str] | None, option(STOP_FLAG.help, STOP_FLAG.metavar)] = None,
-    chat: Annotated[bool, option(CHAT_FLAG.help, None, "--chat")] = False,
-    system: Annotated[str | None, option(SYSTEM_FLAG.help, SYSTEM_FLAG.metavar)] = None,
+    chat: Chat = False,
+    system: System = None,
     end_at_sentence: Annotated[
         bool, option("Stop after the first sentence.", None, "--end-at-sentence")
     ] = False,
@@ -69,6 +67,7 @@ def generate(
     ] = False,
     trace: Annotated[bool, option("Show the wheel at each step.", None, "--trace")] = False,
     encoding: Encoding = "utf-8",
+    without_heads: WithoutHeads = None,
     device: Device = None,
     as_json: Json = False,
     **settings: Any,
@@ -94,12 +93,12 @@ def generate(
         raise InputError(
             "--plain prints only the texts, so it goes with neither --trace nor --json."
         )
-    text = _prompt(prompt, prompt_file, encoding)
+    text = typed_or_read("--prompt", prompt, prompt_file, encoding) or ""
     stops = generation.stops_of([typed(each) for each in stop or ()], end_at_sentence, stop_on_loop)
     system = system and typed(system)
     seed = seed_or_drawn(seed)
     meter = Meter()
-    loaded = loading.load(model, device=device)
+    loaded = loading.load(model, device=device, without_heads=without_heads)
     if loaded.unfinished:
         meter.notice(loaded.unfinished_notice)
     request = generation.Request.of(
@@ -145,16 +144,6 @@ def _one_model(names: list[str]) -> str:
         command = shell_line(["tokenwheel", "generate", names[0], "--prompt", " ".join(names[1:])])
         raise InputError(f"The prompt needs its flag: {command}")
     return names[0]
-
-
-def _prompt(prompt: str | None, prompt_file: str | None, encoding: str) -> str:
-    from tokenwheel.corpus.files import read_text
-
-    if prompt is not None and prompt_file is not None:
-        raise InputError("--prompt and --prompt-file both give the prompt. Give only one.")
-    if prompt_file:
-        return read_text(prompt_file, encoding, MAX_PROMPT_CHARACTERS)
-    return typed(prompt or "")
 
 
 def _new_starts(

@@ -8,6 +8,7 @@ from tokenwheel.cli.options import (
     ModelName,
     QuoteCorpus,
     Report,
+    WithoutHeads,
     command_line,
     option,
     print_json,
@@ -26,6 +27,7 @@ def reinforce(
         ),
     ] = None,
     copies: Annotated[int, option("Write each sentence N times in a row. Default: 8.", "N")] = 8,
+    without_heads: WithoutHeads = None,
     report: Report = None,
     quote_corpus: QuoteCorpus = False,
     device: Device = None,
@@ -47,9 +49,8 @@ def reinforce(
     write_report = writer(report)
     sentences = [typed(text) for text in sentence or ()]
     with Meter() as meter:
-        result = instruments.reinforce(
-            loading.load(model, device=device), sentence=sentences, copies=copies, progress=meter
-        )
+        loaded = loading.load(model, device=device, without_heads=without_heads)
+        result = instruments.reinforce(loaded, sentence=sentences, copies=copies, progress=meter)
     result.command = command_line(context.obj)
     write_report(lambda: report_of(result, quote_corpus=quote_corpus))
     if as_json:

@@ -30,6 +30,8 @@ def headlines(comparison: Comparison) -> list[str]:
     if comparison.cure:
         return cure.headlines(comparison, comparison.cure)
     found = [" ".join(filter(None, _conclusion(comparison)))]
+    if any(row.stuck and row.model and row.name != HUMAN for row in comparison.rows):
+        found[0] += " `tokenwheel explain` shows why a text gets stuck."
     if len(comparison.models) < 2:
         found += _sweep_findings(comparison)
     if comparison.recommendation:

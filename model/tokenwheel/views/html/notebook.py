@@ -1,20 +1,18 @@
 """Results in a notebook: a line for `repr`, HTML for the cell, and rows for pandas."""
 
-import math
 from pathlib import Path
 from typing import Any
 
 from tokenwheel.atomic import write_whole
 from tokenwheel.comparison.result import Comparison
-from tokenwheel.decoding.logprobs import log_probability
 from tokenwheel.decoding.samples import Sample, Samples
 from tokenwheel.decoding.step import Step
-from tokenwheel.decoding.text.stream import TextStream
-from tokenwheel.decoding.windows import rows_along
 from tokenwheel.measures.repetition import repeated_words
 from tokenwheel.probes.calibration import Calibration
+from tokenwheel.probes.explanation import Explanation
 from tokenwheel.probes.reinforcement import Reinforcement
 from tokenwheel.probes.segments import describe_step
+from tokenwheel.probes.shares import piece_texts, plain_shares
 from tokenwheel.progress import counted
 from tokenwheel.store.outputs import check_output
 from tokenwheel.views import findings
@@ -47,6 +45,9 @@ def summary(result: Any) -> str:
         case Reinforcement():
             odds = [f"{copy.probability:.2f}" for copy in result.copies[:SUMMARY_ITEMS]]
             facts = f"{result.model!r}, probability={_brief_list(odds, len(result.copies))}"
+        case Explanation():
+            phrase = result.loop and _brief(result.loop.phrase)
+            facts = f"{result.model!r}, phrase={phrase!r}, cause={result.cause!r}"
         case Calibration():
             facts = repr(findings.calibration_finding(result))
         case _:  # Trained, whose module imports torch
@@ -89,15 +90,13 @@ def _shaded(sample: Sample) -> tuple[str, list[tuple[str, float | None, bool]]]:
     model, prompt = sample._origin
     ids = sample.token_ids[:SHADED_TOKENS]
     repeats = repeated_words(sample.text)
-    stream = TextStream()
     pieces: list[tuple[str, float | None, bool]] = []
     at = 0
-    for id_, scores in zip(ids, rows_along(model, prompt, ids), strict=True):
-        text = stream.push(model.tokenizer.pieces[id_])
+    for text, share in zip(piece_texts(model, ids), plain_shares(model, prompt, ids), strict=True):
         if not sample.text.startswith(text, at):  # a stop string cut it, or the prompt was healed
             break
         repeated = any(start < at + len(text) <= end for start, end in repeats)
-        pieces.append((text, math.exp(log_probability(scores, id_)), repeated))
+        pieces.append((text, share, repeated))
         at += len(text)
     return model.decode(prompt[-PROMPT_TOKENS:]), [*pieces, (sample.text[at:], None, False)]
 
@@ -117,6 +116,8 @@ def records(result: Any) -> list[dict[str, Any]]:
                 copy.model_dump() | {"control_probability": control.probability}
                 for copy, control in pairs
             ]
+        case Explanation():
+            return [lap.model_dump() for lap in result.laps]
         case Calibration():
             return [each.model_dump() for each in result.bins_before]
         case _:

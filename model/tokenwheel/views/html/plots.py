@@ -6,6 +6,7 @@ from typing import Any
 from matplotlib.ticker import PercentFormatter
 
 from tokenwheel.probes.calibration import Bin
+from tokenwheel.probes.explanation import TEMPERATURE, Lap
 from tokenwheel.probes.reinforcement import Reinforcement
 from tokenwheel.probes.segments import WheelView
 from tokenwheel.views.escaping import quoted
@@ -26,6 +27,14 @@ def reinforcement_curves(result: Reinforcement, curves: dict[str, str], y: str) 
         axes.plot(numbers, control, ":", color=colour, label=f"{label}, control")
     axes.set_ylim(0, 1)
     axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    return as_image(axes)
+
+
+def lap_chances(laps: Sequence[Lap]) -> str:
+    axes = new_axes("lap", f"chance at temperature {TEMPERATURE}")
+    numbers = range(1, len(laps) + 1)
+    axes.plot(numbers, [lap.chance for lap in laps], color=COLOURS[0], marker="o", clip_on=False)
+    axes.set(xticks=numbers, ylim=(0, 1))
     return as_image(axes)
 
 

@@ -8,7 +8,8 @@ from tokenwheel.decoding.rules.specs import shell_line
 from tokenwheel.progress import without_folder
 from tokenwheel.result import Result
 
-AS_WRITTEN = "prompts", "answers", "texts", "thinking", "loops"  # the fields that name no file
+# These fields name no file.
+AS_WRITTEN = "prompt", "prompts", "answers", "text", "texts", "thinking", "loops"
 QUOTED_CHARACTERS = 20  # a model that repeats this much of the held-out text is quoting it
 HIDDEN = "░"
 
@@ -51,7 +52,7 @@ def without_folders(value: Any, paths: list[str]) -> Any:
     """A copy of a result, or of a part of one, with these paths shortened wherever they stand."""
     match value:
         case str():
-            for path in paths:
+            for path in sorted(paths, key=len, reverse=True):
                 short = without_folder(path, paths)
                 value = value.replace(shell_line([path]), shell_line([short])).replace(path, short)
         case list():

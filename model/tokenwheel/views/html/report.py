@@ -7,9 +7,10 @@ import jinja2
 
 from tokenwheel.comparison.result import Comparison
 from tokenwheel.probes.calibration import Calibration
+from tokenwheel.probes.explanation import Explanation
 from tokenwheel.probes.reinforcement import Reinforcement
 from tokenwheel.progress import counted, without_folder
-from tokenwheel.views import findings
+from tokenwheel.views import explanation, findings
 from tokenwheel.views.comparison import caveats, columns, examples
 from tokenwheel.views.comparison import findings as comparison_findings
 from tokenwheel.views.escaping import on_one_line, quoted, safe
@@ -52,6 +53,12 @@ def report_of(
             traps = {"whole_rate": "whole sentence", "first_favourite_rate": "first piece"}
             values["odds"] = plots.reinforcement_curves(result, odds, "mean probability")
             values["traps"] = plots.reinforcement_curves(result, traps, "is the favourite")
+        case Explanation():
+            template = "explanation.html"
+            result = values["result"] = privacy.without_folders(result, result.paths)
+            values["heading"] = explanation.heading(result)
+            values["sections"] = explanation.sections(result)
+            values["chances"] = plots.lap_chances(result.laps)
         case Calibration():
             template = "calibration.html"
             values["before"] = plots.reliability_diagram(result.bins_before)
@@ -71,7 +78,7 @@ def _comparison(result: Comparison, fragment: bool, quote_corpus: bool) -> str:
     hidden = result.private and not quote_corpus
     if hidden:
         result = privacy.without_corpus(result)
-    result = privacy.without_folders(result, sorted(result.paths, key=len, reverse=True))
+    result = privacy.without_folders(result, result.paths)
     texts = [(row, examples.texts_by_prompt(row)) for row in columns.rows_by_strategy(result)]
     numbers = {number for _, by_prompt in texts for number in by_prompt}
     stuck = {n for _, by_prompt in texts for n in by_prompt if any(t.loop for t in by_prompt[n])}

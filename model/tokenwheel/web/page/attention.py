@@ -1,18 +1,16 @@
 """The page's view of attention."""
 
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tokenwheel.decoding.windows import window_start
 from tokenwheel.errors import InputError
 from tokenwheel.probes.heads import describe_heads
 from tokenwheel.probes.segments import piece_label
+from tokenwheel.probes.shares import places_seen
 from tokenwheel.protocol import Model
-from tokenwheel.store import reading, ready
-from tokenwheel.store.opening import open_model
+from tokenwheel.store.opening import source_of, torch_runner
 from tokenwheel.web.limits import Refusal
 
 SAME_LOGITS = 1e-2
@@ -21,22 +19,12 @@ SAME_LOGITS = 1e-2
 class Attention:
     def __init__(self, model: Model) -> None:
         self.model = model
-        folder = ready.folder_of(model.name)
-        self.source = folder.absolute() if folder.is_dir() else model.name  # or a Hugging Face name
+        self.source = source_of(model)
 
     @cached_property
     def network(self) -> Any:
-        """The model in torch. The kernels keep no attention, so its files are read again."""
-        if (network := getattr(self.model.network, "network", None)) is not None:
-            return network
-        from tokenwheel.network.runner import Runner
-
         try:
-            runner: Any
-            if reading.holds_our_gpt(Path(self.source)):
-                runner = Runner(reading.read_model(Path(self.source)).network)
-            else:
-                runner = open_model(self.source, "cpu", in_torch=True).network
+            runner = torch_runner(self.model, self.source)
         except InputError:
             raise Refusal("The model's folder is gone, so its attention cannot be shown.") from None
         ids = np.zeros((1, 1), np.int64)
@@ -51,9 +39,7 @@ class Attention:
         from tokenwheel.network.attention import attention_weights  # it imports torch
 
         ids = [*prompt, *written]
-        opening = self.model.opening_length(prompt)
-        skipped = window_start(len(prompt), len(ids), self.model.network.context, opening)
-        places = [*range(opening), *range(opening + skipped, len(ids))]
+        places = places_seen(self.model, prompt, len(ids))
         window = [ids[place] for place in places]
         layers = attention_weights(self.network, window)
         if not layers:

@@ -7,14 +7,18 @@ from typing import Any
 
 import numpy as np
 
+from tokenwheel.api.copying import TESTED_COPIES, copying_heads
 from tokenwheel.api.generation import generate
 from tokenwheel.corpus.builtin import manual
 from tokenwheel.decoding.rules.sampling import Sampling
 from tokenwheel.measures.loops import find_loop
 from tokenwheel.probes.calibration import confidence, fit_temperature
+from tokenwheel.probes.heads import switched_off
 from tokenwheel.probes.loss import scored_text
+from tokenwheel.probes.shares import plain_shares
+from tokenwheel.progress import SILENT
 from tokenwheel.protocol import Model
-from tokenwheel.web.page.texts import pieces_of, plain_shares
+from tokenwheel.web.page.texts import pieces_of
 
 SAMPLES = 4
 SAMPLE_TOKENS = 60
@@ -59,18 +63,37 @@ def looping_prompt(model: Model) -> dict[str, Any]:
     return {"prompt": prompts[0], "length": LANE_TOKENS}
 
 
-def repeated_sentence(model: Model) -> dict[str, Any]:
-    """Copies of the sentence that the model expects least after another, with their shares."""
+def _least_expected(model: Model) -> tuple[list[int], list[int]]:
+    """The ids of one sentence, and those of the sentence that the model expects least after it."""
     lead, *others = _own_sentences(model)
     before = model.prompt_ids(lead[-PROMPT_CHARACTERS:])  # short, to leave the context to them
     encoded = [model.encode_in_passing(f" {sentence}") for sentence in others or [lead]]
     fitting = [ids for ids in encoded if len(ids) in COPY_TOKENS]
     fitting = fitting or [max(encoded, key=len)[: max(COPY_TOKENS)]]
-    ids = min(fitting, key=lambda ids: fmean(plain_shares(model, before, ids)))
+    return before, min(fitting, key=lambda ids: fmean(plain_shares(model, before, ids)))
+
+
+def _copies(model: Model, before: list[int], ids: list[int]) -> list[list[dict[str, Any]]]:
     shares = iter(plain_shares(model, before, ids * COPIES))
     pieces = pieces_of(model, ids)
-    copies = [[piece | {"plain_share": next(shares)} for piece in pieces] for _ in range(COPIES)]
-    return {"copies": copies}
+    return [[piece | {"plain_share": next(shares)} for piece in pieces] for _ in range(COPIES)]
+
+
+def repeated_sentence(model: Model) -> dict[str, Any]:
+    """Copies of one sentence, with their shares."""
+    return {"copies": _copies(model, *_least_expected(model))}
+
+
+def without_copying_heads(model: Model) -> dict[str, Any]:
+    """The same copies without the heads that copy, and without as many other heads."""
+    before, ids = _least_expected(model)
+    found = copying_heads(model, before, [ids] * TESTED_COPIES, SILENT)
+    heads = [head.name for head in found.heads]
+    return {
+        "heads": heads,
+        "without": _copies(switched_off(model, heads), before, ids),
+        "control": found.control and _copies(switched_off(model, found.control), before, ids),
+    }
 
 
 def _falsehood(model: Model) -> dict[str, Any]:
@@ -119,4 +142,9 @@ def share_and_truth(model: Model) -> dict[str, Any]:
     return {"trap": _falsehood(model), **_said_and_right(model)}
 
 
-PARTS = {"loop": looping_prompt, "repeat": repeated_sentence, "truth": share_and_truth}
+PARTS = {
+    "loop": looping_prompt,
+    "repeat": repeated_sentence,
+    "heads": without_copying_heads,
+    "truth": share_and_truth,
+}

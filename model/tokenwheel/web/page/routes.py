@@ -171,7 +171,7 @@ class Softmax(Spinning):
 
 
 class Lesson(Question):
-    part: Literal["loop", "repeat", "truth"]
+    part: Literal["loop", "repeat", "heads", "truth"]
 
     def answer(self, served: Served) -> Answer:
         return served.lesson_part(self.part)

@@ -1,32 +1,19 @@
 """A text as the page shows it: its pieces, which of them repeat, and any loop."""
 
 import itertools
-import math
 from typing import Any
 
-from tokenwheel.decoding.logprobs import log_probability
-from tokenwheel.decoding.text.stream import TextStream
-from tokenwheel.decoding.windows import rows_along
 from tokenwheel.measures import repetition
 from tokenwheel.measures.loops import find_loop
+from tokenwheel.probes.shares import piece_texts, plain_shares
 from tokenwheel.protocol import Model
 
 TOKENS_A_WORD = 8  # with more than this, the script has no spaces to split at
 
 
 def pieces_of(model: Model, ids: list[int]) -> list[dict[str, Any]]:
-    """A character that is split over several pieces is the text of the last of them."""
-    stream = TextStream()
-    return [
-        {"id": id_, "text": stream.push(model.tokenizer.pieces[id_]), "ends": id_ in model.endings}
-        for id_ in ids
-    ]
-
-
-def plain_shares(model: Model, prompt: list[int], ids: list[int]) -> list[float]:
-    """The share that each id had on its wheel, before any setting."""
-    rows = rows_along(model, prompt, ids)
-    return [math.exp(log_probability(row, id_)) for row, id_ in zip(rows, ids, strict=True)]
+    pairs = zip(ids, piece_texts(model, ids), strict=True)
+    return [{"id": id_, "text": text, "ends": id_ in model.endings} for id_, text in pairs]
 
 
 def _repeated_by_word(texts: list[str]) -> list[bool]:

@@ -137,10 +137,23 @@ function trend(first, last) {
   return last < first ? 0 : 2;
 }
 
+const HEADS_OFF = 2; // the button
+
+function afterSwitchingOff({ copies, heads, without, control }) {
+  if (!heads.length) return "No attention head was found that makes the repeats clearly likelier, so none is off.";
+  const shares = (some) => [some[0], some.at(-1)].map((pieces) => wholePercent(mean(sharesOf(pieces)))).join(" to ");
+  const others = control.length ? ` With as many other heads off, it goes from ${shares(control)}.` : "";
+  return `Attention heads look back at the text. Without ${heads.join(", ")}, which helped the repeats most, the share goes from ${shares(without)}, not from ${shares(copies)}.${others}`;
+}
+
 const repeating = {
-  ask: asking("repeat"),
-  tell({ copies }, { button }) {
-    const count = [2, copies.length][button] ?? 1;
+  async ask(tried, signal) {
+    const parts = tried.button === HEADS_OFF ? ["repeat", "heads"] : ["repeat"];
+    return Object.assign({}, ...await Promise.all(parts.map((part) => asking(part)(tried, signal))));
+  },
+  tell(found, { button }) {
+    const { copies } = found;
+    const count = [2, copies.length, copies.length][button] ?? 1;
     const means = copies.map((pieces) => mean(sharesOf(pieces)));
     const right = trend(means[0], means.at(-1));
     const meaning = [
@@ -153,12 +166,14 @@ const repeating = {
       setup: "We make the model read one sentence again and again, and look at the share that it gave each piece. A stronger blue is a bigger share.",
       question: "copy by copy, what do the shares do?",
       guesses: ["They fall", "They stay", "They rise"],
-      buttons: ["Say it twice", `Say it ${copies.length} times`],
+      buttons: ["Say it twice", `Say it ${copies.length} times`, "Switch heads off"],
       answeredBy: 1,
       right,
       moral: right === 2 && "A repeat feeds itself",
-      says: `The pieces had ${wholePercent(means[0])} on average in the first copy, and ${wholePercent(means[count - 1])} in copy ${count}. ${meaning}`,
-      figure: () => [table(["copy", "pieces", "average share"], copies.slice(0, count).map(copyRow))],
+      says: button === HEADS_OFF
+        ? afterSwitchingOff(found)
+        : `The pieces had ${wholePercent(means[0])} on average in the first copy, and ${wholePercent(means[count - 1])} in copy ${count}. ${meaning}`,
+      figure: () => [table(["copy", "pieces", "average share"], (found.without ?? copies).slice(0, count).map(copyRow))],
     };
   },
 };
