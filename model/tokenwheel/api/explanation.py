@@ -10,7 +10,7 @@ from pathlib import Path
 from tokenwheel.api.copying import TESTED_COPIES, copying_heads
 from tokenwheel.api.generation import Request
 from tokenwheel.decoding.rules.sampling import Sampling
-from tokenwheel.decoding.rules.specs import flags_of, shell_line
+from tokenwheel.decoding.rules.specs import flags_of, shell_line, spec_of
 from tokenwheel.decoding.samples import Sample
 from tokenwheel.decoding.seeds import seed_or_drawn
 from tokenwheel.decoding.step import Step
@@ -59,23 +59,25 @@ def explain(
     result = Explanation(model=model.label, prompt=prompt, text=text or "")
     result.paths = list(filter(os.path.isabs, [model.name]))
     if text is None:
-        sample = _write(request, seed, progress)
+        sample = _write(request, seed, "Writing", progress)
         result.text = sample.text
         result.settings = shell_line(_flags(sampling, seed))
     else:
         # An editor ends a file with a line end, which would hide that the text ends in laps.
         sample = Sample(text.removesuffix("\n"), model.encode_in_passing(text))
     loop = find_loop(sample.text, cut_off=sample.finish_reason == "length")
-    if loop is None:
+    if loop is None or len(sample.token_ids) < 2:
         return result
 
     passages = _add_laps(result, request, sample.token_ids, loop, progress)
     # A text that is written again must have as much room to get stuck as the given one took.
     length = max(max_new_tokens, sum(map(len, passages)))
     again = dataclasses.replace(request, max_new_tokens=length, stop=[*request.stop, Ending.LOOP])
-    _add_heads(result, again, seed, passages[: 1 + TESTED_COPIES], progress)
+    if result.earlier_laps_help:
+        _add_heads(result, again, seed, passages[: 1 + TESTED_COPIES], progress)
     for remedy in REMEDIES:
-        sample = _write(dataclasses.replace(again, sampling=remedy), seed, progress)
+        task = f"Trying {spec_of(remedy)}"
+        sample = _write(dataclasses.replace(again, sampling=remedy), seed, task, progress)
         if sample.text.strip() and not is_stuck(sample):
             words = _generate_words(model, prompt, chat, system, length) + _flags(remedy, seed)
             result.remedy = Remedy(command=shell_line(words), text=sample.text)
@@ -83,10 +85,10 @@ def explain(
     return result
 
 
-def _write(request: Request, seed: int, progress: Progress) -> Sample:
+def _write(request: Request, seed: int, task: str, progress: Progress) -> Sample:
     def steps() -> Iterator[Step]:
         for count, step in enumerate(request.steps(request.starts(seed, 1))):
-            progress.advance("Writing", count, request.max_new_tokens)
+            progress.advance(task, count, request.max_new_tokens)
             yield step
 
     return request.gather(steps())[0]
@@ -131,10 +133,16 @@ def _add_laps(
     # A counter is new in each lap, so the repeating begins with the first word.
     words = (at for at in range(*edges[1:3]) if any(map(str.isalpha, texts[at])))
     result.closing = explanation.closing_wheel(model, request.ids, ids, next(words, edges[1]))
-    if exact and result.laps[-1].favourites == result.laps[-1].pieces:
-        last = range(*edges[-2:])
-        result.context_needed = explanation.least_context(model, request.ids, ids, last, progress)
-    result.cause = explanation.cause_of(result.laps, result.context_needed)
+    last = result.laps[-1]
+    last_lap = explanation.LastLap(model, request.ids, ids, range(*edges[-2:]))
+    result.share_alone = last_lap.share_without_earlier_laps()
+    result.cause = "mixed"
+    if exact and last.favourites == last.pieces:
+        result.context_needed = last_lap.least_context(progress)
+        if result.context_needed <= last.pieces:
+            result.cause = "rut"
+        elif result.earlier_laps_help:  # They may also just tip one close choice.
+            result.cause = "copying"
     return passages
 
 
@@ -149,6 +157,7 @@ def _add_heads(
     for heads in [[], [head.name for head in result.heads], *filter(None, [control])]:
         model = switched_off(request.model, heads)
         shares = mean_shares(model, before, laps).tolist()
-        sample = _write(dataclasses.replace(request, model=model), seed, progress)
+        task = f"Writing without {','.join(heads)}" if heads else "Writing again"
+        sample = _write(dataclasses.replace(request, model=model), seed, task, progress)
         trial = Trial(heads=heads, shares=shares, text=sample.text, stuck=is_stuck(sample))
         result.trials.append(trial)

@@ -3,12 +3,14 @@
 import math
 from typing import Literal
 
+import numpy as np
+
 from tokenwheel.decoding.logprobs import log_probability, top_ids
 from tokenwheel.display import Reported
 from tokenwheel.probes.heads import HeadEffect
 from tokenwheel.probes.reinforcement import CLEAR_RISE
 from tokenwheel.probes.segments import piece_label
-from tokenwheel.probes.shares import places_seen, score_passages
+from tokenwheel.probes.shares import Scored, places_seen, score_passages
 from tokenwheel.progress import Progress
 from tokenwheel.protocol import Model
 from tokenwheel.result import Result
@@ -65,6 +67,7 @@ class Explanation(Reported, Result):
     closing: Closing | None = None
     laps: list[Lap] = []
     context_needed: int | None = None
+    share_alone: float | None = None  # the last lap's `share`, with at most one lap in view
     cause: Literal["rut", "copying", "mixed"] | None = None
     heads: list[HeadEffect] = []
     heads_tried: int = 0
@@ -72,6 +75,10 @@ class Explanation(Reported, Result):
     remedy: Remedy | None = None
     command: str = ""
     paths: list[str] = []  # a report shows only their names
+
+    @property
+    def earlier_laps_help(self) -> bool:
+        return self.laps[-1].share - (self.share_alone or 0) >= CLEAR_RISE
 
 
 def measure_laps(
@@ -107,35 +114,46 @@ def closing_wheel(model: Model, prompt: list[int], ids: list[int], at: int) -> C
     return Closing(**dict(chosen), number=at + 1, others=offers)
 
 
-def least_context(
-    model: Model, prompt: list[int], ids: list[int], lap: range, progress: Progress
-) -> int | None:
-    """The fewest tokens to show before each token of the lap, for all to be the favourite."""
-    seen = {at: _seen_before(model, prompt, ids, at) for at in lap}
+class LastLap:
+    """Scores the last lap while the model sees only some of the tokens before each of its own."""
 
-    def is_missed(at: int, size: int) -> bool:
-        progress.advance("Shortening the context", size, None, f"{size} pieces")
-        window = model.last_window(seen[at], size + model.opening_length(prompt))
-        return int(model.scores(window).argmax()) != ids[at]
+    def __init__(self, model: Model, prompt: list[int], ids: list[int], lap: range) -> None:
+        self.model = model
+        self.ids = ids
+        self.lap = lap
+        self.seen = {at: _seen_before(model, prompt, ids, at) for at in lap}
 
-    sizes = list(range(1, EVERY_SIZE_UP_TO + 1))
-    while sizes[-1] < max(map(len, seen.values())):
-        sizes.append(sizes[-1] + sizes[-1] // 8)
-    order = list(lap)
-    for size in sorted({*sizes, len(lap)}):
-        missed = next((at for at in order if is_missed(at, size)), None)
-        if missed is None:
-            return size
-        order.remove(missed)
-        order.insert(0, missed)  # It will probably rule out the next size too.
-    return None
+    def _blocks(self, size: int, exact: bool) -> list[range]:
+        """A long window is slow to read, so it may serve for several tokens in a row."""
+        step = 1 if exact or size <= EVERY_SIZE_UP_TO else size // 8
+        return [self.lap[at : at + step] for at in range(0, len(self.lap), step)]
 
+    def _scored(self, block: range, size: int) -> Scored:
+        seen = self.seen[block.start]
+        room = self.model.opening_length(seen) + size - (len(block) - 1)
+        before = self.model.last_window(seen, room)
+        return next(score_passages(self.model, before, [self.ids[block.start : block.stop]]))
 
-def cause_of(laps: list[Lap], context_needed: int | None) -> Literal["rut", "copying", "mixed"]:
-    if context_needed is None:
-        return "mixed"
-    if context_needed <= laps[-1].pieces:
-        return "rut"
-    # A model that cannot copy may also need more than one lap, if that is short.
-    rise = max(lap.share for lap in laps) - laps[0].share
-    return "copying" if rise >= CLEAR_RISE else "mixed"
+    def share_without_earlier_laps(self) -> float:
+        size = len(self.lap)
+        scored = [self._scored(block, size) for block in self._blocks(size, exact=False)]
+        return float(np.concatenate([each.shares for each in scored]).mean())
+
+    def least_context(self, progress: Progress) -> int:
+        """The least size at which all its tokens stay the favourite, as they are with no limit."""
+        most = max(map(len, self.seen.values()))
+        sizes = list(range(1, EVERY_SIZE_UP_TO + 1))
+        while sizes[-1] < most:
+            sizes.append(sizes[-1] + sizes[-1] // 8)
+        hardest = self.lap.start  # A token that ruled out one size is tried first at the next.
+        for size in sorted({*sizes, len(self.lap)}):
+            progress.advance("Shortening the context", size, None, f"{size} pieces")
+            blocks = self._blocks(size, exact=size <= len(self.lap))
+            for block in sorted(blocks, key=lambda block: hardest not in block):
+                is_favourite = self._scored(block, size).is_favourite
+                if not is_favourite.all():
+                    hardest = block[int(is_favourite.argmin())]
+                    break
+            else:
+                return min(size, most)
+        return most

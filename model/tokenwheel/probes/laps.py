@@ -1,8 +1,9 @@
 """Cuts a stuck text into its laps, at the edges of tokens."""
 
+import bisect
 import itertools
+import math
 import re
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -24,27 +25,32 @@ def is_stuck(sample: Sample) -> bool:
     return sample.finish_reason == "loop" or find_loop(sample.text, cut_off) is not None
 
 
-def find_laps(texts: Sequence[str], loop: Loop) -> Laps:
+def find_laps(texts: list[str], loop: Loop) -> Laps:
     """`texts` has each token's text. Lap 1 is the first time that the phrase was written."""
-    # A counter may have more tokens in one lap than in the last, so a number is one unit.
-    keys = ["0" if text.strip().isdigit() or text.strip() in CALENDAR else text for text in texts]
-    places = [at for at, key in enumerate(keys) if not (at and key == keys[at - 1] == "0")]
-    offsets = list(itertools.accumulate(map(len, texts), initial=0))
-    unit_offsets = [offsets[at] for at in places]
-    stuck, found = np.searchsorted(unit_offsets, [loop.start, loop.found_at]).tolist()
-    start, end, period = _longest_repeat([keys[at] for at in places], stuck)
-    exact = end - start > (found - stuck) / 2
-    if exact:
-        # The repeat may take in the full stop before it, but a lap reads better from a word.
-        spare = range(start, min(start + period, end - period + 1))
-        start = next((at for at in spare if re.search(r"\w", keys[places[at]])), start)
-    else:
-        start = int(np.clip(stuck, 1, len(places) - 1))
-        end = len(places)
-        phrase = round(len(loop.phrase) * len(places) / offsets[-1])
-        period = max(1, min(phrase, start, end - start))
-    edges = [*places, len(texts)][start - period : end + 1 : period]
-    return Laps(edges[: MOST_LAPS + 1], exact)
+    ends = list(itertools.accumulate(map(len, texts)))
+    stuck = bisect.bisect(ends, loop.start)
+    found = bisect.bisect(ends, loop.found_at)
+    for units in (dict(enumerate(texts)), _without_counters(texts)):
+        places = [*units, len(texts)]
+        start, end, period = _longest_repeat(list(units.values()), bisect.bisect(places, stuck))
+        if places[end] - places[start] > (found - stuck) / 2:
+            # The repeat may take in the full stop before it, but a lap reads better from a word.
+            spare = range(start, min(start + period, end - period + 1))
+            start = next((at for at in spare if re.search(r"\w", texts[places[at]])), start)
+            return Laps(places[start - period : end + 1 : period][: MOST_LAPS + 1], exact=True)
+    start = min(max(stuck, 1), len(texts) - 1)
+    phrase = math.ceil(len(loop.phrase) * len(texts) / ends[-1])
+    period = max(1, min(phrase, start, len(texts) - start))
+    return Laps(list(range(start - period, len(texts) + 1, period))[: MOST_LAPS + 1], exact=False)
+
+
+def _without_counters(texts: list[str]) -> dict[int, str]:
+    """Each token's text by its place. A number reads as one 0, however many tokens it has."""
+    units = {}
+    for at, text in enumerate(texts):
+        if not (at and text.isdigit() and texts[at - 1].strip().isdigit()):
+            units[at] = "0" if text.strip().isdigit() or text.strip() in CALENDAR else text
+    return units
 
 
 def _longest_repeat(units: list[str], after: int) -> tuple[int, int, int]:
@@ -54,5 +60,5 @@ def _longest_repeat(units: list[str], after: int) -> tuple[int, int, int]:
     for period in range(1, min(LONGEST_LAP, len(units) // 2) + 1):
         repeats = bytes(period) + (numbers[period:] == numbers[:-period]).tobytes()
         whole_laps = re.finditer(b"\x01{%d,}" % period, repeats)
-        runs += [(*run.span(), period) for run in whole_laps if run.end() > after]
+        runs += [(*run.span(), period) for run in whole_laps if run.end() >= after]
     return max(runs, key=lambda run: run[1] - run[0])

@@ -13,7 +13,7 @@ from tokenwheel.progress import Progress
 from tokenwheel.protocol import Floats, Model
 from tokenwheel.result import Result
 
-CLEAR_RISE = 0.1  # in mean probability, from the first copy to a later one
+CLEAR_RISE = 0.1  # in mean probability, owed to the earlier copies
 SENTENCES = 40
 SENTENCE_TOKENS = 5, 24  # shorter ones are stock phrases; longer ones fill the context
 SENTENCE = re.compile(r".+?(?:[.!?]+(?=\s|$)|[。！？]+|$)", re.DOTALL)  # noqa: RUF001

@@ -1,11 +1,19 @@
 """An explanation in words and tables, which the terminal and the report both show."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from rich.console import Console
 from rich.text import Text
 
-from tokenwheel.probes.explanation import TEMPERATURE, Closing, Explanation, Lap, Remedy
+from tokenwheel.probes.explanation import (
+    EVERY_SIZE_UP_TO,
+    TEMPERATURE,
+    Closing,
+    Explanation,
+    Lap,
+    Remedy,
+)
 from tokenwheel.progress import counted
 from tokenwheel.views.comparison.columns import in_a_list
 from tokenwheel.views.comparison.examples import around_loop
@@ -20,8 +28,8 @@ PHRASE_CHARACTERS = 60
 class Section(NamedTuple):
     title: str
     words: str
-    rows: list[list[str]] = []
-    outcome: str = ""  # It introduces the command and the text.
+    rows: Sequence[list[str]] = ()  # a table, with its header first
+    outcome: str = ""  # It introduces the text.
     command: str = ""
     text: str = ""  # that the model wrote
 
@@ -50,19 +58,16 @@ def _short(text: str) -> str:
 
 def _percent(share: float) -> str:
     """It never rounds to none or all, since greedy's chances are just those."""
-    if share < 0.001:
-        return "<0.1%"
-    if share > 0.999:
-        return ">99.9%"
-    return f"{share:.0%}" if 0.1 <= share <= 0.99 else f"{share:.1%}"
+    if share < 0.000001:
+        return "<0.0001%"
+    return ">99%" if share > 0.99 else f"{100 * share:.2g}%"
 
 
 def _closing(closing: Closing, first: Lap, exact: bool) -> Section:
-    lap = (
-        f"One round of the loop, a lap, is {counted(first.pieces, 'piece')}: {_short(first.text)}."
-    )
+    size = counted(first.pieces, "piece")
+    lap = f"A lap is one round of the loop. Lap 1 has {size}: {_short(first.text)}"
     if not exact:
-        lap = f"Its repeats are not exact, so each {counted(first.pieces, 'piece')} count as a lap."
+        lap = f"The repeats are not exact, so the loop is cut into even laps of {size}."
     others = [f"{quoted(other.piece)} ({_percent(other.share)})" for other in closing.others]
     return Section(
         "1. Where the loop closed",
@@ -89,63 +94,72 @@ def _chances(laps: list[Lap]) -> Section:
 
 
 def _cause(result: Explanation, exact: bool) -> str:
-    first, *_, last = result.laps
+    last = result.laps[-1]
+    lap = f"lap {len(result.laps)}"
     if not exact:
-        return "Mixed. The laps differ from each other, so neither cause can be shown."
+        return "It is mixed. The laps differ from each other, so neither cause can be shown."
     if result.context_needed is None:
         return (
-            f"Mixed. Greedy would leave this loop: in lap {len(result.laps)}, the model prefers "
-            f"another piece at {last.pieces - last.favourites} of {counted(last.pieces, 'place')}."
+            f"It is mixed. Greedy would not write {lap}, because that has "
+            f"{counted(last.pieces - last.favourites, 'piece')} that the model did not rank first."
         )
-    needs = f"Greedy needs to see its last {counted(result.context_needed, 'piece')} to write a lap"
+    about = "about " if result.context_needed > EVERY_SIZE_UP_TO else ""
+    needs = (
+        f"To write {lap}, which has {counted(last.pieces, 'piece')}, greedy needs to see "
+        f"{about}the last {counted(result.context_needed, 'piece')} at each step."
+    )
     if result.cause == "rut":
         return (
-            f"A rut. {needs}, and a lap has {last.pieces}. So it needs no earlier lap: "
-            "the same few words always have the same favourite."
+            f"It is a rut. {needs} That is no more than one lap, so it need not copy: the same "
+            "last words always have the same favourite."
         )
-    needs += f", which is more than one lap of {last.pieces}."
-    highest = max(lap.share for lap in result.laps[1:])
-    shares = f"{first.share:.0%} in lap 1, and up to {highest:.0%} in later laps."
     if result.cause == "copying":
-        return f"It is copying itself. {needs} The pieces' average share is {shares}"
-    return f"Mixed. {needs} But repeating adds little: the pieces' average share is {shares}"
+        return f"It is copying itself. {needs} That is more than one lap. {_gain(result)}"
+    return (
+        f"It is mixed. {needs} That is more than one lap, so the earlier text changes a "
+        "favourite. Yet it hardly raises the lap's shares, as copying would."
+    )
+
+
+def _gain(result: Explanation) -> str:
+    return (
+        f"The pieces of lap {len(result.laps)} have an average share of "
+        f"{_percent(result.laps[-1].share)}, and of {_percent(result.share_alone or 0)} when the "
+        "model sees only one lap back."
+    )
 
 
 def _heads(result: Explanation) -> Section:
     title = "4. Which attention heads help it repeat"
+    if not result.earlier_laps_help:
+        return Section(title, f"{_gain(result)} So it hardly copies, and no head was tested.")
     if not result.heads_tried:
         return Section(title, "The heads of this kind of model cannot be switched off.")
-    tried = f"{counted(result.heads_tried, 'head')} switched off one at a time"
+    tried = f"The test switched off {counted(result.heads_tried, 'head')}, one at a time."
     if not result.heads:
-        return Section(title, f"Of {tried}, none clearly cost the repeats more than lap 1.")
+        return Section(title, f"{tried} None of them clearly helps the repeats more than lap 1.")
     intact, without, *_ = result.trials
-    rows = [["heads off", "lap 1", f"lap {len(intact.shares)}", "text written again"]]
+    rows = [["heads off", "share in lap 1", f"in lap {len(intact.shares)}", "text written again"]]
     for trial, note in zip(result.trials, ["none", "", " (at random)"], strict=False):
-        shares = f"{trial.shares[0]:.0%}", f"{trial.shares[-1]:.0%}"
-        rows.append(
-            [",".join(trial.heads) + note, *shares, "stuck" if trial.stuck else "not stuck"]
-        )
-    outcome = "gets stuck too" if intact.stuck else "gets stuck"
-    return Section(
-        title,
-        f"Of {tried}, {in_a_list(without.heads)} cost the repeats most. The table has the pieces' "
-        f"average share. With --without-heads {','.join(without.heads)}, the text below "
-        f"{outcome if without.stuck else 'is not stuck'}.",
-        rows,
-        text=without.text or "(empty)",
+        shares = _percent(trial.shares[0]), _percent(trial.shares[-1])
+        verdict = "stuck" if trial.stuck else "not stuck"
+        rows.append([",".join(trial.heads) + note, *shares, verdict])
+    words = (
+        f"{tried} The repeats depend most on {in_a_list(without.heads)}. "
+        "Lap 1 is no repeat, so a fall in its average share is only damage."
     )
+    verdict = "gets stuck in a loop" if without.stuck else "is not stuck"
+    outcome = f"With --without-heads {','.join(without.heads)}, the text {verdict}:"
+    return Section(title, words, rows, outcome, text=without.text.strip() or "(empty)")
 
 
 def _remedy(remedy: Remedy | None) -> Section:
     title = "5. What to try"
     if remedy is None:
-        return Section(
-            title,
-            "Sampling was tried, alone and with two penalties, and each text was stuck or empty. "
-            "Try another prompt, or another model.",
-        )
-    words = "This command was run, and its text is not stuck."
-    return Section(title, words, command=remedy.command, text=remedy.text)
+        tried = "Sampling was tried, alone and with two penalties. Each text was stuck or empty."
+        return Section(title, f"{tried} Try another prompt, or another model.")
+    words = "This command was run, and its text is not stuck:"
+    return Section(title, words, command=remedy.command, text=remedy.text.strip())
 
 
 def show_explanation(console: Console, result: Explanation) -> None:
@@ -158,11 +172,14 @@ def show_explanation(console: Console, result: Explanation) -> None:
         if section.rows:
             shown = table(*section.rows[0])
             shown.box = None
+            shown.padding = 0, 0, 0, 2
             for row in section.rows[1:]:
                 shown.add_row(*row)
             console.print(indented(shown))
+        if section.outcome:
+            console.print(section.outcome)
         if section.command:  # Rich would break the line, and turn its tabs into spaces.
             print(f"  {safe(section.command)}", file=console.file)
         if section.text:
-            text = Text(on_one_line(section.text.strip()), "italic")
+            text = Text(on_one_line(section.text), "italic")
             console.print(indented(first_lines(console, text, 2, indent=2)))

@@ -69,9 +69,8 @@ def explain(
     if result.remedy and device:
         result.remedy.command += " " + shell_line(["--device", device])
     result.command = options.command_line(context.obj, shorten=str)
-    result.paths += [
-        str(path) for path in (prompt_file, text_file, report) if os.path.isabs(path or "")
-    ]
+    files = prompt_file, text_file, report
+    result.paths += [str(path) for path in files if os.path.isabs(path or "")]
     write_report(lambda: report_of(result))
     if as_json:
         options.print_json(result)
