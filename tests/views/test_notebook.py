@@ -28,7 +28,7 @@ def test_the_lab_runs_in_a_kernel_and_shows_progress_and_pictures():
     outputs = [output for cell in lab.cells for output in cell.get("outputs", ())]
     shown = [output.data for output in outputs if output.output_type == "execute_result"]
     ours = [data for data in shown if 'class="tokenwheel' in data.get("text/html", "")]
-    assert len(ours) == 9 and all(len(data["text/plain"]) < 400 for data in ours)
+    assert len(ours) == 10 and all(len(data["text/plain"]) < 400 for data in ours)
     assert any(output.output_type == "display_data" for output in outputs)  # the bar
     assert any("Model: " in output.get("text", "") for output in outputs)
     assert any("The same wheel!" in output.get("text", "") for output in outputs)

@@ -132,7 +132,8 @@ def _gain(result: Explanation) -> str:
 def _heads(result: Explanation) -> Section:
     title = "4. Which attention heads help it repeat"
     if not result.earlier_laps_help:
-        return Section(title, f"{_gain(result)} So it hardly copies, and no head was tested.")
+        verdict = "So the earlier laps add little, and no head was tested."
+        return Section(title, f"{_gain(result)} {verdict}")
     if not result.heads_tried:
         return Section(title, "The heads of this kind of model cannot be switched off.")
     tried = f"The test switched off {counted(result.heads_tried, 'head')}, one at a time."
@@ -146,7 +147,7 @@ def _heads(result: Explanation) -> Section:
         rows.append([",".join(trial.heads) + note, *shares, verdict])
     words = (
         f"{tried} The repeats depend most on {in_a_list(without.heads)}. "
-        "Lap 1 is no repeat, so a fall in its average share is only damage."
+        "Mere damage to the model would lower the average share in lap 1 as well."
     )
     verdict = "gets stuck in a loop" if without.stuck else "is not stuck"
     outcome = f"With --without-heads {','.join(without.heads)}, the text {verdict}:"

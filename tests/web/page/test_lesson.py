@@ -1,5 +1,7 @@
 import math
+import re
 import string
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -101,6 +103,7 @@ def test_no_sentence_claims_what_a_model_does_not_do(visit, serve):
     go_to(page, 9)
     assert "hardly a change" in press(page, 1)
     expect(page.locator("#step-title")).to_have_text("9. Say it again")
+    assert "none is off" in press(page, 2)
     go_to(page, 10)
     assert "the trap failed" in press(page, 0)
     assert "about honest" in press(page, 1)
@@ -114,6 +117,20 @@ def test_the_copies_shares_are_the_models(model):
     scores = model.scores(model.encode(lead[-40:]) + ids + ids[:2]).astype(np.float64)
     share = math.exp(scores[ids[2]]) / np.exp(scores).sum()
     assert copies[1][2]["plain_share"] == pytest.approx(share, rel=1e-3)
+
+
+@pytest.mark.parametrize("kind", ["served", "exported"])
+def test_without_its_copying_heads_a_repeat_no_longer_feeds_itself(visit, serve, cli, kind):
+    if kind == "served":
+        page = visit("#step=9", serve(tw.load("storyteller")))
+    else:
+        assert cli("export", "storyteller", "--page", "a.html").status == 0
+        page = visit("#step=9", Path("a.html").absolute().as_uri())
+    says = press(page, 2)
+    assert "1.1, 2.2" in says
+    intact, without, control, _, _ = map(int, re.findall(r"(\d+)(?:\.\d+)?%", says))
+    assert without < 30 and min(intact, control) > 60
+    expect(page.locator("#step-figure .share").last).to_have_text(f"{without}%")
 
 
 def test_a_temperature_mends_a_model_that_is_three_times_too_sure(monkeypatch):

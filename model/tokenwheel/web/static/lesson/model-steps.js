@@ -141,9 +141,9 @@ const HEADS_OFF = 2; // the button
 
 function afterSwitchingOff({ copies, heads, without, control }) {
   if (!heads.length) return "No attention head was found that makes the repeats clearly likelier, so none is off.";
-  const shares = (some) => [some[0], some.at(-1)].map((pieces) => wholePercent(mean(sharesOf(pieces)))).join(" to ");
-  const others = control.length ? ` With as many other heads off, it goes from ${shares(control)}.` : "";
-  return `Attention heads look back at the text. Without ${heads.join(", ")}, which helped the repeats most, the share goes from ${shares(without)}, not from ${shares(copies)}.${others}`;
+  const share = (some, at) => wholePercent(mean(sharesOf(some.at(at))));
+  const others = control.length ? ` With as many other heads off, it has ${share(control, -1)}.` : "";
+  return `Copy ${copies.length} had ${share(copies, -1)} on average, and has ${share(without, -1)} with these off: ${heads.join(", ")}.${others} Copy 1 went from ${share(copies, 0)} to ${share(without, 0)}.`;
 }
 
 const repeating = {
@@ -163,10 +163,12 @@ const repeating = {
     ][trend(means[0], means[count - 1])];
     return {
       title: "Say it again",
-      setup: "We make the model read one sentence again and again, and look at the share that it gave each piece. A stronger blue is a bigger share.",
+      setup: button === HEADS_OFF
+        ? "The model looks back at the text through its attention heads. We find those that help a repeat most, and switch them off."
+        : "We make the model read one sentence again and again, and look at the share that it gave each piece. A stronger blue is a bigger share.",
       question: "copy by copy, what do the shares do?",
       guesses: ["They fall", "They stay", "They rise"],
-      buttons: ["Say it twice", `Say it ${copies.length} times`, "Switch heads off"],
+      buttons: ["Say it twice", `${copies.length} times`, "Heads off"],
       answeredBy: 1,
       right,
       moral: right === 2 && "A repeat feeds itself",
