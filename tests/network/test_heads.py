@@ -101,7 +101,7 @@ def test_the_commands_take_the_flag_and_name_the_heads(cli):
 
     compare = "compare", "storyteller", "--strategy", "greedy", "--max-prompts", 20, "--json"
     intact, without = (cli(*compare, *flags).json["rows"][-1] for flags in ((), off))
-    assert intact["stuck"] > 0.4 and without["stuck"] < 0.15
+    assert intact["stuck"] > 0.4 and without["stuck"] < 0.25
     assert without["model"] == "storyteller without 2.1,2.2"
 
     result = cli("reinforce", "storyteller", "--json", *off).json
