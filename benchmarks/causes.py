@@ -12,7 +12,7 @@ import tokenwheel as tw
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model")
+    parser.add_argument("model", help="GPT-2 takes about half a minute for each prompt.")
     parser.add_argument("--prompts", type=int, default=100, help="How many prompts to continue.")
     parser.add_argument("--file", help="Take the prompts from this file, not from held-out text.")
     parser.add_argument("--max-new-tokens", type=int, default=256)
