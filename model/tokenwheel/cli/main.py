@@ -25,6 +25,7 @@ COMMANDS = {
     "generate": "generate",
     "compare": "compare",
     "loops": "loops",
+    "explain": "explain",
     "guard": "guard",
     "wheel": "wheel",
     "serve": "serve",

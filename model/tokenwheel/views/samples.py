@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from tokenwheel.decoding.rules.sampling import Sampling
 from tokenwheel.decoding.samples import Sample
 from tokenwheel.decoding.step import Step
-from tokenwheel.measures.loops import find_loop
+from tokenwheel.probes.laps import is_stuck
 from tokenwheel.probes.novelty import recited_spans
 from tokenwheel.progress import counted
 from tokenwheel.protocol import Model, Seen
@@ -19,7 +19,6 @@ BOLD, RECITED, PLAIN = "\x1b[1m", "\x1b[4;35m", "\x1b[0m"  # the second is under
 HELD_CHARACTERS, SHOWN_AT_ONCE = 64, 8
 NAMED_SAMPLES = 10
 SENSIBLE_TEMPERATURE = 0.8
-SENSIBLE_DRY = 0.8
 
 
 class _Highlighter:
@@ -92,8 +91,9 @@ def notices(samples: Sequence[Sample], sampling: Sampling) -> list[str]:
     if sampling.token_healing and has_no_room:
         found.append("Spelling the prompt's last word again used up --max-new-tokens. Raise it.")
     numbered = list(enumerate(samples, 1))
-    if looped := [str(number) for number, each in numbered if _is_stuck(each)]:
-        found.append(f"{_subject(looped, samples)} got stuck in a loop. {_way_out(sampling)}")
+    if looped := [str(number) for number, each in numbered if is_stuck(each)]:
+        finding = f"{_subject(looped, samples)} got stuck in a loop."
+        found.append(f"{finding} `tokenwheel explain` shows why. {_way_out(sampling)}")
     if rewound := [str(number) for number, each in numbered if each.rewinds]:
         rewinds = counted(sum(each.rewinds for each in samples), "rewind")
         found.append(f"{_subject(rewound, samples)} began to loop, which led to {rewinds}.")
@@ -109,17 +109,12 @@ def _subject(numbers: Sequence[str], samples: Sequence[Sample]) -> str:
     return f"Sample{'s' * (len(numbers) > 1)} {_listed(numbers)}" if samples[1:] else "The text"
 
 
-def _is_stuck(sample: Sample) -> bool:
-    cut_off = sample.finish_reason == "length"
-    return sample.finish_reason == "loop" or find_loop(sample.text, cut_off) is not None
-
-
 def _way_out(sampling: Sampling) -> str:
-    """Suggests sampling to those who hardly sample, and a penalty to the others."""
+    """Suggests sampling to those who hardly sample, and rewinding to the others."""
     if sampling.deterministic or sampling.temperature < SENSIBLE_TEMPERATURE:
         return f"Try these settings instead: --temperature {SENSIBLE_TEMPERATURE} --top-p 0.9"
-    if sampling.dry_multiplier < SENSIBLE_DRY:
-        return f"Try adding --dry-multiplier {SENSIBLE_DRY}"
+    if not sampling.rewind:
+        return "Try adding --rewind"
     return f"Try --temperature {sampling.temperature + 0.2:g}"
 
 

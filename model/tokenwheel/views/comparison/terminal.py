@@ -34,7 +34,9 @@ def show_comparison(console: Console, comparison: Comparison, all_measures: bool
     for each in results:
         console.print(each)
     if comparison.recommendation and comparison.recommendation.engines:
-        console.print("\nThe same settings in other programs:")
+        console.print(
+            "", one_line(f"{comparison.recommendation.flags} in other programs:"), sep="\n"
+        )
         for engine, text in comparison.recommendation.engines.items():
             console.print(one_line(f"  {engine}:"))
             for line in text.splitlines():

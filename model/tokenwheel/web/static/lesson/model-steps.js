@@ -137,10 +137,23 @@ function trend(first, last) {
   return last < first ? 0 : 2;
 }
 
+const HEADS_OFF = 2; // the button
+
+function afterSwitchingOff({ copies, heads, without, control }) {
+  if (!heads.length) return "No attention head was found that makes the repeats clearly likelier, so none is off.";
+  const share = (some, at) => wholePercent(mean(sharesOf(some.at(at))));
+  const others = control.length ? ` With as many other heads off, it has ${share(control, -1)}.` : "";
+  return `Copy ${copies.length} had ${share(copies, -1)} on average, and has ${share(without, -1)} with these off: ${heads.join(", ")}.${others} Copy 1 went from ${share(copies, 0)} to ${share(without, 0)}.`;
+}
+
 const repeating = {
-  ask: asking("repeat"),
-  tell({ copies }, { button }) {
-    const count = [2, copies.length][button] ?? 1;
+  async ask(tried, signal) {
+    const parts = tried.button === HEADS_OFF ? ["repeat", "heads"] : ["repeat"];
+    return Object.assign({}, ...await Promise.all(parts.map((part) => asking(part)(tried, signal))));
+  },
+  tell(found, { button }) {
+    const { copies } = found;
+    const count = [2, copies.length, copies.length][button] ?? 1;
     const means = copies.map((pieces) => mean(sharesOf(pieces)));
     const right = trend(means[0], means.at(-1));
     const meaning = [
@@ -150,15 +163,19 @@ const repeating = {
     ][trend(means[0], means[count - 1])];
     return {
       title: "Say it again",
-      setup: "We make the model read one sentence again and again, and look at the share that it gave each piece. A stronger blue is a bigger share.",
+      setup: button === HEADS_OFF
+        ? "The model looks back at the text through its attention heads. We find those that help a repeat most, and switch them off."
+        : "We make the model read one sentence again and again, and look at the share that it gave each piece. A stronger blue is a bigger share.",
       question: "copy by copy, what do the shares do?",
       guesses: ["They fall", "They stay", "They rise"],
-      buttons: ["Say it twice", `Say it ${copies.length} times`],
+      buttons: ["Say it twice", `${copies.length} times`, "Heads off"],
       answeredBy: 1,
       right,
       moral: right === 2 && "A repeat feeds itself",
-      says: `The pieces had ${wholePercent(means[0])} on average in the first copy, and ${wholePercent(means[count - 1])} in copy ${count}. ${meaning}`,
-      figure: () => [table(["copy", "pieces", "average share"], copies.slice(0, count).map(copyRow))],
+      says: button === HEADS_OFF
+        ? afterSwitchingOff(found)
+        : `The pieces had ${wholePercent(means[0])} on average in the first copy, and ${wholePercent(means[count - 1])} in copy ${count}. ${meaning}`,
+      figure: () => [table(["copy", "pieces", "average share"], (found.without ?? copies).slice(0, count).map(copyRow))],
     };
   },
 };

@@ -1,0 +1,186 @@
+"""An explanation in words and tables, which the terminal and the report both show."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from rich.console import Console
+from rich.text import Text
+
+from tokenwheel.probes.explanation import (
+    EVERY_SIZE_UP_TO,
+    TEMPERATURE,
+    Closing,
+    Explanation,
+    Lap,
+    Remedy,
+)
+from tokenwheel.progress import counted
+from tokenwheel.views.comparison.columns import in_a_list
+from tokenwheel.views.comparison.examples import around_loop
+from tokenwheel.views.escaping import on_one_line, one_line, quoted, safe
+from tokenwheel.views.terminal import first_lines, indented, marked, table
+
+FIRST_LAPS = 5  # The table has these, and the last lap.
+EXCERPT_CHARACTERS = 220
+PHRASE_CHARACTERS = 60
+
+
+class Section(NamedTuple):
+    title: str
+    words: str
+    rows: Sequence[list[str]] = ()  # a table, with its header first
+    outcome: str = ""  # It introduces the text.
+    command: str = ""
+    text: str = ""  # that the model wrote
+
+
+def heading(result: Explanation) -> str:
+    source = f"wrote this with {result.settings}" if result.settings else "was given this text"
+    prompt = f"after {_short(result.prompt)}" if result.prompt else "with no prompt"
+    return f"{result.model} {source}, {prompt}:"
+
+
+def sections(result: Explanation) -> list[Section]:
+    if not (result.loop and result.closing):
+        return [Section("No loop", "The text is not stuck in a loop, so nothing was measured.")]
+    return [
+        _closing(result.closing, result.laps[0], result.loop.exact),
+        _chances(result.laps),
+        Section("3. Rut or copying", _cause(result, result.loop.exact)),
+        _heads(result),
+        _remedy(result.remedy),
+    ]
+
+
+def _short(text: str) -> str:
+    return quoted(around_loop(text, None, PHRASE_CHARACTERS)[0])
+
+
+def _percent(share: float) -> str:
+    """It never rounds to none or all, since greedy's chances are just those."""
+    if share < 0.000001:
+        return "<0.0001%"
+    return ">99%" if share > 0.99 else f"{100 * share:.2g}%"
+
+
+def _closing(closing: Closing, first: Lap, exact: bool) -> Section:
+    size = counted(first.pieces, "piece")
+    lap = f"A lap is one round of the loop. Lap 1 has {size}: {_short(first.text)}"
+    if not exact:
+        lap = f"The repeats are not exact, so the loop is cut into even laps of {size}."
+    others = [f"{quoted(other.piece)} ({_percent(other.share)})" for other in closing.others]
+    return Section(
+        "1. Where the loop closed",
+        f"The text began to repeat {'at' if exact else 'near'} piece {closing.number}, "
+        f"{quoted(closing.piece)}, which had {_percent(closing.share)} of the wheel. "
+        f"The likeliest others were {in_a_list(others)}. {lap}",
+    )
+
+
+def _chances(laps: list[Lap]) -> Section:
+    shown = {n: lap for n, lap in enumerate(laps, 1) if n <= FIRST_LAPS or n == len(laps)}
+    greedy = ["100%" if lap.favourites == lap.pieces else "0%" for lap in shown.values()]
+    rows = [
+        ["lap", *map(str, shown)],
+        [f"temperature {TEMPERATURE}", *(_percent(lap.chance) for lap in shown.values())],
+        ["greedy", *greedy],
+    ]
+    return Section(
+        "2. The chance of writing each lap whole",
+        "Sampling must land on every piece of the lap, so their shares are multiplied. "
+        "Greedy is sure to write a lap if every piece is the favourite.",
+        rows,
+    )
+
+
+def _cause(result: Explanation, exact: bool) -> str:
+    last = result.laps[-1]
+    lap = f"lap {len(result.laps)}"
+    if not exact:
+        return "It is mixed. The laps differ from each other, so neither cause can be shown."
+    if result.context_needed is None:
+        return (
+            f"It is mixed. Greedy would not write {lap}, because that has "
+            f"{counted(last.pieces - last.favourites, 'piece')} that the model did not rank first."
+        )
+    about = "about " if result.context_needed > EVERY_SIZE_UP_TO else ""
+    needs = (
+        f"To write {lap}, which has {counted(last.pieces, 'piece')}, greedy needs to see "
+        f"{about}the last {counted(result.context_needed, 'piece')} at each step."
+    )
+    if result.cause == "rut":
+        return (
+            f"It is a rut. {needs} That is no more than one lap, so it need not copy: the same "
+            "last words always have the same favourite."
+        )
+    if result.cause == "copying":
+        return f"It is copying itself. {needs} That is more than one lap. {_gain(result)}"
+    return (
+        f"It is mixed. {needs} That is more than one lap, so the earlier text changes a "
+        "favourite. Yet it hardly raises the lap's shares, as copying would."
+    )
+
+
+def _gain(result: Explanation) -> str:
+    return (
+        f"The pieces of lap {len(result.laps)} have an average share of "
+        f"{_percent(result.laps[-1].share)}, and of {_percent(result.share_alone or 0)} when the "
+        "model sees only one lap back."
+    )
+
+
+def _heads(result: Explanation) -> Section:
+    title = "4. Which attention heads help it repeat"
+    if not result.earlier_laps_help:
+        verdict = "So the earlier laps add little, and no head was tested."
+        return Section(title, f"{_gain(result)} {verdict}")
+    if not result.heads_tried:
+        return Section(title, "The heads of this kind of model cannot be switched off.")
+    tried = f"The test switched off {counted(result.heads_tried, 'head')}, one at a time."
+    if not result.heads:
+        return Section(title, f"{tried} None of them clearly helps the repeats more than lap 1.")
+    intact, without, *_ = result.trials
+    rows = [["heads off", "share in lap 1", f"in lap {len(intact.shares)}", "text written again"]]
+    for trial, note in zip(result.trials, ["none", "", " (at random)"], strict=False):
+        shares = _percent(trial.shares[0]), _percent(trial.shares[-1])
+        verdict = "stuck" if trial.stuck else "not stuck"
+        rows.append([",".join(trial.heads) + note, *shares, verdict])
+    words = (
+        f"{tried} The repeats depend most on {in_a_list(without.heads)}. "
+        "Mere damage to the model would lower the average share in lap 1 as well."
+    )
+    verdict = "gets stuck in a loop" if without.stuck else "is not stuck"
+    outcome = f"With --without-heads {','.join(without.heads)}, the text {verdict}:"
+    return Section(title, words, rows, outcome, text=without.text.strip() or "(empty)")
+
+
+def _remedy(remedy: Remedy | None) -> Section:
+    title = "5. What to try"
+    if remedy is None:
+        tried = "Sampling was tried, alone and with two penalties. Each text was stuck or empty."
+        return Section(title, f"{tried} Try another prompt, or another model.")
+    words = "This command was run, and its text is not stuck:"
+    return Section(title, words, command=remedy.command, text=remedy.text.strip())
+
+
+def show_explanation(console: Console, result: Explanation) -> None:
+    console.print(one_line(heading(result)))
+    start = result.loop.start if result.loop else None
+    excerpt = marked(console, *around_loop(result.text or "(empty)", start, EXCERPT_CHARACTERS))
+    console.print(indented(first_lines(console, excerpt, 3, indent=2)))
+    for section in sections(result):
+        console.print("", Text.assemble((f"{section.title}. ", "bold"), section.words), sep="\n")
+        if section.rows:
+            shown = table(*section.rows[0])
+            shown.box = None
+            shown.padding = 0, 0, 0, 2
+            for row in section.rows[1:]:
+                shown.add_row(*row)
+            console.print(indented(shown))
+        if section.outcome:
+            console.print(section.outcome)
+        if section.command:  # Rich would break the line, and turn its tabs into spaces.
+            print(f"  {safe(section.command)}", file=console.file)
+        if section.text:
+            text = Text(on_one_line(section.text), "italic")
+            console.print(indented(first_lines(console, text, 2, indent=2)))
