@@ -110,9 +110,18 @@ def test_the_command_to_try_writes_the_text_that_is_shown(cli, flags):
     assert "stuck" not in again.err
 
 
-def test_the_command_keeps_the_heads_that_were_off():
-    result = tw.explain(tw.load("storyteller", without_heads="6.1"), "The cat")
-    assert "--without-heads 6.1 " in result.remedy.command
+def test_the_commands_name_the_heads_that_were_off(cli):
+    asked = "storyteller", "--prompt", "The cat", "--without-heads", "6.1", "--json"
+    assert "--without-heads 6.1 " in cli("explain", *asked).json["remedy"]["command"]
+    written = cli("generate", *asked)
+    assert written.json["without_heads"] == ["6.1"] and "--without-heads 6.1 " in written.err
+
+
+def test_it_does_not_offer_the_settings_that_failed_and_doubts_a_strangers_text(cli):
+    failed = "--temperature", 0.8, "--top-p", 0.9
+    outcome = cli("explain", "storyteller", *failed, "--text", "Quantum zebras. " * 30, "--json")
+    assert "--dry-multiplier" in outcome.json["remedy"]["command"]
+    assert "check that this model wrote it" in outcome.err
 
 
 def test_it_offers_no_command_if_none_got_out():
@@ -206,7 +215,12 @@ def test_the_sentences_follow_the_figures(cat):
         lap.chance = chance
     assert sections(result)[1].rows[1][1:6] == [">99%", "50%", "1.2%", "0.003%", "<0.0001%"]
     result.trials[1].stuck = True
-    assert "1.1,2.2,2.1, the text gets stuck in a loop" in said(result)
+    assert "1.1,2.2,2.1 added, the text is still stuck" in said(result)
+    result.trials[0].shares = [0.5, 0.7, 0.9]
+    result.trials[1].shares = [0.51, 0.5, 0.6]
+    result.trials[0].stuck = False
+    assert "lap 3 loses 30 points and lap 1 gains 1 point." in said(result)
+    assert "did not loop again" in said(result) and "--without-heads" not in said(result)
     result.heads = []
     assert "None of them clearly helps" in said(result)
     result.context_needed = 63
@@ -242,6 +256,9 @@ def test_it_shows_itself_in_a_notebook(cat):
         (("--text", "a" * 50_001), "50,001 characters"),
         (("--text", "a", "--text-file", "a.txt"), "Give only one"),
         (("--token-healing",), "Drop --token-healing"),
+        (("--rewind",), "Drop --rewind"),
+        (("--text", __file__), "give --text-file"),
+        (("--text-file", "log.jsonl"), "looks like a log"),
         (("--seed", -1), "seed"),
     ],
 )

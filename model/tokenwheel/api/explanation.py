@@ -72,12 +72,17 @@ def explain(
         return result
 
     passages = _add_laps(result, request, sample.token_ids, loop, progress)
+    if text is not None and not any(lap.favourites == lap.pieces for lap in result.laps):
+        progress.notice(
+            "Greedy would write none of these laps. Unless the text was sampled, check that this "
+            f"model wrote it, and that you gave its {spelled('prompt')}."
+        )
     # A text that is written again must have as much room to get stuck as the given one took.
     length = max(max_new_tokens, sum(map(len, passages)))
     again = dataclasses.replace(request, max_new_tokens=length, stop=[*request.stop, Ending.LOOP])
     if result.earlier_laps_help:
         _add_heads(result, again, seed, passages[: 1 + TESTED_COPIES], progress)
-    for remedy in REMEDIES:
+    for remedy in filter(lambda remedy: remedy.named() != sampling.named(), REMEDIES):
         task = f"Trying {spec_of(remedy)}"
         sample = _write(dataclasses.replace(again, sampling=remedy), seed, task, progress)
         if sample.text.strip() and not is_stuck(sample):

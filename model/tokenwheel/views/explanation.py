@@ -71,7 +71,7 @@ def _closing(closing: Closing, first: Lap, exact: bool) -> Section:
     others = [f"{quoted(other.piece)} ({_percent(other.share)})" for other in closing.others]
     return Section(
         "1. Where the loop closed",
-        f"The text began to repeat {'at' if exact else 'near'} piece {closing.number}, "
+        f"Its words began to repeat {'at' if exact else 'near'} piece {closing.number}, "
         f"{quoted(closing.piece)}, which had {_percent(closing.share)} of the wheel. "
         f"The likeliest others were {in_a_list(others)}. {lap}",
     )
@@ -81,14 +81,14 @@ def _chances(laps: list[Lap]) -> Section:
     shown = {n: lap for n, lap in enumerate(laps, 1) if n <= FIRST_LAPS or n == len(laps)}
     greedy = ["100%" if lap.favourites == lap.pieces else "0%" for lap in shown.values()]
     rows = [
-        ["lap", *map(str, shown)],
+        ["lap", *(str(n) if n <= FIRST_LAPS + 1 else f"… {n}" for n in shown)],
         [f"temperature {TEMPERATURE}", *(_percent(lap.chance) for lap in shown.values())],
         ["greedy", *greedy],
     ]
     return Section(
-        "2. The chance of writing each lap whole",
-        "Sampling must land on every piece of the lap, so their shares are multiplied. "
-        "Greedy is sure to write a lap if every piece is the favourite.",
+        "2. The chance of each lap",
+        "Sampling gets out unless it lands on every piece of the lap. Greedy cannot get out if "
+        "every piece is the favourite. No penalty or bias is counted here.",
         rows,
     )
 
@@ -114,7 +114,7 @@ def _cause(result: Explanation, exact: bool) -> str:
             "last words always have the same favourite."
         )
     if result.cause == "copying":
-        return f"It is copying itself. {needs} That is more than one lap. {_gain(result)}"
+        return f"It is copying itself. {needs} In a rut, one lap would do. {_gain(result)}"
     return (
         f"It is mixed. {needs} That is more than one lap, so the earlier text changes a "
         "favourite. Yet it hardly raises the lap's shares, as copying would."
@@ -123,20 +123,20 @@ def _cause(result: Explanation, exact: bool) -> str:
 
 def _gain(result: Explanation) -> str:
     return (
-        f"The pieces of lap {len(result.laps)} have an average share of "
-        f"{_percent(result.laps[-1].share)}, and of {_percent(result.share_alone or 0)} when the "
-        "model sees only one lap back."
+        f"At temperature 1, the last lap's pieces have a mean share of "
+        f"{_percent(result.laps[-1].share)}, and of {_percent(result.share_alone or 0)} with only "
+        "one lap in view."
     )
 
 
 def _heads(result: Explanation) -> Section:
-    title = "4. Which attention heads help it repeat"
+    title = "4. The heads that copy"
     if not result.earlier_laps_help:
         verdict = "So the earlier laps add little, and no head was tested."
         return Section(title, f"{_gain(result)} {verdict}")
     if not result.heads_tried:
         return Section(title, "The heads of this kind of model cannot be switched off.")
-    tried = f"The test switched off {counted(result.heads_tried, 'head')}, one at a time."
+    tried = f"{result.heads_tried} of the attention heads were switched off in turn."
     if not result.heads:
         return Section(title, f"{tried} None of them clearly helps the repeats more than lap 1.")
     intact, without, *_ = result.trials
@@ -145,13 +145,22 @@ def _heads(result: Explanation) -> Section:
         shares = _percent(trial.shares[0]), _percent(trial.shares[-1])
         verdict = "stuck" if trial.stuck else "not stuck"
         rows.append([",".join(trial.heads) + note, *shares, verdict])
+    first = intact.shares[0] - without.shares[0]
+    last = intact.shares[-1] - without.shares[-1]
     words = (
-        f"{tried} The repeats depend most on {in_a_list(without.heads)}. "
-        "Mere damage to the model would lower the average share in lap 1 as well."
+        f"{tried} Without the {counted(len(without.heads), 'head')} that mattered most, lap "
+        f"{len(intact.shares)} {_change(last)} and lap 1 {_change(first)}. Only the difference "
+        "points to copying."
     )
-    verdict = "gets stuck in a loop" if without.stuck else "is not stuck"
-    outcome = f"With --without-heads {','.join(without.heads)}, the text {verdict}:"
+    if not intact.stuck:
+        return Section(title, words, rows, "Even with all its heads, it did not loop again.")
+    verdict = "is still stuck" if without.stuck else "is not stuck"
+    outcome = f"With --without-heads {','.join(without.heads)} added, the text {verdict}:"
     return Section(title, words, rows, outcome, text=without.text.strip() or "(empty)")
+
+
+def _change(fall: float) -> str:
+    return f"{'gains' if fall < 0 else 'loses'} {counted(round(100 * abs(fall)), 'point')}"
 
 
 def _remedy(remedy: Remedy | None) -> Section:
@@ -159,7 +168,7 @@ def _remedy(remedy: Remedy | None) -> Section:
     if remedy is None:
         tried = "Sampling was tried, alone and with two penalties. Each text was stuck or empty."
         return Section(title, f"{tried} Try another prompt, or another model.")
-    words = "This command was run, and its text is not stuck:"
+    words = "This command was run once, and its text is not stuck:"
     return Section(title, words, command=remedy.command, text=remedy.text.strip())
 
 

@@ -127,7 +127,7 @@ def test_without_its_copying_heads_a_repeat_no_longer_feeds_itself(visit, serve,
         assert cli("export", "storyteller", "--page", "a.html").status == 0
         page = visit("#step=9", Path("a.html").absolute().as_uri())
     says = press(page, 2)
-    assert "1.1, 2.2" in says
+    assert "layer 1, head 1; layer 2, head 2" in says
     intact, without, control, _, _ = map(int, re.findall(r"(\d+)(?:\.\d+)?%", says))
     assert without < 30 and min(intact, control) > 60
     expect(page.locator("#step-figure .share").last).to_have_text(f"{without}%")

@@ -9,6 +9,7 @@ from tokenwheel.cli.options import option, typed, typed_or_read
 from tokenwheel.cli.outputs import writer
 from tokenwheel.decoding.rules.sampling import Sampling
 from tokenwheel.decoding.rules.specs import shell_line
+from tokenwheel.errors import InputError
 
 
 @with_flags(Sampling)
@@ -21,13 +22,15 @@ def explain(
         str | None, option("Explain this answer to the prompt, instead of writing one.", "TEXT")
     ] = None,
     text_file: Annotated[
-        str | None, option("Take that answer from a file. Give - for standard input.", "FILE")
+        str | None,
+        option("Read the answer to explain from a file. Give - for standard input.", "FILE"),
     ] = None,
     greedy: options.Greedy = False,
     seed: Annotated[int, option("Sample with this seed. Default: 1.", "S")] = 1,
     max_new_tokens: options.MaxNewTokens = 256,
     chat: options.Chat = False,
     system: options.System = None,
+    without_heads: options.WithoutHeads = None,
     report: options.Report = None,
     encoding: options.Encoding = "utf-8",
     device: options.Device = None,
@@ -37,6 +40,7 @@ def explain(
     """Explain why a text got stuck in a loop.
 
     The model writes the text greedily, unless you give other decoding flags, or the text itself.
+    It takes neither --rewind nor --token-healing.
 
     \b
     Examples:
@@ -49,6 +53,10 @@ def explain(
     from tokenwheel.views.meter import Meter
     from tokenwheel.views.terminal import new_console
 
+    if text and os.path.isfile(text):
+        raise InputError(f"--text is the answer itself. To read {text}, give --text-file.")
+    if text_file and text_file.lower().endswith(".jsonl"):
+        raise InputError(f"{text_file} looks like a log. Save one of its answers as plain text.")
     write_report = writer(report, prompt_file, text_file)
     has_flags = any(value is not None for value in settings.values())
     sampling = options.sampling_from(greedy or not has_flags, settings)
@@ -56,7 +64,7 @@ def explain(
     text = typed_or_read("--text", text, text_file, encoding)
     with Meter() as meter:
         result = explanation.explain(
-            loading.load(model, device=device),
+            loading.load(model, device=device, without_heads=without_heads),
             prompt or "",
             sampling,
             text=text,

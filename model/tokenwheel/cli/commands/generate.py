@@ -105,7 +105,10 @@ def generate(
         loaded, text, sampling, max_new_tokens, stops, chat, system, meter
     )
     starts = request.starts(seed, 1 if only_new else samples)
-    meter.notice(f"Settings: {shell_line(flags_of(sampling))} --seed {seed} (all others are off)")
+    flags = flags_of(sampling)
+    if loaded.heads_off:
+        flags += ["--without-heads", ",".join(loaded.heads_off)]
+    meter.notice(f"Settings: {shell_line(flags)} --seed {seed} (all others are off)")
     gave_up = None
     if only_new:
         starts, gave_up = _new_starts(request, seed, samples)
@@ -127,7 +130,12 @@ def generate(
     if as_json:
         listed = [vars(s) | ({"trace": traces[n]} if trace else {}) for n, s in enumerate(results)]
         print_json(
-            {"settings": sampling.model_dump(), "tokens_per_second": speed, "samples": listed}
+            {
+                "settings": sampling.model_dump(),
+                "without_heads": loaded.heads_off,
+                "tokens_per_second": speed,
+                "samples": listed,
+            }
         )
     for notice in views.notices(results, sampling):
         meter.notice(notice)

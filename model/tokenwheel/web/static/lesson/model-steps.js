@@ -139,11 +139,13 @@ function trend(first, last) {
 
 const HEADS_OFF = 2; // the button
 
+const inWords = (name) => `layer ${name.replace(".", ", head ")}`;
+
 function afterSwitchingOff({ copies, heads, without, control }) {
   if (!heads.length) return "No attention head was found that makes the repeats clearly likelier, so none is off.";
   const share = (some, at) => wholePercent(mean(sharesOf(some.at(at))));
   const others = control.length ? ` With as many other heads off, it has ${share(control, -1)}.` : "";
-  return `Copy ${copies.length} had ${share(copies, -1)} on average, and has ${share(without, -1)} with these off: ${heads.join(", ")}.${others} Copy 1 went from ${share(copies, 0)} to ${share(without, 0)}.`;
+  return `Copy ${copies.length} had ${share(copies, -1)} on average, and has ${share(without, -1)} with these heads off: ${heads.map(inWords).join("; ")}.${others} Copy 1 went from ${share(copies, 0)} to ${share(without, 0)}.`;
 }
 
 const repeating = {
@@ -175,7 +177,7 @@ const repeating = {
       says: button === HEADS_OFF
         ? afterSwitchingOff(found)
         : `The pieces had ${wholePercent(means[0])} on average in the first copy, and ${wholePercent(means[count - 1])} in copy ${count}. ${meaning}`,
-      figure: () => [table(["copy", "pieces", "average share"], (found.without ?? copies).slice(0, count).map(copyRow))],
+      figure: () => [table(["copy", "pieces", found.without ? "average share, heads off" : "average share"], (found.without ?? copies).slice(0, count).map(copyRow))],
     };
   },
 };
