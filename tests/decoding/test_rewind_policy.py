@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import tokenwheel as tw
 from support import SHARED, needs_shared, story
-from tokenwheel.decoding.rewind import policy
+from tokenwheel.decoding.rewind import honesty, policy
 from tokenwheel.decoding.rewind.policy import Watcher
 
 
@@ -39,6 +39,10 @@ def savings(weeks):
 
 MARKS = random.Random(1).choices(["Pass", "Fail"], k=30)
 DAYS = "Mon", "Tues", "Wednes", "Thurs", "Fri", "Satur", "Sun"
+TAGE = "Montag Dienstag Mittwoch Donnerstag Freitag Samstag Sonntag"
+MITTAGS = (
+    "Gehen Sie mittags eine halbe Stunde im Park spazieren und trinken Sie danach ein Glas Wasser."
+)
 REFRAIN = (
     "Haul away, my hearty crew, and let the canvas fill, for home lies past the morning star "
     "and we are sailing still, with salt on every tongue. "
@@ -53,6 +57,11 @@ HONEST = {
     ),
     "a refrain": ("Sing.", f"We set out at dawn. {REFRAIN}{REFRAIN}So ends our song of the sea."),
     "labels": ("Mark each test as pass or fail.", numbered(MARKS)),
+    "labels that were not named": ("How did the tests go?", numbered(MARKS)),
+    "a week in German": ("Mein Plan?", "".join(f"{tag}: {MITTAGS}\n" for tag in TAGE.split())),
+    "a blank table": ("Make a form.", "| Name | Date |\n" + "|      |      |\n" * 60),
+    "records": ("Make test data.", json.dumps([{"id": n, "state": "ok"} for n in range(300)])),
+    "lines in translation": ("Say 'good night' in French, 30 times.", "Bonne nuit.\n" * 30),
     "equal labels": ("Mark each test as pass or fail.", numbered(["Pass"] * 30)),
     "labels in a frame": ("Pass or Fail?", numbered(f"The verdict is {mark}." for mark in MARKS)),
     "lines": ("Write 'Tidy your room' twenty times.", "Tidy your room\n" * 20),
@@ -108,14 +117,14 @@ def test_a_doubtful_repeat_is_held_until_the_model_gets_out_or_the_limit_is_reac
 
     watcher = Watcher("Say: Tidy your room")
     assert cut_of("Tidy your room\n" * 900, watcher=watcher) < 30
-    assert policy.LONGEST_DOUBT < len(watcher.text) < policy.MOST_HELD
+    assert honesty.DOUBTFUL < len(watcher.text) < policy.MOST_HELD
 
 
 def test_a_series_that_never_ends_is_stopped_and_only_so_much_is_held():
     watcher = Watcher("")
     cut = cut_of(savings(2000), watcher=watcher, size=40)
     assert len(watcher.text) - cut <= policy.MOST_HELD + 40
-    assert policy.LONGEST_SERIES < len(watcher.text) < policy.LONGEST_SERIES + 1000
+    assert honesty.SERIES < len(watcher.text) < honesty.SERIES + 1000
 
 
 def test_a_phrase_that_has_looped_may_not_come_back():
@@ -125,6 +134,8 @@ def test_a_phrase_that_has_looped_may_not_come_back():
     assert not tw.find_loop(watcher.text + relapse)
     cut = cut_of(relapse, watcher=watcher)
     assert watcher.text[:cut].strip() == "1. Max\n2. Daisy\n3. Rex"
+    watcher.rewind(cut)
+    assert cut_of("\n4. Daisy", watcher=watcher) == cut  # not even as the last words
 
 
 @pytest.mark.parametrize("lap", [["Rex"], ["Rex", "Tom", "Zoe"]])

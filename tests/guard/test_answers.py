@@ -87,6 +87,14 @@ def test_a_healthy_stream_arrives_byte_for_byte(chat, stand_in):
     assert (stand_in.seen, stand_in.paths) == ([request], ["/v1/chat/completions?v=1"])
 
 
+def test_unusual_streams_are_no_errors(chat, stand_in):
+    parts = event({"content": [{"type": "text", "text": "Hi"}]})
+    events = [parts, *words(OPENING), b"data: [DONE]\n\n"]  # with no finish reason
+    stand_in.reply = lambda _: (200, b"\xef\xbb\xbf" + b"".join(events).replace(b"\n", b"\r"))
+    answer = httpx.post(chat.url + "/v1/chat/completions", json={"stream": True})
+    assert answer.content == b"".join(events)
+
+
 def test_a_healthy_answer_is_joined_for_a_client_that_does_not_stream(chat, stand_in):
     parts = words("Hm, well.", "reasoning_content"), words(OPENING, novelty=1), call('{"a": 1}')
     answer = chat(False, stream(*parts, call('{"b": 2}', 1), finish="tool_calls")).to_dict()

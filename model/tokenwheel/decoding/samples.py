@@ -25,7 +25,7 @@ from tokenwheel.settings import MEMORY_GB
 MAX_BATCH = 128  # more gains no speed
 WHEEL_BYTES_PER_PIECE = 64  # the scores, and the wheel's working copies in float64
 HELD_BYTES_PER_PIECE = 12  # the scores and shares of a step that `rewind` holds back
-HELD_STEPS = 1_000  # about as many as it holds at the most
+HELD_STEPS = 2_000  # about as many as it holds at the most
 ID_BYTES = 8
 WORKING_ROOM = 1.5  # a cache's size again by half, for the activations while it is filled
 

@@ -5,7 +5,7 @@ from collections import deque
 
 from tokenwheel.decoding.rewind.policy import Watcher
 from tokenwheel.guard.upstream import UpstreamError
-from tokenwheel.guard.wire import FIELDS, IDENTIFYING_FIELDS, Body, Chunk, Part, Route, join
+from tokenwheel.guard.wire import DONE, FIELDS, IDENTIFYING_FIELDS, Body, Chunk, Part, Route, join
 
 MOST_HELD_CHUNKS = 20_000
 LONGEST_ANSWER = 4_000_000  # characters
@@ -68,7 +68,7 @@ class Answer:
         if len(watcher.text) > LONGEST_ANSWER:
             raise UpstreamError(f"The answer is longer than {LONGEST_ANSWER:,} characters.")
         cut = watcher.feed(chunk.text)
-        if cut is None and chunk.finish:
+        if cut is None and chunk.finish and not self.finish:
             cut = watcher.finish(cut_off=chunk.finish in CUT_OFF)
         self.finish = self.finish or chunk.finish
         if self.is_touched:
@@ -127,6 +127,7 @@ class Answer:
         self._send(Chunk(last))
         if (self.request.get("stream_options") or {}).get("include_usage"):
             self._send(Chunk(self.head | {"choices": []} | usage | report))
+        self._send(Chunk({}, DONE))
 
     def unsent(self) -> bytes:
         """Returns what a client that streams has not yet been sent."""

@@ -136,7 +136,7 @@ class Guard:
         route = answer.route
         response = web.StreamResponse(headers=headers)
         last_write = time.monotonic()
-        ending = b"" if route.is_ollama else route.framed(b"[DONE]")
+        ending = b""
         with suppress(ConnectionError):  # The client has left.
             try:
                 async for _ in arrivals:

@@ -1,5 +1,6 @@
 """Requests to the server behind the guard, on behalf of one client."""
 
+import codecs
 import json
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import contextmanager
@@ -9,10 +10,10 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
-from tokenwheel.guard.wire import Body, Chunk
+from tokenwheel.guard.wire import DONE, Body, Chunk
 
 LONGEST_LINE = 16_000_000  # bytes
-NOT_EVENTS = b":", b"event:", b"id:", b"retry:", b"data: [DONE]", b"data:[DONE]"
+NOT_EVENTS = b":", b"event:", b"id:", b"retry:"
 
 
 class UpstreamError(Exception):
@@ -79,7 +80,7 @@ async def read_chunks(response: aiohttp.ClientResponse) -> AsyncIterator[Iterato
     """Yields the chunks that arrive together, so that they can be passed on together."""
     rest = b""
     async for block in response.content.iter_any():
-        *lines, rest = (rest + block).split(b"\n")
+        *lines, rest = (rest + block).replace(b"\r", b"\n").split(b"\n")
         yield _chunks(lines)
         if len(rest) > LONGEST_LINE:
             raise UpstreamError(f"The guard's upstream sent a line of over {LONGEST_LINE:,} bytes.")
@@ -90,8 +91,8 @@ def _chunks(lines: list[bytes]) -> Iterator[Chunk]:
     for line in map(bytes.strip, lines):
         if not line or line.startswith(NOT_EVENTS):
             continue
-        event = line.removeprefix(b"data:").lstrip()
-        data = json.loads(event.decode(errors="replace"))
+        event = line.removeprefix(codecs.BOM_UTF8).removeprefix(b"data:").lstrip()
+        data = {} if event == DONE else json.loads(event.decode(errors="replace"))
         if data.get("error"):
             raise UpstreamError("The guard's upstream reported an error.", data)
         yield Chunk(data, event)

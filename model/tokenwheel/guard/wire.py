@@ -17,6 +17,9 @@ GROWING_FIELDS = *FIELDS["thinking"], *FIELDS["answer"], "arguments", "refusal"
 IDENTIFYING_FIELDS = "id", "object", "created", "created_at", "model", "system_fingerprint"
 
 
+DONE = b"[DONE]"  # OpenAI's last event, which is not JSON
+
+
 class Chunk:
     """One event of a stream, in OpenAI's protocol or in Ollama's."""
 
@@ -31,11 +34,15 @@ class Chunk:
             self.choice = data
             self.delta = data.get("message", data)
             self.finish = data.get("done_reason", "stop") if data.get("done") else None
+        if line == DONE:
+            self.finish = "stop"
         self.written = {field: self.delta[field] for field in PARTS if self.delta.get(field)}
         self.field = next(reversed(self.written), "")
         self.part = PARTS.get(self.field)
         value = self.written.get(self.field, "")
         self.text = _arguments(value) if self.part == "arguments" else value
+        if isinstance(self.text, list):  # Mistral's parts are passed on, but not watched.
+            self.text = ""
         if not isinstance(self.text, str):
             raise TypeError(f"{self.field} is not a string")
 
@@ -103,7 +110,7 @@ class Route:
         """Turns chunks that were joined into the answer of a request that did not stream."""
         if self.is_ollama or not self.is_chat:
             return joined
-        for choice in joined["choices"]:
+        for choice in joined.get("choices", ()):
             message: Body = {"role": "assistant", "content": None}
             message |= choice.pop("delta", None) or {}
             for call in message.get("tool_calls") or ():

@@ -25,8 +25,8 @@ def guard(
 ) -> None:
     """Stand in front of a server, and rewind the answers that loop.
 
-    Give a client the guard's address in place of the server's. An answer that does not loop
-    arrives unchanged.
+    Give a client the guard's address in place of the server's. An answer that does not repeat
+    itself arrives unchanged, and so do most that repeat with good reason.
 
     \b
     Examples:

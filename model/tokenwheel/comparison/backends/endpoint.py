@@ -259,7 +259,7 @@ def base_url(typed: str, setting: str, about_keys: str) -> str:
         usable = False
     if not usable:
         raise InputError(
-            f"{spelled(setting)} is not an address. Write such as http://localhost:8080/v1."
+            f"{spelled(setting)} is not an address. Give one such as http://localhost:8080."
         )
     if "@" in parts.netloc or parts.query:
         raise InputError(

@@ -4,10 +4,16 @@ It sees only characters, so the `rewind` setting and the guard can both use it.
 """
 
 import copy
-import re
 from collections import Counter
 
-from tokenwheel.measures.loops import BREAK, CALENDAR, ENDING, Loop, LoopDetector
+from tokenwheel.decoding.rewind.honesty import (
+    DOUBTFUL,
+    LIST_NUMBER,
+    allowance,
+    only_counts,
+    words_of,
+)
+from tokenwheel.measures.loops import BREAK, Loop, LoopDetector
 
 # The settings to continue with after the first rewind, after the second, and so on.
 PENALTIES: tuple[dict[str, float], ...] = (
@@ -16,17 +22,7 @@ PENALTIES: tuple[dict[str, float], ...] = (
     {"dry_multiplier": 1.6, "repetition_penalty": 1.3},
     {"dry_multiplier": 3.2, "repetition_penalty": 1.5},
 )
-# These limits are in characters.
-LONGEST_DOUBT = 3_000  # A repeat that may be honest counts as a loop once it is this long.
-LONGEST_SERIES = 20_000  # The same, where its numbers do more than count.
-MOST_HELD = 4_000
-REFRAIN_LAPS = 1.5  # A passage that comes back only once may be a refrain.
-
-WORD = re.compile(r"[^\W\d_]+")
-NUMBER = re.compile(r"[0-9]{1,9}")
-LIST_NUMBER = re.compile(r"^\W*[0-9]+[.)] ", re.MULTILINE)
-CHANGING_NUMBERS = 3  # how many different ones a repeat must have in its last few lines
-CHOICE_MARK = r"""(?:[,:/|"'“”]|\bor\b)"""  # as in: yes or no, "Pass"/"Fail"
+MOST_HELD = DOUBTFUL + 1_000  # characters
 
 
 class Watcher:
@@ -55,7 +51,7 @@ class Watcher:
         while loop and self._may_be_honest(loop):
             self._excused = loop
             loop = self._detector.resume()
-        if self.rewinds and (start := self._relapse()) is not None:
+        if self.rewinds and (start := self._relapse(self.text)) is not None:
             return self._cut_at(start)
         if loop:
             return self.cut_before(loop.start)
@@ -68,18 +64,20 @@ class Watcher:
 
     def finish(self, cut_off: bool) -> int | None:
         """Judge the text now that it has ended. `cut_off` says that it hit the token limit."""
+        if self.rewinds and not cut_off and (start := self._relapse(self.text + "\n")) is not None:
+            return self._cut_at(start)
         # A detector that finishes with no loop calls all text safe, but an excused one may not be.
         loop = copy.copy(self._detector).finish(cut_off) or self._excused
         if loop is None or len(self.text) - self.safe_until < self.safe_until - loop.start:
             return None  # If most of the loop has been shown, a rewind would mend nothing.
-        if self._may_be_honest(loop) and not (cut_off and _only_counts(self.text[loop.start :])):
+        if self._may_be_honest(loop) and not (cut_off and only_counts(self.text[loop.start :])):
             return None
         return self.cut_before(loop.start)
 
     def rewind(self, length: int) -> None:
         """Keep the first `length` characters, and watch what is written after them."""
-        said = Counter(map(_words, BREAK.split(self.text)))
-        dropped = map(_words, BREAK.split(self.text[length:]))
+        said = Counter(map(words_of, BREAK.split(self.text)))
+        dropped = map(words_of, BREAK.split(self.text[length:]))
         self._looped.update(sentence for sentence in dropped if sentence and said[sentence] > 1)
         self.rewinds += 1
         self.text = self.text[:length]
@@ -94,24 +92,16 @@ class Watcher:
             loop = self._detector.resume()
 
     def _may_be_honest(self, loop: Loop) -> bool:
-        """A right answer may have a refrain, change only its numbers, or quote the prompt."""
-        repeated = self.text[loop.start : loop.found_at]
         length = loop.found_at - self._detector.safe_until
-        if len(repeated) < REFRAIN_LAPS * len(loop.phrase):
-            return True
-        recent = LIST_NUMBER.sub("", repeated)[-ENDING:]
-        numbers = {*NUMBER.findall(recent), *CALENDAR.intersection(WORD.findall(recent))}
-        if len(numbers) >= CHANGING_NUMBERS:
-            return length < (LONGEST_DOUBT if _only_counts(repeated) else LONGEST_SERIES)
-        return length < LONGEST_DOUBT and _is_supplied(repeated[-ENDING:], self._prompt)
+        return length < allowance(self.text, loop, self._prompt)
 
-    def _relapse(self) -> int | None:
+    def _relapse(self, text: str) -> int | None:
         """Find a sentence that has looped before, or two repeats in a row. Return the start."""
-        while found := BREAK.search(self.text, self._sentence_start):
+        while found := BREAK.search(text, self._sentence_start):
             start = self._sentence_start
             self._sentence_start = found.end()
-            sentence = LIST_NUMBER.sub("", self.text[start : found.start()])
-            if not (words := _words(sentence)):
+            sentence = LIST_NUMBER.sub("", text[start : found.start()])
+            if not (words := words_of(sentence)):
                 continue
             is_repeat = sentence in self._said
             has_looped = words in self._looped and words in self._said
@@ -134,39 +124,3 @@ class Watcher:
     def _cut_at(self, offset: int) -> int:
         """White space belongs to the next token, so the kept text does not end in any."""
         return max(len(self.text[:offset].rstrip()), self.safe_until)
-
-
-def _words(sentence: str) -> str:
-    return " ".join(WORD.findall(sentence.lower()))
-
-
-def _is_supplied(repeated: str, prompt: str) -> bool:
-    """Say whether the prompt has the words of a repeat, or the words that vary within it."""
-    whole_sentences = BREAK.split(repeated)[1:-1] or [repeated]
-    sentences = {frozenset(WORD.findall(each)) for each in whole_sentences} - {frozenset()}
-    if not sentences:  # A row of zeros may be right, but a row of spaces is not.
-        return NUMBER.search(repeated) is not None
-    words = frozenset.union(*sentences)
-    if varying := words - frozenset.intersection(*sentences):
-        return all(word.lower() in prompt.lower() for word in varying)
-    # A list of one item may be twenty equal labels, or it may only echo the prompt's topic.
-    if LIST_NUMBER.search(repeated) and not any(_is_offered(word, prompt) for word in words):
-        return False
-    return all(word.lower() in prompt.lower() for word in words)
-
-
-def _is_offered(word: str, prompt: str) -> bool:
-    """Say whether the prompt sets a word apart: by its capitals, by quotes, or as a choice."""
-    if word != word.lower() and word in prompt:
-        return True
-    beside_a_mark = rf"{CHOICE_MARK} ?{word}|{word} ?{CHOICE_MARK}"
-    return re.search(beside_a_mark, prompt, re.IGNORECASE) is not None
-
-
-def _only_counts(repeated: str) -> bool:
-    """Say whether a repeat ends in exact laps, apart from numbers that go up by one."""
-    numbers = set(map(int, NUMBER.findall(repeated)))
-    laps = NUMBER.sub(lambda found: "0" if int(found[0]) - 1 in numbers else found[0], repeated)
-    laps = laps.rstrip("0123456789")  # The last number may be unfinished.
-    ending = laps[-min(ENDING, len(laps)) // 2 :]
-    return ending in laps[:-1]

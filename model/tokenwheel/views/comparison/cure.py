@@ -91,6 +91,8 @@ def _tried(cure: Cure) -> str:
     best = min(tried, key=lambda each: (each.stuck or 0, -each.texts))
     stuck = round((best.stuck or 0) * best.texts)
     changes = counted(len(tried), "other change" if harmful else "change")
+    if stuck == best.texts:
+        return f" With each of the {changes} tried, the first text got stuck too."
     return (
         f" Of {changes} tried on the prompts that loop, the fewest "
         f"were stuck with {best.name}: {stuck} of {counted(best.texts, 'text')}."
@@ -145,11 +147,16 @@ def _harm(cure: Cure) -> str:
 def _rewinding(cure: Cure, before: Row, rewinding: Row) -> str:
     sentences = ["Rewinding is the better cure."] if cure.rewinding_is_better else []
     finding = f"With rewinding, which acts only at a loop, {_stuck(rewinding)} got stuck"
+    changed = len(before.changed_in(rewinding))
     if cure.good_answers:
-        changed = len(before.changed_in(rewinding))
         good = counted(cure.good_answers, "answer")
         finding += f", and {changed} of the {good} that did not loop changed"
     sentences.append(f"{finding}.")
+    if changed and cure.guard_command:
+        sentences.append(
+            "The guard alters nothing before a loop, so this server does not write the same text "
+            f"twice. With {spelled('concurrency', 1)}, the counts of changed answers are truer."
+        )
     if cure.guard_command:
         sentences.append(f"To use it, run `{cure.guard_command}` and send your requests there.")
     else:
