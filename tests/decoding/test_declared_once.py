@@ -10,7 +10,12 @@ from tokenwheel.decoding.rules.sampling import OPTIONS
 from tokenwheel.decoding.rules.specs import flags_of, spec_of
 from tokenwheel.measures.table import MEASURES
 
-ODD = {"order": "vllm", "token_healing": True, "logit_bias": {' "a,b=\n': -100, " the": 2.5, 7: 1}}
+ODD = {
+    "order": "vllm",
+    "rewind": True,
+    "token_healing": True,
+    "logit_bias": {' "a,b=\n': -100, " the": 2.5, 7: 1},
+}
 FIELDS = [name for name in tw.Sampling.model_fields if name != "custom"]
 
 

@@ -280,13 +280,14 @@ class _Cure:
         return verdict
 
     def _measure_rewinding(self, part: Experiment, before: Row, verdict: Verdict) -> None:
-        """Rewinding is better if it cures, and the change fails or alters more good answers."""
+        """Rewinding is better if it cures, and the change fails or alters good answers."""
         self.record.requests += len(part.cases())
         row = part.strategy_row(f"{self.name},rewind", self.present.changed(rewind=True))
-        is_gentler = len(before.changed_in(row)) < (self.record.changed_answers or 0)
         cures = _verdict(before, row) == "cured"
         self.record.rewinding = row
-        self.record.rewinding_is_better = cures and (verdict != "cured" or is_gentler)
+        self.record.rewinding_is_better = cures and (
+            verdict != "cured" or bool(self.record.changed_answers)
+        )
         if isinstance(part.writer, RemoteWriter):
             upstream = part.writer.endpoint.root
             self.record.guard_command = shell_line(["tokenwheel", "guard", "--upstream", upstream])

@@ -28,6 +28,7 @@ class Answer:
         self._watcher = Watcher(self._prompt)
         self._part: Part | None = None  # the one that is being watched
         self._held: deque[tuple[Chunk, int]] = deque()  # each with the offset of its end
+        self._cut = 0  # where the watched part was last cut
         self._usage: tuple[int, int] | None = None
         self._forget()
 

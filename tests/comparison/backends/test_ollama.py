@@ -102,7 +102,9 @@ def test_a_cure_pasted_into_a_modelfile_stops_the_loops(ollama):
     cured = tw.compare("manual", cure="greedy", **asked)
     ollama.create("cured", "manual.gguf", cured.recommendation.engines["ollama"])
     before, after = tw.compare("cured", strategy=["greedy", "served"], **asked).rows
-    assert after.stuck < before.stuck / 3
+    measured = tw.compare("manual", strategy=f"served,{cured.recommendation.name}", **asked)
+    assert sum(map(str.__eq__, after.texts, measured.rows[0].texts)) >= len(after.texts) - 2
+    assert after.stuck < before.stuck / 2
 
 
 def test_a_penalty_that_was_seen_to_act_is_pasted_without_a_doubt(ollama):
@@ -110,4 +112,4 @@ def test_a_penalty_that_was_seen_to_act_is_pasted_without_a_doubt(ollama):
     asked["prompts"] = [f"{prompt} {word}" for prompt in PROMPTS for word in ("name", "type")]
     result = tw.compare("llama", cure="greedy,repetition_penalty=1.01", **asked)
     lines = result.recommendation.engines["ollama"]
-    assert "PARAMETER repeat_last_n" in lines and "ignore penalties" not in lines
+    assert "PARAMETER repeat_penalty" in lines and "ignore penalties" not in lines

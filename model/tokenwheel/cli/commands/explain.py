@@ -40,7 +40,7 @@ def explain(
     """Explain why a text got stuck in a loop.
 
     The model writes the text greedily, unless you give other decoding flags, or the text itself.
-    It takes neither --rewind nor --token-healing.
+    Rewinding and token healing cannot be used here.
 
     \b
     Examples:

@@ -123,6 +123,8 @@ class RemoteWriter:
         self, asked: Sequence[tuple[Prompt, int]], sampling: Sampling, report: Report
     ) -> list[Continuation]:
         fields = self.dialect.translate(self._sent(sampling))
+        if self.engine == "llama.cpp" and isinstance(sampling, ServerDefaults):
+            fields["cache_prompt"] = False  # Its cache can change a text, and a cure compares them.
         replies: dict[int, Reply] = {}
 
         def ask(index: int) -> None:

@@ -154,8 +154,8 @@ def _rewinding(cure: Cure, before: Row, rewinding: Row) -> str:
     sentences.append(f"{finding}.")
     if changed and cure.guard_command:
         sentences.append(
-            "The guard alters nothing before a loop, so this server does not write the same text "
-            f"twice. With {spelled('concurrency', 1)}, the counts of changed answers are truer."
+            "That is not the guard's doing: a server that batches requests or caches prompts may "
+            "not write the same text twice."
         )
     if cure.guard_command:
         sentences.append(f"To use it, run `{cure.guard_command}` and send your requests there.")
