@@ -12,6 +12,7 @@ import threading
 import time
 from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from unittest import mock
 
 import gguf
 import httpx
@@ -19,6 +20,7 @@ import pytest
 
 import tokenwheel as tw
 from tokenwheel.cli.main import run
+from tokenwheel.guard import retries
 
 ANSWERS = {
     "cat": "<think>\nA cat purrs.\n</think>\nIt says meow.",
@@ -151,7 +153,9 @@ def ollama(request):
     if not shutil.which("ollama"):
         pytest.skip("Ollama is not on PATH")
     server = Ollama(request.getfixturevalue("ggufs"))
-    with running(["ollama", "serve"], server.url, env=server.environment):
+    # These models count as very fast even on a busy machine, so that the guard cannot hang Ollama.
+    patient = mock.patch.multiple(retries, FAST_CHUNKS_A_SECOND=0, SECONDS_TO_END=60)
+    with patient, running(["ollama", "serve"], server.url, env=server.environment):
         server.create("manual", "manual.gguf", 'TEMPLATE "Question: {{ .Prompt }} Answer:"')
         server.create("llama", "llama.gguf")
         server.create("thinker", "thinker.gguf", f'TEMPLATE """{GO_TEMPLATE}"""')

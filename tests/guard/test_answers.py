@@ -4,12 +4,13 @@ import itertools
 import json
 import re
 import threading
+import time
 
 import httpx
 import openai
 import pytest
 
-from tokenwheel.guard import server
+from tokenwheel.guard import retries, server
 
 MESSAGES = [{"role": "user", "content": "Tell me about it."}]
 OPENING = "The old mill stood by a river. Its wheel turned slowly."
@@ -230,3 +231,20 @@ def test_ollamas_own_cut_after_equal_tokens_is_a_loop_and_no_error(stand_in, gua
     answer = httpx.post(guard(stand_in.url) + "/api/generate", json=request).json()
     assert (answer["response"], answer["done"]) == ("Look here. Done.", True)
     assert stand_in.seen[1]["prompt"] == "HiLook here."
+
+
+def test_a_very_fast_answer_of_ollamas_is_not_closed_early(stand_in, guard, monkeypatch):
+    monkeypatch.setattr(retries, "FAST_CHUNKS_A_SECOND", 0)
+    monkeypatch.setattr(retries, "SECONDS_TO_END", 60)
+    ended = []
+
+    def looping():
+        for _ in range(60):
+            yield json.dumps({"response": LAP, "done": False}).encode() + b"\n"
+            time.sleep(0.002)
+        ended.append(True)
+
+    stand_in.reply = lambda _: (200, looping())
+    request = {"prompt": "Hi", "raw": True, "stream": False}
+    answer = httpx.post(guard(stand_in.url) + "/api/generate", json=request, timeout=60).json()
+    assert answer["tokenwheel"]["gave_up"] and len(ended) == len(stand_in.seen) == 5

@@ -1,8 +1,11 @@
 """Reads an answer from the upstream, and at each loop asks the engine to try again."""
 
+import asyncio
+import time
 from collections.abc import AsyncGenerator
+from contextlib import suppress
 
-from aiohttp import ClientResponse
+from aiohttp import ClientError, ClientResponse
 
 from tokenwheel.comparison.backends.engines import ENGINES, Engine, engine_owned_by
 from tokenwheel.comparison.backends.writer import ServerDefaults
@@ -18,6 +21,9 @@ SHORTEST_WINDOW = 64  # tokens that a penalty looks back
 # These rise with each try. They are for engines that lack our penalties, or may ignore them.
 FREQUENCY_PENALTIES = 0.4, 0.8, 1.2, 1.6
 TEMPERATURES = None, 0.7, 0.9, 1.1
+# Ollama 0.24 can hang for good if a very fast answer is closed, so that gets time to end by itself.
+FAST_CHUNKS_A_SECOND = 250
+SECONDS_TO_END = 2
 # Ollama's OpenAI routes take these settings, and give them these values if they are left out.
 OLLAMA_OPTIONS = {"temperature": 1, "top_p": 1} | dict.fromkeys(
     ["seed", "stop", "frequency_penalty", "presence_penalty"]
@@ -42,16 +48,22 @@ class Retries:
         """Reads this response and any further tries. It yields whenever chunks have arrived."""
         answer = self.answer
         while response:
+            begun = time.monotonic()
+            count = 0
             try:
                 with failures():
                     async for chunks in read_chunks(response):
                         for chunk in chunks:
+                            count += 1
                             answer.take(chunk)
                             if answer.looped:
                                 break
                         if answer.looped:
                             break
                         yield
+                is_fast = count > FAST_CHUNKS_A_SECOND * (time.monotonic() - begun)
+                if answer.looped and is_fast and self._is_ollama:
+                    await _let_end(response)
                 if not (answer.looped or answer.finish):
                     raise UpstreamError("The guard's upstream stopped before its answer was done.")
             except UpstreamError as error:
@@ -80,8 +92,12 @@ class Retries:
                 response.close()
         return None
 
+    @property
+    def _is_ollama(self) -> bool:
+        return self.route.is_ollama or self.answer.head.get("system_fingerprint") == "fp_ollama"
+
     async def _detect_engine(self) -> Engine:
-        if self.route.is_ollama or self.answer.head.get("system_fingerprint") == "fp_ollama":
+        if self._is_ollama:
             return "ollama"
         owner = await self.upstream.look_up("/v1/models", None, "data", 0, "owned_by")
         return engine_owned_by(owner) or "openai"
@@ -170,6 +186,13 @@ class Retries:
         if isinstance(samplers := settings.get("samplers"), list):  # llama.cpp runs only these.
             settings["samplers"] = list(dict.fromkeys(["penalties", "dry", *samplers]))
         return request | {"options": settings} if has_options else settings
+
+
+async def _let_end(response: ClientResponse) -> None:
+    with suppress(TimeoutError, ClientError):
+        async with asyncio.timeout(SECONDS_TO_END):
+            async for _ in response.content.iter_any():
+                pass
 
 
 def _penalty(engine: Engine, tries: int, kept_tokens: int) -> Body:
