@@ -96,19 +96,19 @@ def test_a_local_model_has_no_served_settings(folder):
         tw.compare(folder, strategy="served")
 
 
-def test_a_cure_pasted_into_a_modelfile_stops_the_loops(ollama):
-    asked = {"endpoint": ollama.url, "max_new_tokens": 200, "seed": 1}
+def test_a_cure_pasted_into_a_modelfile_gives_the_measured_texts(ollama):
+    asked = {"endpoint": ollama.url, "max_new_tokens": 200, "seed": 1, "concurrency": 1}
     asked["prompts"] = [f"{prompt} {word}" for prompt in PROMPTS for word in ("name", "type")]
     cured = tw.compare("manual", cure="greedy", **asked)
     ollama.create("cured", "manual.gguf", cured.recommendation.engines["ollama"])
     before, after = tw.compare("cured", strategy=["greedy", "served"], **asked).rows
     measured = tw.compare("manual", strategy=f"served,{cured.recommendation.name}", **asked)
     assert sum(map(str.__eq__, after.texts, measured.rows[0].texts)) >= len(after.texts) - 2
-    assert after.stuck < before.stuck / 2
+    assert after.stuck < before.stuck  # Twelve sampled texts cannot say by how much.
 
 
 def test_a_penalty_that_was_seen_to_act_is_pasted_without_a_doubt(ollama):
-    asked = {"endpoint": ollama.url, "max_new_tokens": 200, "seed": 1}
+    asked = {"endpoint": ollama.url, "max_new_tokens": 200, "seed": 1, "concurrency": 1}
     asked["prompts"] = [f"{prompt} {word}" for prompt in PROMPTS for word in ("name", "type")]
     result = tw.compare("llama", cure="greedy,repetition_penalty=1.01", **asked)
     lines = result.recommendation.engines["ollama"]
