@@ -11,6 +11,7 @@ import numpy as np
 from tokenwheel import backend
 from tokenwheel.decoding.chain import UNUSABLE, Chain, require_usable
 from tokenwheel.decoding.draw import DRAWS_A_SPIN
+from tokenwheel.decoding.prompt_lookup import GuessingSequences
 from tokenwheel.decoding.rules import penalties as rules
 from tokenwheel.decoding.rules.sampling import Sampling
 from tokenwheel.decoding.samplers import COLDEST
@@ -60,6 +61,14 @@ def takes_several_steps(model: Model, chain: Chain) -> bool:
         and not model.gaps
         and network.shape.pieces == len(model.tokenizer.pieces)
     )
+
+
+def sequences_for(model: Model, texts: Sequence[Text]) -> Sequences:
+    """Chooses prompt lookup for a large model. A small one's weights are quick to read again."""
+    network = model.network
+    if isinstance(network, NativeInference) and network.described.large:
+        return GuessingSequences(model, texts, network.scores_after_each)
+    return Sequences(model, texts)
 
 
 def generate(sequences: Sequences, chain: Chain, sampler: NativeSampler) -> Iterator[Step]:

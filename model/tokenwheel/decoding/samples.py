@@ -11,7 +11,6 @@ from tokenwheel.decoding.chain import Chain
 from tokenwheel.decoding.generate import generate
 from tokenwheel.decoding.rules.sampling import Sampling
 from tokenwheel.decoding.seeds import sample_seeds
-from tokenwheel.decoding.sequences import Sequences
 from tokenwheel.decoding.step import Step
 from tokenwheel.decoding.text import healing
 from tokenwheel.decoding.text.stream import Ending, Stop
@@ -109,9 +108,10 @@ def steps_and_pauses(
 
     def decode(texts: list[Text], settings: Sampling) -> Iterator[Step]:
         rules = Chain(settings, model, explain)
+        sequences = fast_loop.sequences_for(model, texts)
         if sampler := fast_loop.sampler_for(rules):
-            return fast_loop.generate(Sequences(model, texts), rules, sampler)
-        return generate(Sequences(model, texts), rules)
+            return fast_loop.generate(sequences, rules, sampler)
+        return generate(sequences, rules)
 
     for first in range(0, len(starts), size):
         numbered = enumerate(starts[first : first + size], first)

@@ -9,6 +9,9 @@ from tokenwheel.decoding.texts import Text
 from tokenwheel.decoding.windows import window_start
 from tokenwheel.protocol import Floats, InferenceBatch, Model
 
+# The ids that the model has yet to read, the position of the first, and their slot.
+Unread = tuple[Sequence[int], int, int]
+
 
 @dataclass(slots=True)
 class _Slot:
@@ -78,12 +81,11 @@ class Sequences:
         self.texts = texts
         self.slots = slots
 
-    def unread(self) -> list[tuple[Sequence[int], int, int]]:
+    def unread(self) -> list[Unread]:
         """What the model must now read of each text, as the rows of an InferenceBatch."""
         return list(map(self._unread, self.texts, self.slots))
 
-    def _unread(self, text: Text, slot: _Slot) -> tuple[Sequence[int], int, int]:
-        """The ids that the model has yet to read, the position of the first, and their slot."""
+    def _unread(self, text: Text, slot: _Slot) -> Unread:
         context = self.model.network.context
         skipped = window_start(len(text.start.prompt), len(text.ids), context, slot.opening)
         if skipped == slot.skipped:
@@ -91,6 +93,6 @@ class Sequences:
         slot.skipped = skipped
         return text.ids[: slot.opening] + text.ids[slot.opening + skipped :], 0, slot.index
 
-    def _read(self, unread: list[tuple[Sequence[int], int, int]]) -> Floats:
+    def _read(self, unread: list[Unread]) -> Floats:
         batch = InferenceBatch.of(*zip(*unread, strict=True))
         return self.model.without_gaps(self.model.network.next_scores(batch, self.cache))

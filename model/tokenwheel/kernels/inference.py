@@ -18,7 +18,8 @@ from tokenwheel.kernels.boundary import (
     fields,
     round_up,
 )
-from tokenwheel.kernels.linear import CLayer, Layer
+from tokenwheel.kernels.linear import CLayer, Layer, Pool
+from tokenwheel.kernels.prefix import Prefix
 from tokenwheel.kernels.sampling import (
     CPenalties,
     Draws,
@@ -84,7 +85,8 @@ class NativeInference:
         self.shape = shape
         self.context = shape.context
         self._tables = rotations, positions
-        self._describe([CLayer.of(layer) if layer else CLayer() for layer in layers])
+        pool = Pool()
+        self._describe([CLayer.of(layer, pool) if layer else CLayer() for layer in layers])
 
     def _describe(self, layers: list[CLayer]) -> None:
         shape = self.shape
@@ -97,6 +99,7 @@ class NativeInference:
             addressof(self._listed),
             large=self.weight_bytes > LARGE_BYTES,
         )
+        self._last_prompt = Prefix()
         if positions is not None:
             self.described.positions = address(positions, np.float32, (shape.context, shape.width))
 
@@ -122,7 +125,28 @@ class NativeInference:
 
     def next_scores(self, batch: InferenceBatch, cache: KeyValueCache) -> Floats:
         logits = np.empty((len(batch.ids), self.shape.pieces), np.float32)
-        self._run(batch, cache, logits)
+        if self.described.large and not batch.starts.any():
+            self._read_prompts(batch, cache, logits)
+        else:
+            self._run(batch, cache, logits)
+        return logits
+
+    def _read_prompts(self, batch: InferenceBatch, cache: KeyValueCache, logits: Float32s) -> None:
+        """Reads the rows of a batch, but not the starts that they share with an earlier prompt.
+
+        The first row reuses the prompt of an earlier call, and the other rows reuse the first.
+        """
+        first = InferenceBatch(*(part[:1] for part in batch))
+        others = InferenceBatch(*(part[1:] for part in batch))
+        self._run(self._last_prompt.skip_in(first, cache.data), cache, logits[:1])
+        self._last_prompt = prefix = Prefix.of_first_row(batch, cache.data)
+        if len(others.ids):
+            self._run(prefix.skip_in(others, cache.data), cache, logits[1:])
+
+    def scores_after_each(self, batch: InferenceBatch, cache: KeyValueCache) -> Floats:
+        """As `next_scores`, but with the logits after every id: (rows, time, pieces)."""
+        logits = np.empty((*batch.ids.shape, self.shape.pieces), np.float32)
+        self._run(batch, cache, logits, every_token=True)
         return logits
 
     def copy_slots(
@@ -134,15 +158,13 @@ class NativeInference:
 
     def all_scores(self, ids: Ints) -> Floats:
         rows, length = ids.shape
-        logits = np.empty((rows, length, self.shape.pieces), np.float32)
         batch = InferenceBatch(
             np.ascontiguousarray(ids, np.int64),
             counts=np.full(rows, length),
             starts=np.zeros(rows, np.int64),
             slots=np.arange(rows),
         )
-        self._run(batch, self.new_cache(rows, length), logits, every_token=True)
-        return logits
+        return self.scores_after_each(batch, self.new_cache(rows, length))
 
     def generate(
         self,

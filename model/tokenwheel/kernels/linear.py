@@ -1,6 +1,7 @@
 """Linear layers for generation, through c/linear.c."""
 
 import ctypes
+import math
 from ctypes import byref, c_int, c_void_p
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ from tokenwheel.kernels.boundary import (
 PANEL = 16  # as in c/layers.h
 BLOCK = 64
 PARTS = 16  # as in c/linear.c
+POOL_FLOATS = 8 << 20
 BFLOAT16 = np.int16  # NumPy has no such type, so this holds its bits
 
 
@@ -30,23 +32,40 @@ class Layer(NamedTuple):
     bias: Float32s | None = None
 
 
+class Pool:
+    """Hands out parts of large arrays, so that a network's weights lie together.
+
+    On Linux, NumPy puts a large array in huge pages, from which weights are read a tenth faster.
+    """
+
+    def __init__(self) -> None:
+        self._free = aligned_zeros(0)
+
+    def zeros(self, *shape: int) -> Float32s:
+        size = math.prod(shape)
+        if size > len(self._free):
+            self._free = aligned_zeros(max(size, POOL_FLOATS))
+        part, self._free = np.split(self._free, [size])
+        return part.reshape(shape)
+
+
 class CLayer(ctypes.Structure):
     """A copy of a Layer, packed as c/layers.h says."""
 
     _fields_ = (*fields(c_void_p, "weight bias"), *fields(c_int, "inputs outputs bfloat16"))
 
     @classmethod
-    def of(cls, layer: Layer) -> "CLayer":
+    def of(cls, layer: Layer, pool: Pool) -> "CLayer":
         weight, bias = layer
         if weight.dtype not in (np.float32, BFLOAT16):
             raise TypeError(f"The kernels cannot read weights of {weight.dtype}.")
         described = cls(
             inputs=weight.shape[-1], outputs=len(weight), bfloat16=weight.dtype == BFLOAT16
         )
-        described.packed = _packed(weight)
+        described.packed = _packed(weight, pool)
         described.weight = described.packed.ctypes.data
         if bias is not None:
-            described.packed_bias = _packed(bias)
+            described.packed_bias = _packed(bias, pool)
             described.bias = described.packed_bias.ctypes.data
         return described
 
@@ -61,9 +80,9 @@ class CLayer(ctypes.Structure):
         return twin
 
 
-def _packed(weight: NDArray[Any]) -> Float32s:
+def _packed(weight: NDArray[Any], pool: Pool) -> Float32s:
     cells = np.ascontiguousarray(weight).view(np.float32).reshape(len(weight), -1)
-    panels = aligned_zeros(round_up(len(cells), BLOCK) // PANEL, cells.shape[1], PANEL)
+    panels = pool.zeros(round_up(len(cells), BLOCK) // PANEL, cells.shape[1], PANEL)
     whole, left_over = divmod(len(cells), PANEL)
     panels[:whole] = cells[: whole * PANEL].reshape(whole, PANEL, cells.shape[1]).swapaxes(1, 2)
     panels[whole : whole + 1, :, :left_over] = cells[whole * PANEL :].T

@@ -34,7 +34,7 @@ typedef struct {
     int count;
     int layer;
     Matrix x, normed, qkv, mixed, hidden, logits; // a row for each token
-    Matrix attention;                             // a row for each thread
+    Matrix scores;                                // attention's: RUN_TOKENS rows for each thread
     Sampler sampler;
 } Group;
 
@@ -49,7 +49,8 @@ typedef struct {
     float *logits;         // (rows, length, pieces) or (rows, pieces)
 } InferenceBatch;
 
-enum { GROUP_TOKENS = 48 }; // enough to reuse each weight, and little memory
+enum { GROUP_TOKENS = 96 }; // enough to reuse each weight, and little memory
+enum { RUN_TOKENS = 24 };   // of one text, that attend together
 
 static Matrix take_rows(Arena *arena, int columns) {
     return take_matrix(arena, GROUP_TOKENS, round_up(columns, BLOCK));
@@ -65,7 +66,7 @@ static Group take_group(Arena *arena, const Network *network, const Cache *cache
     group.mixed = take_rows(arena, s->heads * s->head_size);
     group.hidden = take_rows(arena, 2 * s->hidden);
     group.logits = take_rows(arena, s->pieces);
-    group.attention = take_matrix(arena, threads, cache->capacity);
+    group.scores = take_matrix(arena, threads * RUN_TOKENS, cache->capacity);
     group.sampler = take_sampler(arena, s->pieces);
     return group;
 }
@@ -110,50 +111,8 @@ static void gelu(float *hidden, int n) {
     }
 }
 
-// Keys are kept in panels of (head_size, LANES positions), so one vector scores LANES of them.
-static void remember(float *keys, float *values, const float *key, const float *value, int size,
-                     int position) {
-    int lane = position % LANES;
-    float *panel = keys + (position - lane) * size;
-    for (int i = 0; i < size; i++) panel[i * LANES + lane] = key[i];
-    copy(values + position * size, value, size);
-}
-
-// mixed = softmax(query · keys ÷ √size) · values, over n positions. Sums are split, because each
-// addition to one sum must wait for the one before.
-static void attend(float *mixed, float *attention, const float *query, const float *keys,
-                   const float *values, int size, int n) {
-    float scale = 1 / square_root(size);
-    for (int t = 0; t < n; t += LANES) {
-        const float *panel = keys + t * size;
-        Vector sums[4] = {{0}};
-        for (int i = 0; i < size; i += 4) {
-#pragma GCC unroll 4
-            for (int j = 0; j < 4; j++) {
-                __builtin_prefetch(values + t * size + (i + j) * LANES); // they are needed next
-                sums[j] += query[i + j] * load(panel + (i + j) * LANES);
-            }
-        }
-        store(attention + t, ((sums[0] + sums[1]) + (sums[2] + sums[3])) * scale);
-    }
-    softmax(attention, n);
-    for (int i = 0; i < size; i += 2 * LANES) {
-        Vector sums[4] = {{0}};
-        for (int t = 0; t < n; t += 2) {
-            const float *even = values + t * size + i;
-            sums[0] += attention[t] * load(even);
-            sums[1] += attention[t] * load(even + LANES);
-            if (t + 1 == n) break;
-            sums[2] += attention[t + 1] * load(even + size);
-            sums[3] += attention[t + 1] * load(even + size + LANES);
-        }
-        store(mixed + i, sums[0] + sums[2]);
-        store(mixed + i + LANES, sums[1] + sums[3]);
-    }
-}
-
 // One head of a token's qkv, normalised and rotated in place, as far as this network does so.
-static const float *placed_head(const Group *g, int t, int head) {
+static float *placed_head(const Group *g, int t, int head) {
     const Shape *s = &g->network->shape;
     float *x = row(g->qkv, t) + head * s->head_size;
     const Layer *gains = layer_of(g, head < s->heads ? QUERY_NORM : KEY_NORM);
@@ -162,33 +121,73 @@ static const float *placed_head(const Group *g, int t, int head) {
     return x;
 }
 
-// One token's attention, in the heads that share one head of keys and values.
-static void attend_heads(const Group *g, int t, int kv_head, float *attention) {
+// One head's part of the cache.
+typedef struct {
+    Matrix keys;   // (head_size, positions), in panels
+    Matrix values; // (positions, head_size)
+} Past;
+
+static Past past_of(const Group *g, int slot, int kv_head) {
+    const Shape *s = &g->network->shape;
+    int64_t floats = (int64_t)g->cache->capacity * s->head_size;
+    int64_t place = ((int64_t)slot * s->layers + g->layer) * s->kv_heads + kv_head;
+    float *keys = g->cache->data + place * 2 * floats;
+    return (Past){panels(keys, s->head_size), matrix(keys + floats, s->head_size)};
+}
+
+// Writes one token's keys and values into the cache.
+static void remember(const Group *g, int t) {
     const Shape *s = &g->network->shape;
     Token token = g->tokens[t];
-    int size = s->head_size;
-    int64_t floats_per_head = (int64_t)g->cache->capacity * size;
-    int64_t place = ((int64_t)token.slot * s->layers + g->layer) * s->kv_heads + kv_head;
-    float *keys = g->cache->data + place * 2 * floats_per_head;
-    float *values = keys + floats_per_head;
-    const float *key = placed_head(g, t, s->heads + kv_head);
-    remember(keys, values, key, key + s->kv_heads * size, size, token.position);
-
-    int sharing = s->heads / s->kv_heads;
-    for (int head = kv_head * sharing; head < (kv_head + 1) * sharing; head++) {
-        attend(row(g->mixed, t) + head * size, attention, placed_head(g, t, head), keys, values,
-               size, token.position + 1);
+    int lane = token.position % LANES;
+    for (int kv_head = 0; kv_head < s->kv_heads; kv_head++) {
+        Past past = past_of(g, token.slot, kv_head);
+        Matrix panel = slice(past.keys, 0, token.position - lane);
+        const float *key = placed_head(g, t, s->heads + kv_head);
+        for (int i = 0; i < s->head_size; i++) row(panel, i)[lane] = key[i];
+        copy(row(past.values, token.position), key + s->kv_heads * s->head_size, s->head_size);
     }
 }
 
-// Each pair of a text and a head belongs to one thread, since a token needs those before it.
+// mixed = softmax(queries · keys ÷ √size) · values, in one head, for `count` successive tokens of
+// one text. Together they read each key and value once.
+static void attend(const Group *g, int first, int count, int head, Matrix scores) {
+    const Shape *s = &g->network->shape;
+    int size = s->head_size;
+    float scale = 1 / square_root(size);
+    for (int t = first; t < first + count; t++) {
+        float *query = placed_head(g, t, head);
+        for (int i = 0; i < size; i += LANES) store(query + i, load(query + i) * scale);
+    }
+    Token token = g->tokens[first];
+    Past past = past_of(g, token.slot, head / (s->heads / s->kv_heads));
+    int positions = token.position + count;
+    matmul(scores, SET, slice(g->qkv, first, head * size), past.keys, count, size, positions);
+    for (int t = 0; t < count; t++) {
+        int seen = token.position + t + 1;
+        softmax(row(scores, t), seen);
+        for (int later = seen; later < positions; later++) row(scores, t)[later] = 0;
+    }
+    matmul(slice(g->mixed, first, head * size), SET, scores, past.values, count, positions, size);
+}
+
+// How many tokens from `first` on can attend together.
+static int run_length(const Group *g, int first) {
+    int most = min(RUN_TOKENS, g->count - first);
+    int count = 1;
+    while (count < most && g->tokens[first + count].slot == g->tokens[first].slot) count++;
+    return count;
+}
+
+// The threads take the pairs of a run of tokens and a head in turn.
 static void attention_share(void *group, int thread) {
     const Group *g = group;
-    int kv_heads = g->network->shape.kv_heads;
-    for (int kv_head = 0; kv_head < kv_heads; kv_head++) {
-        for (int t = 0; t < g->count; t++) {
-            if ((g->tokens[t].slot + kv_head) % g->threads != thread) continue;
-            attend_heads(g, t, kv_head, row(g->attention, thread));
+    Matrix scores = slice(g->scores, thread * RUN_TOKENS, 0);
+    int turn = 0;
+    for (int first = 0, count; first < g->count; first += count) {
+        count = run_length(g, first);
+        for (int head = 0; head < g->network->shape.heads; head++) {
+            if (turn++ % g->threads == thread) attend(g, first, count, head, scores);
         }
     }
 }
@@ -196,6 +195,7 @@ static void attention_share(void *group, int thread) {
 static void attention(Group *g) {
     norm_all(g, ATTENTION_NORM);
     project(g, g->qkv, SET, g->normed, QKV);
+    for (int t = 0; t < g->count; t++) remember(g, t);
     parallel_for(attention_share, g, g->threads);
     project(g, g->x, ADD, g->mixed, OUT);
 }

@@ -39,16 +39,22 @@ INLINE void tile(const Product *p, bool bfloat16, int top, int height, int left,
     for (int64_t k = 0; k < cells; k++) {
 #pragma GCC unroll 2
         for (int half = 0; half < per_cell; half++) {
+            Vector weights[TILE_VECTORS];
 #pragma GCC unroll 8
             for (int j = 0; j < vectors; j++) {
                 const float *at =
                     panels + (j * LANES / PANEL * cells + k) * PANEL + j * LANES % PANEL;
                 if (prefetch && half == 0 && j * LANES % PANEL == 0) __builtin_prefetch(at + AHEAD);
-                Vector weights = bfloat16 ? widen(load(at), half) : load(at);
-#pragma GCC unroll 6
-                for (int i = 0; i < height; i++)
-                    sums[i][j] += row(x, i)[k * per_cell + half] * weights;
+                weights[j] = bfloat16 ? widen(load(at), half) : load(at);
             }
+#pragma GCC unroll 6
+            for (int i = 0; i < height; i++) {
+                float factor = row(x, i)[k * per_cell + half];
+#pragma GCC unroll 8
+                for (int j = 0; j < vectors; j++) sums[i][j] += factor * weights[j];
+            }
+            // If the compiler mixed the two halves, it would run out of registers.
+            __asm__ volatile("" ::: "memory");
         }
     }
 #pragma GCC unroll 6

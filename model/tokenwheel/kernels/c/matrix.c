@@ -42,8 +42,8 @@ enum { TILE_ROWS = 4, TILE_VECTORS = 4 };
 #else
 enum { TILE_ROWS = 2, TILE_VECTORS = 4 };
 #endif
-enum { STRIP = TILE_VECTORS * LANES }; // a tile's columns
-enum { CACHED_FLOATS = 40 * 1024 };    // the part of b that is used at once stays in the L2 cache
+enum { WIDE_VECTORS = PADDING / LANES };
+enum { CACHED_FLOATS = 40 * 1024 }; // the part of b that is used at once stays in the L2 cache
 
 typedef enum { FLOAT32, BFLOAT16_PAIRS } Cells;
 
@@ -56,27 +56,29 @@ INLINE Vector multiply_add(Cells cells, Vector sum, Vector a, Vector b) {
 }
 
 // One strip of `height` rows. Once inlined, its short loops unroll and `sums` is in registers.
-INLINE void tile(Cells cells, int height, Matrix c, Mode mode, Matrix a, Matrix b, int depth) {
-    Vector sums[TILE_ROWS][TILE_VECTORS];
+INLINE void tile(Cells cells, int height, int vectors, Matrix c, Mode mode, Matrix a, Matrix b,
+                 int depth) {
+    Vector sums[TILE_ROWS][WIDE_VECTORS];
 #pragma GCC unroll 8
     for (int i = 0; i < height; i++) {
-#pragma GCC unroll 4
-        for (int j = 0; j < TILE_VECTORS; j++) sums[i][j] = (Vector){0};
+#pragma GCC unroll 8
+        for (int j = 0; j < vectors; j++) sums[i][j] = (Vector){0};
     }
     for (int k = 0; k < depth; k++) {
 #pragma GCC unroll 8
         for (int i = 0; i < height; i++) {
             Vector factor = broadcast(*slice(a, i, k).data);
-#pragma GCC unroll 4
-            for (int j = 0; j < TILE_VECTORS; j++) {
-                sums[i][j] = multiply_add(cells, sums[i][j], factor, load(row(b, k) + j * LANES));
+#pragma GCC unroll 8
+            for (int j = 0; j < vectors; j++) {
+                Vector strip = load(slice(b, k, j * LANES).data);
+                sums[i][j] = multiply_add(cells, sums[i][j], factor, strip);
             }
         }
     }
 #pragma GCC unroll 8
     for (int i = 0; i < height; i++) {
-#pragma GCC unroll 4
-        for (int j = 0; j < TILE_VECTORS; j++) {
+#pragma GCC unroll 8
+        for (int j = 0; j < vectors; j++) {
             float *out = row(c, i) + j * LANES;
             if (mode == ADD) sums[i][j] += load(out);
             store(out, sums[i][j]);
@@ -87,9 +89,12 @@ INLINE void tile(Cells cells, int height, Matrix c, Mode mode, Matrix a, Matrix 
 // Does tiles of one height from row `top` on while they fit, and returns the first row left over.
 INLINE int tiles(Cells cells, int height, int top, Matrix c, Mode mode, Matrix a, Matrix b,
                  int rows, int depth, int columns) {
+    // A low tile is wider where it can be, because each addition to a sum waits for the one before.
+    int vectors = height * WIDE_VECTORS <= TILE_ROWS * TILE_VECTORS ? WIDE_VECTORS : TILE_VECTORS;
     for (; top + height <= rows; top += height) {
-        for (int j = 0; j < columns; j += STRIP) {
-            tile(cells, height, slice(c, top, j), mode, slice(a, top, 0), slice(b, 0, j), depth);
+        for (int j = 0; j < columns; j += vectors * LANES) {
+            Matrix c_part = slice(c, top, j);
+            tile(cells, height, vectors, c_part, mode, slice(a, top, 0), slice(b, 0, j), depth);
         }
     }
     return top;
@@ -97,10 +102,10 @@ INLINE int tiles(Cells cells, int height, int top, Matrix c, Mode mode, Matrix a
 
 INLINE void blocks(Cells cells, Matrix c, Mode mode, Matrix a, Matrix b, int rows, int depth,
                    int columns) {
-    int block = round_up(CACHED_FLOATS / depth + 1, STRIP);
+    int block = round_up(CACHED_FLOATS / depth + 1, PADDING);
     for (int j = 0; j < columns; j += block) {
         Matrix c_part = matrix(c.data + j, c.row_stride);
-        Matrix b_part = matrix(b.data + j, b.row_stride);
+        Matrix b_part = slice(b, 0, j);
         int n = min(block, columns - j);
         int top = tiles(cells, TILE_ROWS, 0, c_part, mode, a, b_part, rows, depth, n);
         if (TILE_ROWS > 4) top = tiles(cells, 4, top, c_part, mode, a, b_part, rows, depth, n);
@@ -109,12 +114,18 @@ INLINE void blocks(Cells cells, Matrix c, Mode mode, Matrix a, Matrix b, int row
     }
 }
 
+// The same matrix, in a form from which the compiler can see that its rows are contiguous.
+INLINE Matrix by_rows(Matrix m) { return matrix(m.data, m.row_stride); }
+
 void matmul(Matrix c, Mode mode, Matrix a, Matrix b, int rows, int depth, int columns) {
     // Spelling out which stride is 1 lets the compiler make a loop for each case.
     if (a.column_stride != 1) {
-        blocks(FLOAT32, c, mode, (Matrix){a.data, 1, a.column_stride}, b, rows, depth, columns);
+        Matrix across = {a.data, 1, a.column_stride};
+        blocks(FLOAT32, c, mode, across, by_rows(b), rows, depth, columns);
+    } else if (b.column_stride != 1) {
+        blocks(FLOAT32, c, mode, by_rows(a), panels(b.data, depth), rows, depth, columns);
     } else {
-        blocks(FLOAT32, c, mode, matrix(a.data, a.row_stride), b, rows, depth, columns);
+        blocks(FLOAT32, c, mode, by_rows(a), by_rows(b), rows, depth, columns);
     }
 }
 
@@ -200,9 +211,9 @@ void matmul_bfloat16(Matrix c, Mode mode, Matrix a, Matrix b, int rows, int dept
     int pairs = divide_up(depth, 2);
     if (a.column_stride != 1) {
         Matrix across = {a.data, 1, a.column_stride};
-        blocks(BFLOAT16_PAIRS, c, mode, across, b, rows, pairs, columns);
+        blocks(BFLOAT16_PAIRS, c, mode, across, by_rows(b), rows, pairs, columns);
     } else {
-        blocks(BFLOAT16_PAIRS, c, mode, matrix(a.data, a.row_stride), b, rows, pairs, columns);
+        blocks(BFLOAT16_PAIRS, c, mode, by_rows(a), by_rows(b), rows, pairs, columns);
     }
 }
 

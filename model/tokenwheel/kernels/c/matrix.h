@@ -10,12 +10,16 @@ enum { PADDING = 32, CACHE_LINE = 64 };
 typedef struct {
     float *data;
     int64_t row_stride;
-    int64_t column_stride; // 1, unless this is a transposed view
+    int64_t column_stride; // 1, unless this is a transposed view or in panels
 } Matrix;
 
 INLINE Matrix matrix(float *data, int64_t row_stride) { return (Matrix){data, row_stride, 1}; }
 INLINE float *row(Matrix m, int i) { return m.data + i * m.row_stride; }
 INLINE Matrix transposed(Matrix m) { return (Matrix){m.data, m.column_stride, m.row_stride}; }
+
+// A matrix that is stored as panels of (rows, LANES columns), so that it can grow by columns and is
+// still read from start to end. It can be sliced only at the first column of a panel.
+INLINE Matrix panels(float *data, int rows) { return (Matrix){data, LANES, rows}; }
 
 // NumPy's m[i:, j:]
 INLINE Matrix slice(Matrix m, int i, int j) {
@@ -38,7 +42,8 @@ Matrix take_matrix(Arena *arena, int rows, int columns);
 
 typedef enum { SET, ADD } Mode;
 
-// c (rows, columns) = or += a (rows, depth) · b (depth, columns). Only a may be a transposed view.
+// c (rows, columns) = or += a (rows, depth) · b (depth, columns). Either a may be a transposed view,
+// or b may be in panels. A row of c gets the same bits whatever the other rows.
 void matmul(Matrix c, Mode mode, Matrix a, Matrix b, int rows, int depth, int columns);
 
 // Copies `from` (rows, columns) into `to` (columns, rows).

@@ -16,6 +16,11 @@ INLINE Doubles only_where(DoubleBits condition, Doubles x) {
     return (Doubles)(condition & (DoubleBits)x);
 }
 
+// Sets the other lanes to 0. It multiplies, because AMD's processors are slow to store by a mask.
+INLINE void keep_where(DoubleBits condition, double *x) {
+    *vector_at(x) *= only_where(condition, 1 - (Doubles){0});
+}
+
 // e^x for x ≤ 0, as `exponential` does it but to 16 digits. It is 0 where it would underflow.
 INLINE Doubles precise_exponential(Doubles x) {
     DoubleBits large_enough = ~(DoubleBits)(x < -708);
@@ -24,16 +29,27 @@ INLINE Doubles precise_exponential(Doubles x) {
     Doubles rounded = x * 0x1.71547652b82fep0 + rounder;
     Doubles n = rounded - rounder;
     Doubles r = x - n * 0x1.62e42feep-1 - n * 0x1.a39ef35793c76p-33; // log 2, in two parts
-    Doubles series = r * (1 / 12.) + 1;
-#pragma GCC unroll 11
-    for (int term = 11; term > 0; term--) series = series * (r * (1. / term)) + 1;
+    // The series has two sums, of its even and odd terms, so that neither waits for the other.
+    Doubles square = r * r;
+    double factorial = 479001600; // 12!
+    Doubles even = 1 / factorial - (Doubles){0};
+    Doubles odd = {0};
+#pragma GCC unroll 6
+    for (int term = 12; term > 0; term -= 2) {
+        odd = odd * square + 1 / (factorial /= term);
+        even = even * square + 1 / (factorial /= term - 1);
+    }
+    Doubles series = even + odd * r;
     return only_where(large_enough, series * (Doubles)((DoubleBits)rounded << 52));
 }
 
 // n is a multiple of SECTION.
 static double sum(double *x, int n) {
     Doubles sums = {0};
-    for (int i = 0; i < n; i += DOUBLE_LANES) sums += *vector_at(x + i);
+    for (int i = 0; i < n; i += 4 * DOUBLE_LANES) {
+        const Doubles *four = vector_at(x + i);
+        sums += (four[0] + four[1]) + (four[2] + four[3]);
+    }
     double total = 0;
     for (int lane = 0; lane < DOUBLE_LANES; lane++) total += sums[lane];
     return total;
@@ -129,8 +145,8 @@ static double find_edge(Candidate *candidates, int count, double *needed) {
         int lower = 0;
         for (int i = 0; i < count; i++) {
             Candidate c = candidates[i];
-            above += c.amount * (c.logit > pivot);
-            level += c.amount * (c.logit == pivot);
+            above += only_where((DoubleBits)((Doubles){c.logit} > pivot), (Doubles){c.amount})[0];
+            level += only_where((DoubleBits)((Doubles){c.logit} == pivot), (Doubles){c.amount})[0];
             higher += c.logit > pivot;
             lower += c.logit < pivot;
         }
@@ -171,8 +187,7 @@ static void keep_likeliest(const Sampler *s, Measure measure, double needed, dou
         first = false;
     }
     for (int i = 0; i < padded(s); i += DOUBLE_LANES) {
-        DoubleBits stays = (DoubleBits)(*vector_at(s->logits + i) >= edge);
-        *vector_at(s->weights + i) = only_where(stays, *vector_at(s->weights + i));
+        keep_where((DoubleBits)(*vector_at(s->logits + i) >= edge), s->weights + i);
     }
 }
 
@@ -199,9 +214,8 @@ static bool build_wheel(const Sampler *s, const SamplingParams *params) {
         keep_likeliest(s, BY_WEIGHT, total * (params->top_p - ROUNDING), floor);
     }
     double least = params->min_p * (1 - ROUNDING);
-    for (int i = 0; i < n; i += DOUBLE_LANES) {
-        Doubles weights = *vector_at(s->weights + i);
-        *vector_at(s->weights + i) = only_where((DoubleBits)(weights >= least), weights);
+    for (int i = 0; least && i < n; i += DOUBLE_LANES) {
+        keep_where((DoubleBits)(*vector_at(s->weights + i) >= least), s->weights + i);
     }
     double total = sum(s->weights, n);
     for (int i = 0; i < n; i += DOUBLE_LANES) *vector_at(s->weights + i) /= total;
