@@ -5,7 +5,17 @@ import dataclasses
 import json
 from pathlib import Path
 
-from benchmarks import exported_page, generation, machine, plot, quality, response, scaling, sizing
+from benchmarks import (
+    exported_page,
+    generation,
+    logs,
+    machine,
+    plot,
+    quality,
+    response,
+    scaling,
+    sizing,
+)
 from benchmarks.setting import Setting
 
 PARTS = {
@@ -19,6 +29,7 @@ PARTS = {
     "page": exported_page.measure,
     "scaling": scaling.measure,
     "preparation": scaling.measure_preparation,
+    "logs": logs.measure,
 }
 
 

@@ -24,6 +24,7 @@ LIMIT = 200
 NEAR_ZERO = LIMIT / 20
 MOST_PER_LAP = 115
 WINDOW = 4000  # The longest lap, in characters.
+LONG_AGO = -WINDOW  # The position of what has not been seen.
 HISTORY = 3 * WINDOW
 LONG_PASSAGE = 120  # Prose of this length is a loop as soon as it is said twice running.
 LEAD_IN = 20  # A repeat may have begun this many characters before it is noticed.
@@ -78,6 +79,7 @@ SIGN = r"\u3040-\ud7ff"
 GAP = rf"[^0-9{LETTER}{SIGN}]"
 WORD = rf"(?<![{LETTER}])[{LETTER}]{{1,20}}|[{LETTER}]"
 TOKEN = re.compile(rf"({GAP}{{0,4}})(?:({WORD})|([0-9]{{1,9}})|([{SIGN}]))|{GAP}{{1,4}}")
+PLAIN_WORD = re.compile(rf"[^0-9{LETTER}{SIGN}\n>]*([{LETTER}]{{2,}})")
 MARKS = string.punctuation + string.whitespace
 DATA_MARKS = [
     r"[\[\]{}|<>_\\\t─]",  # Brackets, and the bars of a table.
@@ -93,7 +95,6 @@ NOT_PROSE = re.compile(f"[0-9]|[a-z][A-Z]|{DATA.pattern}")  # Numbers, camelCase
 # A cue is the time span of a subtitle, which begins as in "00:02.880 -->" or "[2.88s ->".
 CUE = re.compile(r":[0-9]{2}[.,][0-9]{3} -->|\[[0-9]+\.[0-9]{2}s ->")
 SPEAKER = re.compile(r"[A-Z]{2}(?<!CHORUS)(?<!REFRAIN):\n")  # This opens a speech in a play.
-AS_SPACES = str.maketrans("\t\r\n", "   ")
 BREAK = re.compile(r"\n+|(?<![0-9])[.!?] +|。")
 DAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
 MONTHS = "January February March April May June July August September October November December"
@@ -114,7 +115,7 @@ class Loop:
 
 def find_loop(text: str, cut_off: bool = False) -> Loop | None:
     """Return a whole text's first loop, or None. `cut_off` says that it hit the token limit."""
-    detector = LoopDetector()
+    detector = LoopDetector(streaming=False)
     detector.feed(text)
     return detector.finish(cut_off)
 
@@ -122,7 +123,9 @@ def find_loop(text: str, cut_off: bool = False) -> Loop | None:
 class LoopDetector:
     """Watches one text for a loop. The verdict does not depend on how the text is cut up."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, streaming: bool = True) -> None:
+        """Without `streaming` it is faster, and does not keep `safe_until` up to date."""
+        self._streaming = streaming
         self._loop: Loop | None = None
         self._text = ""  # Only the latest part of the text is kept.
         self._dropped = 0  # This many characters came before that part.
@@ -164,7 +167,7 @@ class LoopDetector:
         """Judge the text now that it has ended. `cut_off` says that it hit the token limit."""
         if self._loop:
             return self._loop
-        text = self._text[-HISTORY:].translate(AS_SPACES)
+        text = _as_spaces(self._text[-HISTORY:])
         repeated = _exact_ending(text) if cut_off else 0
         if not repeated and self._sum >= NEAR_ZERO:
             repeated = _all_loop(text)
@@ -186,9 +189,9 @@ class LoopDetector:
         """Move the sum by one token."""
         reader = self._reader
         here = reader.here
-        recent = self._recent = (self._recent + token)[-DATA_GRAM:]
-        gram = recent if reader.in_data else recent[-PROSE_GRAM:]
-        lap = here - self._seen.get(gram, -WINDOW)
+        recent = self._recent = self._recent + token
+        gram = recent[-DATA_GRAM:] if reader.in_data else recent[-PROSE_GRAM:]
+        lap = here - self._seen.get(gram, LONG_AGO)
         if lap < WINDOW:
             exact = self._said_twice(lap)
             self._sum += len(token) * min(reader.weight(lap, exact), MOST_PER_LAP / lap)
@@ -197,19 +200,20 @@ class LoopDetector:
             elif exact and lap >= LONG_PASSAGE and reader.is_one_passage(2 * lap + LEAD_IN):
                 self._loop = self._describe(here - lap, lap, here)
         else:
-            is_new = here - self._seen.get(token, -WINDOW) >= WINDOW
+            is_new = here - self._seen.get(token, LONG_AGO) >= WINDOW
             if is_new:
                 self._sum *= AFTER_NEW_WORD
             else:
                 self._sum *= AFTER_NEW_DATA if reader.in_data else AFTER_NEW_ORDER
             if self._sum < NEAR_ZERO:
                 self._start = here
-            if is_new:
+            if is_new and self._streaming:
                 self._note_word(token)
         self._seen[gram] = here
         self._seen[token] = here
         if here - self._checked >= ENDING and not self._loop:
             self._check_ending(here)
+            self._recent = recent[-DATA_GRAM:]
             if here - self._pruned > WINDOW:
                 self._pruned = here
                 self._words.clear()
@@ -318,9 +322,15 @@ def _next_break(text: str, at: int, within: int) -> int:
     return found.end() if found else at
 
 
-@functools.lru_cache(maxsize=4096)
-def _is_data(token: str) -> bool:
-    return DATA.search(token) is not None
+def _as_spaces(text: str) -> str:
+    return text.replace("\t", " ").replace("\r", " ").replace("\n", " ")
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def _kind_of(token: str) -> tuple[bool, bool]:
+    """Say whether a token has a mark of data, and whether it is a word in the middle of a line."""
+    word = PLAIN_WORD.fullmatch(token)
+    return bool(DATA.search(token)), bool(word and word[1] not in CALENDAR)
 
 
 def _just_said(pattern: re.Pattern[str], token: re.Match[str]) -> bool:
@@ -337,28 +347,35 @@ class _Reader:
         self._numbers = [0] * 8  # The latest numbers, oldest first.
         # Each of these is the position where the latest token of that kind ended.
         self._word = 0
-        self._number = -WINDOW
-        self._lone_number = -WINDOW
-        self._counter = -WINDOW
-        self._list_number = -WINDOW
-        self._data = -WINDOW
-        self._cue = -WINDOW
-        self._speaker = -WINDOW
-        self._line_end = -WINDOW
-        self._blank_line = -WINDOW
+        self._number = LONG_AGO
+        self._lone_number = LONG_AGO
+        self._counter = LONG_AGO
+        self._list_number = LONG_AGO
+        self._data = LONG_AGO
+        self._cue = LONG_AGO
+        self._speaker = LONG_AGO
+        self._line_end = LONG_AGO
+        self._blank_line = LONG_AGO
 
     def read(self, match: re.Match[str]) -> str:
         """Step past a token, and return it as it is to be compared, or "" to leave it out."""
         token = match[0]
-        gap, word, number, sign = match.groups()
         here = self.here = self.here + len(token)
+        is_data, is_plain_word = _kind_of(token)
+        if is_plain_word and here - self._cue >= CUE_REACH:  # Most tokens need no other check.
+            self._word = here
+            if is_data:
+                self._data = here
+            self.in_data = here - self._data < LINE_REACH
+            return token
+        gap, word, number, sign = match.groups()
         if ">" in token and _just_said(CUE, match):
             self._cue = here
         if here - self._cue < CUE_REACH:  # In a transcript, only the words are compared.
             self.in_data = False
             return token if word or sign else ""
         # Text is data for a line or so after one of its marks, or a number with no word near.
-        if _is_data(token) or (number and here - self._word > WORD_REACH):
+        if is_data or (number and here - self._word > WORD_REACH):
             self._data = here
         self.in_data = here - self._data < LINE_REACH
         if "\n\n" in token:
@@ -368,7 +385,7 @@ class _Reader:
             if ":" in token and _just_said(SPEAKER, match):
                 self._speaker = here
         if gap is None:  # The token is all marks and white space, in which any mix is alike.
-            return token.translate(AS_SPACES)
+            return _as_spaces(token)
         # A letter alone is not a word, as in "1. A" or "1e-05", but it may continue a long one.
         if sign or (word and (len(word) > 1 or self._word == here - 1)):
             self._word = here

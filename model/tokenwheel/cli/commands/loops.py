@@ -1,4 +1,3 @@
-import itertools
 import os
 import sys
 import tempfile
@@ -44,7 +43,8 @@ def loops(
     """
     from tqdm import tqdm
 
-    from tokenwheel.api.loops import Tally, judge
+    from tokenwheel.api.loops import Tally
+    from tokenwheel.api.scanning import scan
     from tokenwheel.corpus.logs.log import Log
     from tokenwheel.views import loops as view
     from tokenwheel.views.meter import Meter
@@ -62,7 +62,7 @@ def loops(
     with tempfile.SpooledTemporaryFile(IN_MEMORY, "w+") as texts:
         with Meter() as meter:
             log = Log(files, Reading.from_keywords(reading_keywords(flags)), meter)
-            for verdict in itertools.chain.from_iterable(map(judge, log)):
+            for verdict in scan(log):
                 is_new_loop = tally.add(verdict)
                 if as_json:
                     texts.write(view.as_json(verdict) + "\n")

@@ -73,10 +73,24 @@ class Log:
         self.seen: OrderedDict[int | None, None] = OrderedDict()
         self.size = _size_of(self.sources)
         self.done = 0
+        self.error: InputError | None = None
 
     def __iter__(self) -> Iterator[Entry]:
-        for source, named in self.sources.items():
-            yield from self._source(source, named)
+        yield from self.entries()
+        self.conclude()
+
+    def entries(self) -> Iterator[Entry]:
+        """Yields the entries up to any error, which `conclude` then raises."""
+        try:
+            for source, named in self.sources.items():
+                yield from self._source(source, named)
+        except InputError as error:
+            self.error = error
+
+    def conclude(self) -> None:
+        """Tells the user what was read and what was left out."""
+        if self.error:
+            raise self.error
         for reason, names in self.notices.skipped.items():
             for name in names:
                 self.account.leave_out("file", reason, name)
