@@ -326,7 +326,7 @@ def _as_spaces(text: str) -> str:
     return text.replace("\t", " ").replace("\r", " ").replace("\n", " ")
 
 
-@functools.lru_cache(maxsize=1 << 16)
+@functools.lru_cache(maxsize=4096)
 def _kind_of(token: str) -> tuple[bool, bool]:
     """Say whether a token has a mark of data, and whether it is a word in the middle of a line."""
     word = PLAIN_WORD.fullmatch(token)
