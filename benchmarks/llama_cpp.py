@@ -3,7 +3,13 @@
 import ctypes
 import json
 import re
+import socket
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+
+import openai
 
 from benchmarks.setting import THREADS, timed_command
 
@@ -33,6 +39,26 @@ class Llama:
             for threads in counts
             for attention in ("on", "off")
         )
+
+    def prompt_speed(self, gguf: Path, tokens: int) -> float:
+        """Tokens a second while it reads a prompt, with the better kind of attention."""
+        flags = ["-m", gguf, "-t", THREADS, "-fa", "on,off", "-p", tokens, "-n", 0, "-r", 1]
+        printed = timed_command([self.programs / "llama-bench", *flags, "-o", "json"])[1]
+        return max(run["avg_ts"] for run in json.loads(printed))
+
+    @contextmanager
+    def server(self, gguf: Path, flags: str) -> Iterator[openai.OpenAI]:
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        flags += f" --host 127.0.0.1 --port {port} -t {THREADS} -np 1 -c 1024"
+        command = [self.programs / "llama-server", "-m", gguf, *flags.split()]
+        with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+            # The client's retries wait for the model to load.
+            address = f"http://127.0.0.1:{port}/v1"
+            try:
+                yield openai.OpenAI(base_url=address, api_key="none", max_retries=8)
+            finally:
+                process.terminate()
 
     def _speed(self, flags: list[object], streams: int, tokens: int) -> float:
         if streams == 1:

@@ -1,4 +1,4 @@
-"""Where downloads and token files are kept. All of it is safe to delete."""
+"""Where downloads, token files and timings are kept. All of it is safe to delete."""
 
 import os
 from contextlib import suppress

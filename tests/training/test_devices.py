@@ -96,7 +96,7 @@ def test_torchs_own_cache_counts_as_free(card):
 
 def test_the_gpu_recipe_fits_a_small_card_by_accumulating(card):
     recipe = Recipe(**tomllib.loads((ROOT / "configs/gpu.toml").read_text()), seed=0)
-    plan, _ = sizing.plan_for_time(recipe, 10**8, 1, 600, lambda _: 1)
+    plan, _ = sizing.plan_for_flops(recipe, 10**8, 1, 1e15)
     memory = machine.gpt_memory(plan)
     assert machine.fit_in_memory(plan, card(80 * GB), True, memory) == plan
     fitted = machine.fit_in_memory(plan, card(8 * GB), may_accumulate=True, memory=memory)

@@ -140,4 +140,6 @@ def main(*command: str) -> NoReturn:
     gc.set_threshold(OBJECTS_A_COLLECTION)
     streams.prepare()
     signal.signal(signal.SIGTERM, _terminate)
-    sys.exit(run([*command, *sys.argv[1:]]))
+    status = run([*command, *sys.argv[1:]])
+    gc.freeze()  # Python would otherwise search all of torch for garbage before it exits.
+    sys.exit(status)

@@ -1,16 +1,21 @@
 """What this machine can do: how fast it trains a model, and whether the model fits."""
 
 import dataclasses
+import hashlib
 import math
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 import torch
 
+from tokenwheel.atomic import write_whole
+from tokenwheel.cache import WAY_OUT, cache_folder
 from tokenwheel.errors import InputError, spelled
 from tokenwheel.progress import size_in_words
+from tokenwheel.recipe import Recipe
 from tokenwheel.training import schedule
 from tokenwheel.training.distributed import ProcessGroup
 from tokenwheel.training.settings import Plan
@@ -18,6 +23,7 @@ from tokenwheel.training.state import TrainState
 from tokenwheel.training.step import train_step
 
 TIMED_STEPS = 3
+TIMING_NOISE = 1.5  # A machine that is faster or slower by a larger factor has really changed.
 # Weights, gradient, optimizer, average and best, and two copies of them all while saving.
 WEIGHT_COPIES = 20
 FROZEN_COPIES = 2  # the pretrained weights, and the merged ones while saving
@@ -33,6 +39,21 @@ def step_seconds(state: TrainState) -> float:
             train_step(state)
             times.append(time.perf_counter() - started)
     return min(times)  # the first step also pays for warming up
+
+
+def steadied(flops: float, recipe: Recipe, corpus: int, group: ProcessGroup) -> float:
+    """Returns the operations that an earlier run like this one was planned for, if they are close.
+
+    Timing is noisy, and the same command should choose the same model each time.
+    """
+    run = repr((recipe.changed(seed=0).named(), corpus, group, torch.get_num_threads()))
+    path = cache_folder("timings") / hashlib.sha256(run.encode()).hexdigest()
+    with suppress(OSError, ValueError):
+        earlier = float(path.read_text("ascii"))
+        if flops / TIMING_NOISE < earlier < flops * TIMING_NOISE:
+            return earlier
+    write_whole(path, repr(flops), WAY_OUT)
+    return flops
 
 
 class Memory(NamedTuple):

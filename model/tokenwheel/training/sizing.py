@@ -62,27 +62,28 @@ def plan_for_steps(recipe: Recipe, corpus: int, processes: int) -> tuple[Plan, i
     return plan, last_step(plan, corpus) or recipe.steps
 
 
-def plan_for_time(
+def flops_in_time(
     recipe: Recipe,
     corpus: int,
     processes: int,
     seconds: float,
     steps_a_second: Callable[[Plan], float],
-) -> tuple[Plan, int]:
-    """A plan and its likely steps, from timing a first guess; and again, if that was far off."""
-    plan, steps = _plan_for_flops(recipe, corpus, processes, min(seconds, 20) * TYPICAL_FLOPS)
+) -> float:
+    """Times a first guess at the model, and times another if that guess was far too small."""
+    plan, _ = plan_for_flops(recipe, corpus, processes, min(seconds, 20) * TYPICAL_FLOPS)
     for _ in range(3):
         timed = plan
         step_flops = timed.step_tokens * timed.shape.training_flops(timed.early_context)
-        plan, steps = _plan_for_flops(
-            recipe, corpus, processes, seconds * steps_a_second(timed) * step_flops
-        )
+        flops = seconds * steps_a_second(timed) * step_flops
+        plan, _ = plan_for_flops(recipe, corpus, processes, flops)
         if plan.shape.matrix_parameters < 4 * timed.shape.matrix_parameters:
             break
-    return plan, min(steps, last_step(plan, corpus) or steps)
+    return flops
 
 
-def _plan_for_flops(recipe: Recipe, corpus: int, processes: int, flops: float) -> tuple[Plan, int]:
+def plan_for_flops(recipe: Recipe, corpus: int, processes: int, flops: float) -> tuple[Plan, int]:
+    """Returns the plan for a run of this many operations, and its likely number of steps."""
+
     def tokens_for(size: Size) -> float:
         plan = _complete_plan(
             recipe, corpus, processes, size, 1e6
@@ -94,7 +95,8 @@ def _plan_for_flops(recipe: Recipe, corpus: int, processes: int, flops: float) -
     plan = _complete_plan(recipe, corpus, processes, size, tokens_for(size))
     if recipe.max_passes is None:
         plan = dataclasses.replace(plan, max_passes=MAX_PASSES)
-    return plan, max(1, int(tokens_for(size) / plan.step_tokens))
+    steps = max(1, int(tokens_for(size) / plan.step_tokens))
+    return plan, min(steps, last_step(plan, corpus) or steps)
 
 
 def _block_weights(layers: int, width: int) -> int:

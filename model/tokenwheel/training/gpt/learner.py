@@ -109,9 +109,9 @@ class GPTLearner(Learner):
             plan, steps = sizing.plan_for_steps(recipe, len(tokens), group.size)
         else:
             seconds = sizing.training_seconds(recipe.minutes, spent)
-            plan, steps = sizing.plan_for_time(
-                recipe, len(tokens), group.size, seconds, steps_a_second
-            )
+            flops = sizing.flops_in_time(recipe, len(tokens), group.size, seconds, steps_a_second)
+            flops = machine.steadied(flops, recipe, len(tokens), group)
+            plan, steps = sizing.plan_for_flops(recipe, len(tokens), group.size, flops)
         return fitted(plan), steps
 
     def files(self, plan: Plan, manifest: dict[str, Any]) -> dict[str, str]:
