@@ -3,6 +3,7 @@
 import csv
 import gzip
 import html
+import itertools
 import json
 import re
 import zipfile
@@ -36,7 +37,8 @@ def response(id_, *contents):
 def test_it_lists_the_stuck_answers_and_then_the_rate(cli):
     write("a.jsonl", {"id": "good", "text": FINE}, {"id": "bad", "text": "Well. " + STUCK})
     listed, rate = cli("loops", "a.jsonl").out.splitlines()
-    assert listed.split(maxsplit=4) == ["bad", "from", "character", "27", f'"{PHRASE}"']
+    quotation = f'"{2 * PHRASE}I am sorry for"…'
+    assert listed.split(maxsplit=4) == ["bad", "from", "character", "27", quotation]
     assert rate == "Stuck: 1 of 2 texts, 50.0% (95% interval 9.5% to 90.5%)."
 
 
@@ -164,15 +166,43 @@ def test_each_output_says_what_was_judged_and_what_was_not(cli, tmp_path):
     assert str(tmp_path) not in page
 
 
-def test_a_card_quotes_the_text_and_gives_its_length(cli):
-    long_lap = "The river runs down through the valley, and reaches the sea near the old town. "
-    write("a.jsonl", {"text": "Here:" + " \n" * 3000}, {"text": long_lap * 20})
-    cli("loops", "a.jsonl", "--report", "r.html")
-    blank, river = html.unescape(Path("r.html").read_text("utf-8")).split("<article>")[1:]
-    assert "6,005 characters" in blank
-    assert "␣↵␣↵" in blank
-    assert len(blank) < 400
-    assert re.search(r': "(.*)"…', river)[1] in long_lap * 2
+LOOPS = {
+    "counting": "Names:\n" + "".join(f"{number}. Luna\n" for number in range(1, 60)),
+    "slow": "Data:\n" + "".join(f'{{"id": {n}, "name": "x", "ok": true}},\n' for n in range(300)),
+    "late": " ".join(map("".join, itertools.permutations("abcdef", 4))) + ". " + STUCK,
+    "tall": "a\n" * 3000,
+    "cut in a word": (STUCK * 3)[:-8],
+}
+
+
+def card(cli, text):
+    """Returns the terminal's line, and the card's sentences, mark and text."""
+    line = cli("loops", write("a.jsonl", {"text": text}), "--report", "r.html").out.splitlines()[0]
+    page = html.unescape(Path("r.html").read_text("utf-8"))
+    facts, shown = re.findall("<p .*?>(.*?)</p>", page.split("<article>")[1], re.S)[:2]
+    return line, facts, re.search("<mark>(.*)</mark>", shown, re.S)[1], shown
+
+
+@pytest.mark.parametrize("text", LOOPS.values(), ids=LOOPS)
+def test_what_is_quoted_stands_at_the_character_that_is_named(cli, text):
+    line, facts, mark, shown = card(cli, text)
+    place, quotation = re.search(r"from character ([\d,]+) +.(.*).…$", line).groups()
+    rest = text[int(place.replace(",", "")) :]
+    assert rest.startswith(quotation.replace("\\n", "\n")) and len(quotation) > 30
+    assert rest.startswith(mark.replace("↵", "\n")) and f"from character {place}." in facts
+    assert f"{len(text):,} characters" in facts and "No new word" in facts
+    assert shown.endswith(text[-100:].replace("\n", "↵")) and "\n" not in shown
+
+
+def test_a_card_says_when_new_words_follow_the_loop(cli):
+    _, facts, _, shown = card(cli, STUCK * 3 + "Lima is the capital, and I am sorry.")
+    assert "5 new words, so it may have recovered" in facts and "Lima is the capital" in shown
+
+
+def test_a_loop_of_white_space_is_short_and_visible(cli):
+    line, facts, mark, shown = card(cli, "Here:" + " \n" * 3000)
+    assert "6,005 characters" in facts and "␣↵␣↵" in mark and "(white space)" in line
+    assert len(shown) < 200
 
 
 def test_removed_text_is_in_no_part_of_the_report(cli):

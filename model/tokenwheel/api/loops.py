@@ -4,11 +4,11 @@ from dataclasses import dataclass, field, replace
 
 from tokenwheel.corpus.logs.log import Entry
 from tokenwheel.measures.continuations import from_log
+from tokenwheel.measures.excerpts import Excerpt, excerpt_of
 from tokenwheel.measures.intervals import Interval, wilson
 from tokenwheel.measures.loops import Loop
 from tokenwheel.measures.stuck import Part, first_loop
 
-EXCERPT = 1200  # characters up to where a loop was found
 EXAMPLES = 200  # loops that a tally keeps
 
 
@@ -20,7 +20,7 @@ class Verdict:
     length: int  # Characters of the thinking, the text and the arguments together.
     part: Part | None = None
     loop: Loop | None = None
-    excerpt: str = ""  # Of that part, up to where the loop was found.
+    excerpt: Excerpt | None = None  # Of that part.
 
     def goes_on_from(self, earlier: "Verdict") -> bool:
         """Whether both are turns of the same loop, whose lap each may begin at another turn."""
@@ -69,7 +69,6 @@ def judge(entry: Entry) -> list[Verdict]:
         verdict = Verdict(entry.file, entry.id, turn, length)
         if found := first_loop(text):
             part, written, loop = found
-            excerpt = written[max(0, loop.found_at - EXCERPT) : loop.found_at]
-            verdict = replace(verdict, part=part, loop=loop, excerpt=excerpt)
+            verdict = replace(verdict, part=part, loop=loop, excerpt=excerpt_of(written, loop))
         verdicts.append(verdict)
     return verdicts

@@ -19,6 +19,14 @@ def quoted(piece: str) -> str:
     return f"'{one_line(piece)}'" if '"' in piece else f'"{one_line(piece)}"'
 
 
+def shortened(text: str, limit: int = 60) -> str:
+    """Cuts a text to about `limit` characters, at the end of a word if one is near."""
+    if len(text) <= limit:
+        return text
+    words = re.match(r".*\S(?=\s)", text[: limit + 1], re.DOTALL)
+    return (words[0] if words and words.end() > limit // 2 else text[:limit]) + "…"
+
+
 def on_one_line(text: str) -> str:
     """For prose, where an arrow reads better than an escape."""
     return safe(text).replace("\n", "↵")

@@ -10,10 +10,10 @@ from tokenwheel.api.loops import Tally, Verdict
 from tokenwheel.corpus.logs.account import Account
 from tokenwheel.measures.stuck import LAPS
 from tokenwheel.progress import counted, without_folder
-from tokenwheel.views.escaping import one_line, quoted
+from tokenwheel.views.escaping import on_one_line, one_line, quoted, shortened
+from tokenwheel.views.terminal import percent
 
-PHRASE = 60  # characters of a phrase that are shown
-LONG_GAP = re.compile(r"\s{25,}|(?:\n *){4,}")
+LONG_GAP = re.compile(r"\s{25,}")
 SHOWN_GAP = 24  # characters of a long run of white space
 VISIBLE = str.maketrans(" \t\r\n", "␣⇥↵↵")
 IN_PART: dict[str | None, str] = {
@@ -29,7 +29,7 @@ def name(verdict: Verdict, file: str | None) -> str:
 
 def line(verdict: Verdict, with_file: bool) -> str:
     named = name(verdict, verdict.file if with_file else None)
-    return f"{named:<16}  {_where(verdict):<20}  {_phrase(verdict)}".rstrip()
+    return f"{named:<16}  {_where(verdict):<20}  {_quotation(verdict)}".rstrip()
 
 
 def _where(verdict: Verdict) -> str:
@@ -41,13 +41,14 @@ def _where(verdict: Verdict) -> str:
     return f"from character {verdict.loop.start:,}{IN_PART.get(verdict.part, '')}"
 
 
-def _phrase(verdict: Verdict) -> str:
-    """Quotes the start of the phrase. The dots stand outside, since they are not in the text."""
-    assert verdict.loop
-    phrase = verdict.loop.phrase
-    if phrase.isspace():
-        return f"{_visible(phrase)} (white space)"
-    return phrase and quoted(phrase[:PHRASE]) + ("…" if len(phrase) > PHRASE else "")
+def _quotation(verdict: Verdict) -> str:
+    """Quotes the text from where it repeats. The dots stand outside, since they are not in it."""
+    assert verdict.excerpt
+    repeats = verdict.excerpt.repeats
+    if repeats.isspace():
+        return f"{_visible(repeats)} (white space)"
+    start = shortened(repeats)
+    return repeats and (quoted(start) if start == repeats else quoted(start[:-1]) + "…")
 
 
 def _visible(gap: str) -> str:
@@ -74,7 +75,7 @@ def finding(tally: Tally, account: Account) -> str:
 
 
 def _percent(share: float) -> str:
-    return f"{100 * share:.2g}%" if share < 0.01 else f"{share:.1%}"
+    return percent(share) if 0 < min(share, 1 - share) < 0.01 else f"{share:.1%}"
 
 
 def as_json(verdict: Verdict) -> str:
@@ -124,18 +125,24 @@ def report(tally: Tally, account: Account, with_file: bool, command: str) -> str
 
 
 def _example(verdict: Verdict, with_file: bool) -> dict[str, Any]:
-    assert verdict.loop
-    skipped = verdict.loop.found_at - len(verdict.excerpt)
-    start = max(0, verdict.loop.start - skipped)
-    before, repeats = (
-        LONG_GAP.sub(lambda gap: _visible(gap[0]), text)
-        for text in (verdict.excerpt[:start], verdict.excerpt[start:])
+    assert verdict.excerpt
+    excerpt = verdict.excerpt
+    facts = (
+        f"The model wrote {counted(verdict.length, 'character')}. It was stuck {_where(verdict)}."
     )
+    if excerpt.new_words:
+        facts += f" Then came {counted(excerpt.new_words, 'new word')}, so it may have recovered."
+    elif excerpt.ending:
+        facts += " No new word came after the loop was found."
     return {
         "name": name(verdict, without_folder(verdict.file) if with_file else None),
-        "length": counted(verdict.length, "character"),
-        "where": _where(verdict),
-        "phrase": "" if verdict.part == "turns" else _phrase(verdict),
-        "before": ("…" if skipped else "") + before,
-        "repeats": repeats,
+        "facts": facts,
+        "before": _compact(excerpt.before),
+        "repeats": _compact(excerpt.repeats),
+        "skipped": excerpt.skipped,
+        "ending": _compact(excerpt.ending),
     }
+
+
+def _compact(text: str) -> str:
+    return on_one_line(LONG_GAP.sub(lambda gap: _visible(gap[0]), text))

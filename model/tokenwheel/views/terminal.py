@@ -56,6 +56,13 @@ def percent(share: float) -> str:
     return "<0.01%" if 0 < share < 0.00005 else f"{share:.2%}"
 
 
+def whole_percent(share: float) -> str:
+    """Never rounds a few to none, or most to all."""
+    if 0 < share <= 0.005:
+        return "<1%"
+    return ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
+
+
 def marked(console: Console, text: str, start: int | None) -> Text:
     """On one line, in colour from `start` on; where there is no colour, in ⟦brackets⟧."""
     loop = "" if start is None else on_one_line(text[start:])

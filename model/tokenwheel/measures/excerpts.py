@@ -1,0 +1,34 @@
+"""The parts of a stuck text that a reader needs, however long the text is."""
+
+import re
+from typing import NamedTuple
+
+from tokenwheel.measures.loops import Loop
+
+AROUND = 150  # characters before the loop, and at the end of the text
+REPEATS = 400  # characters from the start of the loop
+WORD = re.compile(r"[^\W\d]++(?!\Z)")  # The token limit may have cut the text's last word.
+
+
+class Excerpt(NamedTuple):
+    before: str
+    repeats: str  # from the start of the loop
+    ending: str  # of the text, after `repeats`
+    skipped: int  # characters between `repeats` and `ending`
+    new_words: int  # different words that are first written after the loop was found
+
+
+def excerpt_of(text: str, loop: Loop) -> Excerpt:
+    first = _last_words(text, 0, loop.start)
+    end = min(loop.found_at, loop.start + REPEATS)
+    ending = _last_words(text, end, len(text))
+    known = set(WORD.findall(text[: loop.found_at] + " "))
+    new_words = len(set(WORD.findall(text)) - known)
+    before = "…" * (first > 0) + text[first : loop.start]
+    return Excerpt(before, text[loop.start : end], text[ending:], ending - end, new_words)
+
+
+def _last_words(text: str, start: int, end: int) -> int:
+    """Where to begin so as to show only the end of this span, from a whole word if there is one."""
+    cut = end - AROUND
+    return start if cut <= start else max(cut, text.find(" ", cut, cut + AROUND // 5) + 1)
