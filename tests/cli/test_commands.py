@@ -152,7 +152,7 @@ def test_a_saved_comparison_is_shown_again_and_its_command_repeats_it(cli, folde
     )
     Path("saved.json").write_text(first.out, "utf-16")  # as PowerShell redirects it
     shown = cli("compare", "--from-json", "saved.json", "--report", "b.html", "--all-measures").out
-    assert "human (target)" in shown and "Where its samples part" in shown
+    assert "human (target)" in shown and "first prompt part (┃)" in shown
     assert Path("a.html").read_bytes() == Path("b.html").read_bytes()
     assert cli(*shell_words(first.json["command"])[1:]).json["rows"] == first.json["rows"]
 

@@ -1,6 +1,9 @@
 """--cure, on models whose loops, and whose cure, can be worked out by hand."""
 
 import dataclasses
+import itertools
+import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -9,11 +12,14 @@ from scipy import stats
 
 import tokenwheel as tw
 from support import Notices, table_model
+from tokenwheel.api import loading
 from tokenwheel.comparison.backends.local import LocalWriter
 from tokenwheel.comparison.checks import QUESTIONS
+from tokenwheel.comparison.experiment import Experiment
 from tokenwheel.errors import Interrupted
 from tokenwheel.measures.continuations import Continuation
 from tokenwheel.measures.intervals import sign_test
+from tokenwheel.progress import Progress
 from tokenwheel.views.comparison.findings import headlines
 
 PHRASE = " and round we go again,"
@@ -124,7 +130,7 @@ def test_where_nothing_helps_it_says_so_within_its_budget(writes, monkeypatch):
     )
     result = tw.compare(looper(150), cure="temperature=0.2", prompts=prompts(24, 0), **ASKED)
     assert result.recommendation is None and len(result.cure.tried) == 16
-    assert headlines(result)[0].startswith("No setting cures this")
+    assert headlines(result)[0].startswith("The search found no cure")
     assert len(writes) <= result.cure.most_requests
 
 
@@ -202,7 +208,7 @@ def test_a_change_that_lowers_accuracy_only_on_the_other_half_is_no_cure(monkeyp
     assert (result.cure.verdict, result.recommendation.confirmed) == ("harmful", False)
     assert [row.accuracy for row in result.with_rewinding().rows] == [1, 0.9, 1]
     verdict, cost, rewinding = headlines(result)
-    assert "is no cure, because it lowers accuracy" in verdict and '"fine" became "wrong"' in cost
+    assert "right answers fell from 10 to 9" in verdict and '"fine" became "wrong"' in cost
     assert rewinding.startswith("Rewinding is the better cure.")
 
 
@@ -214,9 +220,80 @@ def test_a_chat_with_no_answers_gets_checks_of_our_own(monkeypatch, writes):
     model = dataclasses.replace(looper(1.2), chat_ids=last_letter)
     result = tw.compare(model, cure="greedy", prompts=prompts(24, 0), chat=True, **ASKED)
     assert (result.cure.verdict, result.cure.checks) == ("no cure", len(QUESTIONS))
-    assert headlines(result)[0].startswith("No setting cures this without harm")
+    assert headlines(result)[0].startswith("The search found no harmless cure")
     assert result.cure.rewinding_is_better and not set(result.prompts) & set(QUESTIONS)
     assert len(writes) == result.cure.requests <= result.cure.most_requests
+
+
+def test_the_page_is_about_the_cure_and_spells_greedy_one_way():
+    result = tw.compare(looper(1.2), cure="temperature=0", prompts=prompts(20, 20), **ASKED)
+    assert {row.name.split(",")[0] for row in result.with_rewinding().rows} == {"greedy"}
+    result.write_report("r.html")
+    page = Path("r.html").read_text("utf-8")
+    assert "<h1>What stops the loops?" in page
+    assert not re.search("strategy|sweep|temperature=0", page.split("</style>")[-1])
+
+
+class Shares(Progress):
+    def __init__(self):
+        self.tasks = set()
+        self.shares = []
+
+    def advance(self, task, done, total, detail=""):
+        self.tasks.add(task)
+        self.shares.append(done / total)
+
+
+@pytest.mark.parametrize("search", [{"cure": "temperature=0.2"}, {"recommend": True}])
+def test_one_bar_covers_a_whole_search_and_never_goes_back(search):
+    told = Shares()
+    tw.compare(looper(3), prompts=prompts(20, 20), progress=told, **search, **ASKED)
+    assert len(told.tasks) == 1
+    assert all(later >= earlier - 1e-9 for earlier, later in itertools.pairwise(told.shares))
+    assert told.shares[0] < 0.2 and 0.8 < told.shares[-1] <= 1 + 1e-9
+
+
+@pytest.mark.parametrize(
+    ("rows", "words"),
+    [
+        (0, "Stopped before any row was finished."),
+        (3, "Not finished: the search for a setting"),
+        (11, "Not finished: the confirmation of greedy"),
+    ],
+)
+def test_ctrl_c_in_a_recommendation_shows_what_the_search_measured(cli, monkeypatch, rows, words):
+    strategy_row = Experiment.strategy_row
+    allowed = iter(range(rows))
+
+    def interrupted(*arguments):
+        if next(allowed, None) is None:
+            raise KeyboardInterrupt
+        return strategy_row(*arguments)
+
+    monkeypatch.setattr(Experiment, "strategy_row", interrupted)
+    monkeypatch.setattr(loading, "load", lambda *_, **__: looper(3))
+    Path("p.jsonl").write_text("\n".join(map(json.dumps, prompts(0, 8))))
+    stopped = cli("compare", "fake", "--prompts", "p.jsonl", "--recommend", "--report", "r.html")
+    assert stopped.status == 130 and words in stopped.out + stopped.err
+    assert "Recommended" not in stopped.out and Path("r.html").exists() == bool(rows)
+
+
+def test_rewinding_is_not_called_better_if_it_leaves_more_loops(monkeypatch):
+    write = LocalWriter.write
+
+    def altered(self, asked, sampling, report):
+        texts = write(self, asked, sampling, report)
+        for at, (prompt, _) in enumerate(asked):
+            if sampling.rewind and prompt.text == "1L":
+                texts[at] = Continuation(PHRASE * 40)
+            elif sampling.dry_multiplier and prompt.text == "1F":
+                texts[at] = Continuation("Quite fine")
+        return texts
+
+    monkeypatch.setattr(LocalWriter, "write", altered)
+    result = tw.compare(looper(1.2), cure="greedy", prompts=prompts(20, 20), **ASKED)
+    assert [row.stuck_texts for row in result.with_rewinding().rows] == [10, 0, 1]
+    assert result.cure.changed_answers == 1 and not result.cure.rewinding_is_better
 
 
 def test_the_sign_test_equals_scipys():

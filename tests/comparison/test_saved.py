@@ -81,3 +81,5 @@ def test_in_a_plot_every_row_looks_different_and_one_has_the_star(monkeypatch):
     assert all(any(row.name in line.get_label() for line in lines) for row in result.rows)
     (starred,) = (line for line in lines if line.get_marker() == "*")
     assert "recommended" in starred.get_label()
+    assert starred.get_markerfacecolor() == "none"
+    assert all(line.get_zorder() > starred.get_zorder() for line in lines if line is not starred)

@@ -87,7 +87,7 @@ def test_the_conclusion_compares_the_models(small, apart):
         each.model = name
     said = conclusion(*rows)
     assert ("80% of texts get stuck in a loop for small, against 30% for large" in said) == apart
-    assert ("cannot tell the models apart" in said) != apart
+    assert ("intervals overlap" in said) != apart
 
 
 def test_real_words_are_judged_against_the_reference():

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from tokenwheel.comparison.backends.engines import to_paste
 from tokenwheel.comparison.backends.local import LocalWriter
 from tokenwheel.comparison.backends.remote import RemoteWriter
-from tokenwheel.comparison.backends.writer import PROBE_REQUESTS, ServerDefaults
+from tokenwheel.comparison.backends.writer import PROBE_REQUESTS, Report, ServerDefaults
 from tokenwheel.comparison.checks import MOST_CHECKS, Checks
 from tokenwheel.comparison.experiment import Case, Experiment
 from tokenwheel.comparison.likeness import is_garbled
@@ -45,6 +45,7 @@ CONFIRM_TEXTS = 40  # this many texts a row
 LEFT_AFTER_CURE = 0.25  # of the stuck texts
 RARE = 0.05  # loops as rare as this, of which fresh seeds show none, need no cure
 CHANCE = 0.05
+TASK = "Looking for a cure"
 
 
 def cure(experiment: Experiment, name: str, present: Sampling) -> Comparison:
@@ -54,6 +55,8 @@ def cure(experiment: Experiment, name: str, present: Sampling) -> Comparison:
         raise InputError(
             f"This server ignores or refuses {' and '.join(ignored)}. Give the setting without it."
         )
+    if not name.startswith("served"):  # Every row spells a setting alike, as "greedy" for instance.
+        name = spec_of(present)
     work = _Cure(experiment, name, present)
     with experiment.keeping(work.result):
         work.record.verdict = work.run()
@@ -82,7 +85,7 @@ class _Cure:
         human = [Continuation(text, prompt=number) for number, text in texts if text]
         self.human = experiment.row(HUMAN, human) if human else None
         prompts = [dataclasses.replace(prompt, human_text=None) for prompt in experiment.prompts]
-        self.whole = dataclasses.replace(experiment, prompts=prompts)
+        self.whole = dataclasses.replace(experiment, prompts=prompts, task=TASK)
         self.result = self.whole.empty_result()
         count = len(prompts)
         self.part_size = count if count < MIN_PROMPTS else count // 2  # prompts, at the least
@@ -150,10 +153,9 @@ class _Cure:
         """Writes with the present setting, and makes that the result's one row."""
         part.samples = self._samples(self.part_size, HALF_TEXTS)
         cases = dataclasses.replace(part, seed=self._other_seed(1)).cases()
-        self.record.requests += len(cases)
         texts: list[Continuation] = []
         try:
-            texts = part.write(cases, self.present, self._report)
+            texts = part.write(cases, self.present, self._count(cases, self.name))
         except (Interrupted, UnfinishedError) as stop:
             texts = stop.saved
             raise
@@ -162,8 +164,12 @@ class _Cure:
                 self._show(part, part.row(self.name, texts))
         return texts
 
-    def _report(self, share: float) -> None:
-        self.whole.progress.advance("Measuring", share, 1, self.name)
+    def _count(self, cases: list[Case], name: str) -> Report:
+        """Counts these requests, and returns what shows their progress within the whole cure."""
+        start = self.record.requests / self.record.most_requests
+        size = len(cases) / self.record.most_requests
+        self.record.requests += len(cases)
+        return lambda share: self.whole.progress.advance(TASK, start + share * size, 1, name)
 
     def _search(self, part: Experiment, texts: list[Continuation]) -> Sampling | None:
         """Finds the least change that stops the loops, and keeps the right answers right."""
@@ -226,9 +232,8 @@ class _Cure:
             batch = [case for case in cases if case not in written][:size]
             if not batch:
                 break
-            part.progress.advance("Searching", spent, SEARCH_TEXTS, name)
-            self.record.requests += len(batch)
-            written |= zip(batch, part.write(batch, sampling, lambda share: None), strict=True)
+            report = self._count(batch, name)
+            written |= zip(batch, part.write(batch, sampling, report), strict=True)
             # The cases that looped are the hardest, so the next candidate meets them first.
             cases.sort(key=lambda case: case not in written or not where_stuck(written[case]))
         if not written:
@@ -245,8 +250,8 @@ class _Cure:
         rate = len(_stuck(searched)) / len(searched)
         wanted = min(CONFIRM_TEXTS, math.ceil(WANTED_STUCK / rate))
         part.samples = self._samples(len(part.prompts), wanted)
-        part.task = "Confirming"
-        part.rows_planned = 3 if found else 2
+        part.rows_done = self.record.requests / len(part.cases())
+        part.rows_planned = part.rows_done + (3 if found else 2)
         if found:
             self.result.recommendation = Recommendation(
                 name=spec_of(found),
@@ -280,14 +285,14 @@ class _Cure:
         return verdict
 
     def _measure_rewinding(self, part: Experiment, before: Row, verdict: Verdict) -> None:
-        """Rewinding is better if it cures, and the change fails or alters good answers."""
+        """Rewinding is better if it cures, and the change fails, or costs more for no gain."""
         self.record.requests += len(part.cases())
         row = part.strategy_row(f"{self.name},rewind", self.present.changed(rewind=True))
         cures = _verdict(before, row) == "cured"
         self.record.rewinding = row
-        self.record.rewinding_is_better = cures and (
-            verdict != "cured" or bool(self.record.changed_answers)
-        )
+        is_gentler = len(before.changed_in(row)) < (self.record.changed_answers or 0)
+        wins = is_gentler and row.stuck_texts <= self.result.rows[-1].stuck_texts
+        self.record.rewinding_is_better = cures and (verdict != "cured" or wins)
         if isinstance(part.writer, RemoteWriter):
             upstream = part.writer.endpoint.root
             self.record.guard_command = shell_line(["tokenwheel", "guard", "--upstream", upstream])

@@ -39,8 +39,8 @@ class Experiment:
     progress: Progress
     notices: list[str]
     task: str = "Comparing"
-    rows_planned: int = 1
-    rows_done: int = 0
+    rows_planned: float = 1  # with those that are done, and any earlier work counted in rows
+    rows_done: float = 0
 
     def halves(self) -> tuple["Experiment", "Experiment"]:
         """One to search on, and one to confirm on. Each has prompts of every group."""
@@ -140,7 +140,7 @@ class Experiment:
         return text
 
     def _report(self, name: str, share: float) -> None:
-        self.progress.advance(self.task, self.rows_done + share, self.rows_planned, name)
+        self.progress.advance(self.task, (self.rows_done + share) / self.rows_planned, 1, name)
 
     def empty_result(self) -> Comparison:
         result = self.blank.model_copy(deep=True)
@@ -205,7 +205,7 @@ def compare(
     with first.keeping(result):
         for experiment in experiments:
             has_human = any(prompt.human_text for prompt in experiment.prompts)
-            experiment.rows_planned = has_human + len(strategies)
+            experiment.rows_planned = experiment.rows_done + has_human + len(strategies)
             if len(experiments) > 1:
                 experiment.task = f"Measuring {experiment.writer.name}"
             if has_human:

@@ -35,7 +35,10 @@ FOR_ANSWERS: list[dict[str, float]] = [
 def recommend(
     experiment: Experiment, strategies: Mapping[str, Sampling], outside: Outside
 ) -> Comparison:
-    """Searches on half of the prompts, and compares on the other half."""
+    """Searches on half of the prompts, and compares on the other half.
+
+    After Ctrl-C or a failure, the error's `saved` has the rows of the search.
+    """
     prompts = [prompt for prompt in experiment.prompts if prompt.human_text]
     by_accuracy = len(prompts) < MIN_PROMPTS
     if by_accuracy:
@@ -47,22 +50,26 @@ def recommend(
             "`continuation` or `answer`."
         )
     experiment.check(strategies)
-    searched, others = dataclasses.replace(experiment, prompts=prompts).halves()
+    whole = dataclasses.replace(experiment, prompts=prompts, task="Choosing a setting")
+    searched, others = whole.halves()
     search = _Search(searched, by_accuracy)
-    ranked = search.run(strategies)
-    if not ranked:
-        lack = "got any answer right" if by_accuracy else "stayed out of loops"
-        experiment.notices.append(f"No setting {lack}, so none is recommended.")
-        return compare([experiment], strategies, outside)
-    best = ranked[0]
-    name = next((name for name, each in strategies.items() if each == best), spec_of(best))
-    rows = {name: best, **strategies}
-    if by_accuracy:
-        rows.setdefault(PLAIN, Sampling())  # to show what it costs in variety
-    runners_up = [each for each in ranked[1 : 1 + RUNNERS_UP] if each not in rows.values()]
-    again = dataclasses.replace(others, task="Confirming", rows_planned=len(runners_up))
-    rivals = [again.strategy_row(spec_of(each), each) for each in runners_up]
-    result = compare([others], rows, outside)
+    with experiment.keeping(search.result):
+        ranked = search.run(strategies)
+        if not ranked:
+            lack = "got any answer right" if by_accuracy else "stayed out of loops"
+            experiment.notices.append(f"No setting {lack} in the search, so none is recommended.")
+            return compare([experiment], strategies, outside)
+        best = ranked[0]
+        name = next((name for name, each in strategies.items() if each == best), spec_of(best))
+        search.result.unfinished = [f"the confirmation of {name}, which the search chose"]
+        rows = {name: best, **strategies}
+        if by_accuracy:
+            rows.setdefault(PLAIN, Sampling())  # to show what it costs in variety
+        runners_up = [each for each in ranked[1 : 1 + RUNNERS_UP] if each not in rows.values()]
+        others.rows_done = search.experiment.rows_done
+        others.rows_planned = others.rows_done + len(runners_up) + len(rows) + (not by_accuracy)
+        rivals = [others.strategy_row(spec_of(each), each) for each in runners_up]
+        result = compare([others], rows, outside)
     rivals += [row for row in result.rows if row.seeds and row.name != name]
     chosen = result.row(name)
     human = None if by_accuracy else result.row(HUMAN)
@@ -97,21 +104,25 @@ def _more_accurate(chosen: Row, rivals: list[Row]) -> Row | None:
 class _Search:
     def __init__(self, experiment: Experiment, by_accuracy: bool) -> None:
         samples = experiment.samples if by_accuracy else 1
-        self.experiment = dataclasses.replace(experiment, samples=samples, task="Searching")
+        self.experiment = dataclasses.replace(experiment, samples=samples)
         self.by_accuracy = by_accuracy
         self.human: Row | None = None
         self.rows: dict[Sampling, Row] = {}
+        self.result = self.experiment.empty_result()
+        self.result.unfinished = ["the search for a setting to recommend"]
 
     def run(self, strategies: Mapping[str, Sampling]) -> list[Sampling]:
         """Ranks those of our candidates and of the table's strategies that are fit for use."""
+        confirming = RUNNERS_UP + len(strategies) + 2  # with the winner, and one to set it against
         if self.by_accuracy:
-            self.experiment.rows_planned = len(FOR_ANSWERS) + len(strategies)
+            self.experiment.rows_planned = len(FOR_ANSWERS) + len(strategies) + confirming
             for sampling in self._usable(FOR_ANSWERS):
                 self._row(sampling)
         else:
             halvings = sum(len(line).bit_length() for line in LINES)
-            self.experiment.rows_planned = 1 + halvings + len(strategies)
+            self.experiment.rows_planned = 1 + halvings + len(strategies) + confirming
             self.human = self.experiment.human_row()
+            self.result.rows.append(self.human)
             for line in LINES:
                 self._bisect(self._usable(line), self.human)
         for sampling in strategies.values():
@@ -147,4 +158,5 @@ class _Search:
     def _row(self, sampling: Sampling) -> Row:
         if sampling not in self.rows:
             self.rows[sampling] = self.experiment.strategy_row(spec_of(sampling), sampling)
+            self.result.rows.append(self.rows[sampling])
         return self.rows[sampling]

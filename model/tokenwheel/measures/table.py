@@ -128,7 +128,7 @@ def _unscored(texts: Continuations) -> int:
 @measure(
     "perplexity",
     ".1f",
-    "the model's surprise: near the target is good, not low",
+    "the model's surprise at the text; lower is not always better",
     too_short=_unscored,
 )
 def perplexity(texts: Continuations) -> Estimate:

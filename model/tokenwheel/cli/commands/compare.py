@@ -135,7 +135,9 @@ def _measure(
             loaded = (loading.load(name, device=device, without_heads=heads) for name in names)
             models = names if settings.endpoint else list(loaded)
             return comparison.run(models, settings, meter), None
-    except (Interrupted, UnfinishedError) as error:
-        if not getattr(error.saved, "rows", None):
-            raise
-        return error.saved, error
+    except (KeyboardInterrupt, UnfinishedError) as error:
+        if isinstance(error, Interrupted | UnfinishedError) and getattr(error.saved, "rows", None):
+            return error.saved, error
+        if isinstance(error, KeyboardInterrupt):
+            meter.notice("Stopped before any row was finished.")
+        raise

@@ -8,6 +8,7 @@ from tokenwheel.errors import spelled
 from tokenwheel.measures.stuck import PLACES
 from tokenwheel.progress import counted
 from tokenwheel.views.comparison.columns import in_a_list, label
+from tokenwheel.views.escaping import on_one_line, shortened
 
 NAMED_UNFINISHED = 5
 NAMED_PHRASES = 3
@@ -35,15 +36,10 @@ def loop_note(row: Row) -> str:
     parts = Counter(loop.part for loop in loops)
     if row.thinking or parts.keys() != {"answer"}:
         note += ", " + in_a_list([f"{count} {PLACES[part]}" for part, count in parts.items()])
-    counts = Counter(_short(loop.phrase) for loop in loops if loop.phrase)
+    counts = Counter(on_one_line(loop.phrase).strip() or "␣" for loop in loops if loop.phrase)
     common = [(text, count) for text, count in counts.most_common(NAMED_PHRASES) if count > 1]
-    phrases = ", ".join(f"“{text}” ({count})" for text, count in common)
+    phrases = ", ".join(f"“{shortened(text)}” ({n} texts)" for text, n in common)
     return f"{note}. Commonest: {phrases}." if phrases else f"{note}."
-
-
-def _short(text: str, limit: int = 40) -> str:
-    text = text.replace("\n", "↵").strip(" ") or "␣"
-    return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
 def caveats(comparison: Comparison) -> list[str]:

@@ -9,6 +9,7 @@ from tokenwheel.comparison.rows import HUMAN, Row
 from tokenwheel.comparison.strategies import SETTING
 from tokenwheel.measures.table import MEASURES, QUALITY, REPETITION, Measure
 from tokenwheel.progress import counted
+from tokenwheel.views.terminal import whole_percent
 
 MOSTLY = 0.9
 ONE_TABLE_COLUMNS = 6  # more do not fit a terminal
@@ -28,7 +29,9 @@ PLAIN_WORDS = {
 
 def figure(row: Row, key: str) -> str:
     value = getattr(row, key)
-    return "n/a" if value is None else _number(value, key)
+    if value is None:
+        return "n/a"
+    return whole_percent(value) if MEASURES[key].style == ".0%" else _number(value, key)
 
 
 def interval(row: Row, key: str) -> str:
@@ -136,7 +139,7 @@ def rows_by_strategy(comparison: Comparison) -> list[Row]:
 
 def name_titles(comparison: Comparison) -> list[str]:
     """Returns the titles of the columns that say which row is which."""
-    first = "strategy" if comparison.prompts else "texts"
+    first = "setting" if comparison.cure else "strategy" if comparison.prompts else "texts"
     return [first, "model"] if len(comparison.models) > 1 else [first]
 
 

@@ -8,10 +8,10 @@ from tokenwheel.errors import spelled
 from tokenwheel.measures.intervals import ENOUGH_PROMPTS
 from tokenwheel.progress import counted
 from tokenwheel.views.comparison.columns import figure, in_a_list
-from tokenwheel.views.escaping import quoted
+from tokenwheel.views.escaping import quoted, shortened
 
 MOSTLY_CUT_OFF = 0.5
-QUOTED_CHARACTERS = 60
+LEAD_IN = 20  # characters that are quoted before two texts part
 
 
 def headlines(comparison: Comparison, cure: Cure) -> list[str]:
@@ -21,14 +21,14 @@ def headlines(comparison: Comparison, cure: Cure) -> list[str]:
     after = comparison.row(comparison.recommendation.name) if comparison.recommendation else None
     found = [_verdict(comparison, cure, before, after or before)]
     if after and cure.changed_answers is not None:
-        found.append(_side_effects(cure, before, after) + _changed_answer(before, after))
+        found.append(_side_effects(cure, before, after))
     if cure.harmful:
         found.append(_harm(cure))
     if cure.ignored:
         found.append(f"Not tried, since this server does not apply it: {in_a_list(cure.ignored)}.")
     if cure.rewinding:
         found.append(_rewinding(cure, before, cure.rewinding))
-    return found
+    return list(filter(None, found))
 
 
 def _stuck(row: Row) -> str:
@@ -45,33 +45,30 @@ def _verdict(comparison: Comparison, cure: Cure, before: Row, after: Row) -> str
     if cure.verdict == "hardly loops":
         return f"It hardly loops as it is: {now}, on {prompts}.{_room_to_loop(before)}"
     if cure.verdict == "no cure":
-        harmlessly = " without harm" if cure.harmful else ""
-        return f"No setting cures this{harmlessly}: {now}.{_tried(cure)}"
+        harmless = "harmless " if cure.harmful else ""
+        return f"The search found no {harmless}cure: {now}.{_tried(cure)}"
     more = f"Give more {spelled('prompts')} of the kind that loop."
     if found is None:
         return f"Too few prompts to tell: {now}, on {prompts}. {more}"
-    change = (
-        f"On fresh seeds and {prompts} that the search did not use, {_stuck(before)} got stuck "
-        f"before and {_stuck(after)} after."
-    )
-    least = (
-        f"{found.flags}, the smallest change that passed a trial on "
-        f"{counted(found.search_prompts, 'prompt')} that looped "
-        f"({counted(len(found.tried), 'change')} tried)."
+    figures = (
+        f"The search chose it from {counted(len(found.tried), 'change')}, on "
+        f"{counted(found.search_prompts, 'prompt')} that looped. On {prompts} that the search did "
+        f"not use, {_stuck(before)} got stuck before and {_stuck(after)} after."
     )
     further = f"To search on from there, give {spelled('cure', found.name)}."
     if cure.verdict == "cured":
-        sentences = [f"Cured by {least}", change]
+        sentences = [f"{'Mostly cured' if after.stuck else 'Cured'} by {found.flags}.", figures]
         if len(comparison.prompts) < ENOUGH_PROMPTS:
             sentences.append(f"So few prompts are weak evidence: more may yet loop. {more}")
         if after.stuck:
             sentences.append(further)
         return " ".join(sentences)
     if cure.verdict == "harmful":
-        return f"{found.flags} is no cure, because it lowers accuracy. {change}"
+        fall = f"from {before.right.count(True)} to {after.right.count(True)}"
+        return f"Not confirmed: with {found.flags}, the right answers fell {fall}. {figures}"
     if cure.verdict == "not confirmed":
-        return f"Not confirmed, but the search found {least} {change} {further}"
-    return f"Too few prompts to tell for sure, but try {least} {change} {more}"
+        return f"Not confirmed: {found.flags} left too many loops. {figures} {further}"
+    return f"Too few prompts to tell whether {found.flags} helps. {figures} {more}"
 
 
 def _room_to_loop(row: Row) -> str:
@@ -91,46 +88,38 @@ def _tried(cure: Cure) -> str:
     best = min(tried, key=lambda each: (each.stuck or 0, -each.texts))
     stuck = round((best.stuck or 0) * best.texts)
     changes = counted(len(tried), "other change" if harmful else "change")
+    trial = f" The search tried {changes} on the prompts that loop"
     if stuck == best.texts:
-        return f" With each of the {changes} tried, the first text got stuck too."
-    return (
-        f" Of {changes} tried on the prompts that loop, the fewest "
-        f"were stuck with {best.name}: {stuck} of {counted(best.texts, 'text')}."
-    )
+        return f"{trial}, and each of those texts got stuck too."
+    lowest = f"{stuck} of {counted(best.texts, 'text')}, with {best.name}"
+    rule = " A change also fails if it makes up words, or if its trial is not finished."
+    return f"{trial}. The lowest share stuck was {lowest}.{'' if stuck else rule}"
 
 
 def _side_effects(cure: Cure, before: Row, after: Row) -> str:
-    titles = {"accuracy": "accuracy", "real_words": "real words", "mean_tokens": "mean tokens"}
-    costs = [
-        f"{title} from {figure(before, key)} to {figure(after, key)}"
+    titles = {"accuracy": "Accuracy", "real_words": "Real words", "mean_tokens": "Tokens per text"}
+    sentences = [
+        f"{title} went from {figure(before, key)} to {figure(after, key)}."
         for key, title in titles.items()
         if figure(before, key) != figure(after, key)
     ]
+    if cure.checks:
+        sentences.append(f"In the search, it kept {counted(cure.checks, 'right answer')} right.")
     if cure.good_answers:
         good = counted(cure.good_answers, "answer")
-        costs.append(f"{cure.changed_answers} of the {good} that did not loop changed")
-    checked = ""
-    if cure.checks:
-        checked = f" In the search, it kept {counted(cure.checks, 'right answer')} right."
-    return f"What else changed: {'; '.join(costs) or 'nothing that was measured'}.{checked}"
-
-
-def _changed_answer(before: Row, after: Row) -> str:
-    """Quotes a good answer that changed. One that became wrong is the most telling."""
-    changed = before.changed_in(after)
-    spoilt = [at for at in changed if before.right and before.right[at] and not after.right[at]]
-    if not changed:
-        return ""
-    at = (spoilt or changed)[0]
-    return f" For example, {_from_and_to(before.texts[at], after.texts[at])}."
+        sentences.append(f"It changed {cure.changed_answers} of the {good} that did not loop.")
+    if changed := before.changed_in(after):  # An answer that became wrong is the most telling.
+        spoilt = [at for at in changed if before.right and before.right[at] and not after.right[at]]
+        at = (spoilt or changed)[0]
+        sentences.append(f"For example, {_from_and_to(before.texts[at], after.texts[at])}.")
+    return " ".join(sentences)
 
 
 def _from_and_to(old: str, new: str) -> str:
     """Quotes two texts, from a little before the place where they part."""
-    start = max(0, len(commonprefix([old, new])) - QUOTED_CHARACTERS // 3)
-    start = old.rfind(" ", 0, start) + 1 if " " in old[start - 10 : start] else start
-    end = start + QUOTED_CHARACTERS
-    cuts = ["…" * (start > 0) + text[start:end] + "…" * (len(text) > end) for text in (old, new)]
+    start = max(0, len(commonprefix([old, new])) - LEAD_IN)
+    start = old.rfind(" ", 0, start) + 1 if " " in old[max(0, start - 15) : start] else start
+    cuts = ["…" * (start > 0) + shortened(text[start:]) for text in (old, new)]
     return " became ".join(map(quoted, cuts))
 
 
@@ -139,14 +128,14 @@ def _harm(cure: Cure) -> str:
     names = in_a_list([harm.name for harm in cure.harmful])
     return (
         f"Dropped, because a right answer became wrong: {names}. With {first.name} and the prompt "
-        f"{quoted(first.prompt[: 2 * QUOTED_CHARACTERS])}, "
+        f"{quoted(shortened(first.prompt, limit=120))}, "
         f"{_from_and_to(first.before, first.after)}."
     )
 
 
 def _rewinding(cure: Cure, before: Row, rewinding: Row) -> str:
     sentences = ["Rewinding is the better cure."] if cure.rewinding_is_better else []
-    finding = f"With rewinding, which acts only at a loop, {_stuck(rewinding)} got stuck"
+    finding = f"With rewinding instead of a change of settings, {_stuck(rewinding)} got stuck"
     changed = len(before.changed_in(rewinding))
     if cure.good_answers:
         good = counted(cure.good_answers, "answer")
@@ -154,8 +143,8 @@ def _rewinding(cure: Cure, before: Row, rewinding: Row) -> str:
     sentences.append(f"{finding}.")
     if changed and cure.guard_command:
         sentences.append(
-            "That is not the guard's doing: a server that batches requests or caches prompts may "
-            "not write the same text twice."
+            "The guard may not be the cause, since a server that batches requests or caches "
+            "prompts may not write the same text twice."
         )
     if cure.guard_command:
         sentences.append(f"To use it, run `{cure.guard_command}` and send your requests there.")

@@ -11,11 +11,12 @@ from tokenwheel.views.comparison import cure
 from tokenwheel.views.comparison.columns import figure, in_a_list, label, main_measure, plain
 
 WEAK_EVIDENCE = "So few prompts are weak evidence."
+OVERLAP = "The 95% intervals overlap, so any gap may be chance."
 VERDICTS = {
-    "better": "does better than plain temperature",
-    "worse": "does worse than plain temperature",
-    "no difference": "shows no difference from plain temperature",
-    "no overlap": "cannot be set against plain temperature, whose sweep does not reach its variety",
+    "better": "does better than plain temperature, on average",
+    "worse": "does worse than plain temperature, on average",
+    "no difference": "shows no clear difference from plain temperature, on average",
+    "no overlap": "has no point that can be set against plain temperature",
 }
 # What follows a figure of each main measure in a sentence.
 CLAUSES = {
@@ -48,7 +49,7 @@ def _conclusion(comparison: Comparison) -> list[str]:
     key = main_measure(comparison)
     if key == "accuracy" and len(comparison.models) < 2:
         return [*_accuracy(comparison, rows), _loops(comparison, rows)]
-    if len(comparison.prompts) == comparison.samples == 1:
+    if len(comparison.prompts) == 1 and all(len(row.texts) == 1 for row in rows):
         return _one_text_each(comparison, rows)
     if len(comparison.models) > 1:
         return _between_models(comparison, key)
@@ -63,18 +64,24 @@ def _conclusion(comparison: Comparison) -> list[str]:
 
 def _one_text_each(comparison: Comparison, rows: list[Row]) -> list[str]:
     stuck = [label(row, comparison) for row in rows if row.stuck]
-    finding = "No text gets stuck in a loop."
+    finding = _none_stuck(comparison)
     if stuck:
         others = ", but not with the others" if len(stuck) < len(rows) else ""
         finding = f"The text gets stuck in a loop with {in_a_list(stuck)}{others}."
     return [finding, f"One text each is weak evidence. For more, give {spelled('samples', 20)}."]
 
 
+def _none_stuck(comparison: Comparison) -> str:
+    if any(row.stuck for row in comparison.rows):
+        return f"Only {comparison.reference} text gets stuck in a loop."
+    return "No text gets stuck in a loop."
+
+
 def _between_models(comparison: Comparison, key: str) -> list[str]:
     """Compares the models under the strategy that shows most of the main measure."""
     rows = [row for row in comparison.rows if row.seeds and getattr(row, key) is not None]
     if not rows:
-        return ["No strategy has texts long enough to measure their repetition."]
+        return [f"No model has a figure for {plain(key, comparison).title}."]
     strategy = max(rows, key=lambda row: getattr(row, key)).name
     rows = [row for row in rows if row.name == strategy]
     rows.sort(key=lambda row: -getattr(row, key))
@@ -83,10 +90,8 @@ def _between_models(comparison: Comparison, key: str) -> list[str]:
     if not others:
         return [f"{finding}."]
     against = in_a_list([f"{figure(row, key)} for {row.model}" for row in others])
-    sentences = [f"{finding}, against {against}."]
-    if overlap(most.intervals.get(key), others[-1].intervals.get(key)):
-        sentences.append("These prompts cannot tell the models apart in that.")
-    return sentences
+    is_close = overlap(most.intervals.get(key), others[-1].intervals.get(key))
+    return [f"{finding}, against {against}.", OVERLAP if is_close else ""]
 
 
 def _list(comparison: Comparison, rows: list[Row]) -> list[str]:
@@ -109,21 +114,18 @@ def _loops(comparison: Comparison, rows: list[Row]) -> str:
 
 
 def _repeats(comparison: Comparison, rows: list[Row]) -> str:
-    rows = [row for row in rows if row.rep_4 is not None]
-    if not rows:
+    if all(row.rep_4 is None for row in rows):
         return "No strategy has texts long enough to measure their repetition."
-    most = max(rows, key=lambda row: row.rep_4 or 0)
-    if (most.rep_4 or 0) < likeness.NOTICEABLE["rep_4"]:
-        return f"No text gets stuck, and at most {figure(most, 'rep_4')} {CLAUSES['rep_4']}."
-    return f"No text gets stuck in a loop. {_most_against_least(comparison, rows, 'rep_4')}"
+    return f"{_none_stuck(comparison)} {_most_against_least(comparison, rows, 'rep_4')}"
 
 
 def _most_against_least(comparison: Comparison, rows: list[Row], key: str) -> str:
     """Rubbish never repeats, so the least is the row with most real words among those that tie."""
     human = comparison.row(HUMAN)
-    most = max(rows, key=lambda row: getattr(row, key) or 0)
+    rows = [row for row in rows if getattr(row, key) is not None]
+    most = max(rows, key=lambda row: getattr(row, key))
     sensible = [row for row in rows if not likeness.is_garbled(row, human)]
-    least = min([most, *sensible], key=lambda row: (getattr(row, key) or 0, -(row.real_words or 0)))
+    least = min([most, *sensible], key=lambda row: (getattr(row, key), -(row.real_words or 0)))
     against = []
     if figure(least, key) != figure(most, key):
         against.append(f"{figure(least, key)} with {least.name}")
@@ -152,8 +154,10 @@ def _nearest(comparison: Comparison, rows: list[Row]) -> str:
     nearest = likeness.nearest(rows, human)
     if nearest is None:
         return "Every strategy either loops often or makes up many words."
+    has_nearer = likeness.distance(nearest, human) > min(likeness.distance(r, human) for r in rows)
+    apart = ", apart from rows that loop often or make up many words" if has_nearer else ""
     sentences = [
-        f"Nearest to {comparison.reference} text is {nearest.name}.",
+        f"Nearest to {comparison.reference} text is {nearest.name}{apart}.",
         _still_differs(comparison, nearest, human),
         WEAK_EVIDENCE if len(comparison.prompts) < ENOUGH_PROMPTS else "",
     ]
@@ -162,8 +166,12 @@ def _nearest(comparison: Comparison, rows: list[Row]) -> str:
 
 def _still_differs(comparison: Comparison, row: Row, human: Row) -> str:
     keys = likeness.differing(row, human)
-    shown = [key for key in keys if key != "perplexity"]
-    sentences = [f"It still differs in {_gaps(comparison, row, human, shown)}."] if shown else []
+    gaps = [
+        f"{plain(key, comparison).title} ({figure(row, key)} against {figure(human, key)})"
+        for key in keys
+        if key != "perplexity"
+    ]
+    sentences = [f"It still differs in {in_a_list(gaps)}."] if gaps else []
     if "perplexity" in keys:
         how = "more" if (row.perplexity or 0) < (human.perplexity or 0) else "less"
         sentences.append(
@@ -171,14 +179,6 @@ def _still_differs(comparison: Comparison, row: Row, human: Row) -> str:
             f"{figure(row, 'perplexity')} against {figure(human, 'perplexity')})."
         )
     return " ".join(sentences)
-
-
-def _gaps(comparison: Comparison, row: Row, other: Row, keys: list[str]) -> str:
-    gaps = [
-        f"{plain(key, comparison).title} ({figure(row, key)} against {figure(other, key)})"
-        for key in keys
-    ]
-    return in_a_list(gaps)
 
 
 def _accuracy(comparison: Comparison, rows: list[Row]) -> list[str]:
@@ -193,13 +193,13 @@ def _best_of(rows: list[Row], key: str, lead: str) -> str:
     best = max(rows, key=lambda row: getattr(row, key))
     worst = min(rows, key=lambda row: getattr(row, key))
     if not getattr(best, key):
-        return f"{lead}, no row gets any answer right."
+        return f"{lead}, no strategy gets any answer right."
     finding = f"{lead}, {best.name} gets {figure(best, key)} right"
     if len(rows) == 1:
         return finding + "."
     if overlap(best.intervals.get(key), worst.intervals.get(key)):
         span = " to ".join(dict.fromkeys([figure(worst, key), figure(best, key)]))
-        return f"{lead}, the rows get {span} right, and these prompts cannot tell them apart."
+        return f"{lead}, the strategies get {span} right. {OVERLAP}"
     return finding + f", against {figure(worst, key)} with {worst.name}."
 
 
@@ -214,14 +214,14 @@ def _sweep_findings(comparison: Comparison) -> list[str]:
 
 
 def _recommendation(comparison: Comparison, found: Recommendation) -> str:
-    goal = "most accurate" if found.by_accuracy else f"nearest to {comparison.reference} text"
+    goal = "accuracy" if found.by_accuracy else f"nearness to {comparison.reference} text"
     sentences = [
-        f"Recommended: {found.flags}. It was the {goal} of {len(found.tried)} settings on "
-        f"{counted(found.search_prompts, 'prompt')}."
+        f"Recommended: {found.flags}. The search chose it for its {goal}, from "
+        f"{counted(len(found.tried), 'setting')} on {counted(found.search_prompts, 'prompt')}."
     ]
-    others = f"on {len(comparison.prompts)} others"
+    others = f"on {counted(len(comparison.prompts), 'other prompt')}"
     if found.confirmed:
-        sentences.append(f"Confirmed {others}, where it is still among the best.")
+        sentences.append(f"Confirmed {others}, where none of its rivals did clearly better.")
     elif found.beaten_by:
         sentences.append(f"Not confirmed {others}, where {found.beaten_by} did clearly better.")
     else:
@@ -238,14 +238,10 @@ def _recommendation(comparison: Comparison, found: Recommendation) -> str:
 
 
 def _cost_in_variety(comparison: Comparison, chosen: Row) -> str:
-    unchanged = comparison.row(PLAIN)
-    if unchanged is None or unchanged.name == chosen.name:
+    if chosen.name == PLAIN:
         return "It is the plain wheel, so it costs no variety."
-    keys = ["distinct_samples", "distinct_2"] if comparison.samples > 1 else ["distinct_2"]
-    for key in keys:
-        if None not in (getattr(chosen, key), getattr(unchanged, key)):
-            return (
-                f"Its variety is {figure(chosen, key)}, against {figure(unchanged, key)} "
-                f"with {PLAIN}."
-            )
-    return f"To see its cost in variety, give {spelled('samples')}."
+    key = "distinct_samples" if comparison.samples > 1 else "distinct_2"
+    unchanged = comparison.row(PLAIN)
+    if unchanged is None or None in (getattr(chosen, key), getattr(unchanged, key)):
+        return ""
+    return f"Its variety is {figure(chosen, key)}, against {figure(unchanged, key)} with {PLAIN}."

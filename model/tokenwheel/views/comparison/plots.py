@@ -45,9 +45,11 @@ def plots_of(comparison: Comparison) -> list[Plot]:
     measure = plain(main_measure(comparison), comparison)
     caption = "Thin lines are 95% intervals."
     drawn = [(measure.title.capitalize(), bars(comparison, measure), caption)]
+    # A cure's rows are one setting before and after, and no trade between quality and variety.
+    others = OTHER_PLOTS[-1:] if comparison.cure else OTHER_PLOTS
     for part in comparison.for_each_model():
         of_model = f" ({part.model})" if len(comparison.models) > 1 else ""
-        drawn += [(title + of_model, draw(part), caption) for title, draw, caption in OTHER_PLOTS]
+        drawn += [(title + of_model, draw(part), caption) for title, draw, caption in others]
     return [Plot(title, image, caption) for title, image, caption in drawn if image]
 
 
@@ -91,12 +93,13 @@ def _style_of(row: Row, comparison: Comparison, styles: Iterator[Style]) -> Styl
     if row.name == HUMAN:
         return {"color": "black", "marker": "o", "ms": 9, "mfc": "none", "mew": 1.8} | named
     if title.startswith("★ "):
-        return {"color": "black", "marker": "*", "ms": 12} | named
+        # It is hollow, and lies under the other points, since its rivals are often close to it.
+        return {"color": "black", "marker": "*", "ms": 20, "mfc": "none", "zorder": 1.9} | named
     return next(styles) | named
 
 
 def _sweeps(comparison: Comparison) -> list[Sweep]:
-    """The recommended row stands alone, and is drawn last."""
+    """The recommended row stands alone, and is last in the legend."""
     chosen = comparison.recommendation and comparison.row(comparison.recommendation.name)
     sweeps = sweeps_of([row for row in comparison.rows if row is not chosen])
     return sweeps + sweeps_of([chosen] if chosen else [])
@@ -221,13 +224,13 @@ OTHER_PLOTS = [
     (
         "Quality and variety",
         quality_against_variety,
-        "Upper right is best. A line joins a sweep's values; one that lies above another gives "
-        "more quality for the same variety. Thin lines are 95% intervals.",
+        "A point straight above another has more quality for the same variety. If a setting was "
+        "swept, a line joins its values. Thin lines are 95% intervals.",
     ),
     (
         "Repetition and surprise",
         repetition_against_perplexity,
-        "Upper left is safe and repetitive; far right is noise. Thin lines are 95% intervals.",
+        "Further left, the model finds the text more predictable. Thin lines are 95% intervals.",
     ),
     (
         "Repetition as the text goes on",

@@ -121,11 +121,11 @@ def _partings(comparison: Comparison) -> list[RenderableType]:
             continue
         name = one_line(columns.label(row, comparison))
         if len(set(texts)) == 1:
-            shown.append(f"{name}. All {len(texts)} samples of the first prompt are the same.")
+            shown.append(f"{name}. All {len(texts)} samples of the first prompt give one answer.")
             continue
         shared = row.shared_tokens
-        mean = "" if shared is None else f", on average after {shared:.1f} tokens"
-        shown.append(f"{name}. Where its samples part (┃){mean}:")
+        mean = "" if shared is None else f" On average, samples share {shared:.1f} tokens."
+        shown.append(f"{name}.{mean} Where those of the first prompt part (┃):")
         for number, (before, after) in enumerate(examples.partings(texts), 1):
             parts = (on_one_line(before), "dim"), ("┃", "bold red"), on_one_line(after)
             shown.append(indented(Text.assemble(f"{number} ", *parts)))
