@@ -94,7 +94,7 @@ class Sampling(Settings):
         Flag(
             None,
             "If the text starts to loop, go back to where the loop began and continue with a"
-            " penalty. Other texts do not change.",
+            " penalty. A text that repeats with good reason, as a song does, may be cut too.",
             LOOPS,
         ),
     ] = Field(default=False, description="true or false")
