@@ -52,6 +52,6 @@ def test_the_conclusion_weighs_loops_and_real_words_together():
         for name, (stuck, real) in figures.items()
     ]
     assert conclusion(rows) == (
-        "Cold loops in 60% of its texts, and hot makes up 14% of its words. "
-        "The best balance is mild."
+        "Cold loops in 60% of its texts, and hot makes up 14.0% of its words. "
+        "Adding up both faults, none beats mild."
     )

@@ -208,7 +208,7 @@ def test_reinforce_keeps_a_line_end_and_sees_a_rut():
     assert result.copies[2].first_probability == pytest.approx(
         np.exp(6) / (np.exp(6) + np.exp(5) + 22)
     )
-    assert "in a rut" in findings.reinforcement_finding(result)
+    assert "100% of the sentences in full at copy 3." in findings.reinforcement_finding(result)
 
 
 @pytest.mark.parametrize(("prompts", "weak"), [(3, True), (24, False)])

@@ -52,7 +52,7 @@ def test_a_worked_rut():
     assert result.closing.share == pytest.approx(math.exp(3) / (math.exp(3) + 5))
     cooled = math.exp(3 / 0.8) / (math.exp(3 / 0.8) + 5)
     assert [lap.chance for lap in result.laps] == pytest.approx([cooled**5] * 12)
-    assert "It is a rut" in said(result) and "the earlier laps add little" in said(result)
+    assert "It is a rut" in said(result) and "no head was tested" in said(result)
 
 
 def test_a_laps_chance_agrees_with_counting(storyteller, cat):
@@ -128,7 +128,7 @@ def test_it_offers_no_command_if_none_got_out():
     result = tw.explain(circling(lead=1e30), ".", max_new_tokens=40)
     assert result.laps[0].chance == pytest.approx(1)
     assert ">99%" in sections(result)[1].rows[1]
-    assert result.remedy is None and "Each text was stuck or empty" in said(result)
+    assert result.remedy is None and "gave a stuck or empty text" in said(result)
 
 
 def test_a_given_text_has_the_figures_of_the_same_text_written(cli, cat):
@@ -157,7 +157,7 @@ def test_a_lap_may_be_longer_than_the_context():
 
 def test_a_text_with_no_loop_is_told_so(cli):
     words = "explain", "storyteller", "--text", "The cat sat down."
-    assert "not stuck in a loop" in cli(*words, "--report", "r.html").out
+    assert "No loop was found" in cli(*words, "--report", "r.html").out
     result = cli(*words, "--json").json
     assert [result[key] for key in ("loop", "laps", "cause", "heads")] == [None, [], None, []]
 
@@ -181,7 +181,7 @@ def test_laps_that_differ_are_mixed(storyteller):
     result = tw.explain(storyteller, "The", text="".join(words))
     assert (result.cause, result.loop.exact) == ("mixed", False)
     assert "".join(lap.text for lap in result.laps) in result.text
-    assert "The repeats are not exact" in said(result)
+    assert "No long exact repeat" in said(result)
 
 
 @pytest.mark.parametrize("text", ["." * 40, " " * 300, "\n" * 300, "猫が好き。" * 40, "0" * 500])
@@ -216,15 +216,31 @@ def test_the_sentences_follow_the_figures(cat):
     assert sections(result)[1].rows[1][1:6] == [">99%", "50%", "1.2%", "0.003%", "<0.0001%"]
     result.trials[1].stuck = True
     assert "1.1,2.2,2.1 added, the text is still stuck" in said(result)
-    result.trials[0].shares = [0.5, 0.7, 0.9]
-    result.trials[1].shares = [0.51, 0.5, 0.6]
     result.trials[0].stuck = False
-    assert "lap 3 loses 30 points and lap 1 gains 1 point." in said(result)
     assert "did not loop again" in said(result) and "--without-heads" not in said(result)
     result.heads = []
     assert "None of them clearly helps" in said(result)
     result.context_needed = 63
     assert "about the last 63 pieces" in said(result)
+
+
+def test_it_says_why_loops_gives_another_start(cli, cat):
+    Path("cat.txt").write_text(cat.text, "utf-8")
+    (found,) = cli("loops", "cat.txt", "--json").json["texts"]
+    assert f"from character {found['start']}, not {cat.loop.start}," in said(cat)
+    assert cat.loop.phrase.strip() in cli("loops", "cat.txt").out
+    assert "`loops`" not in said(tw.explain(circling(), "."))
+
+
+@pytest.mark.parametrize("command", ["generate", "explain", "compare", "reinforce"])
+@pytest.mark.parametrize("heads", [("2.1", "2.2"), ("2.1,", "2.2")])
+def test_heads_with_a_space_between_them_get_the_right_advice(cli, command, heads):
+    outcome = cli(command, "storyteller", "--without-heads", *heads)
+    assert outcome.status == 2 and outcome.err.endswith(" --without-heads 2.1,2.2\n")
+
+
+def test_a_models_name_may_follow_the_heads(cli):
+    assert "no such model" in cli("generate", "--without-heads", "2.1", "2.5b").err
 
 
 def test_it_fits_forty_lines_of_a_narrow_terminal(cat):

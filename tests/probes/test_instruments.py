@@ -95,14 +95,14 @@ def test_reinforce_tells_a_model_that_copies_from_one_that_does_not(network):
     assert [copy.probability for copy in result.control] == pytest.approx([1 / 62] * 3)
     if network is TableNetwork:
         assert result.copies == result.control
-        assert "does little" in findings.reinforcement_finding(result)
+        assert "likelier" not in findings.reinforcement_finding(result)
     else:
         # The first piece follows the sentence's last one only from the second copy on.
         once, twice = (np.exp(gain) / (np.exp(gain) + 61) for gain in (3, 6))
         assert [c.first_probability for c in result.copies] == pytest.approx([1 / 62, 1 / 62, once])
         assert result.copies[2].probability == pytest.approx((once + 4 * twice) / 5)
         assert [copy.whole_rate for copy in result.copies] == [0, 0, 1]
-        assert "From copy 3" in findings.reinforcement_finding(result)
+        assert "100% of the sentences in full at copy 3." in findings.reinforcement_finding(result)
 
 
 def test_next_words_are_whole_and_their_shares_multiply():
@@ -145,14 +145,6 @@ def test_the_tail_and_the_cut_add_up_and_the_pointer_is_on_the_drawn_piece():
     assert (all_listed.cut.count, all_listed.cut.plain_share) == (0, 0)
     places = [segments.pointer_for(view, shares, id_, 0.5) for id_ in (1, 3, 0, 4)]
     assert places == pytest.approx(np.array([0.2, 0.55, 0.75, 0.875]) / 0.95)
-
-
-def test_a_sentence_that_only_catches_up_with_fresh_ones_does_not_feed_itself(model):
-    result = tw.reinforce(model, copies=2)
-    result.copies[0].probability = 0.05
-    for copy in (result.copies[1], *result.control):
-        copy.probability = 0.3
-    assert "hardly likelier than a fresh sentence" in findings.reinforcement_finding(result)
 
 
 def test_calibrates_seed_divides_the_cases(cli, folder):

@@ -184,7 +184,7 @@ def test_a_few_pages_get_a_command_that_fine_tunes_on_the_same_text(base, corpus
         tw.train(corpus, out="my m", steps=8, progress=StopHalfWay(), **reading | TINY)
     Path("my m-tuned").mkdir()
     printed = cli("train", "--resume", "--out", "my m").out
-    assert "too little text" in printed
+    assert "60 kB of training text" in printed
     command = pasted(printed.splitlines()[-1])
     command[command.index("--from") + 1] = base
     command[command.index("--minutes")] = "--steps"

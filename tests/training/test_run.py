@@ -217,7 +217,8 @@ def test_the_result_tells_how_the_run_went():
 def test_the_reports_command_makes_the_run_again(corpus, cli, budget):
     first = cli("train", corpus, *budget, "--separator", r"7.\n", "--report", "r.html", "--json")
     page = html.unescape(Path("r.html").read_text("utf-8"))
-    assert str(corpus.parent) not in page
+    assert str(corpus.parent) not in page and "put its folder back" in page
+    assert ("may not give the same model" in page) == ("--minutes" in budget)
     command = shlex.split(re.search("tokenwheel (train [^<]*)", page)[1])
     again = cli(*command, "--json").json
     assert again["folder"] != first.json["folder"]

@@ -135,7 +135,8 @@ def _add_laps(
     spans = list(itertools.pairwise([0, *edges]))
     passages = [ids[start:end] for start, end in spans]
     lead, *laps = ("".join(texts[start:end]) for start, end in spans)
-    result.loop = Repeat(start=len(lead + laps[0]), phrase=laps[0], exact=exact)
+    lap_2 = len(lead + laps[0])
+    result.loop = Repeat(start=lap_2, phrase=laps[0], exact=exact, repeats_from=loop.start)
     result.laps = explanation.measure_laps(model, request.ids, passages, laps)
     # A counter is new in each lap, so the repeating begins with the first word.
     words = (at for at in range(*edges[1:3]) if any(map(str.isalpha, texts[at])))

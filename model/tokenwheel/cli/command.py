@@ -14,6 +14,8 @@ from tokenwheel.errors import InputError
 DATA_METAVARS = "FILE", "TEXT", "NAME", "MODEL", "REGEX", "TEMPLATE", "PATH"
 NOT_DATA = {"device", "encoding"}
 TYPED_TEXT = {"prompt", "stop", "system", "sentence", "separator", "remove", "template"}
+HEAD = r"\d+\.\d+"
+SPACED_HEADS = re.compile(rf"--without[-_]heads[=\0][\d.,]+(?:\0,?{HEAD}[\d.,]*)+(?![^\0])")
 FIRST_GROUP = "Options that most people need"
 LAST_GROUP = "Other options"
 
@@ -45,6 +47,9 @@ class Command(TyperCommand):
                     formatter.write_dl(records)
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if spaced := SPACED_HEADS.search("\0".join(args)):
+            heads = ",".join(re.findall(HEAD, spaced[0]))
+            raise InputError(f"Join the heads with commas and no spaces: --without-heads {heads}")
         for option, values in self._repeated(ctx, args):
             flag = option.opts[0]
             if (option.metavar or "").startswith(DATA_METAVARS) and option.name not in NOT_DATA:

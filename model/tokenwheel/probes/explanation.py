@@ -24,6 +24,7 @@ class Repeat(Result):
     start: int  # the character at which lap 2 begins
     phrase: str  # lap 1
     exact: bool  # each lap is a copy of the one before it, but for any counter
+    repeats_from: int  # the loop detector's start, which allows for near repeats too
 
 
 class Offer(Result):

@@ -47,7 +47,7 @@ def reinforce(
         raise InputError("A sentence is empty. Give it some words.")
     repeated = [model.encode_in_passing(_separated(text)) for text in sentences] or fresh
     if (copies + 1) * max(map(len, repeated)) > model.network.context:
-        progress.notice(f"Early copies pass out of the context of {model.network.context} tokens.")
+        progress.notice(f"Early copies may not fit the context of {model.network.context} tokens.")
     # A fresh sentence leads, so that the first copy has a context too. The control goes round the
     # sentences, so that each of its places holds the very same ones.
     leads = [fresh[(n - 1) % len(fresh)] for n in range(len(repeated))]

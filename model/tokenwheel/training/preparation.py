@@ -35,7 +35,7 @@ from tokenwheel.training.gpt.learner import GPTLearner
 from tokenwheel.training.learner import Learner
 from tokenwheel.training.lora.learner import LoRALearner
 from tokenwheel.training.run import Run
-from tokenwheel.training.settings import Plan, RunSettings
+from tokenwheel.training.settings import ENOUGH_TEXT, Plan, RunSettings
 from tokenwheel.training.state import Position
 
 MIN_CORPUS_BYTES = 500
@@ -184,8 +184,7 @@ def _require_enough(size: int, settings: RunSettings) -> None:
         names = ", ".join(map(name_of, settings.data[:3]))
         problem = f"too short, with {counted(size, 'byte')} of text" if size else "no text in it"
         raise InputError(
-            f"{names}: {problem}. "
-            f"Give at least {MIN_CORPUS_BYTES} bytes; 100 kB or more works well."
+            f"{names}: {problem}. Give at least {MIN_CORPUS_BYTES} bytes. {ENOUGH_TEXT}"
         )
 
 

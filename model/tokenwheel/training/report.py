@@ -15,9 +15,9 @@ from tokenwheel.progress import Progress
 from tokenwheel.training.lora.learner import NOT_FOR_LORA
 from tokenwheel.training.monitor import Monitor
 from tokenwheel.training.run import Run
+from tokenwheel.training.settings import ENOUGH_BYTES
 
 WARNING = "Warning: "
-ENOUGH_BYTES = 60_000  # to learn words from
 LIST_LINE_BYTES = 20  # lines shorter than this, on average, are a list; those of verse are longer
 LAST_SAMPLES = 16, 128  # how many, and their tokens: they show how much the model copies
 PRETRAINED_LAST_SAMPLES = 4, 40
@@ -38,6 +38,7 @@ class Trained(Reported):
     needs_lines: bool = False  # the text is a list, but was not read a line at a time
     curve: list[dict[str, Any]] = field(default_factory=list, hash=False)
     seed: int = 0
+    timed: bool = False  # its schedule followed the clock, so it cannot be repeated exactly
     kept_step: int = 0  # whose weights scored best
     unigram_bits_per_byte: float = 8.0  # what counting the held-out bytes would score
     leaked: float = 0.0  # the share of the held-out text that stands in the training text
@@ -103,8 +104,8 @@ def conclude(monitor: Monitor, warnings: list[str]) -> Trained:
     passes = position.tokens / len(state.tokens)
     if stopped_early:
         notice(
-            f"Stopped early, after {passes:.0f} passes over the text: more would only teach the "
-            "model to recite it. It needs more text rather than more time."
+            f"Stopped early, after {passes:.1f} passes over the text. To use all of the time, give "
+            f"more text, or raise {spelled('max_passes')}."
         )
     if position.best_step == 0:
         notice(
@@ -130,6 +131,7 @@ def conclude(monitor: Monitor, warnings: list[str]) -> Trained:
         too_little_text=_has_too_little_text(monitor),
         needs_lines=_needs_lines(run),
         seed=run.plan.seed,
+        timed=run.plan.minutes is not None,
         kept_step=position.best_step,
         unigram_bits_per_byte=_byte_entropy("".join(run.held_out).encode()),
         leaked=run.leaked,

@@ -13,6 +13,9 @@ from tokenwheel.network.shape import Shape
 from tokenwheel.recipe import HEAD_SIZE, Recipe
 from tokenwheel.settings import Flag
 
+ENOUGH_BYTES = 60_000
+ENOUGH_TEXT = f"A new model needs about {ENOUGH_BYTES // 1000} kB of training text to learn words."
+
 
 @dataclass(frozen=True)
 class RunSettings:

@@ -16,7 +16,7 @@ from tokenwheel.comparison.strategies import one_strategy
 from tokenwheel.decoding.rules.sampling import Sampling
 from tokenwheel.decoding.step import Step
 from tokenwheel.measures.loops import find_loop
-from tokenwheel.probes.segments import describe_step
+from tokenwheel.probes.segments import describe_step, piece_label
 from tokenwheel.protocol import Model
 from tokenwheel.store.reading import has_weights
 from tokenwheel.store.writing import unfinished_run
@@ -140,8 +140,10 @@ def _show_closing_wheel(console: Console, model: Model, prompt: str, greedy: lis
     segments = describe_step(model, greedy[closing]).segments[:SHOWN_PIECES]
     shares = {quoted(segment.piece): segment.plain_share for segment in segments}
     shares["all the others"] = 1 - sum(shares.values())
-    for rank, (name, share) in enumerate(shares.items()):
-        remark = "" if rank else " ← greedy takes this, every time"
+    # The text may not end yet, so greedy passes over end-of-text even where that is the likeliest.
+    taken = quoted(piece_label(model, greedy[closing].token_id))
+    for name, share in shares.items():
+        remark = " ← greedy takes this, every time" if name == taken else ""
         console.print(indented(f"{name:<15} {share:4.0%} {bar(share, BAR_WIDTH)}{remark}"))
 
 
@@ -169,13 +171,14 @@ def _show_measures(console: Console, model: Model, seed: int) -> None:
 
 
 def conclusion(rows: Sequence[Row]) -> str:
-    """Names the row that loops most, the one that spells worst, and the best balance."""
+    """Names the row that loops most, the one that spells worst, and the one with least of both."""
     looping = max(rows, key=lambda row: row.stuck or 0)
     wild = max(rows, key=_made_up)
     best = min(rows, key=lambda row: (row.stuck or 0) + _made_up(row))
     return (
-        f"{looping.name.capitalize()} loops in {looping.stuck or 0:.0%} of its texts, and "
-        f"{wild.name} makes up {_made_up(wild):.0%} of its words. The best balance is {best.name}."
+        f"{looping.name.capitalize()} loops in {figure(looping, 'stuck')} of its texts, and "
+        f"{wild.name} makes up {_made_up(wild):.1%} of its words. "
+        f"Adding up both faults, none beats {best.name}."
     )
 
 

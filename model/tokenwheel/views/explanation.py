@@ -13,16 +13,19 @@ from tokenwheel.probes.explanation import (
     Explanation,
     Lap,
     Remedy,
+    Repeat,
 )
+from tokenwheel.probes.reinforcement import CLEAR_RISE
 from tokenwheel.progress import counted
 from tokenwheel.views.comparison.columns import in_a_list
 from tokenwheel.views.comparison.examples import around_loop
-from tokenwheel.views.escaping import on_one_line, one_line, quoted, safe
+from tokenwheel.views.escaping import on_one_line, one_line, quoted, safe, shortened
 from tokenwheel.views.terminal import first_lines, indented, marked, table
 
 FIRST_LAPS = 5  # The table has these, and the last lap.
 EXCERPT_CHARACTERS = 220
-PHRASE_CHARACTERS = 60
+SAME_PLACE = 4  # characters; the detector's start may skip a space or a full stop
+SMALL_GAIN = f"less than {100 * CLEAR_RISE:.0f} points"
 
 
 class Section(NamedTuple):
@@ -36,24 +39,20 @@ class Section(NamedTuple):
 
 def heading(result: Explanation) -> str:
     source = f"wrote this with {result.settings}" if result.settings else "was given this text"
-    prompt = f"after {_short(result.prompt)}" if result.prompt else "with no prompt"
+    prompt = f"after {quoted(shortened(result.prompt))}" if result.prompt else "with no prompt"
     return f"{result.model} {source}, {prompt}:"
 
 
 def sections(result: Explanation) -> list[Section]:
     if not (result.loop and result.closing):
-        return [Section("No loop", "The text is not stuck in a loop, so nothing was measured.")]
+        return [Section("No loop", "No loop was found in the text, so nothing was measured.")]
     return [
-        _closing(result.closing, result.laps[0], result.loop.exact),
+        _closing(result.closing, result.laps[0], result.loop),
         _chances(result.laps),
         Section("3. Rut or copying", _cause(result, result.loop.exact)),
         _heads(result),
         _remedy(result.remedy),
     ]
-
-
-def _short(text: str) -> str:
-    return quoted(around_loop(text, None, PHRASE_CHARACTERS)[0])
 
 
 def _percent(share: float) -> str:
@@ -63,18 +62,21 @@ def _percent(share: float) -> str:
     return ">99%" if share > 0.99 else f"{100 * share:.2g}%"
 
 
-def _closing(closing: Closing, first: Lap, exact: bool) -> Section:
+def _closing(closing: Closing, first: Lap, loop: Repeat) -> Section:
     size = counted(first.pieces, "piece")
-    lap = f"A lap is one round of the loop. Lap 1 has {size}: {_short(first.text)}"
-    if not exact:
-        lap = f"The repeats are not exact, so the loop is cut into even laps of {size}."
+    lap = f"A lap is one round of the loop. Lap 1 is {quoted(shortened(first.text))} ({size})."
+    if not loop.exact:
+        lap = f"No long exact repeat was found, so the loop is cut into even laps of {size}."
     others = [f"{quoted(other.piece)} ({_percent(other.share)})" for other in closing.others]
-    return Section(
-        "1. Where the loop closed",
-        f"Its words began to repeat {'at' if exact else 'near'} piece {closing.number}, "
-        f"{quoted(closing.piece)}, which had {_percent(closing.share)} of the wheel. "
-        f"The likeliest others were {in_a_list(others)}. {lap}",
+    words = (
+        f"{lap} The words of lap 2 begin at piece {closing.number}, {quoted(closing.piece)}, which "
+        f"had {_percent(closing.share)} of the plain wheel. The likeliest others were "
+        f"{in_a_list(others)}."
     )
+    if abs(loop.start - loop.repeats_from) > SAME_PLACE:
+        places = f"character {loop.repeats_from:,}, not {loop.start:,}"
+        words += f" `loops` marks this text from {places}, as it looks for near repeats."
+    return Section("1. Where the loop closed", words)
 
 
 def _chances(laps: list[Lap]) -> Section:
@@ -87,8 +89,8 @@ def _chances(laps: list[Lap]) -> Section:
     ]
     return Section(
         "2. The chance of each lap",
-        "Sampling gets out unless it lands on every piece of the lap. Greedy cannot get out if "
-        "every piece is the favourite. No penalty or bias is counted here.",
+        "This is the chance of writing all of a lap, given the text before it. Greedy writes it if "
+        "every piece is the favourite. No penalty or bias is counted.",
         rows,
     )
 
@@ -97,10 +99,10 @@ def _cause(result: Explanation, exact: bool) -> str:
     last = result.laps[-1]
     lap = f"lap {len(result.laps)}"
     if not exact:
-        return "It is mixed. The laps differ from each other, so neither cause can be shown."
+        return "The cause is unclear, because the test needs laps that repeat exactly."
     if result.context_needed is None:
         return (
-            f"It is mixed. Greedy would not write {lap}, because that has "
+            f"The cause is unclear. Greedy would not write {lap}, because that has "
             f"{counted(last.pieces - last.favourites, 'piece')} that the model did not rank first."
         )
     about = "about " if result.context_needed > EVERY_SIZE_UP_TO else ""
@@ -110,14 +112,14 @@ def _cause(result: Explanation, exact: bool) -> str:
     )
     if result.cause == "rut":
         return (
-            f"It is a rut. {needs} That is no more than one lap, so it need not copy: the same "
-            "last words always have the same favourite."
+            f"It is a rut. {needs} That is no more than one lap, so it need not copy an "
+            "earlier one."
         )
     if result.cause == "copying":
         return f"It is copying itself. {needs} In a rut, one lap would do. {_gain(result)}"
     return (
-        f"It is mixed. {needs} That is more than one lap, so the earlier text changes a "
-        "favourite. Yet it hardly raises the lap's shares, as copying would."
+        f"The cause is mixed. {needs} That is more than one lap, so the earlier text changes a "
+        f"favourite. Yet it adds {SMALL_GAIN} to the lap's mean share."
     )
 
 
@@ -132,10 +134,10 @@ def _gain(result: Explanation) -> str:
 def _heads(result: Explanation) -> Section:
     title = "4. The heads that copy"
     if not result.earlier_laps_help:
-        verdict = "So the earlier laps add little, and no head was tested."
+        verdict = f"The earlier laps add {SMALL_GAIN}, so no head was tested."
         return Section(title, f"{_gain(result)} {verdict}")
     if not result.heads_tried:
-        return Section(title, "The heads of this kind of model cannot be switched off.")
+        return Section(title, "This model has no heads that can be switched off.")
     tried = f"{result.heads_tried} of the attention heads were switched off in turn."
     if not result.heads:
         return Section(title, f"{tried} None of them clearly helps the repeats more than lap 1.")
@@ -145,28 +147,21 @@ def _heads(result: Explanation) -> Section:
         shares = _percent(trial.shares[0]), _percent(trial.shares[-1])
         verdict = "stuck" if trial.stuck else "not stuck"
         rows.append([",".join(trial.heads) + note, *shares, verdict])
-    first = intact.shares[0] - without.shares[0]
-    last = intact.shares[-1] - without.shares[-1]
     words = (
-        f"{tried} Without the {counted(len(without.heads), 'head')} that mattered most, lap "
-        f"{len(intact.shares)} {_change(last)} and lap 1 {_change(first)}. Only the difference "
-        "points to copying."
+        f"{tried} The second row is without the {counted(len(without.heads), 'head')} that "
+        f"mattered most. It is a sign of copying if lap {len(intact.shares)} falls more than lap 1."
     )
     if not intact.stuck:
-        return Section(title, words, rows, "Even with all its heads, it did not loop again.")
+        return Section(title, words, rows, "Even with these heads on, it did not loop again.")
     verdict = "is still stuck" if without.stuck else "is not stuck"
     outcome = f"With --without-heads {','.join(without.heads)} added, the text {verdict}:"
     return Section(title, words, rows, outcome, text=without.text.strip() or "(empty)")
 
 
-def _change(fall: float) -> str:
-    return f"{'gains' if fall < 0 else 'loses'} {counted(round(100 * abs(fall)), 'point')}"
-
-
 def _remedy(remedy: Remedy | None) -> Section:
     title = "5. What to try"
     if remedy is None:
-        tried = "Sampling was tried, alone and with two penalties. Each text was stuck or empty."
+        tried = "Each sampling setting that was tried gave a stuck or empty text."
         return Section(title, f"{tried} Try another prompt, or another model.")
     words = "This command was run once, and its text is not stuck:"
     return Section(title, words, command=remedy.command, text=remedy.text.strip())

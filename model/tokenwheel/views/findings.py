@@ -1,53 +1,52 @@
-"""What the instruments say, in sentences. Each is computed from the data, so it may say "no"."""
+"""What the instruments found, in sentences that claim no more than their figures show."""
 
 from tokenwheel.measures.intervals import wilson
 from tokenwheel.probes.calibration import TEMPERATURES, Bin, Calibration
 from tokenwheel.probes.quiz import LETTERS
 from tokenwheel.probes.reinforcement import CLEAR_RISE, Reinforcement
 from tokenwheel.progress import counted
+from tokenwheel.views.terminal import whole_percent
 
-TRAPPED = 0.5
 SMALL_ECE = 0.02
 NOISE_FACTOR = 1.5  # an ECE within this many times chance's is no evidence
+# The title and the meaning of each figure of a copy.
+COPY_COLUMNS = {
+    "probability": ("mean probability", "the average probability of the copy's pieces"),
+    "favourite_rate": ("favourite pieces", "the share of its pieces that the model ranked first"),
+    "whole_rate": ("written by greedy", "the share of sentences with every piece ranked first"),
+    "first_probability": ("first piece probability", "the probability of the copy's first piece"),
+    "first_favourite_rate": ("first piece favourite", "how often that piece was ranked first"),
+}
 
 
 def reinforcement_finding(result: Reinforcement) -> str:
-    first = result.copies[0]
-    last = result.copies[-1]
-    control = result.control[-1].probability
-    drift = control - result.control[0].probability
-    change = (
-        f"its pieces' mean probability goes from {first.probability:.0%} at the first copy to "
-        f"{last.probability:.0%} at copy {last.number} "
-        f"(fresh sentences: {control:.0%})."
-    )
-    trapped = next((copy for copy in result.copies if copy.whole_rate >= TRAPPED), None)
-    if last.probability - first.probability - drift < CLEAR_RISE:
-        if trapped:
-            return (
-                f"Greedy is in a rut: from copy {trapped.number} it would write half or more of "
-                f"the sentences again, whole. Yet repeating adds little: {change}"
-            )
-        return (
-            f"Repeating a sentence does little here: {change} "
-            "This model hardly copies from its context."
-        )
-    if last.probability - control < CLEAR_RISE:
-        return f"Repeating makes it hardly likelier than a fresh sentence: {change}"
-    if trapped:
-        return (
-            f"A repeated sentence feeds itself: {change} From copy {trapped.number}, "
-            "greedy would write half or more of the sentences again, whole."
-        )
-    share = f"only {last.whole_rate:.0%}" if last.whole_rate else "none"
+    first, last = result.copies[0].probability, result.copies[-1].probability
+    fresh_first, fresh_last = result.control[0].probability, result.control[-1].probability
+    drift = max(0, fresh_last - fresh_first)  # Any text may grow likelier as its context grows.
+    is_clear = min(last - first - drift, last - fresh_last) >= CLEAR_RISE
+    verdict = "Repeating a sentence makes it likelier. " if is_clear else ""
     return (
-        f"A repeated sentence feeds itself: {change} Even so, greedy would write "
-        f"{share} of the sentences again, whole."
+        f"{verdict}The mean probability is {whole_percent(first)} at copy 1 and "
+        f"{whole_percent(last)} at copy {len(result.copies)}, where a fresh sentence has "
+        f"{whole_percent(fresh_last)}. {_written_by_greedy(result)}"
+    )
+
+
+def _written_by_greedy(result: Reinforcement) -> str:
+    last = result.copies[-1]
+    peak = max(reversed(result.copies), key=lambda copy: copy.whole_rate)
+    if not peak.whole_rate:
+        return "Greedy would not write any of the copies in full."
+    fall = "" if peak is last else f", and {whole_percent(last.whole_rate)} at copy {last.number}"
+    return (
+        f"Greedy would write {whole_percent(peak.whole_rate)} of the sentences in full at copy "
+        f"{peak.number}{fall}."
     )
 
 
 def bin_in_words(each: Bin) -> str:
-    return f"said {each.said:.0%}, right {each.right:.0%} of {counted(each.count, 'time')}"
+    times = counted(each.count, "time")
+    return f"said {whole_percent(each.said)}, right {whole_percent(each.right)} of {times}"
 
 
 def calibration_finding(result: Calibration) -> str:
@@ -58,22 +57,24 @@ def calibration_finding(result: Calibration) -> str:
     elif abs(gap := result.confidence_before - result.accuracy) < result.ece_before / 2:
         verdict = "Too sure in some places and too unsure in others"
     else:
-        verdict = "Too sure of itself" if gap > 0 else "Less sure than it could be"
+        verdict = "Too sure of itself" if gap > 0 else "Not sure enough of itself"
     return (
-        f"{verdict}: on average the model said {result.confidence_before:.0%}, and was right "
-        f"{result.accuracy:.0%} of {counted(result.cases, 'time')}."
+        f"{verdict}: on average the model said {whole_percent(result.confidence_before)}, and "
+        f"was right {whole_percent(result.accuracy)} of {counted(result.cases, 'time')}."
     )
 
 
 def calibration_details(result: Calibration) -> list[str]:
     details = [
-        f"ECE, the mean gap between said and right, is {result.ece_before:.3f}. A perfectly "
-        f"calibrated model would show about {result.ece_perfect:.3f} on this many cases.",
+        "The mean gap between what it said and how often it was right (ECE) is "
+        f"{result.ece_before:.3f}. A perfectly calibrated model would show about "
+        f"{result.ece_perfect:.3f} on this many cases.",
         f"A temperature of {result.fitted_temperature:.2f}, fitted on {result.fitted_on:,} other "
         f"cases, makes it {result.ece_after:.3f}. No temperature changes the favourite.",
     ]
-    if result.fitted_temperature > 0.99 * TEMPERATURES[1]:
-        details.append("That is the highest temperature tried: an even wheel fits best.")
+    low, high = TEMPERATURES
+    if not 1.01 * low < result.fitted_temperature < 0.99 * high:
+        details.append(f"The fit ended at the edge of the range it searches, {low:g} to {high:g}.")
     chance = 1 / len(LETTERS)
     if result.task == "quiz" and wilson(result.accuracy, result.cases)[0] <= chance:
         details.append(f"Guessing is right {chance:.0%} of the time; this is not clearly better.")

@@ -8,7 +8,7 @@ from tokenwheel.probes.reinforcement import Reinforcement
 from tokenwheel.progress import counted
 from tokenwheel.views import findings
 from tokenwheel.views.escaping import on_one_line, one_line
-from tokenwheel.views.terminal import bar, table
+from tokenwheel.views.terminal import bar, table, whole_percent
 
 DIAGRAM_WIDTH = 30
 
@@ -17,28 +17,18 @@ def show_reinforcement(console: Console, result: Reinforcement) -> None:
     sentences = counted(len(result.sentences), "sentence")
     first = on_one_line(result.sentences[0])
     console.print(one_line(f"{result.model}: repeating {sentences}, such as “{first}”"), "")
-    shown = table(
-        "copy", "mean\nprob.", "", "fresh\ncontrol", "pieces\nfavourite", "whole\nsentence",
-        "first piece\nprob.", "first piece\nfavourite", left=(0, 2),
-    )  # fmt: skip
-    for copy, control in zip(result.copies, result.control, strict=True):
-        shown.add_row(
-            str(copy.number),
-            f"{copy.probability:.0%}",
-            bar(copy.probability, 12),
-            f"{control.probability:.0%}",
-            f"{copy.favourite_rate:.0%}",
-            f"{copy.whole_rate:.0%}",
-            f"{copy.first_probability:.0%}",
-            f"{copy.first_favourite_rate:.0%}",
-        )
+    control = "fresh control", "the mean probability with a fresh sentence in each place"
+    mean, *others = findings.COPY_COLUMNS.values()
+    columns = mean, control, *others
+    titles = (title.replace(" ", "\n") for title, _ in columns)
+    shown = table("copy", "", *titles, left=(0, 1))
+    for copy, fresh in zip(result.copies, result.control, strict=True):
+        figures = [getattr(copy, key) for key in findings.COPY_COLUMNS]
+        figures.insert(1, fresh.probability)
+        shown.add_row(str(copy.number), bar(copy.probability, 8), *map(whole_percent, figures))
     console.print(shown, "")
-    console.print(
-        "fresh control: the mean probability with a new sentence in each place.\n"
-        "favourite: how often the piece that came was the model's first choice.\n"
-        "Greedy is trapped once the whole sentence, its first piece too, is the favourite.",
-        style="dim",
-    )
+    for title, meaning in columns:
+        console.print(f"{title}: {meaning}.", style="dim")
     console.print(findings.reinforcement_finding(result), style="bold")
 
 

@@ -131,6 +131,7 @@ def _report(trained: "Trained") -> str:
 
 
 def _show_advice(trained: "Trained") -> None:
+    from tokenwheel.training.settings import ENOUGH_TEXT
     from tokenwheel.views.escaping import one_line
 
     named = trained.arguments
@@ -139,8 +140,8 @@ def _show_advice(trained: "Trained") -> None:
         print("\nThis looks like a list. For a model that writes one item at a time:")
         words = _train_words(inputs | {"lines": True}, _free_folder(f"{trained.folder}-lines"))
     elif trained.too_little_text:
-        print("\nThis is too little text to learn words from. A pretrained model knows English,")
-        print("and takes on some of your text's manner (a download of 270 MB):")
+        print(f"\n{ENOUGH_TEXT} This one had less.")
+        print("A pretrained model (a download of 270 MB) knows English, and can learn from it:")
         if not importlib.util.find_spec("peft"):
             print('  pip install -e ".[hub]"  # in tokenwheel\'s checkout')
         inputs |= {"tokenizer": None, "from_model": BASE_MODEL, "minutes": 3}

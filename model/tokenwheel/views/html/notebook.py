@@ -17,10 +17,10 @@ from tokenwheel.progress import counted
 from tokenwheel.store.outputs import check_output
 from tokenwheel.views import findings
 from tokenwheel.views.comparison import spreadsheet
+from tokenwheel.views.escaping import shortened
 from tokenwheel.views.html.report import render, report_of
 from tokenwheel.views.terminal import percent
 
-SUMMARY_CHARACTERS = 60
 SUMMARY_ITEMS = 5
 SHOWN_SAMPLES = 20
 SHADED_TOKENS = 2_000  # of one sample; the rest is shown plain
@@ -33,12 +33,12 @@ def summary(result: Any) -> str:
             return _brief_list([summary(sample) for sample in result[:SUMMARY_ITEMS]], len(result))
         case Sample():
             tokens = counted(len(result.token_ids), "token")
-            facts = f"{_brief(result.text)!r}, seed={result.seed}, {tokens}"
+            facts = f"{shortened(result.text)!r}, seed={result.seed}, {tokens}"
         case Step():
             share = percent(result.shares[result.token_id])
             facts = f"{result.text!r}, token_id={result.token_id}, share={share}"
         case Comparison():
-            names = [repr(_brief(row.name)) for row in result.rows[:SUMMARY_ITEMS]]
+            names = [repr(shortened(row.name)) for row in result.rows[:SUMMARY_ITEMS]]
             facts = f"rows={_brief_list(names, len(result.rows))}"
             if len(result.models) > 1:
                 facts = f"models={result.models!r}, {facts}"
@@ -46,7 +46,7 @@ def summary(result: Any) -> str:
             odds = [f"{copy.probability:.2f}" for copy in result.copies[:SUMMARY_ITEMS]]
             facts = f"{result.model!r}, probability={_brief_list(odds, len(result.copies))}"
         case Explanation():
-            phrase = result.loop and _brief(result.loop.phrase)
+            phrase = result.loop and shortened(result.loop.phrase)
             facts = f"{result.model!r}, phrase={phrase!r}, cause={result.cause!r}"
         case Calibration():
             facts = repr(findings.calibration_finding(result))
@@ -54,10 +54,6 @@ def summary(result: Any) -> str:
             facts = f"{result.folder!r}, steps={result.steps}"
             facts += f", bits_per_byte={result.bits_per_byte:.3f}"
     return f"{type(result).__name__}({facts})"
-
-
-def _brief(text: str) -> str:
-    return text if len(text) <= SUMMARY_CHARACTERS else text[: SUMMARY_CHARACTERS - 1] + "…"
 
 
 def _brief_list(first: list[str], count: int) -> str:

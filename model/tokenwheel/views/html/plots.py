@@ -10,21 +10,22 @@ from tokenwheel.probes.explanation import TEMPERATURE, Lap
 from tokenwheel.probes.reinforcement import Reinforcement
 from tokenwheel.probes.segments import WheelView
 from tokenwheel.views.escaping import quoted
+from tokenwheel.views.findings import COPY_COLUMNS
 from tokenwheel.views.html.figures import COLOURS, MARKERS, as_image, new_axes
 
 LABELLED_SHARE = 0.02  # a smaller segment's label would lie on its neighbour's
 TAIL_COLOUR = "#c4c4c4"
 
 
-def reinforcement_curves(result: Reinforcement, curves: dict[str, str], y: str) -> str:
-    """`curves` maps a field of Copy to its label."""
+def reinforcement_curves(result: Reinforcement, keys: Sequence[str], y: str) -> str:
     axes = new_axes("copy", y)
     numbers = [copy.number for copy in result.copies]
-    for (key, label), colour, marker in zip(curves.items(), COLOURS, MARKERS, strict=False):
+    for key, colour, marker in zip(keys, COLOURS, MARKERS, strict=False):
+        label, _ = COPY_COLUMNS[key]
         figures = [getattr(copy, key) for copy in result.copies]
         axes.plot(numbers, figures, color=colour, marker=marker, label=label, clip_on=False)
         control = [getattr(copy, key) for copy in result.control]
-        axes.plot(numbers, control, ":", color=colour, label=f"{label}, control")
+        axes.plot(numbers, control, ":", color=colour, clip_on=False)
     axes.set_ylim(0, 1)
     axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
     return as_image(axes)

@@ -10,15 +10,16 @@ from tokenwheel.probes.calibration import Calibration
 from tokenwheel.probes.explanation import Explanation
 from tokenwheel.probes.reinforcement import Reinforcement
 from tokenwheel.progress import counted, without_folder
+from tokenwheel.training.settings import ENOUGH_TEXT
 from tokenwheel.views import explanation, findings
 from tokenwheel.views.comparison import caveats, columns, examples
 from tokenwheel.views.comparison import findings as comparison_findings
 from tokenwheel.views.escaping import on_one_line, quoted, safe
 from tokenwheel.views.html import privacy
 from tokenwheel.views.html.verdict import verdict
-from tokenwheel.views.terminal import percent
+from tokenwheel.views.terminal import percent, whole_percent
 
-FILTERS = counted, on_one_line, percent, quoted, without_folder
+FILTERS = counted, on_one_line, percent, quoted, whole_percent, without_folder
 NOTEBOOK_PROMPTS = 3
 EXAMPLE_CHARACTERS = 220
 
@@ -49,10 +50,10 @@ def report_of(
         case Reinforcement():
             template = "reinforcement.html"
             values["hidden"] = result.private and not quote_corpus
-            odds = {"probability": "all pieces", "first_probability": "first piece"}
-            traps = {"whole_rate": "whole sentence", "first_favourite_rate": "first piece"}
-            values["odds"] = plots.reinforcement_curves(result, odds, "mean probability")
-            values["traps"] = plots.reinforcement_curves(result, traps, "is the favourite")
+            odds = "probability", "first_probability"
+            traps = "whole_rate", "first_favourite_rate"
+            values["odds"] = plots.reinforcement_curves(result, odds, "probability")
+            values["traps"] = plots.reinforcement_curves(result, traps, "share of the sentences")
         case Explanation():
             template = "explanation.html"
             result = values["result"] = privacy.without_folders(result, result.paths)
@@ -67,6 +68,7 @@ def report_of(
             template = "training.html"
             values["name"] = Path(result.folder).absolute().name
             values["verdict"] = verdict(result)
+            values["enough_text"] = ENOUGH_TEXT
             values["curve"] = plots.loss_curve(result.curve, result.kept_step)
             values["command"] = command
     return render(template, fragment, **values)
