@@ -14,6 +14,7 @@ from tokenwheel.web import server
 PROMPT = "The value of"
 LINK = "#prompt=The+value+of&seed=3"
 PHONE = {"width": 360, "height": 700}
+PROJECTOR = {"width": 1024, "height": 768}
 expect.set_options(timeout=30_000)
 
 

@@ -48,7 +48,7 @@ class TableNetwork:
 
 
 class ListTokenizer:
-    """Takes the longest piece that fits. End-of-text is the last id."""
+    """Takes the longest piece that fits, or else skips a byte. End-of-text is the last id."""
 
     def __init__(self, pieces):
         self.pieces = [
@@ -59,9 +59,9 @@ class ListTokenizer:
     def encode(self, text):
         ids, rest = [], text.encode()
         while rest:
-            piece = max((p for p in self.pieces if p and rest.startswith(p)), key=len)
-            ids.append(self.pieces.index(piece))
-            rest = rest[len(piece) :]
+            piece = max((p for p in self.pieces if rest.startswith(p)), key=len)
+            ids += [self.pieces.index(piece)] if piece else []
+            rest = rest[len(piece) or 1 :]
         return ids
 
 

@@ -118,6 +118,16 @@ def test_next_words_are_whole_and_their_shares_multiply():
     assert [word.word for word in WordFinder(model).likeliest([0, 1])][:2] == ["cat", "car"]
 
 
+def test_a_far_less_likely_completion_is_not_offered_but_such_a_new_word_is():
+    pieces = ["a", " little", "e", " girl", " boy", "."]
+    table = np.full((7, 7), 1e-9)
+    table[0, 1] = 1
+    table[1, [2, 3, 4]] = 0.005, 0.994, 0.001
+    table[2:5, 5] = 1
+    words = WordFinder(table_model(pieces, np.log(table))).likeliest([0, 1])
+    assert [word.word for word in words] == ["girl", "boy"]
+
+
 def test_a_fragment_is_finished_by_the_word_that_was_likeliest_before_it():
     pieces = ["my", " l", "o", "r", " lord", "y", " lo", "re", " dog", "."]
     table = np.full((11, 11), 1e-9)

@@ -189,5 +189,5 @@ def test_no_route_sends_the_held_out_text(serve, model):
     answers += [httpx.post(address + route, json=body, timeout=60) for route, body in questions]
     assert all(answer.is_success and "Zebras" not in answer.text for answer in answers)
     example = answers[1].json()["example"]
-    (own,) = tw.generate(model, "", tw.Sampling(top_k=5), seed=0, max_new_tokens=200)
-    assert example and example in " ".join(own.text.split())
+    own = tw.generate(model, "", tw.Sampling(top_k=40), seed=0, samples=4, max_new_tokens=60)
+    assert example and any(example in " ".join(sample.text.split()) for sample in own)

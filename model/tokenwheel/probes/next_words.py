@@ -21,7 +21,7 @@ MAX_PIECES = 8  # in the fragment, and again in what follows it
 BRANCHES = 12  # pieces tried after each beginning
 MAX_READINGS = 80  # bounds the wait where the wheel is flat
 MAX_SPELLINGS = 24  # the same, for the ways to spell the fragment
-NEGLIGIBLE = 0.01  # of the spellings found so far
+NEGLIGIBLE = 0.01  # of the spellings found so far, or of the likeliest word
 # A character that is not whole yet decodes as U+FFFD, and may well become a letter.
 LETTER = r"(?:[^\W_]|\ufffd)"
 WORD = rf"{LETTER}(?:{LETTER}|['’])*"
@@ -129,6 +129,7 @@ class _Search:
 
     def words_from(self, waiting: Queue) -> list[Word]:
         found: dict[str, Word] = {}
+        completions = set()  # the words that make the fragment longer
         for _ in range(MAX_READINGS):
             best = sorted(word.share for word in found.values())[-WORDS:]
             if not waiting or (len(best) == WORDS and best[0] >= -waiting[0][0]):
@@ -138,10 +139,15 @@ class _Search:
             if word := self._word_of(spelling):
                 ends_here = float(probs[~self.finder.goes_on].sum())
                 found.setdefault(word.word, word).share += ends_here
+                if IN_WORD.match(self._beyond(spelling)):
+                    completions.add(word.word)
             if len(spelling) < len(self.typed) + self.longest:
                 for id_ in top_ids(np.where(self._allowed(spelling), probs, -np.inf), BRANCHES):
                     heapq.heappush(waiting, (-float(probs[id_]), (*spelling, id_)))
-        return sorted(found.values(), key=lambda word: -word.share)[:WORDS]
+        words = sorted(found.values(), key=lambda word: -word.share)[:WORDS]
+        # A completion that is far behind is mostly a misspelling, such as "littlee".
+        least = NEGLIGIBLE * words[0].share if words else 0
+        return [word for word in words if word.share >= least or word.word not in completions]
 
     def _beyond(self, spelling: Spelling) -> str:
         """What a spelling adds to the text."""

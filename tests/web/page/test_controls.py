@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from browsing import LINK, PHONE, generated, leaves, settled, written
+from browsing import LINK, PHONE, PROJECTOR, PROMPT, generated, leaves, settled, written
 from support import reciting, table_model
 
 
@@ -44,7 +44,7 @@ def test_a_drawn_seed_stays_while_the_settings_change(visit, model):
     expect(page.locator("#seed")).to_have_value("3")
 
 
-@pytest.mark.parametrize("button", ["#spin", "#shares button", "#words .best"])
+@pytest.mark.parametrize("button", ["#spin", "#shares button"])
 def test_a_piece_that_was_announced_outlives_the_next_press(visit, button):
     page = settled(visit())
     page.evaluate(
@@ -101,7 +101,7 @@ def test_no_control_moves_with_what_is_shown(visit, viewport):
     page.click("#spin")
     written(page, 2)
     page.locator("#text .piece").nth(1).dispatch_event("click")
-    expect(page.locator("#wheel-note")).to_contain_text("It had")
+    expect(page.locator("#wheel-note")).to_contain_text("This wheel had")
     assert settled(page).evaluate(places) == before
 
 
@@ -119,6 +119,51 @@ def test_typing_goes_on_after_a_picked_word_which_is_then_whole(visit, serve):
     expect(settled(page).locator("#words")).not_to_contain_text("lords")
     page.keyboard.type(" x")
     expect(page.locator("#prompt")).to_have_value("my lord x")
+
+
+@pytest.mark.parametrize("way", ["by keyboard", "after a slider", "after some text"])
+def test_a_picked_word_outlives_the_next_letter(visit, model, way):
+    ids = model.encode(" the") if way == "after some text" else []
+    page = settled(visit(f"{LINK}&ids={'.'.join(map(str, ids))}"))
+    if way == "after a slider":
+        page.press("#top_k", "ArrowRight")
+    best = settled(page).locator("#words .best")
+    word = best.inner_text()
+    best.press("Enter") if way == "by keyboard" else best.click()
+    page.press("#prompt", "End")
+    page.keyboard.type("!")
+    expect(page.locator("#text")).to_contain_text(f"{word}!")
+    assert page.input_value("#prompt").startswith(PROMPT + model.decode(ids))
+
+
+@pytest.mark.parametrize("viewport", [PROJECTOR, {"width": 1280, "height": 800}, PHONE])
+def test_the_counts_of_a_hundred_spins_stay_in_their_card(visit, serve, viewport):
+    pieces = [f" extraordinarily{n}" for n in range(1200)]
+    model = table_model(pieces, [[-n / 2 for n in range(1201)]] * 1201)
+    page = visit("#prompt=&top_p=0.9&temperature=0.8&tail=50000", serve(model), viewport=viewport)
+    for view, button, card in [
+        ("wheel", "#hundred", "#listing"),
+        ("softmax", "#typed-hundred", "#working"),
+    ]:
+        page.click(f"[data-view={view}]")
+        page.click(button)
+        expect(page.locator(f"{card} .spins").first).to_be_visible()
+        assert page.locator(card).evaluate("card => card.scrollWidth <= card.clientWidth")
+
+
+def test_a_phone_shows_the_seed_and_what_is_wrong_with_it(visit):
+    page = settled(visit(viewport=PHONE))
+    expect(page.locator("#seed")).to_be_in_viewport()
+    page.fill("#seed", "x")
+    expect(page.locator("#seed-note")).to_be_in_viewport()
+
+
+def test_the_heads_titles_stay_while_their_rows_scroll(visit):
+    page = settled(visit(LINK + "&view=attention"))
+    page.add_style_tag(content=".tall { height: 5rem }")  # this model has only four heads
+    page.locator("#heads button").last.click()
+    assert page.locator(".tall").evaluate("box => box.scrollTop") > 0
+    expect(page.locator("#heads thead th").last).to_be_in_viewport(ratio=0.9)
 
 
 def test_nothing_is_offered_after_the_end_of_a_text(visit, serve):

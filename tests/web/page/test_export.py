@@ -152,11 +152,24 @@ def test_the_script_finds_the_loops_that_we_do(visit, exported):
             # Runs of neighbours are said again in new orders, as a tiny model says them.
             starts = rng.choices(range(len(pool)), k=count // 3)
             texts.append("".join(piece for at in starts for piece in pool[at : at + 3]))
-    ours = [loop and {"start": loop.start, "phrase": loop.phrase} for loop in map(find_loop, texts)]
-    assert 50 < ours.count(None) < 250
     assert sum(bool(find_loop(text)) and not tw.LoopDetector().feed(text) for text in texts) > 10
-    find = "async texts => texts.map((await import('offline/loops.js')).findLoop)"
-    assert settled(visit(at=exported.as_uri())).evaluate(find, texts) == ours
+    assert sum(bool(find_loop(text, True)) and not find_loop(text) for text in texts) > 5
+    page = settled(visit(at=exported.as_uri()))
+    find = """async ([texts, cutOff]) => {
+        const { findLoop } = await import("offline/loops.js");
+        return texts.map(text => findLoop(text, cutOff));
+    }"""
+    for cut_off in (False, True):
+        loops = [find_loop(text, cut_off) for text in texts]
+        ours = [loop and {"start": loop.start, "phrase": loop.phrase} for loop in loops]
+        assert 50 < ours.count(None) < 250
+        assert page.evaluate(find, [texts, cut_off]) == ours
+
+
+def test_a_text_that_has_not_ended_is_judged_as_cut_off(compare, model):
+    ids = model.encode(" the value of it" * 3)
+    assert compare("text", prompt=PROMPT, written=ids)["loop"]
+    assert not compare("text", prompt=PROMPT, written=[*ids, model.tokenizer.end_of_text])["loop"]
 
 
 def test_the_lessons_figures_are_the_servers(compare):

@@ -8,8 +8,8 @@ import pytest
 from playwright.sync_api import expect
 
 import tokenwheel as tw
-from browsing import PHONE, leaves, settled
-from support import ListTokenizer, TableNetwork, table_model
+from browsing import PHONE, PROJECTOR, leaves, settled, written
+from support import ListTokenizer, TableNetwork, reciting, table_model
 from tokenwheel.measures.loops import find_loop
 from tokenwheel.protocol import Model
 from tokenwheel.web.page import lesson
@@ -18,8 +18,8 @@ from tokenwheel.web.page import lesson
 CAT = {
     1: ["75%, 50% and −25%"],
     2: ["20.1, 7.4 and 0.37", "add up to 27.8", "72%, 27% and 1%"],
-    3: ["still 72%, 27% and 1%", "a factor of 2.72"],
-    4: ["“sat” every time", "It landed on", "The counts vary"],
+    3: ["still 72%, 27% and 1%", "With a gap of two points, it is 7.39 times"],
+    4: ["“sat” every time", "The wheel landed on", "The counts vary"],
     5: ["from 72% to 88%", "from 1% to 8%", "greedy"],
     6: ["together they hold 7.5%", "72%, 27% and 1%", "73% and 27%"],
 }
@@ -56,10 +56,10 @@ def test_a_guess_is_judged_only_once_it_is_found_out(visit):
     page = visit("#step=3")
     page.get_by_role("button", name="It grows").click()
     expect(page.locator("#guesses .right")).to_have_count(0)
-    expect(page.locator("#step-title")).not_to_contain_text("Only gaps count")
-    assert press(page, 0).startswith("Not what you guessed")
-    expect(page.locator("#guesses .right")).to_have_text("It stays")
-    expect(page.locator("#step-title")).to_have_text("3. Only gaps count")
+    expect(page.locator("#step-title")).not_to_contain_text("Only the gaps")
+    assert press(page, 0).startswith("That is not what you guessed")
+    expect(page.locator("#guesses .right")).to_have_text("It stays the same")
+    expect(page.locator("#step-title")).to_have_text("3. Only the gaps matter")
 
 
 def test_each_step_has_an_address(visit):
@@ -80,17 +80,17 @@ def test_the_real_models_steps_show_its_own_texts_whatever_the_sliders_say(visit
     assert page.inner_text("#text").replace("↵", "") == f"The{first}"
     press(page, 1)
     expect(leaves(page)).to_have_count(2)
-    expect(page.locator("#step-says")).to_contain_text("These 2 answers first part")
+    expect(page.locator("#step-says")).to_contain_text("The 2 finished answers first differ")
 
     go_to(page, 8)
     track = lesson.looping_prompt(model)
     (greedy,) = tw.generate(
         model, track["prompt"], tw.Sampling(temperature=0), max_new_tokens=track["length"]
     )
-    assert ("It goes round on" in press(page, 0)) == bool(find_loop(greedy.text))
+    assert ("looped on" in press(page, 0)) == bool(find_loop(greedy.text, cut_off=True))
     pieces = page.locator("#step-figure .last .piece").all_text_contents()
     assert "".join(pieces).replace("↵", "").removesuffix(" ∎") == greedy.text
-    assert "rubbish" in press(page, 2)
+    assert "At temperature 3, the model wrote" in press(page, 2)
 
 
 def test_no_sentence_claims_what_a_model_does_not_do(visit, serve):
@@ -98,16 +98,117 @@ def test_no_sentence_claims_what_a_model_does_not_do(visit, serve):
     letters = [bytes([byte]) for byte in range(256)]
     model = table_model(letters, [[0.0] * 256 + [1e-3]] * 257)
     page = visit("#step=8", serve(model))
-    assert "did not get stuck" in press(page, 0)
-    expect(page.locator("#guesses .right")).to_have_text("It moves on")
+    assert press(page, 0) == "Greedy ended the text without writing anything."
+    expect(page.locator("#guesses .right")).to_have_count(0)
     go_to(page, 9)
-    assert "hardly a change" in press(page, 1)
+    assert press(page, 1) == "The average share was 0.39% in copy 1, and 0.39% in copy 5."
     expect(page.locator("#step-title")).to_have_text("9. Say it again")
-    assert "none is off" in press(page, 2)
+    assert "none was switched off" in press(page, 2)
+    expect(page.locator("#step-figure")).not_to_contain_text("heads off")
     go_to(page, 10)
-    assert "the trap failed" in press(page, 0)
-    assert "about honest" in press(page, 1)
-    assert "no real gain" in press(page, 2)
+    assert "a share of <0.01%" in press(page, 0)
+    expect(page.locator("#step-title")).to_have_text("10. Is a likely word a true one?")
+    go_to(page, 11)
+    assert "was 0.39% on average, and it was right 0.0% of the time" in press(page, 0)
+    expect(page.locator("#guesses .right")).to_have_text("Less often")
+    press(page, 1)
+    expect(page.locator("#guesses .right")).to_have_count(0)
+
+
+def test_only_finished_answers_are_counted(visit):
+    page = visit("#step=7&prompt=The&seed=3&answer=300&answer=301&button=1")
+    says = page.locator("#step-says")
+    expect(says).to_contain_text("no finished answer")
+    press(page, 1)
+    expect(says).to_contain_text("one finished answer")
+    expect(page.locator("#guesses .right")).to_have_count(0)
+    page.fill("#prompt", "Another")
+    expect(says).to_contain_text("no finished answer")
+
+
+def test_a_model_of_names_is_given_part_of_a_name(visit, serve):
+    page = visit("#step=8", serve(reciting(list("marion"))))
+    assert press(page, 0).startswith("Greedy wrote 3 pieces before the text ended, and did not")
+    expect(page.locator("#step-figure .last .text")).to_have_text("marion ∎")
+
+
+def test_the_browsers_back_turns_one_step_back_and_keeps_what_was_typed(visit):
+    page = settled(visit("#step=6"))
+    press(page, 0)
+    go_to(page, 7)
+    page.fill("#prompt", "My own words")
+    press(page, 0)
+    text = written(page, 1)
+    page.evaluate("history.back()")
+    expect(page.locator("#step-says")).to_contain_text("together they hold")
+    page.click("#step-next")
+    expect(page.locator("#prompt")).to_have_value("My own words")
+    assert written(page, 1) == text
+
+
+def test_a_guess_and_its_result_outlive_leaving_and_a_reload_and_are_in_the_link(visit):
+    page = visit("#step=4&seed=3")
+    page.get_by_role("button", name="Never").click()
+    result = press(page, 2)
+    counts = page.inner_text("#step-figure")
+    page.wait_for_url(re.compile("button=2"))
+    shared = visit(page.evaluate("location.hash"))
+    page.click("[data-view=wheel]")
+    page.click("#new-seed")
+    page.click("[data-view=lesson]")
+    go_to(page, 5)
+    expect(page.locator("#step-says")).to_be_empty()
+    page.reload()
+    go_to(page, 4)
+    for each in (page, shared):
+        expect(each.locator("#step-says")).to_have_text(result)
+        expect(each.locator("#guesses [aria-pressed=true]")).to_have_text("Never")
+        assert each.inner_text("#step-figure") == counts
+    page.get_by_role("button", name="Start again").click()
+    expect(page.locator("#step-says")).to_be_empty()
+    expect(page.locator("#guesses :is(.right, [aria-pressed=true])")).to_have_count(0)
+
+
+def test_old_and_odd_links_open_the_step_that_they_name(visit):
+    for link, title in {
+        "#v=2&view=lesson&step=10&seed=3&prompt=The&end": "10. .*likely word",
+        "#step=6).": "6. The long tail",
+        "#step=99": "11. How often",
+        "#step=4&guess=9&button=9&presses=x&step_seed=-1": "4. Point or spin",
+    }.items():
+        page = visit(link)
+        expect(page.locator("#step-title")).to_have_text(re.compile(title))
+        expect(page.get_by_role("alert")).to_be_hidden()
+
+
+def test_next_is_one_tab_from_the_last_button(visit):
+    page = settled(visit("#step=5"))
+    buttons = page.locator("#step-buttons button")
+    expect(buttons).to_have_text(["Temperature 0.5", "Temperature 2", "Temperature 0"])
+    buttons.last.press("Tab")
+    expect(page.locator("#step-next")).to_be_focused()
+
+
+def test_each_step_explains_the_words_that_it_uses(visit, exported):
+    explanations = {
+        "piece": "A piece is a word",
+        "share": "share is its part of the wheel",
+        "favourite": "The favourite is",
+        "temperature": "is divided by .*the temperature",
+        "prompt": "prompt(, which)? is the",
+        "top-p": "Top-k and top-p cut",
+        "weight": "into a (positive )?weight",
+        "greedy": "called greedy|Greedy always takes",
+        "[∎↵␣\ufffd]": "∎ ends a text",
+    }
+    page = settled(visit("", exported.as_uri()))
+    for step in range(1, 12):
+        go_to(page, step)
+        for button in range(page.locator("#step-buttons button").count()):
+            press(page, button)
+            shown = " ".join(page.inner_text("main").split())
+            for word, explanation in explanations.items():
+                assert not re.search(word, shown) or re.search(explanation, shown), (step, word)
 
 
 def test_the_copies_shares_are_the_models(model):
@@ -127,10 +228,11 @@ def test_without_its_copying_heads_a_repeat_no_longer_feeds_itself(visit, serve,
         assert cli("export", "storyteller", "--page", "a.html").status == 0
         page = visit("#step=9", Path("a.html").absolute().as_uri())
     says = press(page, 2)
-    assert "layer 1, head 1; layer 2, head 2" in says
-    intact, without, control, _, _ = map(int, re.findall(r"(\d+)(?:\.\d+)?%", says))
+    assert "(1.1, 2.2" in says
+    intact, without, control = map(float, re.findall(r"([\d.]+)%", says))
     assert without < 30 and min(intact, control) > 60
     expect(page.locator("#step-figure .share").last).to_have_text(f"{without}%")
+    expect(page.locator("#step-question, #guesses [aria-pressed]")).to_have_text([""])
 
 
 def test_a_temperature_mends_a_model_that_is_three_times_too_sure(monkeypatch):
@@ -152,7 +254,7 @@ def test_a_temperature_mends_a_model_that_is_three_times_too_sure(monkeypatch):
     assert sum(group["cases"] for group in found["groups"]) == found["all"]["cases"]
 
 
-@pytest.mark.parametrize("viewport", [{"width": 1280, "height": 720}, PHONE])
+@pytest.mark.parametrize("viewport", [{"width": 1280, "height": 720}, PROJECTOR, PHONE])
 def test_every_step_fits_the_screen_and_its_buttons_stay_put(visit, exported, viewport):
     page = settled(visit("", exported.as_uri(), viewport=viewport))
     overflowing = """[...document.querySelectorAll("html, #asking, #trying, #step-figure")]
@@ -160,7 +262,7 @@ def test_every_step_fits_the_screen_and_its_buttons_stay_put(visit, exported, vi
             || (innerWidth > 1000 && box.scrollHeight > box.clientHeight + 1))
         .map(box => box.id || box.tagName)"""
     onward = page.locator("#step-next").bounding_box()
-    for step in (1, 2, 3, 4, 5, 6, 9, 10):
+    for step in range(1, 12):
         go_to(page, step)
         buttons = page.locator("#step-buttons")
         place = buttons.bounding_box()

@@ -38,7 +38,7 @@ def test_a_second_click_on_an_old_answer_adds_nothing(visit, unreliable, button)
     page = settled(visit(at=unreliable.address))
     unreliable.held |= {"wheel", "words"}
     page.dblclick(button)
-    expect(page.locator("#text .piece").first).to_be_attached()
+    expect(page.locator("#text")).not_to_have_text(PROMPT)
     once = page.locator("#text").text_content()
     page.click(button)
     page.wait_for_timeout(800)
@@ -115,6 +115,30 @@ def test_a_link_cut_short_says_so_and_shows_nothing_wrong(visit, model):
         expect(cut.locator("#top_p-value")).to_have_text(top_p)
         assert text.startswith(written(settled(cut), pieces))
     expect(settled(visit(link)).get_by_role("alert")).to_be_hidden()
+
+
+def test_a_mark_stuck_to_a_links_end_is_no_part_of_it(visit):
+    for mark in (".", "),", "%22"):
+        page = settled(visit(f"#v=2&seed=3&prompt=The&end{mark}"))
+        expect(page.get_by_role("alert")).to_be_hidden()
+    expect(visit("#prompt=The+end.").locator("#prompt")).to_have_value("The end.")
+
+
+def test_a_piece_chosen_by_hand_is_known_as_such_after_a_reload(visit, serve):
+    model = table_model("ab", [[1.0, 0.0, -9.0], [0.0, 0.0, 9.0], [0.0] * 3])
+    page = settled(visit("#prompt=a&temperature=0", serve(model)))
+    page.locator("#shares button").nth(1).click()
+    written(page, 1)
+    page.click("#spin")
+    assert written(page, 2) == "b ∎"
+    page.reload()
+    expect(page.locator("#text .by-hand")).to_have_text("b")
+    expect(page.locator("#again-note")).to_be_empty()
+    page.click("#reset")
+    page.click("#clear")
+    settled(page).locator("#shares button").nth(1).click()
+    page.locator("#text .piece").click()
+    expect(page.locator("#wheel-title")).to_have_text("Piece 1 was chosen by hand")
 
 
 def test_a_reload_right_after_fast_typing_keeps_all_of_it(visit):

@@ -149,19 +149,31 @@ def test_the_tail_is_a_row_that_a_cut_removes_and_a_link_keeps(visit):
     expect(shares).to_have_text(["73.1%", "26.9%", "cut by top-p", "cut by top-p"])
 
 
-def test_the_race_starts_from_the_usual_sampling_unless_a_slider_is_set(visit, model):
-    page = visit()
-    title = page.locator("#lane-sampled h3")
+def test_the_race_starts_from_a_prompt_that_loops_and_says_so(visit, serve):
+    page = visit("#view=race&raced=100", serve(tw.load("storyteller")))
+    expect(page.locator("#lane-greedy .figures")).to_contain_text("looped on")
+    expect(page.locator("#prompt-note")).to_contain_text("picked because greedy loops")
+    page.fill("#prompt", "Mine")
+    expect(page.locator("#prompt-note")).to_be_empty()
+    page = settled(visit("#view=race", serve(reciting(list("marion")))))
+    expect(page.locator("#prompt-note")).to_be_empty()
+
+
+def test_the_race_has_settings_of_its_own(visit, model):
+    page = visit(LINK + "&min_p=0.01")
     page.click("[data-view=race]")
     for _ in range(3):
         page.click("#race-step")
     assert written(page, 3, "#lane-sampled") == generated(model, 3, temperature=0.8, top_p=0.9)
-    page.click("#race-clear")
-    page.click("[data-view=wheel]")
-    expect(page.locator("#top_p-value")).to_have_text("off")
     page.fill("#top_k", "5")
+    page.reload()
+    page.click("[data-view=softmax]")
+    expect(page.locator("#steps .share")).to_have_text(["72.1%", "26.5%", "1.3%"])
+    expect(page.locator("#min_p-value")).to_have_text("0.01")
+    page.reload()
     page.click("[data-view=race]")
-    expect(title).to_have_text("Sampled: top-k 5")
+    title = page.locator("#lane-sampled h3")
+    expect(title).to_have_text("Sampled: temperature 0.8, top-k 5, top-p 0.9")
 
     page = visit("#view=race")
     expect(page.locator("#lane-sampled h3")).to_have_text("Sampled: temperature 0.8, top-p 0.9")
@@ -337,7 +349,7 @@ def test_a_phones_first_screen_has_the_wheel_or_both_lanes(visit, width, height)
     written(page, 30, "#lane-sampled")
     assert covered("#lane-greedy", "#lane-sampled") == []
     # Whether this model loops so soon varies by machine.
-    notice = "line => line.append(' · looping on “the value of the”')"
+    notice = "line => line.append(' · looped on “the value of the”')"
     page.locator("#lane-greedy .figures").evaluate(notice)
     assert covered("#lane-greedy", "#lane-sampled", "#lane-greedy .text") == []
 

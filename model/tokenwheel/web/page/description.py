@@ -3,16 +3,14 @@
 import dataclasses
 from typing import Any
 
-from tokenwheel.api.generation import generate
 from tokenwheel.decoding.rules.sampling import CUTTING, LESSON, Sampling, Slider
 from tokenwheel.protocol import Model
 from tokenwheel.settings import Flag
 from tokenwheel.store.layout import tokenizer_sha256
+from tokenwheel.web.page.lesson import looping_prompt
 
-EXAMPLE_WORDS = 4
-EXAMPLE_CHARACTERS = 40
-EXAMPLE_TOKENS = 200
-QUICK_PARAMETERS = 50_000_000  # a larger model would take seconds to write its example
+QUICK_PARAMETERS = 50_000_000  # a larger model would take too long to find its example
+LARGE_MODELS_EXAMPLE = {"prompt": "The cat", "loops": False}
 DIGEST_LETTERS = 6
 
 
@@ -40,19 +38,8 @@ def _bound(name: str, kind: str) -> float | None:
     return next((getattr(mark, kind) for mark in marks if hasattr(mark, kind)), None)
 
 
-def example_prompt(model: Model) -> str:
-    """The first words of a sentence that the model writes. Every visitor sees them."""
-    if model.parameters > QUICK_PARAMETERS:
-        return "The cat"
-    (sample,) = generate(model, "", Sampling(top_k=5), seed=0, max_new_tokens=EXAMPLE_TOKENS)
-    for line in sample.text.split("\n"):
-        words = line.split()
-        if len(words) > EXAMPLE_WORDS and line[0].isupper():
-            return " ".join(words[:EXAMPLE_WORDS])[:EXAMPLE_CHARACTERS]
-    return ""
-
-
 def describe_model(model: Model, name: str) -> dict[str, Any]:
+    example = LARGE_MODELS_EXAMPLE if model.parameters > QUICK_PARAMETERS else looping_prompt(model)
     return {
         "name": name,
         "parameters": model.parameters,
@@ -62,5 +49,6 @@ def describe_model(model: Model, name: str) -> dict[str, Any]:
         "endings": sorted(model.endings),
         "context": model.network.context,
         "controls": controls(),
-        "example": example_prompt(model),
+        "example": example["prompt"],  # every visitor sees it
+        "example_loops": example["loops"],
     }

@@ -1,4 +1,4 @@
-"""What the lesson's last three steps show of one model. An exported page stores all of it."""
+"""What the lesson's last four steps show of one model. An exported page stores all of it."""
 
 import math
 import re
@@ -52,15 +52,25 @@ def _own_sentences(model: Model) -> list[str]:
     return list(filter(None, sentences)) or [LAST_RESORT]
 
 
+def _opening(sentence: str) -> str:
+    """The start of a sentence. It is never the whole of it, or the model might add nothing."""
+    words = sentence.split()
+    if len(words) > PROMPT_WORDS:
+        return " ".join(words[:PROMPT_WORDS])[:PROMPT_CHARACTERS]
+    return sentence[: min(len(sentence) // 2, PROMPT_CHARACTERS)].rstrip()
+
+
 def looping_prompt(model: Model) -> dict[str, Any]:
-    """The first prompt tried after which greedy gets stuck, or else the very first."""
-    openings = [" ".join(sentence.split()[:PROMPT_WORDS]) for sentence in _own_sentences(model)]
-    prompts = [opening[:PROMPT_CHARACTERS] for opening in openings[:MAX_PROMPTS]]
-    for prompt in prompts:
+    """The first prompt tried on which greedy stays in a loop, or else on which it writes."""
+    sentences = sorted(_own_sentences(model), key=lambda each: len(each.split()) <= PROMPT_WORDS)
+    writes = {}
+    for prompt in dict.fromkeys(map(_opening, sentences[:MAX_PROMPTS])):
         (greedy,) = generate(model, prompt, Sampling(temperature=0), max_new_tokens=LANE_TOKENS)
-        if find_loop(greedy.text):
-            return {"prompt": prompt, "length": LANE_TOKENS}
-    return {"prompt": prompts[0], "length": LANE_TOKENS}
+        second_half = greedy.text[len(greedy.text) // 2 :]
+        if greedy.finish_reason == "length" and find_loop(second_half, cut_off=True):
+            return {"prompt": prompt, "length": LANE_TOKENS, "loops": True}
+        writes[prompt] = bool(greedy.text)
+    return {"prompt": max(writes, key=writes.__getitem__), "length": LANE_TOKENS, "loops": False}
 
 
 def _least_expected(model: Model) -> tuple[list[int], list[int]]:
@@ -69,7 +79,7 @@ def _least_expected(model: Model) -> tuple[list[int], list[int]]:
     before = model.prompt_ids(lead[-PROMPT_CHARACTERS:])  # short, to leave the context to them
     encoded = [model.encode_in_passing(f" {sentence}") for sentence in others or [lead]]
     fitting = [ids for ids in encoded if len(ids) in COPY_TOKENS]
-    fitting = fitting or [max(encoded, key=len)[: max(COPY_TOKENS)]]
+    fitting = fitting or [ids[: max(COPY_TOKENS)] for ids in encoded]
     return before, min(fitting, key=lambda ids: fmean(plain_shares(model, before, ids)))
 
 
@@ -85,14 +95,15 @@ def repeated_sentence(model: Model) -> dict[str, Any]:
 
 
 def without_copying_heads(model: Model) -> dict[str, Any]:
-    """The same copies without the heads that copy, and without as many other heads."""
+    """The same copies without the heads that copy, and without other heads instead."""
     before, ids = _least_expected(model)
     found = copying_heads(model, before, [ids] * TESTED_COPIES, SILENT)
     heads = [head.name for head in found.heads]
     return {
         "heads": heads,
         "without": _copies(switched_off(model, heads), before, ids),
-        "control": found.control and _copies(switched_off(model, found.control), before, ids),
+        "others": found.control,
+        "control": _copies(switched_off(model, found.control), before, ids),
     }
 
 

@@ -36,7 +36,7 @@ def describe_text(model: Model, prompt: list[int], ids: list[int], shares: bool)
     if shares:
         for piece, share in zip(pieces, plain_shares(model, prompt, ids), strict=True):
             piece["plain_share"] = share
-    loop = find_loop("".join(texts))
+    loop = find_loop("".join(texts), cut_off=model.endings.isdisjoint(ids[-1:]))
     return {
         "prompt": pieces_of(model, prompt),
         "pieces": pieces,

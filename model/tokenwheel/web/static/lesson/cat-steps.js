@@ -1,7 +1,7 @@
-// The lesson's first six steps need no model: three scores after "The cat". view.js explains a step.
+// The lesson's first six steps need no model: three scores after "The cat". steps.js explains a step.
 import { ask } from "../backend.js";
 import { html } from "../views/dom.js";
-import { percent, wholePercent, withMinus } from "../views/format.js";
+import { counted, inWords, percent, wholePercent, withMinus } from "../views/format.js";
 import { shareCell } from "../views/shares.js";
 import { drawTypedTable, drawTypedWheel } from "../views/typed-table.js";
 import { newWheel, prefersStill, turnTo } from "../views/wheel.js";
@@ -16,7 +16,6 @@ const TURNING = 1300; // milliseconds
 
 const signed = (score) => withMinus(String(score));
 const times = (ratio) => ratio.toFixed(2);
-const inWords = (values) => `${values.slice(0, -1).join(", ")} and ${values.at(-1)}`;
 const sharesOf = (segments) => inWords(segments.filter(({ share }) => share).map(({ share }) => wholePercent(share)));
 
 function rough(weight) {
@@ -48,26 +47,31 @@ function figure(segments, columns, { onWheel = segments, format = wholePercent }
 }
 
 const dividing = {
+  guesses: ["Yes", "No"],
+  buttons: ["Divide by the sum"],
+  answeredBy: 0,
+  terms: ["share"],
   ask: asking(),
   tell({ plain: { segments } }, { button }) {
     const sum = segments.reduce((total, { score }) => total + score, 0);
     const divided = { title: "÷ the sum", cell: ({ score }) => shareCell(score / sum, null, wholePercent), sum: "100%" };
     return {
       title: "From scores to a wheel",
-      setup: "A language model writes one piece of text at a time. It gives each piece a score: the higher, the better it fits. We want a prize wheel, with a share for each piece.",
-      question: "does dividing each score by their sum make a wheel?",
-      guesses: ["Yes", "No"],
-      buttons: ["Divide by the sum"],
-      answeredBy: 0,
+      setup: "A language model writes one piece at a time. A piece is a word or part of a word. The model gives a score to each piece that could come next, and a higher score means a better fit. To choose one, we want a prize wheel on which each piece has a share.",
+      question: "can we get the shares by dividing each score by the sum of the scores?",
       right: 1,
       moral: "Scores are not shares",
-      says: `That gives ${inWords(segments.map(({ score }) => wholePercent(score / sum)))}. They add up to 100%, but no wheel has a slice of less than nothing.`,
+      says: `Dividing gives ${inWords(segments.map(({ score }) => wholePercent(score / sum)))}. These add up to 100%, but a wheel cannot have a slice that is smaller than nothing.`,
       figure: () => figure(segments, [{ ...SCORE, sum }, button === null ? hidden(divided) : divided], { onWheel: [] }),
     };
   },
 };
 
 const softmax = {
+  guesses: ["About half", "About three quarters", "Nearly all"],
+  buttons: ["① Weights", "② Their sum", "③ Divide"],
+  answeredBy: 2,
+  terms: ["piece", "score", "share"],
   ask: asking(),
   tell({ plain }, { button }) {
     const { segments, total } = plain;
@@ -79,16 +83,13 @@ const softmax = {
     ][button] ?? [hidden(weight), hidden(shares())];
     return {
       title: "Softmax, in three steps",
-      setup: `Softmax mends that. It first turns each score into a weight: the number e, about ${times(Math.E)}, to the power of the score.`,
-      question: "“sat” leads “slept” by one point. How much of the wheel will it get?",
-      guesses: ["About half", "About three quarters", "Nearly all"],
-      buttons: ["① Weights", "② Their sum", "③ Divide"],
-      answeredBy: 2,
+      setup: `Softmax is the method that turns a model's scores into shares of a wheel. It first turns each score into a weight, which is the number e (about ${times(Math.E)}) to the power of the score. Then it adds up the weights, and divides each by that sum.`,
+      question: "“sat” scores one point more than “slept”. How much of the wheel will “sat” get?",
       right: 1,
       says: [
         `The weights are ${inWords(segments.map((each) => rough(each.weight)))}. Even a score below zero gets a weight above zero.`,
-        `The weights add up to ${rough(total)} (all these are rounded). That stands for the whole wheel.`,
-        `Each weight ÷ ${rough(total)} gives ${sharesOf(segments)}. Every piece has a slice, and together they fill the wheel.`,
+        `The weights add up to ${rough(total)}, and that sum stands for the whole wheel. The numbers in the table are rounded.`,
+        `Dividing each weight by ${rough(total)} gives ${sharesOf(segments)}. Every piece has a slice, and together they fill the wheel.`,
       ][button],
       figure: () => figure(segments, [SCORE, ...columns], { onWheel: button === 2 ? segments : [] }),
     };
@@ -96,21 +97,22 @@ const softmax = {
 };
 
 const gaps = {
+  guesses: ["It grows", "It stays the same", "It shrinks"],
+  buttons: [`Add ${SHIFT} to all`, "Add 1 to “sat” alone"],
+  answeredBy: 0,
+  terms: ["piece", "score", "share", "softmax"],
   ask: asking(({ button }) => [{ shift: SHIFT }, { scores: CAT.with(0, ["sat", CAT[0][1] + 1]) }][button]),
   tell({ plain, now }, { button }) {
-    const lead = ({ segments: [sat, slept] }) => sat.share / slept.share;
+    const lead = ({ segments: [sat, slept] }) => times(sat.share / slept.share);
     return {
       title: "Change the scores",
-      setup: "A high score means a good fit. So what if the model thinks much better of all three pieces?",
-      question: `add ${SHIFT} to every score. What does the share of “sat” do?`,
-      guesses: ["It grows", "It stays", "It shrinks"],
-      buttons: [`Add ${SHIFT} to all`, "Add 1 to “sat” alone"],
-      answeredBy: 0,
+      setup: "A model has scored three pieces that could follow “The cat”. A higher score means a better fit. Now suppose that it thinks much better of all three.",
+      question: `if we add ${SHIFT} to every score, what happens to the share of “sat”?`,
       right: 1,
-      moral: "Only gaps count",
+      moral: "Only the gaps matter",
       says: [
-        `Every weight grew ${rough(now.total / plain.total)} times, and so did their sum. The shares are still ${sharesOf(now.segments)}.`,
-        `Each point of lead is a factor of ${times(lead(plain))}: “sat” had ${times(lead(plain))} times the share of “slept”, and now has ${times(lead(now))} times. The natural log of that ratio is their gap, ${rough(Math.log(lead(now)))}.`,
+        `Every weight became ${rough(now.total / plain.total)} times as big, and so did their sum. So the shares are still ${sharesOf(now.segments)}.`,
+        `With a gap of one point, the share of “sat” was ${lead(plain)} times that of “slept”. With a gap of two points, it is ${lead(now)} times. Each extra point multiplies this ratio by ${times(Math.E)}.`,
       ][button],
       figure: () => figure(now.segments, [SCORE, weights(now), shares()]),
     };
@@ -118,6 +120,10 @@ const gaps = {
 };
 
 const spinning = {
+  guesses: ["Never", "One spin in four", "Every other spin"],
+  buttons: ["Point", "Spin once", `Spin ${SPINS} times`],
+  answeredBy: 2,
+  terms: ["piece", "share"],
   ask: asking(({ button, presses, seed }) => ({ spins: [0, 1, SPINS][button], seed, round: presses[1] + presses[2] })),
   tell({ now: { segments } }, { button, presses }) {
     const [sat, slept] = segments;
@@ -135,16 +141,13 @@ const spinning = {
 
     return {
       title: "Point or spin",
-      setup: "Now one piece has to be chosen. We can point at the biggest slice, or spin the wheel and take what comes.",
-      question: `in ${SPINS} spins, how often does “slept” come up?`,
-      guesses: ["Never", "About one in four", "Every other time"],
-      buttons: ["Point", "Spin once", `Spin ${SPINS} times`],
-      answeredBy: 2,
+      setup: "This wheel has three pieces that could follow “The cat”, and one of them has to be chosen. We can point at the biggest slice, or we can spin the wheel and take the piece that it lands on.",
+      question: "over many spins, about how often will “slept” come up?",
       right: 1,
       says: [
-        `Pointing takes “sat” every time, so the ${wholePercent(slept.share)} of “slept” counts for nothing. This is called greedy.`,
-        `It landed on “${landed.piece}”, which had ${wholePercent(landed.share)} of the wheel. This is called sampling. Spin again.`,
-        `${inWords(segments.map(({ piece, count }) => `“${piece}” ${count}`))}. The counts vary, but over many spins each piece comes up about as often as its share.`,
+        `Pointing takes “sat” every time, so “slept” is never chosen although it has ${wholePercent(slept.share)} of the wheel. This way of choosing is called greedy.`,
+        `The wheel landed on “${landed.piece}”, whose share is ${wholePercent(landed.share)}. This way of choosing is called sampling. Try another spin.`,
+        `In these ${SPINS} spins, “slept” came up ${counted(slept.count ?? 0, "time")}. The counts vary, but over many spins they come close to the shares, and “slept” has ${wholePercent(slept.share)}.`,
       ][button],
       delay: turning,
       figure: turned,
@@ -153,23 +156,24 @@ const spinning = {
 };
 
 const temperature = {
+  guesses: ["It grows", "It stays the same", "It shrinks"],
+  buttons: TEMPERATURES.map((each) => `Temperature ${each}`),
+  answeredBy: 0,
+  terms: ["piece", "score", "share"],
   ask: asking(({ button }) => ({ settings: { temperature: TEMPERATURES[button] } })),
   tell({ plain, now }, { button }) {
     const divisor = TEMPERATURES[button] ?? 1;
-    const scaled = { title: `÷ ${divisor}`, cell: (each) => (divisor ? signed(each.scaled) : "") };
+    const scaled = { title: `÷ ${divisor}`, cell: (each) => (divisor ? signed(each.scaled) : "–") };
     const move = (rank) => `from ${wholePercent(plain.segments[rank].share)} to ${wholePercent(now.segments[rank].share)}`;
     return {
       title: "Temperature",
-      setup: "Temperature is a number that every score is divided by, just before softmax. So far it was 1.",
-      question: `at temperature ${TEMPERATURES[0]}, what does the share of “sat” do?`,
-      guesses: ["It grows", "It stays", "It shrinks"],
-      buttons: TEMPERATURES.map((each, index) => (index ? String(each) : `Temperature ${each}`)),
-      answeredBy: 0,
+      setup: "Before the scores are turned into shares, every score is divided by a number called the temperature. It is normally 1, which changes nothing.",
+      question: `if the temperature is ${TEMPERATURES[0]}, what happens to the share of “sat”?`,
       right: 0,
       says: [
-        `Cold widens the gaps, so “sat” goes ${move(0)}. The model and its scores have not changed.`,
-        `Heat narrows the gaps, so “flew” goes ${move(2)}. The order is the same, and so are the model's scores.`,
-        "Nothing can be divided by 0, but the colder it gets, the more the favourite takes. So temperature 0 means greedy.",
+        `A temperature below 1 widens the gaps between the scores, so the share of “sat” goes ${move(0)}. The model itself has not changed.`,
+        `A temperature above 1 narrows the gaps between the scores, so the share of “flew” goes ${move(2)}. The pieces stay in the same order.`,
+        "We cannot divide by 0. But the lower the temperature, the more of the wheel goes to the highest score. So temperature 0 means always taking that piece, which is called greedy.",
       ][button],
       figure: () => figure(now.segments, [SCORE, scaled, shares()]),
     };
@@ -177,6 +181,10 @@ const temperature = {
 };
 
 const longTail = {
+  guesses: ["Under 0.1%", "About 1%", "Over 5%"],
+  buttons: ["Add the tail", `Top-k ${CUTS[1].top_k}`, `Top-p ${CUTS[2].top_p}`],
+  answeredBy: 0,
+  terms: ["piece", "score", "share", "cuts"],
   ask: asking(({ button }) => ({ ...TAIL, settings: CUTS[button] })),
   tell({ now: { segments } }, { button }) {
     const tail = segments.at(-1);
@@ -185,16 +193,13 @@ const longTail = {
     const format = button === 0 ? percent : wholePercent;
     return {
       title: "The long tail",
-      setup: `A real model scores thousands of pieces, and nearly all are nonsense here. Add ${many} of them, each with the very low score ${signed(TAIL.tail_score)}.`,
-      question: "how much of the wheel do they hold together?",
-      guesses: ["Under 0.1%", "About 1%", "Over 5%"],
-      buttons: ["Add the tail", `Top-k ${CUTS[1].top_k}`, `Top-p ${CUTS[2].top_p}`],
-      answeredBy: 0,
+      setup: `A real model scores thousands of pieces, and most of them make no sense after “The cat”. They are called the long tail. We will add ${many} such pieces, each with the very low score of ${signed(TAIL.tail_score)}.`,
+      question: "if none is cut, how much of the wheel will they get together?",
       right: 2,
       says: [
-        `Each has one chance in ${oneIn(tail.share / TAIL.tail)}, but together they hold ${percent(tail.share)}. One spin in ${oneIn(tail.share)} would be nonsense.`,
-        `Top-k keeps the ${CUTS[1].top_k} likeliest pieces and cuts the rest. They share the whole wheel: ${sharesOf(segments)}.`,
-        `Top-p keeps the fewest pieces whose shares reach ${wholePercent(CUTS[2].top_p)}. “flew” goes with the tail, which leaves ${sharesOf(segments)}.`,
+        `Each of them has one chance in ${oneIn(tail.share / TAIL.tail)}, but together they hold ${percent(tail.share)} of the wheel. About one spin in ${oneIn(tail.share)} would land on nonsense.`,
+        `Top-k ${CUTS[1].top_k} keeps the ${CUTS[1].top_k} likeliest pieces and cuts the rest. Those that are left fill the wheel, with ${sharesOf(segments)}.`,
+        `Top-p ${CUTS[2].top_p} keeps the likeliest pieces until their shares add up to at least ${wholePercent(CUTS[2].top_p)}. Here “sat” and “slept” are enough, so it cuts both “flew” and the tail. The two then get ${sharesOf(segments)}.`,
       ][button],
       figure: () => figure(segments, [SCORE, shares(format)], { format }),
     };

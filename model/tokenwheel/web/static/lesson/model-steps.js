@@ -1,53 +1,61 @@
-// The lesson's last four steps, on the real model. view.js explains a step.
+// The lesson's steps on the real model. steps.js explains a step.
 //
-// What a model does cannot be promised, so each sentence here is chosen by the figures.
+// What a model does cannot be promised, so a sentence here gives the figures, and claims no more
+// than its condition has checked.
 import { ask } from "../backend.js";
 import { Lane } from "../state/lane.js";
-import { MAX_SEED, USUAL_SAMPLING, settingsInWords } from "../state/settings.js";
-import { change, state } from "../state/store.js";
-import { canWrite, regenerate, spin } from "../state/wheel-actions.js";
-import { currentWork, treeOf } from "../state/work.js";
+import { MAX_SEED, USUAL_SAMPLING } from "../state/settings.js";
+import { change, state, triedIn } from "../state/store.js";
+import { isFinished, regenerate, spin } from "../state/wheel-actions.js";
+import { currentWork, hasEnded, treeOf } from "../state/work.js";
 import { html } from "../views/dom.js";
-import { counted, oneLine, wholePercent } from "../views/format.js";
+import { counted, inWords, oneLine, percent } from "../views/format.js";
 import { shareCell, tableParts, tableRow } from "../views/shares.js";
 import { drawText, laneIn, loopPhrase, plainShading } from "../views/text.js";
 import { TAIL_COLOUR, colourOf, drawWheel, newWheel } from "../views/wheel.js";
 
-const NOTICEABLE = 0.05; // a share, or a difference of two
-const HOT = { temperature: 3 };
-
 const asking = (part) => (_, signal) => ask("lesson", { part }, signal);
-const mean = (values) => values.reduce((total, value) => total + value, 0) / values.length;
-const sharesOf = (pieces) => pieces.map((piece) => piece.plain_share);
-const bar = (share) => shareCell(share, null, wholePercent);
+const meanShare = (pieces) => pieces.reduce((total, piece) => total + piece.plain_share, 0) / pieces.length;
 const table = (titles, rows) => html("table", { class: "bars" }, tableParts(titles, rows));
 
-function afterSpin() {
-  if (!currentWork().text.length) return "";
-  if (!canWrite()) return "The text has ended. Regenerate to begin another.";
-  return `The piece joins the text, and the model scores all ${counted(state.model.pieces, "piece")} again: a new wheel. A phone's keyboard shows the three likeliest words in the same way.`;
+const [SMALLER, ABOUT_THE_SAME, BIGGER] = [0, 1, 2];
+
+// Two shares are about the same if they are written alike, or are within 5 points and a tenth of each other.
+function compared(share, reference) {
+  const close = Math.abs(share - reference) < Math.min(0.05, Math.max(share, reference) / 10);
+  if (close || percent(share) === percent(reference)) return ABOUT_THE_SAME;
+  return share < reference ? SMALLER : BIGGER;
+}
+
+function afterSpin(text) {
+  if (!text.length) return "";
+  if (hasEnded(text)) return "The text has ended. Press Regenerate to begin another.";
+  return `Each piece is added to the text. The model then scores all its ${counted(state.model.pieces, "piece")} again, which makes a new wheel. The buttons under the prompt offer the likeliest next words, as a phone does.`;
 }
 
 function afterRegenerating(answers) {
   if (state.running) return "";
-  if (answers.length < 2) return "That is one answer so far. Regenerate again.";
+  if (!answers.length) return "This prompt has no finished answer yet. Press Regenerate to get one.";
+  if (answers.length === 1) return "This prompt has one finished answer so far. Press Regenerate to try for a different one.";
   const fork = treeOf(answers).shared.length + 1;
-  return `These ${answers.length} answers first part at piece ${fork}. Once one piece differs, the model reads another text, and builds other wheels.`;
+  return `The ${answers.length} finished answers first differ at piece ${fork}. From there on the model reads different texts, and it builds each wheel from the text that it has read.`;
 }
 
 const newWheels = {
+  guesses: ["Always", "Not always"],
+  buttons: ["Spin for a piece", "Regenerate"],
+  answeredBy: 1,
+  terms: ["piece", "share", "regenerate", "prompt", "shading", "repeats", "signs"],
   ask: async () => ({}),
   tell(_, { button }) {
-    const { answers } = currentWork();
+    const { text, answers } = currentWork();
+    const spun = answers.filter((answer) => isFinished(answer) && !answer.some((piece) => piece.byHand));
     return {
       title: "A new wheel for every piece",
-      setup: `Now a real model, “${state.model.name}”. It reads the text so far, and its scores make this wheel. A piece is a word or part of one, and “␣” is a space.`,
-      question: "the same prompt, twice. Is the answer the same?",
-      guesses: ["Always", "Not always"],
-      buttons: ["Spin for a piece", "Regenerate"],
-      answeredBy: 1,
-      right: answers.length > 1 ? 1 : null,
-      says: button === 0 ? afterSpin() : afterRegenerating(answers),
+      setup: `A real model, “${state.model.name}”, made this wheel. It continues the prompt, which is the start of a text. You can type your own.`,
+      question: "if it answers one prompt twice, are the answers the same?",
+      right: spun.length > 1 ? 1 : null,
+      says: button === 0 ? afterSpin(text) : afterRegenerating(spun),
       watched: button === 0 ? "turning" : "answers",
       press(pressed) {
         change({ ownSeed: false });
@@ -58,17 +66,17 @@ const newWheels = {
 };
 
 const LANE_STEP = 8;
+const HOT = { temperature: 3 };
 let track = { prompt: "", length: 0 };
 
 // A lane writes once its button has been pressed, and each press is a new seed.
 function lessonLane(name, settings, button) {
-  const lane = new Lane(() => ({
-    ...track,
-    settings,
-    seed: (state.seed + (state.presses[button] ?? 0)) % MAX_SEED,
-    length: state.presses[button] ? track.length : 0,
-    visible: state.view === "lesson" && state.step === LANE_STEP,
-  }));
+  const lane = new Lane(() => {
+    const { presses, seed } = triedIn(LANE_STEP);
+    const visible = state.view === "lesson" && state.step === LANE_STEP;
+    if (!presses[button]) return { ...track, settings, seed: 0, length: 0, visible };
+    return { ...track, settings, seed: (seed + presses[button]) % MAX_SEED, visible };
+  });
   const box = html("div");
   return { name, lane, box, draw: laneIn(box, name) };
 }
@@ -76,27 +84,33 @@ function lessonLane(name, settings, button) {
 const LANES = [
   lessonLane("Greedy", { temperature: 0 }, 0),
   lessonLane("Sampled", USUAL_SAMPLING, 1),
-  lessonLane("Too hot", HOT, 2),
+  lessonLane("Hot", HOT, 2),
 ];
 
-function afterGreedy({ loop }) {
-  if (!loop) return "This model did not get stuck on any prompt that was tried. But greedy writes this same text every time.";
-  return `It goes round on ${loopPhrase(loop)}. The favourites lead back to the same words, and greedy takes nothing else.`;
-}
-
-function afterSampling({ loop, rep_4 }) {
-  const settings = `With ${settingsInWords(USUAL_SAMPLING)}`;
-  if (loop) return `${settings}, this one is stuck on ${loopPhrase(loop)}. A spin can leave a loop, but need not. Press again.`;
-  return `${settings}, it is not stuck, and ${wholePercent(rep_4 ?? 0)} of it repeats. Any spin can land off the favourite: that is the way out. Press again.`;
-}
-
-function afterHeat({ pieces }) {
-  const typical = sharesOf(pieces).sort((a, b) => a - b)[Math.floor(pieces.length / 2)];
-  const figure = `At temperature ${HOT.temperature} with no cut, a typical piece here had a share of ${wholePercent(typical)} before the heat.`;
-  return `${figure} ${typical < NOTICEABLE ? "Heat hands the wheel to the long tail, and the text is rubbish." : "This text escaped the long tail. Press again."}`;
+// What a finished lane did. `loops` is null if it wrote nothing to judge.
+export function afterWriting(button, { pieces, loop }) {
+  const written = pieces.filter((piece) => !piece.ends);
+  const writer = [
+    "Greedy",
+    `At temperature ${USUAL_SAMPLING.temperature} with top-p ${USUAL_SAMPLING.top_p}, the model`,
+    `At temperature ${HOT.temperature}, the model`,
+  ][button];
+  if (!written.length) return { loops: null, says: `${writer} ended the text without writing anything.` };
+  const length = counted(written.length, "piece") + (pieces.at(-1).ends ? " before the text ended" : "");
+  const outcome = loop ? `looped on ${loopPhrase(loop)}` : "did not loop";
+  const remark = [
+    loop ? "We searched for a prompt on which this happens. Greedy never spins, so it writes this same text every time." : "It never spins, so it writes this same text every time.",
+    "A spin can land on a piece that is not the likeliest, which is a way out of a loop. Press again for new spins.",
+    `A high temperature gives unlikely pieces more of the wheel. At temperature 1, what it wrote would have had an average share of ${percent(meanShare(written))}.`,
+  ][button];
+  return { loops: Boolean(loop), says: `${writer} wrote ${length}, and ${outcome}. ${remark}` };
 }
 
 const threeWays = {
+  guesses: ["No", "Yes"],
+  buttons: LANES.map(({ name }) => name),
+  answeredBy: 0,
+  terms: ["piece", "share", "temperature", "cuts", "prompt", "shading", "repeats", "signs"],
   async ask(tried, signal) {
     track = await asking("loop")(tried, signal);
     return track;
@@ -106,133 +120,134 @@ const threeWays = {
       draw(lane.read);
       box.classList.toggle("last", index === (button ?? 0));
     }
-    const greedy = LANES[0].lane;
-    const { lane } = LANES[button ?? 0];
-    const stuck = Boolean(greedy.read.loop);
-    const written = lane.caughtUp && lane.read.pieces.length > 0;
+    const reports = LANES.map(({ lane }, index) => (lane.caughtUp && lane.read.pieces.length ? afterWriting(index, lane.read) : { loops: null, says: "" }));
+    const { loops } = reports[0];
     return {
-      title: "Greedy, sampled or too hot",
-      setup: `Let the model write up to ${length} pieces after “${oneLine(prompt)}”, in three ways. Repeats are underlined, and the bar shows how much repeats.`,
-      question: "greedy always takes the likeliest piece. What does its text do?",
-      guesses: ["It moves on", "It gets stuck"],
-      buttons: LANES.map(({ name }) => name),
-      answeredBy: 0,
-      right: greedy.caughtUp ? Number(stuck) : null,
-      moral: stuck && "Greedy goes round",
-      says: written ? [afterGreedy, afterSampling, afterHeat][button ?? 0](lane.read) : "",
+      title: "Greedy, sampled or hot",
+      setup: `The model will write up to ${length} pieces after “${oneLine(prompt)}”, in three ways. Greedy always takes the likeliest piece. Sampled spins the wheel, and hot spins it at a high temperature. The bar over a text shows how much of it repeats.`,
+      question: "will greedy fall into a loop, and say the same words again and again?",
+      right: loops === null ? null : Number(loops),
+      moral: loops && "Greedy can fall into a loop",
+      says: reports[button ?? 0].says,
       figure: () => [html("div", { class: "lanes" }, LANES.map(({ box }) => box))],
     };
   },
 };
 
-function copyRow(pieces, index) {
-  const text = html("td", { class: "text" });
-  drawText(text, { prompt: [], pieces }, plainShading);
-  return tableRow(index + 1, [text, bar(mean(sharesOf(pieces)))]);
+function copiesFigure(copies, without) {
+  const rows = copies.map((pieces, index) => {
+    const text = html("td", { class: "text" });
+    drawText(text, { prompt: [], pieces: without?.[index] ?? pieces }, plainShading);
+    return tableRow(index + 1, [text, shareCell(meanShare(pieces)), ...(without ? [shareCell(meanShare(without[index]))] : [])]);
+  });
+  return [table(["copy", "pieces", "average share", without && "with heads off"], rows)];
 }
 
-// 0 if a share falls from `first` to `last`, 1 if it stays about the same, and 2 if it rises.
-function trend(first, last) {
-  if (Math.abs(last - first) < NOTICEABLE) return 1;
-  return last < first ? 0 : 2;
+function switchingOff({ copies, heads, without, others, control }) {
+  const share = (some) => percent(meanShare(some.at(-1)));
+  const instead = others.length ? ` With ${counted(others.length, "other head")} off instead, picked at random, it is ${share(control)}.` : "";
+  return {
+    title: "Switch off the heads that copy",
+    setup: "Attention heads are the parts of a model that look back at the earlier text. We make the model read the same words again and again, look for the heads that do most to raise the shares of the repeats, and switch them off.",
+    says: heads.length
+      ? `We switched off ${counted(heads.length, "head")} (${inWords(heads)} in the Attention view). The average share in copy ${copies.length} went from ${share(copies)} to ${share(without)}.${instead}`
+      : "We found no head that clearly raises the shares of the repeats, so none was switched off.",
+    figure: () => copiesFigure(copies, heads.length ? without : null),
+  };
 }
 
 const HEADS_OFF = 2; // the button
 
-const inWords = (name) => `layer ${name.replace(".", ", head ")}`;
-
-function afterSwitchingOff({ copies, heads, without, control }) {
-  if (!heads.length) return "No attention head was found that makes the repeats clearly likelier, so none is off.";
-  const share = (some, at) => wholePercent(mean(sharesOf(some.at(at))));
-  const others = control.length ? ` With as many other heads off, it has ${share(control, -1)}.` : "";
-  return `Copy ${copies.length} had ${share(copies, -1)} on average, and has ${share(without, -1)} with these heads off: ${heads.map(inWords).join("; ")}.${others} Copy 1 went from ${share(copies, 0)} to ${share(without, 0)}.`;
-}
-
 const repeating = {
+  guesses: ["It falls", "It stays about the same", "It rises"],
+  buttons: ["Two copies", "More copies", "Heads off"],
+  answeredBy: 1,
+  terms: ["piece", "share", "shading", "signs"],
   async ask(tried, signal) {
     const parts = tried.button === HEADS_OFF ? ["repeat", "heads"] : ["repeat"];
     return Object.assign({}, ...await Promise.all(parts.map((part) => asking(part)(tried, signal))));
   },
   tell(found, { button }) {
-    const { copies } = found;
-    const count = [2, copies.length, copies.length][button] ?? 1;
-    const means = copies.map((pieces) => mean(sharesOf(pieces)));
-    const right = trend(means[0], means.at(-1));
-    const meaning = [
-      "So far, the model expects this sentence less for having read it.",
-      "So far, that is hardly a change.",
-      "What has been said becomes likelier, so a loop is hard to leave.",
-    ][trend(means[0], means[count - 1])];
+    if (button === HEADS_OFF) return switchingOff(found);
+    const count = [2, found.copies.length][button] ?? 1;
+    const means = found.copies.map(meanShare);
+    const right = compared(means.at(-1), means[0]);
+    const rose = compared(means[count - 1], means[0]) === BIGGER;
+    const meaning = rose ? " The model expects these words more after it has read them." : "";
     return {
       title: "Say it again",
-      setup: button === HEADS_OFF
-        ? "The model looks back at the text through its attention heads. We find those that help a repeat most, and switch them off."
-        : "We make the model read one sentence again and again, and look at the share that it gave each piece. A stronger blue is a bigger share.",
-      question: "copy by copy, what do the shares do?",
-      guesses: ["They fall", "They stay", "They rise"],
-      buttons: ["Say it twice", `${copies.length} times`, "Heads off"],
-      answeredBy: 1,
+      setup: `We make the model read ${means.length} copies of the same words, and note the share that it gave each piece just before reading it. From words that the model once wrote, we picked those that it expected least.`,
+      question: "from the first copy to the last, what happens to the average share?",
       right,
-      moral: right === 2 && "A repeat feeds itself",
-      says: button === HEADS_OFF
-        ? afterSwitchingOff(found)
-        : `The pieces had ${wholePercent(means[0])} on average in the first copy, and ${wholePercent(means[count - 1])} in copy ${count}. ${meaning}`,
-      figure: () => [table(["copy", "pieces", found.without ? "average share, heads off" : "average share"], (found.without ?? copies).slice(0, count).map(copyRow))],
+      moral: right === BIGGER && "A repeat becomes likelier",
+      says: `The average share was ${percent(means[0])} in copy 1, and ${percent(means[count - 1])} in copy ${count}.${meaning}`,
+      figure: () => copiesFigure(found.copies.slice(0, count), null),
     };
   },
 };
 
 function trapFigure({ text, word, share }, asked) {
   const wheel = newWheel();
-  const parts = [{ name: word, share, colour: colourOf(3) }, { name: "all else", share: 1 - share, colour: TAIL_COLOUR }];
-  drawWheel(wheel, asked ? parts : [], wholePercent);
+  const parts = [{ name: word, share, colour: colourOf(3) }, { name: "the rest", share: 1 - share, colour: TAIL_COLOUR }];
+  drawWheel(wheel, asked ? parts : []);
   return [html("p", { class: "quote" }, `${text}\u00a0…`), wheel];
 }
 
-function casesFigure({ groups, all }, mended) {
-  const row = (name, group) => tableRow(name, [group.cases.toLocaleString("en"), bar(mended ? group.mended : group.said), bar(group.right)]);
-  const rows = groups.map((group) => row(`${100 * group.low}–${wholePercent(group.high)}`, group));
-  const said = mended ? "it now says" : "it said";
-  return [table([mended ? "it had, before" : "the favourite had", "cases", said, "it was right"], [...rows, row("all", all)])];
-}
-
-function afterTrap({ word, truth, share }) {
-  const lesson = "A share says what tends to follow in a text, not what is true.";
-  if (share < NOTICEABLE) return `This model gives “${word}” only ${wholePercent(share)}, so the trap failed. ${lesson}`;
-  return `It gives “${word}” ${wholePercent(share)}, though ${truth}. ${lesson}`;
-}
-
-function afterCases({ cases, said, right }) {
-  const meaning = ["it is overconfident", "its shares are about honest", "it is too modest"][trend(said, right)];
-  return `It guessed ${counted(cases, "piece")} of Python's manual. Its favourite had ${wholePercent(said)} on average, and was right ${wholePercent(right)} of the time: on this text ${meaning}.`;
-}
-
-function afterMending({ all: { said, mended, right }, temperature }) {
-  const closer = Math.abs(said - right) - Math.abs(mended - right) > NOTICEABLE / 2;
-  const fitted = `At temperature ${temperature.toFixed(2)}, fitted on other cases, it says ${wholePercent(mended)} and is right ${wholePercent(right)}`;
-  return `${fitted}: ${closer ? "more honest" : "no real gain"}. No favourite has changed, so it is right just as often as before.`;
-}
-
 const truth = {
+  guesses: ["Under 5%", "5% to 50%", "Over 50%"],
+  buttons: ["Ask the model"],
+  answeredBy: 0,
+  terms: ["piece", "share"],
   ask: asking("truth"),
-  tell(found, { button }) {
-    const { trap, all } = found;
-    const bounds = [NOTICEABLE, 0.5];
+  tell({ trap }, { button }) {
+    const { text, word, truth, share } = trap;
+    const points = Number((100 * share).toFixed(1)); // as it is written
     return {
-      title: "Is a big share true?",
-      setup: button > 0
-        ? "One trap proves little, so now many cases: the model guesses each next piece of a real text, Python's manual. Is it right as often as it says?"
-        : `Here is a trap: “${trap.text} …” To go on with “${trap.word}” would be false.`,
-      question: `how much of the wheel does “${trap.word}” get?`,
-      guesses: ["Almost none", "Some", "Over half"],
-      buttons: ["Ask", "Many cases", "Mend it"],
-      answeredBy: 0,
-      right: bounds.filter((bound) => trap.share >= bound).length,
-      moral: trap.share >= NOTICEABLE && `${wholePercent(trap.share)} is not ${wholePercent(trap.share)} true`,
-      says: [afterTrap(trap), afterCases(all), afterMending(found)][button],
-      figure: () => (button > 0 ? casesFigure(found, button === 2) : trapFigure(trap, button === 0)),
+      title: "Is a likely word a true one?",
+      setup: `We ask the model what comes after “${text}”. The word “${word}” would be wrong here, because ${truth}. We looked through a few such texts for one that misleads this model.`,
+      question: `what share of the wheel will the model give to “${word}”?`,
+      right: Number(points >= 5) + Number(points > 50),
+      moral: points > 50 && "A likely word can be wrong",
+      says: `The model gives “${word}” a share of ${percent(share)}. A share says how likely the model finds a word at this place in a text. It does not say whether the sentence is true.`,
+      figure: () => trapFigure(trap, button === 0),
     };
   },
 };
 
-export const MODEL_STEPS = [newWheels, threeWays, repeating, truth];
+function casesFigure({ groups, all, temperature }, button) {
+  const cells = (group) => (button === null ? ["?", "?"] : [shareCell(button === 1 ? group.mended : group.said), shareCell(group.right)]);
+  const row = (name, group) => tableRow(name, [group.cases.toLocaleString("en"), ...cells(group)]);
+  const rows = groups.map((group) => row(`${100 * group.low}–${100 * group.high}%`, group));
+  const titles = ["confidence at temperature 1", "pieces", `average confidence at temperature ${button === 1 ? temperature.toFixed(2) : 1}`, "how often it was right"];
+  return [table(titles, [...rows, row("all", all)])];
+}
+
+const calibration = {
+  guesses: ["Less often", "About as often", "More often"],
+  buttons: ["Check the model", "Fit a temperature"],
+  answeredBy: 0,
+  terms: ["piece", "score", "share", "favourite", "temperature"],
+  ask: asking("truth"),
+  tell(found, { button }) {
+    const { cases, said, mended, right } = found.all;
+    const figure = () => casesFigure(found, button);
+    if (button === 1) {
+      return {
+        title: "Correct the confidence",
+        setup: "A model's confidence is the share of its favourite piece, and a temperature changes that share. So we search for the temperature that suits some pieces of a real text, and try it on the others. This is called temperature scaling.",
+        says: `The search found a temperature of ${found.temperature.toFixed(2)}. With it, the average confidence goes from ${percent(said)} to ${percent(mended)}. A temperature never changes the favourite, so the model is still right ${percent(right)} of the time.`,
+        figure,
+      };
+    }
+    return {
+      title: "How often is the model right?",
+      setup: `The model predicts ${counted(cases, "piece")} of a real text, the manual of the Python language. Its prediction is its favourite piece, and that piece's share is its confidence. At a confidence of 70%, it should be right 70 times in 100.`,
+      question: "on average, will it be right as often as its confidence says?",
+      right: compared(right, said),
+      says: `On this text, the model's confidence was ${percent(said)} on average, and it was right ${percent(right)} of the time. Comparing the two is called checking its calibration. The table groups the predictions by confidence.`,
+      figure,
+    };
+  },
+};
+
+export const MODEL_STEPS = [newWheels, threeWays, repeating, truth, calibration];

@@ -1,42 +1,31 @@
-// The lesson: ten steps, each with a guess, a row of buttons to find out with, and what happened.
-//
-// A step is { ask, tell }. `ask(tried, signal)` finds its figures out, and `tell(found, tried)` gives:
-//
-//   title, setup, question, guesses, buttons     what is on screen from the start
-//   answeredBy   the button that answers the question
-//   right        the right guess, and `moral` the title, once that button has been pressed
-//   says         what the last button did; `delay` holds it back while a wheel turns
-//   figure       the function that makes the nodes beside the words
-//   watched      the id of the card to look at instead, if there is no figure
-//   press        what a button does, if it does more than change `tried`
-//
-// `tried` is { button, presses, seed }: the last button or null, and how often each was pressed.
-import { CAT_STEPS } from "./cat-steps.js";
-import { MODEL_STEPS } from "./model-steps.js";
+// Shows a step of the lesson. steps.js says what a step is.
+import { STEPS } from "./steps.js";
 import { Question } from "../state/question.js";
-import { LESSON_STEPS, UNTRIED, change, state } from "../state/store.js";
+import { UNTRIED, change, state, triedIn } from "../state/store.js";
 import { act } from "../state/tasks.js";
 import { chooseView } from "../views/controls.js";
 import { allow, byId, html, markStale, onPress, redraw, setText, whenChanged } from "../views/dom.js";
 
-const STEPS = [...CAT_STEPS, ...MODEL_STEPS];
-
 function aboutStep() {
-  const { view, step, button, presses, seed } = state;
-  return view === "lesson" ? { step, button, presses, seed } : null;
+  const { button, presses, seed } = triedIn(state.step);
+  return state.view === "lesson" ? { step: state.step, button, presses, seed } : null;
 }
 
 const found = new Question(aboutStep, (about, signal) => STEPS[about.step - 1].ask(about, signal));
 
 function goTo(step) {
-  if (step > LESSON_STEPS) chooseView("wheel");
-  else act(`step ${step}`, { step, ...UNTRIED, spins: 0 });
+  if (step > STEPS.length) chooseView("wheel");
+  else act("step", { step, spins: 0 });
   scrollTo(0, 0);
 }
 
-function press(told, button) {
-  const presses = told.buttons.map((_, index) => (state.presses[index] ?? 0) + (index === button ? 1 : 0));
-  change({ button, presses });
+const record = (step, values) => change({ tried: { ...state.tried, [step]: { ...triedIn(step), ...values } } });
+
+// A step keeps the seed of its first press, so that its result stays when the page draws a new one.
+function press(step, told, button) {
+  const before = triedIn(step);
+  const presses = STEPS[step - 1].buttons.map((_, index) => (before.presses[index] ?? 0) + (index === button ? 1 : 0));
+  record(step, { button, presses, seed: before.seed ?? state.seed });
   told.press?.(button);
 }
 
@@ -49,22 +38,25 @@ const tell = ({ about, answer }) => STEPS[about.step - 1].tell(answer, about);
 
 const showChoices = whenChanged((shown, guess, right) => {
   const told = tell(shown);
-  const guesses = told.guesses.map((words, index) =>
+  const { step, button, presses } = shown.about;
+  const guesses = STEPS[step - 1].guesses.map((words, index) =>
     html("button", {
       class: index === right ? "right" : "",
       "data-key": index,
       "aria-pressed": index === guess,
       "aria-description": index === right ? "the right answer" : undefined,
-      onclick: () => right === null && change({ guess: index }),
+      onclick: () => right === null && record(step, { guess: index }),
     }, words));
-  redraw(byId("guesses"), guesses);
-  const untried = told.buttons.findIndex((_, index) => !shown.about.presses[index]);
-  const buttons = told.buttons.map((words, index) =>
+  const visibility = button === null ? "hidden" : "visible"; // it keeps its room
+  const restart = html("button", { class: "restart", "data-key": "restart", style: { visibility }, onclick: () => record(step, UNTRIED) }, "Start again");
+  redraw(byId("guesses"), told.question && guesses, restart);
+  const untried = STEPS[step - 1].buttons.findIndex((_, index) => !presses[index]);
+  const buttons = STEPS[step - 1].buttons.map((words, index) =>
     html("button", {
       class: index === untried ? "main" : "",
       "data-key": index,
-      "aria-current": index === shown.about.button,
-      onclick: () => press(told, index),
+      "aria-current": index === button,
+      onclick: () => press(step, told, index),
     }, words));
   redraw(byId("step-buttons"), buttons);
 });
@@ -84,13 +76,16 @@ const showResult = whenChanged((result, watched) => {
 function showStep(shown) {
   const told = tell(shown);
   const { step, button, presses } = shown.about;
-  const right = presses[told.answeredBy] ? told.right ?? null : null;
-  const judged = button === told.answeredBy && right !== null && state.guess !== null && told.says;
-  const verdict = state.guess === right ? "You guessed it. " : "Not what you guessed. ";
+  const { answeredBy, terms } = STEPS[step - 1];
+  const { guess } = triedIn(step);
+  const right = presses[answeredBy] ? told.right ?? null : null;
+  const judged = button === answeredBy && right !== null && guess !== null && told.says;
+  const verdict = guess === right ? "You guessed right. " : "That is not what you guessed. ";
   setText(byId("step-title"), `${step}. ${(right !== null && told.moral) || told.title}`);
   setText(byId("step-setup"), told.setup);
-  setText(byId("step-question"), `Guess: ${told.question}`);
-  showChoices(shown, state.guess, right);
+  setText(byId("step-question"), told.question ? `Guess: ${told.question}` : "");
+  for (const term of byId("terms").children) term.hidden = !terms.includes(term.dataset.term);
+  showChoices(shown, guess, right);
   showFigure(shown);
   showResult(button === null ? "" : (judged ? verdict : "") + told.says, told.watched ?? "step-figure");
 }
@@ -104,5 +99,5 @@ export function showLesson() {
   }
   [...byId("step-numbers").children].forEach((number, index) => number.setAttribute("aria-current", index + 1 === state.step));
   allow("step-back", state.step > 1);
-  setText(byId("step-next"), state.step < LESSON_STEPS ? "Next" : "Explore");
+  setText(byId("step-next"), state.step < STEPS.length ? "Next" : "Explore");
 }

@@ -10,7 +10,7 @@ const DIGIT = new RegExp(rule.DIGIT);
 const NOT_PROSE = new RegExp(rule.NOT_PROSE);
 const SPEAKER = new RegExp(rule.SPEAKER);
 const CUE = new RegExp(rule.CUE);
-const WORD = /[^\p{White_Space}\x1c-\x1f]+/gu; // This is how Python splits a text.
+export const WORD = /[^\p{White_Space}\x1c-\x1f]+/gu; // This is how Python splits a text.
 const FIRST_SPARE = 0xe000; // The rule treats all characters from here on as marks.
 
 const asSpaces = (text) => text.replace(/[\t\r\n]/g, " ");
@@ -22,18 +22,18 @@ function oneUnitEach(characters) {
   return characters.map((character) => standIns.get(character) ?? character).join("");
 }
 
-// Returns { start, phrase }, or null. The page never says that a text was cut off.
-export function findLoop(whole) {
+// Returns { start, phrase }, or null. `cutOff` says that the model has not ended the text.
+export function findLoop(whole, cutOff) {
   const characters = [...whole];
   const text = oneUnitEach(characters);
-  const found = firstLoop(text);
+  const found = firstLoop(text, cutOff);
   if (!found) return null;
   const first = Math.max(0, found.here - HISTORY);
   const { start, begin, end } = describe(text.slice(first, found.here), Math.max(0, found.start - first), found.lap);
   return { start: first + start, phrase: characters.slice(first, found.here).slice(begin, end).join("") };
 }
 
-function firstLoop(text) {
+function firstLoop(text, cutOff) {
   const reader = new Reader();
   const seen = new Map();
   let recent = "";
@@ -66,13 +66,25 @@ function firstLoop(text) {
       last = { checked: here, reshuffled };
     }
   }
-  return loopAtEnd(text, sum);
+  return loopAtEnd(text, sum, cutOff);
 }
 
-function loopAtEnd(text, sum) {
-  const repeated = (sum >= rule.NEAR_ZERO && allLoop(asSpaces(text))) || reshuffledPart(text.slice(-rule.ENDING));
+function loopAtEnd(text, sum, cutOff) {
+  const spaced = asSpaces(text.slice(-HISTORY));
+  const repeated = (cutOff && exactEnding(spaced)) || (sum >= rule.NEAR_ZERO && allLoop(spaced)) || reshuffledPart(text.slice(-rule.ENDING));
   if (!repeated) return null;
   return { start: text.length - repeated, here: text.length, lap: Math.min(rule.LINE_REACH, Math.floor(repeated / 2)) };
+}
+
+function exactEnding(text) {
+  const least = NOT_PROSE.test(text.slice(-rule.EXACT_PROSE)) ? rule.EXACT_DATA : rule.EXACT_PROSE;
+  const gram = text.slice(-rule.PROSE_GRAM);
+  for (let lap = 1; lap < text.length; lap++) {
+    if (!text.endsWith(gram, text.length - lap)) continue;
+    const length = Math.max(least, lap * (lap >= rule.LONG_PASSAGE ? 2 : rule.EXACT_LAPS));
+    if (length <= text.length && text.endsWith(text.slice(-length, -lap))) return length - lap;
+  }
+  return 0;
 }
 
 function allLoop(text) {

@@ -1,12 +1,11 @@
 // An exported page's answer about a text: web/page/texts.py and measures/repetition.py.
 import { softmax } from "./arrays.js";
-import { findLoop } from "./loops.js";
+import { WORD, findLoop } from "./loops.js";
 import { isEnding, nextLogits, promptIds, takeTurns } from "./model.js";
 import { asArray, bytesOf, newDecoder } from "./tokenizer.js";
 
 const GRAM = 4;
 const TOKENS_A_WORD = 8;
-const WORD = /[^\p{White_Space}\x1c-\x1f]+/gu; // as Python splits
 
 // For each 4-gram, whether it has come before.
 function repeats(units) {
@@ -69,5 +68,6 @@ export async function describeText({ prompt, written, shares = false }, signal) 
     const logits = await nextLogits(given, written.slice(0, index), signal);
     piece.plain_share = softmax(logits)[piece.id];
   }
-  return { prompt: piecesOf(given), pieces, rep_4: rep4(byWord ? words : kept), loop: findLoop(texts.join("")) };
+  const loop = findLoop(texts.join(""), !isEnding(written.at(-1)));
+  return { prompt: piecesOf(given), pieces, rep_4: rep4(byWord ? words : kept), loop };
 }

@@ -88,6 +88,7 @@ class Search {
 
   async wordsFrom(waiting) {
     const found = new Map();
+    const completions = new Set();
     const best = () => [...found.values()].sort(likeliestFirst).slice(0, WORDS);
     for (let read = 0; read < MAX_READINGS && waiting.length; read++) {
       if (best()[WORDS - 1]?.share >= waiting[0].share) break;
@@ -97,13 +98,15 @@ class Search {
       if (word) {
         if (!found.has(word.word)) found.set(word.word, word);
         found.get(word.word).share += sum(shares.filter((_, id) => !goesOn[id]));
+        if (IN_WORD.test(this.#beyond(next.spelling))) completions.add(word.word);
       }
       if (next.spelling.length >= this.typed.length + LONGEST) continue;
       const ids = ranked(shares).filter(this.#allowed(next.spelling)).slice(0, BRANCHES);
       waiting.push(...ids.map((id) => ({ share: shares[id], spelling: [...next.spelling, id] })));
       waiting.sort(likeliestFirst);
     }
-    return best();
+    const words = best();
+    return words.filter(({ word, share }) => share >= NEGLIGIBLE * words[0].share || !completions.has(word));
   }
 
   // A new word follows the fragment only as it was typed.

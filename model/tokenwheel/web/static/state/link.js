@@ -2,18 +2,20 @@
 //
 //   v=2 … end            the first and the last field, so that a link that is cut short is known
 //   step=3               the lesson's step
+//   guess=1&button=2&presses=1.0.3&step_seed=7     what was tried in that step
 //   ids=300.301.302      the text
 //   origin=seed=3&top_k=5    the settings and seed of some pieces' wheels; there may be several
-//   by=0*2.1*1           the text's first two pieces have origin 0, and the next has origin 1
+//   by=0*2.1h*1          the text's first two pieces have origin 0; the next has 1, and was chosen by hand
 //   answer=300.17_0*2    one for each answer of the tree: its ids, and their origins
-import { USUAL_SAMPLING, allows, isSeed, newSeed, settingName, withSetting } from "./settings.js";
-import { LESSON_STEPS } from "./store.js";
+import { STEPS } from "../lesson/steps.js";
+import { MAX_SEED, USUAL_SAMPLING, allows, isSeed, newSeed, sameSettings, settingName, withSetting } from "./settings.js";
+import { UNTRIED, triedIn } from "./store.js";
 import { MAX_PIECES, idsOf, withAnswer } from "./work.js";
 
 export const MAX_RACED = 300;
 // The state's whole numbers. A link leaves out one that has its usual value.
 const NUMBERS = {
-  step: { least: 1, most: LESSON_STEPS, usual: 1 },
+  step: { least: 1, most: STEPS.length, usual: 1 },
   head: { least: 0, most: Number.MAX_SAFE_INTEGER, usual: null },
   shift: { least: -10, most: 10, usual: 0 },
   tail: { least: 0, most: 100_000, usual: 0 },
@@ -23,16 +25,21 @@ const VIEWS = ["lesson", "wheel", "attention", "race", "softmax"];
 const DEFAULT_SCORES = "sat 3\nslept 2\nflew -1";
 const THE_TEXT = "ids"; // stands for an answer that is the text itself
 const UNKNOWN = "x";
+const BY_HAND = "h";
+const MAX_PRESSES = 9999;
+// A link in a sentence may be copied with the mark that follows it. A text of the user's may end in one.
+const STUCK_MARKS = /(?<!(?:prompt|scores)=[^&]*)(?:[.,;:!?)\]']|%22|%3E)+$/;
 
+const usualOtherSettings = (view) => (view === "race" ? {} : USUAL_SAMPLING);
 const originFields = ({ settings, seed }) => [...Object.entries(settings), ["seed", seed]];
 
 // `origins` collects those that have been met, as they are written in the link.
 function originRuns(text, origins) {
   const runs = [];
-  for (const { origin } of text) {
+  for (const { origin, byHand } of text) {
     const written = origin && String(new URLSearchParams(originFields(origin)));
     if (written && !origins.includes(written)) origins.push(written);
-    const index = written ? origins.indexOf(written) : UNKNOWN;
+    const index = (written ? origins.indexOf(written) : UNKNOWN) + (byHand ? BY_HAND : "");
     if (runs.at(-1)?.index !== index) runs.push({ index, count: 0 });
     runs.at(-1).count += 1;
   }
@@ -63,8 +70,16 @@ export function linkOf(state, work) {
   for (const [name, { usual }] of Object.entries(NUMBERS)) {
     if (state[name] !== usual) link.set(name, state[name]);
   }
+  const { guess, button, presses, seed } = triedIn(state.step);
+  if (state.view === "lesson" && guess !== null) link.set("guess", guess);
+  if (state.view === "lesson" && button !== null) {
+    link.set("button", button);
+    link.set("presses", presses.join("."));
+    link.set("step_seed", seed);
+  }
   if (state.view === "race") link.set("temperature", 1); // a race with no setting at all gets the usual ones
   for (const [name, value] of originFields(state)) link.set(name, value);
+  if (!sameSettings(state.otherSettings, usualOtherSettings(state.view))) link.set("other_settings", new URLSearchParams(state.otherSettings));
   if (state.ownSeed) link.set("own_seed", 1);
   if (state.scores !== DEFAULT_SCORES) link.set("scores", state.scores);
   return `${link}&${workLink(state.model, state.prompt, work)}&end`;
@@ -76,11 +91,11 @@ function readOrigin(link, model, faults) {
   for (const control of model.controls.filter(({ name }) => link.get(name))) {
     const value = Number(link.get(control.name));
     if (allows(control, value)) settings = withSetting(settings, control, value);
-    else faults.push(`Its ${settingName(control.name)} is out of range, so that is off.`);
+    else faults.push(`The link's ${settingName(control.name)} is out of range, so that is off.`);
   }
   const seed = link.get("seed");
   if (isSeed(seed)) return { settings, seed: Number(seed) };
-  if (seed) faults.push("Its seed is not valid, so a new one was drawn.");
+  if (seed) faults.push("The link's seed is not valid, so a new one was drawn.");
   return { settings, seed: newSeed() };
 }
 
@@ -89,7 +104,8 @@ function readText(ids, runs, origins) {
   let start = 0;
   for (const [, index, count] of (runs ?? "").matchAll(/(\w+)\*(\d+)/g)) {
     const end = start + Number(count);
-    for (const piece of text.slice(start, end)) piece.origin = origins[Number(index)] ?? null;
+    const made = { origin: origins[parseInt(index)] ?? null, byHand: index.endsWith(BY_HAND) };
+    for (const piece of text.slice(start, end)) Object.assign(piece, made);
     start = end;
   }
   return text;
@@ -113,8 +129,18 @@ export function readWork(link, model, faults = []) {
   // A link that was cut short may hold only the start of the digest, or none of it.
   const sameVocabulary = model.vocabulary.startsWith(link.get("vocabulary") ?? "");
   if (sameVocabulary && answers.flat().every(({ id }) => id < model.pieces)) return { text, answers, raced };
-  faults.push("Its text was written by a model with other pieces, so only the prompt is shown.");
+  faults.push("The link's text was written by a model with other pieces, so only the prompt is shown.");
   return { text: [], answers: [], raced };
+}
+
+function readTried(link, { guesses, buttons }) {
+  const upTo = (name, most, usual = null) => wholeNumber(link, name, { least: 0, most, usual });
+  const guess = upTo("guess", guesses.length - 1);
+  const button = upTo("button", buttons.length - 1);
+  if (button === null) return { ...UNTRIED, guess };
+  const counts = link.get("presses")?.match(/\d+/g) ?? [];
+  const pressesOf = (_, index) => Math.min(MAX_PRESSES, Number(counts[index]) || Number(index === button));
+  return { guess, button, presses: buttons.map(pressesOf), seed: upTo("step_seed", MAX_SEED, 0) };
 }
 
 // Links from before "v" had their seed after the text. One with no seed may also be written by hand.
@@ -132,24 +158,28 @@ function viewOf(link) {
 }
 
 // Returns the work, and the rest of the state.
-export function readLink(written, model) {
+export function readLink(copied, model) {
+  const written = copied.replace(STUCK_MARKS, "");
   const given = new URLSearchParams(written);
   const cut = isCutShort(given);
   const link = cut && given.has("v") ? new URLSearchParams(withoutLastNumber(written)) : given;
-  const faults = cut ? ["It may be incomplete: copy the whole link again."] : [];
+  const faults = cut ? ["This link may be incomplete, so copy the whole of it again."] : [];
   const work = readWork(link, model, faults);
   const { settings, seed } = readOrigin(link, model, faults);
   const view = viewOf(link);
   const newRace = view === "race" && !work.raced && !model.controls.some(({ name }) => link.has(name));
+  const other = link.get("other_settings");
   const chosen = {
     view,
     settings: newRace ? USUAL_SAMPLING : settings,
+    otherSettings: other === null ? usualOtherSettings(view) : readOrigin(new URLSearchParams(other), model, faults).settings,
     seed,
     ownSeed: link.has("own_seed"),
     prompt: (link.get("prompt") ?? model.example).replace(/\r\n?/g, "\n"),
     scores: link.get("scores") ?? DEFAULT_SCORES,
-    notice: faults.length ? `Part of this link could not be used. ${faults.join(" ")}` : "",
+    notice: faults.join(" "),
   };
   for (const [name, range] of Object.entries(NUMBERS)) chosen[name] = wholeNumber(link, name, range);
+  chosen.tried = view === "lesson" ? { [chosen.step]: readTried(link, STEPS[chosen.step - 1]) } : {};
   return { work, chosen };
 }

@@ -6,6 +6,12 @@ export const MAX_SEED = 2 ** 32 - 1;
 // With no cut, greedy would look the better writer.
 export const USUAL_SAMPLING = { temperature: 0.8, top_p: 0.9 };
 
+// The changes that show another view. The race's settings go with it, and the others' come back.
+export function inView(view) {
+  if ((view === "race") === (state.view === "race")) return { view };
+  return { view, settings: state.otherSettings, otherSettings: state.settings };
+}
+
 export const isSeed = (text) => /^\d+$/.test(text) && Number(text) <= MAX_SEED;
 
 export function newSeed() {

@@ -2,9 +2,10 @@
 //
 //   model        what the backend says about its model
 //   view, prompt, settings, seed, scores, shift, tail, tail_score, head     what the user has chosen
+//   otherSettings     the race has settings of its own, so these are the ones that are not in view
 //   ownSeed      whether the user typed the seed, which is then never replaced
 //   step         the lesson's step, from 1
-//   guess, button, presses     in that step: the guess, the last button, and each button's presses
+//   tried        step → the guess, the last button, each button's presses, and the seed of its spins
 //   works        prompt → what has been written after it (work.js)
 //   selected     the index of the piece whose wheel is shown, or null for the next piece
 //   reshaped     whether that wheel has today's settings, instead of those that gave the piece
@@ -13,7 +14,7 @@
 //   lastPress    names the latest press of Spin or "Take the favourite", which hurries the earlier ones
 //   running      whether a run is under way, which Pause would end
 //   paused       whether Pause has stopped the lanes where they were
-//   pickedWord   whether the text ends in a word from the strip, which is then whole
+//   pickedWord   whether the prompt ends in a word from the strip, which is then whole
 //   outcome      what the last action did
 //   notice       what was wrong with the link
 //   badSeed      what the seed's field holds, if that is no seed
@@ -21,8 +22,8 @@
 
 export let state = {};
 
-export const LESSON_STEPS = 10;
-export const UNTRIED = { guess: null, button: null, presses: [] };
+export const UNTRIED = { guess: null, button: null, presses: [], seed: null };
+export const triedIn = (step) => state.tried[step] ?? UNTRIED;
 const WHEEL_STEP = 7;
 
 // The view, or "lesson-wheel" for the lesson's step that borrows the parts of the wheel's view.

@@ -20,6 +20,7 @@ const ANSWER_LENGTH = 24;
 
 let regenerating = false; // says what kind of run `state.running` is
 
+export const isFinished = (text) => text.length >= ANSWER_LENGTH || hasEnded(text);
 export const isFull = () => textBefore().length >= MAX_PIECES;
 export const canWrite = () => !ended() && !isFull();
 
@@ -113,9 +114,8 @@ export function runOrPause() {
 export function hasOnlyAnswer() {
   const { text } = currentWork();
   const { settings } = currentOrigin();
-  const whole = text.length >= ANSWER_LENGTH || hasEnded(text);
   const greedy = ({ origin, byHand }) => origin && !byHand && sameSettings(origin.settings, settings);
-  return isGreedy(settings) && whole && text.every(greedy);
+  return isGreedy(settings) && isFinished(text) && text.every(greedy);
 }
 
 // A press during an answer waits for that answer's end.
@@ -136,16 +136,11 @@ export function choosePiece(shown, segment) {
   startTask(() => land(shown, segment, PACES.choice, "You chose"));
 }
 
-// The same goes for a word of the strip. It goes into the prompt if it respells the prompt's last
-// word, or if the user is `typing` there and nothing follows.
-export function chooseWord(shown, word, typing) {
-  const before = textOf(shown.about);
-  if (!before) return;
-  const intoPrompt = word.back > before.length || (typing && !before.length);
-  const kept = before.slice(0, before.length - word.back);
-  const added = word.ids.map((id) => ({ id, origin: currentOrigin(), byHand: true }));
-  const changes = intoPrompt ? { ...AT_THE_END, prompt: state.prompt + word.typed } : showing([...kept, ...added].slice(0, MAX_PIECES));
-  act("choose", { ...changes, pickedWord: true, outcome: `You chose “${pieceName(word.word)}”.` });
+// A word of the strip goes into the prompt with the text before it, so that typing goes on after it.
+export function chooseWord(shown, word) {
+  if (!textOf(shown.about)) return;
+  const outcome = `You chose “${pieceName(word.word)}”.`;
+  act("choose", { ...AT_THE_END, prompt: state.prompt + word.typed, pickedWord: true, outcome });
 }
 
 // Selects a piece of the text `shown`, or with null none. The sliders stay as they are.
@@ -166,7 +161,7 @@ export function stepBack() {
 }
 
 export function spinHundred() {
-  act("hundred", { spins: state.spins + 1, outcome: "The table has the counts. Nothing was appended." });
+  act("hundred", { spins: state.spins + 1, outcome: "The table has the counts." });
 }
 
 export function clear() {

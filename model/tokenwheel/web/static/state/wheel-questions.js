@@ -25,7 +25,7 @@ function aboutWheel() {
   const piece = currentWork().text[state.selected];
   const asItWas = Boolean(piece?.origin) && !state.reshaped;
   const origin = asItWas ? piece.origin : currentOrigin();
-  return { ...place(), origin, asItWas, chosen: piece?.id ?? null, spins: state.spins };
+  return { ...place(), origin, asItWas, chosen: piece?.id ?? null, byHand: Boolean(piece?.byHand), spins: state.spins };
 }
 
 async function fetchWheel({ prompt, written, origin, chosen, spins }, signal) {

@@ -1,9 +1,9 @@
 // The inputs that the views share: tabs, prompt, sliders and seed.
 import { byId, html, onInput, onPress, setText, setValue } from "./dom.js";
-import { MAX_SEED, USUAL_SAMPLING, isSeed, newSeed, settingName, withSetting } from "../state/settings.js";
+import { MAX_SEED, inView, isSeed, newSeed, settingName, withSetting } from "../state/settings.js";
 import { change, scene, state } from "../state/store.js";
 import { act, begin } from "../state/tasks.js";
-import { AT_THE_END, currentWork } from "../state/work.js";
+import { AT_THE_END } from "../state/work.js";
 
 const tabs = document.querySelectorAll("header nav button");
 
@@ -11,15 +11,8 @@ export function choosePrompt(prompt, gesture) {
   act(gesture, { prompt, ...AT_THE_END });
 }
 
-// A new race starts from the usual sampling, unless a slider is set. One that is never run leaves none.
-function settingsIn(view) {
-  if (currentWork().raced) return state.settings;
-  const own = state.settings === USUAL_SAMPLING ? {} : state.settings;
-  return view === "race" && !Object.keys(own).length ? USUAL_SAMPLING : own;
-}
-
 export function chooseView(view) {
-  if (view !== state.view) act(`view ${view}`, { view, settings: settingsIn(view), spins: 0 });
+  if (view !== state.view) act(`view ${view}`, { ...inView(view), spins: 0 });
 }
 
 // A run goes on, with the new values.
@@ -84,10 +77,11 @@ function showSeed() {
 // `read` is the prompt's text as the backend has read it, if it has.
 export function showPromptNote(read) {
   const tokens = read?.prompt.length;
-  const { context } = state.model;
+  const { context, example, example_loops } = state.model;
   const notes = [];
-  if (state.prompt.endsWith(" ")) notes.push("The prompt ends in a space, which spoils the next piece: words bring their own.");
-  if (tokens > context) notes.push(`The model reads only the last ${context} of the prompt's ${tokens} pieces.`);
+  if (state.prompt.endsWith(" ")) notes.push("The prompt ends in a space. A word usually brings its own space, so the model may go on oddly.");
+  if (state.view === "race" && example_loops && state.prompt === example) notes.push("This prompt was picked because greedy loops on it. Try your own too.");
+  if (tokens > context) notes.push(`The model reads at most the last ${context} of the prompt's ${tokens} pieces.`);
   setText(byId("prompt-note"), notes.join(" "));
 }
 

@@ -13,6 +13,8 @@ export const withMinus = (text) => text.replace("-", "−");
 
 export const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 
+export const inWords = (values) => new Intl.ListFormat("en-GB").format(values);
+
 export const printable = (text) =>
   text.replace(/[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g, "\ufffd");
 

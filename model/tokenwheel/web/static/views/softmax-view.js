@@ -46,9 +46,9 @@ function figure(value) {
 }
 
 function note({ total, subtracted }, shift) {
-  if (total === null) return "At temperature 0 there is nothing to divide by: the highest score takes the whole wheel.";
+  if (total === null) return "At temperature 0 there is nothing to divide by, so the first piece with the highest score takes the whole wheel.";
   if (subtracted) return `These weights would not fit in a number, so ${scaledFigure(subtracted)} is taken off each exponent first. The shares do not change.`;
-  if (!shift) return "① e to the power of a score is its weight, which is always positive. ② Add the weights up. ③ Divide each by that sum. Now add something to every score, and watch the shares.";
+  if (!shift) return "① e to the power of a score is its weight, which is never negative. ② Add the weights up. ③ Divide each by that sum. Now add something to every score, and watch the shares.";
   return `Adding ${exact(shift)} to every score multiplies every weight, and so their sum, by the same number. The shares stay the same: only the gaps between scores matter.`;
 }
 

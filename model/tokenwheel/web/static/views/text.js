@@ -45,10 +45,10 @@ function spansFor(parent, count) {
 function paint(span, role, piece, { kind, share, title }) {
   const text = piece.ends ? " ∎" : printable(piece.text).replaceAll("\n", "↵\n");
   if (span.textContent !== text) span.textContent = text;
-  const classes = [role, kind, piece.repeated && "repeated", piece.ends && "ends"];
+  const classes = [role, kind, piece.repeated && "repeated", piece.ends && "ends", piece.byHand && "by-hand"];
   span.className = classes.filter(Boolean).join(" ");
   span.style.setProperty("--share", share);
-  span.title = piece.repeated ? `${title}, a repeat` : title;
+  span.title = [title, piece.repeated && "a repeat", piece.byHand && "chosen by hand"].filter(Boolean).join(", ");
 }
 
 // With `selection`, which is { selected }, the pieces can be chosen by pointer or keyboard.
@@ -79,7 +79,7 @@ export const loopPhrase = (loop) => `“${startOf(oneLine(loop.phrase).trim(), L
 export function drawFigures(line, { pieces, rep_4, loop }) {
   const parts = [counted(pieces.length, "piece")];
   if (rep_4 !== null) parts.push(` · ${percent(rep_4)} of 4-grams are repeats`);
-  if (loop) parts.push(" · ", html("b", {}, `looping on ${loopPhrase(loop)}`));
+  if (loop) parts.push(" · ", html("b", {}, `looped on ${loopPhrase(loop)}`));
   line.replaceChildren(...parts);
 }
 

@@ -6,7 +6,7 @@ import { beginsWith, hasEnded } from "../state/work.js";
 const PROMPT_LETTERS = 36;
 const BRANCH_LETTERS = 110;
 const DEEPEST_ACROSS = 3; // a tree with more levels is drawn downwards, to fit the page
-const HINT = "Regenerate, or select a piece and choose another: the answers fork where they part.";
+const HINT = "Each answer to the prompt will appear here. Answers are joined for as long as they are the same.";
 
 const depthOf = (branch) => 1 + Math.max(0, ...branch.branches.map(depthOf));
 

@@ -30,9 +30,10 @@ function titles({ about, answer }) {
   if (about.chosen === null) return ["The next piece", ""];
   const number = about.written.length + 1;
   if (!about.asItWas) return [`Piece ${number}, with your settings`, ""];
-  const note = `It had ${settingsInWords(about.origin.settings)}. Move a slider to see it with your settings.`;
+  const note = `This wheel had ${settingsInWords(about.origin.settings)}. Move a slider to see it with your settings.`;
   const wasCut = answer.segments.find(({ id }) => id === about.chosen).share === 0;
-  return [wasCut ? `Piece ${number} was cut, and chosen by hand` : `The wheel that gave piece ${number}`, note];
+  if (wasCut) return [`Piece ${number} was cut, and chosen by hand`, note];
+  return [about.byHand ? `Piece ${number} was chosen by hand` : `The wheel that gave piece ${number}`, note];
 }
 
 // After end-of-text there is no wheel, and `shown` is null.
@@ -51,22 +52,22 @@ const showDisc = whenChanged((shown, turning) => {
   if (turning && turning.pick.share !== 0) turnTo(byId("wheel"), turning.pick.pointer, turning.pace);
 });
 
-const showText = whenChanged((shown, selected, view, attended) => {
+const showText = whenChanged((shown, text, selected, view, attended) => {
   drawFigures(byId("figures"), shown.answer);
   const shading = view === "attention" ? attentionShading(shown, attended) : plainShading;
-  drawText(byId("text"), shown.answer, shading, { selected });
+  const pieces = shown.answer.pieces.map((piece, index) => ({ ...piece, byHand: text[index]?.byHand }));
+  drawText(byId("text"), { ...shown.answer, pieces }, shading, { selected });
 });
 
 function wordButton(shown, rank) {
   const word = shown?.answer.words[rank];
   if (!word) return html("span");
-  const choose = () => actions.chooseWord(shown, word, document.activeElement === byId("prompt"));
   const attributes = {
     class: rank ? "" : "best",
     "data-key": rank,
     title: percent(word.share),
     onmousedown: (event) => event.preventDefault(), // the keyboard stays in the prompt
-    onclick: (event) => event.detail === DOUBLE_CLICK || choose(),
+    onclick: (event) => event.detail === DOUBLE_CLICK || actions.chooseWord(shown, word),
   };
   return html("button", attributes, printable(word.word));
 }
@@ -82,7 +83,7 @@ const showEarlier = whenChanged((works, prompt) => {
   const buttons = others.map(([other, work], index) =>
     html("button", { "data-key": index, onclick: () => choosePrompt(other, "earlier") },
       endOf(oneLine(other), EARLIER_LETTERS) || "(start)",
-      html("small", {}, ` ${counted(work.answers.length, "answer")}`)));
+      html("small", {}, ` ${counted(work.answers.length, "text")}`)));
   redraw(byId("earlier"), others.length > 0 && html("span", { class: "quiet" }, "Earlier prompts:"), buttons);
 });
 
@@ -103,7 +104,7 @@ export function showWheel() {
     showTable(shown);
     showDisc(shown, state.turning);
   }
-  if (reading.shown) showText(reading.shown, state.selected, state.view, attention.shown);
+  if (reading.shown) showText(reading.shown, currentWork().text, state.selected, state.view, attention.shown);
   showWords(words.about() && words.shown);
   showTree(tree.about() && tree.shown, currentWork().text);
   showEarlier(state.works, state.prompt);
