@@ -160,7 +160,7 @@ def test_a_phone_shows_the_seed_and_what_is_wrong_with_it(visit):
 
 def test_the_heads_titles_stay_while_their_rows_scroll(visit):
     page = settled(visit(LINK + "&view=attention"))
-    page.add_style_tag(content=".tall { height: 5rem }")  # this model has only four heads
+    page.locator(".tall").evaluate("box => box.style.height = '5rem'")  # it has only four heads
     page.locator("#heads button").last.click()
     assert page.locator(".tall").evaluate("box => box.scrollTop") > 0
     expect(page.locator("#heads thead th").last).to_be_in_viewport(ratio=0.9)

@@ -232,7 +232,11 @@ def test_the_script_has_the_folders_exact_weights_and_float16_takes_half_the_roo
     save_file({k: v.astype(np.float16) for k, v in weights.items()}, copy / "model.safetensors")
     halved = tmp_path / "halved.html"
     page_export.export_page(copy, halved)
-    saved = exported.stat().st_size - halved.stat().st_size
+    # The weights come last. What is stored before them differs with what the model writes.
+    whole, half = (
+        len(path.read_bytes().rpartition(b'"weights":')[2]) for path in (exported, halved)
+    )
+    saved = whole - half
     assert saved == pytest.approx(sum(map(np.size, weights.values())) * 2 * 4 / 3, rel=0.02)
 
     read = "async name => [...(await import('offline/stored.js')).weights[name]]"

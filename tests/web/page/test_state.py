@@ -27,7 +27,8 @@ def test_a_row_clicked_during_a_spin_takes_the_spins_place(visit, model):
     )
     assert written(page, 1) == name
     share = sorted(next(tw.stream(model, PROMPT)).shares)[-3]
-    expect(page.locator("#text .piece")).to_have_attribute("title", f"plain share {share:.1%}")
+    title = f"plain share {share:.1%}, chosen by hand"
+    expect(page.locator("#text .piece")).to_have_attribute("title", title)
     page.click("#favourite")  # it would come after anything that was still waiting
     expect(page.locator("#outcome")).to_contain_text("Took")
     assert written(page, 2).startswith(name)

@@ -63,14 +63,16 @@ def _opening(sentence: str) -> str:
 def looping_prompt(model: Model) -> dict[str, Any]:
     """The first prompt tried on which greedy stays in a loop, or else on which it writes."""
     sentences = sorted(_own_sentences(model), key=lambda each: len(each.split()) <= PROMPT_WORDS)
-    writes = {}
-    for prompt in dict.fromkeys(map(_opening, sentences[:MAX_PROMPTS])):
+    prompts = list(dict.fromkeys(map(_opening, sentences[:MAX_PROMPTS])))
+    continued = []
+    for prompt in prompts:
         (greedy,) = generate(model, prompt, Sampling(temperature=0), max_new_tokens=LANE_TOKENS)
         second_half = greedy.text[len(greedy.text) // 2 :]
         if greedy.finish_reason == "length" and find_loop(second_half, cut_off=True):
             return {"prompt": prompt, "length": LANE_TOKENS, "loops": True}
-        writes[prompt] = bool(greedy.text)
-    return {"prompt": max(writes, key=writes.__getitem__), "length": LANE_TOKENS, "loops": False}
+        if greedy.text:
+            continued.append(prompt)
+    return {"prompt": (continued or prompts)[0], "length": LANE_TOKENS, "loops": False}
 
 
 def _least_expected(model: Model) -> tuple[list[int], list[int]]:
@@ -103,7 +105,7 @@ def without_copying_heads(model: Model) -> dict[str, Any]:
         "heads": heads,
         "without": _copies(switched_off(model, heads), before, ids),
         "others": found.control,
-        "control": _copies(switched_off(model, found.control), before, ids),
+        "control": found.control and _copies(switched_off(model, found.control), before, ids),
     }
 
 

@@ -28,7 +28,8 @@ const UNKNOWN = "x";
 const BY_HAND = "h";
 const MAX_PRESSES = 9999;
 // A link in a sentence may be copied with the mark that follows it. A text of the user's may end in one.
-const STUCK_MARKS = /(?<!(?:prompt|scores)=[^&]*)(?:[.,;:!?)\]']|%22|%3E)+$/;
+const STUCK_MARKS = /(?:[.,;:!?)\]']|%22|%3E)+$/;
+const ENDS_IN_TEXT = /(?:prompt|scores)=[^&]*$/;
 
 const usualOtherSettings = (view) => (view === "race" ? {} : USUAL_SAMPLING);
 const originFields = ({ settings, seed }) => [...Object.entries(settings), ["seed", seed]];
@@ -159,7 +160,7 @@ function viewOf(link) {
 
 // Returns the work, and the rest of the state.
 export function readLink(copied, model) {
-  const written = copied.replace(STUCK_MARKS, "");
+  const written = ENDS_IN_TEXT.test(copied) ? copied : copied.replace(STUCK_MARKS, "");
   const given = new URLSearchParams(written);
   const cut = isCutShort(given);
   const link = cut && given.has("v") ? new URLSearchParams(withoutLastNumber(written)) : given;
