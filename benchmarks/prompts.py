@@ -23,9 +23,8 @@ OPENINGS = 8
 ANSWER_TOKENS = 256
 Q8_0 = "smollm2-instruct-q8_0.gguf"
 SERVERS = {
-    "Q8_0": "-fa off",
-    "Q8_0 with n-gram speculation": "-fa off --spec-type ngram-simple "
-    "--spec-ngram-simple-size-n 3 --spec-ngram-simple-size-m 3",
+    "Q8_0": "-fa on",
+    "Q8_0 with n-gram speculation": "-fa on --spec-default",
 }
 
 

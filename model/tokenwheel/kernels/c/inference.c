@@ -365,6 +365,8 @@ EXPORT int64_t infer(Arena *arena, int threads, const Network *network, const Ca
     }
     if (overflowed(arena)) return arena->used;
 
+    hold_helpers();
     parallel_for(run_share, &job, job.count);
+    release_helpers();
     return DONE;
 }

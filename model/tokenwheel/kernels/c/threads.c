@@ -13,6 +13,7 @@ enum { PAUSES_PER_YIELD = 64, IDLE_YIELDS = 1000 }; // together, a millisecond o
 // up to a quarter of a microsecond to pass between cores.
 static struct {
     atomic_bool busy;
+    atomic_int holders; // callers that will have more work soon
     int (*yield)(void); // the system's way to offer this core to another thread
     _Alignas(128) Task *task;
     void *job;
@@ -26,7 +27,11 @@ EXPORT void reset_threads(int (*yield)(void)) {
     pool.yield = yield;
     pool.unclaimed = 0;
     pool.busy = false;
+    pool.holders = 0;
 }
+
+void hold_helpers(void) { pool.holders++; }
+void release_helpers(void) { pool.holders--; }
 
 static void wait_a_moment(int waits) {
 #ifdef __x86_64__
@@ -56,6 +61,7 @@ EXPORT void help(void) {
             waits = 0;
         } else {
             wait_a_moment(waits);
+            if (waits % PAUSES_PER_YIELD == 0 && pool.holders) waits = 0;
         }
     }
 }
