@@ -44,7 +44,7 @@ def measure(setting: Setting) -> Iterator[Figure]:
         details = {
             key: median(run[key] for run in runs[share]) for key in ("seconds", "in_B", "copied")
         }
-        details |= {"shape": runs[share][0]["shape"], "all": scores}
+        details |= {"shape": runs[share][0]["shape"], "all": scores, "worst": max(scores)}
         yield Figure(
             f"ours in {share:g} B, bits per byte", median(scores), at_most=target, details=details
         )
