@@ -122,7 +122,7 @@ def test_a_cures_words_follow_its_counts(old, new):
     assert all(shows(figure, int(count) / 300) for count, figure in counts)
     assert words.startswith("Cured") == (old >= 8 and new == 0)
     assert words.startswith("Mostly cured") == (old >= 8 and 0 < new <= old / 4)
-    assert "5 changes, on 7 prompts" in words
+    assert "5 changes on 7 prompts" in words
 
 
 @pytest.mark.parametrize("shares", [[], [1], [1, 1], [1, 0.5], [0.25, 0]])

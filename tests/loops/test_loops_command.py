@@ -212,3 +212,11 @@ def test_removed_text_is_in_no_part_of_the_report(cli):
     write("a.jsonl", {"messages": turns}, {"messages": [thought]})
     assert "Stuck: 4 of 9" in cli("loops", "a.jsonl", "--remove", r"\d+", "--report", "r.html").out
     assert "07700900123" not in Path("r.html").read_text("utf-8")
+
+
+def test_a_card_says_that_the_model_left_its_stuck_thinking_and_answered(cli):
+    write("a.jsonl", said("assistant", FINE, reasoning=STUCK))
+    cli("loops", "a.jsonl", "--report", "loops.html")
+    page = Path("loops.html").read_text("utf-8")
+    assert f"It then left that part, and wrote {len(FINE)} characters" in page
+    assert "No new word" not in page

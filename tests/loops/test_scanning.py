@@ -62,8 +62,8 @@ def test_the_loops_before_an_error_are_listed(on_cores):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it sends signals to a process group")
-@pytest.mark.parametrize("ending", ["Ctrl-C", "killed"])
-def test_no_worker_outlives_the_command(tmp_path, ending):
+@pytest.mark.parametrize(("ending", "status"), [("Ctrl-C", 130), ("killed", -9), ("worker", 2)])
+def test_no_worker_outlives_the_command(tmp_path, ending, status):
     log = write(tmp_path / "a.jsonl", [{"text": STUCK * 5}] * 20_000)
     with subprocess.Popen(
         [sys.executable, "-u", "-m", "tokenwheel", "loops", log],
@@ -79,8 +79,10 @@ def test_no_worker_outlives_the_command(tmp_path, ending):
         assert len(children) >= 2
         if ending == "killed":
             command.kill()
+        elif ending == "worker":
+            next(child for child in children if "spawn_main" in str(child.cmdline())).kill()
         else:
             os.killpg(command.pid, signal.SIGINT)
         _, errors = command.communicate(timeout=60)  # The workers hold these pipes until they end.
     assert "Traceback" not in errors
-    assert command.returncode == (-signal.SIGKILL if ending == "killed" else 130)
+    assert command.returncode == status

@@ -227,7 +227,8 @@ def test_the_sentences_follow_the_figures(cat):
 def test_it_says_why_loops_gives_another_start(cli, cat):
     Path("cat.txt").write_text(cat.text, "utf-8")
     (found,) = cli("loops", "cat.txt", "--json").json["texts"]
-    assert f"from character {found['start']}, not {cat.loop.start}," in said(cat)
+    assert f"Lap 2 begins at character {cat.loop.start}." in said(cat)
+    assert f"marks this text from character {found['start']}." in said(cat)
     assert cat.loop.phrase.strip() in cli("loops", "cat.txt").out
     assert "`loops`" not in said(tw.explain(circling(), "."))
 

@@ -13,6 +13,7 @@ from support import ROOT, ListTokenizer, TableNetwork, table_model
 from tokenwheel.probes import calibration, segments
 from tokenwheel.probes.next_words import WordFinder
 from tokenwheel.probes.quiz import read_quiz
+from tokenwheel.progress import SILENT
 from tokenwheel.protocol import Model
 from tokenwheel.views import findings
 
@@ -33,7 +34,7 @@ def test_scores_made_too_sharp_give_back_the_factor():
     assert sharp.ece_after < 0.02 < 0.15 < sharp.ece_before
     assert sharp.accuracy == honest.accuracy
     assert findings.calibration_finding(sharp).startswith("Too sure")
-    assert findings.calibration_finding(honest).startswith("As well calibrated")
+    assert findings.calibration_finding(honest).startswith("These cases cannot show")
 
 
 def test_ece_equals_torchmetrics():
@@ -66,6 +67,17 @@ def test_a_quiz_is_the_same_as_csv_and_jsonl_and_scores_the_letters():
     Path("q.csv").write_text("question,A,B,C,D,answer\nTwo?,1,2,3,4,B\nTwo?,1,2,3,4,2\n")
     with pytest.raises(tw.InputError, match="line 3: the answer is '2'"):
         read_quiz("q.csv", "utf-8")
+
+
+def test_a_model_is_not_counted_wrong_for_expecting_an_end_that_is_never_tested():
+    """After "a", 3 documents in 4 end and the others go on with "b". The model knows just that."""
+    table = np.full((3, 3), -50.0)
+    table[2, 0] = table[1, 2] = 0
+    table[0, 1:] = np.log([0.25, 0.75])
+    model = table_model([b"a", b"b"], table)
+    cases = calibration.next_piece_cases(model, ["a", "a", "a", "ab"] * 20, SILENT)
+    result = calibration.calibrate(*cases)
+    assert (result.accuracy, result.confidence_before) == (1, pytest.approx(1))
 
 
 def test_our_quiz_has_no_favourite_letter_or_repeated_question():

@@ -151,7 +151,7 @@ def test_a_runs_headline_is_true_of_the_two_losses_that_it_gives(curve, facts):
             change = losses[-1] / losses[int(claims[0][1]) - 1] - 1
             assert ("worse" in headline) == (change > 0.02)
             assert ("improving" in headline) == (change < -0.02)
-            assert ("changed little" in headline) == (abs(change) <= 0.02)
+            assert ("ended close" in headline) == (abs(change) <= 0.02)
         assert "More time" not in reason or "improving" in headline
 
 
@@ -159,7 +159,10 @@ def test_a_runs_headline_is_true_of_the_two_losses_that_it_gives(curve, facts):
     ("facts", "words"),
     [
         ({"kept_step": 0}, "did not help"),
-        ({"unigram_bits_per_byte": 2.02}, "takes 2.00 bits per byte, and counting takes 2.02"),
+        (
+            {"unigram_bits_per_byte": 2.02},
+            "2.00 bits per byte. Guessing each byte by how common it is takes 2.02",
+        ),
         ({"leaked": 0.9}, "90% of it is in the training text"),
     ],
 )

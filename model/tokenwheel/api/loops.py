@@ -21,6 +21,7 @@ class Verdict:
     part: Part | None = None
     loop: Loop | None = None
     excerpt: Excerpt | None = None  # Of that part.
+    later_length: int = 0  # Characters of the parts that were written after it.
 
     def goes_on_from(self, earlier: "Verdict") -> bool:
         """Whether both are turns of the same loop, whose lap each may begin at another turn."""
@@ -65,10 +66,13 @@ def judge(entry: Entry) -> list[Verdict]:
     verdicts: list[Verdict] = []
     for turn, answer in entry.answers.items():
         text = from_log(answer)
-        length = sum(map(len, (text.thinking, text.text, *text.calls)))
-        verdict = Verdict(entry.file, entry.id, turn, length)
+        parts = text.thinking, text.text, *text.calls
+        verdict = Verdict(entry.file, entry.id, turn, sum(map(len, parts)))
         if found := first_loop(text):
             part, written, loop = found
             verdict = replace(verdict, part=part, loop=loop, excerpt=excerpt_of(written, loop))
+            if part != "turns":
+                later = parts[parts.index(written) + 1 :]
+                verdict = replace(verdict, later_length=sum(map(len, later)))
         verdicts.append(verdict)
     return verdicts

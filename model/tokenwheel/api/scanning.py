@@ -9,9 +9,11 @@ import threading
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 
 from tokenwheel.api.loops import Verdict, judge
 from tokenwheel.corpus.logs.log import Entry, Log
+from tokenwheel.errors import InputError
 from tokenwheel.kernels.threads import thread_count
 
 SMALL_LOG = 500_000  # Characters. Judging this many takes less time than starting a process.
@@ -30,7 +32,13 @@ def scan(log: Log) -> Iterator[Verdict]:
             length += verdict.length
             yield verdict
         if length > SMALL_LOG and workers > 1:
-            yield from _judge_in_parallel(entries, workers)
+            try:
+                yield from _judge_in_parallel(entries, workers)
+            except BrokenProcessPool:
+                raise InputError(
+                    "A process of the scan was killed, perhaps for lack of memory. "
+                    "To scan with a single process, set OMP_NUM_THREADS=1."
+                ) from None
     log.conclude()
 
 

@@ -36,7 +36,7 @@ class Prefix:
                 _start_of(cache[slot], shared)[:] = _start_of(self.data, shared)
             rows.append(ids[shared:count])
             starts.append(shared)
-        return InferenceBatch.of(rows, starts, batch.slots)
+        return InferenceBatch.of(rows, starts, batch.slots.tolist())
 
 
 def _start_of(slot: Float32s, tokens: int) -> Float32s:

@@ -130,6 +130,11 @@ def calibrate(scores: Floats, answers: Ints, seed: int = 0) -> Calibration:
 def next_piece_cases(
     model: Model, documents: Sequence[str], progress: Progress
 ) -> tuple[Floats, Ints]:
+    """Returns the logits before each token of the documents, and the tokens that came.
+
+    A document's end is not a case, since a passage may be cut anywhere. So end-of-text is ruled
+    out too, or the model would be counted wrong for it and never right.
+    """
     end = model.tokenizer.end_of_text
     most = min(MAX_CASES, MAX_SCORES // len(model.tokenizer.pieces))
     ids = [id_ for text in documents for id_ in (*model.tokenizer.encode(text), end)][:most]
@@ -142,4 +147,5 @@ def next_piece_cases(
         scores[done : done + len(part)] = part
         done += len(part)
         progress.advance("Scoring", done, len(answers))
+    scores[:, end : end + 1] = -np.inf
     return scores, answers

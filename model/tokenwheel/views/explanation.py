@@ -45,7 +45,7 @@ def heading(result: Explanation) -> str:
 
 def sections(result: Explanation) -> list[Section]:
     if not (result.loop and result.closing):
-        return [Section("No loop", "No loop was found in the text, so nothing was measured.")]
+        return [Section("No loop was found", "So nothing was measured.")]
     return [
         _closing(result.closing, result.laps[0], result.loop),
         _chances(result.laps),
@@ -70,12 +70,14 @@ def _closing(closing: Closing, first: Lap, loop: Repeat) -> Section:
     others = [f"{quoted(other.piece)} ({_percent(other.share)})" for other in closing.others]
     words = (
         f"{lap} The words of lap 2 begin at piece {closing.number}, {quoted(closing.piece)}, which "
-        f"had {_percent(closing.share)} of the plain wheel. The likeliest others were "
+        f"had {_percent(closing.share)} of the wheel at temperature 1. The likeliest others were "
         f"{in_a_list(others)}."
     )
     if abs(loop.start - loop.repeats_from) > SAME_PLACE:
-        places = f"character {loop.repeats_from:,}, not {loop.start:,}"
-        words += f" `loops` marks this text from {places}, as it looks for near repeats."
+        words += (
+            f" Lap 2 begins at character {loop.start:,}. The `loops` command also counts near "
+            f"repeats, so it marks this text from character {loop.repeats_from:,}."
+        )
     return Section("1. Where the loop closed", words)
 
 
@@ -112,11 +114,11 @@ def _cause(result: Explanation, exact: bool) -> str:
     )
     if result.cause == "rut":
         return (
-            f"It is a rut. {needs} That is no more than one lap, so it need not copy an "
-            "earlier one."
+            f"It is a rut, where the last few words are enough to bring the same ones again. "
+            f"{needs} That is no more than one lap, so it need not copy an earlier one."
         )
     if result.cause == "copying":
-        return f"It is copying itself. {needs} In a rut, one lap would do. {_gain(result)}"
+        return f"It is copying itself. {needs} That is more than one lap. {_gain(result)}"
     return (
         f"The cause is mixed. {needs} That is more than one lap, so the earlier text changes a "
         f"favourite. Yet it adds {SMALL_GAIN} to the lap's mean share."
@@ -126,23 +128,23 @@ def _cause(result: Explanation, exact: bool) -> str:
 def _gain(result: Explanation) -> str:
     return (
         f"At temperature 1, the last lap's pieces have a mean share of "
-        f"{_percent(result.laps[-1].share)}, and of {_percent(result.share_alone or 0)} with only "
-        "one lap in view."
+        f"{_percent(result.laps[-1].share)}. If the model sees only one lap, they have "
+        f"{_percent(result.share_alone or 0)}."
     )
 
 
 def _heads(result: Explanation) -> Section:
-    title = "4. The heads that copy"
+    title = "4. The attention heads"
     if not result.earlier_laps_help:
         verdict = f"The earlier laps add {SMALL_GAIN}, so no head was tested."
         return Section(title, f"{_gain(result)} {verdict}")
     if not result.heads_tried:
         return Section(title, "This model has no heads that can be switched off.")
-    tried = f"{result.heads_tried} of the attention heads were switched off in turn."
+    tried = f"{result.heads_tried} of the heads were switched off in turn."
     if not result.heads:
         return Section(title, f"{tried} None of them clearly helps the repeats more than lap 1.")
     intact, without, *_ = result.trials
-    rows = [["heads off", "share in lap 1", f"in lap {len(intact.shares)}", "text written again"]]
+    rows = [["heads off", "mean share, lap 1", f"lap {len(intact.shares)}", "a new text is"]]
     for trial, note in zip(result.trials, ["none", "", " (at random)"], strict=False):
         shares = _percent(trial.shares[0]), _percent(trial.shares[-1])
         verdict = "stuck" if trial.stuck else "not stuck"

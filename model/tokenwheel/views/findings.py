@@ -12,7 +12,7 @@ NOISE_FACTOR = 1.5  # an ECE within this many times chance's is no evidence
 # The title and the meaning of each figure of a copy.
 COPY_COLUMNS = {
     "probability": ("mean probability", "the average probability of the copy's pieces"),
-    "favourite_rate": ("favourite pieces", "the share of its pieces that the model ranked first"),
+    "favourite_rate": ("favourite pieces", "the share of the copy's pieces that ranked first"),
     "whole_rate": ("written by greedy", "the share of sentences with every piece ranked first"),
     "first_probability": ("first piece probability", "the probability of the copy's first piece"),
     "first_favourite_rate": ("first piece favourite", "how often that piece was ranked first"),
@@ -51,7 +51,7 @@ def bin_in_words(each: Bin) -> str:
 
 def calibration_finding(result: Calibration) -> str:
     if result.ece_before <= NOISE_FACTOR * result.ece_perfect:
-        verdict = "As well calibrated as this many cases can show"
+        verdict = "These cases cannot show any fault in its calibration"
     elif result.ece_before < SMALL_ECE:
         verdict = "Close to calibrated"
     elif abs(gap := result.confidence_before - result.accuracy) < result.ece_before / 2:

@@ -127,12 +127,15 @@ def report(tally: Tally, account: Account, with_file: bool, command: str) -> str
 def _example(verdict: Verdict, with_file: bool) -> dict[str, Any]:
     assert verdict.excerpt
     excerpt = verdict.excerpt
-    facts = (
-        f"The model wrote {counted(verdict.length, 'character')}. It was stuck {_where(verdict)}."
-    )
-    if excerpt.new_words:
+    facts = f"The model was stuck {_where(verdict)}."
+    if verdict.part != "turns":
+        facts += f" It wrote {counted(verdict.length, 'character')} in all."
+    if verdict.later_length:
+        later = counted(verdict.later_length, "character")
+        facts += f" It then left that part, and wrote {later} that are not shown here."
+    elif excerpt.new_words:
         facts += f" Then came {counted(excerpt.new_words, 'new word')}, so it may have recovered."
-    elif excerpt.ending:
+    elif verdict.part != "turns":
         facts += " No new word came after the loop was found."
     return {
         "name": name(verdict, without_folder(verdict.file) if with_file else None),

@@ -22,7 +22,7 @@ from tokenwheel.cli.reading import WITH_LINE_ENDS, reading_keywords
 from tokenwheel.corpus.reading import Reading
 from tokenwheel.decoding.rules.specs import shell_line
 from tokenwheel.errors import Interrupted, spelled
-from tokenwheel.progress import without_folder
+from tokenwheel.progress import counted, without_folder
 from tokenwheel.recipe import Recipe
 
 if TYPE_CHECKING:
@@ -195,7 +195,7 @@ def show_trained(trained: "Trained") -> None:
 
     print(
         f"Trained {one_line(trained.folder)}: {trained.parameters:,} parameters, "
-        f"{trained.steps:,} steps, {trained.seconds:.0f} s.\n"
+        f"{counted(trained.steps, 'step')}, {trained.seconds:.0f} s.\n"
         f"Held-out text: {trained.bits_per_byte:.3f} bits per byte. "
         f"Sampled text: {trained.copied:.1%} copied from the training text."
     )

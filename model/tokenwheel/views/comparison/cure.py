@@ -8,7 +8,7 @@ from tokenwheel.errors import spelled
 from tokenwheel.measures.intervals import ENOUGH_PROMPTS
 from tokenwheel.progress import counted
 from tokenwheel.views.comparison.columns import figure, in_a_list
-from tokenwheel.views.escaping import quoted, shortened
+from tokenwheel.views.escaping import on_one_line, quoted, shortened
 
 MOSTLY_CUT_OFF = 0.5
 LEAD_IN = 20  # characters that are quoted before two texts part
@@ -49,9 +49,9 @@ def _verdict(comparison: Comparison, cure: Cure, before: Row, after: Row) -> str
         return f"The search found no {harmless}cure: {now}.{_tried(cure)}"
     more = f"Give more {spelled('prompts')} of the kind that loop."
     if found is None:
-        return f"Too few prompts to tell: {now}, on {prompts}. {more}"
+        return f"Too few prompts to tell how often it loops: {now}, on {prompts}. {more}"
     figures = (
-        f"The search chose it from {counted(len(found.tried), 'change')}, on "
+        f"The search tried {counted(len(found.tried), 'change')} on "
         f"{counted(found.search_prompts, 'prompt')} that looped. On {prompts} that the search did "
         f"not use, {_stuck(before)} got stuck before and {_stuck(after)} after."
     )
@@ -59,7 +59,7 @@ def _verdict(comparison: Comparison, cure: Cure, before: Row, after: Row) -> str
     if cure.verdict == "cured":
         sentences = [f"{'Mostly cured' if after.stuck else 'Cured'} by {found.flags}.", figures]
         if len(comparison.prompts) < ENOUGH_PROMPTS:
-            sentences.append(f"So few prompts are weak evidence: more may yet loop. {more}")
+            sentences.append(f"This is weak evidence, because there are few prompts. {more}")
         if after.stuck:
             sentences.append(further)
         return " ".join(sentences)
@@ -68,7 +68,7 @@ def _verdict(comparison: Comparison, cure: Cure, before: Row, after: Row) -> str
         return f"Not confirmed: with {found.flags}, the right answers fell {fall}. {figures}"
     if cure.verdict == "not confirmed":
         return f"Not confirmed: {found.flags} left too many loops. {figures} {further}"
-    return f"Too few prompts to tell whether {found.flags} helps. {figures} {more}"
+    return f"Too few prompts to tell the effect of {found.flags} from chance. {figures} {more}"
 
 
 def _room_to_loop(row: Row) -> str:
@@ -104,10 +104,10 @@ def _side_effects(cure: Cure, before: Row, after: Row) -> str:
         if figure(before, key) != figure(after, key)
     ]
     if cure.checks:
-        sentences.append(f"In the search, it kept {counted(cure.checks, 'right answer')} right.")
+        kept = counted(cure.checks, "right answer")
+        sentences.append(f"In the search, the new setting kept {kept} right.")
     if cure.good_answers:
-        good = counted(cure.good_answers, "answer")
-        sentences.append(f"It changed {cure.changed_answers} of the {good} that did not loop.")
+        sentences.append(_changed_answers(cure, "the new setting", cure.changed_answers or 0))
     if changed := before.changed_in(after):  # An answer that became wrong is the most telling.
         spoilt = [at for at in changed if before.right and before.right[at] and not after.right[at]]
         at = (spoilt or changed)[0]
@@ -115,11 +115,16 @@ def _side_effects(cure: Cure, before: Row, after: Row) -> str:
     return " ".join(sentences)
 
 
+def _changed_answers(cure: Cure, subject: str, changed: int) -> str:
+    good = counted(cure.good_answers or 0, "answer")
+    return f"Before, {good} did not loop, and {subject} changed {changed or 'none'}."
+
+
 def _from_and_to(old: str, new: str) -> str:
     """Quotes two texts, from a little before the place where they part."""
     start = max(0, len(commonprefix([old, new])) - LEAD_IN)
     start = old.rfind(" ", 0, start) + 1 if " " in old[max(0, start - 15) : start] else start
-    cuts = ["…" * (start > 0) + shortened(text[start:]) for text in (old, new)]
+    cuts = ["…" * (start > 0) + on_one_line(shortened(text[start:])) for text in (old, new)]
     return " became ".join(map(quoted, cuts))
 
 
@@ -135,12 +140,10 @@ def _harm(cure: Cure) -> str:
 
 def _rewinding(cure: Cure, before: Row, rewinding: Row) -> str:
     sentences = ["Rewinding is the better cure."] if cure.rewinding_is_better else []
-    finding = f"With rewinding instead of a change of settings, {_stuck(rewinding)} got stuck"
+    sentences.append(f"With rewinding instead of a new setting, {_stuck(rewinding)} got stuck.")
     changed = len(before.changed_in(rewinding))
     if cure.good_answers:
-        good = counted(cure.good_answers, "answer")
-        finding += f", and {changed} of the {good} that did not loop changed"
-    sentences.append(f"{finding}.")
+        sentences.append(_changed_answers(cure, "rewinding", changed))
     if changed and cure.guard_command:
         sentences.append(
             "The guard may not be the cause, since a server that batches requests or caches "

@@ -3,7 +3,7 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os.path import commonprefix
 
 from tokenwheel.comparison.result import Comparison
@@ -23,6 +23,7 @@ class ShownText:
     thinking: str = ""
     loop: Stuck | None = None
     right: bool | None = None
+    focus: int | None = None  # the character to show, if there is no loop
 
     def loop_start(self, part: str) -> int | None:
         """Where the marking begins in the thinking, or in the answer."""
@@ -41,6 +42,8 @@ class ShownText:
             return self.loop_elsewhere[:size], 0
         if self.thinking and (not self.text or self.loop_start("thinking") is not None):
             return around_loop(self.thinking, self.loop_start("thinking"), size, "(thinking) ")
+        if self.loop is None:
+            return around_loop(self.text or "(empty)", self.focus, size)[0], None
         return around_loop(self.text or "(empty)", self.loop_start("answer"), size)
 
 
@@ -89,6 +92,9 @@ def examples_of(comparison: Comparison) -> Examples:
         by_prompt = texts_by_prompt(row)
         if own := by_prompt.get(number) or by_prompt.get(NO_PROMPT):
             texts.append((label(row, comparison), own[sample if sample < len(own) else 0]))
+    if comparison.cure and texts and (start := texts[0][1].loop_start("answer")):
+        # The cured texts begin like the stuck one, so they are shown where its loop was.
+        texts = [(name, replace(each, focus=min(start, len(each.text)))) for name, each in texts]
     heading = "Texts for " + ("a prompt that led to a loop" if place else "the first prompt")
     if len(comparison.prompts) == 1:
         heading = "Texts for the prompt"

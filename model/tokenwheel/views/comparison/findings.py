@@ -10,7 +10,7 @@ from tokenwheel.progress import counted
 from tokenwheel.views.comparison import cure
 from tokenwheel.views.comparison.columns import figure, in_a_list, label, main_measure, plain
 
-WEAK_EVIDENCE = "So few prompts are weak evidence."
+WEAK_EVIDENCE = "This is weak evidence, because there are few prompts."
 OVERLAP = "The 95% intervals overlap, so any gap may be chance."
 VERDICTS = {
     "better": "does better than plain temperature, on average",
@@ -100,7 +100,7 @@ def _list(comparison: Comparison, rows: list[Row]) -> list[str]:
     most = max(rows, key=lambda row: row.distinct_texts or 0)
     variety = f"With {least.name}, {figure(least, 'distinct_texts')} {CLAUSES['distinct_texts']}."
     if len(set(least.texts)) == 1:
-        variety = f"With {least.name}, every item is the same."
+        variety = f"With {least.name}, every item is {'the same' if least.texts[0] else 'empty'}."
     if figure(most, "distinct_texts") == figure(least, "distinct_texts"):
         return [variety]
     finding = f"With {most.name}, {figure(most, 'distinct_texts')} are different"

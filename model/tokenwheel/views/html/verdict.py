@@ -17,9 +17,9 @@ def verdict(trained: "Trained") -> tuple[str, str]:
         return "Training did not help", "No step did better than the weights that it began with."
     if trained.bits_per_byte > trained.unigram_bits_per_byte * (1 - CLEAR_CHANGE):
         return "It does not clearly beat counting letters", (
-            f"The model takes {trained.bits_per_byte:.2f} bits per byte, and counting takes "
-            f"{trained.unigram_bits_per_byte:.2f}. If the text has a pattern to learn, try more "
-            "time, or a lower learning rate."
+            f"The model takes {trained.bits_per_byte:.2f} bits per byte. Guessing each byte by how "
+            f"common it is takes {trained.unigram_bits_per_byte:.2f}. Train for longer. If the "
+            "loss stays high, lower the learning rate."
         )
     if trained.leaked >= MUCH_LEAKED:
         return "The held-out text is not a fair test", (
@@ -30,7 +30,7 @@ def verdict(trained: "Trained") -> tuple[str, str]:
         return "The run shows no trend", "It was too short to be scored twice."
     losses = [point["bits_per_byte"] for point in trained.curve]
     since = (len(losses) - 1) // 2
-    headline, more = "Late in the run, the loss changed little", ""
+    headline, more = "The run ended close to where it was halfway", ""
     if losses[-1] > min(losses) * (1 + CLEAR_CHANGE):
         since = losses.index(min(losses))
         headline, more = "It got worse after its best step", "text"
