@@ -130,7 +130,6 @@ def test_a_picked_word_outlives_the_next_letter(visit, model, way):
     best = settled(page).locator("#words .best")
     word = best.inner_text()
     best.press("Enter") if way == "by keyboard" else best.click()
-    page.press("#prompt", "End")
     page.keyboard.type("!")
     expect(page.locator("#text")).to_contain_text(f"{word}!")
     assert page.input_value("#prompt").startswith(PROMPT + model.decode(ids))
@@ -149,6 +148,28 @@ def test_the_counts_of_a_hundred_spins_stay_in_their_card(visit, serve, viewport
         page.click(button)
         expect(page.locator(f"{card} .spins").first).to_be_visible()
         assert page.locator(card).evaluate("card => card.scrollWidth <= card.clientWidth")
+
+
+def test_a_phone_brings_the_counts_out_from_under_the_sliders(visit):
+    page = settled(visit(viewport=PHONE))
+    expect(page.locator(".key .by-hand")).to_be_visible()
+    page.click("#hundred")
+    last = page.locator("#shares .spins").last.bounding_box()
+    assert last["y"] + last["height"] <= page.locator("#settings").bounding_box()["y"]
+
+
+def test_a_projector_shows_all_that_is_said_about_a_chosen_piece(visit):
+    page = settled(visit(LINK + "&temperature=0&top_k=40&top_p=0.9", viewport=PROJECTOR))
+    page.locator("#shares button").nth(1).click()
+    page.click("#text .piece")
+    expect(page.locator("#wheel-title")).to_have_text("Piece 1 was chosen by hand")
+    assert page.locator("#wheel-title").evaluate("title => title.scrollWidth <= title.clientWidth")
+    assert page.locator("#turning").evaluate("card => card.scrollHeight <= card.clientHeight")
+
+
+def test_each_sliders_label_has_the_letter_that_its_help_uses(visit):
+    labels = visit().locator("#sliders label")
+    expect(labels).to_have_text(["Temperature (T)", "Top-k (K)", "Top-p (P)", "Min-p (P)"])
 
 
 def test_a_phone_shows_the_seed_and_what_is_wrong_with_it(visit):

@@ -2,6 +2,7 @@ import math
 import re
 import string
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -13,6 +14,8 @@ from support import ListTokenizer, TableNetwork, reciting, table_model
 from tokenwheel.measures.loops import find_loop
 from tokenwheel.protocol import Model
 from tokenwheel.web.page import lesson
+from tokenwheel.web.page.export import export_page
+from tokenwheel.web.page.routes import Served
 
 # Step → what each of its buttons must say. The figures are worked by hand.
 CAT = {
@@ -21,7 +24,7 @@ CAT = {
     3: ["still 72%, 27% and 1%", "With a gap of two points, it is 7.39 times"],
     4: ["“sat” every time", "The wheel landed on", "The counts vary"],
     5: ["from 72% to 88%", "from 1% to 8%", "greedy"],
-    6: ["together they hold 7.5%", "72%, 27% and 1%", "73% and 27%"],
+    6: ["together they hold 7.5%", "72%, 27% and 1%", "91.2% together"],
 }
 
 
@@ -76,11 +79,12 @@ def test_each_step_has_an_address(visit):
 def test_the_real_models_steps_show_its_own_texts_whatever_the_sliders_say(visit, exported, model):
     page = visit("#step=7&prompt=The&seed=3&temperature=0", exported.as_uri())
     press(page, 1)
+    expect(page.locator("#step-says")).to_contain_text("We stop an answer at 24 pieces")
     first = tw.generate(model, "The", seed=3, max_new_tokens=24)[0].text
     assert page.inner_text("#text").replace("↵", "") == f"The{first}"
     press(page, 1)
     expect(leaves(page)).to_have_count(2)
-    expect(page.locator("#step-says")).to_contain_text("The 2 finished answers first differ")
+    expect(page.locator("#step-says")).to_contain_text("has given 2 answers")
 
     go_to(page, 8)
     track = lesson.looping_prompt(model)
@@ -106,24 +110,47 @@ def test_no_sentence_claims_what_a_model_does_not_do(visit, serve):
     assert "none was switched off" in press(page, 2)
     expect(page.locator("#step-figure")).not_to_contain_text("heads off")
     go_to(page, 10)
-    assert "a share of <0.01%" in press(page, 0)
+    assert "<0.01%. We tried a few such texts, and found none" in press(page, 0)
     expect(page.locator("#step-title")).to_have_text("10. Is a likely word a true one?")
     go_to(page, 11)
     assert "was 0.39% on average, and it was right 0.0% of the time" in press(page, 0)
     expect(page.locator("#guesses .right")).to_have_text("Less often")
     press(page, 1)
-    expect(page.locator("#guesses .right")).to_have_count(0)
+    expect(page.locator("#guesses .right")).to_have_text("Less often")
 
 
-def test_only_finished_answers_are_counted(visit):
-    page = visit("#step=7&prompt=The&seed=3&answer=300&answer=301&button=1")
+def test_each_answer_of_regenerate_is_counted_and_no_other(visit, serve):
+    address = serve(reciting(list("marion")))
+    page = visit("#step=7&prompt=mar&seed=3&answer=0.6&answer=1.6&button=1", address)
     says = page.locator("#step-says")
-    expect(says).to_contain_text("no finished answer")
+    expect(says).to_have_text("Press Regenerate to get an answer to this prompt.")
+    expect(leaves(page)).to_have_count(0)
     press(page, 1)
-    expect(says).to_contain_text("one finished answer")
+    expect(says).to_contain_text("given 1 answer to")
     expect(page.locator("#guesses .right")).to_have_count(0)
-    page.fill("#prompt", "Another")
-    expect(says).to_contain_text("no finished answer")
+    press(page, 1)
+    page.wait_for_url(re.compile("regenerated=.*regenerated="))
+    for each in (page, visit(page.evaluate("location.hash"), address)):
+        expect(each.locator("#step-says")).to_contain_text("2 answers to this prompt. They are the")
+        expect(each.locator("#step-says")).not_to_contain_text("24 pieces")
+        expect(each.locator("#guesses .right")).to_have_text("Not always")
+
+    page.get_by_role("button", name="Start again").click()
+    written(page, 0)
+    press(page, 1)
+    expect(says).to_contain_text("given 1 answer to")
+    page.fill("#prompt", "ma")
+    expect(says).to_contain_text("Press Regenerate to get")
+    page.fill("#prompt", "mar")
+    page.click("[data-view=wheel]")
+    expect(leaves(page)).to_have_count(3)
+
+
+def test_a_picked_word_leaves_the_result_in_place(visit):
+    page = settled(visit("#step=7&prompt=The&button=0"))
+    page.click("#words .best")
+    expect(page.locator("#prompt")).not_to_have_value("The")
+    expect(page.locator("#step-says")).to_contain_text("A spin adds one piece")
 
 
 def test_a_model_of_names_is_given_part_of_a_name(visit, serve):
@@ -189,6 +216,36 @@ def test_next_is_one_tab_from_the_last_button(visit):
     expect(page.locator("#step-next")).to_be_focused()
 
 
+def test_next_takes_the_keyboard_to_the_new_steps_guesses(visit):
+    page = settled(visit("#step=7"))
+    page.press("#step-next", "Enter")
+    expect(page.locator("#step-title")).to_be_focused()
+    page.keyboard.press("Tab")
+    expect(page.get_by_role("button", name="No", exact=True)).to_be_focused()
+
+
+def test_a_cut_is_shown_beside_the_shares_before_it(visit):
+    page = visit("#step=6&button=2")
+    before = page.locator("#step-figure tbody td:nth-child(2)")
+    expect(before).to_have_text(["66.7%", "24.5%", "1.2%", "7.5%"])
+
+
+def test_a_search_that_runs_to_its_limit_says_so(monkeypatch):
+    """The model expects a letter to repeat, and none ever does."""
+    monkeypatch.setattr(lesson.manual, "prose", lambda: "abc" * 20)
+    assert lesson._said_and_right(table_model("abc", 5 * np.eye(4)))["limit"] == 100
+
+
+def test_the_looping_prompt_is_searched_for_once(model, folder, tmp_path, monkeypatch):
+    search = Mock(return_value={"prompt": "a", "length": 1, "loops": False})
+    monkeypatch.setitem(lesson.PARTS, "loop", search)
+    served = Served(model)
+    assert served.description["example"] == served.lesson_part("loop")["prompt"] == "a"
+    assert search.call_count == 1
+    export_page(folder, tmp_path / "page.html")
+    assert search.call_count == 2
+
+
 def test_each_step_explains_the_words_that_it_uses(visit, exported):
     explanations = {
         "piece": "A piece is a word",
@@ -196,7 +253,8 @@ def test_each_step_explains_the_words_that_it_uses(visit, exported):
         "favourite": "The favourite is",
         "temperature": "is divided by .*the temperature",
         "prompt": "prompt(, which)? is the",
-        "top-p": "Top-k and top-p cut",
+        "top-p": "Top-k and top-p cut|Top-p keeps",
+        "[Hh]eads": "parts called heads",
         "weight": "into a (positive )?weight",
         "greedy": "called greedy|Greedy always takes",
         "[∎↵␣\ufffd]": "∎ ends a text",
@@ -227,12 +285,15 @@ def test_without_its_copying_heads_a_repeat_no_longer_feeds_itself(visit, serve,
     else:
         assert cli("export", "storyteller", "--page", "a.html").status == 0
         page = visit("#step=9", Path("a.html").absolute().as_uri())
+    page.get_by_role("button", name="It falls").click()
     says = press(page, 2)
-    assert "(1.1, 2.2" in says
+    assert "switched off the 3 heads" in says
     intact, without, control = map(float, re.findall(r"([\d.]+)%", says))
     assert without < 30 and min(intact, control) > 60
     expect(page.locator("#step-figure .share").last).to_have_text(f"{without}%")
-    expect(page.locator("#step-question, #guesses [aria-pressed]")).to_have_text([""])
+    expect(page.locator("#guesses :is([aria-pressed=true], .right)")).to_have_text(
+        ["It falls", "It rises"]
+    )
 
 
 def test_a_temperature_mends_a_model_that_is_three_times_too_sure(monkeypatch):
@@ -249,6 +310,7 @@ def test_a_temperature_mends_a_model_that_is_three_times_too_sure(monkeypatch):
         Model("sure", TableNetwork(3 * honest, context=512), ListTokenizer(letters))
     )
     assert found["temperature"] == pytest.approx(3, rel=0.1)
+    assert found["limit"] is None
     assert found["all"]["said"] > found["all"]["right"] + 0.15
     assert found["all"]["mended"] == pytest.approx(found["all"]["right"], abs=0.04)
     assert sum(group["cases"] for group in found["groups"]) == found["all"]["cases"]

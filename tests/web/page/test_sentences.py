@@ -13,12 +13,15 @@ TELL = """async ([step, found, button]) => {
     return {
         right: STEPS[step - 1].guesses[told.right] ?? null,
         moral: told.moral || null,
+        setup: told.setup,
         says: told.says,
         figure: cells.map(cell => cell.textContent),
     };
 }"""
 AFTER_WRITING = """async ([button, read]) =>
     (await import("lesson/model-steps.js")).afterWriting(button, read)"""
+AFTER_REGENERATING = """async (answers) => (await import("lesson/model-steps.js"))
+    .afterRegenerating(answers.map(ids => ids.map(id => ({ id }))))"""
 FALLS, STAYS, RISES = range(3)
 # Two shares, as they must be written, and how the second compares with the first.
 PAIRS = [
@@ -60,17 +63,20 @@ def test_a_repeat_is_judged_by_the_two_figures_that_are_given(page):
         told = tell(page, 9, found, 1)
         assert f"{first_words} in copy 1, and {last_words} in copy 5" in told["says"]
         assert told["right"] == ["It falls", "It stays about the same", "It rises"][trend]
-        assert bool(told["moral"]) == ("expects" in told["says"]) == (trend == RISES)
+        tiny = trend == RISES and last_words in ("0.30%", "1.4%")
+        assert ("stays tiny" in told["says"]) == tiny
+        likelier = trend == RISES and not tiny
+        assert bool(told["moral"]) == ("expects this text more" in told["says"]) == likelier
         assert tell(page, 9, found, 0)["says"].endswith(f"{first_words} in copy 2.")
 
 
 def test_only_heads_that_were_switched_off_are_spoken_of(page):
     found = {"copies": copies(0.1, 0.8), "without": copies(0.1, 0.9), "control": copies(0.1, 0.7)}
     told = tell(page, 9, found | {"heads": ["1.1", "1.2"], "others": ["2.1"]}, 2)
-    assert "2 heads (1.1 and 1.2" in told["says"]
+    assert "the 2 heads that" in told["says"]
     assert "from 80.0% to 90.0%. With 1 other head off" in told["says"]
     assert told["figure"][-2:] == ["80.0%", "90.0%"]
-    assert told["right"] is None
+    assert told["right"] == "It rises"
     assert tell(page, 9, found | {"heads": ["1.1"], "others": []}, 2)["says"].endswith("to 90.0%.")
     told = tell(page, 9, found | {"heads": [], "others": []}, 2)
     assert "%" not in told["says"]
@@ -92,6 +98,8 @@ def test_a_traps_tick_agrees_with_its_share_as_that_is_written(page):
         assert f"a share of {words}." in told["says"]
         assert told["right"] == right
         assert bool(told["moral"]) == (right == "Over 50%")
+        assert ("found none" in told["says"]) == (share <= 0.5)
+        assert "misle" not in told["setup"]
 
 
 def test_confidence_is_judged_by_the_two_figures_that_are_given(page):
@@ -104,7 +112,34 @@ def test_confidence_is_judged_by_the_two_figures_that_are_given(page):
         assert told["figure"][-2:] == [said_words, right_words]
         told = tell(page, 11, found, 1)
         assert f"from {said_words} to 33.3%" in told["says"]
-        assert told["figure"][-2:] == ["33.3%", right_words]
+        assert told["figure"][-3:] == [said_words, "33.3%", right_words]
+        assert "close" not in told["says"]
+
+
+def test_a_fitted_temperature_is_praised_only_if_it_was_found_and_works(page):
+    cases = {"cases": 1, "said": 0.38, "right": 0.243, "mended": 0.237}
+    for limit in (None, 0.05, 100):
+        found = {"all": cases, "groups": [], "temperature": 1.33, "limit": limit}
+        says = tell(page, 11, found, 1)["says"]
+        assert ("now close" in says) == ("1.33" in says) == (limit is None)
+        assert (f"limit of {limit}." in says) == (limit is not None)
+        assert ("unlike" in says) == (limit == 100)
+
+
+def test_answers_are_compared_by_their_pieces(page):
+    for answers, words in [
+        ([[5, 6], [5, 6]], "They are the same."),
+        ([[5, 6], [7, 6]], "prompt. They do not all begin with the same piece."),
+        ([[5, 6], [5, 7]], "the same piece, and then"),
+        ([[5, 6, 7], [5, 6, 8], [5, 6, 7]], "2 different ones. They begin with the same 2 pieces"),
+    ]:
+        assert words in page.evaluate(AFTER_REGENERATING, answers)
+
+
+def test_a_quotation_is_not_cut_inside_a_word(page):
+    start_of = """async ([text, most]) => (await import("views/format.js")).startOf(text, most)"""
+    for most, start in {13: "was too heavy", 12: "was too…", 8: "was too…", 3: "wa…"}.items():
+        assert page.evaluate(start_of, ["was too heavy", most]) == start
 
 
 def test_a_lane_is_described_by_what_it_wrote(page):
@@ -121,4 +156,4 @@ def test_a_lane_is_described_by_what_it_wrote(page):
             assert words in lane["says"]
             assert lane["loops"] is loops
         assert ("We searched for a prompt" in greedy["says"]) == bool(loop)
-        assert ("average share of 10.0%" in hot["says"]) == (loops is not None)
+        assert ("add up to 90%" in sampled["says"]) == (loops is not None)

@@ -27,7 +27,7 @@ def test_a_row_clicked_during_a_spin_takes_the_spins_place(visit, model):
     )
     assert written(page, 1) == name
     share = sorted(next(tw.stream(model, PROMPT)).shares)[-3]
-    title = f"plain share {share:.1%}, chosen by hand"
+    title = f"the model gave it {share:.1%}, chosen by hand"
     expect(page.locator("#text .piece")).to_have_attribute("title", title)
     page.click("#favourite")  # it would come after anything that was still waiting
     expect(page.locator("#outcome")).to_contain_text("Took")
@@ -72,7 +72,7 @@ def test_a_piece_keeps_its_wheel_through_other_settings_branches_and_a_reload(vi
 
     page.reload()
     page.locator("#text .piece").nth(1).click()
-    expect(page.locator("#wheel-title")).to_have_text("Piece 2 was cut, and chosen by hand")
+    expect(page.locator("#wheel-title")).to_have_text("Piece 2 was chosen by hand")
     leaves(page).first.click()
     expect(page.locator("#text")).to_have_text(PROMPT + first.replace("\n", "↵\n"))
     page.locator("#text .piece").nth(1).click()
@@ -277,7 +277,7 @@ def test_messages_go_when_they_no_longer_apply(visit, model):
     expect(page.locator("#seed-note")).to_contain_text("whole number")
     page.click("#spin")
     assert written(page, 1) == generated(model, 1)
-    expect(page.locator("#seed-note")).to_be_empty()
+    expect(page.locator("#seed-note")).to_contain_text("The seed fixes")
     expect(page.locator("#seed")).to_have_value("3")
     expect(page.locator("#outcome")).to_contain_text("Landed on")
     page.click("#back")
@@ -322,8 +322,8 @@ def test_other_weights_with_the_same_pieces_keep_the_text_but_not_its_shares(vis
 
     restart([0.0, 0.0, -99.0])
     page = visit("#prompt=a&ids=1&seed=3", unreliable.address)
-    expect(page.locator("#text .piece")).to_have_attribute("title", "plain share 50.0%")
+    expect(page.locator("#text .piece")).to_have_attribute("title", "the model gave it 50.0%")
     restart([-99.0, 0.0, -99.0])
     page.fill("#top_k", "2")
-    expect(page.locator("#text .piece")).to_have_attribute("title", "plain share 100.0%")
+    expect(page.locator("#text .piece")).to_have_attribute("title", "the model gave it 100.0%")
     expect(page.locator("#top_k")).to_have_value("2")

@@ -1,3 +1,4 @@
+import dataclasses
 import re
 
 import httpx
@@ -121,7 +122,7 @@ def test_each_lane_shows_its_own_repeats(visit, serve):
     page = visit("#view=race&prompt=&raced=8&top_k=1&presence_penalty=2", serve(model))
     written(page, 8, "#lane-sampled")
     expect(page.locator("#lane-greedy .repeated").first).to_be_visible()
-    expect(page.locator("#lane-sampled .figures")).to_contain_text(" 0.0% of 4-grams")
+    expect(page.locator("#lane-sampled .figures")).to_contain_text(" 0.0% of phrases")
 
 
 def test_typed_scores_and_adding_to_them(visit):
@@ -147,6 +148,28 @@ def test_the_tail_is_a_row_that_a_cut_removes_and_a_link_keeps(visit):
     page.click("#reset")
     page.fill("#top_p", "0.9")
     expect(shares).to_have_text(["73.1%", "26.9%", "cut by top-p", "cut by top-p"])
+
+
+def test_the_caption_and_the_tails_weight_agree_with_the_table(visit):
+    page = visit("#view=softmax&temperature=0.5&tail=50000&top_k=9")
+    expect(page.locator("#typed-note")).to_contain_text("to the power of the score ÷ 0.5")
+    weights = page.locator("#steps tbody td:nth-child(4)")
+    expect(weights).to_have_text(["403.4", "54.6", "0.1353", re.compile(r"1.03\s.\s10⁻⁴in total")])
+    expect(page.locator("#typed-wheel .disc path")).to_have_count(3)  # the tail's is too thin
+
+
+def test_end_of_text_is_one_sign_that_is_not_counted_and_greedy_takes_it(visit, serve):
+    model = dataclasses.replace(reciting(list("marion")), short_documents=True)
+    page = settled(visit("#prompt=mari&temperature=0", serve(model)))
+    expect(page.locator("#text .given.ends")).to_be_hidden()
+    assert page.locator("#text .given.ends").count() == 1
+    page.click("#spin")
+    expect(page.locator("#outcome")).to_contain_text("Took “o”")
+    page.click("#spin")
+    expect(page.locator("#wheel text")).to_contain_text("∎")
+    page.click("#spin")
+    assert written(page, 3) == "on ∎"
+    expect(page.locator("#figures")).to_have_text("2 pieces")
 
 
 def test_the_race_starts_from_a_prompt_that_loops_and_says_so(visit, serve):

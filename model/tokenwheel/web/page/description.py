@@ -1,13 +1,13 @@
 """What the page is told about its model at the start, whether served or exported."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 from tokenwheel.decoding.rules.sampling import CUTTING, LESSON, Sampling, Slider
 from tokenwheel.protocol import Model
 from tokenwheel.settings import Flag
 from tokenwheel.store.layout import tokenizer_sha256
-from tokenwheel.web.page.lesson import looping_prompt
 
 QUICK_PARAMETERS = 50_000_000  # a larger model would take too long to find its example
 LARGE_MODELS_EXAMPLE = {"prompt": "The cat", "loops": False}
@@ -22,6 +22,7 @@ def controls() -> list[dict[str, Any]]:
             "name": name,
             "off": Sampling.model_fields[name].default,
             "help": flags[name].help,
+            "letter": flags[name].metavar,  # the help's name for the value
             "basic": flags[name].group == LESSON,
             "needs_text": name not in CUTTING,
             "whole": Sampling.model_fields[name].annotation is int,
@@ -38,8 +39,8 @@ def _bound(name: str, kind: str) -> float | None:
     return next((getattr(mark, kind) for mark in marks if hasattr(mark, kind)), None)
 
 
-def describe_model(model: Model, name: str) -> dict[str, Any]:
-    example = LARGE_MODELS_EXAMPLE if model.parameters > QUICK_PARAMETERS else looping_prompt(model)
+def describe_model(model: Model, name: str, lesson_part: Callable[[str], Any]) -> dict[str, Any]:
+    example = LARGE_MODELS_EXAMPLE if model.parameters > QUICK_PARAMETERS else lesson_part("loop")
     return {
         "name": name,
         "parameters": model.parameters,

@@ -53,11 +53,12 @@ def _stored_model(folder: Path) -> dict[str, Any]:
     _require_byte_level(folder, tokenizer)
     weights = reading.read_weights(folder, shape, tokenizer)
     model = open_model(folder, "cpu")
+    lesson = {name: part(model) for name, part in PARTS.items()}
     ids = tokenizer.vocabulary
     return {
-        "description": describe_model(model, folder.resolve().name),
+        "description": describe_model(model, folder.resolve().name, lesson.get),
         "rules": _rules(),
-        "lesson": {name: part(model) for name, part in PARTS.items()},
+        "lesson": lesson,
         "opening": model.document_opening,
         "pieces": [piece.decode("latin-1") for piece in tokenizer.pieces],  # a character a byte
         "merges": [(ids[left], ids[right], ids[left + right]) for left, right in tokenizer.merges],

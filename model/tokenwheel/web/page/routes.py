@@ -49,7 +49,7 @@ class Served:
 
     @cached_property
     def description(self) -> Answer:
-        return describe_model(self.model, short_name(self.model))
+        return describe_model(self.model, short_name(self.model), self.lesson_part)
 
     @cached_property
     def identity(self) -> str:

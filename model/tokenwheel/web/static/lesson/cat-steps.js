@@ -49,7 +49,7 @@ function figure(segments, columns, { onWheel = segments, format = wholePercent }
 const dividing = {
   guesses: ["Yes", "No"],
   buttons: ["Divide by the sum"],
-  answeredBy: 0,
+  answeredBy: [0],
   terms: ["share"],
   ask: asking(),
   tell({ plain: { segments } }, { button }) {
@@ -70,7 +70,7 @@ const dividing = {
 const softmax = {
   guesses: ["About half", "About three quarters", "Nearly all"],
   buttons: ["① Weights", "② Their sum", "③ Divide"],
-  answeredBy: 2,
+  answeredBy: [2],
   terms: ["piece", "score", "share"],
   ask: asking(),
   tell({ plain }, { button }) {
@@ -99,7 +99,7 @@ const softmax = {
 const gaps = {
   guesses: ["It grows", "It stays the same", "It shrinks"],
   buttons: [`Add ${SHIFT} to all`, "Add 1 to “sat” alone"],
-  answeredBy: 0,
+  answeredBy: [0],
   terms: ["piece", "score", "share", "softmax"],
   ask: asking(({ button }) => [{ shift: SHIFT }, { scores: CAT.with(0, ["sat", CAT[0][1] + 1]) }][button]),
   tell({ plain, now }, { button }) {
@@ -122,7 +122,7 @@ const gaps = {
 const spinning = {
   guesses: ["Never", "One spin in four", "Every other spin"],
   buttons: ["Point", "Spin once", `Spin ${SPINS} times`],
-  answeredBy: 2,
+  answeredBy: [2],
   terms: ["piece", "share"],
   ask: asking(({ button, presses, seed }) => ({ spins: [0, 1, SPINS][button], seed, round: presses[1] + presses[2] })),
   tell({ now: { segments } }, { button, presses }) {
@@ -158,7 +158,7 @@ const spinning = {
 const temperature = {
   guesses: ["It grows", "It stays the same", "It shrinks"],
   buttons: TEMPERATURES.map((each) => `Temperature ${each}`),
-  answeredBy: 0,
+  answeredBy: [0],
   terms: ["piece", "score", "share"],
   ask: asking(({ button }) => ({ settings: { temperature: TEMPERATURES[button] } })),
   tell({ plain, now }, { button }) {
@@ -183,25 +183,27 @@ const temperature = {
 const longTail = {
   guesses: ["Under 0.1%", "About 1%", "Over 5%"],
   buttons: ["Add the tail", `Top-k ${CUTS[1].top_k}`, `Top-p ${CUTS[2].top_p}`],
-  answeredBy: 0,
+  answeredBy: [0, 1, 2],
   terms: ["piece", "score", "share", "cuts"],
   ask: asking(({ button }) => ({ ...TAIL, settings: CUTS[button] })),
   tell({ now: { segments } }, { button }) {
-    const tail = segments.at(-1);
+    const [sat, slept, , tail] = segments;
     const many = TAIL.tail.toLocaleString("en");
     const oneIn = (share) => Number((1 / share).toPrecision(2)).toLocaleString("en");
     const format = button === 0 ? percent : wholePercent;
+    const before = { title: "before the cut", cell: ({ uncut_share }) => percent(uncut_share), sum: "100%" };
+    const columns = button ? [before, { ...shares(), title: "after the cut" }] : [SCORE, shares(format)];
     return {
       title: "The long tail",
       setup: `A real model scores thousands of pieces, and most of them make no sense after “The cat”. They are called the long tail. We will add ${many} such pieces, each with the very low score of ${signed(TAIL.tail_score)}.`,
-      question: "if none is cut, how much of the wheel will they get together?",
+      question: "how much of the wheel will the whole tail get?",
       right: 2,
       says: [
-        `Each of them has one chance in ${oneIn(tail.share / TAIL.tail)}, but together they hold ${percent(tail.share)} of the wheel. About one spin in ${oneIn(tail.share)} would land on nonsense.`,
+        `Each piece of the tail has one chance in ${oneIn(tail.share / TAIL.tail)}, but together they hold ${percent(tail.share)} of the wheel. About one spin in ${oneIn(tail.share)} would land on nonsense.`,
         `Top-k ${CUTS[1].top_k} keeps the ${CUTS[1].top_k} likeliest pieces and cuts the rest. Those that are left fill the wheel, with ${sharesOf(segments)}.`,
-        `Top-p ${CUTS[2].top_p} keeps the likeliest pieces until their shares add up to at least ${wholePercent(CUTS[2].top_p)}. Here “sat” and “slept” are enough, so it cuts both “flew” and the tail. The two then get ${sharesOf(segments)}.`,
+        `Top-p ${CUTS[2].top_p} keeps the likeliest pieces until their shares add up to at least ${wholePercent(CUTS[2].top_p)}. Here “sat” and “slept” have ${percent(sat.uncut_share + slept.uncut_share)} together, so it cuts “flew” and the tail. The two then get ${sharesOf(segments)}.`,
       ][button],
-      figure: () => figure(segments, [SCORE, shares(format)], { format }),
+      figure: () => figure(segments, columns, { format }),
     };
   },
 };

@@ -6,10 +6,10 @@ import { ask } from "../backend.js";
 import { Lane } from "../state/lane.js";
 import { MAX_SEED, USUAL_SAMPLING } from "../state/settings.js";
 import { change, state, triedIn } from "../state/store.js";
-import { isFinished, regenerate, spin } from "../state/wheel-actions.js";
-import { currentWork, hasEnded, treeOf } from "../state/work.js";
+import { ANSWER_LENGTH, forgetLessonAnswers, regenerate, spin } from "../state/wheel-actions.js";
+import { currentWork, distinct, hasEnded, treeOf } from "../state/work.js";
 import { html } from "../views/dom.js";
-import { counted, inWords, oneLine, percent } from "../views/format.js";
+import { counted, oneLine, percent, wholePercent } from "../views/format.js";
 import { shareCell, tableParts, tableRow } from "../views/shares.js";
 import { drawText, laneIn, loopPhrase, plainShading } from "../views/text.js";
 import { TAIL_COLOUR, colourOf, drawWheel, newWheel } from "../views/wheel.js";
@@ -28,34 +28,42 @@ function compared(share, reference) {
 }
 
 function afterSpin(text) {
-  if (!text.length) return "";
   if (hasEnded(text)) return "The text has ended. Press Regenerate to begin another.";
-  return `Each piece is added to the text. The model then scores all its ${counted(state.model.pieces, "piece")} again, which makes a new wheel. The buttons under the prompt offer the likeliest next words, as a phone does.`;
+  return `A spin adds one piece to the text. The model then scores all its ${counted(state.model.pieces, "piece")} again, which makes a new wheel. The buttons under the prompt offer likely words to follow the whole text, as a phone does.`;
 }
 
-function afterRegenerating(answers) {
+function howTheyDiffer(answers) {
+  const different = distinct(answers);
+  if (different.length === 1) return "They are the same. That is likely when one piece fills most of each wheel. But a spin can still land on another, so it is not always so. Try another prompt.";
+  const { length } = treeOf(different).shared;
+  const alike = different.length < answers.length ? `Some are the same, but there are ${different.length} different ones. ` : "";
+  const fork = length ? `They begin with the same ${length === 1 ? "piece" : `${length} pieces`}, and then a spin lands differently.` : "They do not all begin with the same piece.";
+  return `${alike}${fork} Each wheel is built from the text so far.`;
+}
+
+export function afterRegenerating(answers) {
   if (state.running) return "";
-  if (!answers.length) return "This prompt has no finished answer yet. Press Regenerate to get one.";
-  if (answers.length === 1) return "This prompt has one finished answer so far. Press Regenerate to try for a different one.";
-  const fork = treeOf(answers).shared.length + 1;
-  return `The ${answers.length} finished answers first differ at piece ${fork}. From there on the model reads different texts, and it builds each wheel from the text that it has read.`;
+  if (!answers.length) return "Press Regenerate to get an answer to this prompt.";
+  const finding = answers.length === 1 ? "Press it again to get a second." : howTheyDiffer(answers);
+  const limit = answers.every(hasEnded) ? "" : ` We stop an answer at ${ANSWER_LENGTH} pieces, even if it has not ended.`;
+  return `Regenerate has given ${counted(answers.length, "answer")} to this prompt. ${finding}${limit}`;
 }
 
 const newWheels = {
   guesses: ["Always", "Not always"],
   buttons: ["Spin for a piece", "Regenerate"],
-  answeredBy: 1,
+  answeredBy: [1],
   terms: ["piece", "share", "regenerate", "prompt", "shading", "repeats", "signs"],
+  restart: forgetLessonAnswers,
   ask: async () => ({}),
   tell(_, { button }) {
-    const { text, answers } = currentWork();
-    const spun = answers.filter((answer) => isFinished(answer) && !answer.some((piece) => piece.byHand));
+    const { text, regenerated } = currentWork();
     return {
       title: "A new wheel for every piece",
       setup: `A real model, “${state.model.name}”, made this wheel. It continues the prompt, which is the start of a text. You can type your own.`,
       question: "if it answers one prompt twice, are the answers the same?",
-      right: spun.length > 1 ? 1 : null,
-      says: button === 0 ? afterSpin(text) : afterRegenerating(spun),
+      right: regenerated.length > 1 ? 1 : null,
+      says: button === 0 ? afterSpin(text) : afterRegenerating(regenerated),
       watched: button === 0 ? "turning" : "answers",
       press(pressed) {
         change({ ownSeed: false });
@@ -100,8 +108,8 @@ export function afterWriting(button, { pieces, loop }) {
   const outcome = loop ? `looped on ${loopPhrase(loop)}` : "did not loop";
   const remark = [
     loop ? "We searched for a prompt on which this happens. Greedy never spins, so it writes this same text every time." : "It never spins, so it writes this same text every time.",
-    "A spin can land on a piece that is not the likeliest, which is a way out of a loop. Press again for new spins.",
-    `A high temperature gives unlikely pieces more of the wheel. At temperature 1, what it wrote would have had an average share of ${percent(meanShare(written))}.`,
+    `Top-p keeps the likeliest pieces until their shares add up to ${wholePercent(USUAL_SAMPLING.top_p)}. A spin can land on any of them, which is a way out of a loop. Press again for new spins.`,
+    "A high temperature gives unlikely pieces more of the wheel. In the text, the paler a piece is, the less likely the model found it.",
   ][button];
   return { loops: Boolean(loop), says: `${writer} wrote ${length}, and ${outcome}. ${remark}` };
 }
@@ -109,8 +117,8 @@ export function afterWriting(button, { pieces, loop }) {
 const threeWays = {
   guesses: ["No", "Yes"],
   buttons: LANES.map(({ name }) => name),
-  answeredBy: 0,
-  terms: ["piece", "share", "temperature", "cuts", "prompt", "shading", "repeats", "signs"],
+  answeredBy: [0],
+  terms: ["piece", "share", "temperature", "prompt", "shading", "repeats", "signs"],
   async ask(tried, signal) {
     track = await asking("loop")(tried, signal);
     return track;
@@ -147,12 +155,25 @@ function switchingOff({ copies, heads, without, others, control }) {
   const share = (some) => percent(meanShare(some.at(-1)));
   const instead = others.length ? ` With ${counted(others.length, "other head")} off instead, picked at random, it is ${share(control)}.` : "";
   return {
-    title: "Switch off the heads that copy",
-    setup: "Attention heads are the parts of a model that look back at the earlier text. We make the model read the same words again and again, look for the heads that do most to raise the shares of the repeats, and switch them off.",
+    title: "Switch heads off",
     says: heads.length
-      ? `We switched off ${counted(heads.length, "head")} (${inWords(heads)} in the Attention view). The average share in copy ${copies.length} went from ${share(copies)} to ${share(without)}.${instead}`
+      ? `We tested heads one at a time, and then switched off the ${counted(heads.length, "head")} that the repeats needed most. The average share in copy ${copies.length} went from ${share(copies)} to ${share(without)}.${instead}`
       : "We found no head that clearly raises the shares of the repeats, so none was switched off.",
     figure: () => copiesFigure(copies, heads.length ? without : null),
+  };
+}
+
+const TINY_SHARE = 0.02;
+
+function readingCopies(copies) {
+  const [first, last] = [copies[0], copies.at(-1)].map(meanShare);
+  const rose = compared(last, first) === BIGGER;
+  const meaning = last < TINY_SHARE ? " That is a rise, but the average stays tiny: the model still hardly expects this text." : " The model expects this text more after it has read it.";
+  return {
+    title: "Say it again",
+    moral: rose && last >= TINY_SHARE && "A repeat becomes likelier",
+    says: `The average share was ${percent(first)} in copy 1, and ${percent(last)} in copy ${copies.length}.${rose ? meaning : ""}`,
+    figure: () => copiesFigure(copies, null),
   };
 }
 
@@ -161,27 +182,20 @@ const HEADS_OFF = 2; // the button
 const repeating = {
   guesses: ["It falls", "It stays about the same", "It rises"],
   buttons: ["Two copies", "More copies", "Heads off"],
-  answeredBy: 1,
+  answeredBy: [1, HEADS_OFF],
   terms: ["piece", "share", "shading", "signs"],
   async ask(tried, signal) {
     const parts = tried.button === HEADS_OFF ? ["repeat", "heads"] : ["repeat"];
     return Object.assign({}, ...await Promise.all(parts.map((part) => asking(part)(tried, signal))));
   },
   tell(found, { button }) {
-    if (button === HEADS_OFF) return switchingOff(found);
-    const count = [2, found.copies.length][button] ?? 1;
-    const means = found.copies.map(meanShare);
-    const right = compared(means.at(-1), means[0]);
-    const rose = compared(means[count - 1], means[0]) === BIGGER;
-    const meaning = rose ? " The model expects these words more after it has read them." : "";
+    const { copies } = found;
+    const count = [2, copies.length][button] ?? 1;
     return {
-      title: "Say it again",
-      setup: `We make the model read ${means.length} copies of the same words, and note the share that it gave each piece just before reading it. From words that the model once wrote, we picked those that it expected least.`,
+      setup: `The model reads ${copies.length} copies of one text, and we note the share that it gave each piece. We picked an unlikely text, because a likely one would get big shares anyway. The model looks back at earlier text with parts called heads, which we can switch off.`,
       question: "from the first copy to the last, what happens to the average share?",
-      right,
-      moral: right === BIGGER && "A repeat becomes likelier",
-      says: `The average share was ${percent(means[0])} in copy 1, and ${percent(means[count - 1])} in copy ${count}.${meaning}`,
-      figure: () => copiesFigure(found.copies.slice(0, count), null),
+      right: compared(meanShare(copies.at(-1)), meanShare(copies[0])),
+      ...(button === HEADS_OFF ? switchingOff(found) : readingCopies(copies.slice(0, count))),
     };
   },
 };
@@ -196,56 +210,66 @@ function trapFigure({ text, word, share }, asked) {
 const truth = {
   guesses: ["Under 5%", "5% to 50%", "Over 50%"],
   buttons: ["Ask the model"],
-  answeredBy: 0,
+  answeredBy: [0],
   terms: ["piece", "share"],
   ask: asking("truth"),
   tell({ trap }, { button }) {
     const { text, word, truth, share } = trap;
     const points = Number((100 * share).toFixed(1)); // as it is written
+    const search = share > 0.5 ? "We tried such texts until one misled this model." : "We tried a few such texts, and found none whose wrong word got over half. This word got the most.";
     return {
       title: "Is a likely word a true one?",
-      setup: `We ask the model what comes after “${text}”. The word “${word}” would be wrong here, because ${truth}. We looked through a few such texts for one that misleads this model.`,
+      setup: `We ask the model what comes after “${text}”. The word “${word}” would be wrong here, because ${truth}.`,
       question: `what share of the wheel will the model give to “${word}”?`,
       right: Number(points >= 5) + Number(points > 50),
       moral: points > 50 && "A likely word can be wrong",
-      says: `The model gives “${word}” a share of ${percent(share)}. A share says how likely the model finds a word at this place in a text. It does not say whether the sentence is true.`,
+      says: `The model gives “${word}” a share of ${percent(share)}. ${search} A share says how likely the model finds a word at this place, and not whether the sentence is true.`,
       figure: () => trapFigure(trap, button === 0),
     };
   },
 };
 
-function casesFigure({ groups, all, temperature }, button) {
-  const cells = (group) => (button === null ? ["?", "?"] : [shareCell(button === 1 ? group.mended : group.said), shareCell(group.right)]);
+const FIT = 1; // the button
+
+function casesFigure({ groups, all, temperature, limit }, button) {
+  const columns = button === FIT ? ["said", "mended", "right"] : ["said", "right"];
+  const cells = (group) => columns.map((column) => (button === null ? "?" : shareCell(group[column])));
   const row = (name, group) => tableRow(name, [group.cases.toLocaleString("en"), ...cells(group)]);
   const rows = groups.map((group) => row(`${100 * group.low}–${100 * group.high}%`, group));
-  const titles = ["confidence at temperature 1", "pieces", `average confidence at temperature ${button === 1 ? temperature.toFixed(2) : 1}`, "how often it was right"];
-  return [table(titles, [...rows, row("all", all)])];
+  const fitted = button === FIT && `at temperature ${limit ?? temperature.toFixed(2)}`;
+  return [table(["confidence", "pieces", "its average", fitted, "how often right"], [...rows, row("all", all)])];
+}
+
+function afterFitting({ temperature, limit, all: { said, mended, right } }) {
+  const figures = `The average confidence goes from ${percent(said)} to ${percent(mended)}, and the model is still right ${percent(right)} of the time.`;
+  const cause = limit > 1 ? " This text is so unlike what the model was trained on that its scores do not help." : "";
+  if (limit) return `The search found no best temperature, and stopped at its limit of ${limit}.${cause} ${figures}`;
+  const close = compared(right, mended) === ABOUT_THE_SAME ? " So its confidence is now close to how often it is right." : "";
+  return `The search found a temperature of ${temperature.toFixed(2)}. ${figures}${close}`;
 }
 
 const calibration = {
   guesses: ["Less often", "About as often", "More often"],
   buttons: ["Check the model", "Fit a temperature"],
-  answeredBy: 0,
+  answeredBy: [0, FIT],
   terms: ["piece", "score", "share", "favourite", "temperature"],
   ask: asking("truth"),
   tell(found, { button }) {
-    const { cases, said, mended, right } = found.all;
-    const figure = () => casesFigure(found, button);
-    if (button === 1) {
-      return {
-        title: "Correct the confidence",
-        setup: "A model's confidence is the share of its favourite piece, and a temperature changes that share. So we search for the temperature that suits some pieces of a real text, and try it on the others. This is called temperature scaling.",
-        says: `The search found a temperature of ${found.temperature.toFixed(2)}. With it, the average confidence goes from ${percent(said)} to ${percent(mended)}. A temperature never changes the favourite, so the model is still right ${percent(right)} of the time.`,
-        figure,
-      };
-    }
-    return {
+    const { cases, said, right } = found.all;
+    const checking = {
       title: "How often is the model right?",
-      setup: `The model predicts ${counted(cases, "piece")} of a real text, the manual of the Python language. Its prediction is its favourite piece, and that piece's share is its confidence. At a confidence of 70%, it should be right 70 times in 100.`,
-      question: "on average, will it be right as often as its confidence says?",
+      setup: `The model predicts ${counted(cases, "piece")} of the manual of the Python language. Its prediction is its favourite piece, and that piece's share is its confidence. At a confidence of 70%, it should be right 70 times in 100.`,
+      question: "at temperature 1, will it be right as often as its average confidence says?",
       right: compared(right, said),
-      says: `On this text, the model's confidence was ${percent(said)} on average, and it was right ${percent(right)} of the time. Comparing the two is called checking its calibration. The table groups the predictions by confidence.`,
-      figure,
+      says: `The model's confidence was ${percent(said)} on average, and it was right ${percent(right)} of the time. Comparing the two is called checking its calibration. The manual may be very unlike what this model was trained on.`,
+      figure: () => casesFigure(found, button),
+    };
+    if (button !== FIT) return checking;
+    return {
+      ...checking,
+      title: "Correct the confidence",
+      setup: "A temperature changes the favourite's share, which is the model's confidence. We search for the temperature that best predicts half of a text's pieces, and test it on the other half. This is called temperature scaling.",
+      says: afterFitting(found),
     };
   },
 };

@@ -1,12 +1,13 @@
 // The lesson's steps. Each has a guess, a row of buttons to find out with, and what happened.
 //
 //   guesses, buttons     their labels
-//   answeredBy           the button that answers the question
+//   answeredBy           the buttons that show the answer; the first also says it in words
 //   terms                the words and signs that index.html explains under the figure
+//   restart()            what "Start again" does, if it does more than forget `tried`
 //   ask(tried, signal)   finds the step's figures out
 //   tell(found, tried)   gives the rest:
 //
-//   title, setup, question     what is on screen from the start; with no question there is no guess
+//   title, setup, question     what is on screen from the start
 //   right        the right guess, if it is known, and `moral` the title, once the question is answered
 //   says         what the last button did; `delay` holds it back while a wheel turns
 //   figure       the function that makes the nodes beside the words

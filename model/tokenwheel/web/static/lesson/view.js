@@ -13,9 +13,12 @@ function aboutStep() {
 
 const found = new Question(aboutStep, (about, signal) => STEPS[about.step - 1].ask(about, signal));
 
+let arriving = false; // whether the keyboard has yet to be taken to the top of a new step
+
 function goTo(step) {
-  if (step > STEPS.length) chooseView("wheel");
-  else act("step", { step, spins: 0 });
+  arriving = step <= STEPS.length;
+  if (arriving) act("step", { step, spins: 0 });
+  else chooseView("wheel");
   scrollTo(0, 0);
 }
 
@@ -27,6 +30,11 @@ function press(step, told, button) {
   const presses = STEPS[step - 1].buttons.map((_, index) => (before.presses[index] ?? 0) + (index === button ? 1 : 0));
   record(step, { button, presses, seed: before.seed ?? state.seed });
   told.press?.(button);
+}
+
+function startAgain(step) {
+  record(step, UNTRIED);
+  STEPS[step - 1].restart?.();
 }
 
 const stepButton = (_, index) => html("button", { "aria-label": `Step ${index + 1}`, onclick: () => goTo(index + 1) }, index + 1);
@@ -48,8 +56,8 @@ const showChoices = whenChanged((shown, guess, right) => {
       onclick: () => right === null && record(step, { guess: index }),
     }, words));
   const visibility = button === null ? "hidden" : "visible"; // it keeps its room
-  const restart = html("button", { class: "restart", "data-key": "restart", style: { visibility }, onclick: () => record(step, UNTRIED) }, "Start again");
-  redraw(byId("guesses"), told.question && guesses, restart);
+  const restart = html("button", { class: "restart", "data-key": "restart", style: { visibility }, onclick: () => startAgain(step) }, "Start again");
+  redraw(byId("guesses"), guesses, restart);
   const untried = STEPS[step - 1].buttons.findIndex((_, index) => !presses[index]);
   const buttons = STEPS[step - 1].buttons.map((words, index) =>
     html("button", {
@@ -78,12 +86,12 @@ function showStep(shown) {
   const { step, button, presses } = shown.about;
   const { answeredBy, terms } = STEPS[step - 1];
   const { guess } = triedIn(step);
-  const right = presses[answeredBy] ? told.right ?? null : null;
-  const judged = button === answeredBy && right !== null && guess !== null && told.says;
+  const right = answeredBy.some((index) => presses[index]) ? told.right ?? null : null;
+  const judged = button === answeredBy[0] && right !== null && guess !== null && told.says;
   const verdict = guess === right ? "You guessed right. " : "That is not what you guessed. ";
   setText(byId("step-title"), `${step}. ${(right !== null && told.moral) || told.title}`);
   setText(byId("step-setup"), told.setup);
-  setText(byId("step-question"), told.question ? `Guess: ${told.question}` : "");
+  setText(byId("step-question"), `Guess: ${told.question}`);
   for (const term of byId("terms").children) term.hidden = !terms.includes(term.dataset.term);
   showChoices(shown, guess, right);
   showFigure(shown);
@@ -96,6 +104,10 @@ export function showLesson() {
   for (const id of ["asking", "step-figure", "trying"]) {
     markStale(byId(id), !found.current);
     byId(id).inert = otherStep;
+  }
+  if (arriving && !otherStep) {
+    arriving = false;
+    byId("step-title").focus({ preventScroll: true });
   }
   [...byId("step-numbers").children].forEach((number, index) => number.setAttribute("aria-current", index + 1 === state.step));
   allow("step-back", state.step > 1);

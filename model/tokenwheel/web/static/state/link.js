@@ -7,10 +7,11 @@
 //   origin=seed=3&top_k=5    the settings and seed of some pieces' wheels; there may be several
 //   by=0*2.1h*1          the text's first two pieces have origin 0; the next has 1, and was chosen by hand
 //   answer=300.17_0*2    one for each answer of the tree: its ids, and their origins
+//   regenerated=300.17   one for each answer that the lesson's Regenerate gave
 import { STEPS } from "../lesson/steps.js";
 import { MAX_SEED, USUAL_SAMPLING, allows, isSeed, newSeed, sameSettings, settingName, withSetting } from "./settings.js";
 import { UNTRIED, triedIn } from "./store.js";
-import { MAX_PIECES, idsOf, withAnswer } from "./work.js";
+import { MAX_PIECES, NO_WORK, distinct, idsOf } from "./work.js";
 
 export const MAX_RACED = 300;
 // The state's whole numbers. A link leaves out one that has its usual value.
@@ -47,7 +48,7 @@ function originRuns(text, origins) {
   return runs.map(({ index, count }) => `${index}*${count}`).join(".");
 }
 
-export function workLink(model, prompt, { text, answers, raced }) {
+export function workLink(model, prompt, { text, answers, regenerated, raced }) {
   const link = new URLSearchParams({ prompt });
   const origins = [];
   if (raced) link.set("raced", raced);
@@ -60,6 +61,7 @@ export function workLink(model, prompt, { text, answers, raced }) {
     const written = answer === text ? THE_TEXT : `${idsOf(answer).join(".")}_${originRuns(answer, origins)}`;
     link.append("answer", written);
   }
+  for (const answer of regenerated) link.append("regenerated", idsOf(answer).join("."));
   for (const origin of origins) link.append("origin", origin);
   return link;
 }
@@ -126,12 +128,13 @@ export function readWork(link, model, faults = []) {
     const [ids, runs] = answer.split("_");
     return answer === THE_TEXT ? text : readText(ids, runs, origins);
   };
-  const answers = [...link.getAll("answer").map(readAnswer), text].reduce(withAnswer, []);
+  const answers = distinct([...link.getAll("answer").map(readAnswer), text]);
+  const regenerated = link.getAll("regenerated").map(readAnswer).filter((answer) => answer.length);
   // A link that was cut short may hold only the start of the digest, or none of it.
   const sameVocabulary = model.vocabulary.startsWith(link.get("vocabulary") ?? "");
-  if (sameVocabulary && answers.flat().every(({ id }) => id < model.pieces)) return { text, answers, raced };
+  if (sameVocabulary && [...answers, ...regenerated].flat().every(({ id }) => id < model.pieces)) return { text, answers, regenerated, raced };
   faults.push("The link's text was written by a model with other pieces, so only the prompt is shown.");
-  return { text: [], answers: [], raced };
+  return { ...NO_WORK, raced };
 }
 
 function readTried(link, { guesses, buttons }) {

@@ -16,11 +16,11 @@ const PACES = {
   quick: { turning: 0, turns: 0, resting: 0 },
 };
 const RUN_LENGTH = 300;
-const ANSWER_LENGTH = 24;
+export const ANSWER_LENGTH = 24;
 
 let regenerating = false; // says what kind of run `state.running` is
 
-export const isFinished = (text) => text.length >= ANSWER_LENGTH || hasEnded(text);
+const isFinished = (text) => text.length >= ANSWER_LENGTH || hasEnded(text);
 export const isFull = () => textBefore().length >= MAX_PIECES;
 export const canWrite = () => !ended() && !isFull();
 
@@ -45,16 +45,17 @@ async function land(shown, pick, pace, verb) {
   const turning = still ? 0 : pace.turning;
   change({ turning: { shown, pick, pace: { ...pace, turning } } });
   if (turning) await rest(turning, pace.hurried);
-  const report = `${verb} “${pieceName(pick.piece)}” (plain share ${percent(pick.plain_share)}).`;
+  const report = `${verb} “${pieceName(pick.piece)}” (${percent(pick.plain_share)} before settings).`;
   change({ ...showing(text), outcome: pick.ends ? "The text ends here." : report });
   await rest(pace.resting, pace.hurried);
   change({ turning: null });
 }
 
 // `name` is "draw" or "favourite". Either is taken with the settings that the sliders show.
-async function take(name, pace, verb) {
+async function take(name, pace) {
   change({ reshaped: true });
   await until(() => wheel.current && reading.current, [wheel, reading]);
+  const verb = name === "draw" && !isGreedy(currentOrigin().settings) ? "Landed on" : "Took";
   await land(wheel.current, wheel.current.answer[name], pace, verb);
 }
 
@@ -81,7 +82,7 @@ function startWriting(gesture, task) {
 }
 
 // The earlier presses are finished at once.
-function takeOne(name, pace, verb) {
+function takeOne(name, pace) {
   // Presses made while the server is away must not all act when it is back.
   if (state.running || wheel.problem || wheel.slow) endTasks();
   const press = Symbol("press");
@@ -89,17 +90,17 @@ function takeOne(name, pace, verb) {
   startWriting("write", async () => {
     if (!canWrite()) return;
     if (name === "draw") reseedIfSpunHere();
-    await take(name, { ...pace, hurried: () => state.lastPress !== press }, verb);
+    await take(name, { ...pace, hurried: () => state.lastPress !== press });
   });
 }
 
-export const spin = () => takeOne("draw", PACES.spin, "Landed on");
-export const takeFavourite = () => takeOne("favourite", PACES.pick, "Took");
+export const spin = () => takeOne("draw", PACES.spin);
+export const takeFavourite = () => takeOne("favourite", PACES.pick);
 
 async function run(count, pace) {
   reseedIfSpunHere();
   change({ running: true });
-  for (let done = 0; done < count && canWrite(); done++) await take("draw", pace, "Landed on");
+  for (let done = 0; done < count && canWrite(); done++) await take("draw", pace);
   change({ running: false });
 }
 
@@ -118,15 +119,31 @@ export function hasOnlyAnswer() {
   return isGreedy(settings) && isFinished(text) && text.every(greedy);
 }
 
+function answerAgain() {
+  const length = Math.min(RUN_LENGTH, Math.max(ANSWER_LENGTH, currentWork().text.length));
+  change(showing([]));
+  return run(length, PACES.quick);
+}
+
+// The lesson keeps every answer, also one that it has had before, and gives each a new seed.
+async function answerForLesson() {
+  change({ ...showing([]), seed: currentWork().regenerated.length ? nextSeed() : state.seed });
+  await run(ANSWER_LENGTH, PACES.quick);
+  const work = currentWork();
+  change({ works: worksWith({ ...work, regenerated: [...work.regenerated, work.text] }) });
+}
+
 // A press during an answer waits for that answer's end.
 export function regenerate() {
   if (state.running && !regenerating) endTasks();
   regenerating = true;
-  startWriting("regenerate", () => {
-    const length = Math.min(RUN_LENGTH, Math.max(ANSWER_LENGTH, currentWork().text.length));
-    change(showing([]));
-    return run(length, PACES.quick);
-  });
+  startWriting("regenerate", state.view === "lesson" ? answerForLesson : answerAgain);
+}
+
+// The other views keep their trees.
+export function forgetLessonAnswers() {
+  const works = [...state.works].map(([prompt, work]) => [prompt, { ...work, text: [], regenerated: [] }]);
+  act("clear", { works: new Map(works), ...AT_THE_END });
 }
 
 // A row of the table belongs to the wheel that it was drawn for, and takes the place of any spin.
@@ -146,7 +163,7 @@ export function chooseWord(shown, word) {
 // Selects a piece of the text `shown`, or with null none. The sliders stay as they are.
 export function select(shown, index) {
   if (!textOf(shown.about)) return;
-  const outcome = index === null ? "" : "Choose another piece, or spin, to branch here.";
+  const outcome = index === null ? "" : "Spin to start a branch here.";
   act("select", { selected: index, reshaped: false, spins: 0, outcome });
 }
 

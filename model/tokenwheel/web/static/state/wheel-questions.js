@@ -2,7 +2,7 @@
 import { ask } from "../backend.js";
 import { Question } from "./question.js";
 import { scene, state } from "./store.js";
-import { currentWork, hasEnded, idsOf, treeOf } from "./work.js";
+import { currentWork, distinct, hasEnded, idsOf, treeOf } from "./work.js";
 
 const HUNDRED = 100;
 const SPELLED_PIECES = 60; // of each branch of the tree
@@ -54,15 +54,18 @@ function aboutWords() {
 
 const branchesOf = (branch) => [branch, ...branch.branches.flatMap(branchesOf)];
 
+// The lesson's tree has only the answers that its sentence counts.
+const treeAnswers = () => (state.view === "lesson" ? distinct(currentWork().regenerated) : currentWork().answers);
+
 function aboutTree() {
-  const { answers } = currentWork();
+  const answers = treeAnswers();
   if (!showing() || !answers.length) return null;
   return { prompt: state.prompt, answers: answers.map(idsOf) };
 }
 
 // Gives each branch the start of its `text`.
 async function fetchTree(_, signal) {
-  const root = treeOf(currentWork().answers);
+  const root = treeOf(treeAnswers());
   const branches = branchesOf(root);
   const runs = branches.map(({ shared }) => idsOf(shared).slice(0, SPELLED_PIECES));
   const { texts } = await ask("spell", { runs }, signal);

@@ -3,11 +3,12 @@
 //   piece    { id, origin }. The origin is the { settings, seed } of its wheel, or null if unknown.
 //            One that the user chose has `byHand`.
 //   text     a list of pieces
-//   work     { text, answers, raced }: the text on screen, every text so far, and the lanes' length
+//   work     { text, answers, regenerated, raced }: the text on screen, every different text so far,
+//            the text that each press of the lesson's Regenerate gave, and the lanes' length
 import { state } from "./store.js";
 
 export const MAX_PIECES = 4096; // the server's limit
-export const NO_WORK = { text: [], answers: [], raced: 0 };
+export const NO_WORK = { text: [], answers: [], regenerated: [], raced: 0 };
 export const AT_THE_END = { selected: null, spins: 0, pickedWord: false }; // the state after a new text
 const KEPT_PROMPTS = 20;
 
@@ -25,6 +26,7 @@ export function withAnswer(answers, text) {
   return [...answers, text];
 }
 
+export const distinct = (texts) => texts.reduce(withAnswer, []);
 export const withText = (work, text) => ({ ...work, text, answers: withAnswer(work.answers, text) });
 
 // The state's works, with this one as the newest.

@@ -28,7 +28,7 @@ const showHeads = whenChanged(({ about, answer }) => {
   });
   const anyHead = html("td", { colspan: 3, class: "quiet" }, "the most that any head gives");
   const all = row(null, "All", [anyHead], !answer.heads[about.head]);
-  redraw(byId("heads"), tableParts(["layer.head", "looks most at", "weight", "copying"], [all, ...rows]));
+  redraw(byId("heads"), tableParts(["head", "looks most at", "attention", "copying"], [all, ...rows]));
 });
 
 export function showAttention() {

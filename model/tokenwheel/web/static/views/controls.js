@@ -21,11 +21,11 @@ function adjust(values) {
 }
 
 function slider(control) {
-  const { name, help, low, high, step } = control;
+  const { name, help, letter, low, high, step } = control;
   const words = settingName(name);
   const move = (event) => adjust({ settings: withSetting(state.settings, control, Number(event.target.value)) });
   return html("div", { class: "slider", "data-in": control.needs_text ? "wheel attention race" : undefined },
-    html("label", { for: name }, words[0].toUpperCase() + words.slice(1)),
+    html("label", { for: name }, words[0].toUpperCase() + words.slice(1), html("small", {}, ` (${letter})`)),
     html("output", { for: name, id: `${name}-value` }),
     html("input", { id: name, type: "range", min: low, max: high, step, "aria-describedby": `${name}-help`, oninput: move }),
     html("small", { id: `${name}-help` }, help));
@@ -70,7 +70,7 @@ function showSeed() {
   if (!bad && !holdsSeed) field.value = state.seed;
   field.setAttribute("aria-invalid", bad);
   const rule = `A seed is a whole number from 0 to ${MAX_SEED.toLocaleString("en")}. It is still ${state.seed}.`;
-  const kept = state.ownSeed ? "Your seed stays, so the same settings give the same spins." : "";
+  const kept = state.ownSeed ? "Your seed stays, so the same settings give the same spins." : "The seed fixes the random numbers behind the spins.";
   setText(byId("seed-note"), bad ? rule : kept);
 }
 

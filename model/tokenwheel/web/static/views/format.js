@@ -23,9 +23,12 @@ export const oneLine = (text) => printable(text).replaceAll("\n", "↵").replace
 // A piece's name shows the spaces at its edges: " the" and "the" are different pieces.
 export const pieceName = (piece) => oneLine(piece).replace(/^ +| +$/g, (run) => "␣".repeat(run.length));
 
+// It ends at a space if one is near, so that no word is cut in two.
 export function startOf(text, most) {
   const letters = [...text];
-  return letters.length > most ? `${letters.slice(0, most - 1).join("")}…` : text;
+  if (letters.length <= most) return text;
+  const start = letters.slice(0, most).join("");
+  return `${start.replace(/(?<=\S) \S{0,15}$|.$/su, "")}…`;
 }
 
 export function endOf(text, most) {

@@ -26,7 +26,7 @@ export function tableParts(titles, rows) {
 const more = (group) => `${group.count.toLocaleString("en")} more`;
 
 export function drawShares(picture, { segments, tail }) {
-  const parts = segments.map(({ piece, share }, rank) => ({ name: pieceName(piece), share, colour: colourOf(rank) }));
+  const parts = segments.map(({ piece, share, ends }, rank) => ({ name: ends ? "∎ (the end)" : pieceName(piece), share, colour: colourOf(rank) }));
   drawWheel(picture, [...parts, { name: more(tail), share: tail.share, colour: TAIL_COLOUR }]);
 }
 
@@ -52,6 +52,6 @@ export function drawTable(table, { about, answer }, choose) {
   for (const [rule, group] of Object.entries(answer.cut_by)) {
     rows.push(row("group cut", [swatch("none"), `${more(group)} cut`], "", group, rule));
   }
-  const titles = ["piece", "score", "plain share", "after settings", spun && "spins"];
+  const titles = ["piece", "score", "before settings", "after settings", spun && "spins"];
   redraw(table, tableParts(titles, rows));
 }

@@ -30,8 +30,12 @@ async function fetchSteps({ scores, spins, ...others }, signal) {
 
 const steps = new Question(aboutScores, fetchSteps);
 
+// "2e-4" is written as a power of ten, because e is another number here.
+const raised = (power) => [...power].map((digit) => "⁰¹²³⁴⁵⁶⁷⁸⁹"[digit] ?? "⁻").join("");
+const written = (number) => withMinus(number.replace(/e\+?(.+)/, (_, power) => ` ×\u00a010${raised(power)}`));
+
 // A score has all the digits that were typed.
-const exact = (score) => withMinus(String(Number(score.toPrecision(EXACT_DIGITS))));
+const exact = (score) => written(String(Number(score.toPrecision(EXACT_DIGITS))));
 
 // Only the gaps between scaled scores matter, so they keep their decimals however large they are.
 function scaledFigure(value) {
@@ -41,14 +45,15 @@ function scaledFigure(value) {
 // About four digits.
 function figure(value) {
   const size = Math.abs(value);
-  if (size >= 1e7 || (size > 0 && size < 1e-3)) return withMinus(value.toExponential(2));
+  if (size >= 1e7 || (size > 0 && size < 1e-3)) return written(value.toExponential(2));
   return exact(size < 1e4 ? Number(value.toPrecision(4)) : Math.round(value));
 }
 
-function note({ total, subtracted }, shift) {
+function note({ total, subtracted }, { shift, settings }) {
+  const power = settings.temperature ? `the score ÷ ${settings.temperature}` : "the score";
   if (total === null) return "At temperature 0 there is nothing to divide by, so the first piece with the highest score takes the whole wheel.";
   if (subtracted) return `These weights would not fit in a number, so ${scaledFigure(subtracted)} is taken off each exponent first. The shares do not change.`;
-  if (!shift) return "① e to the power of a score is its weight, which is never negative. ② Add the weights up. ③ Divide each by that sum. Now add something to every score, and watch the shares.";
+  if (!shift) return `① A weight is e (about 2.72) to the power of ${power}, so it is never negative. ② Add the weights up. ③ Divide each by that sum. Now add something to every score, and watch the shares.`;
   return `Adding ${exact(shift)} to every score multiplies every weight, and so their sum, by the same number. The shares stay the same: only the gaps between scores matter.`;
 }
 
@@ -57,9 +62,10 @@ function columnsOf({ about, answer }) {
   const greedy = answer.total === null;
   const cutting = Object.keys(cuts).length > 0;
   const scoreOf = ({ score }) => exact(about.shift ? Number(score.toFixed(SUM_DECIMALS)) : score);
+  const weightOf = ({ weight, pieces }) => [figure(weight), pieces > 1 && html("small", { class: "move" }, "in total")];
   const columns = [{ title: "score", cell: scoreOf }];
   if (temperature) columns.push({ title: `÷ ${temperature}`, cell: ({ scaled }) => scaledFigure(scaled) });
-  if (!greedy) columns.push({ title: "① weight", cell: ({ weight }) => figure(weight), sum: `② ${figure(answer.total)}` });
+  if (!greedy) columns.push({ title: "① weight", cell: weightOf, sum: `② ${figure(answer.total)}` });
   if (!greedy && cutting) columns.push({ title: "③ ÷ the sum", cell: ({ uncut_share }) => percent(uncut_share) });
   const title = greedy || cutting ? "after cuts" : "③ ÷ the sum";
   columns.push({ title, cell: ({ share, cut_by }) => shareCell(share, cut_by), sum: "100%" });
@@ -71,7 +77,7 @@ const showSteps = whenChanged((shown) => {
   const { segments } = shown.answer;
   drawTypedTable(byId("steps"), segments, columnsOf(shown));
   drawTypedWheel(byId("typed-wheel"), segments);
-  setText(byId("typed-note"), note(shown.answer, shown.about.shift));
+  setText(byId("typed-note"), note(shown.answer, shown.about));
 });
 
 onInput("scores", (scores) => act("scores", { scores }));

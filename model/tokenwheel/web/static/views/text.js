@@ -3,7 +3,7 @@ import { html, whenChanged } from "./dom.js";
 import { counted, oneLine, percent, printable, startOf } from "./format.js";
 
 const MOVES = { ArrowLeft: -1, ArrowRight: 1, Home: -Infinity, End: Infinity };
-const LOOP_LETTERS = 40;
+const LOOP_LETTERS = 60;
 const NEAR_THE_END = 8; // pixels
 
 const scrolledTo = new WeakMap(); // box → where the page last scrolled it
@@ -11,7 +11,7 @@ const scrolledTo = new WeakMap(); // box → where the page last scrolled it
 // A shading says how a piece looks, given the piece and its place among all of them.
 export function plainShading(piece) {
   if (piece.plain_share === undefined) return { kind: "", share: 0, title: `piece ${piece.id} of the vocabulary` };
-  return { kind: "", share: piece.plain_share, title: `plain share ${percent(piece.plain_share)}` };
+  return { kind: "", share: piece.plain_share, title: `the model gave it ${percent(piece.plain_share)}` };
 }
 
 // Calls `select` with the index of the piece that the user picks, or null if that was selected.
@@ -77,8 +77,8 @@ export function drawText(box, { prompt, pieces }, shading, selection = null) {
 export const loopPhrase = (loop) => `“${startOf(oneLine(loop.phrase).trim(), LOOP_LETTERS)}”`;
 
 export function drawFigures(line, { pieces, rep_4, loop }) {
-  const parts = [counted(pieces.length, "piece")];
-  if (rep_4 !== null) parts.push(` · ${percent(rep_4)} of 4-grams are repeats`);
+  const parts = [counted(pieces.filter((piece) => !piece.ends).length, "piece")];
+  if (rep_4 !== null) parts.push(` · ${percent(rep_4)} of phrases are repeats`);
   if (loop) parts.push(" · ", html("b", {}, `looped on ${loopPhrase(loop)}`));
   line.replaceChildren(...parts);
 }

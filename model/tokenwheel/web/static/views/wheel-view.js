@@ -21,7 +21,10 @@ onPress("spin", actions.spin);
 onPress("favourite", actions.takeFavourite);
 onPress("run", actions.runOrPause);
 onPress("back", actions.stepBack);
-onPress("hundred", actions.spinHundred);
+onPress("hundred", () => {
+  actions.spinHundred();
+  byId("shares").scrollIntoView({ block: "nearest" }); // on a phone it is under the sliders
+});
 onPress("again", actions.regenerate);
 onPress("clear", actions.clear);
 onSelect(byId("text"), (index) => actions.select(reading.shown, index));
@@ -30,10 +33,9 @@ function titles({ about, answer }) {
   if (about.chosen === null) return ["The next piece", ""];
   const number = about.written.length + 1;
   if (!about.asItWas) return [`Piece ${number}, with your settings`, ""];
-  const note = `This wheel had ${settingsInWords(about.origin.settings)}. Move a slider to see it with your settings.`;
+  const note = `This wheel had ${settingsInWords(about.origin.settings)}. Move a slider to change it.`;
   const wasCut = answer.segments.find(({ id }) => id === about.chosen).share === 0;
-  if (wasCut) return [`Piece ${number} was cut, and chosen by hand`, note];
-  return [about.byHand ? `Piece ${number} was chosen by hand` : `The wheel that gave piece ${number}`, note];
+  return [about.byHand || wasCut ? `Piece ${number} was chosen by hand` : `The wheel that gave piece ${number}`, note];
 }
 
 // After end-of-text there is no wheel, and `shown` is null.
@@ -59,6 +61,11 @@ const showText = whenChanged((shown, text, selected, view, attended) => {
   drawText(byId("text"), { ...shown.answer, pieces }, shading, { selected });
 });
 
+function pickWord(shown, word) {
+  actions.chooseWord(shown, word);
+  byId("prompt").focus();
+}
+
 function wordButton(shown, rank) {
   const word = shown?.answer.words[rank];
   if (!word) return html("span");
@@ -67,7 +74,7 @@ function wordButton(shown, rank) {
     "data-key": rank,
     title: percent(word.share),
     onmousedown: (event) => event.preventDefault(), // the keyboard stays in the prompt
-    onclick: (event) => event.detail === DOUBLE_CLICK || actions.chooseWord(shown, word),
+    onclick: (event) => event.detail === DOUBLE_CLICK || pickWord(shown, word),
   };
   return html("button", attributes, printable(word.word));
 }

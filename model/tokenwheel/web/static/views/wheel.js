@@ -9,6 +9,7 @@ const RADIUS = 100;
 const HUB = 11;
 const LABEL_REACH = 91; // just short of the pointer's tip
 const LABEL_LETTERS = 11;
+const SMALLEST_DRAWN = 0.00001; // Chromium can draw a thinner slice as the whole disc
 const SMALLEST_LABELLED = 0.016;
 
 export const prefersStill = () => matchMedia("(prefers-reduced-motion: reduce)").matches;
@@ -17,7 +18,7 @@ export const newWheel = () => svg("svg", { class: "wheel", viewBox: "-104 -112 2
 const rim = (turn) => `${RADIUS * Math.sin(2 * Math.PI * turn)} ${-RADIUS * Math.cos(2 * Math.PI * turn)}`;
 
 function sector(from, share, colour) {
-  if (share > 0.99999) return svg("circle", { r: RADIUS, fill: colour });
+  if (share > 1 - SMALLEST_DRAWN) return svg("circle", { r: RADIUS, fill: colour });
   const arc = `A${RADIUS} ${RADIUS} 0 ${share > 0.5 ? 1 : 0} 1 ${rim(from + share)}`;
   return svg("path", { d: `M0 0L${rim(from)}${arc}Z`, fill: colour });
 }
@@ -43,7 +44,7 @@ export function drawWheel(picture, parts, format = percent) {
   const sectors = [];
   const labels = [];
   let turn = 0;
-  for (const part of parts.filter((each) => each.share > 0)) {
+  for (const part of parts.filter((each) => each.share > SMALLEST_DRAWN)) {
     sectors.push(sector(turn, part.share, part.colour));
     if (part.share >= SMALLEST_LABELLED) labels.push(label(turn + part.share / 2, part, format));
     turn += part.share;
