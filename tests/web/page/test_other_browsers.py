@@ -118,6 +118,6 @@ def test_the_lesson_and_the_model_run_from_disk(walk, exported, model, tmp_path)
     seen = json.loads(walk(f"{exported.as_uri()}{LINK}&step=1", tmp_path))
     assert "72%, 27% and 1%" in seen["said"][0]
     assert "73% and 27%" in seen["said"][1]
-    assert "never changes the favourite" in seen["said"][2]
+    assert "The average confidence goes from" in seen["said"][2]
     assert min(seen["figure"]) > 150
     assert seen["text"].replace("↵", "") == generated(model, 24)

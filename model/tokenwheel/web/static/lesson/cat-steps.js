@@ -198,7 +198,7 @@ const longTail = {
       setup: `A real model scores thousands of pieces, and most of them make no sense after “The cat”. They are called the long tail. We will add ${many} such pieces, each with the very low score of ${signed(TAIL.tail_score)}.`,
       question: "how much of the wheel will the whole tail get?",
       right: 2,
-      says: [
+      says: tail && [
         `Each piece of the tail has one chance in ${oneIn(tail.share / TAIL.tail)}, but together they hold ${percent(tail.share)} of the wheel. About one spin in ${oneIn(tail.share)} would land on nonsense.`,
         `Top-k ${CUTS[1].top_k} keeps the ${CUTS[1].top_k} likeliest pieces and cuts the rest. Those that are left fill the wheel, with ${sharesOf(segments)}.`,
         `Top-p ${CUTS[2].top_p} keeps the likeliest pieces until their shares add up to at least ${wholePercent(CUTS[2].top_p)}. Here “sat” and “slept” have ${percent(sat.uncut_share + slept.uncut_share)} together, so it cuts “flew” and the tail. The two then get ${sharesOf(segments)}.`,
