@@ -10,12 +10,14 @@ SMALL = {"max_prompts": 20, "max_new_tokens": 30, "seed": 1}
 def test_llama_servers_rows_agree_with_the_local_ones(llama_server, folder):
     exact = ["greedy", "greedy,repetition_penalty=1.3", "greedy,dry_multiplier=0.8"]
     sampled = ["temperature=1", "temperature=1.5,min_p=0.1"]
+    # With one sample a prompt, the two perplexities differ by up to 30 % by chance.
     local, served = (
-        tw.compare(folder, strategy=exact + sampled, endpoint=url, **SMALL)
+        tw.compare(folder, strategy=exact + sampled, endpoint=url, samples=8, **SMALL)
         for url in (None, llama_server)
     )
     for name in exact:
-        assert sum(map(str.__eq__, local.row(name).texts, served.row(name).texts)) >= 19
+        same = list(map(str.__eq__, local.row(name).texts, served.row(name).texts))
+        assert sum(same) >= 0.95 * len(same) >= 19
         assert served.row(name).perplexity == pytest.approx(local.row(name).perplexity, rel=0.03)
     for name in sampled:  # its own top-k 40 and min-p 0.05 would halve the first one's perplexity
         assert served.row(name).perplexity == pytest.approx(local.row(name).perplexity, rel=0.3)

@@ -15,10 +15,10 @@ PENALTIES = ["repetition_penalty=1.5", "presence_penalty=1", "frequency_penalty=
 
 def test_a_plain_prompt_gets_no_template_and_no_default_cut(ollama, folder):
     specs = ["greedy", "temperature=1.5"]
-    local = tw.compare(folder, strategy=specs, samples=4, **SMALL)
-    served = tw.compare("manual", endpoint=ollama.url, strategy=specs, samples=4, **SMALL)
+    local = tw.compare(folder, strategy=specs, samples=24, **SMALL)
+    served = tw.compare("manual", endpoint=ollama.url, strategy=specs, samples=24, **SMALL)
     # Its cache has half the precision, so a text may part from ours.
-    assert sum(map(str.__eq__, local.rows[0].texts, served.rows[0].texts)) >= 16
+    assert sum(map(str.__eq__, local.rows[0].texts, served.rows[0].texts)) >= 96
     assert served.rows[0].perplexity == pytest.approx(local.rows[0].perplexity, rel=0.05)
     # Its own top-k of 40 would leave less than half of this.
     assert served.rows[1].perplexity == pytest.approx(local.rows[1].perplexity, rel=0.3)
