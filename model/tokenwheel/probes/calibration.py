@@ -95,6 +95,14 @@ def fit_temperature(scores: Floats, answers: Ints) -> float:
     return math.sqrt(low * high)
 
 
+def limit_reached(temperature: float) -> float | None:
+    """Returns the end of the searched range that a fitted temperature lies at, if any."""
+    low, high = TEMPERATURES
+    if 1.01 * low < temperature < 0.99 * high:
+        return None
+    return low if temperature < 1 else high
+
+
 def calibrate(scores: Floats, answers: Ints, seed: int = 0) -> Calibration:
     if len(answers) < MIN_CASES:
         raise InputError(
@@ -147,5 +155,5 @@ def next_piece_cases(
         scores[done : done + len(part)] = part
         done += len(part)
         progress.advance("Scoring", done, len(answers))
-    scores[:, end : end + 1] = -np.inf
+    scores[:, end : end + 1] = -np.inf  # A slice, because with no cases there are no columns.
     return scores, answers

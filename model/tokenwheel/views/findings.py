@@ -1,7 +1,7 @@
 """What the instruments found, in sentences that claim no more than their figures show."""
 
 from tokenwheel.measures.intervals import wilson
-from tokenwheel.probes.calibration import TEMPERATURES, Bin, Calibration
+from tokenwheel.probes.calibration import TEMPERATURES, Bin, Calibration, limit_reached
 from tokenwheel.probes.quiz import LETTERS
 from tokenwheel.probes.reinforcement import CLEAR_RISE, Reinforcement
 from tokenwheel.progress import counted
@@ -72,8 +72,8 @@ def calibration_details(result: Calibration) -> list[str]:
         f"A temperature of {result.fitted_temperature:.2f}, fitted on {result.fitted_on:,} other "
         f"cases, makes it {result.ece_after:.3f}. No temperature changes the favourite.",
     ]
-    low, high = TEMPERATURES
-    if not 1.01 * low < result.fitted_temperature < 0.99 * high:
+    if limit_reached(result.fitted_temperature):
+        low, high = TEMPERATURES
         details.append(f"The fit ended at the edge of the range it searches, {low:g} to {high:g}.")
     chance = 1 / len(LETTERS)
     if result.task == "quiz" and wilson(result.accuracy, result.cases)[0] <= chance:

@@ -13,6 +13,7 @@ from tokenwheel.views.terminal import whole_percent
 
 MOSTLY = 0.9
 ONE_TABLE_COLUMNS = 6  # more do not fit a terminal
+WEAK_EVIDENCE = "This is weak evidence, because there are few prompts."
 # The titles and meanings of the summary's columns.
 PLAIN_WORDS = {
     "accuracy": ("right answers", "the share of texts that give the prompt's answer"),

@@ -7,7 +7,7 @@ from tokenwheel.comparison.rows import Row
 from tokenwheel.errors import spelled
 from tokenwheel.measures.intervals import ENOUGH_PROMPTS
 from tokenwheel.progress import counted
-from tokenwheel.views.comparison.columns import figure, in_a_list
+from tokenwheel.views.comparison.columns import WEAK_EVIDENCE, figure, in_a_list
 from tokenwheel.views.escaping import on_one_line, quoted, shortened
 
 MOSTLY_CUT_OFF = 0.5
@@ -59,7 +59,7 @@ def _verdict(comparison: Comparison, cure: Cure, before: Row, after: Row) -> str
     if cure.verdict == "cured":
         sentences = [f"{'Mostly cured' if after.stuck else 'Cured'} by {found.flags}.", figures]
         if len(comparison.prompts) < ENOUGH_PROMPTS:
-            sentences.append(f"This is weak evidence, because there are few prompts. {more}")
+            sentences.append(f"{WEAK_EVIDENCE} {more}")
         if after.stuck:
             sentences.append(further)
         return " ".join(sentences)

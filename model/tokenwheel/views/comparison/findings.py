@@ -8,9 +8,15 @@ from tokenwheel.errors import spelled
 from tokenwheel.measures.intervals import ENOUGH_PROMPTS, overlap
 from tokenwheel.progress import counted
 from tokenwheel.views.comparison import cure
-from tokenwheel.views.comparison.columns import figure, in_a_list, label, main_measure, plain
+from tokenwheel.views.comparison.columns import (
+    WEAK_EVIDENCE,
+    figure,
+    in_a_list,
+    label,
+    main_measure,
+    plain,
+)
 
-WEAK_EVIDENCE = "This is weak evidence, because there are few prompts."
 OVERLAP = "The 95% intervals overlap, so any gap may be chance."
 VERDICTS = {
     "better": "does better than plain temperature, on average",

@@ -12,7 +12,7 @@ from tokenwheel.api.generation import generate
 from tokenwheel.corpus.builtin import manual
 from tokenwheel.decoding.rules.sampling import Sampling
 from tokenwheel.measures.loops import find_loop
-from tokenwheel.probes.calibration import TEMPERATURES, confidence, fit_temperature
+from tokenwheel.probes.calibration import confidence, fit_temperature, limit_reached
 from tokenwheel.probes.heads import switched_off
 from tokenwheel.probes.loss import scored_text
 from tokenwheel.probes.shares import plain_shares
@@ -148,9 +148,7 @@ def _said_and_right(model: Model) -> dict[str, Any]:
         {"low": place / GROUPS, "high": (place + 1) / GROUPS, **means(places == place)}
         for place in np.unique(places).tolist()
     ]
-    limit = next(
-        (end for end in TEMPERATURES if math.isclose(temperature, end, rel_tol=0.01)), None
-    )
+    limit = limit_reached(temperature)
     return {"temperature": temperature, "limit": limit, "groups": groups, "all": means(places >= 0)}
 
 
