@@ -42,7 +42,6 @@ SHAREGPT = [{"from": "human", "value": "Is it far?"}, {"from": "gpt", "value": "
         {f"2024-01-0{day}": text for day, text in enumerate(TEXTS, 1)},
         [{"text": text, "entities": [{"text": text}]} for text in TEXTS],
         [{"post": {"body": text}} for text in TEXTS],
-        [{"story": text, "meta": {"source": "web"}, "tags": [{"text": "a"}]} for text in TEXTS],
         "\n".join(map(json.dumps, POSTS)),
     ],
 )
@@ -156,7 +155,6 @@ def test_an_unclear_list_is_named_with_records(read, save):
     with pytest.raises(tw.InputError, match="Keep one of"):
         list(read_records("a.json", "utf-8", ["text"]))
     assert read("a.json", records="data.test") == TEXTS[:1]
-    assert read("a.json", text_column="data.train.text") == TEXTS
     assert read("a.json", text_column="data.train.1.text") == TEXTS[1:2]
     assert read("a.json", records=".", text_column="data.train.text") == ["\n".join(TEXTS)]
 
@@ -190,7 +188,10 @@ def test_a_title_is_not_the_corpus(read, save, told, content):
 
 def test_one_object_may_be_one_document(read, save):
     article = " ".join(TEXTS * 4)
-    assert read(save("a.json", {"body": article, "tags": ["sea", "boats"]})) == [article]
+    save("a.json", {"body": article, "tags": ["sea", "boats"]})
+    with pytest.raises(tw.InputError, match="one of: body, tags"):
+        read("a.json")
+    assert read("a.json", text_column="body") == [article]
     assert read(save("a.json", {"text": " ".join(TEXTS), "parts": POSTS})) == [" ".join(TEXTS)]
     assert read(save("a.json", {"poem": "Short."})) == ["Short."]
     titled = {"body": "Trip", "posts": BODIES}
@@ -209,6 +210,19 @@ def test_dotted_paths_are_offered_and_taken(read, save, name):
 def test_an_id_is_not_taken_for_text_that_lies_deeper(read, save):
     with pytest.raises(tw.InputError, match=r"one of: post\.body, id"):
         read(save("a.jsonl", [{"id": "a1", "post": {"body": text}} for text in TEXTS]))
+
+
+def test_where_several_fields_hold_words_the_user_chooses(read, save):
+    save("a.json", [{"story": text, "meta": {"source": "web"}} for text in TEXTS])
+    with pytest.raises(tw.InputError, match=r"text_column=… with one of: story, meta\.source"):
+        read("a.json")
+    assert read("a.json", text_column="story") == TEXTS
+
+
+def test_a_column_is_named_from_the_record_and_not_from_the_top_of_the_file(read, save):
+    save("a.json", {"name": "Trip", "messages": POSTS})
+    with pytest.raises(tw.InputError, match=r"no column 'messages\.text'.*one of: text, from"):
+        read("a.json", text_column="messages.text")
 
 
 def test_a_path_goes_through_lists_and_keys_with_dots(read, save):

@@ -152,7 +152,7 @@ def _guess_column(name: str, head: list[Record], notices: Notices) -> str:
     conversations = {
         path for _, fields in head for path, value, _ in leaves(fields) if is_conversation(value)
     }
-    choices = conversations or _likely_columns(letters, head)
+    choices = conversations or _likely_columns(letters)
     if len(choices) != 1:
         raise NoColumnError(
             name,
@@ -165,18 +165,13 @@ def _guess_column(name: str, head: list[Record], notices: Notices) -> str:
     return column
 
 
-def _likely_columns(letters: Counter[str], head: list[Record]) -> Collection[str]:
-    wordy = {path: count for path, count in letters.items() if count}
-    for path in list(wordy):
-        if _field_of_reply(path) in letters:  # replies are read with their post
-            del wordy[path]
-    if usual := [path for path in wordy if path.lower() in TEXT_NAMES]:
-        return usual
-    # The only words at the top are the text, unless far more lie deeper: then they are an id.
-    top = [path for path in wordy if any(isinstance(fields.get(path), str) for _, fields in head)]
-    if len(top) == 1 and 2 * wordy[top[0]] >= max(wordy.values()):
-        return top
-    return wordy or letters
+def _likely_columns(letters: Counter[str]) -> Collection[str]:
+    # A field of the replies is read with the post's field of that name, so it is no rival.
+    wordy = [
+        path for path, count in letters.items() if count and _field_of_reply(path) not in letters
+    ]
+    usual = [path for path in wordy if path.lower() in TEXT_NAMES]
+    return usual or wordy or letters
 
 
 def _field_of_reply(path: str) -> str | None:

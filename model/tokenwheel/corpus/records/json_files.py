@@ -33,19 +33,15 @@ def records_in_text(source: File, chunks: Iterator[str], query: Query) -> Iterat
     if is_json_lines(start.lstrip(), kind_of(source) in LINES_KINDS):
         for number, line in enumerate(lines_of(chunks, source), 1):
             if line.strip():
-                value = _with_messages(parse(line, name, number), query)
+                value = _with_messages(parse(line, name, number))
                 yield _record(f"{name}, line {number}", value, query)
     else:
-        whole = _with_messages(parse_whole(joined(chunks, source), name), query)
+        whole = _with_messages(parse_whole(joined(chunks, source), name))
         for number, value in enumerate(find_records(whole, name, query), 1):
             yield _record(f"{name}, record {number}", value, query)
 
 
-def _with_messages(value: object, query: Query) -> object:
-    """Makes conversations of ChatGPT's trees, unless the user names a part of the trees."""
-    paths = [*query.fields, query.path or ""]
-    if any(path.lower().startswith(("mapping", "message.")) for path in paths):
-        return value
+def _with_messages(value: object) -> object:
     if isinstance(value, list):
         return [chatgpt.with_messages(item) for item in value]
     return chatgpt.with_messages(value)

@@ -58,8 +58,6 @@ def find_records(whole: object, name: str, query: Query) -> list[Any]:
 
 def _in_object(whole: dict[str, Any], lists: Lists, name: str, query: Query) -> list[Any]:
     """Returns one of an object's lists, or the object itself as the only record."""
-    if named := _named_by_fields(lists, query.fields):
-        return named
     by_index = any(step.isdigit() for field in query.fields for step in field.split("."))
     if query.fields and (not lists or (by_index and values_at(whole, query.fields[0]))):
         return [whole]
@@ -101,16 +99,6 @@ def _is_texts_by_title(whole: dict[str, Any]) -> bool:
     if len(whole) < MANY_TITLES or any(key.lower() in TEXT_NAMES for key in whole):
         return False
     return all(isinstance(value, str) for value in whole.values())
-
-
-def _named_by_fields(lists: Lists, asked: Collection[str]) -> list[Any] | None:
-    """Returns the records of the list that all the `asked` paths go through: messages.text."""
-    for path in sorted(lists, key=len, reverse=True) if asked else ():
-        if all(field.startswith(path + ".") for field in asked):
-            records = [{path: item} for item in lists[path]]
-            if any(values_at(record, field) for record in records for field in asked):
-                return records
-    return None
 
 
 def _own_text(whole: dict[str, Any], asked: Collection[str]) -> dict[str, object]:
