@@ -26,6 +26,7 @@ CHUNK_BYTES = 1 << 20
 MAX_WHOLE_FILE = 200_000_000  # characters held in memory at once: a JSON file, or one record
 MAX_BINARY_FILE = 500_000_000  # bytes of a PDF or the like, which is held in memory too
 MAX_TOML = 1 << 20
+PEEK_CHARACTERS = 50_000  # the start of a file, from which its kind of content is recognised
 ENCODINGS = (
     "windows-1252 (Western European), windows-1250 (Central European), windows-1251 (Cyrillic), "
     "windows-1256 (Arabic), gb18030 or big5 (Chinese), shift_jis (Japanese) or euc-kr (Korean)"

@@ -8,18 +8,16 @@ from tokenwheel.corpus.binary import UnreadableError
 from tokenwheel.corpus.documents import gutenberg
 from tokenwheel.corpus.documents.readers import is_document, read_document
 from tokenwheel.corpus.editing import END, document_parts
-from tokenwheel.corpus.files import File, Source, kind_of, name_of, peek
+from tokenwheel.corpus.files import PEEK_CHARACTERS, File, Source, name_of, peek
 from tokenwheel.corpus.names import expand
 from tokenwheel.corpus.notices import Notices
 from tokenwheel.corpus.reading import Reading
 from tokenwheel.corpus.records import columns, json_files
 from tokenwheel.corpus.records.fields import Query, Record
-from tokenwheel.corpus.records.readers import has_records, records_in
-from tokenwheel.corpus.records.tables import on_hub
+from tokenwheel.corpus.records.readers import has_records, read_by_format
 from tokenwheel.errors import InputError, spelled
 from tokenwheel.progress import SILENT, Progress
 
-START = 50_000  # characters that show what kind of text a file holds
 FEW_FILES = 10  # with more, the files themselves are the documents, and no hint is given
 
 
@@ -34,7 +32,8 @@ class Reader:
         self.progress = progress
         self.training = training  # then files get a last line end, and the user gets advice
         self.notices = Notices()
-        self.asked = columns.asked_fields(reading)
+        fields = columns.asked_fields(reading)
+        self.query = Query(reading.encoding, fields, reading.records, self.notices)
         # Every name is checked before any is read, and a file named twice is read once.
         self.sources = dict(pair for name in data for pair in expand(name, self.notices))
 
@@ -57,9 +56,8 @@ class Reader:
     def _all_sources(self) -> Iterator[str]:
         for source, named in self.sources.items():
             yield from self._source(source, named)
-        if (
-            self.notices.lacks_column and not self.notices.found_a_column
-        ):  # the name may be misspelt
+        # If no file has the column, its name is probably misspelt.
+        if self.notices.lacks_column and not self.notices.found_a_column:
             raise self.notices.lacks_column
 
     def _source(self, source: File, named: bool) -> Iterator[str]:
@@ -91,39 +89,28 @@ class Reader:
     def _file(self, source: File) -> Iterator[str]:
         name = name_of(source)
         reading = self.reading
-        if known := builtin.name_of(source):
-            yield from self.of_text(name, [builtin.CORPORA[known]()])
+        if builtin_name := builtin.name_of(source):
+            yield from self._one_document([builtin.CORPORA[builtin_name]()])
             return
-        # A .json file goes the way of text, so that `json_query` sees how it begins.
-        if on_hub(source) or (has_records(source) and kind_of(source) != ".json"):
-            found = records_in(source, reading.encoding, self.asked, reading.records, self.notices)
-            yield from self.of_records(name, found)
+        if has_records(source):
+            yield from self._record_texts(name, read_by_format(source, self.query))
             return
         text = read_document(source, reading.encoding, reading.raw, self.notices)
-        start, text = peek(text, START)
-        if query := self.json_query(source, start):
-            yield from self.of_records(name, json_files.records_in_text(source, text, query))
+        start, text = peek(text, PEEK_CHARACTERS)
+        if reading.asks_for_records and json_files.looks_like_records(start):
+            records = json_files.records_in_text(source, text, self.query)
+            yield from self._record_texts(name, records)
         elif gutenberg.is_book(start) and not reading.raw:
-            kept = f"{spelled('raw', True)} keeps them"
-            self.notices.remark(name, f"left out Project Gutenberg's header and licence; {kept}.")
-            yield from self.of_text(name, gutenberg.between_markers(text, source))
+            yield from self._one_document(gutenberg.between_markers(text, source, self.notices))
         else:
             self._suggest_settings(source, start)
-            yield from self.of_text(name, text)
+            yield from self._one_document(text)
 
-    def json_query(self, source: File, start: str) -> Query | None:
-        """Returns what to look for if a file that begins so is read as JSON, or else None."""
-        reading = self.reading
-        by_request = reading.asks_for_records and json_files.looks_like_records(start)
-        if by_request or kind_of(source) == ".json":
-            return Query(reading.encoding, self.asked, reading.records, self.notices)
-        return None
-
-    def of_records(self, name: str, records: Iterator[Record]) -> Iterator[str]:
+    def _record_texts(self, name: str, records: Iterator[Record]) -> Iterator[str]:
         for _, text in columns.texts_of(records, name, self.reading, self.notices):
             yield text + END
 
-    def of_text(self, name: str, chunks: Iterable[str]) -> Iterator[str]:
+    def _one_document(self, chunks: Iterable[str]) -> Iterator[str]:
         last = "\n"
         for last in filter(None, chunks):
             yield last

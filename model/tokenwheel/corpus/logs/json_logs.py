@@ -1,13 +1,12 @@
 """The records of a log in JSON or JSONL. A damaged line does not end the reading."""
 
-import json
 import re
 from collections.abc import Iterator
 from typing import Any
 
 from tokenwheel.corpus.files import File, joined, kind_of, lines_of, name_of, peek
 from tokenwheel.corpus.logs.names import kind_of_name
-from tokenwheel.corpus.logs.shapes import known_shape
+from tokenwheel.corpus.logs.shapes import known_shape, parse_or_none
 from tokenwheel.corpus.records import chatgpt, json_files
 from tokenwheel.corpus.records.conversations import is_conversation
 from tokenwheel.corpus.records.fields import MAX_DEPTH, Query, Record, items_of, joined_path
@@ -15,19 +14,27 @@ from tokenwheel.corpus.records.nested import UnclearListError, find_records
 
 BETWEEN_RECORDS = '}\n{"'  # shows JSONL under any name, even if its first line is damaged
 BETWEEN_LISTS = "]\n["  # as transformers' pipeline gives a list for each prompt
-DECODER = json.JSONDecoder(strict=False)
 INDENTED = re.compile(r"\{[ \t]*\n")  # as `jq` writes it, so that a line is not a record
+
+
+def looks_like_json(start: str) -> bool:
+    return json_files.looks_like_records(start) or BETWEEN_RECORDS in start
+
+
+def _has_a_record_per_line(source: File, start: str) -> bool:
+    """Tells JSONL from a single JSON value, by the file's extension and the start of its text."""
+    named_jsonl = kind_of(source) in json_files.LINES_KINDS and not INDENTED.match(start)
+    if named_jsonl and BETWEEN_LISTS in start:
+        return True
+    return json_files.is_json_lines(start, named_jsonl or BETWEEN_RECORDS in start)
 
 
 def json_records(source: File, chunks: Iterator[str], query: Query) -> Iterator[Record]:
     name = name_of(source)
     start, chunks = peek(chunks, json_files.LONGEST_FIRST_LINE)
-    start = start.lstrip()
-    named_so = kind_of(source) in json_files.LINES_KINDS and not INDENTED.match(start)
-    is_lines = json_files.is_json_lines(start, named_so or BETWEEN_RECORDS in start)
-    if is_lines or (named_so and BETWEEN_LISTS in start):
+    if _has_a_record_per_line(source, start.lstrip()):
         lines = enumerate(lines_of(chunks, source), 1)
-        values = ((f"{name}, line {n}", _parsed(line)) for n, line in lines if line.strip())
+        values = ((f"{name}, line {n}", parse_or_none(line)) for n, line in lines if line.strip())
     else:
         whole = json_files.parse_whole(joined(chunks, source), name, numbers_as_typed=False)
         items = enumerate(_records_of(whole, name, query), 1)
@@ -43,13 +50,6 @@ def json_records(source: File, chunks: Iterator[str], query: Query) -> Iterator[
             yield place, record
         elif query.damaged:
             query.damaged(place, "damaged or half-written JSON.")
-
-
-def _parsed(line: str) -> object:
-    try:
-        return DECODER.decode(line)
-    except (ValueError, RecursionError):
-        return None
 
 
 def _records_of(whole: Any, name: str, query: Query) -> list[Any]:

@@ -10,24 +10,32 @@ from dataclasses import dataclass
 from tokenwheel.corpus import archives, builtin
 from tokenwheel.corpus.documents import gutenberg
 from tokenwheel.corpus.documents.readers import is_document, read_document
-from tokenwheel.corpus.files import File, Source, is_gzip, kind_of, name_of, peek, read_chunks
+from tokenwheel.corpus.files import (
+    PEEK_CHARACTERS,
+    File,
+    Source,
+    is_gzip,
+    kind_of,
+    name_of,
+    peek,
+    read_chunks,
+)
 from tokenwheel.corpus.logs.account import Account
 from tokenwheel.corpus.logs.edits import Edits
-from tokenwheel.corpus.logs.json_logs import BETWEEN_RECORDS, json_records
+from tokenwheel.corpus.logs.json_logs import json_records, looks_like_json
 from tokenwheel.corpus.logs.messages import Answer
-from tokenwheel.corpus.logs.records import Placed, answers_of_records
+from tokenwheel.corpus.logs.records import RecordAnswers, answers_of_records
 from tokenwheel.corpus.logs.shapes import CHUNK, Found, UnclearError
 from tokenwheel.corpus.names import expand
 from tokenwheel.corpus.notices import Notices
 from tokenwheel.corpus.reading import Reading
 from tokenwheel.corpus.records import columns, json_files
 from tokenwheel.corpus.records.fields import Query, Record
-from tokenwheel.corpus.records.readers import READERS
-from tokenwheel.corpus.records.tables import on_hub, read_data_set
+from tokenwheel.corpus.records.readers import has_records, read_by_format
+from tokenwheel.corpus.records.tables import on_hub
 from tokenwheel.errors import InputError, spelled
 from tokenwheel.progress import Progress, counted
 
-START = 50_000  # characters that show what kind of file this is
 JSON_KINDS = (".json", *json_files.LINES_KINDS)
 PLAIN_KINDS = (*JSON_KINDS, ".txt", ".log", ".md")
 USUAL_COLUMNS = "text", "response", "output", "completion", "continuation"  # to find a header by
@@ -126,27 +134,26 @@ class Log:
                 "file", str(error).removeprefix(str(source)).lstrip(":, "), source
             )
 
-    def _file(self, source: File) -> Iterator[Placed]:
+    def _file(self, source: File) -> Iterator[RecordAnswers]:
+        """Chooses the reader for a file, by its extension and then by how its text begins."""
         reading = self.reading
         name = name_of(source)
         kind = kind_of(source)
-        asked = columns.asked_fields(reading)
-        query = Query(reading.encoding, asked, reading.records, self.notices, self._damaged)
-        if known := builtin.name_of(source):
-            return self._texts(name, iter([builtin.CORPORA[known]()]), self.by_line)
-        if on_hub(source):
-            return self._records(name, read_data_set(name))
-        if kind in READERS and kind not in JSON_KINDS:
-            query = dataclasses.replace(query, fields=asked or USUAL_COLUMNS)
-            return self._records(name, READERS[kind](source, query))
+        fields = columns.asked_fields(reading)
+        query = Query(reading.encoding, fields, reading.records, self.notices, self._damaged)
+        if builtin_name := builtin.name_of(source):
+            return self._texts(name, iter([builtin.CORPORA[builtin_name]()]), self.by_line)
+        if on_hub(source) or (has_records(source) and kind not in JSON_KINDS):
+            query = dataclasses.replace(query, fields=fields or USUAL_COLUMNS)
+            return self._records(name, read_by_format(source, query))
         if is_document(source):
             chunks = read_document(source, reading.encoding, reading.raw, self.notices)
         else:
             chunks = self._counted(read_chunks(source, reading.encoding, lenient=True))
-        start, chunks = peek(chunks, START)
+        start, chunks = peek(chunks, PEEK_CHARACTERS)
         if EVENT_STREAM.match(start):
             raise UnclearError(f"{name}: {CHUNK}")
-        is_json = json_files.looks_like_records(start) or BETWEEN_RECORDS in start
+        is_json = looks_like_json(start)
         # A model's answer may itself be JSON, so a file that is named as text stays text.
         is_text = is_document(source) or (kind in (".txt", ".md") and not reading.asks_for_records)
         if kind in JSON_KINDS or (is_json and not is_text):
@@ -154,17 +161,16 @@ class Log:
         if is_json:
             self.notices.remark(name, "it is read as text. If it is a log, name it .jsonl.")
         if gutenberg.is_book(start) and not reading.raw:
-            self.notices.remark(name, "left out Project Gutenberg's header and licence.")
-            chunks = gutenberg.between_markers(chunks, source)
+            chunks = gutenberg.between_markers(chunks, source, self.notices)
         return self._texts(name, chunks, self.by_line and not TIMED_LINE.search(start))
 
-    def _texts(self, name: str, chunks: Iterator[str], by_line: bool) -> Iterator[Placed]:
+    def _texts(self, name: str, chunks: Iterator[str], by_line: bool) -> Iterator[RecordAnswers]:
         by_line = self.reading.lines or (by_line and not self.reading.separator)
         shape = BY_LINE if by_line else "plain text"
         for number, text in enumerate(self.edits.split(chunks, name, by_line), 1):
             yield f"{name}, text {number}", number, Found(shape, [Answer(text.removesuffix("\n"))])
 
-    def _records(self, name: str, records: Iterator[Record]) -> Iterator[Placed]:
+    def _records(self, name: str, records: Iterator[Record]) -> Iterator[RecordAnswers]:
         for place, id_, found in answers_of_records(name, records, self.reading, self.account):
             yield place, id_, found._replace(answers=self.edits.apply(found.answers, place))
 

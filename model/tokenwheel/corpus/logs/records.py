@@ -13,13 +13,13 @@ from tokenwheel.corpus.records import columns
 from tokenwheel.corpus.records.fields import Record, key_of, values_at
 from tokenwheel.corpus.records.template import Template
 
-Placed = tuple[str, str | int, Found]  # a record's place, its id and its answers
+RecordAnswers = tuple[str, str | int, Found]  # a record's place, its id and its answers
 CONVERSATION_KEYS = "conversation_id", "session_id", "sessionId", "thread_id", "chat_id"
 
 
 def answers_of_records(
     name: str, records: Iterator[Record], reading: Reading, account: Account
-) -> Iterator[Placed]:
+) -> Iterator[RecordAnswers]:
     head = list(itertools.islice(records, columns.GUESS_FROM))
     if not head:
         return

@@ -15,6 +15,7 @@ from tokenwheel.errors import InputError
 
 CHUNK = "this is one chunk of a stream. Save whole answers, or ask for them without streaming."
 MESSAGE = "the assistant's messages"
+DECODER = json.JSONDecoder(strict=False)
 MAX_WRAPPING = 6  # objects and lists around a response
 REQUEST_KEYS = "messages", "input", "contents", "request"  # may stand among a response's own keys
 COMPLETION_KEYS = {"id", "object", "created", "model", "usage", "choices"}
@@ -113,7 +114,7 @@ def is_segment(value: Any) -> bool:
 def shapes_in(value: Any, path: str = "", depth: int = 0) -> Iterator[Found]:
     """Yields the responses and conversations in a record, whatever a logger wrapped them in."""
     if isinstance(value, str) and value.startswith(("{", "[")):
-        value = _parsed(value)
+        value = parse_or_none(value)
     if not isinstance(value, dict | list) or depth > MAX_WRAPPING:
         return
     inner: list[tuple[str, object]] = []
@@ -140,11 +141,11 @@ def _with_role(value: Any) -> Any:
     return value
 
 
-def _parsed(text: str) -> object:
+def parse_or_none(text: str) -> object:
     try:
-        return json.loads(text, strict=False)
+        return DECODER.decode(text)
     except (ValueError, RecursionError):
-        return text
+        return None
 
 
 def _each(choices: list[Any], key: str) -> list[Answer]:

@@ -31,13 +31,18 @@ def has_records(source: File) -> bool:
     return on_hub(source) or kind_of(source) in READERS
 
 
+def read_by_format(source: File, query: Query) -> Iterator[Record]:
+    """Yields the records of a source for which `has_records` is true."""
+    if on_hub(source):
+        return read_data_set(str(source))
+    return READERS[kind_of(source)](source, query)
+
+
 def records_in(
     source: File, encoding: str, fields: Sequence[str], path: str | None, notices: Notices
 ) -> Iterator[Record]:
     """Yields a file's records. The caller needs `fields`, and may name the list by its `path`."""
-    if on_hub(source):
-        return read_data_set(str(source))
-    return READERS.get(kind_of(source), read_json)(source, Query(encoding, fields, path, notices))
+    return read_by_format(source, Query(encoding, fields, path, notices))
 
 
 def read_records(source: File, encoding: str, expected: Sequence[str]) -> Iterator[Record]:
