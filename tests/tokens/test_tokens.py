@@ -71,7 +71,7 @@ def test_a_spread_tenth_is_held_out_and_the_rest_is_the_token_file(documents):
 
 
 def test_whole_documents_are_held_out_where_there_are_enough(monkeypatch):
-    monkeypatch.setattr(corpus, "KNOWN_DOCUMENTS", 256)
+    monkeypatch.setattr(corpus, "MAX_DOCUMENT_SPANS", 256)
     documents = [f"document {number}" for number in range(1000)]
     held_out = split(documents).held_out_documents()
     assert set(held_out) < set(documents)

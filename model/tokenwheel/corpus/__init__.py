@@ -1,1 +1,1 @@
-"""Files → documents."""
+"""Reads the user's files, in many formats, as text documents."""

@@ -1,4 +1,4 @@
-"""Zip archives, read in place and within a limit: nothing is unpacked to disk."""
+"""Reads zip archives without unpacking them to disk, and refuses those that are too large."""
 
 import io
 import stat
@@ -13,10 +13,10 @@ from tokenwheel.corpus.notices import Notices
 from tokenwheel.errors import first_line
 from tokenwheel.progress import size_in_words
 
-# An archive may unpack to the larger of these. Text packs to a third or a tenth.
+# An archive may unpack to the larger of these. Real text compresses 3 to 10 times.
 UNPACKED_BYTES = 200_000_000
 UNPACKED_RATIO = 20
-# Python unpacks the other methods with no bound on memory.
+# zipfile puts no bound on memory when it unpacks the other compression methods.
 METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 ENCRYPTED = 1  # a bit of an entry's flags
 UNPACK = "Unpack it yourself, and name the folder."
@@ -27,7 +27,10 @@ def is_archive(source: File) -> bool:
 
 
 def members_of(source: File, notices: Notices) -> Iterator[Member]:
-    """Yields the files in the order, and with the omissions, of the folder that it unpacks to."""
+    """Yields the files in a zip archive, in name order.
+
+    It skips what would be skipped in a folder, and also archives within the archive.
+    """
     with open_bytes(source) as file:
         try:
             archive = zipfile.ZipFile(file)
@@ -52,14 +55,14 @@ def members_of(source: File, notices: Notices) -> Iterator[Member]:
                 notices.skip(member, "hidden.")
             elif stat.S_ISLNK(entry.external_attr >> 16):
                 notices.skip(member, "a link or special file.")
-            elif is_archive(member) or is_gzip(member):  # the limit would not hold for it
+            elif is_archive(member) or is_gzip(member):  # it could evade the size limit
                 notices.skip(member, f"an archive within an archive. {UNPACK}")
             else:
                 yield member
 
 
 def _path_of(entry: zipfile.ZipInfo) -> PurePosixPath:
-    return PurePosixPath(entry.filename.replace("\\", "/"))  # as some Windows tools write it
+    return PurePosixPath(entry.filename.replace("\\", "/"))  # some Windows tools write backslashes
 
 
 def unpacking_limit(packed_size: int) -> int:
@@ -67,8 +70,11 @@ def unpacking_limit(packed_size: int) -> int:
 
 
 def problem_with(entries: list[zipfile.ZipInfo], limit: int, unpacked: int = 0) -> str | None:
-    """Says why these entries may not be unpacked, after `unpacked` bytes of others."""
-    size = unpacked + sum(entry.file_size for entry in entries)  # zipfile never gives more
+    """Returns the reason why these zip entries cannot be unpacked, or None if they can.
+
+    `unpacked` is the number of bytes that other entries have already used of `limit`.
+    """
+    size = unpacked + sum(entry.file_size for entry in entries)  # zipfile stops at this size
     if size > limit:
         return f"it unpacks to {size_in_words(size)}, past the limit of {size_in_words(limit)}"
     if any(entry.flag_bits & ENCRYPTED for entry in entries):

@@ -1,17 +1,20 @@
-"""Names for files that are not text, and what to do with each kind."""
+"""Recognises common binary formats, so that an error can say how to convert the file to text."""
 
 from tokenwheel.errors import InputError
 
 
 class UnreadableError(InputError):
-    """A file that gives no text. It is refused if the user named it, and skipped in a folder."""
+    """Raised for a file from which no text can be read.
+
+    It stops the command if the user named the file. A file found in a folder is skipped instead.
+    """
 
     def __init__(self, name: object, reason: str) -> None:
         super().__init__(f"{name}: {reason}")
         self.reason = reason
 
 
-# What a file is, the way out, and the endings of its name.
+# Each entry has a description, advice for the user, and the file extensions.
 FORMATS = [
     ("a word processor's own file", "Save it as DOCX or plain text", "doc odt pages wpd wps"),
     ("a spreadsheet", "Save it as XLSX or CSV", "xlsb xls ods numbers"),
@@ -34,7 +37,11 @@ SIGNATURES = {
 
 
 def known_format(kind: str, start: bytes) -> str | None:
-    """Says what a file that is not text is, by its extension or first bytes, and the way out."""
+    """Returns a message that names a binary file's format and says how to convert it.
+
+    The format is recognised by the extension `kind`, or by the file's first bytes. Returns None if
+    it is unknown.
+    """
     for what, way_out, endings in FORMATS:
         if kind[1:] in endings.split():
             return f"this is a binary file: {what} ({kind[1:].upper()}). {way_out}."

@@ -1,4 +1,4 @@
-"""The corpus as one temporary file, so that its size never matters, and the part held out."""
+"""Stores the corpus in one temporary file, and chooses the part to hold out for validation."""
 
 import hashlib
 import random
@@ -11,28 +11,30 @@ from tokenwheel.progress import Progress, size_in_words
 
 Span = tuple[int, int]  # byte offsets: start, end
 END_BYTE = END.encode()
-HELD_OUT_SHARE = 0.1
-HELD_OUT_LIMIT = 120_000  # bytes: the loss is steady to about 1 %, and takes under a second
-ENOUGH_DOCUMENTS = 20  # with fewer, a tenth of them says little about the rest
+HELD_OUT_FRACTION = 0.1
+HELD_OUT_LIMIT = 120_000  # bytes; this measures the loss to about 1 %, in under a second
+ENOUGH_DOCUMENTS = 20  # with fewer, a tenth of them would not be a representative sample
 STRETCH_BYTES = 2_500  # room for a prompt and its continuation
 MIN_STRETCHES = 4
 MIN_STRETCH_BYTES = 200
-KNOWN_DOCUMENTS = 1 << 17  # the most whose places are remembered
+MAX_DOCUMENT_SPANS = 1 << 17  # the most documents whose offsets are kept
 BLOCK_BYTES = 1 << 18
 PART_BYTES = 1 << 14  # small enough that a sample has parts from all over
-REPORT_BYTES = 1 << 23
-MAX_REACH = 1 << 11  # how far a cut moves to spare a line
+REPORT_BYTES = 1 << 23  # between two updates of the progress bar
+MAX_REACH = 1 << 11  # bytes that a cut may move back, to avoid splitting a line
 
 
 @dataclass
 class Corpus:
+    """The text of a corpus in a file, with the byte ranges that are held out from training."""
+
     file: IO[bytes]  # UTF-8, with END after each document
     size: int = 0
     documents: int = 0
     sha256: str = ""
-    known: list[Span] = field(default_factory=list)  # documents spread over all of it
+    document_spans: list[Span] = field(default_factory=list)  # an even sample of the documents
     held_out: list[Span] = field(default_factory=list)
-    used_share: float = 1.0  # of the training part, where a run has no time for all of it
+    used_share: float = 1.0  # the fraction of the training text that the run has time to read
 
     def read(self, start: int, end: int) -> bytes:
         self.file.seek(start)
@@ -50,36 +52,44 @@ class Corpus:
         texts = (text for span in self.held_out for text in self.read(*span).decode().split(END))
         return [text for text in texts if text.strip()]
 
-    def training_spans(self, most: int) -> Iterator[Span]:
+    def training_spans(self, limit: int) -> Iterator[Span]:
+        """Yields the byte ranges that are not held out, each at most `limit` bytes long."""
         start = 0
         for end, resume in [*self.held_out, (self.size, self.size)]:
-            yield from self.cut(start, end, most)
+            yield from self.cut(start, end, limit)
             start = resume
 
-    def cut(self, start: int, end: int, most: int) -> Iterator[Span]:
-        """Divides a span into parts of at most `most` bytes."""
+    def cut(self, start: int, end: int, limit: int) -> Iterator[Span]:
+        """Divides a byte range into consecutive ranges of at most `limit` bytes."""
         while start < end:
-            cut = end if end - start <= most else self.break_before(start + most, most // 2)
+            cut = end if end - start <= limit else self.break_before(start + limit, limit // 2)
             yield start, cut
             start = cut
 
     def training_blocks(self) -> Iterator[str]:
-        return self._spread(self.used_share, BLOCK_BYTES if self.used_share == 1 else PART_BYTES)
+        """Yields the training text in blocks, or an even sample of it if `used_share` < 1."""
+        block = BLOCK_BYTES if self.used_share == 1 else PART_BYTES
+        return self._evenly_sampled(self.used_share, block)
 
     def training_sample(self, size: int) -> Iterator[str]:
-        """About `size` bytes, from all over the training part."""
-        return self._spread(size / self.training_size, PART_BYTES)
+        """Yields about `size` bytes of text, in blocks spread evenly over the training part."""
+        return self._evenly_sampled(size / self.training_size, PART_BYTES)
 
-    def _spread(self, share: float, block: int) -> Iterator[str]:
-        owed = 0.0
+    def _evenly_sampled(self, fraction: float, block: int) -> Iterator[str]:
+        """Yields evenly spaced blocks that make up about `fraction` of the training text."""
+        deficit = 0.0  # bytes by which the sample is behind its target
         for start, end in self.training_spans(block):
-            owed += share * (end - start)
-            if owed > 0:
-                owed -= end - start
+            deficit += fraction * (end - start)
+            if deficit > 0:
+                deficit -= end - start
                 yield self.read(start, end).decode()
 
     def break_before(self, offset: int, reach: int) -> int:
-        """A place to cut that splits no word if it can help it, and never a character."""
+        """Returns an offset at which to cut the text, at most `reach` bytes before `offset`.
+
+        It prefers the end of a document, then the end of a line, then a space. It never falls
+        inside a UTF-8 character.
+        """
         start = offset - min(reach, MAX_REACH)
         near = self.read(start, offset + 1)
         for mark, after in ((END_BYTE, 1), (b"\n", 1), (b" ", 0)):
@@ -91,19 +101,19 @@ class Corpus:
 def spool(
     chunks: Iterable[str], file: IO[bytes], max_bytes: int | None, progress: Progress
 ) -> Corpus:
-    """Writes the text to `file`, and notes its size, its hash and where documents lie."""
+    """Writes the text to `file`, and returns a Corpus with its size, hash and document offsets."""
     corpus = Corpus(file)
     digest = hashlib.sha256()
     start = 0
-    stride = 1  # the place of one document in this many is remembered
+    stride = 1  # the offsets of one document in this many are kept
     for data, ends in encoded_parts(chunks, max_bytes, progress):
         digest.update(data)
         corpus.size += file.write(data)
         if ends:
             if corpus.documents % stride == 0:
-                corpus.known.append((start, corpus.size))
-            if len(corpus.known) > KNOWN_DOCUMENTS:
-                corpus.known = corpus.known[::2]
+                corpus.document_spans.append((start, corpus.size))
+            if len(corpus.document_spans) > MAX_DOCUMENT_SPANS:
+                corpus.document_spans = corpus.document_spans[::2]
                 stride *= 2
             corpus.documents += 1
             start = corpus.size
@@ -114,8 +124,12 @@ def spool(
 def encoded_parts(
     chunks: Iterable[str], max_bytes: int | None, progress: Progress
 ) -> Iterator[tuple[bytes, bool]]:
-    """Yields UTF-8 up to `max_bytes`, each part with whether it ends a document, and so in END."""
-    size = reported = 0
+    """Yields the text as UTF-8 in parts, each with a flag that says whether it ends a document.
+
+    A part that ends a document has END as its last byte. The text is cut off at `max_bytes`.
+    """
+    size = 0
+    reported = 0
     for text, ends in document_parts(chunks):
         data = text.encode()
         if max_bytes is not None and size + len(data) >= max_bytes:
@@ -132,26 +146,32 @@ def encoded_parts(
 
 
 def choose_held_out(corpus: Corpus, limit: int = HELD_OUT_LIMIT) -> list[Span]:
-    """Spread over the corpus, since corpora are often ordered. The same text gives the same."""
-    wanted = min(int(HELD_OUT_SHARE * corpus.size), limit)
+    """Returns the byte ranges to hold out: about a tenth of the corpus, up to `limit` bytes.
+
+    They are spread over the whole corpus, because corpora are often sorted. The same corpus always
+    gives the same ranges.
+    """
+    wanted = min(int(HELD_OUT_FRACTION * corpus.size), limit)
     return _whole_documents(corpus, wanted) or _stretches(corpus, wanted)
 
 
 def _whole_documents(corpus: Corpus, wanted: int) -> list[Span]:
-    sizes = {span: span[1] - span[0] for span in corpus.known}
+    """Picks whole documents of about `wanted` bytes in all, or none if too few are short."""
+    sizes = {span: span[1] - span[0] for span in corpus.document_spans}
     small = [span for span, size in sizes.items() if size <= wanted / 2]
     small_size = sum(sizes[span] for span in small)
-    # Many short files beside one large one would not stand for the corpus.
+    # Many short files beside one large one would not be representative of the corpus.
     if len(small) < ENOUGH_DOCUMENTS or small_size < sum(sizes.values()) / 2:
         return []
     count = min(len(small) // 2, round(wanted * len(small) / small_size))
-    # One from each band, at random: every tenth would follow any pattern in the order.
+    # This is a stratified sample. Taking every tenth document would pick up any periodic pattern.
     choose = random.Random(0).choice
     edges = [len(small) * band // count for band in range(count + 1)]
     return [choose(small[edges[band] : edges[band + 1]]) for band in range(count)]
 
 
 def _stretches(corpus: Corpus, wanted: int) -> list[Span]:
+    """Returns evenly spaced byte ranges of about `wanted` bytes in all."""
     count = max(wanted // STRETCH_BYTES, min(MIN_STRETCHES, wanted // MIN_STRETCH_BYTES), 1)
     length = wanted // count
     starts = (corpus.size * (2 * band + 1) // (2 * count) for band in range(count))

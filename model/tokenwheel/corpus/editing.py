@@ -1,4 +1,7 @@
-"""Changes to a stream of text: what is removed from it, and where its documents end."""
+"""Removes patterns from a stream of text, and splits the stream into documents.
+
+A stream is an iterable of strings, in which the character END follows each document.
+"""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -7,7 +10,7 @@ from typing import Any
 from tokenwheel.corpus.files import with_lf
 from tokenwheel.errors import InputError, first_line, spelled
 
-END = "\0"  # no text holds it: a file with NUL is refused as binary
+END = "\0"  # ends a document; it cannot occur in text, since a file with NUL is refused
 END_OF_TEXT = "<|endoftext|>"
 TYPED_END = re.compile(re.escape(END_OF_TEXT) + "\n?")
 
@@ -17,17 +20,20 @@ SEARCH_SECONDS = 6.0  # for one document, or one window of it
 
 
 class Replacer:
-    """Replaces matches in each document of a stream, without holding a long one whole."""
+    """Replaces the matches of a pattern in each document of a stream of text.
+
+    A long document is searched in windows, so it is never held in memory whole.
+    """
 
     def __init__(self, pattern: Any, replacement: str, setting: str) -> None:
         self.pattern = pattern
         self.replacement = replacement
-        self.setting = setting  # as the user typed it
+        self.setting = setting  # the flag as the user typed it, for messages
         self.matched = False
 
     def __call__(self, chunks: Iterable[str]) -> Iterator[str]:
         text = ""
-        start = 0  # what lies before it is done, and is kept for ^ and lookbehinds to see
+        start = 0  # text before this offset is done, but ^ and lookbehinds still need it
         for chunk in chunks:
             parts = chunk.split(END)
             for number, part in enumerate(parts, 1):
@@ -44,7 +50,11 @@ class Replacer:
                     start = 0
 
     def _replace(self, text: str, start: int, stop: int) -> tuple[str, int]:
-        """Replaces the matches that begin from `start` to `stop`. Returns where it ended, too."""
+        """Replaces the matches that begin between `start` and `stop`.
+
+        Returns the new text and the offset up to which `text` was consumed. That offset is past
+        `stop` if the last match runs over it.
+        """
         kept = []
         try:
             for match in self.pattern.finditer(text, start, timeout=SEARCH_SECONDS):
@@ -63,13 +73,16 @@ class Replacer:
 
 
 def remover(pattern: str) -> Replacer:
-    """Compiles a pattern to remove. `regex` reads what `re` does, and takes a time limit."""
+    """Returns a Replacer that deletes the matches of the user's `--remove` pattern.
+
+    It uses the `regex` package, which accepts the syntax of `re` and also supports a timeout.
+    """
     import regex  # type: ignore[import-untyped]
 
     setting = spelled("remove", pattern)
     try:
         return Replacer(regex.compile(pattern, regex.MULTILINE), "", setting)
-    except Exception as error:  # besides its own error, it raises several of Python's
+    except Exception as error:  # regex raises several built-in errors besides its own
         raise InputError(
             f"{setting}: not a regular expression ({first_line(error)}). "
             "Put a backslash before a bracket or other sign that stands for itself."
@@ -77,10 +90,10 @@ def remover(pattern: str) -> Replacer:
 
 
 def split_at(separator: str, chunks: Iterable[str]) -> Iterator[str]:
-    """Ends a document at each separator, which is dropped with the line ends around it."""
+    """Replaces each separator with END, and drops the newlines at both ends of each document."""
     import regex
 
-    # Nobody can see spaces at the end of a line, so they do not spoil a separator.
+    # Spaces at the end of a line are invisible, so the separator matches with or without them.
     first, *rest = list(with_lf(separator))
     pattern = regex.escape(first) + "".join(
         r"[ \t]*\n" if character == "\n" else regex.escape(character) for character in rest
@@ -105,8 +118,8 @@ def _without_outer_line_ends(chunks: Iterable[str]) -> Iterator[str]:
 
 
 def with_ends(chunks: Iterable[str], lines: bool) -> Iterator[str]:
-    """Ends a document at each typed end-of-text, and with `lines` at each line end too."""
-    held = ""  # what may be the start of an end-of-text that the next chunk finishes
+    """Replaces each literal <|endoftext|> with END, and also each newline if `lines` is true."""
+    held = ""  # may be the start of an <|endoftext|> that continues in the next chunk
     for chunk in chunks:
         text = held + chunk
         cut = text.rfind("<", -len(END_OF_TEXT))
@@ -118,7 +131,10 @@ def with_ends(chunks: Iterable[str], lines: bool) -> Iterator[str]:
 
 
 def document_parts(chunks: Iterable[str]) -> Iterator[tuple[str, bool]]:
-    """Yields parts of text, and whether each ends a document. Blank documents are dropped."""
+    """Splits a stream at END, and yields (text, whether that text ends a document).
+
+    A long document comes in several parts. Documents that hold only white space are dropped.
+    """
     blank_start = ""
     started = False
     for chunk in chunks:

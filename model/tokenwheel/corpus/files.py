@@ -1,4 +1,4 @@
-"""Bytes → text, for every file that a user gives us."""
+"""Opens the user's files, and decodes their bytes as text."""
 
 import codecs
 import gzip
@@ -43,14 +43,15 @@ PYTHON_NAMES = {
     "mac-roman": "macintosh",
 }
 SIGNATURE_BYTES = 8
-STRAY_SHARE = 0.02  # text with no more NULs or bad bytes is damaged, and not of another kind
+# With more NULs or bad bytes than this, a file is not damaged text but some other kind of data.
+MAX_DAMAGED_FRACTION = 0.02
 
 
 @dataclass(frozen=True)
 class Member:
     """A file inside an open zip archive."""
 
-    name: str  # the archive's, and then its own
+    name: str  # the archive's path, a slash, and the path inside the archive
     archive: zipfile.ZipFile
     entry: zipfile.ZipInfo
 
@@ -67,7 +68,7 @@ def name_of(source: File) -> str:
 
 
 def kind_of(source: File) -> str:
-    """Returns the extension that says what is inside: `.csv` for NOTES.CSV.gz."""
+    """Returns the file's extension in lower case, ignoring .gz: `.csv` for NOTES.CSV.gz."""
     return Path(str(source).lower().removesuffix(".gz")).suffix
 
 
@@ -77,7 +78,10 @@ def is_gzip(source: File) -> bool:
 
 @contextmanager
 def open_bytes(source: File) -> Iterator[IO[bytes]]:
-    """Opens a file, unpacking it as it is read. Any failure within becomes one line."""
+    """Opens a file, a gzip file, a zip member or standard input for reading bytes.
+
+    A failure to read or decompress it inside the `with` block is raised as an InputError.
+    """
     with file_errors(source, "read", "Check the path and its permissions."):
         try:
             with _open(source) as file:
@@ -106,7 +110,11 @@ def read_bytes(source: File, limit: int = MAX_BINARY_FILE) -> bytes:
 
 
 def read_chunks(source: File, encoding: str = "utf-8", lenient: bool = False) -> Iterator[str]:
-    """With `lenient`, a file that begins as text may have some NULs and stray bytes, as logs do."""
+    """Yields a file's text in chunks.
+
+    NULs and undecodable bytes are errors by default. With `lenient` they are tolerated if the start
+    of the file is mostly valid text, as in a slightly damaged log.
+    """
     with open_bytes(source) as file:
         first = file.read(CHUNK_BYTES)
         blocks = itertools.chain([first], iter(lambda: file.read(CHUNK_BYTES), b""))
@@ -116,13 +124,17 @@ def read_chunks(source: File, encoding: str = "utf-8", lenient: bool = False) ->
 def _is_text(block: bytes, encoding: str) -> bool:
     text: str = webencodings.decode(block, encoding, errors="replace")[0]
     nuls = 0 if text.startswith('{"') else text.count("\0")  # a crash may pad a log with many
-    return text.count("\ufffd") + nuls <= STRAY_SHARE * len(text)
+    return text.count("\ufffd") + nuls <= MAX_DAMAGED_FRACTION * len(text)
 
 
 def decoded(
     blocks: Iterable[bytes], source: File, encoding: str, lenient: bool = False
 ) -> Iterator[str]:
-    """Decodes by the byte-order mark, else by `encoding`. Every line end becomes LF."""
+    """Decodes blocks of bytes, and yields text in which every line end is LF.
+
+    A byte-order mark overrides `encoding`. Unless `lenient` is true, an undecodable byte or a NUL
+    raises an InputError that names the line.
+    """
     require_encoding(encoding)
     decoder = webencodings.IncrementalDecoder(encoding, errors="replace" if lenient else "strict")
     line_ends = io.IncrementalNewlineDecoder(None, translate=True)
@@ -142,7 +154,7 @@ def decoded(
                 f"{spelled('encoding')} with its encoding, such as {ENCODINGS}."
             ) from error
         if "\0" in text and not lenient:
-            _refuse_binary(source, start, text.count("\0") > STRAY_SHARE * len(text))
+            _refuse_binary(source, start, text.count("\0") > MAX_DAMAGED_FRACTION * len(text))
             line += text.count("\n", 0, text.index("\0"))
             raise UnreadableError(
                 name_of(source), f"line {line} holds a NUL byte, as a binary file does. Remove it."
@@ -165,7 +177,7 @@ def require_encoding(encoding: str) -> None:
 
 
 def _refuse_binary(source: File, start: bytes, looks_binary: bool) -> None:
-    """Refuses a file that is not text at all, by the name of its format if that is known."""
+    """Raises UnreadableError if the file has a known binary format, or if `looks_binary`."""
     if known := binary.known_format(kind_of(source), start):
         raise UnreadableError(name_of(source), known)
     if looks_binary:
@@ -181,7 +193,7 @@ def read_text(source: File, encoding: str = "utf-8", limit: int = MAX_WHOLE_FILE
 
 
 def joined(chunks: Iterable[str], source: File, limit: int = MAX_WHOLE_FILE) -> str:
-    """Joins a file's chunks, and refuses more than `limit` characters."""
+    """Joins a file's chunks into one string. Raises InputError past `limit` characters."""
     kept = []
     size = 0
     for chunk in chunks:
@@ -193,7 +205,7 @@ def joined(chunks: Iterable[str], source: File, limit: int = MAX_WHOLE_FILE) -> 
 
 
 def peek(chunks: Iterator[str], size: int) -> tuple[str, Iterator[str]]:
-    """Returns the first `size` characters, and the chunks with nothing missing."""
+    """Returns the first `size` characters, and an iterator that still yields the whole text."""
     read = []
     missing = size
     while missing > 0 and (chunk := next(chunks, None)) is not None:
@@ -204,7 +216,10 @@ def peek(chunks: Iterator[str], size: int) -> tuple[str, Iterator[str]]:
 
 
 def lines_of(chunks: Iterable[str], source: File, end: str = "\n") -> Iterator[str]:
-    """Yields lines with their ends. Unlike str.splitlines, U+2028 and form feeds do not end one."""
+    """Yields the lines in a stream of chunks, each with its `end` character.
+
+    Unlike str.splitlines, it does not split at U+2028 or at a form feed.
+    """
     unfinished: list[str] = []
     for chunk in chunks:
         *whole, rest = chunk.split(end)
@@ -235,5 +250,5 @@ def read_toml(source: Source, encoding: str = "utf-8") -> dict[str, Any]:
 
 
 def with_lf(text: str) -> str:
-    """Makes every line end LF, in text that did not come through `read_chunks`."""
+    """Replaces CRLF and CR with LF."""
     return text.replace("\r\n", "\n").replace("\r", "\n")

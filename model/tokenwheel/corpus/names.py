@@ -1,4 +1,4 @@
-"""The files that a name given as DATA stands for: a file, folder, glob or built-in corpus."""
+"""Expands each DATA argument (a file, folder, glob or built-in corpus) into a list of sources."""
 
 import errno
 import glob
@@ -13,14 +13,14 @@ from tokenwheel.corpus.notices import Notices
 from tokenwheel.corpus.records.tables import HUB_PREFIX, data_set_parts
 from tokenwheel.errors import InputError
 
-SENTENCE_WORDS = 8  # a missing path with this many is more likely pasted text
+SENTENCE_WORDS = 8  # a missing path with this many words is more likely pasted text
 MODEL_MARKERS = "tokenwheel.json", "tokenwheel-private.json"  # training on "." must not read runs/
-SHOWN = 40
+MAX_SHOWN = 40  # characters of an argument that a message quotes
 NAME_BYTES = 200  # file systems allow 255, and a run adds suffixes such as ".private"
 
 
 def corpus_name(data: Sequence[Source]) -> str:
-    """Returns a name for the model's folder."""
+    """Returns a default name for the model's folder, made from the first DATA argument."""
     if known := builtin.name_of(data[0] if data else builtin.DEFAULT):
         return known
     if data[0] == STDIN:
@@ -35,7 +35,10 @@ def corpus_name(data: Sequence[Source]) -> str:
 
 
 def expand(name: Source, notices: Notices) -> Iterator[tuple[Source, bool]]:
-    """Yields the sources that a name stands for, each with whether the user named it outright."""
+    """Yields (source, named) for each source that a DATA argument refers to.
+
+    `named` is false for a file that was found in a folder or by a glob.
+    """
     if not isinstance(name, str | os.PathLike):
         raise InputError(f"DATA cannot be a {type(name).__name__}. Give the path of a file.")
     if name == STDIN or builtin.name_of(name):
@@ -48,7 +51,7 @@ def expand(name: Source, notices: Notices) -> Iterator[tuple[Source, bool]]:
         yield str(name), True
     elif matches := _glob(str(name)):
         for path in matches:
-            if _is_a_models(path) or _is_a_models(path.parent):
+            if _is_model_folder(path) or _is_model_folder(path.parent):
                 notices.skip(path, "part of a model.")
             elif os.path.isdir(path):
                 yield from _walk(path, notices)
@@ -59,7 +62,7 @@ def expand(name: Source, notices: Notices) -> Iterator[tuple[Source, bool]]:
 
 
 def files_named(name: str) -> Iterator[Source]:
-    """Yields every local file that `name` may stand for. It downloads nothing."""
+    """Yields every local file that a DATA argument may refer to. It downloads nothing."""
     if name.startswith(HUB_PREFIX) and not os.path.exists(name):
         name = data_set_parts(name)[0]
     for path in [Path(name)] if os.path.exists(name) else _glob(name):
@@ -75,12 +78,12 @@ def _not_found(name: str) -> InputError:
         code = errno.ENOENT
     except OSError as error:
         code = error.errno or errno.ENOENT
-    except ValueError:  # it holds what no path can
+    except ValueError:  # the name has a character that no path can have, such as NUL
         code = errno.ENAMETOOLONG
     wordy = len(name.split()) >= SENTENCE_WORDS and os.sep not in name
     if "\n" in name or wordy or code == errno.ENAMETOOLONG:
         return InputError(
-            f"{name[:SHOWN]!r}…: this is text, not a path, or else no such file exists. "
+            f"{name[:MAX_SHOWN]!r}…: this is text, not a path, or else no such file exists. "
             "Save the text in a file, and name that."
         )
     if code in (errno.ENOENT, errno.ENOTDIR):
@@ -92,13 +95,13 @@ def _glob(name: str) -> list[Path]:
     if not name or "\n" in name or "\0" in name:
         return []
     pattern = Path(os.path.expanduser(name))
-    # The part that exists is a name, never a pattern: "notes [2024]/*.txt".
+    # Folders that exist are taken literally, as "notes [2024]" is in "notes [2024]/*.txt".
     root = next((parent for parent in pattern.parents if os.path.isdir(parent)), Path())
     try:
         matches = glob.glob(str(pattern.relative_to(root)), root_dir=root, recursive=True)
     except RecursionError as error:
         raise InputError(
-            f"{name[:SHOWN]}: the folders are nested too deeply for a pattern. Name the folder."
+            f"{name[:MAX_SHOWN]}: the folders are nested too deeply for a pattern. Name the folder."
         ) from error
     return sorted(root / match for match in matches)
 
@@ -116,7 +119,7 @@ def _walk(top: Path, notices: Notices) -> Iterator[tuple[Source, bool]]:
                 yield path, False
             elif path.is_symlink() or not path.is_dir():
                 notices.skip(path, "a link or special file.")
-            elif _is_a_models(path):
+            elif _is_model_folder(path):
                 notices.skip(path, "a model folder.")
             else:
                 waiting += sorted(path.iterdir(), reverse=True)
@@ -127,5 +130,5 @@ def _walk(top: Path, notices: Notices) -> Iterator[tuple[Source, bool]]:
         raise InputError(problem) from error
 
 
-def _is_a_models(folder: Path) -> bool:
+def _is_model_folder(folder: Path) -> bool:
     return any(os.path.exists(folder / marker) for marker in MODEL_MARKERS)

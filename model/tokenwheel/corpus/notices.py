@@ -1,4 +1,4 @@
-"""What the user should know about how a corpus was read: one line a kind, however many files."""
+"""Collects messages about how a corpus was read, so that each is shown once for all its files."""
 
 import itertools
 from collections import Counter
@@ -6,8 +6,8 @@ from collections.abc import Collection
 
 from tokenwheel.progress import Progress, counted
 
-NAMED = 5  # files that one line names
-KINDS = 10  # of skips, and of remarks: one may name a line or a page, so each file may have its own
+NAMED = 5  # the most files that one message names
+MAX_MESSAGES = 10  # a message may name a line or a page, so without a limit each file could add one
 
 
 def first_few(names: Collection[object]) -> str:
@@ -16,21 +16,23 @@ def first_few(names: Collection[object]) -> str:
 
 
 class Notices:
+    """The files that were skipped and the remarks on the others, grouped by message."""
+
     def __init__(self) -> None:
         self.skipped: dict[str, list[object]] = {}
         self.remarks: dict[str, list[object]] = {}
         self.without_text: Counter[str] = Counter()
         self.hint: str | None = None
         self.found_a_column = False
-        self.lacks_column: Exception | None = None  # the first file that was skipped for it
+        self.lacks_column: Exception | None = None  # from the first file that lacked the column
 
     def skip(self, name: object, reason: str) -> None:
-        if reason not in self.skipped and len(self.skipped) >= KINDS:
+        if reason not in self.skipped and len(self.skipped) >= MAX_MESSAGES:
             reason = "for other reasons. Name one as DATA to see why."
         self.skipped.setdefault(reason, []).append(name)
 
     def remark(self, name: object, text: str) -> None:
-        if text not in self.remarks and len(self.remarks) >= KINDS:
+        if text not in self.remarks and len(self.remarks) >= MAX_MESSAGES:
             text = "there are other remarks. Name one as DATA to see them."
         self.remarks.setdefault(text, []).append(name)
 

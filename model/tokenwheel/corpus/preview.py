@@ -1,4 +1,4 @@
-"""What a model would be trained on, found by reading the corpus as training does."""
+"""Reads a corpus as training does, and summarises it for `train --preview`."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -7,12 +7,15 @@ from tokenwheel.corpus.corpus import END_BYTE, encoded_parts
 from tokenwheel.progress import Progress, counted, size_in_words
 
 FIRST_DOCUMENTS = 5
-FIRST_BYTES = 20_000  # of each
+FIRST_BYTES = 20_000  # kept of each of those documents
 
 
 @dataclass(frozen=True)
 class Preview:
-    """`first` holds the first few documents, each cut at 20 kB."""
+    """A summary of a corpus: its number of documents, its size, and its first documents.
+
+    `first` holds up to five documents, each cut off at 20 kB.
+    """
 
     documents: int
     bytes: int
@@ -24,7 +27,8 @@ class Preview:
 
 
 def preview_of(chunks: Iterable[str], max_bytes: int | None, progress: Progress) -> Preview:
-    documents = size = 0
+    documents = 0
+    size = 0
     first = [b""] * FIRST_DOCUMENTS
     for data, ends in encoded_parts(chunks, max_bytes, progress):
         text = data.removesuffix(END_BYTE)

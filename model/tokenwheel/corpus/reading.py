@@ -19,7 +19,7 @@ def _flag(metavar: str | None, help_: str) -> Flag:
 
 
 class Reading(Settings):
-    """How to read a source. It is checked before anything is read."""
+    """The settings for reading the user's files. They are validated before any file is opened."""
 
     text_column: Annotated[
         Text,
@@ -50,12 +50,15 @@ class Reading(Settings):
         default="utf-8", description="an encoding's name"
     )
 
-    # No flag sets this.
+    # This has no flag. It comes from the model that is being trained or evaluated.
     chat_template: ChatTemplate | None = Field(default=None, exclude=True)
 
     @classmethod
     def from_keywords(cls, keywords: dict[str, Any]) -> Self:
-        """Checks the keywords of a public function. None stands for the default."""
+        """Builds the settings from a public function's keyword arguments.
+
+        An unknown keyword is an error, and a value of None selects the default.
+        """
         flags = cls.marked_with(Flag)
         for name in keywords:
             if name not in flags:

@@ -1,4 +1,7 @@
-"""Whatever the user names as DATA → one stream of text, with END after each document."""
+"""Reads everything that the user names as DATA into one stream of text.
+
+The character END follows each document in the stream.
+"""
 
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
@@ -22,7 +25,7 @@ FEW_FILES = 10  # with more, the files themselves are the documents, and no hint
 
 
 class Reader:
-    """Reads DATA once: each file by its format, and then the user's edits."""
+    """Reads each file by its format, and applies --remove, --separator and --lines to the text."""
 
     def __init__(
         self, data: Sequence[Source], reading: Reading, progress: Progress, training: bool = False
@@ -30,7 +33,7 @@ class Reader:
         self.data = data
         self.reading = reading
         self.progress = progress
-        self.training = training  # then files get a last line end, and the user gets advice
+        self.training = training  # if so, add a missing final newline, and give hints
         self.notices = Notices()
         fields = columns.asked_fields(reading)
         self.query = Query(reading.encoding, fields, reading.records, self.notices)
@@ -38,7 +41,7 @@ class Reader:
         self.sources = dict(pair for name in data for pair in expand(name, self.notices))
 
     def chunks(self) -> Generator[str, None, None]:
-        """Yields the text. What the user should know is told when it ends, or is closed."""
+        """Yields the text. The notices are shown when the generator finishes or is closed."""
         chunks = self._all_sources()
         removers = [editing.remover(pattern) for pattern in self.reading.remove]
         for remover in removers:
@@ -61,7 +64,11 @@ class Reader:
             raise self.notices.lacks_column
 
     def _source(self, source: File, named: bool) -> Iterator[str]:
-        """Yields a file's text. One that has none is refused if it was `named`, or else skipped."""
+        """Yields the text of a file or zip archive.
+
+        An unreadable file is an error if the user `named` it, and is otherwise skipped with a
+        notice.
+        """
         chunks = self._archive(source, named) if archives.is_archive(source) else self._file(source)
         try:
             first = next(chunks, END)
@@ -136,14 +143,21 @@ class Reader:
 def read_corpus(
     data: Sequence[Source], reading: Reading, progress: Progress
 ) -> Generator[str, None, None]:
-    """Yields the text to train on. Close it if you stop early, so that its notices are told."""
+    """Yields the text to train on, with END after each document.
+
+    Close the generator if you stop early, so that its notices are shown.
+    """
     return Reader(data, reading, progress, training=True).chunks()
 
 
 def read_documents(
     source: Source, reading: Reading, progress: Progress = SILENT
 ) -> Generator[tuple[str, bool], None, None]:
-    """Yields text to score, with no line end added: its parts, and whether each ends a document."""
+    """Yields (text, whether that text ends a document) for the documents of one source.
+
+    A long document comes in several parts. Unlike `read_corpus`, it adds no final newline to a
+    file. Raises InputError if the source has no text.
+    """
     empty = True
     with closing(Reader([source], reading, progress).chunks()) as chunks:
         for part in document_parts(chunks):

@@ -1,1 +1,1 @@
-"""Documents → ids, and the record of which text a model has seen."""
+"""Turns documents into token ids, and records which text a model was trained on."""

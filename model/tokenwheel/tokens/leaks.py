@@ -1,4 +1,4 @@
-"""Held-out text that stands in the training text too: how much of it, and where."""
+"""Detects held-out text that also occurs in the training text."""
 
 import itertools
 import os
@@ -9,22 +9,26 @@ from tokenwheel.tokens.seen import SeenText, remember
 
 
 def record_and_check(corpus: Corpus, held_out: list[str]) -> tuple[SeenText, float]:
-    """Returns the record of the training text, and the share of `held_out` that is in it."""
+    """Returns the SeenText of the training text, and the fraction of `held_out` that is in it."""
     seen = remember(corpus.training_blocks(), int(corpus.used_share * corpus.training_size))
-    # A name from the user's list is not a new one, even if it was held out.
-    return seen.with_documents(corpus.held_out_documents()), leaked_share(seen, held_out)
+    # A sample that equals a held-out document, such as a name in a list, is not new either.
+    return seen.with_documents(corpus.held_out_documents()), _leaked_fraction(seen, held_out)
 
 
-def leaked_share(seen: SeenText, held_out: list[str]) -> float:
-    """A long start that documents share, such as a system prompt, does not count."""
+def _leaked_fraction(seen: SeenText, held_out: list[str]) -> float:
+    """Returns the fraction of the held-out characters that also occur in the training text.
+
+    A long prefix that several documents have in common, such as a system prompt, is not counted.
+    """
     documents = sorted(set(held_out))
-    starts = dict.fromkeys(documents, 0)
+    prefix_lengths = dict.fromkeys(documents, 0)
     for pair in itertools.pairwise(documents):
         shared = os.path.commonprefix(pair)
         if len(shared.encode()) >= seen.shortest_passage:
-            starts |= {text: max(starts[text], len(shared)) for text in pair}
-    leaked = checked = 0
-    for text, start in starts.items():
+            prefix_lengths |= {text: max(prefix_lengths[text], len(shared)) for text in pair}
+    leaked = 0
+    checked = 0
+    for text, start in prefix_lengths.items():
         own = text[start:]
         spans = [(0, len(own))] if seen.is_document(text) else seen.recited(own)
         leaked += sum(last - first for first, last in spans)
@@ -33,7 +37,7 @@ def leaked_share(seen: SeenText, held_out: list[str]) -> float:
 
 
 def spans_in(corpus: Corpus, documents: list[str]) -> list[Span]:
-    """Finds the documents, and passages of them, anywhere in the corpus."""
+    """Returns the byte ranges of the corpus that match these documents, or passages of them."""
     joined = "".join(text + END for text in documents)
     wanted = remember([joined], len(joined.encode()))
     spans = []

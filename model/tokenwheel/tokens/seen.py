@@ -1,5 +1,8 @@
-"""What a model's private folder remembers of its training text, to check samples against it
-after the corpus is gone: hashes of its passages and documents, and its words."""
+"""A compact index of a model's training text, for checking whether a sample copies from it.
+
+It holds hashes of the passages and documents, and the set of words. It is stored in the model's
+private folder, so the check works without the corpus.
+"""
 
 import io
 import math
@@ -30,9 +33,9 @@ LONGEST_DOCUMENT = 10_000  # characters
 MAX_WORDS = 200_000
 LONGEST_WORD = 30  # characters
 MIXER = np.uint64(0x9E3779B97F4A7C15)
-HALF = np.uint64(32)  # of a hash's bits
+HALF = np.uint64(32)  # half of a hash's 64 bits
 
-# In scripts without spaces each letter is a word: a run of them would be a whole sentence.
+# In scripts without spaces each letter counts as a word, since a run would be a whole sentence.
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
 LETTERS = rf"[[\p{{L}}\p{{M}}]--{UNSPACED}]+"
 WORD = regex.compile(rf"{LETTERS}(?:['’]{LETTERS})*|{UNSPACED}", regex.VERSION1)
@@ -47,11 +50,14 @@ class SeenText:
 
     @property
     def shortest_passage(self) -> int:
-        """Bytes. A shorter one is never found; one that is a stride longer always is."""
+        """The length in bytes of the shortest copied passage that can be detected.
+
+        A passage that is at least `stride` bytes longer is always detected.
+        """
         return WINDOW + (CHAIN - 1) * self.stride
 
     def gaps(self) -> list[str]:
-        """Says what the record of a large corpus has no room for."""
+        """Returns a message for each check that is incomplete because the corpus was too large."""
         gaps = []
         if self.stride > MIN_STRIDE:
             gaps.append(f"copied passages under {self.shortest_passage:,} bytes are missed")
@@ -62,9 +68,9 @@ class SeenText:
         return gaps
 
     def recited(self, text: str) -> list[tuple[int, int]]:
-        """The spans of `text` that stand in the training text, as (start, end) in characters.
+        """Returns the (start, end) character ranges of `text` that occur in the training text.
 
-        Each end of a span may fall short by less than a stride.
+        A range may miss up to `stride` - 1 bytes at each end of the copied passage.
         """
         data = np.frombuffer(text.encode(errors="replace"), np.uint8)
         if len(data) < self.shortest_passage:
@@ -84,17 +90,17 @@ class SeenText:
         return spans
 
     def _has(self, windows: Bytes) -> NDArray[np.bool_]:
-        byte, mask = _places(windows, len(self.passages))
+        byte, mask = _bit_positions(windows, len(self.passages))
         return np.asarray((self.passages[byte] & mask).all(axis=1))
 
     def is_document(self, text: str) -> bool:
-        """Whether `text` is a whole document of the corpus, but for white space at its ends."""
+        """Returns whether `text` equals a whole document, ignoring white space at its ends."""
         checksum = np.uint32(_checksum(text))
         place = np.searchsorted(self.documents, checksum)
         return checksum in self.documents[place : place + 1]
 
     def has_word(self, word: str) -> bool:
-        """Whether the training text has this match of WORD, in any case."""
+        """Returns whether the training text contains this word, ignoring case."""
         return _folded(word) in self.words
 
     def with_documents(self, documents: Iterable[str]) -> "SeenText":
@@ -125,7 +131,10 @@ class SeenText:
 
 
 def remember(blocks: Iterable[str], size: int) -> SeenText:
-    """Reads about `size` bytes of training text, with END after each document."""
+    """Builds the SeenText of a training text, given in blocks with END after each document.
+
+    `size` is the text's approximate length in bytes, which sets the size of the Bloom filter.
+    """
     stride = max(MIN_STRIDE, math.ceil(size / MAX_WINDOWS))
     passages = np.zeros(size // stride * BITS_PER_WINDOW // 8 + WINDOW, np.uint8)
     documents: set[int] = set()
@@ -146,18 +155,22 @@ def remember(blocks: Iterable[str], size: int) -> SeenText:
 
 
 def _add_passages(bits: Bytes, data: bytes, stride: int) -> int:
-    """Hashes the windows that `data` holds whole. Returns where the next one starts."""
+    """Adds a window of `data` to the Bloom filter `bits` at every `stride` bytes.
+
+    Returns the offset of the next window, which is the first that does not fit in `data`.
+    """
     if len(data) < WINDOW:
         return 0
     windows = sliding_window_view(np.frombuffer(data, np.uint8), WINDOW)[::stride]
-    np.bitwise_or.at(bits, *_places(windows, len(bits)))
+    np.bitwise_or.at(bits, *_bit_positions(windows, len(bits)))
     return len(windows) * stride
 
 
-def _places(windows: Bytes, size: int) -> tuple[NDArray[np.uint64], Bytes]:
-    """Each window's bits in a filter of `size` bytes: (windows, PROBES) of bytes, and of masks.
+def _bit_positions(windows: Bytes, size: int) -> tuple[NDArray[np.uint64], Bytes]:
+    """Returns the bits that each window sets in a Bloom filter of `size` bytes.
 
-    Stored folders depend on this arithmetic.
+    The result is an array of byte indices and one of bit masks, both of shape (windows, PROBES).
+    Saved models depend on this exact hash, so it must not change.
     """
     hashes = np.zeros(len(windows), np.uint64)
     for eight_bytes in np.ascontiguousarray(windows).view("<u8").T:

@@ -1,4 +1,4 @@
-"""The training text as ids: in memory or, for a large corpus, in a cached and checked file."""
+"""Encodes the training text as token ids, in memory or, for a large corpus, in a cached file."""
 
 import hashlib
 import itertools
@@ -22,14 +22,14 @@ from tokenwheel.tokens.tokenizer import Tokenizer
 
 Tokens = NDArray[np.unsignedinteger[Any]]
 CACHED_FROM = 32_000_000  # bytes of text; less is encoded in a few seconds, so no copy is kept
-LAYOUT = 1  # raise it when the same text would give another file
+LAYOUT = 1  # part of the cache key; increase it when the file format changes
 CACHE_LIMIT = 4_000_000_000  # bytes; past it the files unused for longest are removed
 HASH_DIGITS = 32
 BLOCKS_AT_ONCE = 32  # keeps every core busy on 8 MB of text
 
 
 def tokens_folder() -> Path:
-    """Returns the owner's own folder in the cache: token files decode to the user's text."""
+    """Returns the cache folder for token files. It is private, since they hold the user's text."""
     return cache_folder("tokens", private=True)
 
 
@@ -40,23 +40,26 @@ def encode_corpus(corpus: Corpus, tokenizer: Tokenizer, progress: Progress) -> T
     return np.concatenate(list(_encode(corpus, tokenizer, progress)))
 
 
-def _kind(tokenizer: Tokenizer) -> str:
+def _dtype(tokenizer: Tokenizer) -> str:
     return "uint16" if len(tokenizer.pieces) <= 1 << 16 else "uint32"
 
 
 def token_file(corpus: Corpus, tokenizer: Tokenizer, progress: Progress) -> Path:
-    """Returns a file of ids, with end-of-text before the first document and after each one."""
+    """Returns the path of a cached file with the training text's ids, and writes it if needed.
+
+    The end-of-text token comes before the first document and after each one.
+    """
     described = repr(
         (LAYOUT, corpus.sha256, corpus.held_out, corpus.used_share, tokenizer.definition)
     )
     key = hashlib.sha256(described.encode()).hexdigest()[:HASH_DIGITS]
-    kind = _kind(tokenizer)
+    dtype = _dtype(tokenizer)
     folder = tokens_folder()
     with file_errors(folder, "written", WAY_OUT):
-        path = next(filter(is_whole, folder.glob(f"{key}-*.{kind}")), None)
+        path = next(filter(is_whole, folder.glob(f"{key}-*.{dtype}")), None)
         if path is None:
-            _make_room(folder)
-            written = folder / f"{key}-{secrets.token_hex(6)}.{kind}"
+            _evict_old_files(folder)
+            written = folder / f"{key}-{secrets.token_hex(6)}.{dtype}"
             with replacing(written, WAY_OUT) as partial, open(partial, "wb") as file:
                 file.writelines(ids.tobytes() for ids in _encode(corpus, tokenizer, progress))
             path = move(written, written.with_stem(f"{key}-{_checksum(written)}"))
@@ -66,7 +69,7 @@ def token_file(corpus: Corpus, tokenizer: Tokenizer, progress: Progress) -> Path
 
 
 def is_whole(path: Path) -> bool:
-    """Says whether a token file is there, with the content whose checksum ends its name."""
+    """Returns whether a token file exists and matches the checksum at the end of its name."""
     try:
         return path.stem.endswith(_checksum(path))
     except OSError:
@@ -83,20 +86,20 @@ def open_tokens(tokens: Tokens | Path) -> Tokens:
 
 
 def _encode(corpus: Corpus, tokenizer: Tokenizer, progress: Progress) -> Iterator[Tokens]:
-    kind = _kind(tokenizer)
+    dtype = _dtype(tokenizer)
     blocks = corpus.training_blocks()
     total = corpus.used_share * corpus.training_size
     done = 0
-    yield np.array([tokenizer.end_of_text], kind)
+    yield np.array([tokenizer.end_of_text], dtype)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         while group := list(itertools.islice(blocks, BLOCKS_AT_ONCE)):
             if done:
                 progress.advance("Tokenizing", done, total, size_in_words(done))
-            yield from (ids.astype(kind) for ids in pool.map(tokenizer.encode_documents, group))
+            yield from (ids.astype(dtype) for ids in pool.map(tokenizer.encode_documents, group))
             done += sum(len(block.encode()) for block in group)
 
 
-def _make_room(folder: Path) -> None:
+def _evict_old_files(folder: Path) -> None:
     kept = 0
     with suppress(OSError):  # another run may be using or removing them
         for path in sorted(folder.glob("*.uint*"), key=lambda path: -path.stat().st_mtime):

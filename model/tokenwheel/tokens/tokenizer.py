@@ -1,4 +1,4 @@
-"""Text ↔ ids. We learn a byte-level BPE; any `tokenizer.json` can be used."""
+"""Converts between text and token ids. It can train a byte-level BPE or load a tokenizer.json."""
 
 import json
 import re
@@ -16,24 +16,30 @@ from tokenwheel.errors import require_unicode
 
 BYTE_PIECES = 257  # every byte, and end-of-text
 GPT2_SPLIT = r"""'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"""
-LONGEST_PIECE = 32  # bytes; otherwise a row of dashes uses up the vocabulary
-MIN_OCCURRENCES = 10  # of a piece; the tokenizer is shared, so it must not spell out rare words
+LONGEST_TOKEN = 32  # bytes; otherwise a row of dashes uses up the vocabulary
+MIN_OCCURRENCES = 10  # of a token; a published tokenizer must not reveal rare words
 LONG_RUN = re.compile(r"\S{256}|\s{256}")  # learning takes quadratic time on longer ones
-THREE_DIGITS = re.compile(r"\d{3}(?=\d)")  # so no piece is a phone or account number
+THREE_DIGITS = re.compile(r"\d{3}(?=\d)")  # so that no token is a phone or account number
 SLICE = 16_384  # characters encoded at once: tiktoken panics on much longer runs
 UP_TO_LAST_WORD_END = re.compile(r".*\S(?=[ \n])", re.DOTALL)
 BYTE_FALLBACK = re.compile(r"<0x([0-9A-F]{2})>")
 
 
 def _byte_alphabet() -> dict[str, int]:
-    """Byte-level BPE writes visible bytes as themselves, and the rest from U+0100 on."""
+    """Returns the map from the characters in a byte-level BPE's vocabulary to their bytes.
+
+    As in GPT-2, a printable byte is written as itself, and the others as characters from U+0100 on.
+    """
     visible = [byte for byte in range(256) if chr(byte).isprintable() and byte != ord(" ")]
     others = sorted(set(range(256)) - set(visible))
     return {chr(byte): byte for byte in visible} | {chr(256 + n): b for n, b in enumerate(others)}
 
 
 def slices(text: str) -> Iterator[str]:
-    """Cuts at word ends, where no piece spans the cut."""
+    """Yields the text in slices of at most SLICE characters.
+
+    It cuts at the end of a word where it can, because no token spans such a cut.
+    """
     start = 0
     while len(text) - start > SLICE:
         words = UP_TO_LAST_WORD_END.match(text, start, start + SLICE)
@@ -44,7 +50,10 @@ def slices(text: str) -> Iterator[str]:
 
 
 def _parts_to_learn_from(texts: Iterable[str]) -> Iterator[str]:
-    """Cuts long runs and long numbers. No piece is learnt across a cut."""
+    """Yields the texts split inside long numbers and long runs, and at the ends of documents.
+
+    The BPE trainer cannot learn a token that spans a split.
+    """
     for text in texts:
         for pattern in (THREE_DIGITS, LONG_RUN):
             text = pattern.sub(r"\g<0>" + END, text)
@@ -55,13 +64,13 @@ class Tokenizer:
     def __init__(self, definition: str, end_token: str = END_OF_TEXT) -> None:
         self.definition = definition  # tokenizer.json
         self.end_token = end_token
-        self._general = tokenizers.Tokenizer.from_str(definition)
-        self._general.encode_special_tokens = True  # a special token that is typed stays text
-        self._general.no_truncation()
-        self._general.no_padding()
-        self.vocabulary: dict[str, int] = self._general.get_vocab()
+        self._backend = tokenizers.Tokenizer.from_str(definition)
+        self._backend.encode_special_tokens = True  # a special token that is typed stays text
+        self._backend.no_truncation()
+        self._backend.no_padding()
+        self.vocabulary: dict[str, int] = self._backend.get_vocab()
         self.end_of_text = self.vocabulary[end_token]
-        self._parts: dict[str, Any] = json.loads(definition)
+        self._json: dict[str, Any] = json.loads(definition)
 
     @classmethod
     def learn(cls, texts: Iterable[str], pieces: int) -> "Tokenizer":
@@ -71,7 +80,7 @@ class Tokenizer:
         trainer = tokenizers.trainers.BpeTrainer(
             vocab_size=pieces - 1,
             min_frequency=MIN_OCCURRENCES,
-            max_token_length=LONGEST_PIECE,
+            max_token_length=LONGEST_TOKEN,
             initial_alphabet=sorted(_byte_alphabet()),
             show_progress=False,
         )
@@ -80,19 +89,26 @@ class Tokenizer:
         return cls(learner.to_str())
 
     def obeying_special_tokens(self) -> "Tokenizer":
-        """Returns a tokenizer for what a chat template wrote: a special token there is not text."""
-        added = [token | {"special": False} for token in self._parts["added_tokens"]]
-        return Tokenizer(json.dumps(self._parts | {"added_tokens": added}), self.end_token)
+        """Returns a copy that encodes a special token in the text, such as <|im_end|>, as its id.
+
+        By default it is encoded as ordinary characters. Use the copy for text that a chat template
+        wrote.
+        """
+        added = [token | {"special": False} for token in self._json["added_tokens"]]
+        return Tokenizer(json.dumps(self._json | {"added_tokens": added}), self.end_token)
 
     @cached_property
     def pieces(self) -> list[bytes]:
-        """Each id's bytes, which may be part of a character. End-of-text has none."""
+        """The bytes of each token, indexed by id.
+
+        A token may be only part of a UTF-8 character. The end-of-text token is empty.
+        """
         pieces = [b""] * (max(self.vocabulary.values()) + 1)
-        added = {token["id"] for token in self._parts["added_tokens"]}
-        byte_level = "ByteLevel" in json.dumps(self._parts["decoder"])
+        added = {token["id"] for token in self._json["added_tokens"]}
+        byte_level = "ByteLevel" in json.dumps(self._json["decoder"])
         alphabet = _byte_alphabet()
         anchor = self.encode("a")[-1:]
-        before = self._general.decode(anchor, skip_special_tokens=False)
+        before = self._backend.decode(anchor, skip_special_tokens=False)
         for token, id_ in self.vocabulary.items():
             if id_ == self.end_of_text:
                 continue
@@ -102,33 +118,37 @@ class Tokenizer:
                 pieces[id_] = bytes(alphabet[letter] for letter in token)
             elif byte := BYTE_FALLBACK.fullmatch(token):
                 pieces[id_] = bytes.fromhex(byte[1])
-            else:  # SentencePiece drops the space of a text's first piece, so put one before it
-                both = self._general.decode([*anchor, id_], skip_special_tokens=False)
+            else:  # SentencePiece drops the space of a text's first token, so put one before it
+                both = self._backend.decode([*anchor, id_], skip_special_tokens=False)
                 pieces[id_] = both.removeprefix(before).encode()
         return pieces
 
     @cached_property
     def merges(self) -> list[tuple[str, str]]:
-        """The pairs that BPE joins, in order."""
-        merges = self._parts["model"].get("merges", [])
+        """The pairs of tokens that BPE merges, in order of priority."""
+        merges = self._json["model"].get("merges", [])
         pairs = (pair.split(" ") if isinstance(pair, str) else pair for pair in merges)
         return [(left, right) for left, right in pairs]
 
     @cached_property
     def splits_like_gpt2(self) -> bool:
-        split = self._parts["pre_tokenizer"] or {}
+        split = self._json["pre_tokenizer"] or {}
         return (
-            self._parts["model"].get("type", "BPE") == "BPE"
-            and self._parts["normalizer"] is None
+            self._json["model"].get("type", "BPE") == "BPE"
+            and self._json["normalizer"] is None
             and split.get("type") == "ByteLevel"
             and split.get("use_regex", True)
             and not split.get("add_prefix_space")
-            and all(token["special"] for token in self._parts["added_tokens"])
+            and all(token["special"] for token in self._json["added_tokens"])
         )
 
     @cached_property
-    def _fast(self) -> tiktoken.Encoding | None:
-        """Several times faster, and the same ids wherever ids are in the order of the merges."""
+    def _tiktoken(self) -> tiktoken.Encoding | None:
+        """An equivalent tiktoken encoder, which is several times faster, or None if there is none.
+
+        tiktoken gives the same ids only if the tokenizer splits text as GPT-2 does and numbers its
+        tokens in the order of the merges.
+        """
         if not self.splits_like_gpt2:
             return None
         alphabet = _byte_alphabet()
@@ -148,16 +168,16 @@ class Tokenizer:
     def encode(self, text: str) -> list[int]:
         ids: list[int] = []
         for part in slices(require_unicode(text, "The text")):
-            if self._fast:
-                ids += self._fast.encode_ordinary(part)
+            if self._tiktoken:
+                ids += self._tiktoken.encode_ordinary(part)
             else:
-                ids += self._general.encode(part, add_special_tokens=False).ids
+                ids += self._backend.encode(part, add_special_tokens=False).ids
         return ids
 
     def encode_documents(self, text: str) -> NDArray[np.uint32]:
-        """As `encode`, but each END becomes end-of-text."""
-        if self._fast:
-            encode = self._fast.encode_to_numpy
+        """Returns the ids of `text` as an array, with the end-of-text id for each END character."""
+        if self._tiktoken:
+            encode = self._tiktoken.encode_to_numpy
             return np.concatenate([encode(part, allowed_special="all") for part in slices(text)])
         ids = [id_ for part in text.split(END) for id_ in (*self.encode(part), self.end_of_text)]
         return np.array(ids[:-1], np.uint32)

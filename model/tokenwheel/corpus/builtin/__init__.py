@@ -1,4 +1,4 @@
-"""The corpora that DATA can name without a file. A file or folder of the same name comes first."""
+"""The built-in corpora, such as `stories`. A file or folder of the same name takes precedence."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -13,12 +13,12 @@ CORPORA: dict[str, Callable[[], str]] = {
     "sums": sums.text,
 }
 MODEL_WRITTEN = "stories", "tinystories"
-PREFIX = "builtin:"  # names one of these, whatever files there are
+PREFIX = "builtin:"  # selects a built-in corpus even if a file has the same name
 DEFAULT = PREFIX + "stories"
 
 
 def name_of(source: object) -> str | None:
-    """Returns the key in CORPORA that a source stands for, if any."""
+    """Returns the name of the built-in corpus that `source` refers to, or None."""
     if not isinstance(source, str) or os.path.exists(source):
         return None
     name = source.removeprefix(PREFIX)

@@ -1,4 +1,4 @@
-"""Tiny Shakespeare and TinyStories, downloaded once and checked."""
+"""Downloads Tiny Shakespeare and TinyStories, verifies their checksums, and caches them."""
 
 import hashlib
 from contextlib import suppress
@@ -41,7 +41,7 @@ def shakespeare() -> str:
 
 
 def tinystories() -> str:
-    """Returns the stories without the first, which begins in mid-sentence."""
+    """Returns the text of TinyStories without its first story, which begins in mid-sentence."""
     _, _, rest = _fetch(TINYSTORIES, "tinystories.download").decode().partition(END_OF_TEXT)
     return with_lf(rest.lstrip())
 
@@ -51,7 +51,7 @@ def _fetch(download: Download, file: str) -> bytes:
     with suppress(OSError):  # a copy that cannot be read is fetched again, as a damaged one is
         if download.matches(content := path.read_bytes()):
             return content
-    import http.client  # here, since it and ssl would slow the start of every command
+    import http.client  # imported here, since it and ssl would slow the start of every command
     import urllib.request
 
     way_out = f"Save {download.url} yourself and give its path."

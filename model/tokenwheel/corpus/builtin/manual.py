@@ -1,4 +1,4 @@
-"""The prose of the manual that comes with Python."""
+"""The `manual` corpus: the prose of the reference manual that comes with Python."""
 
 import re
 
@@ -6,11 +6,11 @@ CODE_OR_TABLE = re.compile(r"::=|>>>|[-=*~^]{4}|^\s*[|+#]|\S {4,}\S| #|^\s*\w+: 
 SENTENCE = re.compile(r"(?:[*-] |\d+\. )?[(\"*“]*[A-Za-z_].*[.:?!][)\"”]*")
 PLAIN_WORD = re.compile(r"[(*]?[A-Za-z’-]+[*).,;:]*")
 MIN_WORDS = 5
-MIN_PLAIN_SHARE = 0.6  # of a paragraph's words; code that slipped through has fewer
+MIN_PLAIN_FRACTION = 0.6  # of a paragraph's words; code that slipped through has fewer
 
 
 def prose() -> str:
-    """Returns a paragraph a line: no code, tables, headings or repeats."""
+    """Returns the manual's paragraphs, one per line, without code, tables, headings or repeats."""
     from pydoc_data.topics import topics
 
     blocks = (block for name in sorted(topics) for block in re.split(r"\n\s*\n", topics[name]))
@@ -21,5 +21,5 @@ def prose() -> str:
 def _is_prose(paragraph: str) -> bool:
     words = paragraph.split()
     plain = sum(bool(PLAIN_WORD.fullmatch(word)) for word in words)
-    long_enough = len(words) >= MIN_WORDS and plain >= MIN_PLAIN_SHARE * len(words)
+    long_enough = len(words) >= MIN_WORDS and plain >= MIN_PLAIN_FRACTION * len(words)
     return long_enough and bool(SENTENCE.fullmatch(paragraph))

@@ -1,4 +1,4 @@
-"""Simple stories that the model `storyteller` wrote. docs/stories.md says how."""
+"""The `stories` corpus, which the model `storyteller` wrote. docs/stories.md says how."""
 
 import gzip
 from pathlib import Path

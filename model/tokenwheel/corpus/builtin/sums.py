@@ -1,11 +1,11 @@
-"""A built-in task with one right answer: sums to learn from, and others to be tested on."""
+"""The `sums` corpus: additions to train on, and different ones to test the model with."""
 
 import random
 
 from tokenwheel.corpus.editing import END_OF_TEXT
 
 NAME = "sums"
-LESSONS, QUESTIONS = 100_000, 240
+TRAINING_SUMS, QUESTIONS = 100_000, 240
 # Sums of digits are learnt little by little, which leaves a model that is often right and sometimes
 # unsure. Sums of long numbers are learnt all at once, or not at all.
 LOWEST, HIGHEST = 1, 9
@@ -13,7 +13,10 @@ TERMS = 6, 12, 18
 
 
 def _sums(count: int) -> list[list[int]]:
-    """The questions come first. No two are the same."""
+    """Returns the terms of `count` different sums. The same count always gives the same sums.
+
+    The first QUESTIONS of them are the test set, and the rest are for training.
+    """
     rng = random.Random(1)
     sums: dict[tuple[int, ...], list[int]] = {}
     while len(sums) < count:
@@ -24,19 +27,19 @@ def _sums(count: int) -> list[list[int]]:
     return list(sums.values())
 
 
-def _asked(numbers: list[int]) -> str:
+def _prompt(numbers: list[int]) -> str:
     return "+".join(map(str, numbers)) + "="
 
 
 def questions() -> list[dict[str, str]]:
-    """Prompt records."""
+    """Returns the test sums as records for `compare`, with a prompt, an answer and a group."""
     return [
-        {"prompt": _asked(numbers), "answer": str(sum(numbers)), "group": f"{len(numbers)} digits"}
+        {"prompt": _prompt(numbers), "answer": str(sum(numbers)), "group": f"{len(numbers)} digits"}
         for numbers in _sums(QUESTIONS)
     ]
 
 
 def text() -> str:
-    """Returns the sums to learn from, each a document."""
-    lessons = _sums(QUESTIONS + LESSONS)[QUESTIONS:]
-    return "".join(f"{_asked(numbers)}{sum(numbers)}{END_OF_TEXT}" for numbers in lessons)
+    """Returns the training sums, such as 1+2+3=6, each followed by the end-of-text token."""
+    training = _sums(QUESTIONS + TRAINING_SUMS)[QUESTIONS:]
+    return "".join(f"{_prompt(numbers)}{sum(numbers)}{END_OF_TEXT}" for numbers in training)

@@ -1,1 +1,1 @@
-"""The text of documents: PDF, HTML, DOCX, subtitles and their kin."""
+"""Extracts the text from PDF, HTML, DOCX, EPUB, RTF and subtitle files."""

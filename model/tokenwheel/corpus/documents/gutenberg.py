@@ -17,7 +17,10 @@ def is_book(start: str) -> bool:
 
 
 def between_markers(chunks: Iterator[str], source: File, notices: Notices) -> Iterator[str]:
-    """Yields what stands between the markers, of each book if several were joined."""
+    """Yields the lines between Project Gutenberg's START and END markers, and adds a notice.
+
+    The file may hold several books, one after another.
+    """
     way_out = f"{spelled('raw', True)} keeps them"
     notices.remark(name_of(source), f"left out Project Gutenberg's header and licence; {way_out}.")
     inside = False

@@ -1,4 +1,4 @@
-"""The visible text of a web page."""
+"""Extracts the visible text from a web page."""
 
 import re
 from typing import Any
@@ -8,9 +8,9 @@ import webencodings
 DECLARED_ENCODING = re.compile(
     rb"""<(?:meta\s[^<>]*?charset|\?xml\s[^<>]*?encoding)\s*=\s*["']?\s*([\w.:-]+)""", re.IGNORECASE
 )
-HEAD_BYTES = 16_384  # the declaration is among these
+HEAD_BYTES = 16_384  # the declaration is searched for in this many bytes
 PAGE_END = re.compile(r"</(?:body|html)\s*>", re.IGNORECASE)
-# The only styles that say which text there is. The others would become runs of spaces.
+# Only these CSS properties change which text is shown. Others would become runs of spaces.
 TEXT_STYLES = ("display", "white-space")
 UNSEEN_TAGS = ("template", "svg", "noscript")
 # Drawn as a grid, a table would be mostly padding, with its columns' lines interleaved.
@@ -19,9 +19,10 @@ OTHER_BLOCK_TAGS = ("dt", "dd", "section", "summary", "center", "hr")
 
 
 def encoding_of(content: bytes, default: str) -> str:
-    """Returns the encoding that a page declares, if its bytes do not fit `default`.
+    """Returns the encoding to read a page with: `default`, or else the one that the page declares.
 
-    The default comes first, since a page that was saved again keeps its old declaration.
+    The declared one is used only if `default` cannot decode the bytes, because a page that was
+    saved again in another encoding keeps its old declaration.
     """
     try:
         webencodings.decode(content, default, "strict")
@@ -39,8 +40,8 @@ def text_of(markup: str) -> str:
     # A browser goes on after </html>, but this parser would stop there.
     markup = PAGE_END.sub("", markup)
     parser = lxml.html.HTMLParser(encoding="utf-8", huge_tree=True)
-    page = lxml.html.document_fromstring(b"<html>" + markup.encode(), parser)  # never empty
-    if fatal := parser.error_log.filter_from_fatals():  # it would drop the rest in silence
+    page = lxml.html.document_fromstring(b"<html>" + markup.encode(), parser)  # lxml rejects b""
+    if fatal := parser.error_log.filter_from_fatals():  # lxml silently drops the rest of the page
         raise ValueError(fatal[0].message.partition(",")[0])
     for element in [each for each in page.iterdescendants("*") if _is_unseen(each)]:
         element.drop_tree()
@@ -57,7 +58,7 @@ def _is_unseen(element: Any) -> bool:
 
 
 def _config() -> Any:
-    """Sets inscriptis to indent nothing."""
+    """Returns an inscriptis configuration that does not indent the text."""
     from inscriptis.css_profiles import CSS_PROFILES
     from inscriptis.model.config import ParserConfig
     from inscriptis.model.css import CssParse

@@ -1,4 +1,4 @@
-"""DOCX and EPUB, which are zip archives of markup."""
+"""Extracts the text from DOCX and EPUB files, which are both zip archives of XML."""
 
 import io
 import posixpath
@@ -21,7 +21,7 @@ WORD_MARKS = {"p": "\n\n", "br": "\n", "cr": "\n", "tab": "\t", "noBreakHyphen":
 
 
 class Package:
-    """Reads the parts of an archive, within one limit for all that are read."""
+    """A zip archive in memory. The files read from it may total at most MAX_MARKUP bytes."""
 
     def __init__(self, content: bytes) -> None:
         self.archive = zipfile.ZipFile(io.BytesIO(content))
@@ -42,7 +42,7 @@ class Package:
 
 
 def epub_text(content: bytes, remark: Callable[[str], None]) -> str:
-    """Returns the chapters, in the order of the book's spine."""
+    """Returns the text of an EPUB's chapters in reading order, which its spine lists."""
     book = Package(content)
     index_path = book.xml("META-INF/container.xml").find(".//{*}rootfile").get("full-path")
     index = book.xml(index_path)
@@ -60,7 +60,10 @@ def epub_text(content: bytes, remark: Callable[[str], None]) -> str:
 
 
 def docx_text(content: bytes, remark: Callable[[str], None]) -> str:
-    """Returns the paragraphs as Word shows them with all changes accepted, and then the notes."""
+    """Returns the text of a Word document, followed by its footnotes and endnotes.
+
+    Tracked changes are treated as accepted, and hidden text is left out.
+    """
     package = Package(content)
     notes = [path for path in ("word/footnotes.xml", "word/endnotes.xml") if path in package.names]
     parts = [package.xml(path) for path in (_main_part(package), *notes)]
@@ -116,7 +119,11 @@ def _style(element: Any, path: str) -> str | None:
 
 
 def _attribute(element: Any, name: str) -> str:
-    """Returns an attribute in the element's own namespace, of which Word has two."""
+    """Returns an attribute of an XML element, or "" if it has none of that name.
+
+    The name is looked up in the element's own namespace, because Word's strict and transitional
+    formats use different ones.
+    """
     namespace = element.tag.rpartition("}")[0]
     return str(element.get(f"{namespace}}}{name}", ""))
 
@@ -124,11 +131,11 @@ def _attribute(element: Any, name: str) -> str:
 def _word_text(part: Any) -> str:
     from lxml import etree
 
-    pieces = []
+    texts = []
     tags = [f"{{*}}{name}" for name in ("t", *WORD_MARKS)]
     for event, element in etree.iterwalk(part, events=("start", "end"), tag=tags):
         name = element.tag.rpartition("}")[2]
         # A paragraph breaks the text at both ends, since a text box puts one inside another.
         if event == "start" or name == "p":
-            pieces.append(WORD_MARKS.get(name) or element.text or "")
-    return "".join(pieces)
+            texts.append(WORD_MARKS.get(name) or element.text or "")
+    return "".join(texts)

@@ -1,4 +1,4 @@
-"""The text of a PDF, with words that a line's end has split made whole."""
+"""Extracts the text from a PDF, and rejoins words that were hyphenated at the end of a line."""
 
 import re
 from collections.abc import Callable
@@ -32,21 +32,25 @@ def text_of(content: bytes, remark: Callable[[str], None]) -> str:
 
 
 def join_split_words(text: str) -> str:
-    """Keeps the hyphen of well-known, and drops that of exam-ple, by the text's other words."""
+    """Joins the words that were split across lines, keeping or dropping the hyphen of each.
+
+    The rest of the text decides: "well-known" keeps its hyphen if it has one elsewhere, and
+    "exam-ple" loses it if "example" occurs elsewhere. In doubt the hyphen stays.
+    """
     elsewhere = " ".join(word for word in text.lower().split() if not re.search(JOIN, word))
     words = set(re.findall(r"\w+", elsewhere))
     compounds = set(re.findall(r"(?<!\w)(\w+)-(?=(\w+))", elsewhere))
-    # Word splits no words unless it is asked to, and a book splits many.
+    # Typeset books hyphenate many words, but Microsoft Word by default hyphenates none.
     splits_words = any(head + tail in words for head, tail in SPLIT_WORD.findall(text.lower()))
 
     def joined(found: re.Match[str]) -> str:
         head, tail = map(str.lower, found.groups())
         if (head, tail) in compounds:
-            is_own = True
+            keep_hyphen = True
         elif head + tail in words:
-            is_own = False
+            keep_hyphen = False
         else:
-            is_own = not splits_words or (head in words and tail in words)
-        return found[1] + "-" if is_own else found[1]
+            keep_hyphen = not splits_words or (head in words and tail in words)
+        return found[1] + "-" if keep_hyphen else found[1]
 
     return SPLIT_WORD.sub(joined, text)

@@ -1,7 +1,7 @@
-"""The formats that hold one document.
+"""The readers for formats in which a file is one document, such as HTML and PDF.
 
-To add a format, write a function that returns its text, and enter it in MARKUP or BINARY. It
-imports its library when it is called, and may raise anything for a damaged file.
+To add a format, write a function that returns its text, and enter it in MARKUP or BINARY. The
+function should import its library when it is called. It may raise any error for a damaged file.
 """
 
 import functools
@@ -14,7 +14,7 @@ from tokenwheel.corpus.files import File, decoded, kind_of, read_bytes, read_chu
 from tokenwheel.corpus.notices import Notices
 from tokenwheel.errors import first_line
 
-# Text with markup in it, which can also be read as it is.
+# These take the file's text. With --raw they are not used, and the markup stays.
 MARKUP: dict[str, Callable[[str], str]] = {
     ".html": html.text_of,
     ".htm": html.text_of,
@@ -29,7 +29,7 @@ BINARY: dict[str, Callable[[bytes, Callable[[str], None]], str]] = {
     ".docx": packages.docx_text,
     ".epub": packages.epub_text,
 }
-SOFT_HYPHEN = "\u00ad"  # unseen, but it would cut a word into other pieces
+SOFT_HYPHEN = "\u00ad"  # invisible, but it would change how a word is tokenized
 
 
 def is_document(source: File) -> bool:
@@ -37,7 +37,7 @@ def is_document(source: File) -> bool:
 
 
 def read_document(source: File, encoding: str, raw: bool, notices: Notices) -> Iterator[str]:
-    """Yields a file's text. One of no format that is entered above is plain text."""
+    """Yields a file's text. A file whose extension is not in MARKUP or BINARY is plain text."""
     if kind_of(source) in BINARY:
         yield _binary_text(source, notices)
     elif kind_of(source) in MARKUP and not raw:
@@ -52,7 +52,7 @@ def _markup_text(source: File, encoding: str, notices: Notices) -> str:
     if convert is html.text_of:
         encoding = html.encoding_of(content, encoding)
     if convert is rtf.text_of:
-        content = content.rstrip(b"\0")  # WordPad ends its files with one
+        content = content.rstrip(b"\0")  # WordPad ends its files with a NUL
     markup = "".join(decoded([content], source, encoding))
     try:
         with converting(source):
@@ -77,7 +77,7 @@ def _plain(text: str) -> str:
 
 @contextmanager
 def converting(source: File) -> Iterator[None]:
-    """Turns a missing library, or a library's error, into one line."""
+    """Context manager that raises UnreadableError if a file's parser fails or is not installed."""
     kind = kind_of(source)[1:].upper()
     try:
         yield

@@ -1,6 +1,6 @@
-"""The text of an RTF file, as a word processor shows it."""
+"""Extracts the text that a word processor would show from an RTF file."""
 
-# Switches that hide text: hidden, deleted, and a field's instruction, such as a link's address.
+# Control words for hidden text, deleted text, and a field's instruction, such as a link's address.
 HIDING = ("v", "deleted", "fldinst")
 
 
@@ -15,11 +15,14 @@ def text_of(markup: str) -> str:
 
 
 def _without_hidden(markup: str) -> str:
-    """Drops the text under those switches, which striprtf does not know."""
+    """Returns the RTF without the text that a control word in HIDING hides.
+
+    The striprtf library does not know those control words, and would keep that text.
+    """
     from striprtf.striprtf import PATTERN, specialchars
 
     kept = []
-    groups: list[frozenset[str]] = [frozenset()]  # the switches that are on in each open group
+    groups: list[frozenset[str]] = [frozenset()]  # the HIDING words active in each open group
     for token in PATTERN.finditer(markup):
         word, number, _, symbol, brace, _ = token.groups()
         if word in HIDING:

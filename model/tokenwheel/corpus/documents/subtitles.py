@@ -1,7 +1,8 @@
-"""The spoken lines of SRT and WebVTT subtitles.
+"""Extracts the spoken lines from SRT and WebVTT subtitles.
 
-The libraries for these formats drop words: a last line that is a number, what stands between
-< and >, and a cue whose times have the other format's punctuation.
+The existing libraries for these formats are not used, because they lose words. They drop a last
+line that is a number, text between < and >, and cues whose times are punctuated as in the other
+format.
 """
 
 import html
@@ -35,7 +36,7 @@ def vtt_text(markup: str) -> str:
 
 
 def _spoken(lines: list[str], named_cues: bool) -> list[str]:
-    """Returns the lines from the first cue on, without the cues' numbers, times and styles."""
+    """Returns the spoken lines of all the cues, without their numbers, times and style tags."""
     starts = [at for at, line in enumerate(lines) if CUE_TIMES.match(line)]
     if not starts:
         raise ValueError("it has no cues")
@@ -49,7 +50,7 @@ def _spoken(lines: list[str], named_cues: bool) -> list[str]:
 
 
 def _ends_in_label(lines: list[str], named_cues: bool) -> bool:
-    """Says whether the last of these lines is the next cue's number, or in WebVTT its name."""
+    """Returns whether the last line is the next cue's number or name, and so is not speech."""
     if not lines:
         return False
     is_number = lines[-1].strip("\ufeff \t").isdigit()  # joined files keep their byte-order marks

@@ -1,1 +1,1 @@
-"""A log → the answers that a model wrote. Unlike a corpus's text, none is dropped in silence."""
+"""Finds the answers that a model wrote in a log, and reports everything that it leaves out."""

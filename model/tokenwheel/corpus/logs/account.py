@@ -1,4 +1,4 @@
-"""What was judged in a log, and what was not."""
+"""Counts which answers of a log were judged, and what was left out or repaired."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from tokenwheel.corpus.notices import NAMED, first_few
 from tokenwheel.progress import counted
 
-MAX_REASONS = 20  # a file's reason may name a line, so each file may have its own
+MAX_REASONS = 20  # a reason may name a line, so without a limit each file could add one
 
 
 @dataclass
 class Note:
-    """Some files, records or answers that were left out or mended for one reason."""
+    """A count of the files, records or answers that were left out or repaired for one reason."""
 
     unit: str
     reason: str
@@ -22,8 +22,10 @@ class Note:
 
 @dataclass
 class Account:
+    """The counts of what a scan judged, left out and repaired, for the summary at its end."""
+
     judged: Counter[str] = field(default_factory=Counter)  # answers, by their shape or field
-    files: dict[str, dict[str, None]] = field(default_factory=dict)  # in which each shape was found
+    files: dict[str, dict[str, None]] = field(default_factory=dict)  # the files of each shape
     left_out: list[Note] = field(default_factory=list)
     mended: list[Note] = field(default_factory=list)
 
@@ -41,7 +43,10 @@ class Account:
         return self.judged.total() + sum(note.count for note in self.left_out)
 
     def sentences(self, shown: Callable[[str], str] = str) -> Iterator[str]:
-        """Yields the account in words. `shown` shortens a place, for a report."""
+        """Yields the summary, one sentence at a time.
+
+        `shown` is applied to each file name and place, so that a report can shorten the paths.
+        """
         for shape, count in self.judged.items():
             files = first_few(list(map(shown, self.files[shape])))
             yield f"Judged {counted(count, 'text')} from {shape} ({files})."

@@ -1,4 +1,8 @@
-"""One record → its answers: by its shape, or else from the only field that could hold them."""
+"""Finds the model's answers in one record of a log.
+
+A record in a known API format (a shape) is read by that format. In any other record, the answer is
+the only field that could hold one.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -10,16 +14,16 @@ from tokenwheel.corpus.records.fields import is_null, leaves, letters_in, plain_
 from tokenwheel.errors import spelled
 
 Fields = Mapping[str, object]
-MIN_PROSE = 30  # letters that make a field a candidate, whatever its name
-MAY_BE_ANSWERS = "reply", "neutral", "unknown"  # kinds of name
-HISTORY = 100  # messages before a reply that are read, to see whether it repeats them
+MIN_PROSE = 30  # a field with this many letters may be an answer, whatever its name
+MAY_BE_ANSWERS = "reply", "neutral", "unknown"  # values of `kind_of_name`
+MAX_HISTORY = 100  # this many messages before a reply are read, to find loops across turns
 
 
 def answers_in(fields: Fields, path: str | None, named: bool = False) -> Found | None:
-    """Returns what a model wrote in a record.
+    """Returns the answers that a model wrote in a record, or None if there are none.
 
-    `path` is the field to judge if the record has no known shape, or in any case if the user
-    `named` it.
+    `path` is the field to read if the record has no known shape. If the user `named` that field, it
+    is read in any case. Raises UnclearError if several fields could hold the answers.
     """
     found = list(shapes_in(fields))
     if any(each.shape == CHUNK for each in found):
@@ -27,73 +31,85 @@ def answers_in(fields: Fields, path: str | None, named: bool = False) -> Found |
     history = next((each for each in found if each.messages), None)
     if path and named:
         found = [each for value in values_at(fields, path) for each in shapes_in(value, path)]
-    replies, talks = _sorted(found, named)
+    replies, conversations = _replies_and_conversations(found, named)
     if replies:
-        reply = _only(replies)
-    elif path and not (named and talks):
-        reply = _field_or_conversation(fields, path, talks)
+        reply = _merged(replies)
+    elif path and not (named and conversations):
+        reply = _field_or_conversation(fields, path, conversations)
     else:
-        reply = _only([talk for talk in talks if kind_of_name(talk.path) != "given"] or talks)
+        outputs = [each for each in conversations if kind_of_name(each.path) != "given"]
+        reply = _merged(outputs or conversations)
     if not reply or reply.messages:
         return reply
     if reply.path and not named:
-        _refuse_rivals(reply, fields)
+        _refuse_other_replies(reply, fields)
     if not (history and history.messages):
         return reply
     for answer in reply.answers:
         conversation = Conversation()
-        conversation.read(history.messages[-HISTORY:])
+        conversation.read(history.messages[-MAX_HISTORY:])
         conversation.add(answer)
     return reply._replace(shape=f"{reply.shape}, and not the history in {history.path!r}")
 
 
-def _field_or_conversation(fields: Fields, path: str, talks: list[Found]) -> Found | None:
-    """A conversation that ends with the assistant's turn may be the output, and not the history."""
+def _field_or_conversation(fields: Fields, path: str, conversations: list[Found]) -> Found | None:
+    """Returns the answers in the field at `path`, or those of a conversation in the record.
+
+    A conversation that ends with the assistant's turn is used if the field is empty or only repeats
+    that turn. If the two differ, it raises UnclearError, unless the conversation's name marks it as
+    input.
+    """
     reply = _in_field(fields, path)
-    if talk := _only([each for each in talks if _last_role(each) == "assistant"]):
-        last = talk.answers[-1].text.strip()
+    if conversation := _merged([each for each in conversations if _last_role(each) == "assistant"]):
+        last = conversation.answers[-1].text.strip()
         if not reply or all(each.text.strip() in ("", last) for each in reply.answers):
-            return talk
-        if kind_of_name(talk.path) != "given":
-            raise _unclear([talk.path, path])
+            return conversation
+        if kind_of_name(conversation.path) != "given":
+            raise _unclear([conversation.path, path])
     return reply
 
 
 def answer_field(records: Iterable[Fields]) -> str | None:
-    """Returns the field that holds the answers in those of these records that have no shape."""
+    """Returns the path of the field that holds the model's answers, or None if no field could.
+
+    Records with a response in a known shape are ignored. A field is a candidate because of its
+    name, or because it holds prose. Raises UnclearError if there are several candidates.
+    """
     candidates: dict[str, None] = {}
-    brief: dict[str, None] = {}  # such as a gold answer of a word or two, which yields to any other
+    brief: dict[str, None] = {}  # short fields such as gold answers, used as a last resort
     unknown: dict[str, None] = {}
     last_values = {}
     has_shapes = False
     for fields in records:
-        replies, talks = _sorted(list(shapes_in(fields)))
+        replies, conversations = _replies_and_conversations(list(shapes_in(fields)))
         has_shapes = has_shapes or bool(replies)
         if replies:
             continue
-        # A conversation or a message explains its record, unless a question is left open.
+        # If the record is a message, or has a conversation that does not end with the user's turn,
+        # then only a field that is named like a reply can be another answer.
         is_message = role_of(fields) or role_of(fields.get("message"))
-        is_explained = is_message or any(_last_role(talk) != "user" for talk in talks)
+        has_chat = is_message or any(_last_role(each) != "user" for each in conversations)
         for path, value, _ in leaves(fields):
             last_values[path] = value
             kind = kind_of_name(path)
             text = None if is_conversation(value) else plain_text(value)
-            if text is None or kind not in MAY_BE_ANSWERS or (is_explained and kind != "reply"):
+            if text is None or kind not in MAY_BE_ANSWERS or (has_chat and kind != "reply"):
                 continue
             if kind == "unknown":
                 if _is_prose(text):
-                    unknown |= dict.fromkeys([path, *(talk.path for talk in talks)])
+                    unknown |= dict.fromkeys([path, *(each.path for each in conversations)])
             elif kind == "reply" or len(text) >= MIN_PROSE:
                 candidates[path] = None
             else:
                 brief[path] = None
     found = [*(candidates or brief), *(() if has_shapes else unknown)]
     # Where a request failed, a null `response` stands in place of `response.text`.
-    holders = {path.partition(".")[0] for path in found if "." in path}
-    found = [path for path in found if path not in holders or last_values.get(path)]
+    parents = {path.partition(".")[0] for path in found if "." in path}
+    found = [path for path in found if path not in parents or last_values.get(path)]
     if len(found) > 1:
         raise _unclear(found)
-    if not found and len(others := last_values.keys() - ID_KEYS) == 1:  # it needs no prose
+    # If there is only one field besides the id, it is the answer even if it is not prose.
+    if not found and len(others := last_values.keys() - ID_KEYS) == 1:
         [path] = others
         if kind_of_name(path) in MAY_BE_ANSWERS and not is_conversation(last_values[path]):
             return path
@@ -104,19 +120,27 @@ def _is_prose(text: str) -> bool:
     return letters_in(text[:1000]) >= MIN_PROSE and (" " in text or not text.isascii())
 
 
-def _sorted(found: list[Found], named: bool = False) -> tuple[list[Found], list[Found]]:
-    """Returns the replies, and the conversations in which the assistant has spoken."""
+def _replies_and_conversations(
+    found: list[Found], named: bool = False
+) -> tuple[list[Found], list[Found]]:
+    """Splits what was found into single replies, and conversations with an assistant's turn.
+
+    A reply in a field whose name marks it as input is dropped, unless the user `named` the field.
+    """
     replies = [each for each in found if not each.messages]
     replies = [each for each in replies if named or kind_of_name(each.path) != "given"]
     return replies, [each for each in found if "assistant" in map(role_of, each.messages or ())]
 
 
-def _last_role(talk: Found) -> str | None:
-    return role_of((talk.messages or [None])[-1])
+def _last_role(conversation: Found) -> str | None:
+    return role_of((conversation.messages or [None])[-1])
 
 
-def _only(found: Sequence[Found]) -> Found | None:
-    """Joins what was found at one path. At several paths, it is not clear which is meant."""
+def _merged(found: Sequence[Found]) -> Found | None:
+    """Merges several results into one, or returns None if there are none.
+
+    Raises UnclearError if they come from different fields of the record.
+    """
     paths = list(dict.fromkeys(each.path for each in found))
     if len(paths) > 1:
         raise _unclear(paths)
@@ -126,16 +150,17 @@ def _only(found: Sequence[Found]) -> Found | None:
     return found[0]._replace(answers=answers) if found else None
 
 
-def _refuse_rivals(reply: Found, fields: Fields) -> None:
-    """Asks if another reply stands beside this one, unless it is a copy of its text."""
+def _refuse_other_replies(reply: Found, fields: Fields) -> None:
+    """Raises UnclearError if another field is named like a reply and holds different text."""
     for key, value in fields.items():
-        is_rival = kind_of_name(key) == "reply" and not reply.path.startswith(key)
-        text = value.strip() if is_rival and isinstance(value, str) else ""
+        is_other_reply = kind_of_name(key) == "reply" and not reply.path.startswith(key)
+        text = value.strip() if is_other_reply and isinstance(value, str) else ""
         if text and not any(text in answer.text for answer in reply.answers):
             raise _unclear([reply.path, key])
 
 
 def _in_field(fields: Fields, path: str) -> Found | None:
+    """Returns the answers in the field at `path`, with any thinking and tool calls beside it."""
     values = [value for value in values_at(fields, path) if not _is_error(value)]
     kind = kind_of_name(path)
     if kind in ("reply", "neutral") and path.endswith("s"):  # each of `responses` is an answer
@@ -143,12 +168,12 @@ def _in_field(fields: Fields, path: str) -> Found | None:
     elif kind != "reply" and len(values) > 1:
         values = ["\n".join(map(text_of, values))]
     # The thinking, the calls and the reason to finish go with an answer, but not with a prompt.
-    around: dict[str, object] = {}
+    siblings: dict[str, object] = {}
     if kind not in ("given", "other"):
-        for holder in [fields, *values_at(fields, path.rpartition(".")[0])[:1]]:
-            around |= holder if isinstance(holder, dict) else {}
+        for parent in [fields, *values_at(fields, path.rpartition(".")[0])[:1]]:
+            siblings |= parent if isinstance(parent, dict) else {}
     contents = [value if _is_blocks(value) else text_of(value) for value in values or [None]]
-    answers = [answer_of(content, around) for content in contents]
+    answers = [answer_of(content, siblings) for content in contents]
     return (
         Found(f"the field {path!r}", answers, path) if values or not answers[0].is_empty else None
     )
@@ -166,7 +191,7 @@ def _is_blocks(value: object) -> bool:
 
 
 def text_of(value: object) -> str:
-    """Returns a field's text. A structured answer is judged as the JSON that the model wrote."""
+    """Returns a field's value as text. A structured value is written as JSON."""
     if is_null(value) or value == []:
         return ""
     return plain_text(value) or as_text(value)

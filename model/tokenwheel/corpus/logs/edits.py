@@ -1,4 +1,4 @@
-"""The reading flags that remove or split text, applied to answers."""
+"""Applies --remove, --separator and --lines to the answers in a log."""
 
 import itertools
 from collections.abc import Iterable, Iterator
@@ -18,7 +18,10 @@ class Edits:
         self.removers = [editing.remover(pattern) for pattern in reading.remove]
 
     def split(self, chunks: Iterable[str], name: str, by_line: bool) -> Iterator[str]:
-        """Yields the answers in a text. Only the user's flags end one, and never a marker in it."""
+        """Applies --remove to a text, and yields its parts, split by --separator and `by_line`.
+
+        Unlike in a corpus, a literal <|endoftext|> does not split the text.
+        """
         chunks = itertools.chain(map(mended, chunks), [END])
         for remover in self.removers:
             chunks = remover(chunks)

@@ -1,4 +1,4 @@
-"""The records of a log in JSON or JSONL. A damaged line does not end the reading."""
+"""Reads the records of a JSON or JSONL log. A damaged line is reported and skipped."""
 
 import re
 from collections.abc import Iterator
@@ -12,9 +12,9 @@ from tokenwheel.corpus.records.conversations import is_conversation
 from tokenwheel.corpus.records.fields import MAX_DEPTH, Query, Record, items_of, joined_path
 from tokenwheel.corpus.records.nested import UnclearListError, find_records
 
-BETWEEN_RECORDS = '}\n{"'  # shows JSONL under any name, even if its first line is damaged
-BETWEEN_LISTS = "]\n["  # as transformers' pipeline gives a list for each prompt
-INDENTED = re.compile(r"\{[ \t]*\n")  # as `jq` writes it, so that a line is not a record
+BETWEEN_RECORDS = '}\n{"'  # marks JSONL under any extension, even with a damaged first line
+BETWEEN_LISTS = "]\n["  # transformers' pipeline gives a list for each prompt
+INDENTED = re.compile(r"\{[ \t]*\n")  # pretty-printed JSON, in which a line is not a record
 
 
 def looks_like_json(start: str) -> bool:
@@ -53,6 +53,7 @@ def json_records(source: File, chunks: Iterator[str], query: Query) -> Iterator[
 
 
 def _records_of(whole: Any, name: str, query: Query) -> list[Any]:
+    """Returns the records in a log that is a single JSON value."""
     if query.path is not None:
         return find_records(whole, name, query)
     if is_conversation(whole) or known_shape(whole):
@@ -79,7 +80,7 @@ def _has_answer(fields: Any) -> bool:
 
 
 def _lists_in(value: object, path: str = "", depth: int = 0) -> Iterator[tuple[str, list[Any]]]:
-    """Yields the outermost lists of objects, with their paths."""
+    """Yields (dotted path, list) for each list of objects that is not inside another list."""
     if items := items_of(value):
         if isinstance(items[0], dict):
             yield path, items

@@ -1,4 +1,4 @@
-"""Files → the answers in each of their records, with an account of what was left out."""
+"""Reads log files, and yields the model's answers in each record."""
 
 import dataclasses
 import os
@@ -38,11 +38,11 @@ from tokenwheel.progress import Progress, counted
 
 JSON_KINDS = (".json", *json_files.LINES_KINDS)
 PLAIN_KINDS = (*JSON_KINDS, ".txt", ".log", ".md")
-USUAL_COLUMNS = "text", "response", "output", "completion", "continuation"  # to find a header by
+USUAL_COLUMNS = "text", "response", "output", "completion", "continuation"  # mark a header row
 EVENT_STREAM = re.compile(r"\s*(event: [\w.]+\n)?data: ?\{")
 TIMED_LINE = re.compile(r"^\[[\d:.]+ --> [\d:.]+\]", re.M)  # Whisper's console output
 BY_LINE = "the lines of plain text"
-REMEMBERED = 100_000  # conversations whose turns are not counted again when a later record has them
+MAX_CONVERSATIONS = 100_000  # remembered, to recognise them when a later record repeats them
 
 
 @dataclass(frozen=True)
@@ -55,10 +55,10 @@ class Entry:
 
 
 class Log:
-    """Reads some files once.
+    """An iterable over the answers in some log files. It can be iterated only once.
 
-    With `by_line`, each line of a plain text file is an answer. With `keep_empty`, a record with
-    nothing in it keeps its place as an empty answer.
+    With `by_line`, each line of a plain text file is an answer. With `keep_empty`, an empty answer
+    is yielded instead of being left out, so that the answers stay aligned with their prompts.
     """
 
     def __init__(
@@ -78,9 +78,9 @@ class Log:
         self.notices = Notices()
         self.sources = dict(pair for name in data for pair in expand(name, self.notices))
         self.edits = Edits(reading)
-        self.seen: OrderedDict[int | None, None] = OrderedDict()
+        self.seen_digests: OrderedDict[int | None, None] = OrderedDict()
         self.size = _size_of(self.sources)
-        self.done = 0
+        self.bytes_read = 0
         self.error: InputError | None = None
 
     def __iter__(self) -> Iterator[Entry]:
@@ -88,7 +88,7 @@ class Log:
         self.conclude()
 
     def entries(self) -> Iterator[Entry]:
-        """Yields the entries up to any error, which `conclude` then raises."""
+        """Yields the entries. An InputError ends them, and is kept for `conclude` to raise."""
         try:
             for source, named in self.sources.items():
                 yield from self._source(source, named)
@@ -96,7 +96,10 @@ class Log:
             self.error = error
 
     def conclude(self) -> None:
-        """Tells the user what was read and what was left out."""
+        """Tells the user what was read and what was left out.
+
+        Raises the error that ended `entries`, if any, or an InputError if no answer was found.
+        """
         if self.error:
             raise self.error
         for reason, names in self.notices.skipped.items():
@@ -113,7 +116,10 @@ class Log:
             )
 
     def _source(self, source: File, named: bool) -> Iterator[Entry]:
-        """A file that cannot be read is refused if the user `named` it, and else left out."""
+        """Yields the entries of a file or zip archive.
+
+        An unreadable file is an error if the user `named` it. Otherwise it is counted as left out.
+        """
         try:
             if archives.is_archive(source):
                 for member in archives.members_of(source, self.notices):
@@ -124,7 +130,7 @@ class Log:
                 if answers := self._kept(name_of(source), place, found):
                     yield Entry(name_of(source), id_, answers)
                 detail = counted(self.account.judged.total(), "text")
-                self.progress.advance("Scanning", self.done, self.size, detail)
+                self.progress.advance("Scanning", self.bytes_read, self.size, detail)
             if self.account.total() == before:
                 self.account.leave_out("file", "there is no answer in it.", name_of(source))
         except InputError as error:
@@ -149,7 +155,7 @@ class Log:
         if is_document(source):
             chunks = read_document(source, reading.encoding, reading.raw, self.notices)
         else:
-            chunks = self._counted(read_chunks(source, reading.encoding, lenient=True))
+            chunks = self._counting_bytes(read_chunks(source, reading.encoding, lenient=True))
         start, chunks = peek(chunks, PEEK_CHARACTERS)
         if EVENT_STREAM.match(start):
             raise UnclearError(f"{name}: {CHUNK}")
@@ -175,7 +181,7 @@ class Log:
             yield place, id_, found._replace(answers=self.edits.apply(found.answers, place))
 
     def _kept(self, file: str, place: str, found: Found) -> dict[int, Answer]:
-        """Returns the answers that are to be judged, and accounts for the others."""
+        """Returns the answers to judge, by their number, and counts the others as left out."""
         earlier = self._judged_earlier(found.answers) if found.messages else 0
         if earlier:
             self.account.leave_out("turn", "judged in an earlier record.", place, earlier)
@@ -198,26 +204,37 @@ class Log:
         return kept
 
     def _judged_earlier(self, turns: list[Answer]) -> int:
-        """Counts the first turns of a conversation that were the whole of an earlier record."""
-        ends = (number for number, turn in enumerate(turns[:-1], 1) if turn.digest in self.seen)
+        """Returns how many of a conversation's first turns an earlier record already held.
+
+        Some logs write the whole conversation again each time it grows. This call also remembers
+        the conversation, for the records that follow.
+        """
+        ends = (
+            number for number, turn in enumerate(turns[:-1], 1) if turn.digest in self.seen_digests
+        )
         earlier = max(ends, default=0)
-        if turns[-1].digest is not None:  # a piece that the user's flags split off has none
-            self.seen[turns[-1].digest] = None
-        if len(self.seen) > REMEMBERED:
-            self.seen.popitem(last=False)
+        if (
+            turns[-1].digest is not None
+        ):  # it is None for text that --lines or --separator split off
+            self.seen_digests[turns[-1].digest] = None
+        if len(self.seen_digests) > MAX_CONVERSATIONS:
+            self.seen_digests.popitem(last=False)
         return earlier
 
     def _damaged(self, place: str, reason: str) -> None:
         self.account.leave_out("record", reason, place)
 
-    def _counted(self, chunks: Iterable[str]) -> Iterator[str]:
+    def _counting_bytes(self, chunks: Iterable[str]) -> Iterator[str]:
         for chunk in chunks:
-            self.done += len(chunk.encode())
+            self.bytes_read += len(chunk.encode())
             yield chunk
 
 
 def _size_of(sources: Iterable[Source]) -> int | None:
-    """Returns the bytes to be read, where the files' sizes tell."""
+    """Returns the total size of the files in bytes, for the progress bar.
+
+    Returns None if any of them is not a plain text or JSON file, or is compressed.
+    """
     size = 0
     for source in sources:
         if kind_of(source) not in PLAIN_KINDS or is_gzip(source):

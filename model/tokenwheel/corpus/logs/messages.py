@@ -1,4 +1,4 @@
-"""A chat message of any API → an answer, with its thinking and its tool calls."""
+"""Converts a chat message from any API into an Answer: its text, thinking and tool calls."""
 
 import json
 import re
@@ -16,65 +16,71 @@ INNER_KEYS = (
     *("text", "content", "parts", "refusal"),
     *("function", "custom", "functionCall", "function_call", "toolUse"),
 )
-OPAQUE = re.compile("image|audio|file|inline|redacted|encrypted|signature", re.I)  # no text
+OPAQUE = re.compile("image|audio|file|inline|redacted|encrypted|signature", re.I)  # not text
 FINISH_KEYS = "finish_reason", "finishReason", "stop_reason", "done_reason", "stop_type"
 DAMAGE = re.compile("[\0\ud800-\udfff]")
-# Each result has an id of its own, which does not make it a different result.
+# Every tool result has a unique id, which is removed so that equal results compare equal.
 CALL_ID = re.compile(r'"(tool_use_id|toolUseId|toolCallId|tool_call_id|call_id|id)": "[^"]*"')
-UNKNOWN_SIGN = "\ufffd"
-KEPT_TURNS = 24  # enough for the longest loop across turns that is looked for
+REPLACEMENT_CHARACTER = "\ufffd"
+MAX_TURNS = 24  # enough for the longest loop across turns that is looked for
 
 
 @dataclass
 class Turn:
-    """What the model did in one turn: its tool calls, or else its text."""
+    """One turn of the assistant, reduced to its tool calls, or to its text if it made no call."""
 
     action: str
     is_call: bool
-    result: str | None = None  # of the calls, once the log has shown it
+    result: str | None = None  # what the calls returned, once a later message gives it
 
 
 @dataclass
 class Answer:
+    """One answer that a model wrote, with its thinking and its tool calls."""
+
     text: str = ""
     thinking: str = ""
     calls: list[tuple[str, str]] = field(default_factory=list)  # a tool's name and its arguments
-    finish: str = ""  # the log's own word for why it ended
-    turns: tuple[Turn, ...] = ()  # the latest of its conversation, ending with its own
-    digest: int | None = None  # of its conversation up to here
+    finish: str = ""  # the finish reason, as the log spells it
+    turns: tuple[Turn, ...] = ()  # the assistant's recent turns, ending with this one
+    digest: int | None = None  # a hash of the conversation up to and including this answer
 
     @property
     def is_empty(self) -> bool:
         return not (self.text or self.thinking or self.calls)
 
     def mend(self) -> bool:
-        """Makes its text valid Unicode. Returns whether any is damaged."""
+        """Replaces NULs and lone surrogates with U+FFFD. Returns whether any part holds U+FFFD."""
         self.text = mended(self.text)
         self.thinking = mended(self.thinking)
         self.calls = [(name, mended(arguments)) for name, arguments in self.calls]
         texts = self.text, self.thinking, *(arguments for _, arguments in self.calls)
-        return any(UNKNOWN_SIGN in text for text in texts)
+        return any(REPLACEMENT_CHARACTER in text for text in texts)
 
 
 class Conversation:
-    """Takes messages in order, and gives each answer the turns that led to it."""
+    """Tracks a conversation message by message, so that loops across turns can be found.
+
+    Each answer that is added gets the assistant's recent turns, and a hash of the conversation so
+    far.
+    """
 
     def __init__(self) -> None:
-        self.turns: deque[Turn] = deque(maxlen=KEPT_TURNS)
+        self.turns: deque[Turn] = deque(maxlen=MAX_TURNS)
         self.digest = 0
 
     def read(self, messages: list[Any]) -> list[Answer]:
-        """Returns the assistant's answers among these messages."""
+        """Adds these messages to the conversation, and returns the assistant's answers in them."""
         answers = []
         for message in messages:
             if role_of(message) == "assistant":
                 answers.append(self.add(answer_of(message)))
                 continue
             turn = turn_of(message)
-            heard = CALL_ID.sub("", as_text(turn[1] if turn else message))
-            self.digest = hash((self.digest, heard))
+            content = CALL_ID.sub("", as_text(turn[1] if turn else message))
+            self.digest = hash((self.digest, content))
             if self.turns and self.turns[-1].is_call:
-                self.turns[-1].result = (self.turns[-1].result or "") + heard
+                self.turns[-1].result = (self.turns[-1].result or "") + content
         return answers
 
     def add(self, answer: Answer) -> Answer:
@@ -87,7 +93,7 @@ class Conversation:
 
 
 def role_of(message: object) -> str | None:
-    """Returns who wrote a message, or None if this is not a message."""
+    """Returns a message's role, such as "assistant", or None if the value is not a message."""
     match message:
         case {"type": "function_call" | "reasoning"}:  # items of OpenAI's Responses have no role
             return "assistant"
@@ -97,10 +103,14 @@ def role_of(message: object) -> str | None:
     return turn[0] if turn else None
 
 
-def answer_of(message: object, around: Mapping[str, Any] | None = None) -> Answer:
-    """Reads a message, a list of content blocks or a string. `around` is the object it lies in."""
+def answer_of(message: object, parent: Mapping[str, Any] | None = None) -> Answer:
+    """Builds an Answer from a message, a list of content blocks or a string.
+
+    `parent` is the object that contains the message. Some APIs put the thinking, the tool calls or
+    the finish reason there.
+    """
     answer = Answer()
-    sources = [each for each in (message, around) if isinstance(each, Mapping)]
+    sources = [each for each in (message, parent) if isinstance(each, Mapping)]
     answer.thinking = _first_string(sources, THINKING_KEYS)
     answer.finish = _first_string(sources, FINISH_KEYS).lower()
     turn = turn_of(message)
@@ -109,7 +119,7 @@ def answer_of(message: object, around: Mapping[str, Any] | None = None) -> Answe
     blocks = [as_text(content) if is_structured else content]
     for source in sources:
         blocks += [source.get(key) for key in ("refusal", "tool_calls", "function_call")]
-        if not answer.thinking:  # otherwise this is a copy of it
+        if not answer.thinking:  # otherwise reasoning_details only repeats the thinking
             blocks.append(source.get("reasoning_details"))
     for part, value in _parts(blocks, "text"):
         if part == "text":
@@ -127,7 +137,11 @@ def _first_string(sources: list[Mapping[str, Any]], keys: tuple[str, ...]) -> st
 
 
 def _parts(block: Any, part: str, depth: int = 0) -> Iterator[tuple[str, Any]]:
-    """Yields each text, thought and call in a content block. A picture has none."""
+    """Yields ("text", str), ("thinking", str) or ("call", (name, arguments)) from a content block.
+
+    It descends into nested blocks. `part` is the label for plain strings. Pictures, sound and files
+    yield nothing.
+    """
     inner: Any = []
     match block:
         case str():
@@ -156,8 +170,8 @@ def _parts(block: Any, part: str, depth: int = 0) -> Iterator[tuple[str, Any]]:
 
 
 def mended(text: str) -> str:
-    """Replaces each NUL, and each half of a character such as an emoji."""
-    return DAMAGE.sub(UNKNOWN_SIGN, text)
+    """Replaces each NUL and each lone surrogate (half of an emoji, for example) with U+FFFD."""
+    return DAMAGE.sub(REPLACEMENT_CHARACTER, text)
 
 
 def as_text(value: object) -> str:

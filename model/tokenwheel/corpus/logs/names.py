@@ -1,10 +1,10 @@
-"""What the name of a field says about who wrote it."""
+"""Guesses from a field's name whether a model wrote its text."""
 
 import functools
 import re
 
 ID_KEYS = "custom_id", "id", "doc_id"  # In a batch's results, the first is the user's own.
-WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")  # of snake_case and camelCase alike
+WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")  # splits both snake_case and camelCase
 
 
 def _with_plurals(words: str) -> frozenset[str]:
@@ -32,7 +32,12 @@ OTHER = _with_plurals(
 
 @functools.lru_cache(maxsize=1024)
 def kind_of_name(path: str) -> str:
-    """Returns reply, neutral, given, other or unknown."""
+    """Classifies a field by the words in its dotted path.
+
+    It returns "reply" for a model's output (response), "given" for input or reference text
+    (gold_output), "other" for prompts and metadata (question), "neutral" for a name that could be
+    either input or output (text), or else "unknown".
+    """
     words = [word.lower() for word in WORD.findall(path)] or [""]
     if GIVEN.intersection(words):
         return "given"

@@ -1,4 +1,4 @@
-"""The records of one file → their answers. This is where one record bears on the next."""
+"""Finds the answers in the records of one file, where the first records decide the field."""
 
 import itertools
 from collections.abc import Iterator
@@ -20,6 +20,10 @@ CONVERSATION_KEYS = "conversation_id", "session_id", "sessionId", "thread_id", "
 def answers_of_records(
     name: str, records: Iterator[Record], reading: Reading, account: Account
 ) -> Iterator[RecordAnswers]:
+    """Yields (place, id, answers) for each record that has answers, and counts the others.
+
+    Unless the user chose a field, the first 100 records decide which one holds the answers.
+    """
     head = list(itertools.islice(records, columns.GUESS_FROM))
     if not head:
         return
@@ -28,7 +32,7 @@ def answers_of_records(
         return
     columns.require_asked(name, head, records, reading)
     is_chosen = bool(reading.text_column or reading.template)
-    messages = _LoneMessages()
+    messages = _MessagePerRecord()
     place = name
     has_answers = False
     try:
@@ -42,19 +46,20 @@ def answers_of_records(
                 found = _filled(Template(reading.template), fields)
             else:
                 found = answers_in(fields, path, is_chosen)
-            if not (found or is_chosen) and number > len(head):  # the logger may have changed
-                own = answer_field([fields])
-                if own and (not has_answers or kind_of_name(own) == "reply"):
-                    path = own
+            # The logger may have renamed the field since the first records.
+            if not (found or is_chosen) and number > len(head):
+                new_path = answer_field([fields])
+                if new_path and (not has_answers or kind_of_name(new_path) == "reply"):
+                    path = new_path
                     found = answers_in(fields, path)
-            is_heard = messages.add(fields, found)
+            is_input = messages.add(fields, found)
             answers = found.answers if found else []
             if fields.get("error") and all(answer.is_empty for answer in answers):
                 account.leave_out("record", "the request failed.", place)
             elif found and answers:
                 has_answers = True
                 yield place, _id_of(fields) or number, found
-            elif is_heard:
+            elif is_input:
                 account.leave_out("record", "a message that the model did not write.", place)
             else:
                 account.leave_out("record", "no answer was found in it.", place)
@@ -72,15 +77,18 @@ def _id_of(fields: Fields) -> str:
     return next((str(id_) for id_ in ids if isinstance(id_, str | int)), "")
 
 
-class _LoneMessages:
-    """Follows a conversation that is logged as one message a record."""
+class _MessagePerRecord:
+    """Tracks a conversation in a log that has one message in each record."""
 
     def __init__(self) -> None:
         self.conversation: Conversation | None = None
         self.id: list[object] = []
 
     def add(self, fields: Fields, found: Found | None) -> bool:
-        """Returns whether the record is a message to the assistant."""
+        """Adds a record to the conversation, given the answers that were `found` in it.
+
+        Returns True if the record is a message that the model did not write, such as the user's.
+        """
         if (id_ := [fields.get(key) for key in CONVERSATION_KEYS]) != self.id:
             self.id = id_
             self.conversation = None

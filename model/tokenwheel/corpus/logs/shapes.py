@@ -1,4 +1,4 @@
-"""The shapes of record that are known to hold a model's answers.
+"""Recognises the response formats (shapes) of OpenAI, Anthropic, Gemini, Ollama and others.
 
 To add one, write a case in `known_shape`.
 """
@@ -16,8 +16,8 @@ from tokenwheel.errors import InputError
 CHUNK = "this is one chunk of a stream. Save whole answers, or ask for them without streaming."
 MESSAGE = "the assistant's messages"
 DECODER = json.JSONDecoder(strict=False)
-MAX_WRAPPING = 6  # objects and lists around a response
-REQUEST_KEYS = "messages", "input", "contents", "request"  # may stand among a response's own keys
+MAX_WRAPPING = 6  # levels of objects and lists that are searched for a response
+REQUEST_KEYS = "messages", "input", "contents", "request"  # may hold a response's history
 COMPLETION_KEYS = {"id", "object", "created", "model", "usage", "choices"}
 SEGMENT_KEYS = {"id", "text", "start", "end", "timestamp", "speaker", "words"}
 OPEN_WEBUI_THINKING = re.compile(r'^<details type="reasoning".*?</summary>(.*?)</details>', re.S)
@@ -27,28 +27,33 @@ ENDS_IN_REPEATS = re.compile(r"(.{1,30})\1{20}")  # matched against the reversed
 
 
 class UnclearError(InputError):
-    """A log that cannot be judged as it is. It stops the scan, even if it lies in a folder."""
+    """Raised when a log holds stream chunks, or when it is not clear where its answers are.
+
+    Unlike other errors, it stops the scan even if the file was only found in a folder.
+    """
 
 
 class Found(NamedTuple):
-    shape: str  # in words, for the user
+    """The answers, or the conversation, found in one field of a record."""
+
+    shape: str  # the name of the format, for the user
     answers: list[Answer]
     path: str = ""
-    messages: list[Any] | None = None  # of a conversation, which is read only if it is needed
+    messages: list[Any] | None = None  # set for a conversation, whose answers are read later
 
 
 def known_shape(value: Any) -> Found | None:
-    """Returns the answers in a value that has one of the known shapes."""
+    """Returns the answers in a JSON value that has a known response format, or else None."""
     match value:
         case _ if _is_chunk(value):
             return Found(CHUNK, [])
         case {"choices": [{"message": dict()}, *_] as choices}:
-            return Found("OpenAI chat completions", _each(choices, "message"))
-        # A quiz has choices with a text too, but it has a question, and no reason to finish.
+            return Found("OpenAI chat completions", _answers_of_choices(choices, "message"))
+        # A quiz also has choices with a text, but it has other keys and no finish_reason.
         case {"choices": [{"text": str()} as first, *_] as choices} if (
             "finish_reason" in first or value.keys() <= COMPLETION_KEYS
         ):
-            return Found("OpenAI completions", _each(choices, "text"))
+            return Found("OpenAI completions", _answers_of_choices(choices, "text"))
         case {"object": "response", "output": list(items)} | {
             "output": [{"type": "reasoning" | "message" | "function_call"}, *_] as items
         }:
@@ -56,9 +61,9 @@ def known_shape(value: Any) -> Found | None:
             reason = details.get("reason") if isinstance(details, dict) else value.get("status")
             return Found("OpenAI Responses", [answer_of(items, {"finish_reason": reason})])
         case {"outputs": [{"text": str(), "finish_reason": _}, *_] as outputs}:
-            return Found("vLLM outputs", _each(outputs, "text"))
+            return Found("vLLM outputs", _answers_of_choices(outputs, "text"))
         case {"candidates": [{"content": dict()} | {"finishReason": _}, *_] as candidates}:
-            return Found("Gemini responses", _each(candidates, "content"))
+            return Found("Gemini responses", _answers_of_choices(candidates, "content"))
         case {"done": bool(), "response": str(reply)} | {"done": bool(), "message": dict(reply)}:
             return Found("Ollama responses", [_from_ollama(reply, value)])
         case {"stop": bool(), "content": str(text)}:
@@ -83,7 +88,7 @@ def known_shape(value: Any) -> Found | None:
 
 
 def _is_chunk(value: Any) -> bool:
-    """Says whether this is one piece of a stream. A few characters could never be stuck."""
+    """Returns whether a value is one chunk of a streamed response, and not a whole answer."""
     match value:
         case {"choices": [{"delta": dict()} as choice, *_]}:
             return not choice.get("message")
@@ -102,7 +107,7 @@ def _is_chunk(value: Any) -> bool:
 
 
 def is_segment(value: Any) -> bool:
-    """Says whether this is a timed part of a transcript, as Whisper and its ports write them."""
+    """Returns whether a value is a timed segment of a transcript, as Whisper writes them."""
     match value:
         case {"text": str(), "seek": _} | {"text": str(), "offsets": {"from": _}}:
             return True
@@ -112,7 +117,10 @@ def is_segment(value: Any) -> bool:
 
 
 def shapes_in(value: Any, path: str = "", depth: int = 0) -> Iterator[Found]:
-    """Yields the responses and conversations in a record, whatever a logger wrapped them in."""
+    """Yields the responses and conversations in a record.
+
+    It searches nested objects, lists, and strings that hold JSON.
+    """
     if isinstance(value, str) and value.startswith(("{", "[")):
         value = parse_or_none(value)
     if not isinstance(value, dict | list) or depth > MAX_WRAPPING:
@@ -134,7 +142,7 @@ def shapes_in(value: Any, path: str = "", depth: int = 0) -> Iterator[Found]:
 
 
 def _with_role(value: Any) -> Any:
-    """LangChain gives its messages a `type` where others have a role."""
+    """Adds a `role` to a LangChain message, which has only a `type`. Leaves other values alone."""
     match value:
         case {"type": "human" | "ai" as kind, "content": _}:
             return {"role": "assistant" if kind == "ai" else "user"} | value
@@ -148,7 +156,7 @@ def parse_or_none(text: str) -> object:
         return None
 
 
-def _each(choices: list[Any], key: str) -> list[Answer]:
+def _answers_of_choices(choices: list[Any], key: str) -> list[Answer]:
     return [answer_of(choice.get(key), choice) for choice in choices if isinstance(choice, dict)]
 
 

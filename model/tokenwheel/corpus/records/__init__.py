@@ -1,1 +1,1 @@
-"""The text of records: CSV, JSON, tables and conversations."""
+"""Reads files of records, such as CSV and JSON, and finds the text in each record."""

@@ -1,17 +1,17 @@
-"""ChatGPT's export, in which a conversation is a tree: each edit or retry makes a branch."""
+"""Reads ChatGPT's export, which stores a conversation as a tree with a branch for each retry."""
 
 import re
 from typing import Any
 
 # ChatGPT writes "\ue200KIND\ue202FIELD\ue202FIELD\ue201" for a citation, a link or a widget.
-# A link, or the name of a person, place or product, is part of its sentence.
+# A link, or the name of a person, place or product, is part of its sentence, so its words stay.
 LINK = re.compile(r"\ue200url\ue202([^\ue200-\ue202]*)[^\ue200\ue201]*\ue201")
 NAME = re.compile(
     r'\ue200\w*entity\ue202\["\w*", ?"([^\ue200\ue201]*?)"[,\]][^\ue200\ue201]*\ue201'
 )
 MARKUP = re.compile(
     r" ?\ue200[^\ue200\ue201]*\ue201"
-    r"| ?\ue200[\w\ue202]*$"  # the answer was stopped inside one
+    r"| ?\ue200[\w\ue202]*$"  # the answer was cut off inside the markup
     r"| ?【[\d:]+†[^【】]*】"  # the citations of older chats
     r"| ?:contentReference\[oaicite:\d+\]\{index=\d+\}"
     r"|[\ue203\ue204]"  # around the words that a citation supports
@@ -19,7 +19,10 @@ MARKUP = re.compile(
 
 
 def with_messages(record: object) -> object:
-    """Gives an exported conversation a list of `messages`. Any other record stays as it is."""
+    """Replaces the tree in a ChatGPT record with `messages`, the branch that was last shown.
+
+    A record of any other kind is returned unchanged.
+    """
     if not isinstance(record, dict) or "messages" in record:
         return record
     nodes = record.get("mapping")
@@ -47,7 +50,7 @@ def _branch(nodes: dict[str, Any], last: str) -> list[dict[str, Any]]:
 
 
 def _message(message: object) -> dict[str, object] | None:
-    """Returns a turn that the chat showed, and None for tool calls, thoughts and the like."""
+    """Returns the role and content of a visible message, or None for a tool call or hidden one."""
     match message:
         case {"metadata": {"is_visually_hidden_from_conversation": True}}:
             return None

@@ -1,4 +1,4 @@
-"""Records → documents: which field is the text, or a template over several."""
+"""Makes a document of each record, from one of its fields or from a template over several."""
 
 import itertools
 from collections import Counter
@@ -20,24 +20,28 @@ from tokenwheel.corpus.records.fields import (
     plain_text,
     values_at,
 )
-from tokenwheel.corpus.records.nested import RIVAL_SHARE
+from tokenwheel.corpus.records.nested import RIVAL_FRACTION
 from tokenwheel.corpus.records.readers import clean_text
 from tokenwheel.corpus.records.template import Template
 from tokenwheel.errors import InputError, about, spelled
 
 GUESS_FROM = 100  # records looked at to choose the text column
-# A field that was asked for may be rare. It is called a misspelling after this much.
+# A field that the user named may be rare, so this much is searched before it is called missing.
 SEARCHED_RECORDS = 10_000
 SEARCHED_CHARACTERS = 20_000_000
-OFFERED = 12
-SEARCHED_FOR_COPIES = 10_000  # characters of a text; exports repeat its parts in lists
+LISTED_FIELDS = 12  # the most fields that a message lists
+SEARCHED_FOR_COPIES = 10_000  # characters; some exports repeat parts of a text in a list
 
 
 class NoColumnError(UnreadableError):
-    """A file lacks the column. In a folder it is skipped, since exports hold metadata too."""
+    """Raised when a file lacks the text column, or when it is not clear which column that is.
+
+    In a folder such a file is skipped, because exports also hold files of metadata.
+    """
 
 
 def asked_fields(reading: Reading) -> list[str]:
+    """Returns the fields that the user named with --template or --text-column."""
     if reading.template is not None:
         return Template(reading.template).names
     return [reading.text_column] if reading.text_column else []
@@ -46,7 +50,10 @@ def asked_fields(reading: Reading) -> list[str]:
 def texts_of(
     records: Iterator[Record], name: str, reading: Reading, notices: Notices
 ) -> Iterator[tuple[Record, str]]:
-    """Yields each record with its text, then with each reply's, and counts those with none."""
+    """Yields (record, text) for each record, and then for each reply nested in that record.
+
+    Records that have no text are counted in `notices`.
+    """
     asked = asked_fields(reading)
     head = list(itertools.islice(records, GUESS_FROM))
     paths = asked
@@ -55,7 +62,7 @@ def texts_of(
         paths = asked or [_guess_column(name, head, notices)]
         notices.found_a_column = True
     paths = paths or ["text"]
-    # Beside a field called text or content, a template's others are only its heading.
+    # If a template has a field called text or content, a record is empty whenever that field is.
     bodies = [path for path in paths if path.lower() in TEXT_NAMES] or paths
     template = None if reading.template is None else Template(with_lf(reading.template))
     _remark_on_inner_text(name, head, paths, notices)
@@ -71,10 +78,13 @@ def texts_of(
 def require_asked(
     name: str, head: list[Record], records: Iterator[Record], reading: Reading
 ) -> None:
-    """Refuses a field that the user named and no record has. It may add records to `head`."""
-    if head and (missing := _never_seen(asked_fields(reading), head, records)):
+    """Raises NoColumnError if the user named a field that no record has.
+
+    `head` holds the first records. Any that the search takes from `records` are appended to it.
+    """
+    if head and (missing := _first_missing(asked_fields(reading), head, records)):
         flag = spelled("template" if reading.template else "text_column")
-        raise NoColumnError(name, f"there is no column {missing!r}. {_offer(flag, head)}")
+        raise NoColumnError(name, f"there is no column {missing!r}. {_list_choices(flag, head)}")
 
 
 def _text_at(record: Record, path: str, reading: Reading) -> str:
@@ -86,7 +96,7 @@ def _text_at(record: Record, path: str, reading: Reading) -> str:
                 value = render(messages_of(value, fields.get("system")), reading.chat_template)
         text = plain_text(value)
         if text is None and isinstance(value, dict):
-            inner = _offer("a path", [(place, {path: value})])
+            inner = _list_choices("a path", [(place, {path: value})])
             raise InputError(f"{place}: {path!r} holds a list or object, not plain text. {inner}")
         if text is None and reading.template and not isinstance(value, bytes):
             text = str(value).lower() if isinstance(value, bool) else str(value)
@@ -96,7 +106,11 @@ def _text_at(record: Record, path: str, reading: Reading) -> str:
 
 
 def _with_replies(record: Record, body: str, paths: list[str]) -> Iterator[Record]:
-    """Yields a record, and then the replies within it. A reply that is a string is its `body`."""
+    """Yields a record, and then the replies nested in it, depth first.
+
+    A reply that is only a string becomes a record with the one field `body`. `paths` are the fields
+    that make up a record's text.
+    """
     yield record
     place, fields = record
     for key, value in fields.items():
@@ -113,7 +127,7 @@ def _with_replies(record: Record, body: str, paths: list[str]) -> Iterator[Recor
 def _remark_on_inner_text(
     name: str, head: list[Record], paths: list[str], notices: Notices
 ) -> None:
-    """Names a list within the records that has much text of its own, which is left out."""
+    """Adds a notice if a list inside the records holds much text that `paths` do not read."""
     names = {*TEXT_NAMES, "body", paths[0].rpartition(".")[2].lower()}
     size = 0
     inner: Counter[str] = Counter()
@@ -127,13 +141,19 @@ def _remark_on_inner_text(
             if is_text and not is_read and repr(value)[1:-1] not in own:
                 inner[path] += letters_in(value)
     for path, letters in inner.most_common(1):
-        if letters > RIVAL_SHARE * size:
+        if letters > RIVAL_FRACTION * size:
             way_out = f"{spelled('template')} can add {{{path}}}"
             notices.remark(name, f"left out the text under {path!r}; {way_out}.")
 
 
-def _never_seen(asked: Sequence[str], head: list[Record], records: Iterator[Record]) -> str | None:
-    """Returns a field that no record has. `head` grows by the records that the search reads."""
+def _first_missing(
+    asked: Sequence[str], head: list[Record], records: Iterator[Record]
+) -> str | None:
+    """Returns the first of the `asked` fields that no record has, or None if all are found.
+
+    If `head` lacks a field, a limited number of further `records` are searched, and appended to
+    `head`.
+    """
     missing = [path for path in asked if not any(values_at(fields, path) for _, fields in head)]
     size = 0
     while missing and len(head) < SEARCHED_RECORDS and size < SEARCHED_CHARACTERS:
@@ -146,6 +166,11 @@ def _never_seen(asked: Sequence[str], head: list[Record], records: Iterator[Reco
 
 
 def _guess_column(name: str, head: list[Record], notices: Notices) -> str:
+    """Returns the field that holds the text. Raises NoColumnError if that is ambiguous.
+
+    It takes the field called `text`, or else a conversation, or else the field called `content`, or
+    else the only field that holds words.
+    """
     if any(key.lower() == "text" for _, fields in head for key in fields):
         return "text"
     letters = _letters_by_path(head)
@@ -156,7 +181,7 @@ def _guess_column(name: str, head: list[Record], notices: Notices) -> str:
     if len(choices) != 1:
         raise NoColumnError(
             name,
-            f"it is not clear which column is text. {_offer(spelled('text_column'), head)} "
+            f"it is not clear which column is text. {_list_choices(spelled('text_column'), head)} "
             f"Or join several with {spelled('template')}.",
         )
     [column] = choices
@@ -175,7 +200,7 @@ def _likely_columns(letters: Counter[str]) -> Collection[str]:
 
 
 def _field_of_reply(path: str) -> str | None:
-    """Returns body for replies.body, and None for a path that does not lead into replies."""
+    """Returns the field's name if `path` leads into replies (body for replies.body), else None."""
     *lists, last = path.split(".")
     return last if lists and all(name.lower() in REPLY_NAMES for name in lists) else None
 
@@ -188,8 +213,8 @@ def _letters_by_path(head: list[Record]) -> Counter[str]:
     return letters
 
 
-def _offer(flag: str, head: list[Record]) -> str:
-    """Lists the paths within these records, those with the most text first."""
+def _list_choices(flag: str, head: list[Record]) -> str:
+    """Returns a sentence that asks for `flag` and lists the records' fields, most text first."""
     paths = [path for path, _ in _letters_by_path(head).most_common()]
-    more = ", …" if len(paths) > OFFERED else "."
-    return f"Give {flag} with one of: {', '.join(paths[:OFFERED])}{more}"
+    more = ", …" if len(paths) > LISTED_FIELDS else "."
+    return f"Give {flag} with one of: {', '.join(paths[:LISTED_FIELDS])}{more}"

@@ -1,4 +1,4 @@
-"""Lists of messages, in the shapes that chat data sets have."""
+"""Recognises lists of chat messages in the common formats, and writes them as text."""
 
 from collections.abc import Callable
 from typing import Any, TypeGuard
@@ -7,7 +7,7 @@ from tokenwheel.errors import InputError, first_line
 
 Message = dict[str, str]  # role and content
 ChatTemplate = Callable[[list[Message]], str]
-SHAPES = [("role", "content"), ("role", "parts"), ("from", "value")]
+ROLE_AND_CONTENT_KEYS = [("role", "content"), ("role", "parts"), ("from", "value")]
 ROLES = {
     "system": "system",
     "developer": "system",
@@ -17,16 +17,16 @@ ROLES = {
     "gpt": "assistant",
     "model": "assistant",
 }
-FIRST_MESSAGES = 5  # one of these shows the shape; a call to a tool may have no content
+MESSAGES_CHECKED = 5  # more than one, because a tool call may have no content
 
 
 def turn_of(message: object) -> tuple[str, object] | None:
-    """Returns a message's role and content, or None for what is no message."""
+    """Returns (role, content) for a chat message, or None if the value is not a message."""
     if isinstance(message, dict):
-        for speaker, content in SHAPES:
+        for speaker, content in ROLE_AND_CONTENT_KEYS:
             if isinstance(role := message.get(speaker), str) and content in message:
                 return ROLES.get(role.strip().lower(), role.strip()), message[content]
-        # Chats between people have senders too, and there each message is a document.
+        # This is Claude's export. Chats between people also have a sender, but do not count.
         sender = str(message.get("sender"))
         if sender in ("human", "assistant") and "text" in message:
             return ROLES.get(sender, sender), message["text"]
@@ -34,11 +34,11 @@ def turn_of(message: object) -> tuple[str, object] | None:
 
 
 def is_conversation(value: object) -> TypeGuard[list[Any]]:
-    return isinstance(value, list) and any(map(turn_of, value[:FIRST_MESSAGES]))
+    return isinstance(value, list) and any(map(turn_of, value[:MESSAGES_CHECKED]))
 
 
 def render(messages: list[Message], chat_template: ChatTemplate | None) -> str:
-    """Writes a conversation as text, for every command: by a model's template, or as lines."""
+    """Returns a conversation as text, written by `chat_template` or as `role: content` lines."""
     if not messages:
         return ""
     if chat_template is None:

@@ -1,4 +1,4 @@
-"""CSV and TSV as people save them: any of three separators, and maybe a title above the header."""
+"""Reads CSV and TSV files, detecting the separator and skipping any title above the header."""
 
 import csv
 import itertools
@@ -14,24 +14,28 @@ from tokenwheel.progress import counted
 
 HEAD_LINES = 200  # enough to see the table's shape
 TITLE_ROWS = 10  # the header is among this many first rows
-HEADER_WORDS = 4  # a column with a longer name is more likely a first record
+HEADER_WORDS = 4  # a cell with more words is more likely data than a column's name
 SPREADSHEET_QUOTED = re.compile(r'"(?:[^"]*"")+[^"]*"')
 
 
 class Header(NamedTuple):
-    """Where a table's header is, and how sure that is."""
+    """The row that is most likely a table's header, with the evidence for it."""
 
-    named: bool  # it has an expected name
-    certainty: tuple[int, int]
+    named: bool  # whether it has one of the expected column names
+    certainty: tuple[int, int]  # ranks the separators, by the table's width and its regular rows
     line: int
 
 
 def read_delimited(source: File, query: Query) -> Iterator[Record]:
-    """Yields the rows, every cell as typed. A row with an expected name is the header."""
+    """Yields each row of a CSV or TSV file as a record whose values are strings.
+
+    The separator is whichever of comma, semicolon and tab gives the most convincing header.
+    """
     expected = query.fields or ["text"]
     csv.field_size_limit(MAX_WHOLE_FILE)
     lines = lines_of(read_chunks(source, query.encoding, lenient=bool(query.damaged)), source)
     head = list(itertools.islice(lines, HEAD_LINES))
+    # A .tsv file that has no tabs may really be a CSV.
     misnamed = not any("\t" in line for line in head) and re.search("[,;]", "".join(head[:1]))
     tsv = kind_of(source) == ".tsv" and not misnamed
     separators = "\t" if tsv else ",;\t"
@@ -39,9 +43,9 @@ def read_delimited(source: File, query: Query) -> Iterator[Record]:
     separator = max(headers, key=lambda each: (headers[each].named, headers[each].certainty))
     found = headers[separator]
     header = "".join(head[found.line : found.line + 1])
-    # In a TSV a quote is text, so a stray one cannot merge rows; unless even the header is quoted.
+    # Unless its header is quoted, a TSV's quotes are plain text, so a stray one cannot merge rows.
     literal = tsv and not header.startswith('"')
-    # The header shows whether a space follows each separator by habit. If not, a space is text.
+    # A space after a separator is dropped only if the header has one after every separator.
     spaced = 0 < header.count(separator + " ") == header.count(separator)
     reader = csv.reader(
         itertools.chain(head[found.line :], lines),
@@ -64,7 +68,7 @@ def read_delimited(source: File, query: Query) -> Iterator[Record]:
                 continue
             if cells is None:
                 return
-            if not (filled := _trimmed(cells)):
+            if not (filled := _without_trailing_blanks(cells)):
                 continue
             if len(filled) <= len(names) <= len(cells):
                 values = map(_unquoted, cells) if literal else cells
@@ -72,14 +76,14 @@ def read_delimited(source: File, query: Query) -> Iterator[Record]:
             elif query.damaged and len(names) > 1:
                 query.damaged(place, "the row has too many or too few cells.")
             else:
-                raise _ragged(place, len(cells), len(names), tsv, found.named)
+                raise _wrong_width_error(place, len(cells), len(names), tsv, found.named)
     except csv.Error as error:
         raise InputError(
             f"{place}: a quote is not closed properly ({error}). Double the quotes inside a cell."
         ) from error
 
 
-def _ragged(place: str, cells: int, columns: int, tsv: bool, named: bool) -> InputError:
+def _wrong_width_error(place: str, cells: int, columns: int, tsv: bool, named: bool) -> InputError:
     if tsv:
         way_out = "Save as CSV if a cell holds a tab or line end, or mend the row."
     elif cells < columns:
@@ -87,23 +91,24 @@ def _ragged(place: str, cells: int, columns: int, tsv: bool, named: bool) -> Inp
     else:
         way_out = "Quote the text, or mend the row."
     if columns == 1 and not named:
-        way_out = f"If the file has no header, add one, or {_as_lines()}. Otherwise: {way_out}"
+        way_out = f"If the file has no header, add one, or {_lines_advice()}. Otherwise: {way_out}"
     return InputError(f"{place}: {counted(cells, 'cell')} under a header of {columns}. {way_out}")
 
 
-def _as_lines() -> str:
+def _lines_advice() -> str:
     return f"save the file as .txt and give {spelled('lines', True)}"
 
 
 def column_names(
     cells: list[str], header: Header, place: str, expected: Sequence[str]
 ) -> list[str]:
-    names = _trimmed([name.strip() for name in cells])
+    """Returns the names in a header row. Raises InputError if one repeats, or if it is data."""
+    names = _without_trailing_blanks([name.strip() for name in cells])
     if not header.named and _is_first_record(names):
         raise InputError(
             f"{place}: there is no header: this row reads like text, not a header. Add a first "
             f"row that names the columns, such as {expected[0]!r}. "
-            f"Or, if each line is a text, {_as_lines()}."
+            f"Or, if each line is a text, {_lines_advice()}."
         )
     if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
         raise InputError(f"{place}: two columns are called {repeated[0]!r}. Rename one.")
@@ -111,7 +116,10 @@ def column_names(
 
 
 def _is_first_record(names: list[str]) -> bool:
-    """Says whether a row is data. One long name among short ones may be a survey's question."""
+    """Returns whether a supposed header is really data, because all its text is sentences.
+
+    One long name among short ones is not enough, since it may be a survey's question.
+    """
     wordy = [name for name in names if LETTER.search(name)]
     return bool(wordy) and all(map(_is_sentence, wordy))
 
@@ -122,7 +130,7 @@ def _is_sentence(cell: str) -> bool:
 
 
 def _rows(head: list[str], separator: str, tsv: bool) -> dict[int, list[str]]:
-    """Returns the rows that are not empty, by the line at which each begins."""
+    """Parses lines with one separator, and returns the non-empty rows by their first line."""
     reader = csv.reader(
         head,
         delimiter=separator,
@@ -132,14 +140,18 @@ def _rows(head: list[str], separator: str, tsv: bool) -> dict[int, list[str]]:
     rows = {}
     line = 0
     for cells in reader:
-        if _trimmed(cells):
+        if _without_trailing_blanks(cells):
             rows[line] = cells
         line = reader.line_num
     return rows
 
 
 def _headers(rows: dict[str, dict[int, list[str]]], expected: Collection[str]) -> dict[str, Header]:
-    """For each separator. The wrong one would take the lines inside a quoted cell for rows."""
+    """Returns the most likely header for each separator, given the rows parsed with each.
+
+    Only rows that begin on the same line with every separator are compared. A wrong separator could
+    otherwise mistake the lines inside a quoted cell for rows.
+    """
     starts = sorted(set.intersection(*map(set, rows.values())))
     return {
         separator: find_header({line: own[line] for line in starts}, expected)
@@ -148,7 +160,10 @@ def _headers(rows: dict[str, dict[int, list[str]]], expected: Collection[str]) -
 
 
 def find_header(rows: dict[int, list[str]], expected: Collection[str]) -> Header:
-    """Finds the first row with an expected name, or else the first that is no title."""
+    """Returns the first row that has an `expected` column name, or else the first after a title.
+
+    `rows` maps line numbers to cells. If no row looks like a header, the first one is returned.
+    """
     if not rows:
         return Header(False, (0, 0), 0)
     width, agreeing = Counter(map(len, rows.values())).most_common(1)[0]
@@ -165,7 +180,7 @@ def find_header(rows: dict[int, list[str]], expected: Collection[str]) -> Header
     return Header(False, (0, 0), top[0][0])
 
 
-def _trimmed(cells: list[str]) -> list[str]:
+def _without_trailing_blanks(cells: list[str]) -> list[str]:
     end = len(cells)
     while end and not cells[end - 1].strip():
         end -= 1
@@ -173,5 +188,5 @@ def _trimmed(cells: list[str]) -> list[str]:
 
 
 def _unquoted(cell: str) -> str:
-    """Spreadsheets wrap a cell that holds quotes, and double those, even in a TSV."""
+    """Undoes the quoting that spreadsheets apply, even in a TSV, to a cell that contains quotes."""
     return cell[1:-1].replace('""', '"') if SPREADSHEET_QUOTED.fullmatch(cell) else cell

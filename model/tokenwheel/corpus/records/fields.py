@@ -1,4 +1,4 @@
-"""The fields of one record: finding them by a dotted path, and making text of what they hold."""
+"""Looks up a record's fields by dotted path, and converts their values to text."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -9,9 +9,9 @@ from tokenwheel.corpus.notices import Notices
 from tokenwheel.corpus.records.conversations import Message, is_conversation, turn_of
 from tokenwheel.errors import InputError
 
-Record = tuple[str, Mapping[str, object]]  # its place, for messages, and its fields
-MAX_DEPTH = 20  # what lies deeper is not looked at
-TEXT_NAMES = ("text", "content")  # taken without being asked for, the first before the second
+Record = tuple[str, Mapping[str, object]]  # where it is, as in "a.csv, line 3", and its fields
+MAX_DEPTH = 20  # levels of nesting; deeper values are ignored
+TEXT_NAMES = ("text", "content")  # the default text columns, in order of preference
 REPLY_NAMES = ("replies", "comments", "children")  # lists whose items are records too
 LETTER = re.compile(r"[^\W\d_]")
 DIGIT = re.compile(r"\d")
@@ -21,27 +21,27 @@ INDEX = re.compile(r"[0-9]{1,9}")
 
 @dataclass(frozen=True)
 class Query:
-    """What a reader of records is asked for."""
+    """The options that are passed to every reader of records."""
 
     encoding: str
-    fields: Sequence[str]  # that the caller needs; they help to find the header or the list
-    path: str | None  # of the list, or the name of the sheet
+    fields: Sequence[str]  # the fields that the caller needs, which help to find the header or list
+    path: str | None  # from --records: the path of a JSON list, or the name of a sheet
     notices: Notices
-    # Is given the place of a damaged record and what is wrong. Without it, that is an error.
+    # Called with the place of a damaged record and the reason. If it is None, damage is an error.
     damaged: Callable[[str, str], None] | None = None
 
 
 def key_of(fields: Mapping[str, object], name: str) -> str | None:
-    """Returns the key that is `name`, whatever its case."""
+    """Returns the key that equals `name` when case is ignored, or None if there is none."""
     if name in fields:
         return name
     return next((key for key in fields if key.lower() == name.lower()), None)
 
 
 def items_of(value: object) -> list[Any] | None:
-    """Returns the items of a list, or of an object with ids or dates for keys; else None.
+    """Returns the items of a list, or the values of an object whose keys are ids or dates.
 
-    Pages and groups, such as a list for each day, are joined.
+    Nested groups, such as a list for each day, are flattened. Any other value gives None.
     """
     if isinstance(value, list):
         return list(_ungrouped(value, keyed=False))
@@ -75,7 +75,11 @@ def _has_ids_for_keys(fields: dict[str, Any]) -> bool:
 
 
 def _is_group(item: object, keyed: bool) -> bool:
-    if isinstance(item, dict):  # a year's months
+    """Returns whether an item only groups records, as a page or a day does, and is not one.
+
+    `keyed` says that the item is a value of an object whose keys are ids or dates.
+    """
+    if isinstance(item, dict):  # such as the months of a year
         return keyed and all(key[:1].isdigit() for key in item)
     if not isinstance(item, list) or is_conversation(item):
         return False
@@ -83,7 +87,11 @@ def _is_group(item: object, keyed: bool) -> bool:
 
 
 def values_at(value: object, path: str, depth: int = 0) -> list[object]:
-    """Returns all that `path` leads to. At a list it takes an index, or else every item."""
+    """Returns all the values at a dotted path, such as `answers.0.text`.
+
+    At a list, a number in the path selects one item. Otherwise the path is followed into every
+    item.
+    """
     if depth > MAX_DEPTH:
         return []
     if isinstance(value, dict):
@@ -101,7 +109,10 @@ def values_at(value: object, path: str, depth: int = 0) -> list[object]:
 
 
 def leaves(value: object, path: str = "", depth: int = 0) -> Iterator[tuple[str, object, bool]]:
-    """Yields (path, value, whether it lies in a list) for each field that holds no others."""
+    """Yields (dotted path, value, whether it is inside a list) for each leaf of a JSON value.
+
+    A conversation, or a list of the parts of one text, counts as a single leaf.
+    """
     if depth > MAX_DEPTH:
         return
     if path and is_text(path, value):
@@ -122,7 +133,7 @@ def joined_path(path: str, key: str) -> str:
 
 
 def is_text(path: str, value: object) -> bool:
-    """Says whether a field is one text: a string, a conversation, or a list of parts."""
+    """Returns whether a value is one text: a string, a conversation, or a list of text parts."""
     if not isinstance(value, list):
         return isinstance(value, str)
     if is_conversation(value) or all(isinstance(part, str) for part in value):
@@ -136,7 +147,11 @@ def _has_text(part: object) -> bool:
 
 
 def messages_of(turns: list[Any], system: object = None) -> list[Message]:
-    """Returns the turns that have text. `system` is the field beside them in some data sets."""
+    """Converts chat turns to messages with a role and plain text, and drops the empty ones.
+
+    Some data sets keep the system prompt in a separate field. Pass it as `system` to make it the
+    first message.
+    """
     messages = []
     for role, content in filter(None, map(turn_of, turns)):
         if (text := plain_text(content)) is None:
@@ -151,7 +166,10 @@ def messages_of(turns: list[Any], system: object = None) -> list[Message]:
 
 
 def plain_text(value: object) -> str | None:
-    """Returns the text that a field holds: "" if it is empty, None if it holds something else."""
+    """Returns the text in a string, a list of text parts, or an object with `text` or `parts`.
+
+    A null value gives "", and any other value gives None.
+    """
     if isinstance(value, str):
         return value
     if isinstance(value, list):
@@ -165,9 +183,9 @@ def plain_text(value: object) -> str | None:
 
 def _joined_parts(parts: list[Any]) -> str:
     if all(isinstance(part, str) and part == part.strip() for part in parts):
-        return "\n".join(parts)  # lines: the parts of one line would bring their spaces
+        return "\n".join(parts)  # parts of a single line would have spaces at their edges
     texts = (part["text"] if _has_text(part) else part for part in parts)
-    return "".join(text for text in texts if isinstance(text, str))  # a picture has none
+    return "".join(text for text in texts if isinstance(text, str))  # skips pictures
 
 
 def is_null(value: object) -> bool:
@@ -175,7 +193,7 @@ def is_null(value: object) -> bool:
 
 
 def letters_in(value: object) -> int:
-    """Counts a field's letters, which tells text from ids, dates and labels."""
+    """Counts the letters in a value, as a measure of its text that ignores numbers and dates."""
     if is_conversation(value):
         return sum(letters_in(plain_text(turn[1])) for turn in filter(None, map(turn_of, value)))
     return LETTER.subn("", plain_text(value) or "")[1]

@@ -1,4 +1,4 @@
-"""JSON and JSONL: the records in a file."""
+"""Reads the records in a JSON or JSONL file."""
 
 import json
 import re
@@ -14,7 +14,7 @@ from tokenwheel.errors import InputError
 # An export made for a browser assigns its records to a variable: window.tweets = [{…}]
 ASSIGNMENT = r"\s*(?:(?:var|let|const) )?[\w.$]{1,200}\s*="
 RECORDS_START = re.compile(rf'({ASSIGNMENT})?\s*(?:\[\s*)?\{{\s*"[^"\n]{{1,200}}"\s*:')
-LONGEST_FIRST_LINE = 1_000_000  # characters, for JSONL to be known under another name
+LONGEST_FIRST_LINE = 1_000_000  # characters read to recognise JSONL under another extension
 LINES_KINDS = (".jsonl", ".ndjson")
 
 
@@ -27,7 +27,7 @@ def read_json(source: File, query: Query) -> Iterator[Record]:
 
 
 def records_in_text(source: File, chunks: Iterator[str], query: Query) -> Iterator[Record]:
-    """Yields the records of JSON or JSONL. The first line shows which it is, whatever the name."""
+    """Yields the records in JSON or JSONL text. `is_json_lines` decides which of the two it is."""
     name = name_of(source)
     start, chunks = peek(chunks, LONGEST_FIRST_LINE)
     if is_json_lines(start.lstrip(), kind_of(source) in LINES_KINDS):
@@ -42,13 +42,14 @@ def records_in_text(source: File, chunks: Iterator[str], query: Query) -> Iterat
 
 
 def _with_messages(value: object) -> object:
+    """Converts a ChatGPT conversation, or a list of them. Other values are unchanged."""
     if isinstance(value, list):
         return [chatgpt.with_messages(item) for item in value]
     return chatgpt.with_messages(value)
 
 
 def _record(place: str, value: object, query: Query) -> Record:
-    """Gives a bare string or conversation a name, so that it is a record too."""
+    """Returns a JSON value as a record, wrapping a bare string or conversation in an object."""
     if isinstance(value, dict):
         return place, value
     name = query.fields[0] if query.fields else "text"
@@ -57,11 +58,16 @@ def _record(place: str, value: object, query: Query) -> Record:
     raise InputError(f'{place}: not a record. Write it as {{"{name}": "..."}}.')
 
 
-def is_json_lines(start: str, named_so: bool) -> bool:
+def is_json_lines(start: str, named_jsonl: bool) -> bool:
+    """Returns whether text that begins with `start` is JSONL, and not a single JSON value.
+
+    `named_jsonl` says whether the file's extension claims so. Either kind is often saved under the
+    other's extension.
+    """
     first_line, _, rest = start.partition("\n")
-    if named_so and not start.startswith("["):
+    if named_jsonl and not start.startswith("["):
         return True
-    if not named_so and not rest.strip():
+    if not named_jsonl and not rest.strip():
         return False
     try:
         first = parse(first_line, "", 1)
@@ -78,14 +84,14 @@ def parse_whole(text: str, name: str, numbers_as_typed: bool = True) -> object:
 
 
 def parse(text: str, name: str, line: int, numbers_as_typed: bool = True) -> object:
-    # As typed, a number is text, which also lets an unused field hold one of any size.
+    # Keeping numbers as strings preserves their digits, and allows them to be of any length.
     number = str if numbers_as_typed else None
     try:
         return json.loads(text.rstrip(), parse_int=number, parse_float=number, strict=False)
     except json.JSONDecodeError as error:
         raise InputError(
             f"{name}, line {line + error.lineno - 1}: not valid JSON ({error.msg}, column "
-            f"{error.colno}). {_way_out(text, error.pos)}"
+            f"{error.colno}). {_syntax_advice(text, error.pos)}"
         ) from error
     except ValueError as error:
         raise InputError(f"{name}: a number in it has too many digits. Quote it.") from error
@@ -93,7 +99,7 @@ def parse(text: str, name: str, line: int, numbers_as_typed: bool = True) -> obj
         raise InputError(f"{name}, line {line}: nested too deeply. Flatten it.") from error
 
 
-def _way_out(text: str, position: int) -> str:
+def _syntax_advice(text: str, position: int) -> str:
     ahead = text[position : position + 3]
     if ahead == "```":
         return "Delete the ``` lines around it."

@@ -1,4 +1,4 @@
-"""Finds the list of records in a JSON file: the list with the most text, wherever it lies."""
+"""Finds the records in a JSON file. They are the list with the most text, however deep it is."""
 
 import math
 from collections import Counter
@@ -24,12 +24,12 @@ from tokenwheel.progress import counted
 
 Lists = dict[str, list[Any]]  # by path; all the lists at one path count as one
 TOP = ""  # the path of the outermost value, which the user writes as "."
-SAMPLE = 200  # records of a list whose letters are counted
-RIVAL_SHARE = 0.1  # a list with this much of the largest one's text may be the one meant
+SAMPLE_SIZE = 200  # records sampled from each list to estimate its text
+RIVAL_FRACTION = 0.1  # a list with this much of the largest one's text may be the one meant
 TITLES = {"title", "name", "about", "description", "subject"}
 MIN_ARTICLE = 200  # letters; a longer field is text, whatever its name
-MANY_TITLES = 20  # one record seldom has so many fields, all of them strings
-LISTED = 8
+MANY_TITLES = 20  # a single record seldom has this many fields that are all strings
+LISTED_PATHS = 8  # the most lists that a message names
 
 
 class UnclearListError(InputError):
@@ -40,9 +40,12 @@ class UnclearListError(InputError):
 
 
 def find_records(whole: object, name: str, query: Query) -> list[Any]:
-    """Returns the records in a file's value, and notes where they lie."""
+    """Returns the records in a parsed JSON file, and adds a notice that says where they are.
+
+    Raises UnclearListError if several lists could be the records and the query names none.
+    """
     lists: Lists = {}
-    _gather(whole, TOP, lists)
+    _collect_lists(whole, TOP, lists)
     if query.path is not None:
         return _at_path(whole, query.path, lists, name)
     if not isinstance(whole, dict | list) or (is_conversation(whole) and not query.fields):
@@ -50,28 +53,31 @@ def find_records(whole: object, name: str, query: Query) -> list[Any]:
     if isinstance(whole, dict) and not query.fields and _is_texts_by_title(whole):
         lists = {TOP: list(whole.values())}
     if isinstance(whole, dict) and TOP not in lists:
-        return _in_object(whole, lists, name, query)
+        return _records_in_object(whole, lists, name, query)
     if isinstance(whole, dict):
         query.notices.remark(name, "its values are the records, and its keys are left out.")
-    return lists[_choose(lists, name, query)] if lists else []
+    return lists[_choose_list(lists, name, query)] if lists else []
 
 
-def _in_object(whole: dict[str, Any], lists: Lists, name: str, query: Query) -> list[Any]:
-    """Returns one of an object's lists, or the object itself as the only record."""
+def _records_in_object(whole: dict[str, Any], lists: Lists, name: str, query: Query) -> list[Any]:
+    """Returns the records of a file that is one object: a list inside it, or the object itself."""
+    # A path with an index, such as answers.0.text, picks from a list within this one record.
     by_index = any(step.isdigit() for field in query.fields for step in field.split("."))
     if query.fields and (not lists or (by_index and values_at(whole, query.fields[0]))):
         return [whole]
-    if own := _own_text(whole, query.fields):
+    if own := _text_fields(whole, query.fields):
         lists = {TOP: [own], **lists}
     if lists:
-        path = _choose(lists, name, query)
+        path = _choose_list(lists, name, query)
         return [whole] if path == TOP else lists[path]
     way_out = f"If one field is the text, give {spelled('text_column')}."
     raise UnreadableError(name, f"it holds no list of records. {way_out}")
 
 
-def _gather(value: object, path: str, lists: Lists, depth: int = 0, in_list: bool = False) -> None:
-    """Adds every list within `value` to `lists`, outer ones first."""
+def _collect_lists(
+    value: object, path: str, lists: Lists, depth: int = 0, in_list: bool = False
+) -> None:
+    """Adds every list within `value` to `lists` under its dotted path, outer lists first."""
     # Within a record, a list of strings or parts is one field.
     if depth > MAX_DEPTH or (in_list and is_text(path, value) and not is_conversation(value)):
         return
@@ -82,7 +88,9 @@ def _gather(value: object, path: str, lists: Lists, depth: int = 0, in_list: boo
         if isinstance(item, dict):
             for key, inner in item.items():
                 if isinstance(inner, dict | list):
-                    _gather(inner, joined_path(path, key), lists, depth + 1, in_list or bool(items))
+                    _collect_lists(
+                        inner, joined_path(path, key), lists, depth + 1, in_list or bool(items)
+                    )
 
 
 def _at_path(whole: object, path: str, lists: Lists, name: str) -> list[Any]:
@@ -96,14 +104,18 @@ def _at_path(whole: object, path: str, lists: Lists, name: str) -> list[Any]:
 
 
 def _is_texts_by_title(whole: dict[str, Any]) -> bool:
+    """Returns whether an object maps many titles to their texts, and so counts as a list."""
     if len(whole) < MANY_TITLES or any(key.lower() in TEXT_NAMES for key in whole):
         return False
     return all(isinstance(value, str) for value in whole.values())
 
 
-def _own_text(whole: dict[str, Any], asked: Collection[str]) -> dict[str, object]:
-    """Returns the fields by which the outermost object may itself be the one record."""
-    is_heading = [] in whole.values()  # as over a chat that has no messages
+def _text_fields(whole: dict[str, Any], asked: Collection[str]) -> dict[str, object]:
+    """Returns the fields of the outermost object that could be a document's text.
+
+    Lists are left out. So are short titles and other labels, unless the user `asked` for fields.
+    """
+    is_heading = [] in whole.values()  # such as the details of a chat that has no messages
     own = {}
     for path, value, in_list in leaves(whole):
         if in_list or (isinstance(value, list) and not is_conversation(value)):
@@ -115,29 +127,34 @@ def _own_text(whole: dict[str, Any], asked: Collection[str]) -> dict[str, object
     return own
 
 
-def _choose(lists: Lists, name: str, query: Query) -> str:
-    """Returns the path of the list with the most text, or of one whose records contain it."""
-    if not query.fields:  # a conversation is one text, and no list of records
+def _choose_list(lists: Lists, name: str, query: Query) -> str:
+    """Returns the path of the list that holds the records.
+
+    That is the list with the most text. But if it lies inside posts that have text of their own, as
+    replies do, the posts are the records. Raises UnclearListError if a separate list has at least a
+    tenth as much text.
+    """
+    if not query.fields:  # a conversation is a single text, not a list of records
         lists = {
             path: items for path, items in lists.items() if not is_conversation(items)
         } or lists
-    letters = {path: _letters(path, items, query.fields) for path, items in lists.items()}
+    letters = {path: _letters_by_field(path, items, query.fields) for path, items in lists.items()}
     if not any(letters.values()):
-        letters = {path: _letters(path, items, ()) for path, items in lists.items()}
+        letters = {path: _letters_by_field(path, items, ()) for path, items in lists.items()}
     sizes = {path: max(by_field.values(), default=0) for path, by_field in letters.items()}
     largest = max(sizes, key=sizes.__getitem__)
-    rivals = [path for path in lists if sizes[path] >= RIVAL_SHARE * sizes[largest]]
+    rivals = [path for path in lists if sizes[path] >= RIVAL_FRACTION * sizes[largest]]
     # Posts that have text of their own come first, however much is attached to them.
     text_names = {*TEXT_NAMES, *dict(letters[largest].most_common(1))}
     are_replies = any(step.lower() in REPLY_NAMES for step in largest.split("."))
-    around = [path for path in (lists if are_replies else rivals) if _contains(path, largest)]
-    chosen = next((path for path in around if text_names & letters[path].keys()), largest)
+    enclosing = [path for path in (lists if are_replies else rivals) if _contains(path, largest)]
+    chosen = next((path for path in enclosing if text_names & letters[path].keys()), largest)
     others = {path: lists[path] for path in rivals if not _contains(chosen, path)}
     if any(not _contains(path, chosen) for path in others):
         raise UnclearListError(name, _listed({chosen: lists[chosen], **others}))
     if chosen != TOP:
         query.notices.remark(name, f"the records are those under {chosen!r}.")
-    for path in others:
+    for path in others:  # these enclose the chosen list
         way_out = f"{spelled('records', path or '.')} reads that instead"
         query.notices.remark(name, f"left out the text around those records; {way_out}.")
     return chosen
@@ -147,9 +164,13 @@ def _contains(outer: str, inner: str) -> bool:
     return outer in (TOP, inner) or inner.startswith(outer + ".")
 
 
-def _letters(path: str, records: list[Any], asked: Collection[str]) -> Counter[str]:
-    """Estimates the letters in each `asked` field, or else in each that lies in no inner list."""
-    step = math.ceil(len(records) / SAMPLE)
+def _letters_by_field(path: str, records: list[Any], asked: Collection[str]) -> Counter[str]:
+    """Estimates the number of letters in each field of a list's records, from a sample of them.
+
+    If some fields are `asked` for, only they are counted, together under the key "text". Otherwise
+    every field is counted that is not inside a nested list.
+    """
+    step = math.ceil(len(records) / SAMPLE_SIZE)
     letters: Counter[str] = Counter()
     for record in records[::step]:
         if not isinstance(record, dict):
@@ -165,5 +186,5 @@ def _letters(path: str, records: list[Any], asked: Collection[str]) -> Counter[s
 
 
 def _listed(lists: Lists) -> str:
-    longest = sorted(lists, key=lambda path: -len(lists[path]))[:LISTED]
+    longest = sorted(lists, key=lambda path: -len(lists[path]))[:LISTED_PATHS]
     return ", ".join(f"{path or '.'} ({counted(len(lists[path]), 'record')})" for path in longest)

@@ -1,6 +1,7 @@
-"""The formats that hold records, and a record's fields as clean text.
+"""The readers for formats that hold records, and functions to get a field's text safely.
 
-To add a format, write a function from a file and a Query to records, and enter it in READERS.
+To add a format, write a function that takes a file and a Query and yields records, and enter it in
+READERS.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -41,14 +42,19 @@ def read_by_format(source: File, query: Query) -> Iterator[Record]:
 def records_in(
     source: File, encoding: str, fields: Sequence[str], path: str | None, notices: Notices
 ) -> Iterator[Record]:
-    """Yields a file's records. The caller needs `fields`, and may name the list by its `path`."""
+    """Yields a file's records.
+
+    `fields` are the fields that the caller needs, which help to find a table's header or the right
+    JSON list. `path` is the list or sheet that the user chose, if any.
+    """
     return read_by_format(source, Query(encoding, fields, path, notices))
 
 
 def read_records(source: File, encoding: str, expected: Sequence[str]) -> Iterator[Record]:
-    """Yields a file's records, for a command that has no setting to choose among its lists.
+    """Yields a file's records, for a command that has no --records flag.
 
-    `expected` names the fields that the caller wants. A bare string becomes the first of them.
+    If several lists could be the records, the error tells the user to keep only one. `expected`
+    names the fields that the caller needs.
     """
     try:
         yield from records_in(source, encoding, expected, None, Notices())
@@ -57,7 +63,10 @@ def read_records(source: File, encoding: str, expected: Sequence[str]) -> Iterat
 
 
 def field(record: Record, name: str) -> str | None:
-    """Returns a field as clean text, whatever the case of its name; None if there is none."""
+    """Returns the text of the field `name`, ignoring case, or None if the record lacks it.
+
+    Raises InputError if the field holds something other than plain text.
+    """
     place, fields = record
     if (key := key_of(fields, name)) is None:
         return None

@@ -1,4 +1,4 @@
-"""Excel workbooks: each sheet is a table, read as its CSV would be."""
+"""Reads Excel workbooks. Each sheet is a table, whose header is found as in a CSV file."""
 
 import datetime
 import io
@@ -41,7 +41,11 @@ def read_workbook(source: File, query: Query) -> Iterator[Record]:
 
 
 def _choose(source: File, titles: list[str], named: list[str], query: Query) -> list[str]:
-    """Returns the sheet that was asked for, or those with an expected column, or the only one."""
+    """Returns the titles of the sheets to read, or raises an error if that is ambiguous.
+
+    It takes the sheet that the user asked for, or the only sheet, or else those in `named`, which
+    have an expected column.
+    """
     if query.path is not None:
         if chosen := [title for title in titles if title.lower() == query.path.lower()]:
             return chosen
@@ -56,7 +60,7 @@ def _choose(source: File, titles: list[str], named: list[str], query: Query) -> 
 
 
 def _sheets(content: bytes, asked: str | None) -> dict[str, Rows]:
-    """Returns the sheets that have cells. A hidden one is read only if it is `asked` for."""
+    """Returns the non-empty sheets by title. Hidden ones are left out, except the `asked` one."""
     import openpyxl
 
     entries = zipfile.ZipFile(io.BytesIO(content)).infolist()
@@ -103,7 +107,7 @@ def _text(value: object) -> str:
 
 
 def _head(rows: Rows) -> dict[int, list[str]]:
-    """Returns the first rows, filled to one width as in a CSV."""
+    """Returns the first rows of a sheet as lists, padded with empty cells to the same width."""
     numbers = list(rows)[:HEAD_ROWS]
     width = max(max(rows[number]) for number in numbers) + 1
     return {number: [rows[number].get(at, "") for at in range(width)] for number in numbers}

@@ -1,4 +1,4 @@
-"""Rows from Parquet files and from Hugging Face data sets."""
+"""Reads the rows of Parquet files and of Hugging Face data sets."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -27,7 +27,7 @@ def read_parquet(source: File, query: Query) -> Iterator[Record]:
     with open_bytes(source) as file:
         try:
             table = parquet.ParquetFile(file)
-            # Other columns may hold what Python cannot: images, or dates past the year 9999.
+            # Other columns may be large or fail to convert: images, or dates past the year 9999.
             names = [
                 column.name
                 for column in table.schema_arrow
@@ -42,7 +42,7 @@ def read_parquet(source: File, query: Query) -> Iterator[Record]:
 
 
 def data_set_parts(source: str) -> tuple[str, str, str]:
-    """Returns the name, config and split of hf:NAME:CONFIG:SPLIT. Those left out are empty."""
+    """Splits hf:NAME:CONFIG:SPLIT into its three parts. A missing part is an empty string."""
     spec = source.removeprefix(HUB_PREFIX)
     parts = [spec] if os.path.isdir(spec) else spec.split(":", 2)
     name, config, split = [*parts, "", ""][:3]
@@ -55,7 +55,7 @@ def read_data_set(source: str) -> Iterator[Record]:
     try:
         rows = _open_data_set(name, config or None, split or "train")
         yield from _numbered(source, rows)
-    except Exception as error:  # it passes on the errors of every format and transport
+    except Exception as error:  # datasets raises the errors of its parsers and HTTP clients
         if not os.path.isdir(name) and isinstance(error, OSError):
             way_out = f"{HUB_FORMS}, and check the connection"
         elif rows is None:
@@ -72,7 +72,7 @@ def _numbered(source: File, rows: Iterable[dict[str, Any]]) -> Iterator[Record]:
 def _open_data_set(name: str, config: str | None, split: str) -> Any:
     import datasets
 
-    # Otherwise it reports each load to a server, even that of a local folder.
+    # Otherwise datasets reports each load to a server, even that of a local folder.
     datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False
     rows = datasets.load_dataset(name, config, split=split, streaming=True)
     if rows.features:

@@ -1,4 +1,4 @@
-"""A document made from several fields. Names are replaced; nothing is evaluated."""
+"""Implements --template, which replaces each {name} with a field's text and evaluates nothing."""
 
 import re
 from collections.abc import Mapping
