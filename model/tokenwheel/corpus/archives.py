@@ -27,10 +27,7 @@ def is_archive(source: File) -> bool:
 
 
 def members_of(source: File, notices: Notices) -> Iterator[Member]:
-    """Yields the files in a zip archive, in name order.
-
-    It skips what would be skipped in a folder, and also archives within the archive.
-    """
+    """Yields a zip's files in name order, skipping hidden files, links, models and archives."""
     with open_bytes(source) as file:
         try:
             archive = zipfile.ZipFile(file)

@@ -4,10 +4,7 @@ from tokenwheel.errors import InputError
 
 
 class UnreadableError(InputError):
-    """Raised for a file from which no text can be read.
-
-    It stops the command if the user named the file. A file found in a folder is skipped instead.
-    """
+    """Raised for a file with no readable text. In a folder, such a file is skipped instead."""
 
     def __init__(self, name: object, reason: str) -> None:
         super().__init__(f"{name}: {reason}")
@@ -37,11 +34,7 @@ SIGNATURES = {
 
 
 def known_format(kind: str, start: bytes) -> str | None:
-    """Returns a message that names a binary file's format and says how to convert it.
-
-    The format is recognised by the extension `kind`, or by the file's first bytes. Returns None if
-    it is unknown.
-    """
+    """Returns a message on how to convert a file of a known binary format, or None otherwise."""
     for what, way_out, endings in FORMATS:
         if kind[1:] in endings.split():
             return f"this is a binary file: {what} ({kind[1:].upper()}). {way_out}."

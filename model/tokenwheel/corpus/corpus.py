@@ -124,10 +124,7 @@ def spool(
 def encoded_parts(
     chunks: Iterable[str], max_bytes: int | None, progress: Progress
 ) -> Iterator[tuple[bytes, bool]]:
-    """Yields the text as UTF-8 in parts, each with a flag that says whether it ends a document.
-
-    A part that ends a document has END as its last byte. The text is cut off at `max_bytes`.
-    """
+    """Yields (UTF-8 bytes, whether they end a document) for the first `max_bytes` of the text."""
     size = 0
     reported = 0
     for text, ends in document_parts(chunks):

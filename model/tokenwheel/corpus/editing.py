@@ -20,10 +20,7 @@ SEARCH_SECONDS = 6.0  # for one document, or one window of it
 
 
 class Replacer:
-    """Replaces the matches of a pattern in each document of a stream of text.
-
-    A long document is searched in windows, so it is never held in memory whole.
-    """
+    """Replaces a pattern's matches in a stream of text, searching long documents in windows."""
 
     def __init__(self, pattern: Any, replacement: str, setting: str) -> None:
         self.pattern = pattern
@@ -73,10 +70,8 @@ class Replacer:
 
 
 def remover(pattern: str) -> Replacer:
-    """Returns a Replacer that deletes the matches of the user's `--remove` pattern.
-
-    It uses the `regex` package, which accepts the syntax of `re` and also supports a timeout.
-    """
+    """Returns a Replacer that deletes the matches of the user's --remove pattern."""
+    # Unlike re, regex supports a timeout.
     import regex  # type: ignore[import-untyped]
 
     setting = spelled("remove", pattern)
@@ -131,10 +126,7 @@ def with_ends(chunks: Iterable[str], lines: bool) -> Iterator[str]:
 
 
 def document_parts(chunks: Iterable[str]) -> Iterator[tuple[str, bool]]:
-    """Splits a stream at END, and yields (text, whether that text ends a document).
-
-    A long document comes in several parts. Documents that hold only white space are dropped.
-    """
+    """Splits a stream at END into (text, whether it ends a document), and drops blank documents."""
     blank_start = ""
     started = False
     for chunk in chunks:

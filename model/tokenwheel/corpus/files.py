@@ -78,10 +78,7 @@ def is_gzip(source: File) -> bool:
 
 @contextmanager
 def open_bytes(source: File) -> Iterator[IO[bytes]]:
-    """Opens a file, a gzip file, a zip member or standard input for reading bytes.
-
-    A failure to read or decompress it inside the `with` block is raised as an InputError.
-    """
+    """Opens a file, gzip file, zip member or stdin as bytes. Read errors become InputErrors."""
     with file_errors(source, "read", "Check the path and its permissions."):
         try:
             with _open(source) as file:
@@ -216,10 +213,7 @@ def peek(chunks: Iterator[str], size: int) -> tuple[str, Iterator[str]]:
 
 
 def lines_of(chunks: Iterable[str], source: File, end: str = "\n") -> Iterator[str]:
-    """Yields the lines in a stream of chunks, each with its `end` character.
-
-    Unlike str.splitlines, it does not split at U+2028 or at a form feed.
-    """
+    """Yields the lines in a stream of chunks, with their ends. It splits only at `end`."""
     unfinished: list[str] = []
     for chunk in chunks:
         *whole, rest = chunk.split(end)

@@ -12,10 +12,7 @@ FIRST_BYTES = 20_000  # kept of each of those documents
 
 @dataclass(frozen=True)
 class Preview:
-    """A summary of a corpus: its number of documents, its size, and its first documents.
-
-    `first` holds up to five documents, each cut off at 20 kB.
-    """
+    """A corpus's number of documents, its size, and its first five documents, each cut at 20 kB."""
 
     documents: int
     bytes: int

@@ -1,7 +1,4 @@
-"""Reads everything that the user names as DATA into one stream of text.
-
-The character END follows each document in the stream.
-"""
+"""Reads all the DATA arguments into one stream of text, with END after each document."""
 
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
@@ -64,11 +61,7 @@ class Reader:
             raise self.notices.lacks_column
 
     def _source(self, source: File, named: bool) -> Iterator[str]:
-        """Yields the text of a file or zip archive.
-
-        An unreadable file is an error if the user `named` it, and is otherwise skipped with a
-        notice.
-        """
+        """Yields the text of a file or zip. Skips an unreadable one, unless the user `named` it."""
         chunks = self._archive(source, named) if archives.is_archive(source) else self._file(source)
         try:
             first = next(chunks, END)

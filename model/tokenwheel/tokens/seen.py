@@ -155,10 +155,7 @@ def remember(blocks: Iterable[str], size: int) -> SeenText:
 
 
 def _add_passages(bits: Bytes, data: bytes, stride: int) -> int:
-    """Adds a window of `data` to the Bloom filter `bits` at every `stride` bytes.
-
-    Returns the offset of the next window, which is the first that does not fit in `data`.
-    """
+    """Adds a window at every `stride` bytes to the Bloom filter. Returns the next one's offset."""
     if len(data) < WINDOW:
         return 0
     windows = sliding_window_view(np.frombuffer(data, np.uint8), WINDOW)[::stride]

@@ -36,10 +36,7 @@ def _byte_alphabet() -> dict[str, int]:
 
 
 def slices(text: str) -> Iterator[str]:
-    """Yields the text in slices of at most SLICE characters.
-
-    It cuts at the end of a word where it can, because no token spans such a cut.
-    """
+    """Yields the text in slices of at most SLICE characters, cut between words where possible."""
     start = 0
     while len(text) - start > SLICE:
         words = UP_TO_LAST_WORD_END.match(text, start, start + SLICE)
@@ -50,10 +47,7 @@ def slices(text: str) -> Iterator[str]:
 
 
 def _parts_to_learn_from(texts: Iterable[str]) -> Iterator[str]:
-    """Yields the texts split inside long numbers and long runs, and at the ends of documents.
-
-    The BPE trainer cannot learn a token that spans a split.
-    """
+    """Splits long numbers and long runs in the texts, so that BPE cannot learn them as tokens."""
     for text in texts:
         for pattern in (THREE_DIGITS, LONG_RUN):
             text = pattern.sub(r"\g<0>" + END, text)
@@ -99,10 +93,7 @@ class Tokenizer:
 
     @cached_property
     def pieces(self) -> list[bytes]:
-        """The bytes of each token, indexed by id.
-
-        A token may be only part of a UTF-8 character. The end-of-text token is empty.
-        """
+        """The bytes of each token, by id. They may be part of a character. End-of-text has none."""
         pieces = [b""] * (max(self.vocabulary.values()) + 1)
         added = {token["id"] for token in self._json["added_tokens"]}
         byte_level = "ByteLevel" in json.dumps(self._json["decoder"])

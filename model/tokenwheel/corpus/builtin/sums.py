@@ -13,10 +13,7 @@ TERMS = 6, 12, 18
 
 
 def _sums(count: int) -> list[list[int]]:
-    """Returns the terms of `count` different sums. The same count always gives the same sums.
-
-    The first QUESTIONS of them are the test set, and the rest are for training.
-    """
+    """Returns the terms of `count` different sums. The first QUESTIONS of them are the test set."""
     rng = random.Random(1)
     sums: dict[tuple[int, ...], list[int]] = {}
     while len(sums) < count:

@@ -60,10 +60,7 @@ def epub_text(content: bytes, remark: Callable[[str], None]) -> str:
 
 
 def docx_text(content: bytes, remark: Callable[[str], None]) -> str:
-    """Returns the text of a Word document, followed by its footnotes and endnotes.
-
-    Tracked changes are treated as accepted, and hidden text is left out.
-    """
+    """Returns a Word document's visible text, with tracked changes accepted, and then its notes."""
     package = Package(content)
     notes = [path for path in ("word/footnotes.xml", "word/endnotes.xml") if path in package.names]
     parts = [package.xml(path) for path in (_main_part(package), *notes)]
@@ -119,11 +116,7 @@ def _style(element: Any, path: str) -> str | None:
 
 
 def _attribute(element: Any, name: str) -> str:
-    """Returns an attribute of an XML element, or "" if it has none of that name.
-
-    The name is looked up in the element's own namespace, because Word's strict and transitional
-    formats use different ones.
-    """
+    """Returns an attribute in the element's own XML namespace, which differs among DOCX files."""
     namespace = element.tag.rpartition("}")[0]
     return str(element.get(f"{namespace}}}{name}", ""))
 

@@ -15,10 +15,7 @@ def text_of(markup: str) -> str:
 
 
 def _without_hidden(markup: str) -> str:
-    """Returns the RTF without the text that a control word in HIDING hides.
-
-    The striprtf library does not know those control words, and would keep that text.
-    """
+    """Returns the RTF without its hidden and deleted text, which striprtf would keep."""
     from striprtf.striprtf import PATTERN, specialchars
 
     kept = []

@@ -43,10 +43,7 @@ class Account:
         return self.judged.total() + sum(note.count for note in self.left_out)
 
     def sentences(self, shown: Callable[[str], str] = str) -> Iterator[str]:
-        """Yields the summary, one sentence at a time.
-
-        `shown` is applied to each file name and place, so that a report can shorten the paths.
-        """
+        """Yields the sentences of the summary. `shown` can shorten the file paths in them."""
         for shape, count in self.judged.items():
             files = first_few(list(map(shown, self.files[shape])))
             yield f"Judged {counted(count, 'text')} from {shape} ({files})."

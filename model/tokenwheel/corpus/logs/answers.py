@@ -137,10 +137,7 @@ def _last_role(conversation: Found) -> str | None:
 
 
 def _merged(found: Sequence[Found]) -> Found | None:
-    """Merges several results into one, or returns None if there are none.
-
-    Raises UnclearError if they come from different fields of the record.
-    """
+    """Merges results from one field of a record. Raises UnclearError if they come from several."""
     paths = list(dict.fromkeys(each.path for each in found))
     if len(paths) > 1:
         raise _unclear(paths)

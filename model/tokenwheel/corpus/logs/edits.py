@@ -18,10 +18,7 @@ class Edits:
         self.removers = [editing.remover(pattern) for pattern in reading.remove]
 
     def split(self, chunks: Iterable[str], name: str, by_line: bool) -> Iterator[str]:
-        """Applies --remove to a text, and yields its parts, split by --separator and `by_line`.
-
-        Unlike in a corpus, a literal <|endoftext|> does not split the text.
-        """
+        """Applies --remove to a text, and yields its parts, split by --separator and `by_line`."""
         chunks = itertools.chain(map(mended, chunks), [END])
         for remover in self.removers:
             chunks = remover(chunks)

@@ -96,10 +96,7 @@ class Log:
             self.error = error
 
     def conclude(self) -> None:
-        """Tells the user what was read and what was left out.
-
-        Raises the error that ended `entries`, if any, or an InputError if no answer was found.
-        """
+        """Reports what was read and left out. Raises InputError on a read error or no answers."""
         if self.error:
             raise self.error
         for reason, names in self.notices.skipped.items():
@@ -116,10 +113,7 @@ class Log:
             )
 
     def _source(self, source: File, named: bool) -> Iterator[Entry]:
-        """Yields the entries of a file or zip archive.
-
-        An unreadable file is an error if the user `named` it. Otherwise it is counted as left out.
-        """
+        """Yields a file or zip's entries. Skips an unreadable one unless the user `named` it."""
         try:
             if archives.is_archive(source):
                 for member in archives.members_of(source, self.notices):
@@ -231,10 +225,7 @@ class Log:
 
 
 def _size_of(sources: Iterable[Source]) -> int | None:
-    """Returns the total size of the files in bytes, for the progress bar.
-
-    Returns None if any of them is not a plain text or JSON file, or is compressed.
-    """
+    """Returns the files' total size in bytes, or None unless all are uncompressed text or JSON."""
     size = 0
     for source in sources:
         if kind_of(source) not in PLAIN_KINDS or is_gzip(source):

@@ -1,4 +1,4 @@
-"""Finds the answers in the records of one file, where the first records decide the field."""
+"""Finds the answers in a file's records. The first 100 records decide which field holds them."""
 
 import itertools
 from collections.abc import Iterator
@@ -20,10 +20,7 @@ CONVERSATION_KEYS = "conversation_id", "session_id", "sessionId", "thread_id", "
 def answers_of_records(
     name: str, records: Iterator[Record], reading: Reading, account: Account
 ) -> Iterator[RecordAnswers]:
-    """Yields (place, id, answers) for each record that has answers, and counts the others.
-
-    Unless the user chose a field, the first 100 records decide which one holds the answers.
-    """
+    """Yields (place, id, answers) for each record that has answers, and counts the others."""
     head = list(itertools.islice(records, columns.GUESS_FROM))
     if not head:
         return

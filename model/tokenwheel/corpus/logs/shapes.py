@@ -117,10 +117,7 @@ def is_segment(value: Any) -> bool:
 
 
 def shapes_in(value: Any, path: str = "", depth: int = 0) -> Iterator[Found]:
-    """Yields the responses and conversations in a record.
-
-    It searches nested objects, lists, and strings that hold JSON.
-    """
+    """Yields the responses and conversations in a record, even nested or stored as JSON strings."""
     if isinstance(value, str) and value.startswith(("{", "[")):
         value = parse_or_none(value)
     if not isinstance(value, dict | list) or depth > MAX_WRAPPING:

@@ -19,10 +19,7 @@ MARKUP = re.compile(
 
 
 def with_messages(record: object) -> object:
-    """Replaces the tree in a ChatGPT record with `messages`, the branch that was last shown.
-
-    A record of any other kind is returned unchanged.
-    """
+    """Replaces the tree in a ChatGPT record with `messages`, the branch that was last shown."""
     if not isinstance(record, dict) or "messages" in record:
         return record
     nodes = record.get("mapping")

@@ -50,10 +50,7 @@ def asked_fields(reading: Reading) -> list[str]:
 def texts_of(
     records: Iterator[Record], name: str, reading: Reading, notices: Notices
 ) -> Iterator[tuple[Record, str]]:
-    """Yields (record, text) for each record, and then for each reply nested in that record.
-
-    Records that have no text are counted in `notices`.
-    """
+    """Yields (record, text) for each record and each reply in it, and counts those with no text."""
     asked = asked_fields(reading)
     head = list(itertools.islice(records, GUESS_FROM))
     paths = asked
@@ -166,11 +163,7 @@ def _first_missing(
 
 
 def _guess_column(name: str, head: list[Record], notices: Notices) -> str:
-    """Returns the field that holds the text. Raises NoColumnError if that is ambiguous.
-
-    It takes the field called `text`, or else a conversation, or else the field called `content`, or
-    else the only field that holds words.
-    """
+    """Returns the field that holds the text. Raises NoColumnError if that is ambiguous."""
     if any(key.lower() == "text" for _, fields in head for key in fields):
         return "text"
     letters = _letters_by_path(head)

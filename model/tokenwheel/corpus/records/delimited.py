@@ -27,10 +27,7 @@ class Header(NamedTuple):
 
 
 def read_delimited(source: File, query: Query) -> Iterator[Record]:
-    """Yields each row of a CSV or TSV file as a record whose values are strings.
-
-    The separator is whichever of comma, semicolon and tab gives the most convincing header.
-    """
+    """Detects the separator and header of a CSV or TSV file, and yields its rows as records."""
     expected = query.fields or ["text"]
     csv.field_size_limit(MAX_WHOLE_FILE)
     lines = lines_of(read_chunks(source, query.encoding, lenient=bool(query.damaged)), source)

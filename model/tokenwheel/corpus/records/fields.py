@@ -166,10 +166,7 @@ def messages_of(turns: list[Any], system: object = None) -> list[Message]:
 
 
 def plain_text(value: object) -> str | None:
-    """Returns the text in a string, a list of text parts, or an object with `text` or `parts`.
-
-    A null value gives "", and any other value gives None.
-    """
+    """Returns the text in a string or in a message's parts, "" for null, and otherwise None."""
     if isinstance(value, str):
         return value
     if isinstance(value, list):

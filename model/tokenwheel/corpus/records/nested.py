@@ -40,10 +40,7 @@ class UnclearListError(InputError):
 
 
 def find_records(whole: object, name: str, query: Query) -> list[Any]:
-    """Returns the records in a parsed JSON file, and adds a notice that says where they are.
-
-    Raises UnclearListError if several lists could be the records and the query names none.
-    """
+    """Returns the records in a parsed JSON file. Raises UnclearListError if they are ambiguous."""
     lists: Lists = {}
     _collect_lists(whole, TOP, lists)
     if query.path is not None:

@@ -51,11 +51,7 @@ def records_in(
 
 
 def read_records(source: File, encoding: str, expected: Sequence[str]) -> Iterator[Record]:
-    """Yields a file's records, for a command that has no --records flag.
-
-    If several lists could be the records, the error tells the user to keep only one. `expected`
-    names the fields that the caller needs.
-    """
+    """Yields a file's records, for a command that has no --records flag to choose a list."""
     try:
         yield from records_in(source, encoding, expected, None, Notices())
     except UnclearListError as error:
@@ -63,10 +59,7 @@ def read_records(source: File, encoding: str, expected: Sequence[str]) -> Iterat
 
 
 def field(record: Record, name: str) -> str | None:
-    """Returns the text of the field `name`, ignoring case, or None if the record lacks it.
-
-    Raises InputError if the field holds something other than plain text.
-    """
+    """Returns the text of the field `name`, ignoring case, or None if the record lacks it."""
     place, fields = record
     if (key := key_of(fields, name)) is None:
         return None
