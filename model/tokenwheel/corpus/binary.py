@@ -1,17 +1,17 @@
-"""Names for files that are not text, and what to do with each kind."""
+"""Recognises common binary formats, so that an error can say how to convert the file to text."""
 
 from tokenwheel.errors import InputError
 
 
 class UnreadableError(InputError):
-    """A file that gives no text. It is refused if the user named it, and skipped in a folder."""
+    """Raised for a file with no readable text. In a folder, such a file is skipped instead."""
 
     def __init__(self, name: object, reason: str) -> None:
         super().__init__(f"{name}: {reason}")
         self.reason = reason
 
 
-# What a file is, the way out, and the endings of its name.
+# Each entry has a description, advice for the user, and the file extensions.
 FORMATS = [
     ("a word processor's own file", "Save it as DOCX or plain text", "doc odt pages wpd wps"),
     ("a spreadsheet", "Save it as XLSX or CSV", "xlsb xls ods numbers"),
@@ -34,7 +34,7 @@ SIGNATURES = {
 
 
 def known_format(kind: str, start: bytes) -> str | None:
-    """Says what a file that is not text is, by its extension or first bytes, and the way out."""
+    """Returns a message on how to convert a file of a known binary format, or None otherwise."""
     for what, way_out, endings in FORMATS:
         if kind[1:] in endings.split():
             return f"this is a binary file: {what} ({kind[1:].upper()}). {way_out}."

@@ -1,4 +1,4 @@
-"""Files → the answers in each of their records, with an account of what was left out."""
+"""Reads log files, and yields the model's answers in each record."""
 
 import dataclasses
 import os
@@ -10,31 +10,39 @@ from dataclasses import dataclass
 from tokenwheel.corpus import archives, builtin
 from tokenwheel.corpus.documents import gutenberg
 from tokenwheel.corpus.documents.readers import is_document, read_document
-from tokenwheel.corpus.files import File, Source, is_gzip, kind_of, name_of, peek, read_chunks
+from tokenwheel.corpus.files import (
+    PEEK_CHARACTERS,
+    File,
+    Source,
+    is_gzip,
+    kind_of,
+    name_of,
+    peek,
+    read_chunks,
+)
 from tokenwheel.corpus.logs.account import Account
 from tokenwheel.corpus.logs.edits import Edits
-from tokenwheel.corpus.logs.json_logs import BETWEEN_RECORDS, json_records
+from tokenwheel.corpus.logs.json_logs import json_records, looks_like_json
 from tokenwheel.corpus.logs.messages import Answer
-from tokenwheel.corpus.logs.records import Placed, answers_of_records
+from tokenwheel.corpus.logs.records import RecordAnswers, answers_of_records
 from tokenwheel.corpus.logs.shapes import CHUNK, Found, UnclearError
 from tokenwheel.corpus.names import expand
 from tokenwheel.corpus.notices import Notices
 from tokenwheel.corpus.reading import Reading
 from tokenwheel.corpus.records import columns, json_files
 from tokenwheel.corpus.records.fields import Query, Record
-from tokenwheel.corpus.records.readers import READERS
-from tokenwheel.corpus.records.tables import on_hub, read_data_set
+from tokenwheel.corpus.records.readers import has_records, read_by_format
+from tokenwheel.corpus.records.tables import on_hub
 from tokenwheel.errors import InputError, spelled
 from tokenwheel.progress import Progress, counted
 
-START = 50_000  # characters that show what kind of file this is
 JSON_KINDS = (".json", *json_files.LINES_KINDS)
 PLAIN_KINDS = (*JSON_KINDS, ".txt", ".log", ".md")
-USUAL_COLUMNS = "text", "response", "output", "completion", "continuation"  # to find a header by
+USUAL_COLUMNS = "text", "response", "output", "completion", "continuation"  # mark a header row
 EVENT_STREAM = re.compile(r"\s*(event: [\w.]+\n)?data: ?\{")
 TIMED_LINE = re.compile(r"^\[[\d:.]+ --> [\d:.]+\]", re.M)  # Whisper's console output
 BY_LINE = "the lines of plain text"
-REMEMBERED = 100_000  # conversations whose turns are not counted again when a later record has them
+MAX_CONVERSATIONS = 100_000  # remembered, to recognise them when a later record repeats them
 
 
 @dataclass(frozen=True)
@@ -47,10 +55,10 @@ class Entry:
 
 
 class Log:
-    """Reads some files once.
+    """An iterable over the answers in some log files. It can be iterated only once.
 
-    With `by_line`, each line of a plain text file is an answer. With `keep_empty`, a record with
-    nothing in it keeps its place as an empty answer.
+    With `by_line`, each line of a plain text file is an answer. With `keep_empty`, an empty answer
+    is yielded instead of being left out, so that the answers stay aligned with their prompts.
     """
 
     def __init__(
@@ -70,9 +78,9 @@ class Log:
         self.notices = Notices()
         self.sources = dict(pair for name in data for pair in expand(name, self.notices))
         self.edits = Edits(reading)
-        self.seen: OrderedDict[int | None, None] = OrderedDict()
+        self.seen_digests: OrderedDict[int | None, None] = OrderedDict()
         self.size = _size_of(self.sources)
-        self.done = 0
+        self.bytes_read = 0
         self.error: InputError | None = None
 
     def __iter__(self) -> Iterator[Entry]:
@@ -80,7 +88,7 @@ class Log:
         self.conclude()
 
     def entries(self) -> Iterator[Entry]:
-        """Yields the entries up to any error, which `conclude` then raises."""
+        """Yields the entries. An InputError ends them, and is kept for `conclude` to raise."""
         try:
             for source, named in self.sources.items():
                 yield from self._source(source, named)
@@ -88,7 +96,7 @@ class Log:
             self.error = error
 
     def conclude(self) -> None:
-        """Tells the user what was read and what was left out."""
+        """Reports what was read and left out. Raises InputError on a read error or no answers."""
         if self.error:
             raise self.error
         for reason, names in self.notices.skipped.items():
@@ -105,7 +113,7 @@ class Log:
             )
 
     def _source(self, source: File, named: bool) -> Iterator[Entry]:
-        """A file that cannot be read is refused if the user `named` it, and else left out."""
+        """Yields a file or zip's entries. Skips an unreadable one unless the user `named` it."""
         try:
             if archives.is_archive(source):
                 for member in archives.members_of(source, self.notices):
@@ -116,7 +124,7 @@ class Log:
                 if answers := self._kept(name_of(source), place, found):
                     yield Entry(name_of(source), id_, answers)
                 detail = counted(self.account.judged.total(), "text")
-                self.progress.advance("Scanning", self.done, self.size, detail)
+                self.progress.advance("Scanning", self.bytes_read, self.size, detail)
             if self.account.total() == before:
                 self.account.leave_out("file", "there is no answer in it.", name_of(source))
         except InputError as error:
@@ -126,27 +134,26 @@ class Log:
                 "file", str(error).removeprefix(str(source)).lstrip(":, "), source
             )
 
-    def _file(self, source: File) -> Iterator[Placed]:
+    def _file(self, source: File) -> Iterator[RecordAnswers]:
+        """Chooses the reader for a file, by its extension and then by how its text begins."""
         reading = self.reading
         name = name_of(source)
         kind = kind_of(source)
-        asked = columns.asked_fields(reading)
-        query = Query(reading.encoding, asked, reading.records, self.notices, self._damaged)
-        if known := builtin.name_of(source):
-            return self._texts(name, iter([builtin.CORPORA[known]()]), self.by_line)
-        if on_hub(source):
-            return self._records(name, read_data_set(name))
-        if kind in READERS and kind not in JSON_KINDS:
-            query = dataclasses.replace(query, fields=asked or USUAL_COLUMNS)
-            return self._records(name, READERS[kind](source, query))
+        fields = columns.asked_fields(reading)
+        query = Query(reading.encoding, fields, reading.records, self.notices, self._damaged)
+        if builtin_name := builtin.name_of(source):
+            return self._texts(name, iter([builtin.CORPORA[builtin_name]()]), self.by_line)
+        if on_hub(source) or (has_records(source) and kind not in JSON_KINDS):
+            query = dataclasses.replace(query, fields=fields or USUAL_COLUMNS)
+            return self._records(name, read_by_format(source, query))
         if is_document(source):
             chunks = read_document(source, reading.encoding, reading.raw, self.notices)
         else:
-            chunks = self._counted(read_chunks(source, reading.encoding, lenient=True))
-        start, chunks = peek(chunks, START)
+            chunks = self._counting_bytes(read_chunks(source, reading.encoding, lenient=True))
+        start, chunks = peek(chunks, PEEK_CHARACTERS)
         if EVENT_STREAM.match(start):
             raise UnclearError(f"{name}: {CHUNK}")
-        is_json = json_files.looks_like_records(start) or BETWEEN_RECORDS in start
+        is_json = looks_like_json(start)
         # A model's answer may itself be JSON, so a file that is named as text stays text.
         is_text = is_document(source) or (kind in (".txt", ".md") and not reading.asks_for_records)
         if kind in JSON_KINDS or (is_json and not is_text):
@@ -154,22 +161,21 @@ class Log:
         if is_json:
             self.notices.remark(name, "it is read as text. If it is a log, name it .jsonl.")
         if gutenberg.is_book(start) and not reading.raw:
-            self.notices.remark(name, "left out Project Gutenberg's header and licence.")
-            chunks = gutenberg.between_markers(chunks, source)
+            chunks = gutenberg.between_markers(chunks, source, self.notices)
         return self._texts(name, chunks, self.by_line and not TIMED_LINE.search(start))
 
-    def _texts(self, name: str, chunks: Iterator[str], by_line: bool) -> Iterator[Placed]:
+    def _texts(self, name: str, chunks: Iterator[str], by_line: bool) -> Iterator[RecordAnswers]:
         by_line = self.reading.lines or (by_line and not self.reading.separator)
         shape = BY_LINE if by_line else "plain text"
         for number, text in enumerate(self.edits.split(chunks, name, by_line), 1):
             yield f"{name}, text {number}", number, Found(shape, [Answer(text.removesuffix("\n"))])
 
-    def _records(self, name: str, records: Iterator[Record]) -> Iterator[Placed]:
+    def _records(self, name: str, records: Iterator[Record]) -> Iterator[RecordAnswers]:
         for place, id_, found in answers_of_records(name, records, self.reading, self.account):
             yield place, id_, found._replace(answers=self.edits.apply(found.answers, place))
 
     def _kept(self, file: str, place: str, found: Found) -> dict[int, Answer]:
-        """Returns the answers that are to be judged, and accounts for the others."""
+        """Returns the answers to judge, by their number, and counts the others as left out."""
         earlier = self._judged_earlier(found.answers) if found.messages else 0
         if earlier:
             self.account.leave_out("turn", "judged in an earlier record.", place, earlier)
@@ -192,26 +198,34 @@ class Log:
         return kept
 
     def _judged_earlier(self, turns: list[Answer]) -> int:
-        """Counts the first turns of a conversation that were the whole of an earlier record."""
-        ends = (number for number, turn in enumerate(turns[:-1], 1) if turn.digest in self.seen)
+        """Returns how many of a conversation's first turns an earlier record already held.
+
+        Some logs write the whole conversation again each time it grows. This call also remembers
+        the conversation, for the records that follow.
+        """
+        ends = (
+            number for number, turn in enumerate(turns[:-1], 1) if turn.digest in self.seen_digests
+        )
         earlier = max(ends, default=0)
-        if turns[-1].digest is not None:  # a piece that the user's flags split off has none
-            self.seen[turns[-1].digest] = None
-        if len(self.seen) > REMEMBERED:
-            self.seen.popitem(last=False)
+        if (
+            turns[-1].digest is not None
+        ):  # it is None for text that --lines or --separator split off
+            self.seen_digests[turns[-1].digest] = None
+        if len(self.seen_digests) > MAX_CONVERSATIONS:
+            self.seen_digests.popitem(last=False)
         return earlier
 
     def _damaged(self, place: str, reason: str) -> None:
         self.account.leave_out("record", reason, place)
 
-    def _counted(self, chunks: Iterable[str]) -> Iterator[str]:
+    def _counting_bytes(self, chunks: Iterable[str]) -> Iterator[str]:
         for chunk in chunks:
-            self.done += len(chunk.encode())
+            self.bytes_read += len(chunk.encode())
             yield chunk
 
 
 def _size_of(sources: Iterable[Source]) -> int | None:
-    """Returns the bytes to be read, where the files' sizes tell."""
+    """Returns the files' total size in bytes, or None unless all are uncompressed text or JSON."""
     size = 0
     for source in sources:
         if kind_of(source) not in PLAIN_KINDS or is_gzip(source):
