@@ -15,7 +15,7 @@ import pytest
 import torch
 
 import tokenwheel as tw
-from support import ROOT, random_network
+from support import ROOT, TINY, random_network
 from tokenwheel import backend
 from tokenwheel.backend import runner_for
 from tokenwheel.kernels import build, library, threads
@@ -27,6 +27,7 @@ from tokenwheel.network.weights import rotary_table, weight_shapes, weights_of
 from tokenwheel.protocol import InferenceBatch
 from tokenwheel.training.gpt.muon import Muon
 from tokenwheel.training.gpt.objective import Objective
+from tokenwheel.training.learner import Batch
 
 SHAPE = Shape(pieces=61, context=40, layers=2, width=64, hidden=96)
 STORED = ROOT / "tests/formats/1/model"
@@ -174,7 +175,7 @@ def test_the_default_dtype_does_not_reach_the_kernels():
         torch.set_default_dtype(dtype)
         try:
             objective = Objective(network, dropout=0.2)
-            losses.append(objective(ids, objective.draw_masks(2, np.random.default_rng(0))))
+            losses.append(objective(Batch(ids, objective.draw_masks(2, np.random.default_rng(0)))))
         finally:
             torch.set_default_dtype(torch.float32)
     assert objective.kernel and losses[0] == losses[1]
@@ -192,10 +193,17 @@ def test_threads_may_share_a_model_and_their_number_changes_no_score(monkeypatch
     assert sum(thread.name == "tokenwheel helper" for thread in threading.enumerate()) >= 3
 
 
-def test_torch_gets_its_threads_back():
+def test_torch_has_one_thread_while_the_kernels_train_and_gets_the_others_back(corpus):
     before = torch.get_num_threads()
-    with Objective(random_network(SHAPE)).own_threads():
-        assert (torch.get_num_threads(), threads.thread_count()) == (1, before)
+    during = set()
+
+    class Watch(tw.Progress):
+        def advance(self, task, done, total, detail=""):
+            if task == "Training":
+                during.add((torch.get_num_threads(), threads.thread_count()))
+
+    tw.train(corpus, out="m", steps=2, progress=Watch(), **TINY)
+    assert during == {(1, before)}
     assert torch.get_num_threads() == before
 
 

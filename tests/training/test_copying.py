@@ -36,7 +36,7 @@ def test_the_planted_heads_look_back_and_find_what_followed_last_time(context):
     network.embedding.data = starting_embedding(2000, 96, torch.Generator().manual_seed(0))
     circuit = copying.Circuit(network)
     circuit.plant()
-    circuit.hold()
+    circuit.write_frozen()
     phrase = list(range(100, 120))
     ids = [*range(200, 200 + context - 40), *phrase, *phrase]
     shares = attention_of(network, ids)
@@ -63,7 +63,7 @@ def test_the_circuit_is_held_through_dropout_and_further_training(corpus, tmp_pa
 
 
 def test_dropout_spares_the_circuit():
-    objective = Objective(GPT(Shape(300, 8, 2, 96, 32)), dropout=0.5, spared=33)
+    objective = Objective(GPT(Shape(300, 8, 2, 96, 32)), dropout=0.5, never_dropped=33)
     starts = objective.draw_masks(50, np.random.default_rng(0))
     masks = torch.stack(list(objective._masks(starts, 8)))
     assert (masks[..., :33] == 1).all() and (masks[..., 33:] == 0).any(dim=(1, 2)).all()

@@ -8,7 +8,7 @@ from tokenwheel.recipe import Recipe
 from tokenwheel.tokens.tokenizer import BYTE_PIECES, Tokenizer
 from tokenwheel.training import machine, sizing
 from tokenwheel.training.distributed import ProcessGroup
-from tokenwheel.training.gpt.learner import GPTLearner
+from tokenwheel.training.gpt.planner import GPTPlanner
 
 SECONDS = 5, 30, 180, 600, 36_000
 CORPORA = 200, 20_000, 400_000, 20_000_000, 10**9
@@ -54,14 +54,15 @@ def test_whatever_is_named_is_kept():
 
 
 def test_the_same_command_keeps_its_plan_until_the_machine_really_changes(monkeypatch, tmp_path):
-    learner = GPTLearner(Tokenizer.learn([], BYTE_PIECES))
+    tokenizer = Tokenizer.learn([], BYTE_PIECES)
+    group = ProcessGroup(torch.device("cpu"))
     tokens = np.zeros(400_000, np.uint16)
 
     def chosen(step_seconds, cache="shared", seed=0, spent=3):
         monkeypatch.setenv("TOKENWHEEL_CACHE", str(tmp_path / cache))
         monkeypatch.setattr(machine, "step_seconds", lambda _: step_seconds)
         recipe = Recipe(minutes=0.5, seed=seed)
-        plan, steps = learner.choose_plan(recipe, tokens, ProcessGroup(torch.device("cpu")), spent)
+        plan, steps = GPTPlanner().choose_plan(recipe, tokenizer, tokens, group, spent)
         return vars(plan) | {"seed": None, "steps": steps}
 
     first = chosen(0.02)

@@ -1,3 +1,6 @@
+import inspect
+import shutil
+
 import numpy as np
 import pytest
 import torch
@@ -6,9 +9,60 @@ from torch.nn.functional import cross_entropy
 import tokenwheel as tw
 from support import TINY, random_network, require_kernels
 from tokenwheel.network.shape import Shape
-from tokenwheel.training import batches
+from tokenwheel.store import layout
+from tokenwheel.training import batches, step
 from tokenwheel.training.gpt.muon import NEWTON_SCHULZ, NEWTON_SCHULZ_STEPS, orthogonalise
 from tokenwheel.training.gpt.objective import Objective
+from tokenwheel.training.learner import Batch
+from tokenwheel.training.monitor import Validation
+
+EDITS = {
+    "inputs": ("inputs = windows[:, :-1]", "inputs = windows[:, :-1].flip(1)"),
+    "targets": ("targets = windows[:, 1:]", "targets = windows[:, 1:].flip(1)"),
+    "loss": ('reduction="none")', 'reduction="none", label_smoothing=0.5)'),
+    "length": ("    inputs = ", "    windows = windows[:, :9]\n    inputs = "),
+}
+
+
+@pytest.fixture(params=["GPT", "LoRA"])
+def first_gradients(request, corpus, monkeypatch):
+    """A function that edits `next_token_losses`, trains, and returns the first step's gradients."""
+    arguments = TINY
+    if request.param == "LoRA":
+        folder = request.getfixturevalue("folder")
+        base = shutil.copytree(folder, "base", ignore=shutil.ignore_patterns(layout.MANIFEST))
+        arguments = {"from_model": base, "context": 32, "seed": 1}
+    source = inspect.getsource(step.next_token_losses)
+    optimizer_step = step.optimizer_step
+    monkeypatch.setattr(Validation, "bits_per_byte", lambda *_: 1.0)  # only training sees the edit
+
+    def train(old="", new=""):
+        gradients = []
+
+        def record_and_step(state):
+            gradients.extend(weight.grad.flatten().clone() for weight in state.weights)
+            optimizer_step(state)
+
+        assert old in source
+        edited = {}
+        exec(source.replace(old, new), vars(step), edited)
+        monkeypatch.setattr(step, "next_token_losses", edited["next_token_losses"])
+        monkeypatch.setattr(step, "optimizer_step", record_and_step)  # this chooses the plain path
+        tw.train(corpus, out="m", overwrite=True, steps=1, dropout=0.1, **arguments)
+        return torch.cat(gradients)
+
+    return train
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_an_edit_to_the_step_changes_the_gradients_of_a_real_run(edit, first_gradients):
+    plain = first_gradients()
+    assert torch.equal(first_gradients(), plain)
+    assert (first_gradients(*EDITS[edit]) - plain).norm() > 0.01 * plain.norm()
+
+
+def test_all_of_the_gradient_comes_from_next_token_losses(first_gradients):
+    assert not first_gradients("return losses", "return 0 * losses").any()
 
 
 @pytest.mark.parametrize(("dropout", "look_ahead"), [(0, 0), (0.3, 0), (0.3, 0.25)])
@@ -24,13 +78,12 @@ def test_the_kernel_gives_autograds_loss_and_gradients(shape, windows, length, d
     require_kernels()
     luck, network = np.random.default_rng(0), random_network(shape)
     objective = Objective(network, dropout)
-    objective.look_ahead = look_ahead
     ids = torch.from_numpy(luck.integers(shape.pieces, size=(windows, length + 1)))
     masks, results = objective.draw_masks(windows, luck), []
     objective.kernel.bfloat16 = False
     for kernel in (objective.kernel, None):
         objective.kernel = kernel
-        loss = objective(ids, masks)
+        loss = objective(Batch(ids, masks), look_ahead)
         results.append(
             [
                 loss,
@@ -44,13 +97,12 @@ def test_the_kernel_gives_autograds_loss_and_gradients(shape, windows, length, d
 def test_looking_ahead_mixes_two_targets_but_reports_the_next_pieces_loss():
     network = random_network(Shape(50, 8, 1, 32, 32))
     objective = Objective(network)
-    objective.look_ahead = 0.25
     ids = torch.tensor([[3, 1, 4, 5]])
     targets = torch.zeros(3, 50)
     targets[0, [1, 4]] = targets[1, [4, 5]] = torch.tensor([0.75, 0.25])
     targets[2, 5] = 1  # nothing comes after it
     logits = network(ids[:, :-1])[0]
-    loss = objective(ids, objective.draw_masks(1, np.random.default_rng(0)))
+    loss = objective(Batch(ids, objective.draw_masks(1, np.random.default_rng(0))), 0.25)
     torch.testing.assert_close(loss, cross_entropy(logits, ids[0, 1:]))
     ours, expected = (
         torch.autograd.grad(each, network.embedding)

@@ -55,7 +55,7 @@ def test_every_learnt_piece_occurs_ten_times_in_the_training_text(script):
 def test_a_text_with_no_common_pair_trains_on_bytes_and_says_so():
     rng = random.Random(0)
     Path("a.txt").write_text("".join(chr(rng.randrange(33, 127)) for _ in range(600)))
-    told = Notices()
-    trained = tw.train("a.txt", out="m", steps=5, progress=told, **TINY)
-    assert "The tokenizer has 257 pieces, not the 300 that you asked for." in told.text
+    notices = Notices()
+    trained = tw.train("a.txt", out="m", steps=5, progress=notices, **TINY)
+    assert "The tokenizer has 257 pieces, not the 300 that you asked for." in notices.text
     assert trained.steps == 5 and tw.generate("m", seed=1)[0].token_ids

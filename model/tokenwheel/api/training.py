@@ -92,7 +92,7 @@ def train(
     )
     if preview:
         return _preview(settings, progress)
-    _require_inputs_spared(settings.folder, [*sources, validation, config])
+    _require_inputs_not_overwritten(settings.folder, [*sources, validation, config])
 
     from tokenwheel.training import loop
 
@@ -114,7 +114,7 @@ def _require_no_recipe(source: Source, encoding: str) -> None:
         )
 
 
-def _require_inputs_spared(folder: Path, inputs: list[Source | None]) -> None:
+def _require_inputs_not_overwritten(folder: Path, inputs: list[Source | None]) -> None:
     """Refuses a run that would write into its own corpus, or over a file that it reads."""
     places = folder, layout.private_folder(folder)
     replaced = [place / file for place in places for file in layout.FILES]
@@ -132,9 +132,9 @@ def _require_inputs_spared(folder: Path, inputs: list[Source | None]) -> None:
 def _preview(settings: RunSettings, progress: Progress) -> Preview:
     reading = settings.reading
     if settings.from_model is not None:
-        from tokenwheel.training.preparation import open_learner
+        from tokenwheel.training.preparation import open_planner
 
-        reading = reading.changed(chat_template=open_learner(settings).chat_template)
+        reading = reading.changed(chat_template=open_planner(settings).chat_template)
     with closing(read_corpus(settings.data, reading, progress)) as chunks:
         shown = preview_of(chunks, settings.max_bytes, progress)
     if not shown.bytes:

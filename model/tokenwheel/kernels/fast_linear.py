@@ -40,7 +40,7 @@ class FastLinear:
             vars(layer)["forward"] = partial(self._forward, layer)
         self._switch.on = True
         try:
-            with threads.lent_by_torch():
+            with threads.single_threaded_torch():
                 yield
         finally:
             self._switch.on = False

@@ -38,7 +38,7 @@ def _physical_cores() -> int:
 
 
 @contextmanager
-def lent_by_torch() -> Iterator[None]:
+def single_threaded_torch() -> Iterator[None]:
     """Within this, torch runs on one thread and the kernels on all.
 
     torch's idle threads spin for milliseconds, on the very cores that the kernels need next.

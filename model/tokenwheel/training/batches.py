@@ -33,7 +33,7 @@ def windows(tokens: Tokens, length: int, first: int, count: int, seed: int) -> I
     return tokens[positions].astype(np.int64)
 
 
-class Openings:
+class RareStarts:
     """Teaches what follows ids that the corpus seldom or never holds.
 
     Untaught, these share one embedding and predict each other, so that an empty prompt, or one
@@ -59,7 +59,7 @@ class Openings:
             ids[fitness.argmax(), 0] = self.end
 
 
-class Paragraphs:
+class ParagraphStarts:
     """Shows some paragraphs as the start of a document, where the corpus has few of those.
 
     Otherwise a pretrained model answers an empty prompt as it did before, with any text of the web.

@@ -1,4 +1,8 @@
-"""What differs between training our GPT (gpt/) and fine-tuning a pretrained model (lora/)."""
+"""What differs between training our GPT (gpt/) and fine-tuning a pretrained model (lora/).
+
+Each of the two has a Planner, which makes the choices before training, and a Learner, which holds
+the network that is trained.
+"""
 
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
@@ -20,83 +24,91 @@ from tokenwheel.training.settings import Plan
 
 
 class Batch(NamedTuple):
-    """Both have a row for each window."""
+    """The windows of text for one step, and the random numbers that go with each window."""
 
-    windows: Tensor  # ids: (windows, length + 1)
-    noise: Tensor  # decides what dropout drops
+    windows: Tensor  # token ids: (windows, length + 1)
+    noise: Tensor  # one row for each window, which determines its dropout masks
 
 
 class Learner(ABC):
-    """A model in training.
+    """A network that is being trained, with its loss and its optimizer.
 
-    The leading process opens it, has it choose a tokenizer and a plan, and sends it to the others.
-    Each then builds it. The methods that take a `network` get a copy of the one that is trained.
+    The methods that take a `network` are given a copy, such as the running average of the weights.
     """
 
-    chat_template: ChatTemplate | None = None  # how the model wants conversations written
-    most_held_out: int | None = None  # bytes, where scoring is slow
-    base_model: dict[str, str] | None = None  # the name and fingerprint of a pretrained model
-
-    uses_every_weight = True  # in each step
-
-    tokenizer: Tokenizer  # from `choose_tokenizer` on
-
-    # From `build` on:
     network: nn.Module  # the weights that require a gradient are the ones that are trained
-    objective: nn.Module  # a Batch's two tensors → the mean loss
-    parameters: int  # of the model that is saved
+    objective: nn.Module  # takes a Batch and the look-ahead fraction, and returns the mean loss
+    optimizer_state: list[Tensor]  # the optimizer's own tensors, which resuming writes into
+    parameters: int  # the number in the model that is saved
     scoring_context: int  # the length of the windows in which held-out text is scored
-
-    @abstractmethod
-    def settle(self, recipe: Recipe) -> Recipe:
-        """Returns the recipe with what the model fixes. Raises InputError where the two clash."""
-
-    @abstractmethod
-    def choose_tokenizer(self, corpus: Corpus, recipe: Recipe) -> None:
-        """Sets `tokenizer`."""
-
-    @abstractmethod
-    def choose_plan(
-        self, recipe: Recipe, tokens: Tokens, group: ProcessGroup, spent: float
-    ) -> tuple[Plan, int]:
-        """Returns a plan that fits in memory, and its likely steps. `spent` seconds have gone."""
-
-    @abstractmethod
-    def files(self, plan: Plan, manifest: dict[str, Any]) -> dict[str, str]:
-        """Returns the folder's files that transformers reads, but for the weights."""
-
-    @abstractmethod
-    def build(self, plan: Plan, tokens: Tokens, device: torch.device) -> None:
-        """Makes the network and its optimizer."""
+    description: str  # of the model, in a few words
+    engine: str  # what does the arithmetic, such as "torch"
+    uses_every_weight = True  # whether every trained weight gets a gradient in every step
 
     def own_threads(self) -> AbstractContextManager[None]:
-        """Goes around a run of steps."""
+        """Returns a context manager that pauses torch's threads if the C kernels do the work."""
         return nullcontext()
 
     @abstractmethod
-    def describe(self) -> tuple[str, str]:
-        """Returns the model, and what does the arithmetic, each in a few words."""
-
-    @abstractmethod
     def make_batch(self, ids: Ints, fraction: float, rng: np.random.Generator) -> Batch:
-        """Turns windows of the corpus into what the network sees at this fraction of the run."""
+        """Augments windows of the corpus for a step at this fraction of the run."""
 
     @abstractmethod
     def update(self, lr_scale: float) -> None:
-        """Applies the gradients, at this share of the full learning rates."""
-
-    @abstractmethod
-    def optimizer_state(self) -> list[Tensor]:
-        """Returns the live tensors, which resuming writes into."""
+        """Takes one optimizer step, with the learning rates multiplied by `lr_scale`."""
 
     @abstractmethod
     def losses(self, network: nn.Module, windows: Tensor) -> Tensor:
-        """Returns each token's loss, on the CPU and without dropout: (windows, length)."""
+        """Returns each token's loss without dropout, as a CPU tensor of (windows, length)."""
 
     @abstractmethod
     def as_model(self, network: nn.Module) -> Model:
-        """Wraps the network for generating text."""
+        """Wraps the network as a Model that can generate text."""
 
     @abstractmethod
     def save(self, network: nn.Module, writer: FolderWriter) -> None:
         """Writes the network's weights, under the names that transformers uses."""
+
+
+class Planner(ABC):
+    """Chooses the tokenizer and the hyperparameters for one kind of model, and builds its Learner.
+
+    The leading process makes the choices, and sends them to the others with the planner. Each
+    process then calls `build`.
+    """
+
+    chat_template: ChatTemplate | None = None  # formats the conversations in a corpus
+    max_held_out: int | None = None  # in bytes, for a model that is slow to evaluate
+    base_model: dict[str, str] | None = None  # the name and fingerprint of a pretrained model
+
+    @abstractmethod
+    def check_recipe(self, recipe: Recipe) -> Recipe:
+        """Returns the recipe, with the values that the starting model determines filled in.
+
+        Raises InputError if the recipe asks for something that this model cannot do.
+        """
+
+    @abstractmethod
+    def choose_tokenizer(self, corpus: Corpus, recipe: Recipe) -> Tokenizer:
+        """Returns the model's tokenizer, which may be learnt from the corpus."""
+
+    @abstractmethod
+    def choose_plan(
+        self,
+        recipe: Recipe,
+        tokenizer: Tokenizer,
+        tokens: Tokens,
+        group: ProcessGroup,
+        seconds_spent: float,
+    ) -> tuple[Plan, int]:
+        """Returns a plan that fits the memory and the time left, and its likely number of steps."""
+
+    @abstractmethod
+    def files(self, plan: Plan, tokenizer: Tokenizer, manifest: dict[str, Any]) -> dict[str, str]:
+        """Returns the text of the model folder's config and tokenizer files, by file name."""
+
+    @abstractmethod
+    def build(
+        self, plan: Plan, tokenizer: Tokenizer, tokens: Tokens, device: torch.device
+    ) -> Learner:
+        """Builds the network and its optimizer on the device."""

@@ -31,28 +31,30 @@ def train(settings: RunSettings, progress: Progress) -> report.Trained:
 
 
 def _train_in(group: ProcessGroup, settings: RunSettings, progress: Progress) -> report.Trained:
-    told = report.WarningRecorder(progress)
+    recorder = report.WarningRecorder(progress)
     with ExitStack() as held:
         writer = None
 
         def prepare() -> Run:
             nonlocal writer
-            claimed = claim(settings.folder, settings.resume, settings.overwrite, told)
+            claimed = claim(settings.folder, settings.resume, settings.overwrite, recorder)
             writer = held.enter_context(claimed)
             if settings.resume:
-                return prepare_resumed(settings, writer, told)
-            return prepare_new(settings, group, writer, told)
+                return prepare_resumed(settings, writer, recorder)
+            return prepare_new(settings, group, writer, recorder)
 
         run = group.from_leader(prepare)
         state = run.start(group)
-        monitor = Monitor(run, state, writer, told) if writer else None
+        monitor = Monitor(run, state, writer, recorder) if writer else None
         if monitor:
             report.introduce(monitor)
             monitor.start_clock()
         with _deferred_signals() as signals:
-            with run.learner.own_threads():
+            with state.learner.own_threads():
                 _run_steps(state, monitor, signals)
-            return group.from_leader(lambda: report.conclude(cast(Monitor, monitor), told.warnings))
+            return group.from_leader(
+                lambda: report.conclude(cast(Monitor, monitor), recorder.warnings)
+            )
 
 
 def _run_steps(state: TrainState, monitor: Monitor | None, signals: list[int]) -> None:

@@ -41,7 +41,7 @@ def step_seconds(state: TrainState) -> float:
     return min(times)  # the first step also pays for warming up
 
 
-def steadied(flops: float, recipe: Recipe, corpus: int, group: ProcessGroup) -> float:
+def cached_flops(flops: float, recipe: Recipe, corpus: int, group: ProcessGroup) -> float:
     """Returns the operations that an earlier run like this one was planned for, if they are close.
 
     Timing is noisy, and the same command should choose the same model each time.

@@ -16,6 +16,7 @@ from tokenwheel.probes.loss import scoring_windows
 from tokenwheel.progress import Progress
 from tokenwheel.store.writing import FolderWriter
 from tokenwheel.training import sizing
+from tokenwheel.training.learner import Learner
 from tokenwheel.training.run import Run
 from tokenwheel.training.schedule import Clock
 from tokenwheel.training.state import Check, TrainState
@@ -40,14 +41,14 @@ PRETRAINED_GIVEN = 8  # tokens; from just one, such a model wanders off to any k
 class Validation:
     """Tries a network on the held-out text."""
 
-    def __init__(self, run: Run) -> None:
-        self.learner = run.learner
+    def __init__(self, run: Run, learner: Learner) -> None:
+        self.learner = learner
         self.plan = run.plan
-        tokenizer = run.learner.tokenizer
+        tokenizer = run.tokenizer
         self.end_of_text = tokenizer.end_of_text
         self.documents = [tokenizer.encode(text) for text in run.held_out]
         ids = (id_ for document in self.documents for id_ in (*document, self.end_of_text))
-        windows = scoring_windows(ids, self.end_of_text, run.learner.scoring_context, pad=True)
+        windows = scoring_windows(ids, self.end_of_text, learner.scoring_context, pad=True)
         self.windows = torch.tensor(list(windows))
         self.size = sum(len(text.encode()) for text in run.held_out)
         self.tokens = int((self.windows[:, 1:] != self.end_of_text).sum())
@@ -90,9 +91,10 @@ class Monitor:
         self.state = state
         self.writer = writer
         self.progress = progress
-        self.validation = Validation(run)
+        self.validation = Validation(run, state.learner)
         self.started = run.settings.started - state.position.seconds  # as if it had never stopped
         self.saved_at = -math.inf
+        self.clock = Clock(sizing.last_step(run.plan, len(state.tokens)))
         self.run_tokens = run.expected_steps * run.plan.step_tokens
         if run.plan.lora_rank:
             # Each check reads all the held-out text, so what is kept is never worse than the start.
@@ -111,12 +113,10 @@ class Monitor:
     def start_clock(self) -> None:
         """Sets the step or the time at which training is to end."""
         minutes = self.run.plan.minutes
-        done = self.state.position.fraction
-        now = time.monotonic()
-        last_step = sizing.last_step(self.run.plan, len(self.state.tokens))
-        self.clock = Clock(last_step, None, done, now)
         if minutes is None:
             return
+        done = self.state.position.fraction
+        now = time.monotonic()
         spent = now - self.started
         seconds = sizing.training_seconds(minutes, spent, done)
         if spent + seconds > LATE * 60 * minutes and not self.run.settings.resume:
@@ -126,8 +126,9 @@ class Monitor:
             )
         # The last scoring reads the held-out text once, at a third of the cost of training on it.
         scoring = seconds * self.validation.tokens / 3 / self.run_tokens
-        closing = CLOSING_SECONDS + self.run.learner.parameters / WEIGHTS_CLOSED_A_SECOND
-        self.clock.deadline = now + max(seconds / 2, seconds - scoring - closing)
+        closing = CLOSING_SECONDS + self.state.learner.parameters / WEIGHTS_CLOSED_A_SECOND
+        deadline = now + max(seconds / 2, seconds - scoring - closing)
+        self.clock = Clock(self.clock.last_step, deadline, done, now)
 
     def after_step(self, earlier_fraction: float) -> None:
         position = self.state.position
@@ -181,7 +182,7 @@ class Monitor:
         return math.isfinite(score) and (best is None or score < best)
 
     def _save_is_due(self, just_checked: bool) -> bool:
-        affordable = self.run.learner.parameters / WEIGHTS_SAVED_A_SECOND
+        affordable = self.state.learner.parameters / WEIGHTS_SAVED_A_SECOND
         if just_checked:
             return time.monotonic() - self.saved_at > max(MIN_SAVE_SECONDS, affordable)
         unsaved = time.monotonic() - max(self.saved_at, self.started)

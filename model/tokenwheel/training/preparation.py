@@ -31,9 +31,9 @@ from tokenwheel.tokens.token_file import encode_corpus, open_tokens, tokens_fold
 from tokenwheel.tokens.tokenizer import BYTE_PIECES, MIN_OCCURRENCES, Tokenizer
 from tokenwheel.training import sizing
 from tokenwheel.training.distributed import ProcessGroup
-from tokenwheel.training.gpt.learner import GPTLearner
-from tokenwheel.training.learner import Learner
-from tokenwheel.training.lora.learner import LoRALearner
+from tokenwheel.training.gpt.planner import GPTPlanner
+from tokenwheel.training.learner import Planner
+from tokenwheel.training.lora.planner import LoRAPlanner
 from tokenwheel.training.run import Run
 from tokenwheel.training.settings import ENOUGH_TEXT, Plan, RunSettings
 from tokenwheel.training.state import Position
@@ -45,39 +45,51 @@ MAX_VALIDATION = 1_500_000  # characters of --validation that are used
 def prepare_new(
     settings: RunSettings, group: ProcessGroup, writer: FolderWriter, progress: Progress
 ) -> Run:
-    learner = open_learner(settings)
-    recipe = learner.settle(settings.recipe).changed(seed=seed_or_drawn(settings.recipe.seed))
+    planner = open_planner(settings)
+    recipe = planner.check_recipe(settings.recipe).changed(seed=seed_or_drawn(settings.recipe.seed))
     if recipe.steps is None and recipe.minutes is None:
         recipe = recipe.changed(minutes=sizing.DEFAULT_MINUTES)
-    with _read(settings, learner, progress) as (corpus, held_out):
+    with _read(settings, planner, progress) as (corpus, held_out):
         if recipe.minutes and group.device.type == "cpu":
             readable = sizing.readable_bytes(recipe.minutes, torch.get_num_threads() * group.size)
             corpus.used_share = min(1.0, readable / corpus.training_size)
-        learner.choose_tokenizer(corpus, recipe)
-        encoded = encode_corpus(corpus, learner.tokenizer, progress)
+        tokenizer = planner.choose_tokenizer(corpus, recipe)
+        encoded = encode_corpus(corpus, tokenizer, progress)
         seen, leaked = leaks.record_and_check(corpus, held_out)
     tokens = open_tokens(encoded)
     progress.notice(_describe(corpus, held_out, len(tokens)))
-    if recipe.pieces and (learnt := len(learner.tokenizer.pieces)) < recipe.pieces:
+    if recipe.pieces and (learnt := len(tokenizer.pieces)) < recipe.pieces:
         progress.notice(
             f"The tokenizer has {learnt:,} pieces, not the {recipe.pieces:,} that you asked for. "
             f"A piece must occur at least {MIN_OCCURRENCES} times, and no more were found."
         )
-    plan, steps = learner.choose_plan(recipe, tokens, group, time.monotonic() - settings.started)
+    seconds_spent = time.monotonic() - settings.started
+    plan, steps = planner.choose_plan(recipe, tokenizer, tokens, group, seconds_spent)
     manifest = {"recipe": asdict(plan), "corpus": _fingerprint(corpus, held_out), "seed": plan.seed}
     held_out_from = [settings.validation] if settings.validation else settings.data
     if builtin.is_model_written(held_out_from):
         manifest["model_written"] = True
     if all(map(builtin.name_of, held_out_from)):
         manifest["built_in_corpus"] = True
-    if learner.base_model:
-        manifest["base_model"] = learner.base_model
+    if planner.base_model:
+        manifest["base_model"] = planner.base_model
         # transformers writes the weights, and so their metadata.
-        manifest[layout.TOKENIZER_KEY] = layout.tokenizer_sha256(learner.tokenizer.pieces)
-    elif scores := backend.edited_network(plan.shape):
-        manifest["edited_network"] = scores
-    writer.describe(manifest, learner.files(plan, manifest), held_out, seen)
-    return Run(settings, learner, plan, steps, encoded, corpus.used_share, held_out, seen, leaked)
+        manifest[layout.TOKENIZER_KEY] = layout.tokenizer_sha256(tokenizer.pieces)
+    elif logits := backend.edited_network(plan.shape):
+        manifest["edited_network"] = logits
+    writer.describe(manifest, planner.files(plan, tokenizer, manifest), held_out, seen)
+    return Run(
+        settings,
+        planner,
+        tokenizer,
+        plan,
+        steps,
+        encoded,
+        corpus.used_share,
+        held_out,
+        seen,
+        leaked,
+    )
 
 
 def prepare_resumed(named: RunSettings, writer: FolderWriter, progress: Progress) -> Run:
@@ -105,14 +117,14 @@ def prepare_resumed(named: RunSettings, writer: FolderWriter, progress: Progress
     sources = {name: settings.inputs()[name] for name in ("tokenizer", "from_model")}
     _require_same("recipe", notes["inputs"], sources)
     if "base_model" in manifest:
-        learner = open_learner(settings)
-        now = {"sha256": (learner.base_model or {}).get("sha256")}
+        planner = open_planner(settings)
+        now = {"sha256": (planner.base_model or {}).get("sha256")}
         _require_same(f"model of {spelled('from_model')}", manifest["base_model"], now)
     else:
         backend.require_same_network(place, plan.shape, manifest.get("edited_network"))
-        learner = GPTLearner(reading.read_tokenizer(place))
+        planner = GPTPlanner(reading.read_tokenizer(place))
 
-    with _read(settings, learner, progress) as (corpus, held_out):
+    with _read(settings, planner, progress) as (corpus, held_out):
         found = _fingerprint(corpus, held_out)
         same_files = not named.data or named.inputs()["data"] == notes["inputs"]["data"]
         if found != fingerprint and is_old and same_files and reading.read_held_out(place):
@@ -126,16 +138,27 @@ def prepare_resumed(named: RunSettings, writer: FolderWriter, progress: Progress
         else:
             _require_same("corpus", fingerprint, found)
         corpus.used_share = used_share
-        learner.choose_tokenizer(corpus, settings.recipe)
-        _require_same_tokenizer(learner.tokenizer, plan, metadata, place)
-        ids = encode_corpus(corpus, learner.tokenizer, progress)
+        tokenizer = planner.choose_tokenizer(corpus, settings.recipe)
+        _require_same_tokenizer(tokenizer, plan, metadata, place)
+        ids = encode_corpus(corpus, tokenizer, progress)
         seen, leaked = leaks.record_and_check(corpus, held_out)
     return Run(
-        settings, learner, plan, steps, ids, used_share, held_out, seen, leaked, position, tensors
+        settings,
+        planner,
+        tokenizer,
+        plan,
+        steps,
+        ids,
+        used_share,
+        held_out,
+        seen,
+        leaked,
+        position,
+        tensors,
     )
 
 
-def open_learner(settings: RunSettings) -> Learner:
+def open_planner(settings: RunSettings) -> Planner:
     tokenizer = settings.tokenizer
     from_model = settings.from_model
     if tokenizer is not None and (from_model is not None or settings.recipe.pieces):
@@ -146,25 +169,25 @@ def open_learner(settings: RunSettings) -> Learner:
     if from_model is not None:
         with about(spelled("from_model")):
             if reading.holds_our_gpt(folder_of(from_model)):
-                return GPTLearner.from_folder(folder_of(from_model))
-            return LoRALearner(str(from_model))
+                return GPTPlanner.from_folder(folder_of(from_model))
+            return LoRAPlanner(str(from_model))
     if tokenizer == "bytes":
-        return GPTLearner(Tokenizer.learn([], BYTE_PIECES))
+        return GPTPlanner(Tokenizer.learn([], BYTE_PIECES))
     if tokenizer:
         with about(spelled("tokenizer")):
-            return GPTLearner(hub.open_tokenizer(str(tokenizer)))
-    return GPTLearner()
+            return GPTPlanner(hub.open_tokenizer(str(tokenizer)))
+    return GPTPlanner()
 
 
 @contextmanager
 def _read(
-    settings: RunSettings, learner: Learner, progress: Progress
+    settings: RunSettings, planner: Planner, progress: Progress
 ) -> Iterator[tuple[Corpus, list[str]]]:
     """Yields the corpus, in a temporary file, and the held-out documents."""
-    how = settings.reading.changed(chat_template=learner.chat_template)
+    how = settings.reading.changed(chat_template=planner.chat_template)
     held_out = None
     if settings.validation is not None:
-        limit = learner.most_held_out or MAX_VALIDATION
+        limit = planner.max_held_out or MAX_VALIDATION
         held_out = documents_of(settings.validation, how, limit, progress)
     folder = tokens_folder()
     with file_errors(folder, "written", WAY_OUT), tempfile.TemporaryFile(dir=folder) as file:
@@ -172,7 +195,7 @@ def _read(
             corpus = spool(chunks, file, settings.max_bytes, progress)
         _require_enough(corpus.text_size, settings)
         if held_out is None:
-            corpus.held_out = choose_held_out(corpus, learner.most_held_out or HELD_OUT_LIMIT)
+            corpus.held_out = choose_held_out(corpus, planner.max_held_out or HELD_OUT_LIMIT)
             held_out = corpus.held_out_documents()
             if not held_out:
                 raise InputError("The corpus is nearly all white space. Give it more text.")

@@ -12,7 +12,7 @@ from tokenwheel.display import Reported
 from tokenwheel.errors import spelled
 from tokenwheel.probes.novelty import MUCH_LEAKED, copied_share
 from tokenwheel.progress import Progress
-from tokenwheel.training.lora.learner import NOT_FOR_LORA
+from tokenwheel.training.lora.planner import NOT_FOR_LORA
 from tokenwheel.training.monitor import Monitor
 from tokenwheel.training.run import Run
 from tokenwheel.training.settings import ENOUGH_BYTES
@@ -77,10 +77,11 @@ def introduce(monitor: Monitor) -> None:
         )
     if gaps := run.seen.gaps():
         notice(f"{WARNING}the record of the training text is full, so {'; '.join(gaps)}.")
-    model, engine = run.learner.describe()
+    learner = monitor.state.learner
+    engine = learner.engine
     if group.size > 1:
         engine += f", {group.size} processes"
-    line = f"Model: {model}; seed {run.plan.seed}; {group.device} ({engine})."
+    line = f"Model: {learner.description}; seed {run.plan.seed}; {group.device} ({engine})."
     if run.position.step:
         line += f" Resuming at step {run.position.step:,}."
     notice(line)
@@ -121,7 +122,7 @@ def conclude(monitor: Monitor, warnings: list[str]) -> Trained:
     copied = sum(len(text) * copied_share(run.seen, "", text) for text in texts)
     return Trained(
         folder=str(monitor.writer.folder),
-        parameters=run.learner.parameters,
+        parameters=state.learner.parameters,
         steps=position.step,
         bits_per_byte=monitor.final_score(),
         passes=passes,

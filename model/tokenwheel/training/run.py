@@ -10,8 +10,9 @@ from tokenwheel.store import layout, reading
 from tokenwheel.store.writing import FolderWriter
 from tokenwheel.tokens.seen import SeenText
 from tokenwheel.tokens.token_file import Tokens, open_tokens
+from tokenwheel.tokens.tokenizer import Tokenizer
 from tokenwheel.training.distributed import ProcessGroup
-from tokenwheel.training.learner import Learner
+from tokenwheel.training.learner import Planner
 from tokenwheel.training.settings import Plan, RunSettings
 from tokenwheel.training.state import Position, TrainState
 
@@ -21,7 +22,8 @@ class Run:
     """The leading process prepares it, and sends it to the others."""
 
     settings: RunSettings
-    learner: Learner
+    planner: Planner
+    tokenizer: Tokenizer
     plan: Plan
     expected_steps: int
     tokens: Tokens | Path
@@ -36,7 +38,8 @@ class Run:
     def start(self, group: ProcessGroup) -> TrainState:
         """Builds this process's network and optimizer, as they were when the run was saved."""
         tokens = open_tokens(group.share_tokens(self.tokens))
-        state = TrainState(self.learner, self.plan, tokens, group)
+        learner = self.planner.build(self.plan, self.tokenizer, tokens, group.device)
+        state = TrainState(learner, self.plan, tokens, group)
         state.position = self.position
         if self.settings.resume:
             with reading.part_of(layout.private_folder(self.settings.folder), layout.RESUME):
@@ -60,5 +63,5 @@ class Run:
                 "expected_steps": self.expected_steps,
                 "position": asdict(self.position),
             }
-            writer.save_resume(state.tensors(), json.dumps(notes), self.learner.tokenizer)
-        self.learner.save(network, writer)
+            writer.save_resume(state.tensors(), json.dumps(notes), self.tokenizer)
+        state.learner.save(network, writer)

@@ -11,7 +11,7 @@ FINAL_LR_SCALE = 0.15  # not zero: averaging the weights removes the noise that 
 AVERAGED_SHARE = 0.05  # the average reaches back over about this much of the run so far
 EARLY_SHARE = 0.7  # short windows are cheaper, and teach most of what there is to learn
 LONG_EVERY = 8  # so that a run stopped early has still learnt its whole context
-SPLITTING_SHARE = 0.85  # after it, the model sees text as the tokenizer really cuts it
+SPLITTING_END = 0.85  # after it, the model sees text as the tokenizer really cuts it
 BATCH_SCALES = 0.5, 1, 1.5  # in each third: early steps gain from being many, late ones from calm
 LOOK_AHEAD_SHARE = 0.6  # after it, the loss is on the next piece alone
 
@@ -42,14 +42,14 @@ def averaging_rate(step: int) -> float:
     return 1 / (1 + AVERAGED_SHARE * step)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Clock:
     """A run ends at its last step, at its deadline, or when it has read the corpus enough."""
 
     last_step: int | None
-    deadline: float | None  # on time.monotonic
-    first_fraction: float
-    started: float
+    deadline: float | None = None  # on time.monotonic; the other two fields matter only with it
+    first_fraction: float = 0.0  # of the run, which was done already when the clock started
+    started: float = 0.0
 
     def fraction(self, step: int) -> float:
         by_steps = step / self.last_step if self.last_step else 0

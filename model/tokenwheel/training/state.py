@@ -61,7 +61,6 @@ class TrainState:
     """`average` follows the network and is the better model; `best` is its best state so far."""
 
     def __init__(self, learner: Learner, plan: Plan, tokens: Tokens, group: ProcessGroup) -> None:
-        learner.build(plan, tokens, group.device)
         self.learner = learner
         self.plan = plan
         self.tokens = tokens
@@ -115,7 +114,7 @@ class TrainState:
         for role, network in networks.items():
             for name in self.names:
                 tensors[f"{role}.{name}"] = network.get_parameter(name).detach()
-        for index, tensor in enumerate(self.learner.optimizer_state()):
+        for index, tensor in enumerate(self.learner.optimizer_state):
             tensors[f"optimizer.{index}"] = tensor
         return tensors
 

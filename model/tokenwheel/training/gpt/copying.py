@@ -97,7 +97,7 @@ class Circuit:
 
     def __init__(self, network: GPT) -> None:
         self.network = network
-        self.held = [
+        self.frozen = [
             (network.get_parameter(name), where, torch.as_tensor(value).to(network.embedding))
             for name, where, value in _look_back(network.shape)
         ]
@@ -108,15 +108,15 @@ class Circuit:
         for name, where, value in _match_and_copy(self.network.shape):
             self.network.get_parameter(name)[where] = torch.as_tensor(value)
 
-    def hide_gradients(self) -> None:
+    def zero_frozen_gradients(self) -> None:
         """Muon spreads each gradient over the whole matrix, so the held parts must have none."""
-        for weight, where, _ in self.held:
+        for weight, where, _ in self.frozen:
             gradient_of(weight)[where] = 0
 
     @torch.no_grad()
-    def hold(self) -> None:
+    def write_frozen(self) -> None:
         """Writes step 1. Call it after every update."""
-        for weight, where, value in self.held:
+        for weight, where, value in self.frozen:
             weight[where] = value
         # The filler brings every piece's embedding to one length, so that block 0's norm divides
         # them all by the same number, which `out` can undo.

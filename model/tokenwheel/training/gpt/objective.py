@@ -1,25 +1,23 @@
 """The loss that training lowers, through the C kernel where there is one, else through torch."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from tokenwheel.backend import kernels_for
-from tokenwheel.kernels import threads
 from tokenwheel.kernels.training import Masks, NativeLoss
 from tokenwheel.network.devices import multiplies_bfloat16
 from tokenwheel.network.gpt import GPT
 from tokenwheel.training import step
+from tokenwheel.training.learner import Batch
 
 MASK_STARTS = 1 << 18  # distinct masks: enough that none is met often
 BLOCK_DROPOUT = 0.4  # of the embedding's: noise helps most at the input
-SCORES_AT_ONCE = 1 << 24
+LOGITS_AT_ONCE = 1 << 24
 
 
 class _KernelLoss(torch.autograd.Function):
@@ -52,21 +50,23 @@ class Objective(nn.Module):
     """The next-token loss of a network, with dropout.
 
     Dropout's masks are slices of one pool drawn at the start: fresh random numbers for each would
-    cost a fifth of a step. The first `spared` dimensions of the width are never dropped.
+    cost a fifth of a step. The first `never_dropped` dimensions of the width are never dropped.
     """
 
-    def __init__(self, network: GPT, dropout: float = 0.0, seed: int = 0, spared: int = 0) -> None:
+    def __init__(
+        self, network: GPT, dropout: float = 0.0, seed: int = 0, never_dropped: int = 0
+    ) -> None:
         super().__init__()
         self.network = network
         self.device = network.embedding.device
         self.kernel: NativeLoss | None = None
+        self.kernel_weights: list[Tensor] = []  # in the order in which the kernel takes them
         if library := kernels_for(network):
             self.kernel = NativeLoss(library, network.shape, network.rotations.numpy())
             self.kernel_weights = [network.get_parameter(name) for name in self.kernel.sizes]
-        self.look_ahead = 0.0  # the share of the gradient that comes from the piece after next
         self.pool: Tensor | None = None
-        # To spare the same dimensions everywhere, a mask has to start at a multiple of the width.
-        self.mask_stride = network.shape.width if spared else 1
+        # To keep the same dimensions in every mask, masks must start at multiples of the width.
+        self.mask_stride = network.shape.width if never_dropped else 1
         if dropout:
             size = MASK_STARTS + network.shape.context * network.shape.width
             size -= size % self.mask_stride
@@ -75,11 +75,7 @@ class Objective(nn.Module):
             rates = dropout, dropout * BLOCK_DROPOUT
             masks = [(draws >= rate).float() / (1 - rate) for rate in rates]
             self.pool = torch.cat(masks).to(self.device)
-            self.pool.view(-1, self.mask_stride)[:, :spared] = 1
-
-    def own_threads(self) -> AbstractContextManager[None]:
-        """Goes around a run of steps: it keeps torch's threads off the kernel's cores."""
-        return threads.lent_by_torch() if self.kernel else nullcontext()
+            self.pool.view(-1, self.mask_stride)[:, :never_dropped] = 1
 
     def draw_masks(self, windows: int, rng: np.random.Generator) -> Tensor:
         """Where in the pool each window's masks start: one for the embedding, two a block."""
@@ -89,40 +85,32 @@ class Objective(nn.Module):
         starts[:, 1:] += 0 if self.pool is None else len(self.pool) // 2
         return torch.from_numpy(starts)
 
-    def forward(self, windows: Tensor, mask_starts: Tensor) -> Tensor:
-        """The mean loss, in nats, of predicting each id of `windows` from those before it."""
+    def forward(self, batch: Batch, look_ahead: float = 0.0) -> Tensor:
+        """Returns the mean of `step.next_token_losses` over the batch, with dropout."""
         if self.kernel:
-            masks = None if self.pool is None else Masks(_array(self.pool), _array(mask_starts))
-            kernel = partial(
-                self.kernel, windows=_array(windows), masks=masks, look_ahead=self.look_ahead
-            )
-            loss: Tensor = _KernelLoss.apply(kernel, *self.kernel_weights)  # type: ignore[no-untyped-call]
-            return loss
+            return self._loss_in_c(self.kernel, batch, look_ahead)
+
+        def with_dropout(inputs: Tensor) -> Tensor:
+            logits: Tensor = self.network(inputs, masks=self._masks(batch.noise, inputs.shape[1]))
+            return logits
+
+        windows = batch.windows.to(self.device)
         half = self.device.type == "cuda" and multiplies_bfloat16(self.device)
         with torch.autocast("cuda" if half else "cpu", torch.bfloat16, enabled=half):
-            windows = windows.to(self.device)
-            masks_by_site = self._masks(mask_starts, windows.shape[1] - 1)
-            logits = self.network(windows[:, :-1], masks=masks_by_site)
-            losses = step.next_token_losses(lambda _: logits, windows)
-            return losses.mean() + self._pull_ahead(logits, windows, losses)
+            return step.next_token_losses(with_dropout, windows, look_ahead).mean()
 
-    def _pull_ahead(self, logits: Tensor, windows: Tensor, losses: Tensor) -> Tensor | float:
-        """Moves a share of the gradient to the piece after next, and leaves the loss as it is.
-
-        Two targets tell a young network more than one does (Gloeckle et al. 2024).
-        """
-        if not self.look_ahead:
-            return 0.0
-        after_next = functional.cross_entropy(logits[:, :-1].mT, windows[:, 2:], reduction="sum")
-        shift = self.look_ahead * (after_next - losses[:, :-1].sum()) / losses.numel()
-        return shift - shift.detach()
+    def _loss_in_c(self, kernel: NativeLoss, batch: Batch, look_ahead: float) -> Tensor:
+        masks = None if self.pool is None else Masks(_array(self.pool), _array(batch.noise))
+        call = partial(kernel, windows=_array(batch.windows), masks=masks, look_ahead=look_ahead)
+        loss: Tensor = _KernelLoss.apply(call, *self.kernel_weights)  # type: ignore[no-untyped-call]
+        return loss
 
     @torch.no_grad()
     def losses(self, windows: Tensor) -> Tensor:
         """Each token's loss, in float32 and without dropout: (windows, length)."""
         if self.kernel:
             return torch.from_numpy(self.kernel(_arrays(self.kernel_weights), _array(windows)))
-        rows = max(1, SCORES_AT_ONCE // (windows.shape[1] * self.network.shape.pieces))
+        rows = max(1, LOGITS_AT_ONCE // (windows.shape[1] * self.network.shape.pieces))
         parts = windows.to(self.device).split(rows)
         return torch.cat([step.next_token_losses(self.network, part).cpu() for part in parts])
 

@@ -64,7 +64,7 @@ class Optimizer:
         return [self.table, *self.muon.momenta, *means, *squares, *counts]
 
     @torch.no_grad()
-    def draw_weights(self, seed: int) -> None:
+    def initialise_weights(self, seed: int) -> None:
         rng = torch.Generator().manual_seed(seed)
         self.table.copy_(starting_embedding(len(self.table), self.plan.width, rng))
         self.spelling.update_embedding()
