@@ -1,4 +1,4 @@
-"""Time and memory as the work grows tenfold or more."""
+"""Measures how time and memory change when the work grows tenfold or more."""
 
 import json
 import random
@@ -70,7 +70,7 @@ def measure(setting: Setting) -> Iterator[Figure]:
 
 
 def measure_preparation(setting: Setting) -> Iterator[Figure]:
-    """One training step on text made of the corpora's lines, drawn at random."""
+    """Measures the time and memory of a one-step run on corpora of 100 MB and 1 GB."""
     lines = [
         line
         for path in sorted(setting.data.glob("*.txt"))

@@ -1,4 +1,4 @@
-"""The sizing rule on several corpora: does more time give a better model, and on time?"""
+"""Checks on several corpora that more time gives a better model, and that runs end on time."""
 
 import itertools
 import random
@@ -14,7 +14,7 @@ SEED_NOISE = 0.01  # bits per byte
 
 
 def _source_code(path: Path) -> Path:
-    """The starts of the installed packages' Python files, shuffled."""
+    """Writes a corpus of the beginnings of the installed Python files, and returns its path."""
     files = sorted(Path(sysconfig.get_path("purelib")).rglob("*.py"))
     random.Random(0).shuffle(files)
     with open(path, "w", encoding="utf-8") as corpus:

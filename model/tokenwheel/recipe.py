@@ -1,4 +1,4 @@
-"""How to train. Each field is a key of a recipe file, a flag and an argument of `tw.train`."""
+"""The settings of training. Each is a key in a recipe file, a flag and a keyword of `tw.train`."""
 
 from typing import Annotated
 
@@ -18,7 +18,7 @@ def _flag(metavar: str | None, help_: str) -> Flag:
 
 
 class Recipe(Settings):
-    """Whatever is left out is chosen from the time, the corpus and the machine."""
+    """Training settings. One that is None is chosen from the time, the corpus and the machine."""
 
     minutes: Annotated[
         Number, Flag("M", "Finish in M minutes. More time gives a better model. Default: 1.")
@@ -44,7 +44,7 @@ class Recipe(Settings):
         Whole,
         _flag(
             "N",
-            "Set the embedding size. It is a multiple of 32, with one attention head for each 32.",
+            "Set the embedding size, a multiple of 32. The network gets N / 32 attention heads.",
         ),
     ] = Field(
         default=None,

@@ -1,4 +1,4 @@
-"""Finds the heads that make a repeat likelier, for `explain` and for the lesson."""
+"""Finds the attention heads that make a model repeat itself, for `explain` and for the lesson."""
 
 import itertools
 import random
@@ -13,35 +13,45 @@ from tokenwheel.store.opening import source_of, torch_runner
 
 TESTED_COPIES = 3
 LEAD_TOKENS = 16  # The search reads only this many tokens before the first copy.
-FEW_HEADS = 48  # In a model with more, attention picks the SUSPECTS that are switched off.
+FEW_HEADS = 48  # In a model with more heads, only the SUSPECTS likeliest ones are tested.
 SUSPECTS = 16
-LEAST_EFFECT = 0.02
-MOST_BLAMED = 3
+MIN_EFFECT = 0.02
+MAX_HEADS = 3
 
 
 class CopyingHeads(NamedTuple):
+    """The heads that contribute most to a repeat, and other heads to compare them with."""
+
     heads: list[HeadEffect]
     control: list[str]  # as many other heads, drawn at random
-    tried: int
+    tried: int  # the number of heads that were tested
 
 
 def copying_heads(
     model: Model, before: list[int], copies: list[list[int]], progress: Progress
 ) -> CopyingHeads:
+    """Switches off heads one at a time, and returns those that most affect a repeat.
+
+    The text is the token ids `before`, followed by the `copies` of the repeated phrase.
+    """
     before = model.last_window(before, LEAD_TOKENS)
     names = [name for name in named_heads(model) if name not in model.heads_off]
     suspects = _suspects(model, names, before, copies) if len(names) > FEW_HEADS else names
     effects = head_effects(model, suspects, before, copies, progress)
-    blamed = [head for head in effects[:MOST_BLAMED] if head.effect >= LEAST_EFFECT]
-    others = [name for name in names if all(name != head.name for head in blamed)]
-    control = random.Random(0).sample(others, min(len(blamed), len(others)))
-    return CopyingHeads(blamed, control, len(suspects))
+    strongest = [head for head in effects[:MAX_HEADS] if head.effect >= MIN_EFFECT]
+    others = [name for name in names if all(name != head.name for head in strongest)]
+    control = random.Random(0).sample(others, min(len(strongest), len(others)))
+    return CopyingHeads(strongest, control, len(suspects))
 
 
 def _suspects(
     model: Model, names: list[str], before: list[int], copies: list[list[int]]
 ) -> list[str]:
-    """The heads that most attend to what came next last time, at two places in the last copy."""
+    """Returns the heads in `names` that behave most like induction heads on this text.
+
+    Such a head attends to the token that followed the current one earlier. That attention is
+    measured in the middle and at the end of the last copy.
+    """
     from tokenwheel.network.attention import attention_weights  # it imports torch
 
     network = torch_runner(model, source_of(model)).network

@@ -1,4 +1,4 @@
-"""tw.train."""
+"""The public function `tw.train`, and the checks of its arguments."""
 
 from __future__ import annotations
 
@@ -52,16 +52,17 @@ def train(
     _started: float | None = None,
     **more: Any,
 ) -> Trained | Preview:
-    """Trains a model on `data` and writes its folder.
+    """Trains a model on `data`, writes its folder, and returns a `Trained` summary.
 
-    `more` takes `lines`, `text_column` and the other keywords that say how to read, and `minutes`,
-    `steps`, `seed` and the other keys of a recipe file, which override those in `config`. Returns a
-    `Trained`; with `preview` it trains nothing, and returns a `Preview` of the text.
+    `more` takes two kinds of keywords. Some say how to read the data, such as `lines` and
+    `text_column`. The others are keys of a recipe, such as `minutes`, `steps` and `seed`, and they
+    override those in the file `config`. With `preview`, nothing is trained and the result is a
+    `Preview` of the text.
     """
     if resume and (overwrite or preview):
         other = spelled("overwrite" if overwrite else "preview", True)
         raise InputError(
-            f"{spelled('resume', True)} goes on with a run, and {other} is for a new one. "
+            f"{spelled('resume', True)} continues a run, and {other} is for a new one. "
             "Give only one."
         )
     if max_bytes is not None:
@@ -75,7 +76,7 @@ def train(
         _require_no_recipe(source, reading.encoding)
     is_sums = [builtin.name_of(source) for source in sources] == ["sums"]
     if is_sums and not (tokenizer or from_model or recipe.pieces or resume):
-        tokenizer = "bytes"  # learnt pieces would hide the digits inside numbers
+        tokenizer = "bytes"  # learnt tokens would hide the digits inside numbers
     settings = RunSettings(
         data=sources,
         validation=validation,
@@ -100,7 +101,7 @@ def train(
 
 
 def _require_no_recipe(source: Source, encoding: str) -> None:
-    """Refuses a recipe that was named as DATA, where it would be taken for text to learn."""
+    """Raises InputError if a file that was given as training text is really a TOML recipe."""
     if not (str(source).lower().endswith(".toml") and os.path.isfile(source)):
         return
     try:
@@ -115,7 +116,7 @@ def _require_no_recipe(source: Source, encoding: str) -> None:
 
 
 def _require_inputs_not_overwritten(folder: Path, inputs: list[Source | None]) -> None:
-    """Refuses a run that would write into its own corpus, or over a file that it reads."""
+    """Raises InputError if the output folder is the corpus, or saving would replace an input."""
     places = folder, layout.private_folder(folder)
     replaced = [place / file for place in places for file in layout.FILES]
     for name in map(str, filter(None, inputs)):
@@ -130,6 +131,7 @@ def _require_inputs_not_overwritten(folder: Path, inputs: list[Source | None]) -
 
 
 def _preview(settings: RunSettings, progress: Progress) -> Preview:
+    """Reads the corpus as training would, and returns a preview of its text."""
     reading = settings.reading
     if settings.from_model is not None:
         from tokenwheel.training.preparation import open_planner
@@ -147,6 +149,7 @@ def _preview(settings: RunSettings, progress: Progress) -> Preview:
 
 
 def _recipe(config: Source | None, encoding: str, flags: dict[str, Any]) -> Recipe:
+    """Returns the recipe in the file `config`, if there is one, overridden by `flags`."""
     named = Recipe(**flags).named()
     base = {}
     if config is not None:

@@ -1,5 +1,8 @@
-"""What crosses into C. Every array's type, shape and layout is checked here; the kernels check
-ids and positions themselves, and allocate nothing."""
+"""Helpers for calling the C kernels through ctypes.
+
+Every array's type, shape and layout is checked here. The kernels check token ids and positions
+themselves, and allocate no memory.
+"""
 
 import ctypes
 import math
@@ -20,7 +23,7 @@ CACHE_LINE = 64
 SMALLEST_WORKSPACE = 1 << 16
 KERNELS = "infer", "sample", "linear", "forward_backward", "muon_step"
 FAULTS = {
-    -1: "an id is not one of the model's pieces",
+    -1: "an id is not in the model's vocabulary",
     -2: "a position lies outside the context, the cache or dropout's masks",
     -3: "a slot lies outside the cache",
 }
@@ -32,14 +35,17 @@ def declare_kernels(library: ctypes.CDLL) -> None:
 
 
 def fields(kind: Any, names: str) -> list[tuple[str, Any]]:
-    """Several fields of one type, for a ctypes.Structure."""
+    """Returns the `_fields_` entries of a ctypes.Structure for several names of the same type."""
     return [(name, kind) for name in names.split()]
 
 
 def address(
     array: NDArray[Any], dtype: type, shape: tuple[int, ...], aligned: bool = True
 ) -> c_void_p:
-    """Where an array's numbers are, if it is just what C expects. The caller keeps it alive."""
+    """Returns a pointer to the array's data. The caller must keep the array alive.
+
+    Raises TypeError unless the array has this type and shape, and is contiguous and aligned.
+    """
     if array.dtype != dtype or array.shape != shape:
         raise TypeError(
             f"The kernels expected {np.dtype(dtype)} {shape}, not {array.dtype} {array.shape}."
@@ -54,12 +60,12 @@ def round_up(count: int, multiple: int) -> int:
 
 
 def aligned_zeros(*shape: int) -> Float32s:
-    """Zeros that start on a cache line, so that no vector straddles two."""
+    """Returns float32 zeros that start on a cache line, so that no SIMD load spans two lines."""
     size = math.prod(shape)
     itemsize = np.float32().itemsize
-    spacious = np.zeros(size + CACHE_LINE // itemsize, np.float32)
-    start = -spacious.ctypes.data % CACHE_LINE // itemsize
-    return spacious[start : start + size].reshape(shape)
+    oversized = np.zeros(size + CACHE_LINE // itemsize, np.float32)
+    start = -oversized.ctypes.data % CACHE_LINE // itemsize
+    return oversized[start : start + size].reshape(shape)
 
 
 class CShape(ctypes.Structure):
@@ -71,7 +77,10 @@ class CShape(ctypes.Structure):
 
 
 def describe(shape: Shape | PretrainedShape, rotations: Float32s | None) -> CShape:
-    """`rotations` is gpt.py's rotary table, if the network has one. The caller keeps it alive."""
+    """Returns a network's sizes and its rotary table, if it has one, as the C struct `Shape`.
+
+    The struct points into `rotations`, so the caller must keep that array alive.
+    """
     described = CShape(
         shape.pieces,
         shape.context,
@@ -95,7 +104,7 @@ class _CArena(ctypes.Structure):
 
 
 class Workspace(threading.local):
-    """Runs kernels in scratch memory that grows to what they ask for. Each thread has its own."""
+    """Calls kernels with scratch memory that grows as they need. Each thread has its own memory."""
 
     def __init__(self, library: ctypes.CDLL) -> None:
         self.library = library
@@ -103,7 +112,11 @@ class Workspace(threading.local):
         self._arena = _CArena()
 
     def run(self, kernel: str, tasks: int, *arguments: object) -> None:
-        """`tasks` is the most threads that the work can be shared between."""
+        """Calls the named kernel with `arguments`, on at most `tasks` threads.
+
+        A kernel that needs more scratch memory returns the bytes, and is then called again. Raises
+        IndexError if the kernel finds an id, a position or a slot out of range.
+        """
         count = min(tasks, threads.thread_count()) if tasks > 1 else 1
         if count > 1:
             threads.wake(self.library, count - 1)

@@ -1,6 +1,6 @@
-"""Compiles the kernels: one library for each kind of vector register that a processor may have.
+"""Compiles the C kernels into one library for each SIMD instruction set, called a variant.
 
-setup.py runs this file before anything is installed, so it imports the standard library alone.
+setup.py runs this file before anything is installed, so it imports only the standard library.
 """
 
 import hashlib
@@ -36,15 +36,15 @@ WHEEL_TAGS = {
 FLAGS = ("-O2", "-ffp-contract=fast", "-fno-math-errno", "-fvisibility=hidden", "-shared", "-fPIC")
 NO_C_LIBRARY = ("-ffreestanding", "-nostdlib", "-fno-stack-protector", "-s")
 COMPILE_SECONDS = 300
-FAILURE = "failure.txt"  # in which setup.py leaves the reason why it built nothing
+FAILURE = "failure.txt"  # setup.py writes the error here if the build fails
 
 
 class BuildError(Exception):
-    """The kernels could not be compiled. The message is one line."""
+    """Raised, with a one-line message, when the kernels cannot be compiled."""
 
 
 def architecture() -> str:
-    """The architecture of this Python, which may be an x86 one emulated on ARM."""
+    """Returns the architecture that this Python was built for, even if it runs under emulation."""
     machine = sysconfig.get_platform() if sys.platform == "win32" else platform.machine()
     names = {"win-amd64": "x86_64", "amd64": "x86_64", "win-arm64": "aarch64", "arm64": "aarch64"}
     return names.get(machine, machine)
@@ -64,7 +64,7 @@ def digest(content: bytes) -> str:
 
 
 def source_digest() -> str:
-    """A hash of the C source, read as text so that Windows' line ends do not change it."""
+    """Returns a hash of the C source, which does not depend on the kind of line ending."""
     return digest("".join(path.read_text("utf-8") for path in _files("*.[ch]")).encode())
 
 
@@ -73,7 +73,7 @@ def _files(pattern: str) -> list[Path]:
 
 
 def compilers(target: str) -> Iterator[list[str]]:
-    """The commands to try, in order. Only Zig's can build for another machine."""
+    """Yields the compiler commands to try, in order. Only Zig can build for another platform."""
     if target == native_target() and os.environ.get("CC"):
         yield os.environ["CC"].split()
     if importlib.util.find_spec("ziglang"):
@@ -83,7 +83,11 @@ def compilers(target: str) -> Iterator[list[str]]:
 
 
 def compile_variant(compiler: Sequence[str], target: str, variant: str, folder: Path) -> None:
-    """Writes VARIANT.SOURCE.CHECKSUM.so: the name tells a stale or damaged file from a good one."""
+    """Compiles one variant of the library into `folder`, and removes its older builds.
+
+    The file's name has a hash of the source and a hash of the file itself, so that the loader can
+    detect a stale or damaged library.
+    """
     suffix = ".dll" if "windows" in target else ".so"
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder, prefix=".") as scratch:
@@ -110,6 +114,7 @@ def compile_variant(compiler: Sequence[str], target: str, variant: str, folder: 
 
 
 def build_variant(target: str, variant: str, folder: Path = BUILT) -> None:
+    """Compiles one variant with the first compiler that works, or raises BuildError."""
     problem = f"building for {target} needs the ziglang package"
     for compiler in compilers(target):
         try:
@@ -120,6 +125,7 @@ def build_variant(target: str, variant: str, folder: Path = BUILT) -> None:
 
 
 def build(target: str, folder: Path = BUILT) -> None:
+    """Compiles all the variants for a target platform, in parallel."""
     if not (variants := variants_of(target)):
         raise BuildError(f"there are no kernels for {target}")
     with ThreadPoolExecutor(os.cpu_count()) as pool:

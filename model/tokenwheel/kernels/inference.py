@@ -1,4 +1,4 @@
-"""A network that the kernels run whole, behind the LanguageModel protocol: c/inference.c."""
+"""Implements the LanguageModel protocol with the forward pass in c/inference.c."""
 
 import copy
 import ctypes
@@ -32,8 +32,9 @@ from tokenwheel.network.weights import Weights, rotary_table, weight_shapes
 from tokenwheel.protocol import Floats, HeadPlace, InferenceBatch, Ints
 
 BYTES_A_THREAD = 1 << 19  # of weights: with fewer, a thread would mostly wait for the others
-LARGE_BYTES = 32 << 20  # of weights: more than stay in a processor's cache
-FIRST_OUT, PER_BLOCK = 5, 8  # where each block's `out` is among the layers, as in c/layers.h
+LARGE_BYTES = 32 << 20  # of weights: a larger network does not fit in the processor's cache
+FIRST_OUT = 5  # the index of the first block's `out` among the layers, as in c/layers.h
+PER_BLOCK = 8  # layers
 
 
 class _CNetwork(ctypes.Structure):
@@ -77,9 +78,11 @@ class NativeInference:
         rotations: Float32s | None = None,
         positions: Float32s | None = None,
     ) -> None:
-        """`layers` come as `weight_shapes` lists them, then the output layer unless it is tied.
+        """Copies the layers' weights into the layout that the kernels read.
 
-        There is None for one that the network lacks. GPT-2 has `positions` and no `rotations`.
+        `layers` come in the order of `weight_shapes`, with None for one that the network lacks, and
+        then the output layer unless it is tied to the embedding. A network has either a rotary
+        table (`rotations`) or, like GPT-2, a table of position embeddings (`positions`).
         """
         self._workspace = Workspace(library)
         self.shape = shape
@@ -89,6 +92,7 @@ class NativeInference:
         self._describe([CLayer.of(layer, pool) if layer else CLayer() for layer in layers])
 
     def _describe(self, layers: list[CLayer]) -> None:
+        """Builds the C struct for a network with these layers, and clears the prefix cache."""
         shape = self.shape
         rotations, positions = self._tables
         self._layers = layers
@@ -116,9 +120,9 @@ class NativeInference:
         for layer, head in heads:
             out = FIRST_OUT + layer * PER_BLOCK
             layers[out] = layers[out].without_inputs(head, self.shape.heads)
-        twin = copy.copy(self)
-        twin._describe(layers)
-        return twin
+        result = copy.copy(self)
+        result._describe(layers)
+        return result
 
     def new_cache(self, slots: int, capacity: int) -> KeyValueCache:
         return KeyValueCache(self.shape, slots, capacity)
@@ -132,9 +136,9 @@ class NativeInference:
         return logits
 
     def _read_prompts(self, batch: InferenceBatch, cache: KeyValueCache, logits: Float32s) -> None:
-        """Reads the rows of a batch, but not the starts that they share with an earlier prompt.
+        """Reads a batch of prompts into the cache, skipping prefixes that were computed before.
 
-        The first row reuses the prompt of an earlier call, and the other rows reuse the first.
+        The first row can reuse the prompt of the previous call, and the others reuse the first row.
         """
         first = InferenceBatch(*(part[:1] for part in batch))
         others = InferenceBatch(*(part[1:] for part in batch))
@@ -144,7 +148,7 @@ class NativeInference:
             self._run(prefix.skip_in(others, cache.data), cache, logits[1:])
 
     def scores_after_each(self, batch: InferenceBatch, cache: KeyValueCache) -> Floats:
-        """As `next_scores`, but with the logits after every id: (rows, time, pieces)."""
+        """Reads the batch, and returns the logits after every id, as (rows, time, vocabulary)."""
         logits = np.empty((*batch.ids.shape, self.shape.pieces), np.float32)
         self._run(batch, cache, logits, every_token=True)
         return logits
@@ -152,7 +156,7 @@ class NativeInference:
     def copy_slots(
         self, cache: KeyValueCache, sources: Sequence[int], targets: Sequence[int]
     ) -> None:
-        used = cache.data[..., : round_up(cache.used, PADDING), :]  # keys lie in whole panels
+        used = cache.data[..., : round_up(cache.used, PADDING), :]  # keys are stored in panels
         for source, target in zip(sources, targets, strict=True):
             used[target] = used[source]
 
@@ -175,9 +179,10 @@ class NativeInference:
         endings: Collection[int],
         penalties: CPenalties | None = None,
     ) -> Draws:
-        """Reads the batch, then draws and reads a token for each of `uniforms` (rows, steps, 2).
+        """Reads the batch, and then samples several tokens for each row in a single call of C.
 
-        The last token is left unread, and a row stops at any of `endings`.
+        `uniforms` has the random numbers, and its shape (rows, steps, 2) sets the number of steps.
+        A row stops early at any id in `endings`. The last token sampled is not added to the cache.
         """
         steps = uniforms.shape[1]
         logits = np.empty((len(batch.ids), steps, self.shape.pieces), np.float32)

@@ -1,4 +1,4 @@
-"""Loads the best library that this processor can run."""
+"""Finds, checks and loads the best variant of the kernel library that this processor can run."""
 
 import ctypes
 import functools
@@ -24,7 +24,7 @@ _loading = threading.Lock()
 
 
 class Unusable(Exception):
-    """Why a library cannot be used, as a clause."""
+    """Raised when the kernels cannot be loaded. The message is a clause that gives the reason."""
 
 
 class Library(ctypes.CDLL):
@@ -32,7 +32,7 @@ class Library(ctypes.CDLL):
 
 
 def load(wanted: str = "") -> Library:
-    """The variant that is wanted if it can run here, or else the best."""
+    """Loads the variant named `wanted` if this processor can run it, or else the best one."""
     try:
         with _loading:
             return _load(_choose_variant(wanted))
@@ -41,7 +41,7 @@ def load(wanted: str = "") -> Library:
 
 
 def suits(shape: Shape) -> bool:
-    """Whether the kernels take a network of this shape."""
+    """Returns whether the kernels support a network of this shape."""
     return (
         shape.width <= MAX_WIDTH
         and 1 < shape.pieces <= MAX_PIECES
@@ -55,7 +55,7 @@ def suits(shape: Shape) -> bool:
 
 
 def runnable_variants() -> list[str]:
-    """The variants that this processor can run, from the plainest to the best."""
+    """Returns the variants that this processor can run, from the most basic to the fastest."""
     variants = list(build.variants_of(build.native_target()))
     if not variants:
         raise Unusable(f"there are none for {build.architecture()} processors")
@@ -89,6 +89,7 @@ def _load(variant: str) -> Library:
 
 
 def _find(variant: str) -> Path:
+    """Returns the path of a variant's library. In a checkout, a missing one is built first."""
     pattern = f"{variant}.{build.source_digest()}.*"
     if not any(build.BUILT.glob(pattern)) and CHECKOUT_FILE.exists():
         # A checkout can use what `pip install .` built from the same source.
@@ -104,7 +105,7 @@ def _find(variant: str) -> Path:
 
 
 def _self_check(loaded: Library) -> None:
-    """Compares one product and softmax with NumPy's."""
+    """Raises Unusable unless a small matrix product and softmax in C agree with NumPy's."""
     square = PADDING, PADDING
     x, weight = np.sin(np.arange(2 * PADDING**2, dtype=np.float32) ** 1.5).reshape(2, *square)
     ours = np.zeros(square, np.float32)

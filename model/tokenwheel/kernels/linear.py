@@ -1,4 +1,4 @@
-"""Linear layers for generation, through c/linear.c."""
+"""Packs weights for the linear layers in c/linear.c, and calls its product of unpacked matrices."""
 
 import ctypes
 import math
@@ -26,14 +26,14 @@ BFLOAT16 = np.int16  # NumPy has no such type, so this holds its bits
 
 
 class Layer(NamedTuple):
-    """A matrix (outputs, inputs) in float32 or BFLOAT16, or a norm's gains."""
+    """A layer's weight and bias. The weight is a matrix (outputs, inputs), or a norm's gains."""
 
     weight: NDArray[Any]
     bias: Float32s | None = None
 
 
 class Pool:
-    """Hands out parts of large arrays, so that a network's weights lie together.
+    """Allocates arrays as slices of large blocks, so that a network's weights are adjacent.
 
     On Linux, NumPy puts a large array in huge pages, from which weights are read a tenth faster.
     """
@@ -50,7 +50,7 @@ class Pool:
 
 
 class CLayer(ctypes.Structure):
-    """A copy of a Layer, packed as c/layers.h says."""
+    """The C struct `Layer`, which owns a copy of the weights in the layout given in c/layers.h."""
 
     _fields_ = (*fields(c_void_p, "weight bias"), *fields(c_int, "inputs outputs bfloat16"))
 
@@ -70,17 +70,18 @@ class CLayer(ctypes.Structure):
         return described
 
     def without_inputs(self, part: int, parts: int) -> "CLayer":
-        """A copy that ignores one of `parts` equal runs of its inputs."""
-        twin = CLayer.from_buffer_copy(self)
-        vars(twin).update(vars(self))  # this keeps the bias alive
-        twin.packed = aligned_zeros(*self.packed.shape)
-        twin.packed[:] = self.packed
-        np.split(twin.packed, parts, axis=1)[part][:] = 0
-        twin.weight = twin.packed.ctypes.data
-        return twin
+        """Returns a copy whose weights are zero for one of `parts` equal slices of its inputs."""
+        result = CLayer.from_buffer_copy(self)
+        vars(result).update(vars(self))  # this keeps the bias alive
+        result.packed = aligned_zeros(*self.packed.shape)
+        result.packed[:] = self.packed
+        np.split(result.packed, parts, axis=1)[part][:] = 0
+        result.weight = result.packed.ctypes.data
+        return result
 
 
 def _packed(weight: NDArray[Any], pool: Pool) -> Float32s:
+    """Returns a copy of a weight in panels of PANEL outputs, the layout given in c/layers.h."""
     cells = np.ascontiguousarray(weight).view(np.float32).reshape(len(weight), -1)
     panels = pool.zeros(round_up(len(cells), BLOCK) // PANEL, cells.shape[1], PANEL)
     whole, left_over = divmod(len(cells), PANEL)
@@ -94,7 +95,7 @@ class _CLinear(ctypes.Structure):
 
 
 def product(workspace: Workspace, x: Float32s, weight: Float32s) -> Float32s:
-    """x · weightᵀ, with the weight left where it is. Its inputs are a multiple of PADDING."""
+    """Returns x · weightᵀ without copying the weight. Its columns must be a multiple of PADDING."""
     outputs, inputs = weight.shape
     x = np.require(x, requirements=["C_CONTIGUOUS", "ALIGNED"])
     y = np.empty((len(x), outputs), np.float32)

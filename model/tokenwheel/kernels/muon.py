@@ -1,4 +1,4 @@
-"""A step of Muon, through c/muon.c."""
+"""Calls c/muon.c, which takes one step of the Muon optimizer."""
 
 import ctypes
 from collections.abc import Sequence

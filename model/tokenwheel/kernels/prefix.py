@@ -12,21 +12,24 @@ MAX_BYTES = 512 << 20  # Of a longer prompt, only the start is kept.
 
 @dataclass(frozen=True)
 class Prefix:
-    """The ids at the start of a prompt, and a copy of their part of a key/value cache."""
+    """The ids at the start of a prompt, with a copy of their keys and values."""
 
     ids: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     data: Float32s = field(default_factory=lambda: aligned_zeros(0, 0))
 
     @classmethod
     def of_first_row(cls, batch: InferenceBatch, cache: Float32s) -> "Prefix":
-        """Copies the batch's first row from the cache, into which it has just been read."""
+        """Returns the prefix for the batch's first row, which must already be in the cache."""
         slot = cache[batch.slots[0]]
         bytes_per_token = slot[..., 0, :].nbytes
         length = min(batch.counts[0], MAX_BYTES // bytes_per_token)
         return cls(batch.ids[0, :length].copy(), _start_of(slot, length).copy())
 
     def skip_in(self, batch: InferenceBatch, cache: Float32s) -> InferenceBatch:
-        """Copies what each row shares with this prefix into the cache, and returns the rest."""
+        """Copies the keys and values that each row shares with this prefix into the cache.
+
+        Returns a batch of the ids that remain to be read.
+        """
         rows = []
         starts = []
         for ids, count, slot in zip(batch.ids, batch.counts, batch.slots, strict=True):
@@ -40,7 +43,10 @@ class Prefix:
 
 
 def _start_of(slot: Float32s, tokens: int) -> Float32s:
-    """Returns a view of a slot's first positions, rounded up because keys lie in whole panels."""
+    """Returns a view of a cache slot's first `tokens` positions, rounded up to PADDING.
+
+    The rounding is needed because the kernels store the keys of neighbouring positions interleaved.
+    """
     return slot[..., : round_up(tokens, PADDING), :]
 
 

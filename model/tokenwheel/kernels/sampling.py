@@ -1,4 +1,4 @@
-"""The common cuts, softmax and the draw, through c/sampling.c."""
+"""Calls c/sampling.c, which applies temperature, top-k, top-p and min-p, and samples a token."""
 
 import ctypes
 import functools
@@ -11,12 +11,12 @@ import numpy as np
 from tokenwheel.kernels.boundary import Workspace, address, fields
 from tokenwheel.protocol import Floats, Ints
 
-LARGEST_TOP_K = 2**62  # any larger would wrap around in C, and cuts as little
+LARGEST_TOP_K = 2**62  # a larger k would overflow in C, and keeps every token too
 NO_TOKEN = -1  # in place of an id: the logits were unusable, or the text had ended
 
 
 class SamplingParams(NamedTuple):
-    """The rules that the kernel applies, in this order."""
+    """The sampling settings that the kernel supports, in the order in which it applies them."""
 
     temperature: float = 1.0
     top_k: int = 0
@@ -25,10 +25,13 @@ class SamplingParams(NamedTuple):
 
 
 class Draws(NamedTuple):
-    """The tokens drawn for some texts. Each array's shape begins (rows, steps)."""
+    """The tokens sampled for several texts, with the logits and probabilities that they came from.
+
+    Each array's shape begins with (rows, steps).
+    """
 
     ids: Ints
-    landings: Floats
+    landings: Floats  # where the random number fell within the token's probability, from 0 to 1
     logits: Floats
     probs: Floats
 
@@ -42,7 +45,10 @@ class _CDraws(ctypes.Structure):
 
 
 class CPenalties(ctypes.Structure):
-    """decoding/rules/penalties.py's rules, with the ids that they read. c/sampling.h has more."""
+    """The C struct `Penalties`, with the settings of the penalties and each text's recent ids.
+
+    c/sampling.h describes the fields, and decoding/rules/penalties.py defines the penalties.
+    """
 
     _fields_ = (
         *fields(c_double, "repetition presence frequency"),
@@ -53,12 +59,16 @@ class CPenalties(ctypes.Structure):
     )
 
     def set_dry(self, by_length: Floats) -> None:
+        """Sets the DRY penalties. `by_length[n]` is the one for extending a repeat of n tokens."""
         self.dry_array = by_length
         self.dry = address(by_length, np.float64, (len(by_length),))
         self.longest_match = len(by_length) - 1
 
     def set_texts(self, recent: Sequence[Ints], written: Sequence[int], steps: int) -> None:
-        """Gives it each text's recent ids, and room for those of `steps` more steps."""
+        """Stores each text's `recent` ids, with room to append `steps` more.
+
+        `written` has the number of tokens that each text has generated after its prompt.
+        """
         self.counts = np.array([list(map(len, recent)), written], np.int64)
         self.room = max(map(len, recent)) + steps
         self.history = np.empty((len(recent), self.room), np.int64)
@@ -70,6 +80,7 @@ class CPenalties(ctypes.Structure):
 
 
 def describe_params(params: SamplingParams) -> _CParams:
+    """Returns the settings as a C struct, or raises ValueError if one is out of range."""
     temperature, top_k, top_p, min_p = params
     if not (temperature > 0 and 0 <= top_p <= 1 and 0 <= min_p <= 1):
         raise ValueError(f"The kernels cannot apply {params}.")
@@ -77,7 +88,10 @@ def describe_params(params: SamplingParams) -> _CParams:
 
 
 def blank_draws(logits: Floats, uniforms: Floats) -> tuple[Draws, _CDraws]:
-    """Room for a draw from each row of `logits`, which are (rows, steps, pieces)."""
+    """Allocates the results of sampling from `logits`, which are (rows, steps, vocabulary).
+
+    Returns the arrays, and the C struct through which the kernel fills them in.
+    """
     size = logits.shape[:2]
     draws = Draws(np.full(size, NO_TOKEN, np.int64), np.zeros(size), logits, np.empty(logits.shape))
     described = _CDraws(
@@ -94,10 +108,10 @@ class NativeSampler:
         self._workspace = Workspace(library)
 
     def sample(self, logits: Floats, params: SamplingParams, uniforms: Floats) -> Draws:
-        """One draw from each row of logits. `uniforms` (rows, 1, 2) are the random numbers."""
+        """Samples one token from each row of logits, with the random `uniforms` (rows, 1, 2)."""
         rows, pieces = logits.shape
         if not pieces:
-            raise ValueError("A wheel needs a piece.")
+            raise ValueError("Cannot sample from an empty vocabulary.")
         precise = np.ascontiguousarray(logits, np.float64)
         draws, described = blank_draws(logits[:, None], uniforms)
         self._workspace.run(

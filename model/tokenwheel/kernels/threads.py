@@ -1,5 +1,8 @@
-"""The kernels' helper threads. They are Python's own, so they are the same on every system, and
-no second OpenMP runtime meets torch's. c/threads.c shares the work out."""
+"""The helper threads of the C kernels, among which c/threads.c divides the work.
+
+They are Python threads, so they work the same on every system. A second OpenMP runtime beside
+torch's could abort the process on macOS.
+"""
 
 import ctypes
 import functools
@@ -12,13 +15,13 @@ from contextlib import contextmanager
 MAX_THREADS = 64
 
 _helpers: dict[ctypes.CDLL, list[threading.Event]] = {}  # setting an event wakes its thread
-_lent: list[int] = []  # torch's threads, while the kernels use them
+_saved_counts: list[int] = []  # torch's thread count before each `single_threaded_torch`
 
 
 def thread_count() -> int:
-    """The number of threads: as many as torch uses, or would use if it were imported."""
-    if _lent:
-        return min(MAX_THREADS, _lent[0])
+    """Returns how many threads the kernels use: as many as torch does, or would if imported."""
+    if _saved_counts:
+        return min(MAX_THREADS, _saved_counts[0])
     if get_num_threads := getattr(sys.modules.get("torch"), "get_num_threads", None):
         return min(MAX_THREADS, int(get_num_threads()))
     asked = os.environ.get("OMP_NUM_THREADS", "")
@@ -39,24 +42,25 @@ def _physical_cores() -> int:
 
 @contextmanager
 def single_threaded_torch() -> Iterator[None]:
-    """Within this, torch runs on one thread and the kernels on all.
+    """Context manager that limits torch to one thread, while the kernels keep the full number.
 
-    torch's idle threads spin for milliseconds, on the very cores that the kernels need next.
+    After each operation, torch's idle threads busy-wait for milliseconds on the cores that the
+    kernels need.
     """
     import torch
 
-    count = _lent[0] if _lent else torch.get_num_threads()
-    _lent.append(count)
+    count = _saved_counts[0] if _saved_counts else torch.get_num_threads()
+    _saved_counts.append(count)
     torch.set_num_threads(1)
     try:
         yield
     finally:
         torch.set_num_threads(count)
-        _lent.pop()
+        _saved_counts.pop()
 
 
 def prepare(library: ctypes.CDLL) -> None:
-    """Gives a library no helpers yet, and the system's way to yield a core."""
+    """Resets a library's thread pool to no helpers, and passes it the system's yield function."""
     if sys.platform == "win32":
         library.reset_threads(ctypes.windll.kernel32.SwitchToThread)
     else:
@@ -65,30 +69,31 @@ def prepare(library: ctypes.CDLL) -> None:
 
 
 def wake(library: ctypes.CDLL, count: int) -> None:
-    """Sends `count` helpers into the library, where they look for work."""
-    alarms = _helpers[library]
-    while len(alarms) < count:
-        alarm = threading.Event()
+    """Wakes `count` helper threads for the library, and starts any that do not exist yet."""
+    events = _helpers[library]
+    while len(events) < count:
+        event = threading.Event()
         try:
             threading.Thread(
-                target=_help, args=(library, alarm), name="tokenwheel helper", daemon=True
+                target=_help, args=(library, event), name="tokenwheel helper", daemon=True
             ).start()
-        except RuntimeError:  # no more threads are allowed, so the caller does their share
+        except RuntimeError:  # no more threads are allowed, so the caller does their work
             break
-        alarms.append(alarm)
-    for alarm in alarms[:count]:
-        if not alarm.is_set():
-            alarm.set()
+        events.append(event)
+    for event in events[:count]:
+        if not event.is_set():
+            event.set()
 
 
-def _help(library: ctypes.CDLL, alarm: threading.Event) -> None:
-    while alarm.wait():
-        alarm.clear()
+def _help(library: ctypes.CDLL, event: threading.Event) -> None:
+    """Runs a helper thread, which enters the library to look for work each time `event` is set."""
+    while event.wait():
+        event.clear()
         library.help()
 
 
 def _after_fork() -> None:
-    """Forgets the helpers: a child has none of its parent's threads."""
+    """Resets the thread pools in a forked child, which has none of its parent's threads."""
     for library in _helpers:
         prepare(library)
 

@@ -1,4 +1,4 @@
-"""The next-token loss and its gradients, through c/training.c."""
+"""Calls c/training.c, which computes the next-token loss of our GPT and its gradients."""
 
 import ctypes
 from collections.abc import Sequence
@@ -13,7 +13,10 @@ from tokenwheel.network.shape import Shape
 from tokenwheel.network.weights import weight_shapes
 from tokenwheel.protocol import Ints
 
-BFLOAT16_WIDTH = 64  # in a narrower network, converting costs what the faster products save
+# From this width on, the avx512bf16 variant rounds the inputs of linear layers to bfloat16. On four
+# corpora that changed the result by under 0.005 bits per byte. In a narrower network, converting
+# costs as much time as the faster products save.
+BFLOAT16_WIDTH = 64
 
 
 class _CBatch(ctypes.Structure):
@@ -28,7 +31,7 @@ class _CBatch(ctypes.Structure):
 
 
 class Masks(NamedTuple):
-    """Dropout's masks, as slices of one pool."""
+    """The dropout masks of a batch, given as offsets into one pool of random values."""
 
     pool: Float32s
     starts: Ints  # (windows, 1 + 2 × layers)
@@ -38,7 +41,7 @@ class NativeLoss:
     def __init__(self, library: Library, shape: Shape, rotations: Float32s) -> None:
         self.shape = shape
         self.sizes = weight_shapes(shape)
-        # Only where gradients are taken: a loss that is reported is always float32's.
+        # bfloat16 is used only for training steps. Evaluation is always in float32.
         self.bfloat16 = library.variant == BFLOAT16 and shape.width >= BFLOAT16_WIDTH
         self._rotations = rotations
         self._described = describe(shape, rotations)
@@ -52,10 +55,11 @@ class NativeLoss:
         gradients: Sequence[Float32s] | None = None,
         look_ahead: float = 0.0,
     ) -> Float32s:
-        """windows (count, length + 1) → losses (count, length).
+        """Returns each token's loss as (count, length), for `windows` of (count, length + 1) ids.
 
-        Writes the gradients of their mean into `gradients`, which are in the order of `sizes`, as
-        the weights are. The share `look_ahead` of them comes from the piece after next.
+        If `gradients` is given, the gradients of the mean loss are written into it. Both it and
+        `weights` are in the order of `self.sizes`. A fraction `look_ahead` of the gradient comes
+        from predicting the token after next.
         """
         count, ids_each = windows.shape
         losses = np.empty((count, ids_each - 1), np.float32)

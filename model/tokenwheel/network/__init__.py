@@ -1,1 +1,1 @@
-"""The GPT, its key/value cache and C kernels, and the adapter for pretrained models."""
+"""Our GPT in torch, and the classes that run it or a pretrained model for generation."""

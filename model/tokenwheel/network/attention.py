@@ -1,7 +1,7 @@
-"""Which earlier tokens a network attends to while it scores the next one.
+"""Finds which earlier tokens a network attends to when it predicts the next one.
 
-The network runs as it always does. We listen to its calls of torch's attention, which returns only
-the mixed values, and work out the weights from the queries and keys that it was given.
+torch's attention function does not return its weights. So the network runs unchanged while its
+calls of that function are intercepted, and the weights are computed from the queries and keys.
 """
 
 from collections.abc import Callable, Sequence
@@ -24,7 +24,10 @@ def last_token_weights(
     scale: float | None = None,
     **_unused_options: Any,
 ) -> Tensor:
-    """softmax(query · keys ÷ √head_size): (heads, time). It takes torch's attention's arguments."""
+    """Returns the last token's attention weights in the first row of a batch, as (heads, time).
+
+    It takes the same arguments as torch's `scaled_dot_product_attention`.
+    """
     last_query = query[0, :, -1:].float()  # (heads, 1, head_size)
     heads_a_key = query.shape[1] // key.shape[1]  # in some models, several heads share their keys
     keys = key[0].float().repeat_interleave(heads_a_key, dim=0)
@@ -38,7 +41,7 @@ def last_token_weights(
 
 
 class _Listener(TorchFunctionMode):
-    """Records each call of attention, in this thread only: others may use the network too."""
+    """Records the weights of each call of torch's attention. Other threads are not affected."""
 
     def __init__(self) -> None:
         self.layers: list[Floats] = []
@@ -54,9 +57,12 @@ class _Listener(TorchFunctionMode):
 
 @torch.inference_mode()
 def attention_weights(network: nn.Module, ids: Sequence[int]) -> list[Floats]:
-    """For each layer, (heads, time). Empty if the network does not use torch's attention."""
+    """Runs the network on `ids`, and returns the last token's attention weights in each layer.
+
+    Each array is (heads, time). The list is empty if the network does not use torch's attention.
+    """
     device = next(network.parameters()).device
-    layers_alone = getattr(network, "base_model", network)  # transformers': spares the logits
+    layers_alone = getattr(network, "base_model", network)  # skips transformers' output layer
     listener = _Listener()
     with listener:
         layers_alone(torch.tensor([ids], device=device))

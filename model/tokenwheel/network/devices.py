@@ -1,4 +1,4 @@
-"""Where the work runs, and in what state torch does it."""
+"""Chooses torch's device, reports running out of memory, and resets torch's global settings."""
 
 import re
 from collections.abc import Iterator
@@ -11,7 +11,10 @@ from tokenwheel.network.forks import survive_fork
 
 
 def choose_device(name: str | None) -> torch.device:
-    """CUDA where it works, else the CPU. MPS is never chosen unasked: it is untested."""
+    """Returns the named device, or raises InputError if it is absent or does not work.
+
+    The default is CUDA if that works, and otherwise the CPU. MPS is untested, so it must be named.
+    """
     if name in (None, "auto"):
         works = torch.cuda.is_available() and _failure_on("cuda") is None
         return torch.device("cuda" if works else "cpu")
@@ -36,7 +39,10 @@ def choose_device(name: str | None) -> torch.device:
 
 
 def _failure_on(device: str) -> str | None:
-    """Tries a sum. torch lists a card as available even when it has no code for it."""
+    """Runs one addition on the device, and returns the error message if that fails.
+
+    This is needed because torch lists a GPU as available even when it has no kernels for it.
+    """
     try:
         torch.ones(1, device=device).add(1).item()
     except RuntimeError as error:
@@ -46,13 +52,18 @@ def _failure_on(device: str) -> str | None:
 
 @contextmanager
 def enough_memory(what: str, way_out: str) -> Iterator[None]:
-    """Turns running out of memory, on any device, into one line."""
+    """Context manager that turns an out-of-memory error on any device into an InputError.
+
+    The message names the task `what`, and ends with the advice `way_out`.
+    """
     try:
         yield
     except (RuntimeError, MemoryError) as error:
         # Only CUDA's allocator raises an error of its own kind.
-        said = re.search("out of memory|can't allocate memory|not enough memory", str(error))
-        if not said and not isinstance(error, torch.OutOfMemoryError | MemoryError):
+        mentions_memory = re.search(
+            "out of memory|can't allocate memory|not enough memory", str(error)
+        )
+        if not mentions_memory and not isinstance(error, torch.OutOfMemoryError | MemoryError):
             raise
         raise InputError(
             f"{what} ran out of memory ({first_line(error)[:100]}). {way_out}"
@@ -60,7 +71,7 @@ def enough_memory(what: str, way_out: str) -> Iterator[None]:
 
 
 def multiplies_bfloat16(device: torch.device) -> bool:
-    """Whether the device has instructions for it. Without them it is far slower than float32."""
+    """Returns whether the device has bfloat16 instructions. Without them float32 is far faster."""
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     ask_processor = getattr(torch.cpu, "_is_avx512_bf16_supported", None)
@@ -69,8 +80,11 @@ def multiplies_bfloat16(device: torch.device) -> bool:
 
 @contextmanager
 def torch_defaults() -> Iterator[None]:
-    """Within this, torch is as on import, whatever a notebook has set: new tensors are float32
-    and on the CPU, gradients are recorded, and there is no autocast. It is also a decorator."""
+    """Context manager and decorator that restores torch's default settings for a while.
+
+    Whatever a notebook has set, new tensors are then float32 and on the CPU, gradients are
+    recorded, and autocast is off.
+    """
     survive_fork()
     with ExitStack() as stack:
         if (dtype := torch.get_default_dtype()) != torch.float32:

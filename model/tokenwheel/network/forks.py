@@ -1,4 +1,4 @@
-"""torch in a forked child, such as a worker of multiprocessing.Pool."""
+"""Keeps torch from hanging in a forked child process, such as a worker of multiprocessing.Pool."""
 
 import os
 import sys
@@ -7,9 +7,10 @@ _inherited_torch = False
 
 
 def survive_fork() -> None:
-    """Call before using torch. In a forked child it is left one thread.
+    """Limits torch to one thread if this process was forked after torch was imported.
 
-    OpenMP there would wait for ever on the parent's threads, which a child does not have.
+    Call it before using torch. Otherwise OpenMP would wait for ever on the parent's threads, which
+    a child does not have.
     """
     if _inherited_torch and sys.modules["torch"].get_num_threads() > 1:
         sys.modules["torch"].set_num_threads(1)

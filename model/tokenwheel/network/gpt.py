@@ -1,4 +1,4 @@
-"""The GPT, top to bottom. It is the layout that transformers and llama.cpp call `qwen3`."""
+"""The whole GPT. It has the architecture that transformers and llama.cpp call `qwen3`."""
 
 from collections.abc import Callable, Iterator
 
@@ -9,21 +9,29 @@ from torch.nn import functional
 from tokenwheel.network.shape import NORM_EPSILON, ROTARY_BASE, Shape
 
 EMBEDDING_SPREAD = 0.06  # the standard deviation of the embedding at the start
-HEAD_GAIN = 1.2  # of queries and keys at the start: at 1, attention cannot be sharp enough
+HEAD_GAIN = 1.2  # the starting gain of queries and keys; at 1, attention is not sharp enough
 
-# (layer, queries, keys, values) → the mixed values; all (batch, heads, time, head_size)
+# It takes a layer's number, queries, keys and values, and returns the mixed values.
+# Each of those tensors is (batch, heads, time, head_size).
 Attend = Callable[[int, Tensor, Tensor, Tensor], Tensor]
 
 
 def rotary_table(shape: Shape) -> Tensor:
-    """The cosine and sine of each pair's angle at each position: (2, context, head_size / 2)."""
+    """Returns the cosines and sines of the angles by which `rotate` turns a vector.
+
+    There is one angle for each position and each pair of a head's dimensions, so the table has the
+    shape (2, context, head_size / 2).
+    """
     speeds = 1 / ROTARY_BASE ** (torch.arange(0, shape.head_size, 2) / shape.head_size)
     angles = torch.outer(torch.arange(shape.context).float(), speeds)
     return torch.stack((angles.cos(), angles.sin()))
 
 
 def rotate(x: Tensor, rotation: Tensor) -> Tensor:
-    """Turn pairs of a head by their position, so that query · key depends on distance."""
+    """Turns each pair of a head's dimensions by an angle that grows with the position (RoPE).
+
+    The product of a query and a key then depends on how far apart they are.
+    """
     cos, sin = rotation
     first, second = x.chunk(2, dim=-1)
     return torch.cat((first * cos - second * sin, second * cos + first * sin), dim=-1)
@@ -34,11 +42,12 @@ def rms_norm(x: Tensor, gain: Tensor) -> Tensor:
 
 
 def attend_causally(_layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-    """softmax(queries · keys ÷ √head_size) · values, each position seeing no later one."""
+    """Returns softmax(queries · keys ÷ √head_size) · values. No position sees a later one."""
     return functional.scaled_dot_product_attention(queries, keys, values, is_causal=True)
 
 
 def dropout(x: Tensor, masks: Iterator[Tensor] | None) -> Tensor:
+    """Multiplies x by the next mask, which zeroes some numbers. Only training gives masks."""
     return x if masks is None else x * next(masks)
 
 
@@ -47,7 +56,7 @@ def starting_embedding(rows: int, width: int, rng: torch.Generator) -> Tensor:
 
 
 class Block(nn.Module):
-    """Attention moves information between positions; the MLP works on each alone."""
+    """One transformer block. Attention mixes the positions, and the MLP works on each alone."""
 
     def __init__(self, shape: Shape, layer: int) -> None:
         super().__init__()
@@ -64,7 +73,7 @@ class Block(nn.Module):
 
     @torch.no_grad()
     def initialise(self, rng: torch.Generator) -> None:
-        """Draws the starting weights. `out` and `down` stay zero, so the block adds nothing."""
+        """Draws the starting weights. `out` and `down` stay zero, so at first the block adds 0."""
         for weight in (self.qkv, self.gate_up):
             inputs = weight.shape[1]
             weight.copy_(torch.randn(weight.shape, generator=rng) * inputs**-0.5)
@@ -74,7 +83,7 @@ class Block(nn.Module):
     def attention(self, x: Tensor, rotation: Tensor, attend: Attend) -> Tensor:
         batch, time, _ = x.shape
         qkv = functional.linear(rms_norm(x, self.attention_norm), self.qkv)
-        # (batch, time, 3 × width) → 3 × (batch, heads, time, head_size)
+        # Split (batch, time, 3 × width) into three tensors of (batch, heads, time, head_size).
         heads = qkv.view(batch, time, 3 * self.heads, -1).transpose(1, 2)
         queries, keys, values = heads.chunk(3, dim=1)
         queries = rotate(rms_norm(queries, self.query_norm), rotation)
@@ -94,7 +103,7 @@ class Block(nn.Module):
 
 
 class GPT(nn.Module):
-    """Weights start blank: training draws them, or a model folder supplies them."""
+    """A decoder-only transformer. Its matrices are zero until they are initialised or loaded."""
 
     rotations: Tensor
 
@@ -114,7 +123,11 @@ class GPT(nn.Module):
         masks: Iterator[Tensor] | None = None,
         only: Tensor | None = None,
     ) -> Tensor:
-        """ids (batch, time) → scores (batch, time, pieces), or (batch, pieces) at times `only`."""
+        """Returns the score of every possible next piece, at each position of `ids`.
+
+        `ids` is (batch, time), and the result is (batch, time, pieces). If `only` gives one
+        position for each row, the result has just those, and is (batch, pieces).
+        """
         if positions is None:
             positions = torch.arange(ids.shape[1], device=ids.device)[None]
         rotation = self.rotations[:, positions[:, None]]  # (2, batch, 1, time, head_size / 2)

@@ -1,4 +1,4 @@
-"""Any causal model that transformers opens, behind the LanguageModel protocol."""
+"""Implements the LanguageModel protocol for any causal model that transformers can load."""
 
 import copy
 import inspect
@@ -19,7 +19,7 @@ from tokenwheel.network.devices import torch_defaults
 from tokenwheel.protocol import Floats, HeadPlace, InferenceBatch, Ints
 
 UNSTATED_CONTEXT = 2048  # for models without positions, whose configs give no limit
-READ_TOKENS = 1024  # of a batch's prompts at once; more would only take memory
+READ_TOKENS = 1024  # the most prompt tokens in one forward pass; more would only take memory
 SPARE_COLUMNS = 16
 ATTENTION_LAYERS = DynamicLayer, DynamicSlidingWindowLayer
 CONTEXT_KEYS = "max_position_embeddings", "max_seq_len", "max_sequence_length", "seq_length"
@@ -28,42 +28,47 @@ OUTPUT_PROJECTION = re.compile(r".*\.(self_)?(attn|attention)\.(o_proj|out_proj|
 
 
 class _GrowingLayer(DynamicLayer):
-    """Writes into room set aside. transformers' own layer copies all that it holds at each step."""
+    """One layer's key/value cache, which appends into buffers that are allocated once.
+
+    It replaces transformers' DynamicLayer, which copies all its contents at every step.
+    """
 
     def __init__(self, capacity: int) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.capacity = capacity
-        self.rooms: list[Tensor] = []
+        self.buffers: list[Tensor] = []
 
     def update(self, keys: Tensor, values: Tensor, *_: Any, **__: Any) -> tuple[Tensor, Tensor]:  # type: ignore[override]
         start = self.get_seq_length()
         end = start + keys.shape[2]
-        if not self.rooms:
+        if not self.buffers:
             self.lazy_initialization(keys, values)
-            self.rooms = [
+            self.buffers = [
                 x.new_empty(*x.shape[:2], self.capacity, x.shape[3]) for x in (keys, values)
             ]
-        for room, new in zip(self.rooms, (keys, values), strict=True):
-            room[:, :, start:end] = new
-        self.keys, self.values = (room[:, :, :end] for room in self.rooms)
+        for buffer, new in zip(self.buffers, (keys, values), strict=True):
+            buffer[:, :, start:end] = new
+        self.keys, self.values = (buffer[:, :, :end] for buffer in self.buffers)
         return self.keys, self.values
 
     def reorder_cache(self, beam_idx: Tensor) -> None:
-        """With as many rows as before, it works in place, on those that change."""
-        if len(beam_idx) != len(self.rooms[0]):
-            self.rooms = [room[beam_idx] for room in self.rooms]
+        """Makes row i a copy of row `beam_idx[i]`, in place if the number of rows is the same."""
+        if len(beam_idx) != len(self.buffers[0]):
+            self.buffers = [buffer[beam_idx] for buffer in self.buffers]
             return
         moved = (beam_idx != torch.arange(len(beam_idx), device=beam_idx.device)).nonzero()[:, 0]
         end = self.get_seq_length()
-        for room in self.rooms:
-            room[moved, :, :end] = room[beam_idx[moved], :, :end]
+        for buffer in self.buffers:
+            buffer[moved, :, :end] = buffer[beam_idx[moved], :, :end]
 
 
 @dataclass
 class _Cache:
+    """A transformers cache, with the token ids and the row that belong to each slot."""
+
     capacity: int
     windows: dict[int, list[int]] = field(default_factory=dict)  # each slot's ids, read or not
-    rows: dict[int, int] = field(default_factory=dict)  # slot → its row in `past`
+    rows: dict[int, int] = field(default_factory=dict)  # each slot's row in `past`
     mask: Tensor = field(default_factory=lambda: torch.zeros(0, 0))  # (rows, columns read)
     past: Any = None  # transformers' own cache
 
@@ -73,16 +78,18 @@ def _output_projections(network: Any) -> list[Any]:
 
 
 def _zero_head(head: int, heads: int, _projection: Any, inputs: tuple[Tensor]) -> Tensor:
+    """A forward pre-hook for attention's output projection, which zeroes one head's output."""
     mixed = inputs[0].clone()
     mixed.chunk(heads, dim=-1)[head].zero_()
     return mixed
 
 
 class Pretrained:
-    """Runs a transformers model. `fast_linear` goes around each call, given its token count.
+    """Runs a transformers model for generation, with a key/value cache where the model allows one.
 
-    transformers' cache has one length for all rows, so they are padded on the left, and are all
-    read again when one of them starts anew.
+    transformers' cache has one length for all rows. So the rows are padded on the left, and all of
+    them are read again when one starts a new text. `fast_linear` takes the number of tokens in a
+    call of the model, and returns a context manager in which to make that call.
     """
 
     def __init__(
@@ -97,7 +104,7 @@ class Pretrained:
         self.caches = "cache" in self.accepted and network._supports_default_dynamic_cache()
         if not getattr(self.config, "is_causal", True):
             self.caches = False  # each new token changes the keys and values of those before it
-        self.has_state = False  # a layer sums up the past, as in Mamba or Qwen3.5
+        self.has_state = False  # whether a layer has a recurrent state, as in Mamba or Qwen3.5
         self.attends = True
         if self.caches:
             layers = DynamicCache(config=self.config).layers
@@ -113,7 +120,10 @@ class Pretrained:
         return list(np.ndindex(layers, self.config.num_attention_heads))
 
     def without_heads(self, heads: Sequence[HeadPlace]) -> "Pretrained":
-        """The copy shares the weights. A hook hides each head, from a LoRA adapter too."""
+        """Returns a copy that shares the weights, and in which these heads' outputs are zero.
+
+        It uses hooks instead of changing weights, so that it also works with a LoRA adapter.
+        """
         shared = {id(weight): weight for weight in self.network.parameters()}
         network = copy.deepcopy(self.network, shared)
         projections = _output_projections(network)
@@ -123,7 +133,7 @@ class Pretrained:
         return Pretrained(network)
 
     def is_causal(self) -> bool:
-        """Whether a later token leaves earlier scores alone. Configs do not say so reliably."""
+        """Tests that changing a token leaves earlier logits alone. Configs do not say reliably."""
         first, second = self.all_scores(np.array([[5, 6, 7], [5, 6, 8]]))[:, :2]
         return bool(np.allclose(first, second, rtol=1e-4, atol=1e-4))
 
@@ -140,7 +150,7 @@ class Pretrained:
         self._keep_rows(rows, cache)
 
     def _keep_rows(self, rows: dict[int, int], cache: _Cache) -> None:
-        """Leaves only these slots in transformers' cache, each with a copy of the row given."""
+        """Rebuilds the cache with only the slots in `rows`, each copied from the row it maps to."""
         if rows and rows != cache.rows:
             order = torch.tensor(list(rows.values()))
             cache.past.reorder_cache(order.to(self.network.device))
@@ -154,7 +164,8 @@ class Pretrained:
     @torch.inference_mode()
     def next_scores(self, batch: InferenceBatch, cache: _Cache) -> Floats:
         slots = batch.slots.tolist()
-        in_turn = batch.starts.tolist() == [len(cache.windows.get(slot, ())) for slot in slots]
+        lengths = [len(cache.windows.get(slot, ())) for slot in slots]
+        continues_texts = batch.starts.tolist() == lengths
         for slot, ids, count, start in zip(slots, *batch[:3], strict=True):
             cache.windows[slot] = cache.windows.get(slot, [])[:start] + ids[:count].tolist()
         if not self.caches:  # slow, but right
@@ -162,7 +173,7 @@ class Pretrained:
 
         if batch.starts.all() and cache.rows.keys() >= set(slots):
             has_room = cache.mask.shape[1] < min(cache.capacity, self.context)
-            if in_turn and batch.ids.shape[1] == 1 and has_room:
+            if continues_texts and batch.ids.shape[1] == 1 and has_room:
                 return self._read_one_more(batch, cache)
             alone = len(cache.mask) == 1 and cache.mask.all()  # and so not padded
             if alone and all(type(x) is _GrowingLayer for x in cache.past.layers):
@@ -170,12 +181,14 @@ class Pretrained:
         return self._read_afresh(slots, cache)
 
     def _read_alone(self, window: list[int]) -> Floats:
+        """Returns the next token's logits for one text, which it reads without a cache."""
         last_only = {"logits_to_keep": 1} if "logits_to_keep" in self.accepted else {}
         ids = torch.tensor([window], device=self.network.device)
-        scores: Tensor = self.network(input_ids=ids, use_cache=False, **last_only).logits[:, -1]
-        return scores.float().cpu().numpy().copy()  # a view would keep every position's scores
+        logits: Tensor = self.network(input_ids=ids, use_cache=False, **last_only).logits[:, -1]
+        return logits.float().cpu().numpy().copy()  # a view would keep every position's logits
 
     def _read_one_more(self, batch: InferenceBatch, cache: _Cache) -> Floats:
+        """Appends one token to each text in the batch, and drops the other texts from the cache."""
         slots = batch.slots.tolist()
         self._keep_rows({slot: row for slot, row in cache.rows.items() if slot in slots}, cache)
         rows = [cache.rows[slot] for slot in slots]
@@ -184,6 +197,7 @@ class Pretrained:
         return self._read(ids, torch.ones_like(ids), cache)[rows]
 
     def _read_from_earlier(self, batch: InferenceBatch, cache: _Cache) -> Floats:
+        """Cuts the cache of a single text back to the batch's start, and reads the batch's ids."""
         ids = torch.from_numpy(batch.ids)
         start = int(batch.starts[0])
         cache.past.crop(start - cache.mask.shape[1])
@@ -191,6 +205,7 @@ class Pretrained:
         return self._read(ids, torch.ones_like(ids), cache)
 
     def _read_afresh(self, slots: list[int], cache: _Cache) -> Floats:
+        """Replaces the cache with a new one, and reads the slots' whole texts into it."""
         windows = [cache.windows[slot] for slot in slots]
         longest = max(map(len, windows))
         ids = torch.tensor([[0] * (longest - len(window)) + window for window in windows])
@@ -202,13 +217,14 @@ class Pretrained:
             _GrowingLayer(cache.capacity) if type(layer) is DynamicLayer else layer
             for layer in cache.past.layers
         ]
-        # Not every model with a state can go on from it by several tokens at once.
+        # Some recurrent models cannot continue from their state by several tokens at once.
         columns = longest if self.has_state else max(1, READ_TOKENS // len(ids))
         for part, real in zip(ids.split(columns, 1), mask.split(columns, 1), strict=True):
-            scores = self._read(part, real, cache)
-        return scores
+            logits = self._read(part, real, cache)
+        return logits
 
     def _read(self, ids: Tensor, real: Tensor, cache: _Cache) -> Floats:
+        """Appends `ids` to the cache, and returns the last logits. `real` is 0 for padding."""
         cache.mask = torch.cat([cache.mask, real], dim=1)
         positions = (cache.mask.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :]
         optional = {"position_ids": positions.to(self.network.device), "logits_to_keep": 1}
@@ -221,12 +237,12 @@ class Pretrained:
                 use_cache=True,
                 **{name: value for name, value in optional.items() if name in self.accepted},
             )
-        scores: Tensor = output.logits[:, -1]
-        return scores.float().cpu().numpy()
+        logits: Tensor = output.logits[:, -1]
+        return logits.float().cpu().numpy()
 
     @torch_defaults()
     @torch.inference_mode()
     def all_scores(self, ids: Ints) -> Floats:
         tokens = torch.from_numpy(ids).to(self.network.device)
-        scores: Tensor = self.network(input_ids=tokens, use_cache=False).logits
-        return scores.float().cpu().numpy()
+        logits: Tensor = self.network(input_ids=tokens, use_cache=False).logits
+        return logits.float().cpu().numpy()

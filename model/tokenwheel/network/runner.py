@@ -1,4 +1,4 @@
-"""Our GPT behind the LanguageModel protocol, on torch, with its key/value cache."""
+"""Implements the LanguageModel protocol for our GPT in torch."""
 
 import copy
 from collections.abc import Sequence
@@ -14,11 +14,11 @@ from tokenwheel.network.gpt import GPT, attend_causally
 from tokenwheel.network.shape import Shape
 from tokenwheel.protocol import Floats, HeadPlace, InferenceBatch, Ints
 
-FINGERPRINT_SCORES = 8
+FINGERPRINT_LOGITS = 8
 
 
 class Runner:
-    """Reads only the new tokens at each step, and attends to the cached ones."""
+    """Runs our GPT in torch with a key/value cache, so that each step reads only the new tokens."""
 
     def __init__(self, network: GPT) -> None:
         self.network = network
@@ -36,7 +36,7 @@ class Runner:
         return type(self)(network)
 
     def new_cache(self, slots: int, capacity: int) -> Tensor:
-        """Room for keys and values. A token's never change, so they are computed only once."""
+        """Returns an empty key/value cache for `slots` texts of up to `capacity` tokens."""
         survive_fork()
         shape = self.network.shape
         size = shape.layers, 2, slots, shape.heads, capacity, shape.head_size
@@ -64,8 +64,8 @@ class Runner:
                 queries, all_keys[rows, :, :end], all_values[rows, :, :end], visible
             )
 
-        scores: Tensor = self.network(ids, positions, attend, only=counts - 1)
-        return scores.cpu().numpy()
+        logits: Tensor = self.network(ids, positions, attend, only=counts - 1)
+        return logits.cpu().numpy()
 
     def copy_slots(self, cache: Tensor, sources: Sequence[int], targets: Sequence[int]) -> None:
         cache[:, :, targets] = cache[:, :, sources]
@@ -73,24 +73,27 @@ class Runner:
     @torch.no_grad()
     def all_scores(self, ids: Ints) -> Floats:
         survive_fork()
-        scores: Tensor = self.network(torch.from_numpy(ids).to(self.device))
-        return scores.cpu().numpy()
+        logits: Tensor = self.network(torch.from_numpy(ids).to(self.device))
+        return logits.cpu().numpy()
 
 
 class UncachedRunner(Runner):
-    """Reads each text whole at every step. That is slow, but right for any edit to gpt.py."""
+    """Runs our GPT on the whole text at every step, with no key/value cache.
+
+    This is slow, but it stays correct however the user has edited gpt.py.
+    """
 
     def new_cache(self, slots: int, capacity: int) -> Tensor:
-        """It keeps only the ids."""
+        """Returns a buffer for each text's token ids, in place of a key/value cache."""
         return torch.zeros(slots, capacity, dtype=torch.long)
 
     def next_scores(self, batch: InferenceBatch, cache: Tensor) -> Floats:
-        scores = []
+        logits = []
         for ids, count, start, slot in zip(*batch, strict=True):
             text = cache.numpy()[slot, : start + count]
             text[start:] = ids[:count]
-            scores.append(self.all_scores(text[None])[0, -1].copy())
-        return np.array(scores)
+            logits.append(self.all_scores(text[None])[0, -1].copy())
+        return np.array(logits)
 
     def copy_slots(self, cache: Tensor, sources: Sequence[int], targets: Sequence[int]) -> None:
         cache[list(targets)] = cache[list(sources)]
@@ -99,12 +102,15 @@ class UncachedRunner(Runner):
 @torch_defaults()
 @torch.no_grad()
 def fingerprint(shape: Shape) -> list[float]:
-    """A few scores that gpt.py gives for fixed weights and ids. They show what it computes."""
+    """Returns a few logits that gpt.py computes for fixed random weights and ids.
+
+    They change if an edit to gpt.py changes what the network computes.
+    """
     rng = np.random.RandomState(0)  # unlike a Generator's, its numbers are the same in any release
     ids = rng.randint(shape.pieces, size=(1, shape.context), dtype=np.int64)
     network = GPT(shape).eval()
     for weight in network.parameters():
         spread = weight.shape[-1] ** -0.5 if weight.ndim > 1 else 0.2
         weight.add_(torch.from_numpy(rng.normal(0, spread, weight.shape).astype(np.float32)))
-    scores: list[float] = Runner(network).all_scores(ids)[0, -1, :FINGERPRINT_SCORES].tolist()
-    return scores
+    logits: list[float] = Runner(network).all_scores(ids)[0, -1, :FINGERPRINT_LOGITS].tolist()
+    return logits

@@ -1,4 +1,4 @@
-"""The sizes and constants of a GPT. They need no torch."""
+"""The sizes and constants of a GPT, in a module that does not import torch."""
 
 from dataclasses import dataclass
 
@@ -8,6 +8,8 @@ ROTARY_BASE = 10_000.0  # the slowest pair of a head turns once in about this ma
 
 @dataclass(frozen=True)
 class Shape:
+    """The sizes of our GPT. `pieces` is the size of the vocabulary, and `hidden` of the MLP."""
+
     pieces: int
     context: int
     layers: int
@@ -32,13 +34,16 @@ class Shape:
         return self.width * (self.pieces + self.layers * (4 * self.width + 3 * self.hidden))
 
     def training_flops(self, length: int) -> float:
-        """For one token, forward and back. Attention counts its causal half only."""
+        """Returns the FLOPs per token of a forward and backward pass, in windows of `length`.
+
+        Only the half of attention that the causal mask leaves is counted.
+        """
         return 6 * (self.matrix_parameters + self.layers * self.width * length)
 
 
 @dataclass(frozen=True)
 class PretrainedShape:
-    """The same for another's network, in which several heads may share their keys and values."""
+    """The sizes of a pretrained network, in which several heads may share their keys and values."""
 
     pieces: int
     context: int

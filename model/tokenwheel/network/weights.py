@@ -1,4 +1,4 @@
-"""gpt.py's weights and rotary table as NumPy arrays, for code that must not wait for torch."""
+"""The GPT's weights and rotary table as NumPy arrays, for code that avoids importing torch."""
 
 from typing import TYPE_CHECKING
 
@@ -14,7 +14,7 @@ Weights = dict[str, NDArray[np.float32]]  # by the names of GPT.named_parameters
 
 
 def weight_shapes(shape: Shape) -> dict[str, tuple[int, ...]]:
-    """Each weight's name and shape, in the order in which the kernels take them."""
+    """Returns each weight's name and shape, in the order in which the C kernels take them."""
     block = {
         "attention_norm": (shape.width,),
         "qkv": (3 * shape.width, shape.width),
@@ -33,17 +33,17 @@ def weight_shapes(shape: Shape) -> dict[str, tuple[int, ...]]:
 
 
 def weights_of(network: "GPT") -> Weights:
-    """Views of the weights of a network on the CPU: writing into them loads it."""
+    """Returns NumPy views of a CPU network's weights. Writing into them changes the network."""
     return {name: weight.detach().numpy() for name, weight in network.named_parameters()}
 
 
 def cache_bytes_per_token(shape: Shape) -> int:
-    """A key and a value in each layer."""
+    """Returns the bytes that one token's keys and values take in the cache, over all layers."""
     return 2 * shape.layers * shape.width * np.float32().itemsize
 
 
 def rotary_table(shape: Shape) -> NDArray[np.float32]:
-    """(2, context, head_size / 2), rounded at the same steps as gpt.py's."""
+    """Computes `gpt.rotary_table` in NumPy, rounding to float32 at the same steps."""
     exponents = np.arange(0, shape.head_size, 2) / shape.head_size
     speeds = 1 / (ROTARY_BASE**exponents).astype(np.float32)
     angles = np.outer(np.arange(shape.context, dtype=np.float32), speeds)

@@ -1,1 +1,1 @@
-"""Text → a trained model folder."""
+"""Trains a model on a corpus, and writes its folder."""

@@ -1,4 +1,7 @@
-"""The windows of text for each step. They follow from the seed and a count, so a run can resume."""
+"""Cuts the training text into windows for each step, and augments them.
+
+The windows depend only on the seed and on how many came before, so a run can resume exactly.
+"""
 
 import math
 
@@ -10,59 +13,66 @@ from tokenwheel.tokens.token_file import Tokens
 from tokenwheel.tokens.tokenizer import Tokenizer
 
 LONG_DOCUMENT = 10_000  # tokens; with longer ones, few steps would see a document begin
-PARAGRAPH_SHARE = 0.25  # of the windows
-LOOKED_AT = 1_000_000  # tokens, to tell how long the documents are
+PARAGRAPH_FRACTION = 0.25  # of the windows start at a paragraph
+SAMPLED_TOKENS = 1_000_000  # from the start of the corpus, to count tokens and documents in
 
 
 def windows(tokens: Tokens, length: int, first: int, count: int, seed: int) -> Ints:
-    """(count, length + 1) ids: windows number `first` on, of endless shuffled passes."""
+    """Returns `count` windows of token ids, as an array of (count, length + 1).
+
+    Each pass over the corpus yields its windows in a new shuffled order. The windows of all the
+    passes are numbered in turn, and `first` is the number of the first one to return.
+    """
     per_pass = max(1, (len(tokens) - 1) // length)
     passes, places = np.divmod(np.arange(first, first + count), per_pass)
     starts = np.empty(count, np.int64)
     for number in np.unique(passes):
         rng = np.random.default_rng([seed, length, int(number)])
-        # Going round in strides that share no factor with the count visits each window once.
+        # A stride that shares no factor with the number of windows visits each of them once.
         stride = int(per_pass * rng.uniform(0.2, 0.8)) + 1
         while math.gcd(stride, per_pass) > 1:
             stride += 1
         here = passes == number
         shuffled = places[here] * stride % per_pass
         starts[here] = shuffled * length + rng.integers(len(tokens))
-    # The text is read as a ring; its last token and its first are both end-of-text.
+    # A window wraps around the end of the text, whose last and first tokens are both end-of-text.
     positions = (starts[:, None] + np.arange(length + 1)) % (len(tokens) - 1)
     return tokens[positions].astype(np.int64)
 
 
 class RareStarts:
-    """Teaches what follows ids that the corpus seldom or never holds.
+    """Puts tokens that the corpus seldom or never contains at the start of some windows.
 
-    Untaught, these share one embedding and predict each other, so that an empty prompt, or one
-    unlucky spin, leads to a stream of stray bytes.
+    Otherwise the model never learns what follows such tokens. They end up with similar embeddings
+    and predict each other, so that an empty prompt or one unlucky sample leads to stray bytes.
     """
 
     def __init__(self, tokenizer: Tokenizer, tokens: Tokens) -> None:
         self.end = tokenizer.end_of_text
         self.ends_line = np.array([piece.endswith(b"\n") for piece in tokenizer.pieces])
         self.starts_word = np.array([piece.startswith(b" ") for piece in tokenizer.pieces])
-        counts = np.bincount(tokens[1:LOOKED_AT], minlength=len(tokenizer.pieces))
+        counts = np.bincount(tokens[1:SAMPLED_TOKENS], minlength=len(tokenizer.pieces))
         documents = counts[self.end]
         self.few_documents = documents < max(2, counts.sum() / LONG_DOCUMENT)
         self.unseen = np.flatnonzero(counts == 0)
 
     def add(self, ids: Ints, rng: np.random.Generator) -> None:
-        """Starts one window with an unseen piece, and one with end-of-text."""
+        """Replaces the first token of one window with a token that the corpus lacks, in place.
+
+        If the corpus has few documents, it also starts one window with end-of-text.
+        """
         if len(self.unseen):
             ids[-1, 0] = rng.choice(self.unseen)
         if self.few_documents:
-            # The window that most looks like a beginning: a new line, else a new word.
+            # Prefer a window that starts at a new line, or failing that at a new word.
             fitness = 2 * self.ends_line[ids[:, 0]] + self.starts_word[ids[:, 1]]
             ids[fitness.argmax(), 0] = self.end
 
 
 class ParagraphStarts:
-    """Shows some paragraphs as the start of a document, where the corpus has few of those.
+    """Presents some paragraphs as the start of a document, if the corpus has few documents.
 
-    Otherwise a pretrained model answers an empty prompt as it did before, with any text of the web.
+    Otherwise a fine-tuned model would still answer an empty prompt with arbitrary web text.
     """
 
     def __init__(self, tokenizer: Tokenizer, tokens: Tokens) -> None:
@@ -74,15 +84,16 @@ class ParagraphStarts:
         self.starts = [1, *later]
 
     def add(self, ids: Ints, rng: np.random.Generator) -> None:
+        """Replaces some windows, in place, with end-of-text and the text from a paragraph on."""
         if not self.is_needed:
             return
-        for row in np.flatnonzero(rng.random(len(ids)) < PARAGRAPH_SHARE):
+        for row in np.flatnonzero(rng.random(len(ids)) < PARAGRAPH_FRACTION):
             places = rng.choice(self.starts) + np.arange(ids.shape[1] - 1)
             ids[row] = [self.end, *self.tokens.take(places, mode="wrap")]
 
 
 def _starts_after(mark: bytes, pieces: list[bytes]) -> list[int]:
-    """Returns the places of the pieces that follow `mark`, and are not white space."""
+    """Returns the positions of the tokens that follow `mark` and are not white space."""
     return [
         place
         for place in range(2, len(pieces))
@@ -91,7 +102,10 @@ def _starts_after(mark: bytes, pieces: list[bytes]) -> list[int]:
 
 
 def halves_of(tokenizer: Tokenizer) -> Ints:
-    """(pieces, 2): the two ids that each piece was merged from, or itself and -1."""
+    """Returns the two ids that BPE merged to make each token, as an array of (vocabulary, 2).
+
+    A token that is not the result of a merge has its own id and -1.
+    """
     ids = tokenizer.vocabulary
     halves = np.stack([np.arange(len(tokenizer.pieces)), np.full(len(tokenizer.pieces), -1)], 1)
     for left, right in tokenizer.merges:
@@ -100,10 +114,14 @@ def halves_of(tokenizer: Tokenizer) -> Ints:
     return halves
 
 
-def split_some(ids: Ints, halves: Ints, share: float, rng: np.random.Generator) -> Ints:
-    """Spells some pieces as their two halves: the same text, but harder to learn by heart."""
+def split_some(ids: Ints, halves: Ints, rate: float, rng: np.random.Generator) -> Ints:
+    """Returns the windows with a random fraction `rate` of their tokens split into two halves.
+
+    As in BPE dropout, the text stays the same but is harder to memorise. Each window is cut back to
+    its original length.
+    """
     whole = np.stack([ids, np.full_like(ids, -1)], axis=-1)
-    chosen = rng.random(ids.shape) < share
+    chosen = rng.random(ids.shape) < rate
     pairs = np.where(chosen[..., None], halves[ids], whole).reshape(len(ids), -1)
     gaps_last = np.argsort(pairs < 0, axis=1, kind="stable")
     return np.take_along_axis(pairs, gaps_last[:, : ids.shape[1]], axis=1)

@@ -1,4 +1,4 @@
-"""The processes of one run: one, or as many as torchrun started."""
+"""Data-parallel training over the processes that torchrun started, or in a single process."""
 
 import importlib
 import os
@@ -27,17 +27,22 @@ SEND_BYTES = 1 << 25
 
 @dataclass(frozen=True)
 class ProcessGroup:
+    """The processes of a run, as seen from one of them. `device` and `rank` are its own."""
+
     device: torch.device
     rank: int = 0
     size: int = 1
 
     @property
     def is_leader(self) -> bool:
-        """The leader prepares, keeps time, reports and writes."""
+        """Whether this process prepares the corpus, keeps the time, reports and saves."""
         return self.rank == 0
 
     def from_leader(self, work: Callable[[], T]) -> T:
-        """The leader does the work; all get its result, or all raise its InputError."""
+        """Calls `work` in the leader only, and returns its result in every process.
+
+        If `work` raises an InputError, every process raises it.
+        """
         if self.size == 1:
             return work()
         box: list[Any] = [None]
@@ -53,7 +58,7 @@ class ProcessGroup:
         return result
 
     def all_reduce(self, *values: float) -> list[float]:
-        """The sum of each value over the processes."""
+        """Returns the sum of each value over all the processes."""
         if self.size == 1:
             return list(values)
         sums = torch.tensor(values, dtype=torch.float64)
@@ -65,7 +70,11 @@ class ProcessGroup:
         return total / self.size
 
     def share_tokens(self, tokens: Tokens | Path) -> Tokens | Path:
-        """Returns a token file's path in this machine's cache. The leader sends it if need be."""
+        """Makes the leader's token file available on this machine, and returns its local path.
+
+        The leader sends the file to each machine whose cache lacks it. Tokens that are in memory
+        are returned as they are.
+        """
         if self.size == 1 or not isinstance(tokens, Path):
             return tokens
         path = tokens_folder() / tokens.name
@@ -78,6 +87,7 @@ class ProcessGroup:
         return path
 
     def _send(self, path: Path, receives: bool) -> None:
+        """Broadcasts the leader's file in chunks. A process that `receives` writes it to `path`."""
         with ExitStack() as files:
             if self.is_leader:
                 original = files.enter_context(open(path, "rb"))
@@ -89,7 +99,7 @@ class ProcessGroup:
                     copy.write(chunk)
 
     def wrap_ddp(self, module: nn.Module, uses_every_weight: bool) -> nn.Module:
-        """Makes the module's backward pass average the gradients over the processes."""
+        """Wraps the module so that its backward pass averages the gradients over the processes."""
         if self.size == 1:
             return module
         return nn.parallel.DistributedDataParallel(
@@ -98,52 +108,53 @@ class ProcessGroup:
 
 
 def no_sync(module: nn.Module) -> AbstractContextManager[Any]:
-    """Within it, gradients add up in this process and are not sent."""
+    """Returns a context manager in which gradients accumulate without being synchronised."""
     if isinstance(module, nn.parallel.DistributedDataParallel):
         return module.no_sync()
     return nullcontext()
 
 
-def _own_device(name: str | None) -> torch.device:
-    """Chooses the device of one of torchrun's processes. Each has a card to itself."""
-    wants_card = name in (None, "auto") or str(name).startswith("cuda")
-    if not wants_card or not torch.cuda.is_available():
+def _device_of_this_process(name: str | None) -> torch.device:
+    """Chooses the device for a process that torchrun started. On CUDA, each gets its own GPU."""
+    wants_gpu = name in (None, "auto") or str(name).startswith("cuda")
+    if not wants_gpu or not torch.cuda.is_available():
         return choose_device(name)
-    card = int(os.environ.get("LOCAL_RANK", "0"))
-    processes = int(os.environ.get("LOCAL_WORLD_SIZE", card + 1))
-    cards = torch.cuda.device_count()
-    if processes > cards:
+    gpu = int(os.environ.get("LOCAL_RANK", "0"))
+    processes = int(os.environ.get("LOCAL_WORLD_SIZE", gpu + 1))
+    gpus = torch.cuda.device_count()
+    if processes > gpus:
         raise InputError(
-            f"torchrun started {processes} processes on a machine with {counted(cards, 'GPU')}. "
-            f"Give it --nproc-per-node {cards}, or give train {spelled('device', 'cpu')}."
+            f"torchrun started {processes} processes on a machine with {counted(gpus, 'GPU')}. "
+            f"Give it --nproc-per-node {gpus}, or give train {spelled('device', 'cpu')}."
         )
-    torch.cuda.set_device(card)  # from here on, "cuda" means this card
+    torch.cuda.set_device(gpu)  # from here on, "cuda" means this GPU
     if choose_device(name and name.partition(":")[0]).type == "cpu":
         return torch.device("cpu")
-    return torch.device("cuda", card)
+    return torch.device("cuda", gpu)
 
 
 @contextmanager
 def join(device_name: str | None) -> Iterator[ProcessGroup]:
-    """Joins the processes that torchrun started, if it did.
+    """Context manager that joins torchrun's process group, if any, and yields a ProcessGroup.
 
-    Let go of what `wrap_ddp` returned before leaving, or the group's threads stay: one that is
-    still there while Python exits can abort the process.
+    Drop all references to the result of `wrap_ddp` before leaving it. Otherwise the group's threads
+    stay alive, and they can abort the process when Python exits.
     """
     if "RANK" not in os.environ or int(os.environ.get("WORLD_SIZE", "1")) == 1:
         yield ProcessGroup(choose_device(device_name))
         return
-    device = _own_device(device_name)
-    # Windows has no NCCL. There gloo takes the cards' tensors too.
+    device = _device_of_this_process(device_name)
+    # Windows has no NCCL, so there gloo handles the GPU tensors too.
     has_nccl = device.type == "cuda" and distributed.is_nccl_available()
     backend = "cpu:gloo,cuda:nccl" if has_nccl else "gloo"
-    # DistributedDataParallel imports this, and its default arguments would hold the group for good.
+    # DistributedDataParallel imports this module. If that happened after the group was made, the
+    # module's default arguments would keep a reference to the group for ever.
     importlib.import_module("torch.distributed.nn")
     distributed.init_process_group(backend, timeout=TIMEOUT)
     try:
         yield ProcessGroup(device, distributed.get_rank(), distributed.get_world_size())
     except BaseException as error:
-        traceback.clear_frames(error.__traceback__)  # their variables hold the group too
+        traceback.clear_frames(error.__traceback__)  # their variables refer to the group too
         raise
     finally:
         distributed.destroy_process_group()

@@ -1,4 +1,4 @@
-"""One run from text to a finished folder, and the ways in which it can be cut short."""
+"""The training loop, and how it ends after a signal, a loss of NaN or the loss of a process."""
 
 import math
 import signal
@@ -25,6 +25,7 @@ from tokenwheel.training.step import train_step
 
 
 def train(settings: RunSettings, progress: Progress) -> report.Trained:
+    """Prepares or resumes a run, trains until it ends, and returns its summary."""
     way_out = f"Raise {spelled('accumulate')}, or lower {spelled('context')}."
     with torch_defaults(), enough_memory("Training", way_out), join(settings.device) as group:
         return _train_in(group, settings, progress if group.is_leader else SILENT)
@@ -32,13 +33,13 @@ def train(settings: RunSettings, progress: Progress) -> report.Trained:
 
 def _train_in(group: ProcessGroup, settings: RunSettings, progress: Progress) -> report.Trained:
     recorder = report.WarningRecorder(progress)
-    with ExitStack() as held:
+    with ExitStack() as stack:
         writer = None
 
         def prepare() -> Run:
             nonlocal writer
             claimed = claim(settings.folder, settings.resume, settings.overwrite, recorder)
-            writer = held.enter_context(claimed)
+            writer = stack.enter_context(claimed)
             if settings.resume:
                 return prepare_resumed(settings, writer, recorder)
             return prepare_new(settings, group, writer, recorder)
@@ -58,13 +59,16 @@ def _train_in(group: ProcessGroup, settings: RunSettings, progress: Progress) ->
 
 
 def _run_steps(state: TrainState, monitor: Monitor | None, signals: list[int]) -> None:
-    """Trains until the clock runs out. Only the leader has a monitor, and with it the clock."""
+    """Takes training steps until the run ends or a signal arrives.
+
+    Only the leading process has a monitor. It tells the others what fraction of the run is done.
+    """
     position = state.position
     while position.fraction < 1:
         earlier_fraction = position.fraction
         with _saving_if_a_process_is_lost(state, monitor):
             if not math.isfinite(train_step(state)):
-                raise _diverged(position.step, monitor)
+                raise _divergence_error(position.step, monitor)
             position.fraction = monitor.clock.fraction(position.step) if monitor else 0
             position.fraction, stopping = state.group.all_reduce(position.fraction, len(signals))
         if monitor:
@@ -76,12 +80,15 @@ def _run_steps(state: TrainState, monitor: Monitor | None, signals: list[int]) -
 
 @contextmanager
 def _deferred_signals() -> Iterator[list[int]]:
-    """Lists Ctrl-C and SIGTERM, so that they can wait for the end of a step, where all is whole."""
+    """Context manager that collects SIGINT and SIGTERM in a list instead of acting on them.
+
+    The loop looks at the list between steps, when the model can be saved in a consistent state.
+    """
     signals: list[int] = []
     earlier = {}
     if threading.current_thread() is threading.main_thread():
         for number in (signal.SIGINT, signal.SIGTERM):
-            earlier[number] = signal.signal(number, lambda heard, _: signals.append(heard))
+            earlier[number] = signal.signal(number, lambda received, _: signals.append(received))
     try:
         yield signals
     finally:
@@ -90,6 +97,7 @@ def _deferred_signals() -> Iterator[list[int]]:
 
 
 def _save(monitor: Monitor | None, resumable: bool) -> Path | None:
+    """Saves the model and returns its folder. Returns None in a process that is not the leader."""
     if monitor is None:
         return None
     monitor.save_between_checks(resumable)
@@ -98,6 +106,7 @@ def _save(monitor: Monitor | None, resumable: bool) -> Path | None:
 
 @contextmanager
 def _saving_if_a_process_is_lost(state: TrainState, monitor: Monitor | None) -> Iterator[None]:
+    """Context manager that saves the run and raises InputError if a distributed step fails."""
     try:
         yield
     except RuntimeError as error:
@@ -110,7 +119,8 @@ def _saving_if_a_process_is_lost(state: TrainState, monitor: Monitor | None) -> 
         ) from error
 
 
-def _diverged(step: int, monitor: Monitor | None) -> InputError:
+def _divergence_error(step: int, monitor: Monitor | None) -> InputError:
+    """Saves the last good weights, and returns the error to raise for a loss of NaN."""
     place = _save(monitor, resumable=False)
     kept = f" The last good weights are in {place}." if place else ""
     return InputError(

@@ -1,4 +1,4 @@
-"""What this machine can do: how fast it trains a model, and whether the model fits."""
+"""Measures how fast this machine trains a model, and estimates whether the model fits in memory."""
 
 import dataclasses
 import hashlib
@@ -24,7 +24,8 @@ from tokenwheel.training.step import train_step
 
 TIMED_STEPS = 3
 TIMING_NOISE = 1.5  # A machine that is faster or slower by a larger factor has really changed.
-# Weights, gradient, optimizer, average and best, and two copies of them all while saving.
+# This counts the weights, their gradient, the optimizer's state, the average and the best weights,
+# and two more copies of them all while saving.
 WEIGHT_COPIES = 20
 FROZEN_COPIES = 2  # the pretrained weights, and the merged ones while saving
 FLOAT_BYTES = torch.float32.itemsize
@@ -32,6 +33,7 @@ CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def step_seconds(state: TrainState) -> float:
+    """Takes a few training steps, and returns the time of the fastest."""
     times = []
     with state.learner.own_threads():
         for _ in range(TIMED_STEPS):
@@ -42,9 +44,10 @@ def step_seconds(state: TrainState) -> float:
 
 
 def cached_flops(flops: float, recipe: Recipe, corpus: int, group: ProcessGroup) -> float:
-    """Returns the operations that an earlier run like this one was planned for, if they are close.
+    """Returns the FLOP budget of an earlier run like this one, if it is close to `flops`.
 
-    Timing is noisy, and the same command should choose the same model each time.
+    Otherwise it stores `flops` in the cache and returns that. Timing is noisy, and the same command
+    should choose the same model each time.
     """
     run = repr((recipe.changed(seed=0).named(), corpus, group, torch.get_num_threads()))
     path = cache_folder("timings") / hashlib.sha256(run.encode()).hexdigest()
@@ -57,36 +60,42 @@ def cached_flops(flops: float, recipe: Recipe, corpus: int, group: ProcessGroup)
 
 
 class Memory(NamedTuple):
-    """What a run needs, in bytes."""
+    """An estimate of the memory that a run needs, in bytes."""
 
     for_weights: int
-    per_token: int  # of a micro-batch
+    per_token: int  # for each token in a micro-batch
 
 
 def gpt_memory(plan: Plan) -> Memory:
-    return Memory(FLOAT_BYTES * WEIGHT_COPIES * plan.shape.matrix_parameters, _per_token(plan))
+    return Memory(
+        FLOAT_BYTES * WEIGHT_COPIES * plan.shape.matrix_parameters,
+        _activation_bytes_per_token(plan),
+    )
 
 
 def lora_memory(plan: Plan, parameters: int) -> Memory:
     # The adapters about double what a layer keeps for the backward pass.
-    return Memory(FLOAT_BYTES * FROZEN_COPIES * parameters, 2 * _per_token(plan))
+    return Memory(FLOAT_BYTES * FROZEN_COPIES * parameters, 2 * _activation_bytes_per_token(plan))
 
 
-def _per_token(plan: Plan) -> int:
+def _activation_bytes_per_token(plan: Plan) -> int:
     return FLOAT_BYTES * (plan.layers * (20 * plan.width + 5 * plan.hidden) + 3 * plan.pieces)
 
 
 def fit_in_memory(plan: Plan, group: ProcessGroup, may_accumulate: bool, memory: Memory) -> Plan:
-    """The plan, with its batch in as few more parts as memory asks for. Or an InputError."""
+    """Returns the plan with the fewest gradient accumulation steps that fit in free memory.
+
+    Without `may_accumulate`, the plan's own number is kept. Raises InputError if nothing fits.
+    """
 
     def needed(parts: int) -> int:
         windows = math.ceil(plan.batch * schedule.batch_scale(plan, 1) / (parts * group.size))
         return memory.for_weights + windows * plan.context * memory.per_token
 
-    room = free_memory(group.device)
+    available = free_memory(group.device)
     most_parts = plan.batch // group.size if may_accumulate else plan.accumulate
     for parts in range(plan.accumulate, most_parts + 1):
-        if needed(parts) <= room:
+        if needed(parts) <= available:
             return dataclasses.replace(plan, accumulate=parts)
     way_out = f"Lower {spelled('layers')}, {spelled('width')} or {spelled('context')}"
     if plan.lora_rank:
@@ -96,11 +105,12 @@ def fit_in_memory(plan: Plan, group: ProcessGroup, may_accumulate: bool, memory:
     raise InputError(
         f"This model ({plan.layers} layers, width {plan.width}, context {plan.context}) needs "
         f"about {size_in_words(needed(most_parts))} of memory, and {group.device} has "
-        f"{size_in_words(room)}. {way_out}."
+        f"{size_in_words(available)}. {way_out}."
     )
 
 
 def free_memory(device: torch.device) -> int:
+    """Returns the bytes that are available on the device, within any container's limit."""
     if device.type == "cuda":
         # The driver counts as taken what torch has set aside and will use again.
         cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)

@@ -1,4 +1,4 @@
-"""Between steps: keeps the time, scores and samples the model, keeps the best, and saves."""
+"""The work between training steps: validation, sample texts, progress reports and saving."""
 
 import math
 import time
@@ -21,25 +21,25 @@ from tokenwheel.training.run import Run
 from tokenwheel.training.schedule import Clock
 from tokenwheel.training.state import Check, TrainState
 
-MOST_CHECKS = 10
+MAX_CHECKS = 10
 MIN_CHECK_TOKENS = 4_096
 MAX_CHECK_TOKENS = 64_000
-CHECK_SHARE = 1 / 20  # of the run's tokens, for all its checks: 2 % of its time
-PRETRAINED_CHECK_SHARE = 1 / 10
+CHECK_FRACTION = 1 / 20  # of the run's tokens are read by checks, in about 2 % of its time
+PRETRAINED_CHECK_FRACTION = 1 / 10
 MIN_SAVE_SECONDS = 2
 MAX_SAVE_SECONDS = 60
-WEIGHTS_SAVED_A_SECOND = 2_000_000  # of training: saving then takes about 2 % of the time
-CLOSING_SECONDS = 0.25  # for the process to end
-WEIGHTS_CLOSED_A_SECOND = 25_000_000  # by the last save and the samples
-LATE = 1.1  # times the minutes asked for
+WEIGHTS_SAVED_A_SECOND = 2_000_000  # sets the time between saves, so that they take about 2 %
+CLOSING_SECONDS = 0.25  # reserved for the process to exit
+CLOSING_WEIGHTS_A_SECOND = 25_000_000  # sets the time reserved for the last save and samples
+LATE_FACTOR = 1.1  # warn if a run will take this many times the minutes asked for
 SAMPLE_FRACTIONS = 0.02, 0.1, 0.3, 0.5, 0.7, 0.9
 SAMPLE_TOKENS = 32
 TEMPERATURE = 0.8
-PRETRAINED_GIVEN = 8  # tokens; from just one, such a model wanders off to any kind of text
+PRETRAINED_PROMPT_TOKENS = 8  # after just one token, such a model drifts to unrelated text
 
 
 class Validation:
-    """Tries a network on the held-out text."""
+    """Measures a network's loss on the held-out text, and generates samples from it."""
 
     def __init__(self, run: Run, learner: Learner) -> None:
         self.learner = learner
@@ -57,23 +57,26 @@ class Validation:
         return nats_per_token * self.tokens / self.size / math.log(2)
 
     def bits_per_byte(self, network: nn.Module, stride: int = 1) -> float:
-        """Returns the loss on one window in every `stride`."""
+        """Returns the held-out loss in bits per byte, measured on every `stride`-th window."""
         windows = self.windows[::stride]
         is_text = windows[:, 1:] != self.end_of_text
         losses = self.learner.losses(network, windows)[is_text]
         return self.in_bits_per_byte(float(np.mean(losses.numpy(), dtype=np.float64)))
 
     def samples(self, network: nn.Module, first: int, count: int, length: int) -> list[Sample]:
-        """Each goes on from the start of a held-out document, from number `first` on."""
+        """Generates `count` samples of up to `length` tokens.
+
+        Each is prompted with the start of one held-out document, beginning with document `first`.
+        """
         model = self.learner.as_model(network)
-        most_given = PRETRAINED_GIVEN if self.plan.lora_rank else 1
+        max_prompt_tokens = PRETRAINED_PROMPT_TOKENS if self.plan.lora_rank else 1
         starts = []
         for number, seed in enumerate(sample_seeds(self.plan.seed, count), first):
             document = self.documents[number % len(self.documents)]
-            given = min(most_given, len(document) // 4) or 1
+            given = min(max_prompt_tokens, len(document) // 4) or 1
             starts.append(Start([self.end_of_text], seed, document[:given]))
         samples = gather(model, steps(model, starts, Sampling(temperature=TEMPERATURE), length))
-        if self.plan.lora_rank:  # several held-out words would be a quotation in the report
+        if self.plan.lora_rank:  # leave out the prompt, or the report would quote held-out text
             return samples
         for start, sample in zip(starts, samples, strict=True):
             sample.token_ids[:0] = start.written
@@ -82,7 +85,10 @@ class Validation:
 
 
 class Monitor:
-    """Only the leading process has one."""
+    """Times a run, validates and saves its model, and reports progress, in the leading process.
+
+    A "check" is one evaluation of the averaged weights on the held-out text.
+    """
 
     def __init__(
         self, run: Run, state: TrainState, writer: FolderWriter, progress: Progress
@@ -98,20 +104,21 @@ class Monitor:
         self.run_tokens = run.expected_steps * run.plan.step_tokens
         if run.plan.lora_rank:
             # Each check reads all the held-out text, so what is kept is never worse than the start.
-            affordable = int(self.run_tokens * PRETRAINED_CHECK_SHARE / self.validation.tokens)
-            self.checks = min(max(affordable, 2), MOST_CHECKS)
+            affordable = int(self.run_tokens * PRETRAINED_CHECK_FRACTION / self.validation.tokens)
+            self.checks = min(max(affordable, 2), MAX_CHECKS)
             self.check_stride = 1
         else:
-            self.checks = MOST_CHECKS
-            affordable = int(self.run_tokens * CHECK_SHARE / MOST_CHECKS)
+            self.checks = MAX_CHECKS
+            affordable = int(self.run_tokens * CHECK_FRACTION / MAX_CHECKS)
             check_tokens = min(max(affordable, MIN_CHECK_TOKENS), MAX_CHECK_TOKENS)
             self.check_stride = math.ceil(self.validation.windows.numel() / check_tokens)
 
     def seconds(self) -> float:
+        """Returns how long the run has taken so far, including the time before it was resumed."""
         return time.monotonic() - self.started
 
     def start_clock(self) -> None:
-        """Sets the step or the time at which training is to end."""
+        """Sets the deadline of a timed run, leaving time for the last evaluation and save."""
         minutes = self.run.plan.minutes
         if minutes is None:
             return
@@ -119,18 +126,22 @@ class Monitor:
         now = time.monotonic()
         spent = now - self.started
         seconds = sizing.training_seconds(minutes, spent, done)
-        if spent + seconds > LATE * 60 * minutes and not self.run.settings.resume:
+        if spent + seconds > LATE_FACTOR * 60 * minutes and not self.run.settings.resume:
             self.progress.notice(
                 f"Warning: getting ready took {spent:.0f} s, so this run will end late. "
                 f"Give more {spelled('minutes')}, or less text with {spelled('max_bytes')}."
             )
         # The last scoring reads the held-out text once, at a third of the cost of training on it.
         scoring = seconds * self.validation.tokens / 3 / self.run_tokens
-        closing = CLOSING_SECONDS + self.state.learner.parameters / WEIGHTS_CLOSED_A_SECOND
+        closing = CLOSING_SECONDS + self.state.learner.parameters / CLOSING_WEIGHTS_A_SECOND
         deadline = now + max(seconds / 2, seconds - scoring - closing)
         self.clock = Clock(self.clock.last_step, deadline, done, now)
 
     def after_step(self, earlier_fraction: float) -> None:
+        """Runs any check, sample or save that is due, and reports progress.
+
+        `earlier_fraction` is the fraction of the run that was done before this step.
+        """
         position = self.state.position
         checking = int(position.fraction * self.checks) > int(earlier_fraction * self.checks)
         if checking:
@@ -146,7 +157,7 @@ class Monitor:
         self.progress.advance("Training", position.fraction, 1, detail)
 
     def check(self) -> None:
-        """Scores the average, and keeps it if it is the best so far."""
+        """Records the averaged weights' held-out loss, and keeps them if it is the lowest yet."""
         position = self.state.position
         score = self._score()
         if self._is_best(score):
@@ -158,7 +169,10 @@ class Monitor:
             position.curve.append(Check(position.step, seconds, position.loss, score))
 
     def save_between_checks(self, resumable: bool) -> None:
-        """Saves the better model. `best` is left alone, so resuming changes no result."""
+        """Saves the averaged weights or the best ones so far, whichever have the lower loss.
+
+        It does not update `state.best`, so an interrupted run still ends like an unbroken one.
+        """
         improved = self._is_best(self._score())
         self.save(self.state.average if improved else self.state.best, resumable)
 
@@ -182,6 +196,7 @@ class Monitor:
         return math.isfinite(score) and (best is None or score < best)
 
     def _save_is_due(self, just_checked: bool) -> bool:
+        """Returns whether enough time has passed since the last save. Large models wait longer."""
         affordable = self.state.learner.parameters / WEIGHTS_SAVED_A_SECOND
         if just_checked:
             return time.monotonic() - self.saved_at > max(MIN_SAVE_SECONDS, affordable)

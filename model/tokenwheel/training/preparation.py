@@ -1,4 +1,4 @@
-"""Everything before the first step: read, hold out, learn the tokenizer, encode, and plan."""
+"""Prepares a run: reads and splits the corpus, chooses the tokenizer, encodes, and makes a plan."""
 
 import json
 import tempfile
@@ -45,6 +45,7 @@ MAX_VALIDATION = 1_500_000  # characters of --validation that are used
 def prepare_new(
     settings: RunSettings, group: ProcessGroup, writer: FolderWriter, progress: Progress
 ) -> Run:
+    """Prepares a new run, and writes the files of its folder that training will not change."""
     planner = open_planner(settings)
     recipe = planner.check_recipe(settings.recipe).changed(seed=seed_or_drawn(settings.recipe.seed))
     if recipe.steps is None and recipe.minutes is None:
@@ -73,7 +74,7 @@ def prepare_new(
         manifest["built_in_corpus"] = True
     if planner.base_model:
         manifest["base_model"] = planner.base_model
-        # transformers writes the weights, and so their metadata.
+        # This hash usually goes in the weights' metadata, but here transformers writes that file.
         manifest[layout.TOKENIZER_KEY] = layout.tokenizer_sha256(tokenizer.pieces)
     elif logits := backend.edited_network(plan.shape):
         manifest["edited_network"] = logits
@@ -93,7 +94,10 @@ def prepare_new(
 
 
 def prepare_resumed(named: RunSettings, writer: FolderWriter, progress: Progress) -> Run:
-    """Reads the unfinished run, and refuses to go on with another recipe or text."""
+    """Loads an unfinished run from its folder. `named` has the arguments given this time.
+
+    Raises InputError if the recipe, the corpus, the tokenizer or the base model has changed.
+    """
     place = writer.place
     manifest = reading.read_manifest(place)
     with reading.part_of(place, layout.MANIFEST):
@@ -112,7 +116,7 @@ def prepare_resumed(named: RunSettings, writer: FolderWriter, progress: Progress
         steps = int(notes["expected_steps"])
         tensors = safetensors.torch.load(path.read_bytes())  # load_file takes only UTF-8 paths
 
-    # The plan may hold less than was asked for: a small corpus has few pieces to learn.
+    # Compare with what was asked for, since a small corpus gives the plan a smaller vocabulary.
     _require_same("recipe", asdict(plan) | notes["asked"], named.recipe.named())
     sources = {name: settings.inputs()[name] for name in ("tokenizer", "from_model")}
     _require_same("recipe", notes["inputs"], sources)
@@ -128,6 +132,7 @@ def prepare_resumed(named: RunSettings, writer: FolderWriter, progress: Progress
         found = _fingerprint(corpus, held_out)
         same_files = not named.data or named.inputs()["data"] == notes["inputs"]["data"]
         if found != fingerprint and is_old and same_files and reading.read_held_out(place):
+            # An earlier release began the run, and its readers gave other text for these files.
             held_out = reading.read_held_out(place)
             corpus.held_out = leaks.spans_in(corpus, held_out)
             progress.notice(
@@ -159,6 +164,7 @@ def prepare_resumed(named: RunSettings, writer: FolderWriter, progress: Progress
 
 
 def open_planner(settings: RunSettings) -> Planner:
+    """Returns the planner for the settings, after loading any model or tokenizer that they name."""
     tokenizer = settings.tokenizer
     from_model = settings.from_model
     if tokenizer is not None and (from_model is not None or settings.recipe.pieces):
@@ -183,7 +189,7 @@ def open_planner(settings: RunSettings) -> Planner:
 def _read(
     settings: RunSettings, planner: Planner, progress: Progress
 ) -> Iterator[tuple[Corpus, list[str]]]:
-    """Yields the corpus, in a temporary file, and the held-out documents."""
+    """Reads the corpus into a temporary file, and yields it with the held-out documents."""
     how = settings.reading.changed(chat_template=planner.chat_template)
     held_out = None
     if settings.validation is not None:
@@ -212,13 +218,13 @@ def _require_enough(size: int, settings: RunSettings) -> None:
 
 
 def _describe(corpus: Corpus, held_out: list[str], tokens: int) -> str:
-    apart = size_in_words(sum(len(text.encode()) for text in held_out))
+    held_out_size = size_in_words(sum(len(text.encode()) for text in held_out))
     part = ""
     if corpus.used_share < 1:
-        part = f" (a spread {corpus.used_share:.1%} of it: more than there is time to read)"
+        part = f" (a {corpus.used_share:.1%} sample, as there is no time to read it all)"
     return (
         f"Read {size_in_words(corpus.text_size)} in {counted(corpus.documents, 'document')}. "
-        f"Training on {counted(tokens, 'token')}{part}, with {apart} held out."
+        f"Training on {counted(tokens, 'token')}{part}, with {held_out_size} held out."
     )
 
 
@@ -232,8 +238,9 @@ def _fingerprint(corpus: Corpus, held_out: list[str]) -> dict[str, Any]:
 
 
 def _require_same(what: str, saved: dict[str, Any], now: dict[str, Any]) -> None:
+    """Raises an InputError that lists the values in `now` that differ from those in `saved`."""
     changes = [
-        f"{name} was {_shown(saved.get(name))} and is now {_shown(value)}"
+        f"{name} was {_for_message(saved.get(name))} and is now {_for_message(value)}"
         for name, value in now.items()
         if saved.get(name) != value
     ]
@@ -244,7 +251,8 @@ def _require_same(what: str, saved: dict[str, Any], now: dict[str, Any]) -> None
         )
 
 
-def _shown(value: Any) -> str:
+def _for_message(value: Any) -> str:
+    """Formats a value for an error message, and shortens it if it is a SHA-256 hash."""
     if value is None:
         return "not set"
     is_hash = isinstance(value, str) and len(value) == 64 and value.isalnum()

@@ -18,14 +18,14 @@ from tokenwheel.training.run import Run
 from tokenwheel.training.settings import ENOUGH_BYTES
 
 WARNING = "Warning: "
-LIST_LINE_BYTES = 20  # lines shorter than this, on average, are a list; those of verse are longer
-LAST_SAMPLES = 16, 128  # how many, and their tokens: they show how much the model copies
+LIST_LINE_BYTES = 20  # a list has shorter lines than this on average, and verse has longer ones
+LAST_SAMPLES = 16, 128  # the number and length of the samples in which copying is measured
 PRETRAINED_LAST_SAMPLES = 4, 40
 
 
 @dataclass(frozen=True, repr=False)
 class Trained(Reported):
-    """What `train` returns."""
+    """The summary of a finished training run, which `train` returns."""
 
     folder: str
     parameters: int
@@ -33,22 +33,22 @@ class Trained(Reported):
     seconds: float
     bits_per_byte: float
     passes: float
-    copied: float  # the share of sampled text that stands in the training text
+    copied: float  # the fraction of the sampled text that occurs in the training text
     too_little_text: bool = False  # to learn words from, so that fine-tuning would do better
     needs_lines: bool = False  # the text is a list, but was not read a line at a time
     curve: list[dict[str, Any]] = field(default_factory=list, hash=False)
     seed: int = 0
     timed: bool = False  # its schedule followed the clock, so it cannot be repeated exactly
-    kept_step: int = 0  # whose weights scored best
-    unigram_bits_per_byte: float = 8.0  # what counting the held-out bytes would score
-    leaked: float = 0.0  # the share of the held-out text that stands in the training text
+    kept_step: int = 0  # the step whose weights had the lowest held-out loss
+    unigram_bits_per_byte: float = 8.0  # the entropy of the held-out text's byte frequencies
+    leaked: float = 0.0  # the fraction of the held-out text that occurs in the training text
     warnings: list[str] = field(default_factory=list, hash=False)
     samples: list[dict[str, Any]] = field(default_factory=list, hash=False)  # `step` and `text`
     arguments: dict[str, Any] = field(default_factory=dict, hash=False)  # that repeat the run
 
 
 class WarningRecorder(Progress):
-    """Passes everything on, and keeps the warnings."""
+    """Forwards all progress to `listener`, and keeps a list of the notices that are warnings."""
 
     def __init__(self, listener: Progress) -> None:
         self.listener = listener
@@ -67,6 +67,10 @@ class WarningRecorder(Progress):
 
 
 def introduce(monitor: Monitor) -> None:
+    """Reports the model and any warnings about the corpus, before the first step.
+
+    If a new run starts from an existing model, this also evaluates that model as a baseline.
+    """
     run = monitor.run
     group = monitor.state.group
     notice = monitor.progress.notice
@@ -86,13 +90,13 @@ def introduce(monitor: Monitor) -> None:
         line += f" Resuming at step {run.position.step:,}."
     notice(line)
     if run.settings.from_model is not None and not run.settings.resume:
-        monitor.check()  # the model that we began with is the one to beat
+        monitor.check()  # so that the run keeps the starting weights unless it improves on them
         for check in run.position.curve:
             notice(f"Held-out text before training: {check.bits_per_byte:.3f} bits per byte.")
 
 
 def conclude(monitor: Monitor, warnings: list[str]) -> Trained:
-    """Saves the best weights as the finished model, and sums the run up."""
+    """Saves the best weights as the finished model, and returns the summary of the run."""
     run = monitor.run
     state = monitor.state
     position = run.position
@@ -143,12 +147,15 @@ def conclude(monitor: Monitor, warnings: list[str]) -> Trained:
 
 
 def _byte_entropy(text: bytes) -> float:
-    shares = [count / len(text) for count in Counter(text).values()]
-    return -sum(share * math.log2(share) for share in shares)
+    frequencies = [count / len(text) for count in Counter(text).values()]
+    return -sum(frequency * math.log2(frequency) for frequency in frequencies)
 
 
 def _has_too_little_text(monitor: Monitor) -> bool:
-    """Whether a new model had too little prose to learn words from. A list of names needs less."""
+    """Returns whether a new model was trained on too little prose to learn words from.
+
+    A list of short items, such as names, needs less text, so it never counts as too little.
+    """
     validation = monitor.validation
     training_bytes = len(monitor.state.tokens) * validation.size / validation.tokens
     is_list = validation.size < LIST_ITEM_BYTES * len(validation.documents)
@@ -158,7 +165,7 @@ def _has_too_little_text(monitor: Monitor) -> bool:
 
 
 def _needs_lines(run: Run) -> bool:
-    """Whether the text is a list of short lines, such as names, that was read as one document."""
+    """Returns whether the corpus looks like a list, such as of names, read as one document."""
     reading = run.settings.reading
     if reading.separator or reading.asks_for_records:
         return False
@@ -168,7 +175,7 @@ def _needs_lines(run: Run) -> bool:
 
 
 def _curve(monitor: Monitor) -> list[dict[str, Any]]:
-    """Returns the checks, with the training loss in the held-out text's unit too."""
+    """Returns the points of the loss curve, adding the training loss in bits per byte."""
     converted = monitor.validation.in_bits_per_byte
     return [
         asdict(point) | {"training_bits_per_byte": point.loss and converted(point.loss)}
@@ -177,7 +184,10 @@ def _curve(monitor: Monitor) -> list[dict[str, Any]]:
 
 
 def _arguments(run: Run) -> dict[str, Any]:
-    """Returns the keywords of `train` that repeat the run. A timed one becomes its plan."""
+    """Returns the keyword arguments of `train` that would repeat this run.
+
+    For a run that was limited by time, these are the whole plan and the steps that it took.
+    """
     settings = run.settings
     recipe = settings.recipe.named() | {"seed": run.plan.seed}
     if run.plan.minutes:

@@ -1,4 +1,4 @@
-"""A run that is ready for its next step, and how it is saved."""
+"""A prepared training run, and how it is started and saved."""
 
 import json
 from dataclasses import asdict, dataclass, field
@@ -19,7 +19,7 @@ from tokenwheel.training.state import Position, TrainState
 
 @dataclass
 class Run:
-    """The leading process prepares it, and sends it to the others."""
+    """All that is needed to start or resume training. The leader sends it to every process."""
 
     settings: RunSettings
     planner: Planner
@@ -27,16 +27,16 @@ class Run:
     plan: Plan
     expected_steps: int
     tokens: Tokens | Path
-    used_share: float  # of the training text
+    used_share: float  # the fraction of the training text that was tokenized
     held_out: list[str]
     seen: SeenText
-    leaked: float  # the share of the held-out text that stands in the training text too
-    # Where a resumed run had got to:
+    leaked: float  # the fraction of the held-out text that also occurs in the training text
+    # A resumed run has its saved progress and checkpoint here.
     position: Position = field(default_factory=Position)
     tensors: dict[str, Tensor] = field(default_factory=dict)
 
     def start(self, group: ProcessGroup) -> TrainState:
-        """Builds this process's network and optimizer, as they were when the run was saved."""
+        """Builds this process's network and optimizer, and restores their state when resuming."""
         tokens = open_tokens(group.share_tokens(self.tokens))
         learner = self.planner.build(self.plan, self.tokenizer, tokens, group.device)
         state = TrainState(learner, self.plan, tokens, group)
@@ -53,7 +53,7 @@ class Run:
     def save(
         self, writer: FolderWriter, state: TrainState, network: nn.Module, resumable: bool
     ) -> None:
-        """Writes `network` as the folder's model, with the curve and all that resuming needs."""
+        """Saves `network` and the loss curve, and also a checkpoint of `state` if `resumable`."""
         writer.save_curve([asdict(check) for check in self.position.curve])
         if resumable:
             notes = {

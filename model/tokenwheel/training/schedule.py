@@ -1,4 +1,7 @@
-"""What changes as a run goes from fraction 0 to fraction 1, and how the fraction is told."""
+"""Schedules for the learning rate, the window length and the batch size.
+
+Throughout, `fraction` is how much of the run is done, from 0 to 1.
+"""
 
 import time
 from dataclasses import dataclass
@@ -6,45 +9,49 @@ from dataclasses import dataclass
 from tokenwheel.training.settings import Plan
 
 WARM_UP_STEPS = 10
-COOLING_SHARE = 0.7
-FINAL_LR_SCALE = 0.15  # not zero: averaging the weights removes the noise that is left
-AVERAGED_SHARE = 0.05  # the average reaches back over about this much of the run so far
-EARLY_SHARE = 0.7  # short windows are cheaper, and teach most of what there is to learn
-LONG_EVERY = 8  # so that a run stopped early has still learnt its whole context
-SPLITTING_END = 0.85  # after it, the model sees text as the tokenizer really cuts it
-BATCH_SCALES = 0.5, 1, 1.5  # in each third: early steps gain from being many, late ones from calm
-LOOK_AHEAD_SHARE = 0.6  # after it, the loss is on the next piece alone
+DECAY_FRACTION = 0.7  # the learning rates fall linearly over this last part of the run
+FINAL_LR_SCALE = 0.15  # not zero, because averaging the weights removes the noise that is left
+AVERAGED_FRACTION = 0.05  # the average of the weights covers about this much of the run so far
+SHORT_WINDOWS_END = 0.7  # short windows are cheaper, and teach most of what there is to learn
+LONG_EVERY = 8  # steps; so a run that is stopped early has still trained on its whole context
+SPLITTING_END = 0.85  # after this, the model sees text only as the tokenizer really splits it
+# The batch in each third of the run. Early on more steps help most, and later less noise does.
+BATCH_SCALES = 0.5, 1, 1.5
+LOOK_AHEAD_END = 0.6  # a model that is stopped before this sometimes skips a token
 
 
 def lr_scale(step: int, fraction: float) -> float:
-    """The share of the full learning rates."""
+    """Returns the multiplier of the learning rates, which warms up, stays at 1 and then decays."""
     warming = (step + 1) / WARM_UP_STEPS
-    cooling = FINAL_LR_SCALE + (1 - FINAL_LR_SCALE) * (1 - fraction) / COOLING_SHARE
-    return min(1, warming, cooling)
+    decaying = FINAL_LR_SCALE + (1 - FINAL_LR_SCALE) * (1 - fraction) / DECAY_FRACTION
+    return min(1, warming, decaying)
 
 
 def window_length(plan: Plan, step: int, fraction: float) -> int:
-    early = fraction < EARLY_SHARE and (step + 1) % LONG_EVERY != 0
+    """Returns the length of this step's windows. Early in the run, most steps use short ones."""
+    early = fraction < SHORT_WINDOWS_END and (step + 1) % LONG_EVERY != 0
     return plan.early_context if early else plan.context
 
 
 def batch_scale(plan: Plan, fraction: float) -> float:
+    """Returns the multiplier of the batch size at this fraction of the run."""
     stage = min(int(fraction * len(BATCH_SCALES)), len(BATCH_SCALES) - 1)
     return BATCH_SCALES[stage] if plan.growing_batch else 1
 
 
 def look_ahead(plan: Plan, fraction: float) -> float:
-    """The share of the loss that is on the piece after next."""
-    return plan.look_ahead * max(0, 1 - fraction / LOOK_AHEAD_SHARE)
+    """Returns the fraction of the gradient that comes from predicting the token after next."""
+    return plan.look_ahead * max(0, 1 - fraction / LOOK_AHEAD_END)
 
 
 def averaging_rate(step: int) -> float:
-    return 1 / (1 + AVERAGED_SHARE * step)
+    """Returns how far the running average moves towards the current weights in this step."""
+    return 1 / (1 + AVERAGED_FRACTION * step)
 
 
 @dataclass(frozen=True)
 class Clock:
-    """A run ends at its last step, at its deadline, or when it has read the corpus enough."""
+    """Measures a run's progress towards its last step or its deadline, whichever comes first."""
 
     last_step: int | None
     deadline: float | None = None  # on time.monotonic; the other two fields matter only with it
@@ -52,6 +59,7 @@ class Clock:
     started: float = 0.0
 
     def fraction(self, step: int) -> float:
+        """Returns the fraction of the run that is done now, after `step` steps."""
         by_steps = step / self.last_step if self.last_step else 0
         if self.deadline is None:
             return by_steps

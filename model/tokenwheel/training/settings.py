@@ -1,4 +1,4 @@
-"""What the user asked `train` for, and the plan that is chosen to suit it."""
+"""The arguments that the user gave to `train`, and the plan that is chosen from them."""
 
 import os
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ ENOUGH_TEXT = f"A new model needs about {ENOUGH_BYTES // 1000} kB of training te
 
 @dataclass(frozen=True)
 class RunSettings:
-    """The arguments of `train`, checked."""
+    """The validated arguments of `train`."""
 
     data: list[Source]
     validation: Source | None
@@ -35,7 +35,7 @@ class RunSettings:
     started: float  # on time.monotonic: `minutes` counts from here
 
     def inputs(self) -> dict[str, Any]:
-        """Returns the arguments that choose the text and the model, with absolute paths."""
+        """Returns the arguments that select the corpus and the model, with paths made absolute."""
         return {
             "data": [_absolute(name) for name in self.data],
             "validation": _absolute(self.validation),
@@ -46,14 +46,18 @@ class RunSettings:
         }
 
     def resuming(self, inputs: dict[str, Any], recipe: Recipe) -> "RunSettings":
-        """Takes from a saved run's `inputs` whatever was not named this time."""
+        """Returns the settings for resuming a saved run, which had these `inputs` and `recipe`.
+
+        An input that the user gave again this time overrides the saved one.
+        """
         reading = {name: inputs.get(name) for name in Reading.marked_with(Flag)}
-        if self.reading.text_column or self.reading.template:  # one replaces either
+        if self.reading.text_column or self.reading.template:  # a new one replaces both saved ones
             reading |= {"text_column": None, "template": None}
         reading |= self.reading.model_dump(include=set(reading), exclude_defaults=True)
         return replace(
             self,
-            data=self.data or inputs["data"] or [builtin.PREFIX + "manual"],  # the old default
+            # Early releases saved no data for their default corpus, which was the manual.
+            data=self.data or inputs["data"] or [builtin.PREFIX + "manual"],
             validation=self.validation or inputs["validation"],
             max_bytes=self.max_bytes or inputs["max_bytes"],
             tokenizer=self.tokenizer or inputs["tokenizer"],
@@ -64,6 +68,7 @@ class RunSettings:
 
 
 def _absolute(name: Source | None) -> str | None:
+    """Returns the absolute path of an existing file or folder, and any other name unchanged."""
     if name is None:
         return None
     return os.path.abspath(name) if name != STDIN and os.path.exists(name) else str(name)
@@ -71,7 +76,10 @@ def _absolute(name: Source | None) -> str | None:
 
 @dataclass(frozen=True)
 class Plan:
-    """A Recipe with nothing left to choose. Exactly one of `minutes` and `steps` is set."""
+    """The hyperparameters of a run: a Recipe in which every open choice has been made.
+
+    Exactly one of `minutes` and `steps` is set.
+    """
 
     seed: int
     pieces: int
@@ -105,5 +113,5 @@ class Plan:
 
     @property
     def step_tokens(self) -> int:
-        """On average, where the batch grows."""
+        """The number of tokens in one step. If the batch grows in the run, this is the average."""
         return self.batch * self.context

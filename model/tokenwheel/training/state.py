@@ -1,4 +1,4 @@
-"""All that the next step of a run depends on."""
+"""The state of a training run that changes from step to step."""
 
 import copy
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ RECENT_STEPS = 20  # the loss that is shown is a mean over about this many
 
 @dataclass
 class Check:
-    """One scoring of the held-out text: a line of metrics.jsonl."""
+    """One evaluation on the held-out text. It is saved as a line of metrics.jsonl."""
 
     step: int
     seconds: float
@@ -30,35 +30,40 @@ class Check:
 
 @dataclass
 class Position:
-    """How far a run has come."""
+    """The progress of a run, which is saved so that the run can resume."""
 
     step: int = 0
     fraction: float = 0.0
     seconds: float = 0.0
-    drawn: dict[int, int] = field(default_factory=dict)  # windows so far, by their length
-    loss: float | None = None  # of the recent steps
-    best_score: float | None = None
+    drawn: dict[int, int] = field(default_factory=dict)  # the number of windows of each length
+    loss: float | None = None  # a moving average over the recent steps
+    best_score: float | None = None  # the lowest held-out bits per byte so far
     best_step: int = 0
     curve: list[Check] = field(default_factory=list)
     samples: list[dict[str, Any]] = field(default_factory=list)  # each with its step and text
 
     @property
     def tokens(self) -> int:
+        """The number of tokens that the run has trained on so far."""
         return sum(length * count for length, count in self.drawn.items())
 
     def advance(self, batch: Batch, loss: float) -> None:
-        """Counts a step that has been taken."""
+        """Records a finished step, and updates the moving average of the loss."""
         length = batch.windows.shape[1] - 1
         self.drawn[length] = self.drawn.get(length, 0) + len(batch.windows)
         if self.loss is None:
             self.loss = loss
-        reach = min(RECENT_STEPS, 1 + self.step / 5)  # short at first, when the loss falls fast
-        self.loss += (loss - self.loss) / reach
+        span = min(RECENT_STEPS, 1 + self.step / 5)  # short at first, when the loss falls fast
+        self.loss += (loss - self.loss) / span
         self.step += 1
 
 
 class TrainState:
-    """`average` follows the network and is the better model; `best` is its best state so far."""
+    """The learner, the data and the progress of a run, with two copies of the network.
+
+    `average` is a running average of the trained weights, which is what is evaluated and saved.
+    `best` is a copy of `average` from when its held-out loss was lowest.
+    """
 
     def __init__(self, learner: Learner, plan: Plan, tokens: Tokens, group: ProcessGroup) -> None:
         self.learner = learner
@@ -75,7 +80,7 @@ class TrainState:
         self.objective = group.wrap_ddp(learner.objective, learner.uses_every_weight)
 
     def next_batch(self) -> Batch:
-        """The batch of this step, which follows from the seed and the position alone."""
+        """Returns this step's batch, which depends only on the seed and the run's progress."""
         plan = self.plan
         position = self.position
         length = schedule.window_length(plan, position.step, position.fraction)
@@ -87,9 +92,10 @@ class TrainState:
         return self.learner.make_batch(ids, position.fraction, rng)
 
     def micro_batches(self, batch: Batch) -> Iterator[tuple[Batch, float]]:
-        """This process's parts of the batch, each with the share by which its loss counts.
+        """Yields this process's micro-batches, each with the factor to multiply its loss by.
 
-        Every process draws the whole batch, so their number changes nothing.
+        Every process draws the whole batch and takes its own parts, so the data does not depend on
+        the number of processes.
         """
         group = self.group
         count = group.size * self.plan.accumulate
@@ -108,7 +114,7 @@ class TrainState:
             best.copy_(average)
 
     def tensors(self) -> dict[str, Tensor]:
-        """The live tensors: reading them saves the run, and writing into them restores it."""
+        """Returns the tensors of a checkpoint, by name. Writing into them restores the run."""
         networks = {"network": self.learner.network, "average": self.average, "best": self.best}
         tensors = {}
         for role, network in networks.items():
@@ -123,6 +129,6 @@ class TrainState:
 
 
 def _copy_of(network: nn.Module) -> nn.Module:
-    """A copy that is not trained. It shares the weights that never change."""
+    """Returns a copy of the network for evaluation. Frozen weights are shared, not copied."""
     shared = {id(weight): weight for weight in network.parameters() if not weight.requires_grad}
     return copy.deepcopy(network, shared).requires_grad_(False).eval()

@@ -95,7 +95,7 @@ def train(
 
     # The flags are the library's keyword arguments.
     arguments = {name: value for name, value in ctx.params.items() if name not in OWN_FLAGS}
-    writer(None if preview else report, validation, config, *(data or ()))  # refuses it early
+    writer(None if preview else report, validation, config, *(data or ()))  # checks the path
     with Meter() as meter:
         try:
             trained = training.train(
@@ -124,6 +124,7 @@ def train(
 
 
 def _report(trained: "Trained") -> str:
+    """Returns the HTML report of a run, with a command that repeats it in a new folder."""
     from tokenwheel.views.html.report import report_of
 
     out = _free_folder(without_folder(_from_here(f"{os.path.abspath(trained.folder)}-again")))
@@ -131,6 +132,7 @@ def _report(trained: "Trained") -> str:
 
 
 def _show_advice(trained: "Trained") -> None:
+    """Prints a better command to try, if the corpus was a list or had too little text."""
     from tokenwheel.training.settings import ENOUGH_TEXT
     from tokenwheel.views.escaping import one_line
 
@@ -152,7 +154,7 @@ def _show_advice(trained: "Trained") -> None:
 
 
 def _train_words(arguments: dict[str, Any], out: str) -> list[str]:
-    """Writes keywords of `tw.train` as a command's arguments."""
+    """Converts keyword arguments of `tw.train` into the words of a `train` command line."""
     words = ["train", *map(_from_here, arguments["data"])]
     for name, value in (arguments | {"data": None, "out": out}).items():
         if value is True:
@@ -161,20 +163,20 @@ def _train_words(arguments: dict[str, Any], out: str) -> list[str]:
             words += [spelled(f"no_{name}")] if name in Recipe.model_fields else []
         elif value is not None:
             for text in map(str, value if isinstance(value, list) else [value]):
-                if name in WITH_LINE_ENDS:  # undoes `typed`
+                if name in WITH_LINE_ENDS:  # escape line breaks as they are typed in a flag
                     text = text.replace(r"\n", r"\\n").replace("\n", r"\n")
                 words += [spelled(name), _from_here(text) if name in PATH_ARGUMENTS else text]
     return words
 
 
 def _from_here(name: str) -> str:
-    """Makes a path relative, if it lies in the current folder."""
+    """Returns the path relative to the current folder if it is inside it, or else unchanged."""
     path = Path(name)
     return str(path.relative_to(Path.cwd())) if path.is_relative_to(Path.cwd()) else name
 
 
 def folder_names(name: str) -> Iterator[str]:
-    """Returns NAME, NAME-2, NAME-3 and so on."""
+    """Returns an endless series of folder names to try: NAME, NAME-2, NAME-3 and so on."""
     return itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
 
 
@@ -183,6 +185,7 @@ def _free_folder(name: str) -> str:
 
 
 def _resume_command(arguments: list[str]) -> str:
+    """Returns the shell command that resumes the run that these command-line arguments began."""
     kept = [word for word in arguments[1:] if word not in ("--overwrite", "--resume")]
     launcher = (
         "" if os.environ.get("WORLD_SIZE", "1") == "1" else "torchrun (its flags as before) -m "

@@ -1,9 +1,10 @@
-// Queries go in blocks, each against the keys up to its end, so most of the masked half of the
-// square is never computed. A block's logits are (keys, queries): each lane of a vector is then
-// one query, and softmax never has to sum across lanes.
+// Queries are processed in blocks, each with only the keys up to its last position, so most of the
+// masked half of the attention matrix is never computed. A block's logits are stored as (keys,
+// queries). Each lane of a vector is then one query, and softmax never has to sum across lanes.
 #include "attention.h"
 
-// Block b has b + 1 squares of QUERY_BLOCK × QUERY_BLOCK.
+// Returns how many probabilities are stored before those of a block of queries. Block b has b + 1
+// squares of QUERY_BLOCK × QUERY_BLOCK.
 static int floats_before(int block) { return block * (block + 1) / 2 * QUERY_BLOCK * QUERY_BLOCK; }
 
 int attention_floats(int length) { return floats_before(divide_up(length, QUERY_BLOCK)); }
@@ -12,7 +13,8 @@ static Matrix probabilities_of(const Head *head, int first_query) {
     return matrix(head->probabilities + floats_before(first_query / QUERY_BLOCK), QUERY_BLOCK);
 }
 
-// Softmax down LANES columns of `keys` rows. The first column is the query at position `first`.
+// Applies the causal mask and softmax, in place, to LANES queries from position `first` on. Each
+// query is a column of `logits`, which has `keys` rows.
 static void causal_softmax(Matrix logits, int keys, int first) {
     int seen = min(keys, first + LANES); // by any of these queries
     Vector positions = lane_numbers() + (float)first;
@@ -48,8 +50,8 @@ void attention_forward(const Head *h, Matrix mixed) {
         int queries = min(QUERY_BLOCK, h->length - first);
         int keys = first + queries;
         Matrix p = probabilities_of(h, first);
-        transpose(h->turned, slice(h->queries, first, 0), queries, h->size);
-        matmul(p, SET, h->keys, h->turned, keys, h->size, queries);
+        transpose(h->transposed_block, slice(h->queries, first, 0), queries, h->size);
+        matmul(p, SET, h->keys, h->transposed_block, keys, h->size, queries);
         for (int j = 0; j < queries; j += LANES) causal_softmax(slice(p, 0, j), keys, first + j);
         matmul(slice(mixed, first, 0), SET, transposed(p), h->values, queries, keys, h->size);
     }
@@ -66,8 +68,8 @@ void attention_backward(const Head *h, Matrix d_mixed, Matrix d_logits, Matrix d
         Matrix p = probabilities_of(h, first);
         matmul(d_values, mode, p, slice(d_mixed, first, 0), keys, queries, h->size);
 
-        transpose(h->turned, slice(d_mixed, first, 0), queries, h->size);
-        matmul(d_logits, SET, h->values, h->turned, keys, h->size, queries);
+        transpose(h->transposed_block, slice(d_mixed, first, 0), queries, h->size);
+        matmul(d_logits, SET, h->values, h->transposed_block, keys, h->size, queries);
         for (int j = 0; j < queries; j += LANES) {
             softmax_backward(slice(d_logits, 0, j), slice(p, 0, j), keys);
         }

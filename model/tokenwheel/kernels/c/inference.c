@@ -1,17 +1,17 @@
-// The forward pass for generation: tokens go into the key/value cache, and logits come out.
-// It runs our network, Llama's and Qwen's, which differ from it in small ways, and GPT-2's.
+// The forward pass for generation, which adds tokens to the key/value cache and computes logits.
+// It runs our GPT, the similar Llama and Qwen networks, and GPT-2.
 #include "layers.h"
 #include "sampling.h"
 #include "threads.h"
 
 typedef struct {
     Shape shape;
-    const Layer *layers;    // the list of layers.h, and then the output layer
+    const Layer *layers;    // in the order given in layers.h, and then the output layer
     const float *positions; // GPT-2's (context, width), or NULL
-    int large;              // its weights outgrow the processor's cache
+    int large;              // whether its weights exceed the processor's cache
 } Network;
 
-// Past keys and values. A slot holds one text's.
+// The key/value cache. Each slot holds the keys and values of one text.
 typedef struct {
     float *data; // (slots, layers, kv_heads, 2, capacity, head_size)
     int slots;
@@ -22,10 +22,10 @@ typedef struct {
     int id;
     int position;
     int slot;
-    float *logits; // where the next piece's logits go, or NULL if they are not wanted
+    float *logits; // where the next token's logits go, or NULL if they are not wanted
 } Token;
 
-// Tokens wait in a group, so that each weight is fetched once for all of them.
+// Tokens that go through the network together, so that each weight is fetched once for them all.
 typedef struct {
     const Network *network;
     const Cache *cache;
@@ -34,7 +34,7 @@ typedef struct {
     int count;
     int layer;
     Matrix x, normed, qkv, mixed, hidden, logits; // a row for each token
-    Matrix scores;                                // attention's: RUN_TOKENS rows for each thread
+    Matrix scores;                                // attention logits: RUN_TOKENS rows a thread
     Sampler sampler;
 } Group;
 
@@ -50,7 +50,7 @@ typedef struct {
 } InferenceBatch;
 
 enum { GROUP_TOKENS = 96 }; // enough to reuse each weight, and little memory
-enum { RUN_TOKENS = 24 };   // of one text, that attend together
+enum { RUN_TOKENS = 24 };   // the most tokens of one text whose attention is computed together
 
 static Matrix take_rows(Arena *arena, int columns) {
     return take_matrix(arena, GROUP_TOKENS, round_up(columns, BLOCK));
@@ -82,7 +82,7 @@ static void project(const Group *g, Matrix y, Mode mode, Matrix x, int which) {
     apply_layer(y, mode, x, g->count, layer_of(g, which), g->threads);
 }
 
-// RMSNorm or, with a bias, GPT-2's LayerNorm, which first takes away the mean.
+// Applies RMSNorm or, if the layer has a bias, GPT-2's LayerNorm, which first subtracts the mean.
 static void norm(const Shape *s, float *y, const float *x, const Layer *layer) {
     int n = layer->outputs;
     if (!layer->bias) {
@@ -103,7 +103,7 @@ static void norm_all(const Group *g, int which) {
     }
 }
 
-// The tanh form of GELU, as x · sigmoid(2 · √(2/π) · (x + 0.044715 x³)).
+// Applies the tanh form of GELU in place, as x · sigmoid(2 · √(2/π) · (x + 0.044715 x³)).
 static void gelu(float *hidden, int n) {
     for (int i = 0; i < n; i += LANES) {
         Vector x = load(hidden + i);
@@ -111,8 +111,9 @@ static void gelu(float *hidden, int n) {
     }
 }
 
-// One head of a token's qkv, normalised and rotated in place, as far as this network does so.
-static float *placed_head(const Group *g, int t, int head) {
+// Returns one query or key head of token t, after applying the network's QK norm and rotary
+// embedding to it in place. A network may lack either.
+static float *norm_and_rotate_head(const Group *g, int t, int head) {
     const Shape *s = &g->network->shape;
     float *x = row(g->qkv, t) + head * s->head_size;
     const Layer *gains = layer_of(g, head < s->heads ? QUERY_NORM : KEY_NORM);
@@ -125,42 +126,42 @@ static float *placed_head(const Group *g, int t, int head) {
 typedef struct {
     Matrix keys;   // (head_size, positions), in panels
     Matrix values; // (positions, head_size)
-} Past;
+} HeadCache;
 
-static Past past_of(const Group *g, int slot, int kv_head) {
+static HeadCache head_cache(const Group *g, int slot, int kv_head) {
     const Shape *s = &g->network->shape;
     int64_t floats = (int64_t)g->cache->capacity * s->head_size;
     int64_t place = ((int64_t)slot * s->layers + g->layer) * s->kv_heads + kv_head;
     float *keys = g->cache->data + place * 2 * floats;
-    return (Past){panels(keys, s->head_size), matrix(keys + floats, s->head_size)};
+    return (HeadCache){panels(keys, s->head_size), matrix(keys + floats, s->head_size)};
 }
 
 // Writes one token's keys and values into the cache.
-static void remember(const Group *g, int t) {
+static void write_to_cache(const Group *g, int t) {
     const Shape *s = &g->network->shape;
     Token token = g->tokens[t];
     int lane = token.position % LANES;
     for (int kv_head = 0; kv_head < s->kv_heads; kv_head++) {
-        Past past = past_of(g, token.slot, kv_head);
+        HeadCache past = head_cache(g, token.slot, kv_head);
         Matrix panel = slice(past.keys, 0, token.position - lane);
-        const float *key = placed_head(g, t, s->heads + kv_head);
+        const float *key = norm_and_rotate_head(g, t, s->heads + kv_head);
         for (int i = 0; i < s->head_size; i++) row(panel, i)[lane] = key[i];
         copy(row(past.values, token.position), key + s->kv_heads * s->head_size, s->head_size);
     }
 }
 
-// mixed = softmax(queries · keys ÷ √size) · values, in one head, for `count` successive tokens of
-// one text. Together they read each key and value once.
+// Computes mixed = softmax(queries · keys ÷ √size) · values in one head, for `count` successive
+// tokens of one text. Each key and value is read once for all of them.
 static void attend(const Group *g, int first, int count, int head, Matrix scores) {
     const Shape *s = &g->network->shape;
     int size = s->head_size;
     float scale = 1 / square_root(size);
     for (int t = first; t < first + count; t++) {
-        float *query = placed_head(g, t, head);
+        float *query = norm_and_rotate_head(g, t, head);
         for (int i = 0; i < size; i += LANES) store(query + i, load(query + i) * scale);
     }
     Token token = g->tokens[first];
-    Past past = past_of(g, token.slot, head / (s->heads / s->kv_heads));
+    HeadCache past = head_cache(g, token.slot, head / (s->heads / s->kv_heads));
     int positions = token.position + count;
     matmul(scores, SET, slice(g->qkv, first, head * size), past.keys, count, size, positions);
     for (int t = 0; t < count; t++) {
@@ -171,7 +172,7 @@ static void attend(const Group *g, int first, int count, int head, Matrix scores
     matmul(slice(g->mixed, first, head * size), SET, scores, past.values, count, positions, size);
 }
 
-// How many tokens from `first` on can attend together.
+// Returns how many tokens from `first` on belong to the same text, up to RUN_TOKENS.
 static int run_length(const Group *g, int first) {
     int most = min(RUN_TOKENS, g->count - first);
     int count = 1;
@@ -179,8 +180,9 @@ static int run_length(const Group *g, int first) {
     return count;
 }
 
-// The threads take the pairs of a run of tokens and a head in turn.
-static void attention_share(void *group, int thread) {
+// Computes one thread's part of attention. Each head of each run of tokens is one unit of work,
+// and the units are dealt out to the threads in turn.
+static void attention_task(void *group, int thread) {
     const Group *g = group;
     Matrix scores = slice(g->scores, thread * RUN_TOKENS, 0);
     int turn = 0;
@@ -195,8 +197,8 @@ static void attention_share(void *group, int thread) {
 static void attention(Group *g) {
     norm_all(g, ATTENTION_NORM);
     project(g, g->qkv, SET, g->normed, QKV);
-    for (int t = 0; t < g->count; t++) remember(g, t);
-    parallel_for(attention_share, g, g->threads);
+    for (int t = 0; t < g->count; t++) write_to_cache(g, t);
+    parallel_for(attention_task, g, g->threads);
     project(g, g->x, ADD, g->mixed, OUT);
 }
 
@@ -242,6 +244,7 @@ static void embed(const Network *network, float *x, Token token) {
     for (int i = 0; i < width; i += LANES) store(x + i, load(x + i) + load(position + i));
 }
 
+// Runs the group's tokens through the network, writes their logits, and empties the group.
 static void flush(Group *g) {
     for (int t = 0; t < g->count; t++) embed(g->network, row(g->x, t), g->tokens[t]);
     for (g->layer = 0; g->layer < g->network->shape.layers; g->layer++) {
@@ -252,7 +255,7 @@ static void flush(Group *g) {
     g->count = 0;
 }
 
-// A text's tokens must be added in order. Their logits are ready after `flush`.
+// Adds a token to the group. A text's tokens must come in order. Logits are ready after `flush`.
 static void add_token(Group *g, Token token) {
     if (g->count == GROUP_TOKENS) flush(g);
     g->tokens[g->count++] = token;
@@ -271,7 +274,7 @@ static void add_row(Group *g, const InferenceBatch *b, int64_t r, float *logits)
 }
 
 // ----------------------------------------------------------------------------
-// A batch of rows, and several turns of decoding/generate.py's loop: score, cut, draw, append
+// Reading a batch, and running several steps of the loop in decoding/generate.py
 
 typedef struct {
     int steps;
@@ -319,12 +322,12 @@ static void generate_rows(const Job *job, Group *group, int first, int end) {
     }
 }
 
-static void run_share(void *untyped, int share) {
+static void run_task(void *untyped, int thread) {
     const Job *job = untyped;
     const InferenceBatch *b = job->batch;
-    Group group = job->groups[share];
-    int first = (int64_t)b->rows * share / job->count;
-    int end = (int64_t)b->rows * (share + 1) / job->count;
+    Group group = job->groups[thread];
+    int first = (int64_t)b->rows * thread / job->count;
+    int end = (int64_t)b->rows * (thread + 1) / job->count;
     if (job->generation) {
         generate_rows(job, &group, first, end);
         return;
@@ -334,7 +337,7 @@ static void run_share(void *untyped, int share) {
     flush(&group);
 }
 
-// DONE if the batch can be read, and `more` tokens after each row; otherwise what is wrong.
+// Returns DONE if the batch is valid and each row has room for `more` tokens, else an error code.
 static int check_batch(const Shape *s, const Cache *cache, const InferenceBatch *b, int more) {
     int room = min(cache->capacity, s->context) - more;
     for (int64_t r = 0; r < b->rows; r++) {
@@ -349,13 +352,14 @@ static int check_batch(const Shape *s, const Cache *cache, const InferenceBatch 
     return DONE;
 }
 
-// Reads the batch and, unless `generation` is NULL, goes on writing each row.
+// Reads the batch into the cache. Unless `generation` is NULL, it then samples tokens for each row.
 EXPORT int64_t infer(Arena *arena, int threads, const Network *network, const Cache *cache,
                      const InferenceBatch *batch, const Generation *generation) {
     int fault = check_batch(&network->shape, cache, batch, generation ? generation->steps - 1 : 0);
     if (fault) return fault;
 
-    // Threads with rows of their own never wait for each other, but each reads all the weights.
+    // Threads with rows of their own never wait for each other, but each reads all the weights. So
+    // for a large network or a single row, the threads split each layer between them instead.
     bool own_rows = !network->large && batch->rows > 1;
     Job job = {batch, generation, .count = own_rows ? min(threads, batch->rows) : 1};
     job.groups = take_bytes(arena, job.count * sizeof(Group));
@@ -366,7 +370,7 @@ EXPORT int64_t infer(Arena *arena, int threads, const Network *network, const Ca
     if (overflowed(arena)) return arena->used;
 
     hold_helpers();
-    parallel_for(run_share, &job, job.count);
+    parallel_for(run_task, &job, job.count);
     release_helpers();
     return DONE;
 }

@@ -3,7 +3,7 @@
 
 #include "matrix.h"
 
-// Width and head_size are multiples of 32, and hidden of 16: library.py sees to that.
+// Width and head_size are multiples of 32, and hidden of 16: library.py checks this.
 typedef struct {
     int pieces;
     int context;
@@ -25,7 +25,7 @@ INLINE int block_start(int layer) { return FIRST_BLOCK + layer * PER_BLOCK; }
 INLINE int last_norm(const Shape *s) { return block_start(s->layers); }
 
 // A layer for generation. A norm's weight is its gains. A matrix is packed in the order in which it
-// is read: (outputs / PANEL, cells, PANEL), where a cell is one input's float32, or two's bfloat16.
+// is read: (outputs / PANEL, cells, PANEL). A cell holds one float32 weight or two bfloat16 ones.
 enum { PANEL = 16, BLOCK = 64 }; // outputs are padded to whole blocks
 
 typedef struct {
@@ -36,10 +36,11 @@ typedef struct {
     int bfloat16;
 } Layer;
 
-// y = or += x · weightᵀ + bias. A row gets the same bits whatever the other rows and the threads.
+// Computes x · weightᵀ + bias, and stores it in y or adds it to y, according to `mode`. A row's
+// result is the same bit for bit, whatever the other rows and the number of threads.
 void apply_layer(Matrix y, Mode mode, Matrix x, int rows, const Layer *layer, int threads);
 
-// Copies the weights of one output: in the embedding, a piece's vector.
+// Copies one row of a packed matrix into `to`. For the embedding, that is one token's vector.
 void read_row(float *to, const Layer *layer, int output);
 
 INLINE Vector sigmoid(Vector x) { return 1 / (1 + exponential(-x)); }
@@ -72,14 +73,14 @@ INLINE float inverse_rms(const Shape *s, const float *x, int n) {
     return 1 / square_root(dot(x, x, n) * (1.f / n) + s->norm_epsilon);
 }
 
-// Returns the scale, which the backward pass needs again.
+// Writes the RMSNorm of x into y. Returns 1 ÷ the RMS of x, which the backward pass needs.
 INLINE float rms_norm(const Shape *s, float *y, const float *x, const float *gain, int n) {
     float scale = inverse_rms(s, x, n);
     for (int i = 0; i < n; i += LANES) store(y + i, load(x + i) * scale * load(gain + i));
     return scale;
 }
 
-// Turns each pair of one head by its position's angle.
+// Applies the rotary position embedding to one head, in place.
 INLINE void rotate(const Shape *s, float *x, int position) {
     int half = s->head_size / 2;
     const float *cos = s->cos + position * half;
@@ -92,7 +93,7 @@ INLINE void rotate(const Shape *s, float *x, int position) {
     }
 }
 
-// silu(gate) · up
+// Computes hidden = silu(gate) · up, where `gate_up` holds the gate followed by up.
 INLINE void swiglu(const Shape *s, float *hidden, const float *gate_up) {
     for (int i = 0; i < s->hidden; i += LANES) {
         Vector gate = load(gate_up + i);

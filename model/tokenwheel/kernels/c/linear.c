@@ -1,19 +1,19 @@
-// Linear layers for generation. There are few tokens, so what counts is that each thread reads its
-// part of the weights once, from start to end.
+// Linear layers for generation. With few tokens, memory bandwidth limits the speed, so each thread
+// reads its part of the weights once, from start to end.
 #include "layers.h"
 #include "threads.h"
 
 // ----------------------------------------------------------------------------
 // Weights that we have packed
 
-// A tile of the result is summed in registers. A tall one is as wide as they allow.
+// A tile of the result is summed in registers, whose number limits the width of a tall tile.
 #if LANES == 16 || defined(__aarch64__)
 enum { TALL_TILE_VECTORS = 4 };
 #else
 enum { TALL_TILE_VECTORS = 2 };
 #endif
 enum { TILE_ROWS = 6, TILE_VECTORS = 8 }; // at most
-enum { AHEAD = 512 }; // floats: how far ahead of its reading a panel is fetched from memory
+enum { AHEAD = 512 }; // the prefetch distance, in floats
 
 typedef struct {
     Matrix y, x;
@@ -23,17 +23,19 @@ typedef struct {
     int parts;
 } Product;
 
-// A bfloat16 is the upper half of the float32 of the same value.
+// Converts the first or second bfloat16 in each cell to float32. A bfloat16 has the same bits as
+// the upper half of a float32.
 INLINE Vector widen(Vector cells, int half) {
     return (Vector)(half ? (Bits)cells & 0xffff0000 : (Bits)cells << 16);
 }
 
-// Once inlined, its short loops unroll and `sums` is in registers.
+// Computes one tile of the result: `height` rows from row `top`, and `vectors` vectors of columns
+// from column `left`. Once it is inlined, its short loops unroll and `sums` stays in registers.
 INLINE void tile(const Product *p, bool bfloat16, int top, int height, int left, int vectors) {
     int per_cell = bfloat16 ? 2 : 1;
     int64_t cells = p->layer.inputs / per_cell;
     const float *panels = p->layer.weight + left / PANEL * cells * PANEL + left % PANEL;
-    bool prefetch = bfloat16 || height > 2; // else the loads are so dense that it gets in their way
+    bool prefetch = bfloat16 || height > 2; // otherwise prefetching delays the loads
     Matrix x = slice(p->x, top, 0);
     Vector sums[TILE_ROWS][TILE_VECTORS] = {{{0}}};
     for (int64_t k = 0; k < cells; k++) {
@@ -70,7 +72,8 @@ INLINE void tile(const Product *p, bool bfloat16, int top, int height, int left,
     }
 }
 
-// Does one block's tiles of one height while they fit, and returns the first row left over.
+// Computes one block of columns in tiles of `height` rows, from row `top` for as long as a whole
+// tile fits. Returns the first row that is left.
 INLINE int tiles(const Product *p, bool bfloat16, int block, int top, int height) {
     int vectors = min(BLOCK / LANES, height > 2 ? TALL_TILE_VECTORS : TILE_VECTORS / height);
     for (; top + height <= p->rows; top += height) {
@@ -118,7 +121,8 @@ void read_row(float *to, const Layer *layer, int output) {
 // ----------------------------------------------------------------------------
 // torch's own weights, for a network that runs in transformers
 
-// They may lie at any address, as a mapped file's do, so they are read by `load` alone.
+// The arguments of y = x · weightᵀ. The weights may be unaligned, as in a memory-mapped file, so
+// they are read only through `load`.
 typedef struct {
     int tokens;
     int inputs; // a multiple of PADDING

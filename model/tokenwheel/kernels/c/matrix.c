@@ -55,7 +55,8 @@ INLINE Vector multiply_add(Cells cells, Vector sum, Vector a, Vector b) {
     return sum + a * b;
 }
 
-// One strip of `height` rows. Once inlined, its short loops unroll and `sums` is in registers.
+// Computes one tile of c = a · b, which is `height` rows by `vectors` vectors of columns. Once it
+// is inlined, its short loops unroll and `sums` stays in registers.
 INLINE void tile(Cells cells, int height, int vectors, Matrix c, Mode mode, Matrix a, Matrix b,
                  int depth) {
     Vector sums[TILE_ROWS][WIDE_VECTORS];
@@ -86,10 +87,11 @@ INLINE void tile(Cells cells, int height, int vectors, Matrix c, Mode mode, Matr
     }
 }
 
-// Does tiles of one height from row `top` on while they fit, and returns the first row left over.
+// Computes c = a · b in tiles of `height` rows, from row `top` for as long as a whole tile fits.
+// Returns the first row that is left.
 INLINE int tiles(Cells cells, int height, int top, Matrix c, Mode mode, Matrix a, Matrix b,
                  int rows, int depth, int columns) {
-    // A low tile is wider where it can be, because each addition to a sum waits for the one before.
+    // A tile with few rows is made wider, so that independent sums hide the latency of an addition.
     int vectors = height * WIDE_VECTORS <= TILE_ROWS * TILE_VECTORS ? WIDE_VECTORS : TILE_VECTORS;
     for (; top + height <= rows; top += height) {
         for (int j = 0; j < columns; j += vectors * LANES) {
@@ -114,7 +116,7 @@ INLINE void blocks(Cells cells, Matrix c, Mode mode, Matrix a, Matrix b, int row
     }
 }
 
-// The same matrix, in a form from which the compiler can see that its rows are contiguous.
+// Returns the same matrix with a constant column stride of 1, which the compiler can optimise for.
 INLINE Matrix by_rows(Matrix m) { return matrix(m.data, m.row_stride); }
 
 void matmul(Matrix c, Mode mode, Matrix a, Matrix b, int rows, int depth, int columns) {
@@ -132,7 +134,7 @@ void matmul(Matrix c, Mode mode, Matrix a, Matrix b, int rows, int depth, int co
 // ----------------------------------------------------------------------------
 // Transposing
 
-// The lanes that deal two vectors' first halves, or their second halves, out alternately.
+// Shuffle indices that interleave the first halves, or the second halves, of two vectors.
 #if LANES == 16
 #define FIRST_HALVES 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23
 #define SECOND_HALVES 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31
@@ -144,7 +146,7 @@ void matmul(Matrix c, Mode mode, Matrix a, Matrix b, int rows, int depth, int co
 #define SECOND_HALVES 2, 6, 3, 7
 #endif
 
-// A square of LANES × LANES is transposed by log₂ LANES perfect shuffles.
+// Transposes a square of LANES × LANES floats, by interleaving its rows log₂ LANES times.
 INLINE void transpose_square(Matrix to, Matrix from) {
     Vector rows[LANES];
 #pragma GCC unroll 16
@@ -164,7 +166,7 @@ INLINE void transpose_square(Matrix to, Matrix from) {
     for (int i = 0; i < LANES; i++) store(row(to, i), rows[i]);
 }
 
-// `columns` is a multiple of LANES.
+// Copies the transpose of `from` into `to`. `columns` must be a multiple of LANES.
 void transpose(Matrix to, Matrix from, int rows, int columns) {
     int i = 0;
     for (; i + LANES <= rows; i += LANES) {
@@ -181,8 +183,8 @@ void transpose(Matrix to, Matrix from, int rows, int columns) {
 
 #ifdef __AVX512BF16__
 
-// (rows, columns) of floats → (rows, columns ÷ 2) of pairs. An odd last column is paired with the
-// padding after it, which must be zero.
+// Converts floats to bfloat16, and packs each two neighbouring columns into one 32-bit cell. An odd
+// last column is paired with the padding after it, which must be zero.
 void pair_columns(Matrix to, Matrix from, int rows, int columns) {
     for (int i = 0; i < rows; i++) {
         for (int j = 0; j < columns; j += 2 * LANES) {
@@ -192,7 +194,8 @@ void pair_columns(Matrix to, Matrix from, int rows, int columns) {
     }
 }
 
-// (rows, columns) of floats → (rows ÷ 2, columns) of pairs. An odd last row is paired with zeros.
+// Converts floats to bfloat16, and packs each two neighbouring rows into one row of 32-bit cells.
+// An odd last row is paired with zeros.
 void pair_rows(Matrix to, Matrix from, int rows, int columns) {
     static const uint16_t alternately[2 * LANES] = {FIRST_HALVES, SECOND_HALVES};
     __m512i order = _mm512_loadu_si512(alternately);
@@ -206,7 +209,8 @@ void pair_rows(Matrix to, Matrix from, int rows, int columns) {
     }
 }
 
-// `depth` counts numbers, not pairs. The sums are float32.
+// Does what matmul does, for matrices of bfloat16 pairs. `depth` counts numbers, not pairs, and the
+// sums are float32.
 void matmul_bfloat16(Matrix c, Mode mode, Matrix a, Matrix b, int rows, int depth, int columns) {
     int pairs = divide_up(depth, 2);
     if (a.column_stride != 1) {

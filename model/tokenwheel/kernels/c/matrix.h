@@ -1,4 +1,4 @@
-// Matrices of floats, their products, and the memory that they live in.
+// Matrices of floats, their products, and the allocator for their memory.
 #pragma once
 
 #include "vector.h"
@@ -17,11 +17,11 @@ INLINE Matrix matrix(float *data, int64_t row_stride) { return (Matrix){data, ro
 INLINE float *row(Matrix m, int i) { return m.data + i * m.row_stride; }
 INLINE Matrix transposed(Matrix m) { return (Matrix){m.data, m.column_stride, m.row_stride}; }
 
-// A matrix that is stored as panels of (rows, LANES columns), so that it can grow by columns and is
-// still read from start to end. It can be sliced only at the first column of a panel.
+// Returns a view of a matrix that is stored as a series of panels, each LANES columns wide. Such a
+// matrix can grow by columns and still be read in order. It can be sliced only at a panel's start.
 INLINE Matrix panels(float *data, int rows) { return (Matrix){data, LANES, rows}; }
 
-// NumPy's m[i:, j:]
+// Returns a view from row i and column j on, like NumPy's m[i:, j:].
 INLINE Matrix slice(Matrix m, int i, int j) {
     return (Matrix){row(m, i) + j * m.column_stride, m.row_stride, m.column_stride};
 }
@@ -34,7 +34,7 @@ typedef struct {
     int64_t used;
 } Arena;
 
-enum { DONE = 0, BAD_ID = -1, BAD_POSITION = -2, BAD_SLOT = -3 }; // what else a kernel returns
+enum { DONE = 0, BAD_ID = -1, BAD_POSITION = -2, BAD_SLOT = -3 }; // other return values
 
 INLINE bool overflowed(const Arena *arena) { return arena->used > arena->size; }
 void *take_bytes(Arena *arena, int64_t bytes);
@@ -42,8 +42,9 @@ Matrix take_matrix(Arena *arena, int rows, int columns);
 
 typedef enum { SET, ADD } Mode;
 
-// c (rows, columns) = or += a (rows, depth) · b (depth, columns). Either a may be a transposed view,
-// or b may be in panels. A row of c gets the same bits whatever the other rows.
+// Multiplies a (rows, depth) by b (depth, columns), and stores the result in c or adds it to c.
+// Either a may be a transposed view, or b may be in panels. A row of c is the same bit for bit,
+// whatever the other rows of a.
 void matmul(Matrix c, Mode mode, Matrix a, Matrix b, int rows, int depth, int columns);
 
 // Copies `from` (rows, columns) into `to` (columns, rows).

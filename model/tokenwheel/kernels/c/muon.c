@@ -1,4 +1,4 @@
-// One step of Muon: training/gpt/muon.py has the reasons. Each thread takes whole matrices.
+// One step of the Muon optimizer, as in training/gpt/muon.py. Each thread takes whole matrices.
 #include "matrix.h"
 #include "threads.h"
 
@@ -15,11 +15,11 @@ typedef struct {
     const MuonMatrix *matrices;
     int count;
     int width;
-    int longest; // side of any matrix
+    int longest; // the longest side of any matrix
     float lr;
     float weight_decay;
     float momentum;
-    float a, b, c; // Newton-Schulz: x ← ax + bx³ + cx⁵ on the singular values
+    float a, b, c; // Newton-Schulz maps each singular value x to ax + bx³ + cx⁵
     int iterations;
 } Muon;
 
@@ -54,7 +54,8 @@ static void polynomial(const Muon *m, Matrix square, float square_scale, Matrix 
     }
 }
 
-// From a direction's Gram matrix, the square that brings the direction's singular values near 1.
+// Runs Newton-Schulz iteration on s.gram, the Gram matrix of an update. Returns the square matrix
+// by which to multiply the update to bring its singular values near 1.
 static Matrix orthogonaliser(const Muon *m, Scratch s) {
     int n = m->width;
     float trace = 1e-24f;
@@ -116,7 +117,7 @@ static void update_matrix(const Muon *m, const MuonMatrix *w, const Scratch *s) 
     }
 }
 
-static void update_share(void *untyped, int thread) {
+static void update_task(void *untyped, int thread) {
     const Job *job = untyped;
     const Muon muon = *job->muon;
     for (int i = thread; i < muon.count; i += job->threads) {
@@ -141,6 +142,6 @@ EXPORT int64_t muon_step(Arena *arena, int threads, const Muon *m) {
     }
     if (overflowed(arena)) return arena->used;
 
-    parallel_for(update_share, &job, threads);
+    parallel_for(update_task, &job, threads);
     return DONE;
 }

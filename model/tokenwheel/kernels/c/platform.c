@@ -1,10 +1,10 @@
-// What the processor can do, a check of it, and the little that a C library would otherwise supply.
+// Detects the processor's features, and supplies a self-test and two C library functions.
 #include "layers.h"
 
 EXPORT int vector_lanes(void) { return LANES; }
 
-// probabilities = softmax(x · weight), for Python to compare with NumPy's when it loads the
-// library. All three are PADDING × PADDING.
+// Computes probabilities = softmax(x · weight), which Python compares with NumPy's result when it
+// loads the library. All three are PADDING × PADDING.
 EXPORT void self_check(float *probabilities, float *x, float *weight) {
     Matrix result = matrix(probabilities, PADDING);
     matmul(result, SET, matrix(x, PADDING), matrix(weight, PADDING), PADDING, PADDING, PADDING);
@@ -14,8 +14,8 @@ EXPORT void self_check(float *probabilities, float *x, float *weight) {
 #ifdef __x86_64__
 #include <cpuid.h>
 
-// The best of x86's variants that can run here: 0 sse2, 1 avx2, 2 avx512, 3 avx512bf16.
-// Ask the sse2 library, which runs everywhere.
+// Returns the best x86 variant that can run here: 0 for sse2, 1 for avx2, 2 for avx512 and 3 for
+// avx512bf16. Call it in the sse2 library, which runs on every x86-64 processor.
 EXPORT int best_variant(void) {
     unsigned a, b, c, d;
     const unsigned avx = bit_OSXSAVE | bit_AVX | bit_FMA;

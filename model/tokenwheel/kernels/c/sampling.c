@@ -1,4 +1,4 @@
-// All in double precision, as in NumPy, so that a seed gives the same text with or without this.
+// Sampling is done in double precision, as in NumPy, so that a seed gives the same text either way.
 #include "sampling.h"
 
 #include "threads.h"
@@ -16,12 +16,13 @@ INLINE Doubles only_where(DoubleBits condition, Doubles x) {
     return (Doubles)(condition & (DoubleBits)x);
 }
 
-// Sets the other lanes to 0. It multiplies, because AMD's processors are slow to store by a mask.
+// Sets the lanes of x to 0 where `condition` is false. It multiplies instead of using a masked
+// store, which is slow on AMD's processors.
 INLINE void keep_where(DoubleBits condition, double *x) {
     *vector_at(x) *= only_where(condition, 1 - (Doubles){0});
 }
 
-// e^x for x ≤ 0, as `exponential` does it but to 16 digits. It is 0 where it would underflow.
+// Returns e^x for x ≤ 0, to 16 digits, by the method of `exponential`. An underflow gives 0.
 INLINE Doubles precise_exponential(Doubles x) {
     DoubleBits large_enough = ~(DoubleBits)(x < -708);
     x = only_where(large_enough, x);
@@ -43,7 +44,7 @@ INLINE Doubles precise_exponential(Doubles x) {
     return only_where(large_enough, series * (Doubles)((DoubleBits)rounded << 52));
 }
 
-// n is a multiple of SECTION.
+// Returns the sum of n numbers, where n is a multiple of SECTION.
 static double sum(double *x, int n) {
     Doubles sums = {0};
     for (int i = 0; i < n; i += 4 * DOUBLE_LANES) {
@@ -78,14 +79,16 @@ void set_logits(const Sampler *s, const float *logits) {
 // ----------------------------------------------------------------------------
 // Penalties
 
-// A number for each token, all 0. The weights are free until the wheel is built.
-static double *tally(const Sampler *s) {
+// Returns a zeroed array with a number for each token. It reuses the memory of s->weights, which is
+// free until the probabilities are computed.
+static double *zeroed_counters(const Sampler *s) {
     for (int i = 0; i < padded(s); i += DOUBLE_LANES) *vector_at(s->weights + i) = (Doubles){0};
     return s->weights;
 }
 
+// Applies the DRY penalty to each token that would extend a repeat within the n recent ids.
 static void dry(const Sampler *s, const Penalties *p, const int64_t *ids, int n) {
-    double *penalties = tally(s);
+    double *penalties = zeroed_counters(s);
     for (int place = 0; place < n; place++) {
         int most = min(place, p->longest_match);
         int match = 0;
@@ -101,13 +104,13 @@ static void dry(const Sampler *s, const Penalties *p, const int64_t *ids, int n)
 void penalise(const Sampler *s, const Penalties *p, int64_t text) {
     int n = min(p->lengths[text], p->look_back);
     const int64_t *ids = p->ids + text * p->room + p->lengths[text] - n;
-    double *seen = tally(s);
+    double *seen = zeroed_counters(s);
     for (int i = 0; i < n; i++) {
         if (ids[i] < 0 || seen[ids[i]]++) continue;
         double *logit = s->logits + ids[i];
         *logit = *logit < 0 ? *logit * p->repetition : *logit / p->repetition;
     }
-    double *times = tally(s);
+    double *times = zeroed_counters(s);
     for (int i = max(0, n - p->written[text]); i < n; i++) times[ids[i]]++;
     for (int i = 0; i < padded(s); i += DOUBLE_LANES) {
         Doubles count = *vector_at(times + i);
@@ -119,7 +122,7 @@ void penalise(const Sampler *s, const Penalties *p, int64_t text) {
 }
 
 // ----------------------------------------------------------------------------
-// The wheel
+// The distribution
 
 static double highest_logit(const Sampler *s) {
     Doubles highest = *vector_at(s->logits);
@@ -134,13 +137,14 @@ static double highest_logit(const Sampler *s) {
     return best;
 }
 
-// Finds the logit at which the candidates' amounts, added from the top, reach `*needed`, and leaves
-// in `*needed` what those with that very logit must bring. It is quickselect: nothing is sorted.
-static double find_edge(Candidate *candidates, int count, double *needed) {
+// Returns the logit at which the candidates' amounts, summed from the highest logit down, reach
+// `*needed`. It uses quickselect, so nothing is sorted. Afterwards `*needed` is the amount that is
+// still required from the candidates with exactly that logit.
+static double find_cutoff(Candidate *candidates, int count, double *needed) {
     while (true) {
         double pivot = candidates[count / 2].logit;
         double above = 0; // the amounts above the pivot
-        double level = 0; // and level with it
+        double level = 0; // and equal to it
         int higher = 0;
         int lower = 0;
         for (int i = 0; i < count; i++) {
@@ -169,40 +173,42 @@ static double find_edge(Candidate *candidates, int count, double *needed) {
 
 typedef enum { BY_COUNT, BY_WEIGHT } Measure;
 
-// Keeps the fewest of the likeliest tokens whose count or weight reaches `needed`: one at least.
-// Of equals, the lowest ids stay. No token that weighs less than `floor` can be among them.
+// Applies top-k or top-p. It keeps the likeliest tokens, at least one, until their count or weight
+// reaches `needed`, and zeroes the other weights. Ties go to the lowest ids. Tokens that weigh less
+// than `floor` are left out of the search, so the caller must know that none of them is needed.
 static void keep_likeliest(const Sampler *s, Measure measure, double needed, double floor) {
     int count = 0;
     for (int id = 0; id < s->pieces; id++) {
         s->candidates[count] = (Candidate){s->logits[id], measure == BY_COUNT ? 1 : s->weights[id]};
         count += s->weights[id] >= floor;
     }
-    double edge = find_edge(s->candidates, count, &needed);
+    double cutoff = find_cutoff(s->candidates, count, &needed);
 
     bool first = true;
     for (int id = 0; id < s->pieces; id++) {
-        if (s->logits[id] != edge) continue;
+        if (s->logits[id] != cutoff) continue;
         if (!first && needed <= 0) s->weights[id] = 0;
         needed -= measure == BY_COUNT ? 1 : s->weights[id];
         first = false;
     }
     for (int i = 0; i < padded(s); i += DOUBLE_LANES) {
-        keep_where((DoubleBits)(*vector_at(s->logits + i) >= edge), s->weights + i);
+        keep_where((DoubleBits)(*vector_at(s->logits + i) >= cutoff), s->weights + i);
     }
 }
 
-// Leaves the probabilities in s->weights. Returns false if there is no wheel.
-static bool build_wheel(const Sampler *s, const SamplingParams *params) {
+// Applies the sampling settings and softmax to s->logits, and leaves the probabilities in
+// s->weights. Returns false if the logits give no distribution, as when one of them is NaN.
+static bool compute_probabilities(const Sampler *s, const SamplingParams *params) {
     int n = padded(s);
     for (int id = s->pieces; id < n; id++) s->logits[id] = -INFINITY;
 
     double best = highest_logit(s);
-    double coldness = 1 / params->temperature;
+    double inverse_temperature = 1 / params->temperature;
     for (int i = 0; i < n; i += DOUBLE_LANES) {
         *vector_at(s->weights + i) =
-            precise_exponential((*vector_at(s->logits + i) - best) * coldness);
+            precise_exponential((*vector_at(s->logits + i) - best) * inverse_temperature);
     }
-    if (!(sum(s->weights, n) >= 1)) return false; // the favourite weighs 1, unless NaN came in
+    if (!(sum(s->weights, n) >= 1)) return false; // the top weight is 1, unless there is a NaN
 
     if (0 < params->top_k && params->top_k < s->pieces) {
         keep_likeliest(s, BY_COUNT, params->top_k, params->top_k == 1 ? 1 : 0);
@@ -225,8 +231,9 @@ static bool build_wheel(const Sampler *s, const SamplingParams *params) {
 // ----------------------------------------------------------------------------
 // The draw
 
-// The first of n segments that ends past `uniform` of their total: never an empty one.
-static int land(const double *sizes, int n, double uniform, double *landing) {
+// Picks one of n segments with probability proportional to its size, using the random number
+// `uniform`. Returns its index, and stores in `landing` where in it the number fell, from 0 to 1.
+static int choose_segment(const double *sizes, int n, double uniform, double *landing) {
     double total = 0;
     for (int i = 0; i < n; i++) total += sizes[i];
     double place = uniform * total;
@@ -239,7 +246,7 @@ static int land(const double *sizes, int n, double uniform, double *landing) {
 
 void sample_row(const Sampler *s, const SamplingParams *params, const Draws *draws, int64_t index) {
     draws->ids[index] = NO_TOKEN;
-    if (!build_wheel(s, params)) return;
+    if (!compute_probabilities(s, params)) return;
 
     double *probabilities = draws->probabilities + index * s->pieces;
     int id = 0;
@@ -249,17 +256,17 @@ void sample_row(const Sampler *s, const SamplingParams *params, const Draws *dra
     for (; id < s->pieces; id++) probabilities[id] = s->weights[id];
 
     int sections = padded(s) / SECTION;
-    double *section_sizes = s->logits; // which are needed no longer
+    double *section_sizes = s->logits; // the logits are no longer needed
     for (int i = 0; i < sections; i++) section_sizes[i] = sum(s->weights + i * SECTION, SECTION);
     const double *uniforms = draws->uniforms + 2 * index;
     double *landing = &draws->landings[index];
-    int start = SECTION * land(section_sizes, sections, uniforms[0], landing);
+    int start = SECTION * choose_segment(section_sizes, sections, uniforms[0], landing);
     int size = min(SECTION, s->pieces - start);
-    draws->ids[index] = start + land(s->weights + start, size, uniforms[1], landing);
+    draws->ids[index] = start + choose_segment(s->weights + start, size, uniforms[1], landing);
 }
 
 // ----------------------------------------------------------------------------
-// Logits that come from elsewhere
+// Sampling from logits that the caller has computed
 
 typedef struct {
     const double *logits; // (rows, pieces)
@@ -270,7 +277,7 @@ typedef struct {
     int threads;
 } Job;
 
-static void sample_share(void *untyped, int thread) {
+static void sample_task(void *untyped, int thread) {
     const Job *job = untyped;
     const Sampler *s = &job->samplers[thread];
     for (int64_t r = thread; r < job->rows; r += job->threads) {
@@ -287,6 +294,6 @@ EXPORT int64_t sample(Arena *arena, int threads, const double *logits, int rows,
         job.samplers[thread] = take_sampler(arena, pieces);
     if (overflowed(arena)) return arena->used;
 
-    parallel_for(sample_share, &job, threads);
+    parallel_for(sample_task, &job, threads);
     return DONE;
 }

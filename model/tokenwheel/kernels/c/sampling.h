@@ -1,4 +1,4 @@
-// From logits to a wheel and a draw from it. decoding/samplers.py and draw.py are the definition.
+// Turns logits into a distribution and samples from it, as decoding/samplers.py and draw.py do.
 #pragma once
 
 #include "matrix.h"
@@ -10,7 +10,7 @@ typedef struct {
     double min_p;
 } SamplingParams;
 
-// One row of each for every draw.
+// The random numbers and the results of several draws. Each array has one row for each draw.
 typedef struct {
     const double *uniforms; // (draws, 2) random numbers from 0 to 1
     int64_t *ids;           // (draws) NO_TOKEN where the logits hold NaN or infinity
@@ -22,10 +22,10 @@ enum { NO_TOKEN = -1 };
 
 typedef struct {
     double logit;
-    double amount; // what it adds towards a cut's total
+    double amount; // 1 for top-k, and the token's weight for top-p
 } Candidate;
 
-// One thread's memory. Both rows are padded with tokens that cannot be drawn.
+// One thread's scratch memory. `logits` and `weights` are padded with tokens that cannot be drawn.
 typedef struct {
     int pieces;
     double *logits;
@@ -37,7 +37,7 @@ Sampler take_sampler(Arena *arena, int pieces);
 
 void set_logits(const Sampler *s, const float *logits);
 
-// decoding/rules/penalties.py is the definition.
+// The settings of the penalties in decoding/rules/penalties.py, and the ids that they look at.
 typedef struct {
     double repetition;
     double presence;
@@ -59,5 +59,5 @@ INLINE void extend_history(const Penalties *p, int64_t text, int64_t id) {
     p->written[text]++;
 }
 
-// Builds the wheel of s->logits, and fills in draw number `index`.
+// Samples a token from s->logits, and stores the result in row `index` of `draws`.
 void sample_row(const Sampler *s, const SamplingParams *params, const Draws *draws, int64_t index);

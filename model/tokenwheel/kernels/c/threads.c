@@ -1,6 +1,6 @@
-// Work shared between threads that Python starts (threads.py), so that nothing here depends on the
-// system. The caller works too, and takes whatever no helper has claimed: helpers that are late,
-// asleep or lost in a fork only make it slower.
+// A thread pool whose helper threads are started by Python (threads.py), so that nothing here
+// depends on the system. The caller also runs any task that no helper has claimed, so helpers that
+// are late, asleep or missing after a fork only make it slower.
 #include "threads.h"
 
 #include <stdatomic.h>
@@ -9,8 +9,8 @@
 
 enum { PAUSES_PER_YIELD = 64, IDLE_YIELDS = 1000 }; // together, a millisecond or two
 
-// What the helpers watch has a cache line to itself, as has what the caller watches. A line takes
-// up to a quarter of a microsecond to pass between cores.
+// The state of the pool. The fields that the helpers poll and the field that the caller polls are
+// in separate cache lines, because moving a line between cores takes up to 250 nanoseconds.
 static struct {
     atomic_bool busy;
     atomic_int holders; // callers that will have more work soon
@@ -19,10 +19,10 @@ static struct {
     void *job;
     int count;
     atomic_int unclaimed;
-    _Alignas(128) atomic_uint finished; // by the helpers, ever
+    _Alignas(128) atomic_uint finished; // the number of tasks that helpers have ever finished
 } pool;
 
-// Called when the library is loaded, and again in a forked child.
+// Resets the pool. Python calls this when it loads the library, and again in a forked child.
 EXPORT void reset_threads(int (*yield)(void)) {
     pool.yield = yield;
     pool.unclaimed = 0;
@@ -53,7 +53,7 @@ static bool run_one_task(void) {
     return false;
 }
 
-// A helper thread stays in here until there has been no work for a while.
+// Runs tasks in a helper thread, and returns when there has been no work for a while.
 EXPORT void help(void) {
     for (int waits = 1; waits < PAUSES_PER_YIELD * IDLE_YIELDS; waits++) {
         if (run_one_task()) {

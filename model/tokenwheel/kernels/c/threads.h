@@ -6,6 +6,6 @@ typedef void Task(void *job, int index);
 void parallel_for(Task *task, void *job, int count);
 
 // Between these two calls the helpers do not go to sleep, however long they wait for work. Only
-// Python can wake them, so one slow moment would otherwise leave the rest of a long call to one core.
+// Python can wake them, so one pause would otherwise leave the rest of a long call to one core.
 void hold_helpers(void);
 void release_helpers(void);

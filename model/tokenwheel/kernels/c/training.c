@@ -1,6 +1,6 @@
-// The loss and its gradients. Each thread takes whole windows through the network and back, a few
-// at a time, so that their activations stay in its cache. A name that starts with d_ is the loss's
-// gradient with respect to the rest of the name.
+// The loss and its gradients. Each thread runs the forward and backward pass on whole windows, a
+// few at a time, so that their activations stay in its cache. A variable d_x is the gradient of the
+// loss with respect to x.
 #include "attention.h"
 #include "layers.h"
 #include "threads.h"
@@ -16,10 +16,10 @@ typedef struct {
     int64_t mask_pool_size;
     const int64_t *mask_starts; // (windows, 1 + 2 · layers)
     int bfloat16;               // whether the linear layers round their inputs to it
-    float look_ahead;           // the share of the gradient that comes from the piece after next
+    float look_ahead;           // the fraction of the gradient from the token after next
 } TrainingBatch;
 
-// A copy of one weight, laid out for each pass. A norm's gain is one row.
+// Two copies of one weight, laid out for the forward and the backward pass. A norm's gain is a row.
 typedef struct {
     int rows;
     int columns;
@@ -27,14 +27,14 @@ typedef struct {
     Matrix backward; // (rows, columns)
 } Weight;
 
-// What the backward pass needs of a norm.
+// The activations of a norm that are saved for the backward pass.
 typedef struct {
     Matrix input;
     Matrix output;
     float *scales;
 } Norm;
 
-// What the backward pass needs of one block.
+// The activations of a block that are saved for the backward pass.
 typedef struct {
     Norm attention_norm;
     Matrix qkv;
@@ -52,15 +52,16 @@ typedef struct {
     const Shape *shape;
     const TrainingBatch *batch;
     const Weight *weights;
-    int first_window; // of the group in hand
+    int first_window; // of the group that is being processed
     int windows;
     int tokens;
     Activations blocks[MAX_LAYERS];
     Norm last_norm;
     Matrix logits;
-    Matrix d_x;                                         // of the residual stream
-    Matrix branch, d_inner, d_qkv, turned, d_attention; // scratch
-    Matrix left_pairs, right_pairs;                     // a product's factors in bfloat16
+    Matrix d_x; // of the residual stream
+    // Scratch memory. The last two hold a product's factors in bfloat16.
+    Matrix branch, d_inner, d_qkv, transposed_block, d_attention;
+    Matrix left_pairs, right_pairs;
     Matrix gradients[MAX_WEIGHTS];
 } Worker;
 
@@ -77,8 +78,8 @@ typedef struct {
 // ----------------------------------------------------------------------------
 // Memory
 
-// A narrow network gains most from keeping its activations in the cache, and a wide one from using
-// each weight that it fetches for more tokens.
+// Returns how many windows a thread processes at once. A narrow network gains most from keeping its
+// activations in the cache, and a wide one from using each weight that it fetches for more tokens.
 static int windows_per_group(const Shape *s, int length) {
     return divide_up(s->width <= 96 ? 64 : 128, length);
 }
@@ -143,7 +144,7 @@ static void take_worker(Arena *arena, const Step *step, Worker *me) {
     me->branch = take_matrix(arena, tokens, s->width);
     me->d_inner = take_matrix(arena, tokens, max(s->width, s->hidden));
     me->d_qkv = take_matrix(arena, tokens, 3 * s->width);
-    me->turned = take_matrix(arena, s->head_size, QUERY_BLOCK);
+    me->transposed_block = take_matrix(arena, s->head_size, QUERY_BLOCK);
     me->d_attention = take_matrix(arena, length, QUERY_BLOCK);
     int widest = max(s->pieces, max(3 * s->width, 2 * s->hidden));
     me->left_pairs = take_matrix(arena, tokens, widest);
@@ -154,13 +155,13 @@ static void take_worker(Arena *arena, const Step *step, Worker *me) {
 // The layers, each forward and then backward
 
 #ifdef __AVX512BF16__
-// A matrix in the scratch memory whose rows are no further apart than they need be.
+// Returns a view of `scratch` with a row stride that is just large enough for `columns`.
 static Matrix compact(Matrix scratch, int columns) {
     return matrix(scratch.data, round_up(columns, PADDING) | LANES);
 }
 #endif
 
-// y = x · weightᵀ
+// Computes y = x · weightᵀ.
 static void linear(const Worker *me, Matrix y, Matrix x, int weight) {
     const Weight *w = &me->weights[weight];
 #ifdef __AVX512BF16__
@@ -174,7 +175,7 @@ static void linear(const Worker *me, Matrix y, Matrix x, int weight) {
     matmul(y, SET, x, w->forward, me->tokens, w->columns, w->rows);
 }
 
-// d_weight += d_yᵀ · x, and d_x = d_y · weight
+// Computes d_x = d_y · weight, and adds d_yᵀ · x to the weight's gradient.
 static void linear_backward(const Worker *me, Matrix d_x, Matrix d_y, Matrix x, int weight) {
     const Weight *w = &me->weights[weight];
     Matrix d_weight = me->gradients[weight];
@@ -209,7 +210,7 @@ static void norm(const Worker *me, const Norm *n, int weight) {
     }
 }
 
-// Adds the gradient of the norm's input to the residual stream's.
+// Backpropagates through RMSNorm, adding to the gradients of its gain and of the residual stream.
 static void norm_backward(const Worker *me, const Norm *n, Matrix d_output, int weight) {
     int width = me->shape->width;
     const float *gain = gain_of(me, weight);
@@ -234,7 +235,8 @@ static void norm_backward(const Worker *me, const Norm *n, Matrix d_output, int 
     }
 }
 
-// Queries carry attention's 1 / √head_size. Heads are counted through the queries, then the keys.
+// Returns attention's factor of 1 / √head_size for a query head, and 1 for a key head. The query
+// heads are numbered first, and the key heads after them.
 INLINE float attention_scale(const Shape *s, int head) {
     return head < s->heads ? 1 / square_root(s->head_size) : 1;
 }
@@ -258,7 +260,7 @@ INLINE void norm_and_rotate(const Worker *me, const Shape *s, int layer, int t) 
     }
 }
 
-// The reverse of norm_and_rotate, in place on one token's d_qkv.
+// Backpropagates through norm_and_rotate, in place on one token's d_qkv.
 INLINE void norm_and_rotate_backward(const Worker *me, const Shape *s, int layer, int t) {
     const Activations *a = &me->blocks[layer];
     int size = s->head_size;
@@ -292,7 +294,7 @@ INLINE void norm_and_rotate_backward(const Worker *me, const Shape *s, int layer
     }
 }
 
-// Replaces gate_up with its own gradient.
+// Backpropagates through SwiGLU, overwriting gate_up with its gradient.
 static void swiglu_backward(int hidden, float *gate_up, const float *d_hidden) {
     for (int i = 0; i < hidden; i += LANES) {
         Vector gate = load(gate_up + i);
@@ -304,11 +306,12 @@ static void swiglu_backward(int hidden, float *gate_up, const float *d_hidden) {
     }
 }
 
-// Dropout's site 0 is the embedding, and each block has two more.
+// These number the places where dropout is applied: 0 is the embedding, and each block has two.
 static int attention_site(int layer) { return 1 + 2 * layer; }
 static int mlp_site(int layer) { return 2 + 2 * layer; }
 
-// Returns x with dropout, in `to` if there is any. It is the same going forward and back.
+// Writes x times the dropout mask of `site` into `to`, and returns `to`. Without dropout it returns
+// x itself. The backward pass uses it too.
 static Matrix dropout(const Worker *me, Matrix to, Matrix x, int site) {
     const TrainingBatch *b = me->batch;
     if (!b->mask_pool) return x;
@@ -327,7 +330,7 @@ static Matrix dropout(const Worker *me, Matrix to, Matrix x, int site) {
     return to;
 }
 
-// y = x + dropout(the branch)
+// Adds a residual branch: y = x + dropout(me->branch).
 static void add_branch(const Worker *me, Matrix y, Matrix x, int site) {
     int width = me->shape->width;
     Matrix branch = dropout(me, me->branch, me->branch, site);
@@ -349,7 +352,7 @@ static Head head_of(const Worker *me, const Activations *a, int window, int head
         .keys = slice(a->qk, top, s->width + left),
         .values = slice(a->qkv, top, 2 * s->width + left),
         .probabilities = row(a->probabilities, window * s->heads + head),
-        .turned = me->turned,
+        .transposed_block = me->transposed_block,
     };
 }
 
@@ -411,13 +414,14 @@ static void block_backward(const Worker *me, int layer) {
     norm_backward(me, &a->attention_norm, me->branch, w + ATTENTION_NORM);
 }
 
-// The group's token t. Its target comes next.
+// Returns a pointer to the id of the group's token t. The id after it is that token's target.
 static const int64_t *id_of(const Worker *me, int t) {
     int64_t length = me->batch->length;
     return me->batch->ids + (me->first_window + t / length) * (length + 1) + t % length;
 }
 
-// Writes the group's losses, and leaves the gradient of their sum in `logits`.
+// Runs the forward pass and writes the group's losses. It leaves the gradient of their sum with
+// respect to the logits in me->logits.
 static void forward(const Worker *me, const float *embedding) {
     const Shape *s = me->shape;
     Matrix x = me->blocks[0].attention_norm.input;
@@ -480,8 +484,9 @@ static void copy_weight(void *job, int index) {
     for (int i = 0; i < w->rows; i++) copy(row(w->backward, i), row(value, i), w->columns);
 }
 
-// Each worker has fixed windows, so sums run in a fixed order and a seed repeats exactly.
-static void train_share(void *job, int thread) {
+// Runs one thread's part of the batch. Each thread always gets the same windows, so that sums run
+// in a fixed order and a seed repeats exactly.
+static void train_task(void *job, int thread) {
     const Step *step = job;
     Worker *me = &step->workers[thread];
     for (int i = 0; step->gradients && i <= last_norm(step->shape); i++) {
@@ -545,7 +550,7 @@ EXPORT int64_t forward_backward(Arena *arena, int threads, const Shape *s,
     if (overflowed(arena)) return arena->used;
 
     parallel_for(copy_weight, &step, count);
-    parallel_for(train_share, &step, threads);
+    parallel_for(train_task, &step, threads);
     if (gradients) parallel_for(average_gradient, &step, count);
     return DONE;
 }

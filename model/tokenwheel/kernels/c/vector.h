@@ -1,4 +1,4 @@
-// A register of floats, and the few functions of one that the kernels need.
+// A SIMD vector of floats, and the few functions on it that the kernels need.
 // The same source is compiled once for each register width. It uses no C library, so one machine
 // can build it for every system.
 #pragma once
@@ -47,7 +47,7 @@ INLINE Vector where(Mask condition, Vector yes, Vector no) {
     return (Vector)((condition & (Mask)yes) | (~condition & (Mask)no));
 }
 
-// Both return b if it is NaN, so that a run that has diverged is noticed.
+// The maximum and minimum of each lane. Both return b if it is NaN, so that divergence is noticed.
 INLINE Vector larger(Vector a, Vector b) { return where(a > b, a, b); }
 INLINE Vector smaller(Vector a, Vector b) { return where(a < b, a, b); }
 
@@ -69,8 +69,8 @@ INLINE float largest_lane(Vector x) {
     return largest;
 }
 
-// e^x, as 2^n · e^r with a small r. Holding x within ±40 keeps later products from becoming
-// denormal numbers, which are slow.
+// Returns e^x, computed as 2^n · e^r with a small r. It clamps x to ±40, which keeps later products
+// from becoming denormal numbers, because those are slow.
 INLINE Vector exponential(Vector x) {
     x = smaller(broadcast(40), larger(broadcast(-40), x));
     const float rounder = 0x1.8p23f + 127; // adding it leaves n + 127 in the lowest bits
@@ -86,7 +86,7 @@ INLINE Vector exponential(Vector x) {
     return power_of_two * series;
 }
 
-// The natural logarithm of x ≥ 1, from x = 2^n · m and the series for artanh. NaN stays NaN.
+// Returns the natural log of x ≥ 1, from x = 2^n · m and the series for artanh. NaN stays NaN.
 INLINE float logarithm(float x) {
     if (x != x) return x;
     union {

@@ -1,1 +1,1 @@
-"""What is particular to training our own network."""
+"""The parts of training that are specific to our own GPT."""

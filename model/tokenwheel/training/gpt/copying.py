@@ -1,23 +1,25 @@
-"""`--copying`: an induction circuit, planted in the first two blocks, and repeats to practise on.
+"""Implements `--copying`, which writes an induction circuit into the GPT and trains it on repeats.
 
-GPT-2 has induction heads: they find where its last few tokens stood before, and predict what
-followed there. A run of a minute is too short to grow them, so they are written into the weights.
-The network stays as gpt.py has it.
+Large models have induction heads, which find an earlier occurrence of the last few tokens and
+predict what followed it. A run of a minute is too short to develop them, so they are written into
+the weights of the first two blocks by hand. The architecture in gpt.py does not change.
 
-The first dimensions of the width are given roles:
+The circuit reserves the first dimensions of the residual stream:
 
-    CODE       learnt like the rest of the embedding; it stands for the piece: c(t)
-    TRAIL      zero in the embedding; block 0 fills it with the recent codes
-    FILLER     positive in every piece's embedding; it stands in for a bias
+    CODE       is learnt like the rest of the embedding, and identifies the token at t: c(t)
+    TRAIL      is zero in the embedding, and block 0 fills it with a sum of the recent codes
+    FILLER     is positive in every token's embedding, and takes the place of a bias
 
-1. In block 0, one head looks back with fading weights. It writes the trail
-   m(t) = c(t) + λ c(t−1) + λ² c(t−2) + …
+It works in three steps:
+
+1. In block 0, one head attends to earlier tokens with weights that decay with distance. It writes
+   the trail m(t) = c(t) + λ c(t−1) + λ² c(t−2) + …
 2. In block 1, two heads compare their query m(t) with the key m(s) − c(s), which is λ m(s−1). These
-   agree where the pieces before s are the ones just read, so the piece at s is the one to copy.
-3. The first of them starts by copying a part of that piece's embedding to the output.
+   agree if the tokens before s are the ones just read, so the token at s is the one to copy.
+3. The first of those heads copies a part of that token's embedding to the output.
 
-Step 1 is written back after every update. Steps 2 and 3 are only starting values, which training
-improves on.
+Step 1 is frozen: its weights are written again after every update. Steps 2 and 3 are only initial
+values, which training improves on.
 """
 
 import itertools
@@ -41,27 +43,28 @@ CODE_SIZE = 16
 CODE = slice(0, CODE_SIZE)
 TRAIL = slice(CODE_SIZE, 2 * CODE_SIZE)
 FILLER = 2 * CODE_SIZE
-DIMENSIONS = FILLER + 1  # dropout spares these
+DIMENSIONS = FILLER + 1  # that the circuit reserves; dropout never drops them
 MIN_LAYERS = 2
 MIN_WIDTH = 96
 MIN_CONTEXT = 32
-MAX_CONTEXT = 8_192  # past it, no pair turns slowly enough for step 1
+MAX_CONTEXT = 8_192  # beyond this, no rotary pair turns slowly enough for step 1
 
 FADE = 0.6  # λ
-SHARPNESS = 16.0  # the attention score of a perfect match
-LAST_PIECE_WEIGHTS = 0.0, 2.0  # of c(t), added to each head's query: the second needs less to match
+SHARPNESS = 16.0  # the attention logit of a perfect match
+LAST_TOKEN_WEIGHTS = 0.0, 2.0  # of c(t) in each head's query; the second matches on fewer tokens
 MATCH_SCALE = 3.0  # queries and keys are normalised, so larger weights only change more slowly
 COPY_SCALE = 2.0  # of what step 3 writes
-LEAST_FILLER = 0.3
-MOST_TURN = 2.7  # radians over the context; the look-back's score rises again at π
-PAIRS = HEAD_SIZE // 2  # pair i of a head is its dimensions i and PAIRS + i
+MIN_FILLER = 0.3
+MAX_ROTATION = 2.7  # radians over the context; at π, step 1 would attend to distant tokens again
+PAIRS = HEAD_SIZE // 2  # rotary pair i of a head is its dimensions i and PAIRS + i
 
-# Tokens of training for each pasted repeat, at these fractions of the run. Many repeats teach the
-# model to go on with one. They then thin out, and it unlearns starting one by itself.
+# The number of training tokens for each pasted repeat, at these fractions of the run. Frequent
+# repeats first teach the model to continue one. They then become rare, so it seldom starts one.
+# The rates were tuned on the built-in stories, Grimm's tales and Tiny Shakespeare.
 FRACTIONS = 0.3, 1.0
 TOKENS_PER_REPEAT = 150, 4_000
-# Those suit a model of this many layers × width². A larger one learns from fewer repeats, and
-# would put as many into its own text.
+# Those rates suit a model with this value of layers × width². A larger model gets fewer repeats,
+# because it needs fewer to learn from, and would otherwise put too many into its own text.
 SMALL_MODEL = 3 * 96**2
 THINNING_POWER = 1.4
 SHORTEST_PHRASE = 4
@@ -72,6 +75,7 @@ PHRASE_END = re.compile(r"[.,;:!?\n。，！？][\"'”’)]*$")  # noqa: RUF001
 
 
 def require_room(recipe: Recipe) -> None:
+    """Raises InputError if the recipe's layers, width or context cannot hold the circuit."""
     if (recipe.layers or MIN_LAYERS) < MIN_LAYERS or (recipe.width or MIN_WIDTH) < MIN_WIDTH:
         raise InputError(
             f"{spelled('copying', True)} needs at least {MIN_LAYERS} layers and a width of "
@@ -85,7 +89,7 @@ def require_room(recipe: Recipe) -> None:
 
 
 class Part(NamedTuple):
-    """Some rows of a weight, and what is written into them."""
+    """A value to assign to the rows `where` of the parameter called `name`."""
 
     name: str
     where: int | slice
@@ -93,7 +97,7 @@ class Part(NamedTuple):
 
 
 class Circuit:
-    """Writes the circuit into a network."""
+    """Writes the induction circuit into a network's weights, and keeps its first head frozen."""
 
     def __init__(self, network: GPT) -> None:
         self.network = network
@@ -104,27 +108,34 @@ class Circuit:
 
     @torch.no_grad()
     def plant(self) -> None:
-        """Writes the starting weights of steps 2 and 3."""
+        """Writes the initial weights of the heads in block 1 that match and copy earlier tokens."""
         for name, where, value in _match_and_copy(self.network.shape):
             self.network.get_parameter(name)[where] = torch.as_tensor(value)
 
     def zero_frozen_gradients(self) -> None:
-        """Muon spreads each gradient over the whole matrix, so the held parts must have none."""
+        """Sets the gradients of the frozen rows to zero. Call it before every optimizer step.
+
+        Muon mixes the rows of a matrix's gradient, so these would otherwise affect the others.
+        """
         for weight, where, _ in self.frozen:
             gradient_of(weight)[where] = 0
 
     @torch.no_grad()
     def write_frozen(self) -> None:
-        """Writes step 1. Call it after every update."""
+        """Writes the circuit's frozen weights, which an optimizer step changes. Call it after each.
+
+        These are the head in block 0 that sums the recent tokens, and the dimensions of the
+        embedding that are reserved for that head.
+        """
         for weight, where, value in self.frozen:
             weight[where] = value
-        # The filler brings every piece's embedding to one length, so that block 0's norm divides
+        # The filler brings every token's embedding to one length, so that block 0's norm divides
         # them all by the same number, which `out` can undo.
         embedding = self.network.embedding
         embedding[:, TRAIL] = 0
         embedding[:, FILLER] = 0
         squares = embedding.square().sum(dim=1)
-        full_square = squares.max() + LEAST_FILLER**2
+        full_square = squares.max() + MIN_FILLER**2
         embedding[:, FILLER] = (full_square - squares).sqrt()
         rms = (full_square / embedding.shape[1]).sqrt()
         out = self.network.get_parameter("blocks.0.out")
@@ -132,13 +143,14 @@ class Circuit:
 
 
 def _look_back(shape: Shape) -> list[Part]:
-    """Step 1, in the first head of block 0.
+    """Returns the weights that make the first head of block 0 sum the recent tokens, with decay.
 
-    Its query and key read only the filler, into one slow pair and a quarter turn apart. The score
-    at distance d is then −sin(speed × d) times a gain, which is nearly a straight line: d × log λ.
+    The head's query and key read only the constant FILLER dimension. They write it into one slowly
+    turning pair of rotary dimensions, a quarter turn apart. The attention logit at distance d is
+    then −sin(speed × d) times a gain, which is close to the straight line d × log(FADE).
     """
     speeds = ROTARY_BASE ** -(np.arange(PAIRS) / PAIRS)
-    pair = int(np.argmax(speeds * shape.context <= MOST_TURN))
+    pair = int(np.argmax(speeds * shape.context <= MAX_ROTATION))
     gain = math.sqrt(-math.log(FADE) / (math.sqrt(HEAD_SIZE) * speeds[pair]))
     query = torch.zeros(HEAD_SIZE, shape.width)
     query[pair, FILLER] = 1
@@ -160,9 +172,13 @@ def _look_back(shape: Shape) -> list[Part]:
 
 
 def _match_and_copy(shape: Shape) -> list[Part]:
-    """Steps 2 and 3, in the first heads of block 1."""
+    """Returns the initial weights that make two heads of block 1 act as induction heads.
+
+    Both attend to the token that followed an earlier occurrence of the last few tokens. The first
+    also copies part of that token's embedding to its output.
+    """
     reads = torch.eye(shape.width)  # row i reads dimension i
-    # The slowest pairs hardly turn, so a match counts nearly the same at any distance.
+    # The slowest rotary pairs hardly turn, so a match counts nearly the same at any distance.
     slow = torch.arange(HEAD_SIZE) % PAIRS >= PAIRS - CODE_SIZE // 2
     gain = math.sqrt(SHARPNESS / math.sqrt(HEAD_SIZE))
     gains = torch.where(slow, gain, HEAD_GAIN)
@@ -170,9 +186,9 @@ def _match_and_copy(shape: Shape) -> list[Part]:
         Part("blocks.1.query_norm", slice(None), gains),
         Part("blocks.1.key_norm", slice(None), gains),
     ]
-    for head, last_piece_weight in enumerate(LAST_PIECE_WEIGHTS):
+    for head, last_token_weight in enumerate(LAST_TOKEN_WEIGHTS):
         query = torch.zeros(HEAD_SIZE, shape.width)
-        query[slow] = reads[TRAIL] + last_piece_weight * reads[CODE]
+        query[slow] = reads[TRAIL] + last_token_weight * reads[CODE]
         key = torch.zeros(HEAD_SIZE, shape.width)
         key[slow] = reads[TRAIL] - reads[CODE]
         first = head * HEAD_SIZE
@@ -191,11 +207,11 @@ def _rows(first: int, count: int) -> slice:
 
 
 class Repeats:
-    """Writes a phrase several times running, in some of the windows.
+    """Augments training windows by repeating a phrase several times in a row.
 
-    In ordinary text a phrase that returns soon goes its own way, so a model would find the match
-    and not trust it. Phrases run from one punctuation mark to another, so the model learns where a
-    repeat may end: there sampling gets out, and greedy does not.
+    In ordinary text a repeated phrase soon continues differently, so a model would learn to ignore
+    its induction heads. Phrases run from one punctuation mark to another, which teaches the model
+    where a repeat may end. Sampling can leave a loop there, while greedy decoding stays in it.
     """
 
     def __init__(self, pieces: Sequence[bytes], shape: Shape) -> None:
@@ -206,6 +222,7 @@ class Repeats:
         self.log_spacings = np.log([first, last * size**THINNING_POWER])
 
     def paste(self, ids: Ints, fraction: float, rng: np.random.Generator) -> None:
+        """Repeats a phrase in some windows, in place. It does so less often as the run goes on."""
         length = ids.shape[1]
         tokens_per_repeat = np.exp(np.interp(fraction, FRACTIONS, self.log_spacings))
         for row in np.flatnonzero(rng.random(len(ids)) < length / tokens_per_repeat):
@@ -216,7 +233,7 @@ class Repeats:
                 ids[row] = np.concatenate([before, np.tile(phrase, copies), after])[:length]
 
     def _phrases(self, window: Ints) -> list[tuple[int, int]]:
-        """Returns the start and end of each phrase that has room for a second copy."""
+        """Returns the start and end of each phrase that has room after it for a second copy."""
         cuts = (np.flatnonzero(self.ends_phrase[window]) + 1).tolist()
         return [
             (start, end)

@@ -10,19 +10,20 @@ from tokenwheel.kernels.muon import MuonMatrix, NativeMuon
 from tokenwheel.network.gpt import GPT
 
 MOMENTUM = 0.9
-# x ← ax + bx³ + cx⁵ on the singular values: steep at 0, and flat near 1.
+# Each iteration maps a singular value x to ax + bx³ + cx⁵, which is steep at 0 and flat near 1.
 NEWTON_SCHULZ = 3.4445, -4.7750, 2.0315
 NEWTON_SCHULZ_STEPS = 4
-# Each kind of matrix, and whether the network's width is its outputs (else its inputs).
+# For each kind of matrix, whether the network's width is its output size (else its input size).
 MATRICES = {"qkv": False, "out": True, "gate_up": False, "down": True}
 
 
 def orthogonalise(stacks: Sequence[Tensor], outputs: Collection[bool]) -> list[Tensor]:
-    """Brings every singular value near 1, so that rare directions learn as fast as common ones.
+    """Returns the matrices with their singular values brought near 1 by Newton-Schulz iteration.
 
-    Each stack is (layers, rows, columns), with the width as its rows where `outputs` says so and
-    else as its columns. The iteration runs on the width × width squares of all the stacks at once,
-    and only its overall factor is applied to the matrices.
+    This makes rare directions of an update learn as fast as common ones. Each stack has the shape
+    (layers, rows, columns). Its entry in `outputs` is true if its rows number the network's width,
+    and false if its columns do. The iteration runs on the width × width Gram matrices of all the
+    stacks at once, and only the product of its factors is applied to the matrices themselves.
     """
     a, b, c = NEWTON_SCHULZ
     gram = torch.cat(
@@ -31,7 +32,7 @@ def orthogonalise(stacks: Sequence[Tensor], outputs: Collection[bool]) -> list[T
     size = gram.diagonal(dim1=1, dim2=2).sum(1)[:, None, None] + 1e-24
     gram /= size
     square = gram @ gram
-    # The square gives a tighter bound on the largest value than the trace does: it saves a step.
+    # The square bounds the largest singular value more tightly than the trace, which saves a step.
     bound = square.norm(dim=(1, 2), keepdim=True).sqrt() + 1e-12
     gram /= bound
     factor = square.mul_(c / bound**2).add_(gram, alpha=b)
@@ -47,7 +48,10 @@ def orthogonalise(stacks: Sequence[Tensor], outputs: Collection[bool]) -> list[T
 
 
 class Muon:
-    """Momentum, whose update is orthogonalised. `momenta` is all of its state."""
+    """Gradient descent with momentum, in which each matrix's update is orthogonalised.
+
+    Its only state is `momenta`.
+    """
 
     def __init__(self, network: GPT) -> None:
         self.matrices = [
@@ -62,6 +66,7 @@ class Muon:
 
     @torch.no_grad()
     def step(self, lr: float, weight_decay: float) -> None:
+        """Updates the blocks' matrices from their gradients."""
         if self.kernel:
             self.kernel.step(self._for_kernel(), lr, weight_decay)
             return
@@ -69,7 +74,7 @@ class Muon:
         for weights, momentum in zip(self.matrices, self.momenta, strict=True):
             gradients = torch.stack([gradient_of(weight) for weight in weights])
             momentum.lerp_(gradients, 1 - MOMENTUM)
-            directions.append(gradients.lerp_(momentum, MOMENTUM))  # Nesterov's look ahead
+            directions.append(gradients.lerp_(momentum, MOMENTUM))  # Nesterov momentum
         stacks = orthogonalise(directions, MATRICES.values())
         for weights, updates in zip(self.matrices, stacks, strict=True):
             # Gives each output the same size of change, whatever the matrix's shape.

@@ -1,4 +1,4 @@
-"""The loss that training lowers, through the C kernel where there is one, else through torch."""
+"""The training loss of our GPT. The C kernel computes it if it can, and otherwise step.py does."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -15,13 +15,13 @@ from tokenwheel.network.gpt import GPT
 from tokenwheel.training import step
 from tokenwheel.training.learner import Batch
 
-MASK_STARTS = 1 << 18  # distinct masks: enough that none is met often
-BLOCK_DROPOUT = 0.4  # of the embedding's: noise helps most at the input
+MASK_STARTS = 1 << 18  # the number of different masks, which is enough that few repeat
+BLOCK_DROPOUT = 0.4  # times the embedding's rate, because noise helps most at the input
 LOGITS_AT_ONCE = 1 << 24
 
 
 class _KernelLoss(torch.autograd.Function):
-    """Lets autograd, and so DistributedDataParallel, receive the kernel's gradients."""
+    """Wraps the C kernel for autograd, so that DistributedDataParallel sees its gradients."""
 
     @staticmethod
     def forward(ctx: Any, kernel: Callable[..., Any], *weights: Tensor) -> Tensor:
@@ -32,7 +32,7 @@ class _KernelLoss(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *outer: Tensor) -> tuple[Tensor | None, ...]:
         gradients = ctx.gradients
-        ctx.gradients = None  # let go, so that autograd need not copy them
+        ctx.gradients = None  # with no other reference to them, autograd need not copy them
         if outer[0] != 1:
             gradients = [gradient * outer[0] for gradient in gradients]
         return None, *gradients
@@ -47,10 +47,10 @@ def _arrays(tensors: Iterable[Tensor]) -> list[Any]:
 
 
 class Objective(nn.Module):
-    """The next-token loss of a network, with dropout.
+    """Computes a GPT's next-token loss, with dropout.
 
-    Dropout's masks are slices of one pool drawn at the start: fresh random numbers for each would
-    cost a fifth of a step. The first `never_dropped` dimensions of the width are never dropped.
+    The dropout masks are slices of one pool that is drawn at the start, because drawing each afresh
+    would take a fifth of a step. The first `never_dropped` dimensions of the width are always kept.
     """
 
     def __init__(
@@ -78,7 +78,10 @@ class Objective(nn.Module):
             self.pool.view(-1, self.mask_stride)[:, :never_dropped] = 1
 
     def draw_masks(self, windows: int, rng: np.random.Generator) -> Tensor:
-        """Where in the pool each window's masks start: one for the embedding, two a block."""
+        """Returns random offsets into the pool of dropout masks, with a row for each window.
+
+        A row has one offset for the embedding and two for each block.
+        """
         sites = 1 + 2 * self.network.shape.layers
         starts = rng.integers(MASK_STARTS, size=(windows, sites))
         starts -= starts % self.mask_stride
@@ -107,7 +110,7 @@ class Objective(nn.Module):
 
     @torch.no_grad()
     def losses(self, windows: Tensor) -> Tensor:
-        """Each token's loss, in float32 and without dropout: (windows, length)."""
+        """Returns each token's loss in float32 and without dropout, shaped (windows, length)."""
         if self.kernel:
             return torch.from_numpy(self.kernel(_arrays(self.kernel_weights), _array(windows)))
         rows = max(1, LOGITS_AT_ONCE // (windows.shape[1] * self.network.shape.pieces))
@@ -115,7 +118,10 @@ class Objective(nn.Module):
         return torch.cat([step.next_token_losses(self.network, part).cpu() for part in parts])
 
     def _masks(self, starts: Tensor, length: int) -> Iterator[Tensor] | None:
-        """For each site in turn, its masks: (windows, length, width)."""
+        """Returns the dropout masks at these offsets, or None if there is no dropout.
+
+        They come in the order in which the network applies them. Each is (windows, length, width).
+        """
         if (pool := self.pool) is None:
             return None
         size = length * self.network.shape.width

@@ -1,11 +1,11 @@
-"""Muon for the blocks' matrices; AdamW for the embedding and the norms' gains."""
+"""The optimizer of our GPT."""
 
 from collections.abc import Sequence
 from typing import cast
 
 import torch
 from torch import Tensor
-from torch.optim.adamw import adamw  # the class would import the compiler: a second of our minute
+from torch.optim.adamw import adamw  # the class would spend a second importing torch's compiler
 
 from tokenwheel.network.gpt import GPT, Block, starting_embedding
 from tokenwheel.training.gpt.muon import Muon, gradient_of
@@ -18,7 +18,7 @@ GAIN_RATE = 0.5  # times the embedding's rate
 
 
 class AdamW:
-    """torch's AdamW, with state that is there from the start and can be written into."""
+    """Applies torch's functional AdamW. Its state exists from the start, so it can be restored."""
 
     def __init__(self, weights: list[Tensor]) -> None:
         self.weights = weights
@@ -46,6 +46,12 @@ class AdamW:
 
 
 class Optimizer:
+    """Updates the blocks' matrices with Muon, and the embedding and the norms' gains with AdamW.
+
+    The embedding is not updated directly. AdamW updates the table of a SpelledEmbedding, from which
+    the embedding is computed again after each step.
+    """
+
     def __init__(self, network: GPT, pieces: Sequence[bytes], plan: Plan) -> None:
         self.network = network
         self.plan = plan
@@ -57,7 +63,7 @@ class Optimizer:
         self.gain_adam = AdamW(self.gains)
 
     def state(self) -> list[Tensor]:
-        """The live tensors. Saved runs depend on their order."""
+        """Returns the tensors that a checkpoint stores. Saved runs depend on their order."""
         means = self.table_adam.means + self.gain_adam.means
         squares = self.table_adam.squares + self.gain_adam.squares
         counts = self.table_adam.counts + self.gain_adam.counts
@@ -65,6 +71,7 @@ class Optimizer:
 
     @torch.no_grad()
     def initialise_weights(self, seed: int) -> None:
+        """Gives the embedding table and the blocks their random initial weights."""
         rng = torch.Generator().manual_seed(seed)
         self.table.copy_(starting_embedding(len(self.table), self.plan.width, rng))
         self.spelling.update_embedding()
@@ -73,7 +80,7 @@ class Optimizer:
 
     @torch.no_grad()
     def step(self, lr_scale: float) -> None:
-        """Applies the gradients, at this share of the full learning rates."""
+        """Updates all the weights, with the learning rates multiplied by `lr_scale`."""
         plan = self.plan
         self.muon.step(lr_scale * plan.learning_rate, plan.weight_decay)
         lr = lr_scale * plan.embedding_rate

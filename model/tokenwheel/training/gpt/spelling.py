@@ -1,5 +1,7 @@
-"""Trains a piece's embedding as a sum of rows that it shares with pieces spelled like it, so that
-a rare piece learns from its relatives. Only the sum is in the network."""
+"""Trains each token's embedding as a sum of rows that it shares with similarly spelled tokens.
+
+A rare token then learns from common ones. Only the sum is stored in the network.
+"""
 
 from collections.abc import Sequence
 
@@ -7,12 +9,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-MAX_SPELLED_PIECES = 8_192  # beyond this, the table of parts costs more time than it earns
+MAX_SPELLED_PIECES = 8_192  # beyond this, the table of parts costs more time than it is worth
 FUSED_DEVICES = "cpu", "cuda"  # on MPS, older torch has no embedding_bag
 
 
 def spelling_parts(pieces: Sequence[bytes]) -> Tensor:
-    """(pieces, parts): rows of a table that similar pieces share, such as " King" and "king"."""
+    """Returns the table rows that are summed for each token's embedding, shaped (tokens, parts).
+
+    A token has one row of its own. It shares the others with tokens that are the same word, such as
+    " King" and "king", or that begin or end with the same bytes.
+    """
     if len(pieces) > MAX_SPELLED_PIECES:
         return torch.arange(len(pieces))[:, None]
     rows: dict[tuple[int, object], int] = {}
@@ -25,7 +31,7 @@ def spelling_parts(pieces: Sequence[bytes]) -> Tensor:
 
 
 class SpelledEmbedding:
-    """`table` is what the optimizer changes; `embedding` follows from it."""
+    """Computes a network's `embedding` from a trainable `table` of rows that tokens share."""
 
     def __init__(self, embedding: Tensor, pieces: Sequence[bytes]) -> None:
         self.embedding = embedding
@@ -35,12 +41,12 @@ class SpelledEmbedding:
         self.table = embedding.new_zeros(int(self.parts.max()) + 1, embedding.shape[1])
         self.table[self.parts[:, 0]] = embedding.detach() / self.part_scale
         self.rows, order = self.parts.flatten().sort(stable=True)
-        self.users = order // self.parts.shape[1]  # the pieces that use row 0, then row 1, …
+        self.users = order // self.parts.shape[1]  # the tokens that use row 0, then row 1, …
         all_rows = torch.arange(len(self.table), device=embedding.device)
         self.first_user = torch.searchsorted(self.rows, all_rows)
 
     def table_gradient(self, embedding_gradient: Tensor) -> Tensor:
-        """Each row gets the sum of the gradients of the pieces that use it."""
+        """Returns the table's gradient, in which a row sums those of the tokens that use it."""
         if self.fused:
             return functional.embedding_bag(
                 self.users, embedding_gradient, self.first_user, mode="sum"
@@ -48,6 +54,7 @@ class SpelledEmbedding:
         return torch.zeros_like(self.table).index_add_(0, self.rows, embedding_gradient[self.users])
 
     def update_embedding(self) -> None:
+        """Recomputes the network's embedding from the table, in place."""
         if self.fused:
             sums = functional.embedding_bag(self.parts, self.table, mode="sum")
         else:

@@ -1,4 +1,4 @@
-"""How many pieces to learn, and from what text."""
+"""Chooses the size of the vocabulary, and learns a tokenizer from a sample of the corpus."""
 
 from collections import Counter
 
@@ -10,14 +10,19 @@ from tokenwheel.kernels.library import MAX_PIECES
 from tokenwheel.recipe import Recipe
 from tokenwheel.tokens.tokenizer import MIN_OCCURRENCES, Tokenizer
 
-STEPS_A_SECOND = 30  # typical; it gives a run of --steps a length in time
-SMALL_ALPHABET = 200  # merges; Greek, Cyrillic or Latin with its accents fit among the usual pieces
-RAREST_SHARE = 0.001  # of the text: an English corpus that quotes many scripts needs no more pieces
+STEPS_A_SECOND = 30  # a typical speed, to estimate how long a run with --steps takes
+SMALL_ALPHABET = 200  # merges; Greek, Cyrillic or Latin with its accents fit in the usual size
+# The rarest characters, up to this fraction of the text, are not given tokens of their own.
+RAREST_FRACTION = 0.001
 EXTRA_COPIES = 50  # about the count of the last pair that BPE joins
 
 
 def learn_tokenizer(corpus: Corpus, recipe: Recipe) -> Tokenizer:
-    """Learns a BPE. A large alphabet, such as Chinese, gets room for its characters to be whole."""
+    """Learns a BPE tokenizer from a sample of the training text.
+
+    For a large alphabet, such as Chinese, the vocabulary grows until nearly all the characters are
+    whole tokens. Otherwise the model could sample half of a character.
+    """
     sample = list(corpus.training_sample(sample_bytes(recipe)))
     pieces = pieces_for(recipe, corpus.training_size)
     counts = _alphabet(sample)
@@ -33,7 +38,10 @@ def learn_tokenizer(corpus: Corpus, recipe: Recipe) -> Tokenizer:
 
 
 def pieces_for(recipe: Recipe, corpus_bytes: int) -> int:
-    """More pieces make the text shorter, but need more text and more time to learn."""
+    """Returns the default vocabulary size for a corpus and a run of this length.
+
+    A larger vocabulary makes the text shorter, but needs more text and more time to learn.
+    """
     seconds = 60 * recipe.minutes if recipe.minutes else (recipe.steps or 0) / STEPS_A_SECOND
     if corpus_bytes < 2_000_000 or seconds < 25:
         return 1024
@@ -43,17 +51,20 @@ def pieces_for(recipe: Recipe, corpus_bytes: int) -> int:
 
 
 def sample_bytes(recipe: Recipe) -> int:
-    """Learning reads about 3 MB a second: keep it to a thirtieth of a short run."""
+    """Returns how many bytes of the corpus to learn the tokenizer from.
+
+    Learning reads about 3 MB a second, and should take about a thirtieth of a short run.
+    """
     return int(np.clip(6_000_000 * (recipe.minutes or 1), 400_000, 8_000_000))
 
 
 def _alphabet(texts: list[str]) -> dict[str, int]:
-    """Counts the characters of several bytes, but for the rarest."""
+    """Returns how often each non-ASCII character occurs, leaving out the rarest ones."""
     counts: Counter[str] = Counter()
     for text in texts:
         if not text.isascii():
             counts.update(text)
-    ignorable = RAREST_SHARE * sum(map(len, texts))
+    ignorable = RAREST_FRACTION * sum(map(len, texts))
     alphabet = {}
     for character, count in reversed(counts.most_common()):
         ignorable -= count
@@ -63,6 +74,6 @@ def _alphabet(texts: list[str]) -> dict[str, int]:
 
 
 def _merges_to_spell(counts: dict[str, int]) -> int:
-    """One for each beginning, of two bytes or more, that a character has."""
+    """Returns how many BPE merges it takes to make each of these characters a single token."""
     spellings = [character.encode() for character in counts]
     return len({spelling[:end] for spelling in spellings for end in range(2, len(spelling) + 1)})

@@ -1,1 +1,1 @@
-"""What is particular to fine-tuning a pretrained model."""
+"""The parts of training that are specific to fine-tuning a pretrained model."""

@@ -15,7 +15,7 @@ from tokenwheel.training.learner import Batch
 def token_losses(
     network: Any, opening: tuple[int, ...], windows: Tensor, look_ahead: float = 0.0
 ) -> Tensor:
-    """Each token's loss. The model reads its `opening`, such as <s>, before every window."""
+    """Returns each token's loss. The ids in `opening`, such as <s>, go before every window."""
 
     def logits_for(ids: Tensor) -> Tensor:
         ids = torch.cat([ids.new_tensor(opening).expand(len(ids), -1), ids], dim=1)
@@ -26,6 +26,8 @@ def token_losses(
 
 
 class Objective(nn.Module):
+    """Computes a transformers model's mean next-token loss, with dropout seeded by the batch."""
+
     def __init__(self, network: Any, opening: tuple[int, ...]) -> None:
         super().__init__()
         self.network = network
@@ -43,7 +45,10 @@ class Objective(nn.Module):
 
 @contextmanager
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """Seeds torch's global generators, which peft and dropout use, and then puts them back."""
+    """Context manager that seeds torch's global generators, and restores them afterwards.
+
+    peft's initialisation and torch's dropout cannot be given a generator of their own.
+    """
     on_cpu = device.type == "cpu"
     gpus = [] if on_cpu else [device.index or 0]
     with torch.random.fork_rng(gpus, device_type="cuda" if on_cpu else device.type):
