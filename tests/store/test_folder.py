@@ -165,7 +165,7 @@ def test_a_replacement_that_fails_at_the_last_moment_resumes(corpus, monkeypatch
 
     tw.train(corpus, out="m", steps=2, **TINY | {"context": 16})
     with monkeypatch.context() as patch:
-        patch.setattr("tokenwheel.store.writing.move", refuse)
+        patch.setattr("tokenwheel.store.overwriting.move", refuse)
         with pytest.raises(tw.InputError, match="cannot be written"):
             tw.train(corpus, out="m", steps=20, overwrite=True, **TINY)
     assert tw.load("m").network.context == 16
@@ -197,3 +197,8 @@ def test_the_folder_knows_its_documents_after_the_corpus_is_gone(corpus):
     Path("m.private", layout.SEEN).write_bytes(Path("m.private", layout.SEEN).read_bytes()[:100])
     with pytest.raises(tw.InputError, match=r"seen\.npz: damaged"):
         read_seen(Path("m"))
+
+
+def test_resuming_in_the_wrong_folder_says_how_to_name_the_right_one():
+    with pytest.raises(tw.InputError, match=r"no run was saved there\. Name the run's folder with"):
+        tw.train(out="m", resume=True)

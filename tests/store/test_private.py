@@ -102,9 +102,9 @@ def test_the_cache_keeps_only_a_large_corpus_and_for_its_owner_alone(corpus, mon
 
 
 @pytest.mark.parametrize(
-    ("limit", "told"),
+    ("limit", "warning"),
     [("MAX_WINDOWS", "passages under"), ("MAX_DOCUMENTS", "20 doc"), ("MAX_WORDS", "20 different")],
 )
-def test_a_full_record_is_reported(corpus, monkeypatch, limit, told):
+def test_a_full_record_is_reported(corpus, monkeypatch, limit, warning):
     monkeypatch.setattr(seen, limit, 20)
-    assert told in " ".join(trained(corpus, lines=True).warnings)
+    assert warning in " ".join(trained(corpus, lines=True).warnings)

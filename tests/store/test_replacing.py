@@ -12,7 +12,7 @@ import pytest
 import tokenwheel as tw
 from support import ROOT, TINY, Notices, story
 from tokenwheel.errors import Interrupted
-from tokenwheel.store import layout, writing
+from tokenwheel.store import layout, overwriting, writing
 
 FORMATS = ROOT / "tests" / "formats"
 
@@ -86,7 +86,7 @@ def test_the_model_may_be_on_another_disk_than_its_private_folder(corpus, monkey
             raise OSError(errno.EXDEV, "Invalid cross-device link")
         return source.replace(target)
 
-    monkeypatch.setattr(writing, "move", move)
+    monkeypatch.setattr(overwriting, "move", move)
     trained(corpus, context=16)
     trained(corpus, overwrite=True)
     assert tw.load("m").network.context == 32 and tw.load("m").held_out
@@ -99,10 +99,10 @@ def test_the_private_folder_of_a_model_that_was_moved_is_kept(corpus, moved_to, 
     trained(corpus, lines=True)
     before = contents("m.private")
     os.renames("m", moved_to)
-    told = Notices()
-    trained(corpus, overwrite=overwrite, progress=told)
+    notices = Notices()
+    trained(corpus, overwrite=overwrite, progress=notices)
     (kept,) = Path().glob("m.*.private")
-    assert contents(kept) == before and kept.name in told.text
+    assert contents(kept) == before and kept.name in notices.text
 
 
 def test_it_is_kept_when_a_third_model_has_taken_the_name(corpus, folder):

@@ -1,4 +1,7 @@
-"""The files of a model's folder, which is made for sharing, and of its private folder."""
+"""Names the files in a model's two folders.
+
+NAME holds the model alone, and can be shared. NAME.private holds the files that reveal the corpus.
+"""
 
 import hashlib
 import os
@@ -6,14 +9,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 FORMAT_VERSION = 3
-READERS_VERSION = 1  # raise it when the same files give other text than in the last release
+# Increase this when the corpus readers extract different text from the same files than in the last
+# release. A run that was started with another version may then resume although its text differs.
+READERS_VERSION = 1
 MANIFEST = "tokenwheel.json"
 CONFIG = "config.json"
-GENERATION_CONFIG = "generation_config.json"  # only of a fine-tuned pretrained model
+GENERATION_CONFIG = "generation_config.json"  # Only a fine-tuned pretrained model has this.
 TOKENIZER = "tokenizer.json"
 TOKENIZER_CONFIG = "tokenizer_config.json"
 WEIGHTS = "model.safetensors"
-# In the order in which a folder is filled: with weights there, everything else is too.
+# The files are written in this order, so a folder that has weights has all the others too.
 PUBLIC_FILES = MANIFEST, CONFIG, GENERATION_CONFIG, TOKENIZER, TOKENIZER_CONFIG, WEIGHTS
 EVERY_MODELS_FILES = frozenset(PUBLIC_FILES) - {GENERATION_CONFIG}
 
@@ -27,24 +32,27 @@ PRIVATE_FILES = PRIVATE_MANIFEST, VALIDATION, SEEN, METRICS, RESUME
 
 FILES = *PUBLIC_FILES, *PRIVATE_FILES
 LOCK = ".lock"
-STAGED = ".staged"  # in the private folder: a run that will replace the model
-READY = ".ready"  # in either folder: that run's finished files, while they are moved into place
-TOKENIZER_KEY = "tokenizer_sha256"  # in the metadata of WEIGHTS and RESUME
+# overwriting.py explains these two subfolders.
+STAGED = ".staged"
+READY = ".ready"
+TOKENIZER_KEY = "tokenizer_sha256"  # This key is in the metadata of WEIGHTS and RESUME.
 
 
 def private_folder(folder: Path) -> Path:
-    """Returns NAME.private, which lies beside the model's real folder, not beside a link to it."""
-    real = Path(os.path.realpath(folder))  # earlier releases staged a model in NAME/.staged
-    return Path(f"{real.parent if real.name == STAGED else real}.private")
+    """Returns the path of NAME.private for the model folder NAME, after following any symlink."""
+    real = Path(os.path.realpath(folder))
+    if real.name == STAGED:  # Earlier releases staged a model in NAME/.staged.
+        real = real.parent
+    return Path(f"{real}.private")
 
 
 def staged_model(folder: Path) -> Path:
-    """Returns where a run that will replace the folder's model keeps its own model until then."""
+    """Returns the folder in which a run with --overwrite saves its model until it has finished."""
     return private_folder(folder) / STAGED / "model"
 
 
 def tokenizer_sha256(pieces: Sequence[bytes]) -> str:
-    """Returns a hash of the pieces, which ties weights to their tokenizer."""
+    """Returns a hash of the vocabulary, which the weights store to detect a wrong tokenizer."""
     return hashlib.sha256(b"\0".join(pieces)).hexdigest()
 
 

@@ -1,4 +1,4 @@
-"""Our network and tokenizer in the names that transformers uses."""
+"""Converts our GPT's weights and sizes to and from transformers' `qwen3` layout."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 Array = TypeVar("Array", bound=Any)  # NumPy's or torch's
 
 OUTER_NAMES = {"embedding": "embed_tokens", "last_norm": "norm"}
-# Our fused matrices are these, stacked.
+# Where a weight of ours has several names here, it is those matrices stacked in this order.
 BLOCK_NAMES = {
     "attention_norm": ["input_layernorm"],
     "qkv": ["self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"],
@@ -36,7 +36,10 @@ SHAPE_NAMES = {
 
 
 def standard_names(name: str) -> list[str]:
-    """The names of a weight's parts. One that a learner has added to gpt.py keeps its own."""
+    """Returns transformers' names for one of our weights. A fused matrix, such as qkv, has several.
+
+    A weight that a user has added to gpt.py keeps its own name.
+    """
     match name.split("."):
         case [ours] if ours in OUTER_NAMES:
             return [f"model.{OUTER_NAMES[ours]}.weight"]
@@ -47,7 +50,10 @@ def standard_names(name: str) -> list[str]:
 
 
 def standard_views(weights: Mapping[str, Array]) -> dict[str, Array]:
-    """Our weights, cut and named as transformers has them. Writing into a view changes ours."""
+    """Returns our weights under transformers' names, with each fused matrix split into its parts.
+
+    The results are views, so writing into one changes the original weight.
+    """
     views = {}
     for ours, weight in weights.items():
         names = standard_names(ours)
@@ -78,7 +84,10 @@ def _network_config(shape: Shape) -> dict[str, Any]:
 
 
 def config_of(shape: Shape, tokenizer: Tokenizer) -> dict[str, Any]:
-    """Everything is stated, since qwen3's defaults are those of a large model."""
+    """Returns the content of config.json.
+
+    It states every size, because transformers' defaults for qwen3 are those of a large model.
+    """
     return {
         "architectures": ["Qwen3ForCausalLM"],
         **_network_config(shape),
@@ -89,8 +98,11 @@ def config_of(shape: Shape, tokenizer: Tokenizer) -> dict[str, Any]:
     }
 
 
-def foreign_key(config: dict[str, Any], shape: Shape) -> str | None:
-    """A key with which transformers would compute another network than ours."""
+def mismatched_key(config: dict[str, Any], shape: Shape) -> str | None:
+    """Returns the first key in `config` whose value our GPT does not implement, or None.
+
+    An edited `rope_theta` is an example: transformers would follow it, and we would not.
+    """
     ours = _network_config(shape)
     rope = {"rope_theta": ours["rope_theta"], "rope_type": "default"}  # as transformers saves it
     ours |= {"rope_parameters": rope, "rope_scaling": None, "use_sliding_window": False}

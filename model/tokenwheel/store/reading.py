@@ -1,8 +1,8 @@
-"""Opens one of our model folders, or says in a line what is wrong with it."""
+"""Reads the files of a model that tokenwheel trained. A damaged folder raises InputError."""
 
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -24,16 +24,20 @@ if TYPE_CHECKING:
     from tokenwheel.network.gpt import GPT
     from tokenwheel.tokens.seen import SeenText
 
-FLOAT_TYPES = {"F16": "<f2", "F32": "<f4", "F64": "<f8"}  # safetensors' names, and NumPy's
+FLOAT_TYPES = {"F16": "<f2", "F32": "<f4", "F64": "<f8"}  # safetensors' dtypes in NumPy's names
 
 
 def locate(folder: Path, name: str) -> Path:
-    """Returns a file of the folder's current model, even if a replacement was cut short."""
+    """Returns the path of one of the model's files.
+
+    While --overwrite is moving a new model into place, the file may still be in .ready.
+    """
     moving = folder / layout.READY / name
     return moving if moving.exists() else folder / name
 
 
 def is_ours(folder: Path) -> bool:
+    """Returns whether tokenwheel wrote the folder, which its manifest shows."""
     return locate(folder, layout.MANIFEST).exists()
 
 
@@ -43,7 +47,10 @@ def has_weights(folder: Path) -> bool:
 
 @contextmanager
 def part_of(folder: Path, name: str) -> Iterator[Path]:
-    """Yields a file's path, and reports whatever goes wrong while it is read as damage."""
+    """Yields the path of one of the model's files, for the caller to read.
+
+    Any exception in the `with` block becomes an InputError that calls the file missing or damaged.
+    """
     way_out = f"Copy the folder again, or train again with {spelled('overwrite', True)}."
     try:
         yield locate(folder, name)
@@ -66,8 +73,28 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     return manifest
 
 
+def files_from_training(folder: Path) -> set[str]:
+    """Returns the names of the files that training writes for the model that is in the folder.
+
+    Any other file there is the user's, and must never be deleted or replaced.
+    """
+    if not (folder / layout.MANIFEST).exists():
+        return set()
+    names = set(layout.EVERY_MODELS_FILES)
+    with suppress(ValueError, KeyError, TypeError):  # A damaged model can be replaced too.
+        manifest = json.loads((folder / layout.MANIFEST).read_bytes())
+        if "base_model" in manifest:
+            names.add(layout.GENERATION_CONFIG)
+        if manifest["format_version"] < 3:
+            names.update(layout.PRIVATE_FILES)
+    return names
+
+
 def run_id(folder: Path, manifest: str) -> str | None:
-    """Returns the id that a model shares with its private folder. Formats 1 and 2 have none."""
+    """Returns the run id in the folder's file named `manifest`, or None if it cannot be read.
+
+    A model and its private folder have the same id. Formats 1 and 2 have no id.
+    """
     try:
         return str(json.loads(locate(folder, manifest).read_bytes())["run"])
     except (OSError, ValueError, KeyError, TypeError):
@@ -75,23 +102,23 @@ def run_id(folder: Path, manifest: str) -> str | None:
 
 
 def private_place(folder: Path) -> Path | None:
-    """Returns where the model's private files are. Another model's do not count."""
+    """Returns the folder that holds the model's private files, or None if none has its run id."""
     run = run_id(folder, layout.MANIFEST)
-    if run is None:
+    if run is None:  # Formats 1 and 2 keep the private files beside the weights.
         return folder
     private = layout.private_folder(folder)
-    places = private / layout.STAGED, private, folder.parent  # the last is for a staged model
+    places = private / layout.STAGED, private, folder.parent  # The last is for a staged model.
     return next((each for each in places if run_id(each, layout.PRIVATE_MANIFEST) == run), None)
 
 
 def place_of(folder: Path, name: str) -> Path | None:
-    """Returns the folder that holds this one of the model's private files, if any does."""
+    """Returns the folder that holds the model's private file `name`, or None if it is missing."""
     place = private_place(folder)
     return place if place and locate(place, name).exists() else None
 
 
 def is_fine_tuned(folder: Path) -> bool:
-    """Whether one of our folders holds a pretrained model, and not our own GPT."""
+    """Returns whether the folder holds a fine-tuned pretrained model, rather than our own GPT."""
     return "base_model" in read_manifest(folder)
 
 
@@ -100,13 +127,14 @@ def holds_our_gpt(folder: Path) -> bool:
 
 
 def has_circuit(folder: Path) -> bool:
-    """Whether the model was trained with --copying."""
+    """Returns whether the model was trained with --copying, which gives it induction heads."""
     with part_of(folder, layout.MANIFEST):
         return bool(read_manifest(folder)["recipe"].get("copying"))
 
 
 def read_metadata(path: Path) -> dict[str, str]:
-    """Returns a safetensors file's metadata. Its library would open only UTF-8 paths."""
+    """Returns the metadata in a safetensors file's header."""
+    # The header is parsed here because `safetensors.safe_open` takes only UTF-8 paths.
     with open(path, "rb") as file:
         length = int.from_bytes(file.read(8), "little")
         header = json.loads(file.read(min(length, path.stat().st_size)))
@@ -121,6 +149,7 @@ def read_tokenizer(folder: Path) -> Tokenizer:
 
 
 def read_shape(folder: Path) -> Shape:
+    """Returns the sizes in config.json. Raises InputError unless they are for our current GPT."""
     if is_fine_tuned(folder):
         raise InputError(
             f"{folder}: this is a fine-tuned pretrained model, and only our own GPT will do here. "
@@ -131,7 +160,7 @@ def read_shape(folder: Path) -> Shape:
         shape = qwen3.shape_of(config)
         if not all(type(size) is int and size > 0 for size in vars(shape).values()):
             raise ValueError("a size is not a positive whole number")
-        if key := qwen3.foreign_key(config, shape):
+        if key := qwen3.mismatched_key(config, shape):
             raise InputError(
                 f"{path}: its {key} does not fit this network. Put it back, or delete "
                 f"{layout.MANIFEST} to open the folder through transformers."
@@ -142,16 +171,18 @@ def read_shape(folder: Path) -> Shape:
 
 
 def read_held_out(folder: Path) -> list[str]:
+    """Returns the validation documents, or an empty list if the private folder is missing."""
     place = place_of(folder, layout.VALIDATION)
     if place is None:
         return []
     with part_of(place, layout.VALIDATION) as path:
         lines = path.read_bytes().splitlines()
+        # Adding "" raises an error if a text is not a string.
         return ["" + json.loads(line)["text"] for line in lines if line.strip()]
 
 
 def read_seen(folder: Path) -> "SeenText | None":
-    """Returns the record of the training text, if there is one."""
+    """Returns the record that tells whether a passage was in the training text, or None."""
     from tokenwheel.tokens.seen import SeenText  # slow to import, and seldom needed
 
     place = place_of(folder, layout.SEEN)
@@ -163,12 +194,15 @@ def read_seen(folder: Path) -> "SeenText | None":
 
 @dataclass(frozen=True)
 class Stored:
+    """A saved GPT as a torch network, with its tokenizer and its validation documents."""
+
     network: "GPT"
     tokenizer: Tokenizer
     held_out: list[str]
 
 
 def require_model(folder: Path) -> None:
+    """Raises InputError unless tokenwheel wrote the folder and has saved weights in it."""
     if not is_ours(folder):
         raise InputError(
             f"{folder}: not a folder that tokenwheel trained. Check the path; "
@@ -183,7 +217,7 @@ def require_model(folder: Path) -> None:
 
 
 def read_model(folder: Path) -> Stored:
-    """The model as a torch network."""
+    """Loads the folder's GPT as a torch network, in float32 and with gradients turned off."""
     from tokenwheel.network.gpt import GPT
 
     survive_fork()
@@ -198,7 +232,7 @@ def read_model(folder: Path) -> Stored:
 
 
 def read_weights(folder: Path, shape: Shape, tokenizer: Tokenizer) -> Weights:
-    """The model's weights, without torch."""
+    """Returns the model's weights as NumPy arrays, without importing torch."""
     saved = _read_tensors(folder, shape, tokenizer)
     with part_of(folder, layout.WEIGHTS):
         weights = {name: np.empty(size, np.float32) for name, size in weight_shapes(shape).items()}
@@ -207,7 +241,11 @@ def read_weights(folder: Path, shape: Shape, tokenizer: Tokenizer) -> Weights:
 
 
 def _read_tensors(folder: Path, shape: Shape, tokenizer: Tokenizer) -> Weights:
-    """The file's own tensors. They are counted before memory is set aside for `shape`."""
+    """Returns the saved tensors in float32, under the names that they have in the file.
+
+    It checks them against `shape` and the tokenizer. Callers allocate the network only afterwards,
+    so that a damaged config with huge sizes cannot exhaust the memory.
+    """
     with part_of(folder, layout.WEIGHTS) as path:
         tensors = safetensors.deserialize(path.read_bytes())
         require_trained_with(folder, read_metadata(path), tokenizer.pieces)
@@ -222,11 +260,15 @@ def _read_tensors(folder: Path, shape: Shape, tokenizer: Tokenizer) -> Weights:
 
 
 def fits_tokenizer(metadata: dict[str, str], pieces: Sequence[bytes]) -> bool:
-    """Whether a file's metadata names this tokenizer or, as in format 1, none."""
+    """Returns whether the tokenizer hash in a file's metadata is that of the vocabulary `pieces`.
+
+    Files of format 1 have no hash, so they fit any tokenizer.
+    """
     return metadata.get(layout.TOKENIZER_KEY) in (None, layout.tokenizer_sha256(pieces))
 
 
 def require_trained_with(folder: Path, metadata: dict[str, str], pieces: Sequence[bytes]) -> None:
+    """Raises InputError if the weights' metadata names another vocabulary than `pieces`."""
     if not fits_tokenizer(metadata, pieces):
         raise InputError(
             f"{folder / layout.TOKENIZER}: the weights were not trained with it. "
@@ -250,6 +292,7 @@ def _as_float32(tensor: dict[str, Any]) -> NDArray[np.float32]:
 
 
 def _load_into(weights: Weights, saved: Weights, folder: Path) -> None:
+    """Copies the `saved` tensors, which have transformers' names, into our network's `weights`."""
     views = qwen3.standard_views(weights)
     stored = {(name, weight.shape) for name, weight in saved.items()}
     expected = {(name, view.shape) for name, view in views.items()}

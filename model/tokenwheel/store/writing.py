@@ -1,10 +1,9 @@
-"""Writes a model folder so that, stopped at any moment, it holds a whole model or none.
+"""Writes a model's two folders during training. `claim` gives a run its `FolderWriter`.
 
-A run that replaces a model trains inside the private folder. When it ends, one rename makes its
-model the folder's READY. Readers then see the new model, while its files are moved into place.
+Each file is replaced atomically, and the weights are written last. So a run that is killed leaves
+a whole model or none yet. overwriting.py explains how a run replaces an existing model.
 """
 
-import errno
 import json
 import os
 import secrets
@@ -24,13 +23,15 @@ from tokenwheel.atomic import PARTIAL, move, replacing, write_whole
 from tokenwheel.cache import keep_private, make_private_folder
 from tokenwheel.errors import InputError, file_errors, first_line, spelled
 from tokenwheel.progress import SILENT, Progress
-from tokenwheel.store import layout, reading
+from tokenwheel.store import layout, overwriting, reading
 from tokenwheel.tokens.seen import SeenText
 from tokenwheel.tokens.tokenizer import Tokenizer
 
-LARGE_BYTES = 100_000_000
-PUBLIC_CORPUS_KEYS = "bytes", "documents"  # its hashes would confirm a guessed text
-OUR_PARTIALS = "." + 12 * "[0-9a-f-]" + f"*{PARTIAL}"  # matches none that a user would name
+LARGE_BYTES = 100_000_000  # Tensors of this size are saved without a second copy in memory.
+# The corpus's hashes stay private, because they would let someone confirm a guess at its text.
+PUBLIC_CORPUS_KEYS = "bytes", "documents"
+# This glob matches our temporary files, and no name that a user would choose.
+TEMPORARY_FILES = "." + 12 * "[0-9a-f-]" + f"*{PARTIAL}"
 
 
 def as_json(content: dict[str, Any]) -> str:
@@ -46,15 +47,23 @@ def _another_folder() -> str:
 
 
 def unfinished_run(folder: Path) -> Path | None:
-    """Returns where the folder holds a run that can be resumed, if it does."""
-    if (folder / layout.READY).exists():
+    """Returns the folder that holds the model of a resumable run for `folder`, or None.
+
+    That is `folder` itself, or the staging folder if the run was started with --overwrite.
+    """
+    if (folder / layout.READY).exists():  # The run has ended, and only its files have yet to move.
         return None
-    places = [layout.staged_model(folder), folder] if _has_own_private(folder) else [folder]
+    places = [layout.staged_model(folder), folder] if _owns_private_folder(folder) else [folder]
     return next((place for place in places if reading.place_of(place, layout.RESUME)), None)
 
 
 class FolderWriter:
-    """Writes a model for `folder` into `place`, and its private files into `private`."""
+    """Writes the files of one training run.
+
+    `folder` is the one that the user named. The model goes into `place`, and the files that reveal
+    the corpus go into `private`. Those are NAME and NAME.private, unless the run is replacing a
+    model. In that case they are staging folders, and `finish` moves their files into place.
+    """
 
     def __init__(self, folder: Path, place: Path, private: Path) -> None:
         self.folder = folder
@@ -64,16 +73,21 @@ class FolderWriter:
     def describe(
         self, manifest: dict[str, Any], files: dict[str, str], held_out: list[str], seen: SeenText
     ) -> None:
-        """Writes all that never changes during a run. `files` are those that transformers reads."""
-        _require_ours(self.folder, files)
+        """Starts a new run by writing the files that will not change during it.
+
+        These are the two manifests, the held-out documents, the record of the training text, and
+        `files`, which maps the names of the config and tokenizer files to their contents.
+        """
+        _refuse_users_files(self.folder, files)
         with file_errors(self.private, "written", _another_folder()):
-            _remove_staged(self.folder)
+            overwriting.discard_staged_run(self.folder)
             for each in (layout.private_folder(self.folder), self.private):
                 make_private_folder(each)
             self.place.mkdir(exist_ok=True)
             # An abandoned run may have left these.
-            _remove(self.private, layout.RESUME, layout.METRICS)
-            _remove(self.place, *_written_by_us(self.place) - {layout.MANIFEST})
+            overwriting.remove_files(self.private, layout.RESUME, layout.METRICS)
+            leftovers = reading.files_from_training(self.place) - {layout.MANIFEST}
+            overwriting.remove_files(self.place, *leftovers)
         run = secrets.token_hex(8)
         corpus = manifest["corpus"]
         private = {"run": run, "corpus": corpus, "readers_version": layout.READERS_VERSION}
@@ -90,7 +104,10 @@ class FolderWriter:
         _save_tensors(self.place / layout.WEIGHTS, weights, tokenizer, format="pt")
 
     def save_pretrained(self, network: Any) -> None:
-        """Lets transformers save its own model, whose weights have other names on disk."""
+        """Saves a transformers model's weights and config, through its own `save_pretrained`.
+
+        That is needed because transformers renames some weights when it saves them.
+        """
         with (
             replacing(self.place / layout.WEIGHTS) as partial,
             _scratch_for(partial) as saved,
@@ -110,26 +127,26 @@ class FolderWriter:
         keep_private(self.private / name)
 
     def finish(self) -> None:
-        """Ends the run in one step, so that until then it can be resumed."""
+        """Marks the run as finished. A run that was to replace a model now replaces it."""
         with file_errors(self.folder, "written", "Run the command again."):
             if self.place == self.folder:
-                _remove(self.private, layout.RESUME)
+                overwriting.remove_files(self.private, layout.RESUME)
             else:
-                _keep_added_files_private(self.place, layout.private_folder(self.folder))
-                _move_folder(self.place, self.folder / layout.READY)
-                _complete_replacement(self.folder)
-            _remove_staged(self.folder)
+                overwriting.commit(self.folder)
+                overwriting.complete(self.folder)
+            overwriting.discard_staged_run(self.folder)
 
 
 def _save_tensors(
     path: Path, tensors: dict[str, Tensor], tokenizer: Tokenizer, **metadata: str
 ) -> None:
+    """Writes a safetensors file atomically, with the tokenizer's hash added to its metadata."""
     metadata[layout.TOKENIZER_KEY] = layout.tokenizer_sha256(tokenizer.pieces)
     on_cpu = {key: tensor.detach().cpu().contiguous() for key, tensor in tensors.items()}
     with replacing(path) as partial:
         if sum(tensor.nbytes for tensor in on_cpu.values()) < LARGE_BYTES:
             partial.write_bytes(safetensors.torch.save(on_cpu, metadata))
-        else:  # making the file's bytes first would take twice its size in memory
+        else:
             with _scratch_for(partial) as saved:
                 safetensors.torch.save_file(on_cpu, saved, metadata)
         _sort_metadata(partial)
@@ -137,8 +154,11 @@ def _save_tensors(
 
 @contextmanager
 def _scratch_for(path: Path) -> Iterator[Path]:
-    """Yields a path for safetensors to write, and then moves that file to `path`."""
-    # safetensors makes a temporary file of its own, which a kill would leave behind.
+    """Yields a path in a temporary folder, and afterwards moves the file written there to `path`.
+
+    safetensors makes a temporary file of its own beside the one that it writes. If a kill leaves
+    that behind, it is inside a folder that the next run recognises and deletes.
+    """
     with tempfile.TemporaryDirectory(PARTIAL, path.stem, path.parent) as scratch:
         saved = Path(scratch, layout.WEIGHTS)
         try:
@@ -151,7 +171,10 @@ def _scratch_for(path: Path) -> Iterator[Path]:
 
 
 def _sort_metadata(path: Path) -> None:
-    """Sorts the keys, which safetensors writes in a random order, so one run gives one file."""
+    """Sorts the metadata in a safetensors file's header, in place.
+
+    safetensors writes the keys in a random order, so equal weights would have different checksums.
+    """
     with open(path, "r+b") as file:
         length = int.from_bytes(file.read(8), "little")
         header = json.loads(file.read(length))
@@ -163,124 +186,51 @@ def _sort_metadata(path: Path) -> None:
 
 
 def finish_replacement(folder: Path) -> None:
-    """Completes a replacement that was cut short, for a reader that cannot look in READY."""
+    """Completes an interrupted --overwrite, if any, so that transformers can read `folder`.
+
+    Our own readers find the new model's files in the .ready subfolder, but transformers does not.
+    """
     if (folder / layout.READY).exists():
         with _locked(folder), file_errors(folder, "written", "Copy the folder, and open that."):
-            _complete_replacement(folder)
-
-
-def _complete_replacement(folder: Path) -> None:
-    """The private folder goes first: the model's READY shows that there is more to do."""
-    private = layout.private_folder(folder)
-    if reading.private_place(folder) == private / layout.STAGED:
-        move(private / layout.STAGED, private / layout.READY)
-    _move_into_place(private, {layout.RESUME})
-    _move_into_place(folder, _written_by_us(folder))
-
-
-def _move_into_place(folder: Path, old_files: set[str]) -> None:
-    """Moves READY's files up. Readers look there first, so they see the new model throughout."""
-    ready = folder / layout.READY
-    if not os.path.exists(ready):
-        return
-    _remove(ready, layout.RESUME)
-    new_files = [name for name in layout.FILES if (ready / name).exists()]
-    if {layout.MANIFEST, layout.PRIVATE_MANIFEST} & set(new_files):  # these move first
-        _remove(folder, *old_files - set(new_files))
-    for name in new_files:
-        move(ready / name, folder / name)
-    _remove_work_folder(ready)
-
-
-def _keep_added_files_private(place: Path, private: Path) -> None:
-    """Takes out what the user put beside a staged model, before that moves to the shared folder."""
-    kept = private / f"kept-{secrets.token_hex(4)}"
-    ours = _written_by_us(place)
-    for path in list(place.iterdir()):
-        if path.name not in ours:
-            os.renames(path, kept / path.name)
-
-
-def _move_folder(source: Path, target: Path) -> None:
-    """Makes `target` appear in one step, also on another disk, as in a mounted folder."""
-    try:
-        move(source, target)
-    except OSError as error:
-        if error.errno != errno.EXDEV:
-            raise
-        copy = target.with_name(f".{secrets.token_hex(6)}{PARTIAL}")
-        move(Path(shutil.copytree(source, copy)), target)
-        shutil.rmtree(source)
-
-
-def _written_by_us(folder: Path) -> set[str]:
-    """Names the files that training wrote for the folder's model. Any others are the user's."""
-    if not (folder / layout.MANIFEST).exists():
-        return set()
-    names = set(layout.EVERY_MODELS_FILES)
-    with suppress(ValueError, KeyError, TypeError):  # a damaged model can be replaced too
-        manifest = json.loads((folder / layout.MANIFEST).read_bytes())
-        if "base_model" in manifest:
-            names.add(layout.GENERATION_CONFIG)
-        if manifest["format_version"] < 3:
-            names.update(layout.PRIVATE_FILES)
-    return names
-
-
-def _remove(folder: Path, *names: str) -> None:
-    for name in names:
-        (folder / name).unlink(missing_ok=True)
-
-
-def _remove_staged(folder: Path) -> None:
-    """Gives up an earlier run that was to replace the folder's model."""
-    staged = layout.staged_model(folder)
-    for place in (staged, staged.parent, folder / layout.STAGED):
-        if place.is_dir():
-            _remove_work_folder(place)
-
-
-def _remove_work_folder(place: Path) -> None:
-    """If the user has put files of their own in it, it stays under another name."""
-    _remove(place, *layout.FILES)
-    if any(place.iterdir()):
-        move(place, place.with_name(f"kept-{secrets.token_hex(4)}"))
-    else:
-        place.rmdir()
+            overwriting.complete(folder)
 
 
 @contextmanager
 def claim(
     folder: Path, resume: bool, overwrite: bool, progress: Progress = SILENT
 ) -> Iterator[FolderWriter]:
-    """Holds the folder against other runs, having checked that this run may write it."""
+    """Locks the folder for one training run, and yields the writer for that run.
+
+    Raises InputError if another run has the lock, if `resume` finds nothing to resume, or if a new
+    run would replace a model without `overwrite`.
+    """
     with _locked(folder):
         with file_errors(folder, "written", _another_folder()):
             _recover(folder)
-            writer = _resuming(folder) if resume else _starting(folder, overwrite, progress)
+            if resume:
+                writer = _writer_to_resume(folder)
+            else:
+                writer = _writer_for_new_run(folder, overwrite, progress)
         yield writer
 
 
 def _recover(folder: Path) -> None:
-    """Tidies up after a run that was stopped."""
+    """Deletes a killed run's temporary files, and completes any replacement that it committed."""
     staged = layout.staged_model(folder)
     private = layout.private_folder(folder)
-    released = folder / layout.STAGED  # where earlier releases staged the model
-    for place in (folder, private, staged.parent, staged, released):
-        for partial in place.glob(OUR_PARTIALS):
+    for place in (folder, private, staged.parent, staged, folder / layout.STAGED):
+        for partial in place.glob(TEMPORARY_FILES):
             if partial.is_dir():
                 shutil.rmtree(partial)
             else:
                 partial.unlink()
-    _complete_replacement(folder)
-    if reading.place_of(released, layout.RESUME) and not staged.exists():
-        make_private_folder(private)
-        make_private_folder(staged.parent)
-        _move_folder(released, staged)
+    overwriting.complete(folder)
+    overwriting.move_legacy_staged_run(folder)
 
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
+    """Creates the folder if necessary, and holds its lock file. It does not wait for the lock."""
     with file_errors(folder, "written", _another_folder()):
         made = not folder.exists()
         folder.mkdir(parents=True, exist_ok=True)
@@ -294,26 +244,28 @@ def _locked(folder: Path) -> Iterator[None]:
     try:
         yield
     finally:
-        with suppress(OSError):  # Windows cannot remove it while it is held; it does no harm
+        with suppress(OSError):  # Windows cannot remove a held lock. Leaving the file is harmless.
             (folder / layout.LOCK).unlink()
         lock.release()
         if made:
-            with suppress(OSError):  # leaves no empty folder behind a run that never began
+            with suppress(OSError):  # This succeeds only if the run wrote nothing.
                 folder.rmdir()
 
 
-def _resuming(folder: Path) -> FolderWriter:
+def _writer_to_resume(folder: Path) -> FolderWriter:
+    """Returns the writer for the folder's unfinished run, or raises InputError to say why not."""
     place = unfinished_run(folder)
     private = reading.private_place(place) if place else None
     if place and private:
         return FolderWriter(folder, place, private)
+    resume = spelled("resume", True)
     overwrite = spelled("overwrite", True)
-    if layout.staged_model(folder).exists() and not _has_own_private(folder):
+    if layout.staged_model(folder).exists() and not _owns_private_folder(folder):
         cause = "a run was stopped there, but the model that it was to replace is gone"
         way_out = "Put that model back"
     elif not (folder / layout.WEIGHTS).exists():
         cause = "no run was saved there"
-        way_out = f"Start without {spelled('resume', True)}"
+        way_out = f"Name the run's folder with {spelled('out')}, or start without {resume}"
     elif layout.staged_model(folder).exists():
         cause = "it holds the old model, and the run to replace it stopped before its first save"
         way_out = f"Start again with {overwrite}"
@@ -323,15 +275,16 @@ def _resuming(folder: Path) -> FolderWriter:
     else:
         cause = "it holds a finished model, and no later run was saved"
         way_out = f"Use {spelled('from_model')} to train it further, or {overwrite} to replace it"
-    beside = (other for other in folder.parent.iterdir() if os.path.exists(other / layout.MANIFEST))
-    if others := [other for other in beside if unfinished_run(other)]:
-        way_out += f". For the unfinished run beside it, give {spelled('out', str(min(others)))}"
     raise InputError(f"{folder}: nothing to resume; {cause}. {way_out}.")
 
 
-def _starting(folder: Path, overwrite: bool, progress: Progress) -> FolderWriter:
+def _writer_for_new_run(folder: Path, overwrite: bool, progress: Progress) -> FolderWriter:
+    """Returns the writer for a new run, which uses staging folders if `folder` has a model.
+
+    If NAME.private belongs to some other model, it is renamed so that it is not overwritten.
+    """
     private = layout.private_folder(folder)
-    _require_ours(folder, layout.EVERY_MODELS_FILES)
+    _refuse_users_files(folder, layout.EVERY_MODELS_FILES)
     has_model = (folder / layout.WEIGHTS).exists()
     if not overwrite:
         way_out = f"{spelled('overwrite', True)} to replace it, or another {spelled('out')}."
@@ -342,7 +295,7 @@ def _starting(folder: Path, overwrite: bool, progress: Progress) -> FolderWriter
             )
         if has_model:
             raise InputError(f"{folder}: already holds a model. Give {way_out}")
-    if os.path.isdir(private) and any(private.iterdir()) and not _has_own_private(folder):
+    if os.path.isdir(private) and any(private.iterdir()) and not _owns_private_folder(folder):
         kept = move(private, private.with_suffix(f".{secrets.token_hex(4)}.private"))
         progress.notice(
             f"{private.name} belongs to a model that is no longer here, so it is now {kept.name}. "
@@ -353,16 +306,19 @@ def _starting(folder: Path, overwrite: bool, progress: Progress) -> FolderWriter
     return FolderWriter(folder, folder, private)
 
 
-def _has_own_private(folder: Path) -> bool:
-    """Whether NAME.private can be this model's, and not that of one which was here before."""
+def _owns_private_folder(folder: Path) -> bool:
+    """Returns whether the folder has our manifest, and NAME.private names no other model's run."""
     owner = reading.run_id(layout.private_folder(folder), layout.PRIVATE_MANIFEST)
     return reading.is_ours(folder) and owner in (None, reading.run_id(folder, layout.MANIFEST))
 
 
-def _require_ours(folder: Path, names: Iterable[str]) -> None:
-    """Refuses to write these files, or the private folder, over what training did not write."""
+def _refuse_users_files(folder: Path, names: Iterable[str]) -> None:
+    """Raises InputError if writing the files in `names` would replace a file of the user's.
+
+    It also raises if NAME.private holds files, but training did not create it.
+    """
     private = layout.private_folder(folder)
-    not_ours = [folder / name for name in sorted(set(names) - _written_by_us(folder))]
+    not_ours = [folder / name for name in sorted(set(names) - reading.files_from_training(folder))]
     foreign = [path for path in not_ours if path.exists()]
     if not os.path.exists(private / layout.PRIVATE_MANIFEST):
         foreign += [private] if os.path.isfile(private) else private.glob("[!.]*")
