@@ -23,7 +23,8 @@ HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 GPT2_SIZES = "gpt2", "gpt2-medium", "gpt2-large", "gpt2-xl"
 SHORT_NAMES = {name: f"openai-community/{name}" for name in GPT2_SIZES}
 SHORT_NAMES["distilgpt2"] = "distilbert/distilgpt2"
-# Without it, transformers asks a server to convert old weights, which opens a pull request.
+# Unless this variable is set, transformers asks a server to convert weights that are not in
+# safetensors format, and that opens a pull request on the model's repository.
 NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
 ADAPTER_CONFIG = "adapter_config.json"
 NOT_CAUSAL = "it lacks weights, or was not trained to predict the next piece"
@@ -32,7 +33,10 @@ DISK_FULL = re.compile("No space left on device|not enough space on the disk|quo
 
 
 def pretrained_name(name: str) -> str:
-    """The name to give transformers. A mistyped folder is caught here, not by the network."""
+    """Returns the folder or the full Hugging Face name to pass to transformers.
+
+    Raises InputError if `name` looks like a mistyped local path, so that no request is sent for it.
+    """
     path = Path(name)
     if path.is_dir():
         if not (path / layout.CONFIG).exists():
@@ -53,7 +57,7 @@ def pretrained_name(name: str) -> str:
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """Keeps transformers' chatter off the terminal."""
+    """Context manager that hides transformers' warnings and progress bars."""
     from transformers.utils import logging
 
     verbosity = logging.get_verbosity()
@@ -67,7 +71,7 @@ def quietly() -> Iterator[None]:
 
 @contextmanager
 def _loading(name: str) -> Iterator[Any]:
-    """Yields transformers, and makes its errors one line."""
+    """Yields the transformers module, and turns any error in the block into a short InputError."""
     with needs_extra("hub", f"{name} has no {layout.MANIFEST}, and opening a pretrained model"):
         import transformers
     earlier = os.environ.get(NO_CONVERSION)
@@ -78,28 +82,29 @@ def _loading(name: str) -> Iterator[Any]:
             yield transformers
     except InputError:
         raise
-    except Exception as error:  # it passes on the errors of every file format and transport
-        raise _explained(name, error) from error
+    except Exception as error:  # transformers lets many other libraries' errors through.
+        raise _as_input_error(name, error) from error
     finally:
         os.environ.pop(NO_CONVERSION, None)
         if earlier is not None:
             os.environ[NO_CONVERSION] = earlier
 
 
-def _disk_refusal(error: BaseException | None) -> str | None:
-    """Returns why a download could not be stored, if that is what went wrong."""
+def _disk_problem(error: BaseException | None) -> str | None:
+    """Returns the message of a full or unwritable disk among the error's causes, or None."""
     while error is not None:
         if isinstance(error, OSError) and error.errno in DISK_ERRORS:
             return error.strerror
-        if isinstance(error, PermissionError) and error.filename:  # not a firewall's refusal
+        if isinstance(error, PermissionError) and error.filename:  # A firewall's names no file.
             return error.strerror
-        if full := DISK_FULL.search(str(error)):  # the Xet downloader gives only the words
+        if full := DISK_FULL.search(str(error)):  # The Xet downloader's errors have no errno.
             return full[0]
         error = error.__cause__ or error.__context__
     return None
 
 
-def _explained(name: str, error: BaseException) -> InputError:
+def _as_input_error(name: str, error: BaseException) -> InputError:
+    """Returns an InputError that tells the user why the model did not load, and what to do."""
     from huggingface_hub.errors import GatedRepoError
 
     if isinstance(error, GatedRepoError) or isinstance(error.__cause__, GatedRepoError):
@@ -107,9 +112,9 @@ def _explained(name: str, error: BaseException) -> InputError:
             f"{name}: this model is gated. Accept its terms at huggingface.co/{name}, "
             "then log in with `hf auth login` or set HF_TOKEN."
         )
-    if not os.path.isdir(name) and (refusal := _disk_refusal(error)):
+    if not os.path.isdir(name) and (problem := _disk_problem(error)):
         return InputError(
-            f"{name}: its download cannot be stored ({refusal}). "
+            f"{name}: its download cannot be stored ({problem}). "
             "Free some space, or set HF_HOME to another folder that you can write to."
         )
     if "file named model.safetensors" in str(error):
@@ -137,16 +142,21 @@ def _explained(name: str, error: BaseException) -> InputError:
 
 
 def _cached_first(load: Callable[..., Any], name: str, **options: Any) -> Any:
-    """A model that is already here opens at once, with or without a network."""
+    """Calls `load` on the local cache alone, and only if that fails lets it download.
+
+    So a model that is already cached opens at once, even offline.
+    """
     try:
         return load(name, local_files_only=True, trust_remote_code=False, **options)
-    except Exception:  # each kind of model fails in its own way where a file is yet to come
+    except Exception:  # The error for a file that is not cached differs between kinds of model.
         if os.path.isdir(name):
             raise
         return load(name, trust_remote_code=False, **options)
 
 
 def _tokenizers(transformers: Any, name: str) -> tuple[Any, Tokenizer]:
+    """Returns the model's tokenizer twice: as transformers' object, and as our `Tokenizer`."""
+
     def load(name: str, **options: Any) -> Any:
         theirs = transformers.AutoTokenizer.from_pretrained(name, **options)
         if theirs.eos_token is None or len(theirs) <= len(theirs.all_special_ids):
@@ -168,56 +178,72 @@ def open_tokenizer(name: str) -> Tokenizer:
 
 
 def open_their_tokenizer(name: str) -> Any:
-    """transformers' own tokenizer, which holds the chat template."""
+    """Returns the model's tokenizer as transformers' own object, which has the chat template."""
     name = pretrained_name(name)
     with _loading(name) as transformers:
         return _tokenizers(transformers, name)[0]
 
 
-def _read_network(transformers: Any, name: str, bfloat16: bool = False) -> Any:
-    """Reads it in bfloat16 if that is asked for and loses nothing, and otherwise in float32."""
-    bfloat16 = bfloat16 and not _has_other_types(transformers, name)
+def _read_network(transformers: Any, name: str, dtype: torch.dtype) -> Any:
     network, report = _cached_first(
         transformers.AutoModelForCausalLM.from_pretrained,
         name,
-        dtype=torch.bfloat16 if bfloat16 else torch.float32,
+        dtype=dtype,
         use_safetensors=True,
         output_loading_info=True,
     )
     if report["missing_keys"]:
         raise ValueError(NOT_CAUSAL)
-    if bfloat16 and _has_other_types(transformers, name):  # they have only now been downloaded
-        return _read_network(transformers, name)
     return network.eval()
 
 
-def _has_other_types(transformers: Any, name: str) -> bool:
-    """Whether the files hold any weight that is not bfloat16, whatever the config says."""
-    config_file = transformers.utils.cached_file(name, layout.CONFIG, local_files_only=True)
+def _weight_files(name: str, **options: Any) -> list[str]:
+    """Returns the local paths of the model's safetensors files, downloading them if necessary."""
+    from transformers.utils.hub import cached_file, get_checkpoint_shard_files
+
+    whole = cached_file(
+        name, layout.WEIGHTS, _raise_exceptions_for_missing_entries=False, **options
+    )
+    if whole:
+        return [whole]
+    index = cached_file(name, f"{layout.WEIGHTS}.index.json", **options)
+    shards, _ = get_checkpoint_shard_files(name, index, **options)
+    return list(shards)
+
+
+def _lossless_dtype(name: str, config: Any) -> torch.dtype:
+    """Returns bfloat16 if all the model's weights are stored in it, and otherwise float32.
+
+    Some configs say bfloat16 although the files hold wider weights, so the files are checked too.
+    """
+    if config.dtype != torch.bfloat16:
+        return torch.float32
     types = set()
-    for path in Path(config_file).parent.glob("*.safetensors"):
+    for path in _cached_first(_weight_files, name):
         with safetensors.safe_open(path, "pt") as file:
             types |= {file.get_slice(key).get_dtype() for key in file.keys()}  # noqa: SIM118
-    return bool(types - {"BF16"})
+    return torch.bfloat16 if types == {"BF16"} else torch.float32
 
 
 def _open_network(
     transformers: Any, name: str, device: torch.device, in_torch: bool
 ) -> tuple[Any, LanguageModel]:
-    """Returns transformers' network, and what is to run it: the kernels, where they can."""
+    """Returns transformers' network, and a runner for it that uses the C kernels if possible."""
     from tokenwheel.network.pretrained import Pretrained
 
-    if Path(name, ADAPTER_CONFIG).exists():
+    has_adapter = Path(name, ADAPTER_CONFIG).exists()
+    if has_adapter:
         with needs_extra("hub", f"{name} has an adapter, which"):
-            import peft  # noqa: F401  (without it, transformers leaves the adapter out in silence)
+            import peft  # noqa: F401  (without peft, transformers silently ignores the adapter)
     config = _cached_first(transformers.AutoConfig.from_pretrained, name)
-    shape = families.shape_of(config) if device.type == "cpu" and not in_torch else None
+    try_kernels = device.type == "cpu" and not in_torch and not has_adapter
+    shape = families.shape_of(config) if try_kernels else None
     if shape and (library := backend.kernels()):
-        network = _read_network(transformers, name, bfloat16=config.dtype == torch.bfloat16)
+        network = _read_network(transformers, name, _lossless_dtype(name, config))
         if families.has_known_modules(network):
             return network, families.in_kernels(library, shape, network)
-        del network  # its memory is needed for the copy in float32
-    network = _read_network(transformers, name).to(device)
+        del network  # Its memory is needed for the copy in float32.
+    network = _read_network(transformers, name, torch.float32).to(device)
     runner = Pretrained(network, backend.fast_linear_for(network))
     if getattr(config, "is_decoder", None) is False and not runner.is_causal():
         raise ValueError(NOT_CAUSAL)
@@ -226,7 +252,11 @@ def _open_network(
 
 @torch_defaults()
 def open_pretrained(name: str, device: str | None, in_torch: bool = False) -> Model:
-    """With `in_torch`, the model's `network.network` is transformers' own."""
+    """Opens a causal language model by its folder or its Hugging Face name.
+
+    With `in_torch`, it runs in transformers even if the C kernels could run it. The result's
+    `network.network` is then the transformers module.
+    """
     chosen = choose_device(device)
     full_name = pretrained_name(name)
     with _loading(full_name) as transformers:
