@@ -1,4 +1,4 @@
-// Starts the page. After every change, it asks what the state needs and shows what is known.
+// Starts the page. After every change of the state, it requests any missing data and redraws.
 import { connectAddress, followState } from "./state/address.js";
 import { showAttention } from "./views/attention-view.js";
 import { SLOW, describeModel } from "./backend.js";
@@ -12,6 +12,7 @@ import { showSoftmax } from "./views/softmax-view.js";
 import { scene, state, watch } from "./state/store.js";
 import { showWheel } from "./views/wheel-view.js";
 
+// The functions that draw each value of scene().
 const SCENES = {
   lesson: [showLesson],
   "lesson-wheel": [showWheel, showLesson],

@@ -1,10 +1,11 @@
-// The lesson's first six steps need no model: three scores after "The cat". steps.js explains a step.
+// The lesson's first six steps. They use three fixed logits after "The cat", and no model.
+// steps.js explains the fields of a step.
 import { ask } from "../backend.js";
 import { html } from "../views/dom.js";
 import { counted, inWords, percent, wholePercent, withMinus } from "../views/format.js";
 import { shareCell } from "../views/shares.js";
 import { drawTypedTable, drawTypedWheel } from "../views/typed-table.js";
-import { newWheel, prefersStill, turnTo } from "../views/wheel.js";
+import { newWheel, prefersReducedMotion, turnTo } from "../views/wheel.js";
 
 const CAT = [["sat", 3], ["slept", 2], ["flew", -1]];
 const SHIFT = 10;
@@ -23,7 +24,8 @@ function rough(weight) {
   return weight.toFixed(weight < 1 ? 2 : 1);
 }
 
-// Finds the `plain` wheel, and the wheel `now`, with the changes that the last button makes.
+// Returns a step's `ask` function, which fetches two distributions. `plain` is that of the three
+// logits, and `now` is that after `changes(tried)`, which gives the effect of the last button.
 function asking(changes = () => ({})) {
   return async (tried, signal) => {
     const body = tried.button === null ? {} : changes(tried);
@@ -128,13 +130,13 @@ const spinning = {
   tell({ now: { segments } }, { button, presses }) {
     const [sat, slept] = segments;
     const landed = button === 1 ? segments.find(({ count }) => count) : sat;
-    const turning = button === 1 && !prefersStill() ? TURNING : 0;
+    const turning = button === 1 && !prefersReducedMotion() ? TURNING : 0;
     const counts = { title: "spins", cell: ({ count }) => String(count), sum: SPINS };
 
     function turned() {
       const nodes = figure(segments, [shares(), button === 2 ? counts : hidden(counts)]);
       const before = segments.slice(0, segments.indexOf(landed)).reduce((total, { share }) => total + share, 0);
-      const within = [0.5, 0.2, 0.7, 0.35, 0.85][presses[1] % 5]; // only for the eye
+      const within = [0.5, 0.2, 0.7, 0.35, 0.85][presses[1] % 5]; // This only varies where the pointer stops.
       if (button === 0 || button === 1) turnTo(nodes.at(-1), before + within * landed.share, { turning, turns: 2 });
       return nodes;
     }

@@ -1,7 +1,6 @@
-// The lesson's steps on the real model. steps.js explains a step.
+// The lesson's steps that use the real model. steps.js explains the fields of a step.
 //
-// What a model does cannot be promised, so a sentence here gives the figures, and claims no more
-// than its condition has checked.
+// Any model may be loaded, so a sentence here must claim only what the code has checked in its figures.
 import { ask } from "../backend.js";
 import { Lane } from "../state/lane.js";
 import { MAX_SEED, USUAL_SAMPLING } from "../state/settings.js";
@@ -20,7 +19,8 @@ const table = (titles, rows) => html("table", { class: "bars" }, tableParts(titl
 
 const [SMALLER, ABOUT_THE_SAME, BIGGER] = [0, 1, 2];
 
-// Two shares are about the same if they are written alike, or are within 5 points and a tenth of each other.
+// Compares two probabilities. They are about the same if they are displayed alike, or if they differ
+// by less than 5 percentage points and by less than a tenth of the larger one.
 function compared(share, reference) {
   const close = Math.abs(share - reference) < Math.min(0.05, Math.max(share, reference) / 10);
   if (close || percent(share) === percent(reference)) return ABOUT_THE_SAME;
@@ -73,11 +73,12 @@ const newWheels = {
   },
 };
 
-const LANE_STEP = 8;
+const LANE_STEP = 8; // the number of `threeWays`
 const HOT = { temperature: 3 };
-let track = { prompt: "", length: 0 };
+let track = { prompt: "", length: 0 }; // The backend chooses this prompt and length for all three lanes.
 
-// A lane writes once its button has been pressed, and each press is a new seed.
+// Creates one of the three texts shown side by side. It is generated once its button has been
+// pressed, and again with a new seed on each further press.
 function lessonLane(name, settings, button) {
   const lane = new Lane(() => {
     const { presses, seed } = triedIn(LANE_STEP);
@@ -95,7 +96,7 @@ const LANES = [
   lessonLane("Hot", HOT, 2),
 ];
 
-// What a finished lane did. `loops` is null if it wrote nothing to judge.
+// Returns the sentence about a finished lane as `says`, and whether it `loops`, which is null for an empty text.
 export function afterWriting(button, { pieces, loop }) {
   const written = pieces.filter((piece) => !piece.ends);
   const writer = [
@@ -177,7 +178,7 @@ function readingCopies(copies) {
   };
 }
 
-const HEADS_OFF = 2; // the button
+const HEADS_OFF = 2; // the index of that button
 
 const repeating = {
   guesses: ["It falls", "It stays about the same", "It rises"],
@@ -215,7 +216,7 @@ const truth = {
   ask: asking("truth"),
   tell({ trap }, { button }) {
     const { text, word, truth, share } = trap;
-    const points = Number((100 * share).toFixed(1)); // as it is written
+    const points = Number((100 * share).toFixed(1)); // The guess is judged by the figure as it is displayed.
     const search = share > 0.5 ? "We tried such texts until one misled this model." : "We tried a few such texts, and found none whose wrong word got over half. This word got the most.";
     return {
       title: "Is a likely word a true one?",
@@ -229,7 +230,7 @@ const truth = {
   },
 };
 
-const FIT = 1; // the button
+const FIT = 1; // the index of that button
 
 function casesFigure({ groups, all, temperature, limit }, button) {
   const columns = button === FIT ? ["said", "mended", "right"] : ["said", "right"];

@@ -13,7 +13,7 @@ function aboutStep() {
 
 const found = new Question(aboutStep, (about, signal) => STEPS[about.step - 1].ask(about, signal));
 
-let arriving = false; // whether the keyboard has yet to be taken to the top of a new step
+let arriving = false; // This is true until the keyboard focus has moved to a new step's title.
 
 function goTo(step) {
   arriving = step <= STEPS.length;
@@ -24,12 +24,13 @@ function goTo(step) {
 
 const record = (step, values) => change({ tried: { ...state.tried, [step]: { ...triedIn(step), ...values } } });
 
-// A step keeps the seed of its first press, so that its result stays when the page draws a new one.
-function press(step, told, button) {
+// Records a press of a step's button. The step keeps the seed from its first press, so that its result
+// does not change when the page takes a new seed.
+function press(step, content, button) {
   const before = triedIn(step);
   const presses = STEPS[step - 1].buttons.map((_, index) => (before.presses[index] ?? 0) + (index === button ? 1 : 0));
   record(step, { button, presses, seed: before.seed ?? state.seed });
-  told.press?.(button);
+  content.press?.(button);
 }
 
 function startAgain(step) {
@@ -45,7 +46,7 @@ onPress("step-next", () => goTo(state.step + 1));
 const tell = ({ about, answer }) => STEPS[about.step - 1].tell(answer, about);
 
 const showChoices = whenChanged((shown, guess, right) => {
-  const told = tell(shown);
+  const content = tell(shown);
   const { step, button, presses } = shown.about;
   const guesses = STEPS[step - 1].guesses.map((words, index) =>
     html("button", {
@@ -55,7 +56,7 @@ const showChoices = whenChanged((shown, guess, right) => {
       "aria-description": index === right ? "the right answer" : undefined,
       onclick: () => right === null && record(step, { guess: index }),
     }, words));
-  const visibility = button === null ? "hidden" : "visible"; // it keeps its room
+  const visibility = button === null ? "hidden" : "visible"; // A hidden button still takes up its space.
   const restart = html("button", { class: "restart", "data-key": "restart", style: { visibility }, onclick: () => startAgain(step) }, "Start again");
   redraw(byId("guesses"), guesses, restart);
   const untried = STEPS[step - 1].buttons.findIndex((_, index) => !presses[index]);
@@ -64,7 +65,7 @@ const showChoices = whenChanged((shown, guess, right) => {
       class: index === untried ? "main" : "",
       "data-key": index,
       "aria-current": index === button,
-      onclick: () => press(step, told, index),
+      onclick: () => press(step, content, index),
     }, words));
   redraw(byId("step-buttons"), buttons);
 });
@@ -75,27 +76,27 @@ const showFigure = whenChanged((shown) => {
   if (delay) byId("step-says").animate({ opacity: [0, 0] }, delay);
 });
 
-// On a phone the figure may be below the question, so each result brings it into sight.
+// Shows a result's text, and scrolls to the figure, which on a phone may be off screen.
 const showResult = whenChanged((result, watched) => {
   setText(byId("step-says"), result);
   if (result) byId(watched).scrollIntoView({ block: "nearest" });
 });
 
 function showStep(shown) {
-  const told = tell(shown);
+  const content = tell(shown);
   const { step, button, presses } = shown.about;
   const { answeredBy, terms } = STEPS[step - 1];
   const { guess } = triedIn(step);
-  const right = answeredBy.some((index) => presses[index]) ? told.right ?? null : null;
-  const judged = button === answeredBy[0] && right !== null && guess !== null && told.says;
+  const right = answeredBy.some((index) => presses[index]) ? content.right ?? null : null;
+  const judged = button === answeredBy[0] && right !== null && guess !== null && content.says;
   const verdict = guess === right ? "You guessed right. " : "That is not what you guessed. ";
-  setText(byId("step-title"), `${step}. ${(right !== null && told.moral) || told.title}`);
-  setText(byId("step-setup"), told.setup);
-  setText(byId("step-question"), `Guess: ${told.question}`);
+  setText(byId("step-title"), `${step}. ${(right !== null && content.moral) || content.title}`);
+  setText(byId("step-setup"), content.setup);
+  setText(byId("step-question"), `Guess: ${content.question}`);
   for (const term of byId("terms").children) term.hidden = !terms.includes(term.dataset.term);
   showChoices(shown, guess, right);
   showFigure(shown);
-  showResult(button === null ? "" : (judged ? verdict : "") + told.says, told.watched ?? "step-figure");
+  showResult(button === null ? "" : (judged ? verdict : "") + content.says, content.watched ?? "step-figure");
 }
 
 export function showLesson() {

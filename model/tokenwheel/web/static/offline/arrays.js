@@ -1,4 +1,4 @@
-// What an exported page needs of NumPy. Logits and probabilities are Float64Arrays.
+// The few NumPy functions that an exported page needs. Logits and probabilities are Float64Arrays.
 
 export function sum(values) {
   let total = 0;
@@ -6,7 +6,7 @@ export function sum(values) {
   return total;
 }
 
-// Of equals, the first.
+// Returns the index of the largest value. If several are equal, it returns the first.
 export function argmax(values) {
   let best = 0;
   for (let at = 1; at < values.length; at++) {
@@ -30,5 +30,5 @@ export const entropy = (probs) => -sum(probs.map((prob) => (prob ? prob * Math.l
 
 export const idsWhere = (values, test) => [...values.keys()].filter((id) => test(values[id], id));
 
-// The ids of the finite values, the highest first. Ties go to the lowest id.
+// Returns the ids of the finite values, the highest value first. Ties go to the lowest id.
 export const ranked = (values) => idsWhere(values, Number.isFinite).sort((a, b) => values[b] - values[a]);

@@ -1,4 +1,4 @@
-// web/page/attention.py for an exported page.
+// A port of web/page/attention.py for an exported page.
 import { argmax, max, sum } from "./arrays.js";
 import { attentionWeights } from "./gpt.js";
 import { pieceLabel, positionsOf, promptIds, windowStart } from "./model.js";

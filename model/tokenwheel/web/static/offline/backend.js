@@ -1,5 +1,6 @@
-// Answers from the model inside the file. In an exported page it takes backend.js's place.
-// The files beside this one repeat the Python, and the tests hold each answer equal to the server's.
+// Answers the page's requests with the model that is stored in an exported page, where this file
+// replaces ../backend.js. The files in this folder are ports of the Python code, and
+// tests/web/page/test_export.py checks that their answers equal the server's.
 import { describeAttention } from "./attention.js";
 import { textOf } from "./model.js";
 import { description, lesson } from "./stored.js";

@@ -1,11 +1,12 @@
-// decoding/draw.py for an exported page.
+// A port of decoding/draw.py for an exported page. It samples a token from a distribution.
 import { sum } from "./arrays.js";
 import { Random } from "./random.js";
 
 const SECTION = 128;
 const DRAWS_A_SPIN = 2;
 
-// The first segment that ends past the pointer, and how far into it the pointer is.
+// Picks an index with a probability in proportion to `sizes`, given a random `pointer` from 0 to 1.
+// `landing` says how far into that index's interval the pointer fell, from 0 to 1.
 function land(sizes, pointer) {
   const place = pointer * sum(sizes);
   let end = 0;
@@ -16,7 +17,7 @@ function land(sizes, pointer) {
   throw new Error("the wheel is empty");
 }
 
-// One random number picks a section of the rim, and a second a place within it.
+// Samples a token. One random number picks a block of ids, and a second picks an id within it.
 export function draw(probs, rng) {
   const section = (index) => probs.subarray(index * SECTION, (index + 1) * SECTION);
   const sizes = Array.from({ length: Math.ceil(probs.length / SECTION) }, (_, index) => sum(section(index)));
@@ -25,13 +26,14 @@ export function draw(probs, rng) {
   return { id: first.index * SECTION + second.index, landing: second.landing };
 }
 
+// Returns the random generator for `seed` as it is after sampling `spins` tokens.
 export function rngAfter(seed, spins) {
   const rng = new Random(seed);
   for (let drawn = 0; drawn < DRAWS_A_SPIN * spins; drawn++) rng.random();
   return rng;
 }
 
-// How often each id comes up.
+// Samples `spins` tokens, and returns how often each id came up.
 export function countSpins(probs, spins, seed) {
   const rng = new Random(seed);
   const counts = new Array(probs.length).fill(0);

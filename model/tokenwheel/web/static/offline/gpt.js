@@ -1,6 +1,7 @@
-// network/gpt.py for an exported page, one token at a time.
+// A port of network/gpt.py for an exported page. It processes one token at a time.
 //
-// A position is { queries, keys, values, x }: what the network made of one token, in each layer.
+// A position is { queries, keys, values, x }. It holds one token's queries, keys and values in every
+// layer, and its final hidden state. A list of positions serves as the key/value cache.
 import { softmax } from "./arrays.js";
 import { shape, stored, weights } from "./stored.js";
 
@@ -12,11 +13,12 @@ function rmsNorm(x, gain) {
   return x.map((value, index) => value * scale * gain[index]);
 }
 
+// Applies the rotary position embedding for position `index` to one head's query or key.
 function rotate(head, index) {
   const half = head.length / 2;
   const turned = new Float32Array(head.length);
   for (let pair = 0; pair < half; pair++) {
-    // Rounded where torch rounds, since a late position multiplies any difference.
+    // This rounds to float32 where torch does, because a large index would magnify any difference.
     const speed = Math.fround(1 / Math.fround(stored.rotary_base ** (pair / half)));
     const angle = Math.fround(index * speed);
     turned[pair] = head[pair] * Math.cos(angle) - head[half + pair] * Math.sin(angle);
@@ -25,7 +27,7 @@ function rotate(head, index) {
   return turned;
 }
 
-// Part 0, 1 or 2 of `qkv`, as a list of heads.
+// Returns the queries (part 0), keys (1) or values (2) in `qkv`, as one vector for each head.
 function heads(qkv, part) {
   const starts = Array.from({ length: width / head_size }, (_, head) => part * width + head * head_size);
   return starts.map((start) => qkv.subarray(start, start + head_size));
@@ -40,12 +42,12 @@ function attention(x, layer, positions) {
   last.values[layer] = heads(projected, 2);
 
   const mixed = new Float32Array(x.length);
-  attentionWeights(positions, layer).forEach((shares, head) => {
+  attentionWeights(positions, layer).forEach((probs, head) => {
     const start = head * head_size;
     for (let place = 0; place <= index; place++) {
       const value = positions[place].values[layer][head];
-      const share = shares[place];
-      for (let at = 0; at < value.length; at++) mixed[start + at] += share * value[at];
+      const prob = probs[place];
+      for (let at = 0; at < value.length; at++) mixed[start + at] += prob * value[at];
     }
   });
   return linear(mixed, weightOf(layer, "out"));
@@ -57,7 +59,7 @@ function mlp(x, layer) {
   return linear(gated, weightOf(layer, "down"));
 }
 
-// The position of `id`, read after the positions `earlier`.
+// Runs the token `id` through the network after the positions `earlier`, and returns its position.
 export function readToken(earlier, id) {
   const position = { queries: [], keys: [], values: [] };
   const positions = [...earlier, position];
@@ -70,13 +72,13 @@ export function readToken(earlier, id) {
   return position;
 }
 
-// The logits of the token after this position.
+// Returns the logits of the token that follows this position.
 export function logitsAt(position) {
   position.logits ??= linear(rmsNorm(position.x, weights.last_norm), weights.embedding);
   return Float64Array.from(position.logits);
 }
 
-// For each head of a layer, the last position's weights on all the positions.
+// Returns, for each head of a layer, the last position's attention weights on all the positions.
 export function attentionWeights(positions, layer) {
   return positions.at(-1).queries[layer].map((query, head) => {
     const scale = 1 / Math.sqrt(query.length);
@@ -91,7 +93,8 @@ export function attentionWeights(positions, layer) {
 const silu = (x) => x / (1 + Math.exp(-x));
 const add = (x, y) => x.map((value, index) => value + y[index]);
 
-// x · the row of `matrix` that begins at `start`. Two sums let the processor work on both at once.
+// Returns the dot product of `x` and the row of `matrix` that begins at `start`.
+// It keeps two separate sums, so that the processor can work on both at once.
 function dot(x, matrix, start) {
   let even = 0;
   let odd = 0;

@@ -1,5 +1,5 @@
-// This repeats measures/loops.py for an exported page, on a whole text. That file explains the
-// rules, and the export stores its constants and patterns.
+// A port of measures/loops.py for an exported page. It judges a whole text, and not a stream.
+// That file explains the method. The export stores its constants and patterns, which are `rule` here.
 import { rules } from "./stored.js";
 
 const { loops: rule } = rules;
@@ -13,9 +13,16 @@ const CUE = new RegExp(rule.CUE);
 export const WORD = /[^\p{White_Space}\x1c-\x1f]+/gu; // This is how Python splits a text.
 const FIRST_SPARE = 0xe000; // The rule treats all characters from here on as marks.
 
+const NUMBERS_PER_LAP = 4; // A counter is recognised if a lap has at most this many numbers.
+const COUNTER_PERIODS = Array.from({ length: NUMBERS_PER_LAP }, (_, index) => index + 1);
+const LONG_PASSAGE_LAPS = 2; // A long passage is a loop as soon as it has come this many times in a row.
+const SHORTEST_ENDING = rule.ENDING / 2; // A shorter text has too few words to judge whether they are reshuffled.
+const BREAK_REACH = 4; // The start of a loop moves to a line or sentence break within this many characters.
+
 const asSpaces = (text) => text.replace(/[\t\r\n]/g, " ");
 
-// Python counts an emoji as one character and JavaScript as two, so each gets a stand-in of one.
+// Python counts an emoji as one character and JavaScript as two, so each emoji is replaced by a
+// character from the private use area. Positions in the result then equal Python's.
 function oneUnitEach(characters) {
   const spare = [...new Set(characters)].filter((character) => character.codePointAt(0) >= FIRST_SPARE);
   const standIns = new Map(spare.map((character, index) => [character, String.fromCharCode(FIRST_SPARE + index)]));
@@ -33,6 +40,7 @@ export function findLoop(whole, cutOff) {
   return { start: first + start, phrase: characters.slice(first, found.here).slice(begin, end).join("") };
 }
 
+// Returns where the first loop starts, the position `here` at which it was found, and its period `lap`.
 function firstLoop(text, cutOff) {
   const reader = new Reader();
   const seen = new Map();
@@ -52,7 +60,7 @@ function firstLoop(text, cutOff) {
       const exact = text.endsWith(text.slice(here - lap, here), here - lap);
       sum += token.length * Math.min(reader.weight(lap, exact), rule.MOST_PER_LAP / lap);
       if (sum >= LIMIT) return { start, here, lap };
-      if (exact && lap >= rule.LONG_PASSAGE && reader.isOnePassage(2 * lap + rule.LEAD_IN)) return { start: here - lap, here, lap };
+      if (exact && lap >= rule.LONG_PASSAGE && reader.isOnePassage(LONG_PASSAGE_LAPS * lap + rule.LEAD_IN)) return { start: here - lap, here, lap };
     } else {
       if (since(token) >= WINDOW) sum *= rule.AFTER_NEW_WORD;
       else sum *= reader.inData ? rule.AFTER_NEW_DATA : rule.AFTER_NEW_ORDER;
@@ -69,6 +77,7 @@ function firstLoop(text, cutOff) {
   return loopAtEnd(text, sum, cutOff);
 }
 
+// Returns a loop that shows only now that the text has ended, or null.
 function loopAtEnd(text, sum, cutOff) {
   const spaced = asSpaces(text.slice(-HISTORY));
   const repeated = (cutOff && exactEnding(spaced)) || (sum >= rule.NEAR_ZERO && allLoop(spaced)) || reshuffledPart(text.slice(-rule.ENDING));
@@ -76,26 +85,29 @@ function loopAtEnd(text, sum, cutOff) {
   return { start: text.length - repeated, here: text.length, lap: Math.min(rule.LINE_REACH, Math.floor(repeated / 2)) };
 }
 
+// If the text ends in exact copies of a phrase, returns how many characters repeat, and otherwise 0.
 function exactEnding(text) {
   const least = NOT_PROSE.test(text.slice(-rule.EXACT_PROSE)) ? rule.EXACT_DATA : rule.EXACT_PROSE;
   const gram = text.slice(-rule.PROSE_GRAM);
   for (let lap = 1; lap < text.length; lap++) {
     if (!text.endsWith(gram, text.length - lap)) continue;
-    const length = Math.max(least, lap * (lap >= rule.LONG_PASSAGE ? 2 : rule.EXACT_LAPS));
+    const length = Math.max(least, lap * (lap >= rule.LONG_PASSAGE ? LONG_PASSAGE_LAPS : rule.EXACT_LAPS));
     if (length <= text.length && text.endsWith(text.slice(-length, -lap))) return length - lap;
   }
   return 0;
 }
 
+// If a short text is nothing but a loop, returns how many characters repeat, and otherwise 0.
 function allLoop(text) {
   if (text.length < rule.SHORTEST_LOOP || text.length > rule.SHORT_TEXT || DIGIT.test(text)) return 0;
   return afterFirstRepeat(text, rule.ALL_LOOP_GRAMS);
 }
 
+// If the text only reuses a few words, in any order, returns how many characters repeat, and otherwise 0.
 function reshuffledPart(ending) {
   const words = ending.match(WORD) ?? [];
   const vocabulary = new Set(words).size;
-  if (ending.length < rule.ENDING / 2 || vocabulary > rule.FEW_WORDS * words.length || NOT_PROSE.test(ending)) return 0;
+  if (ending.length < SHORTEST_ENDING || vocabulary > rule.FEW_WORDS * words.length || NOT_PROSE.test(ending)) return 0;
   const shuffled = vocabulary <= rule.FEW_WORDS_IN_PROSE * words.length && orderChanges(words);
   const stuck = SPEAKER.test(ending) || shuffled || vocabulary <= rule.VERY_FEW_WORDS * words.length;
   return stuck ? afterFirstRepeat(ending, rule.RESHUFFLED_GRAMS) : 0;
@@ -116,14 +128,14 @@ function afterFirstRepeat(text, mostDistinct) {
   return text.length - grams.findIndex((gram, at) => grams.indexOf(gram) < at);
 }
 
-// Returns where the loop starts, and where one lap of it begins and ends.
+// Returns where the loop starts, and where one copy of its repeated phrase begins and ends.
 function describe(text, start, lap) {
   const earlier = text.slice(0, -1).lastIndexOf(text.slice(start));
   if (earlier >= 0) {
     const exactLap = start - earlier;
     let first = start;
     while (first > exactLap && text[first - 1] === text[first - 1 - exactLap]) first -= 1;
-    const end = nextBreak(text, first, Math.min(exactLap, 4));
+    const end = nextBreak(text, first, Math.min(exactLap, BREAK_REACH));
     return { start: end, begin: end - exactLap, end };
   }
   const begin = nextBreak(text, Math.max(0, text.length - 2 * lap), lap);
@@ -131,7 +143,7 @@ function describe(text, start, lap) {
   return { start: breaksIn(text, start - rule.LEAD_IN, start + 1).at(-1) ?? start, begin, end };
 }
 
-// Returns where each line or sentence begins, between two places.
+// Returns the positions between `from` and `to` at which a line or a sentence begins.
 function breaksIn(text, from, to) {
   const pattern = new RegExp(rule.BREAK, "g");
   pattern.lastIndex = Math.max(0, from);
@@ -140,10 +152,11 @@ function breaksIn(text, from, to) {
 
 const nextBreak = (text, at, within) => breaksIn(text, at, at + within)[0] ?? at;
 
+// Reads tokens in order. It replaces counting numbers by 0, and tracks what kind of text this is.
 class Reader {
   here = 0;
   inData = false;
-  #numbers = new Array(8).fill(0);
+  #numbers = new Array(2 * NUMBERS_PER_LAP).fill(0); // This holds the numbers of the last two laps, oldest first.
   #ends = { word: 0 }; // This holds where the latest token of each kind ended.
 
   #mark(kind) {
@@ -188,7 +201,7 @@ class Reader {
       return true;
     }
     if (this.#since("lone number") < rule.DATE_REACH) return true;
-    return [1, 2, 3, 4].some((back) => {
+    return COUNTER_PERIODS.some((back) => {
       const step = number - before.at(-back);
       return step && step === before.at(-back) - before.at(-2 * back);
     });

@@ -1,4 +1,4 @@
-// The model inside an exported page: protocol.py and decoding/windows.py.
+// Runs the model inside an exported page. It is a port of parts of protocol.py and decoding/windows.py.
 import { logitsAt, readToken } from "./gpt.js";
 import { description, stored } from "./stored.js";
 import { asArray, bytesOf, decode, encode, newDecoder, pieces } from "./tokenizer.js";
@@ -7,7 +7,7 @@ const KEPT_POSITIONS = 3000;
 const TURN_MILLISECONDS = 8;
 const END_LABEL = "<end of text>";
 
-const [END_OF_TEXT] = description.endings; // our models have no other
+const [END_OF_TEXT] = description.endings; // Our own models have only one.
 export const isEnding = (id) => id === END_OF_TEXT;
 
 export function promptIds(prompt) {
@@ -15,10 +15,10 @@ export function promptIds(prompt) {
   return ids.length ? ids : [END_OF_TEXT];
 }
 
-// A character that the last id leaves unfinished is left out.
+// Returns the text of the ids. If the last id leaves a character incomplete, that is left out.
 export const textOf = (ids) => newDecoder().decode(asArray(bytesOf(ids)), { stream: true });
 
-// Part of a character is shown as its bytes.
+// Returns a token's label. Bytes that are not a whole character are written as escapes, such as \xe6.
 export function pieceLabel(id) {
   if (isEnding(id)) return END_LABEL;
   const character = /[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3}|[^]/g;
@@ -28,7 +28,8 @@ export function pieceLabel(id) {
   });
 }
 
-// How many tokens the model leaves out of a text that has `length`.
+// Returns the index of the first token in the context window, for a text of `length` tokens.
+// Once the text outgrows the context, the window moves on by about half its size at a time.
 export function windowStart(promptLength, length) {
   const { context } = description;
   const start = Math.max(0, promptLength - context);
@@ -39,10 +40,11 @@ export function windowStart(promptLength, length) {
 
 let turnBegan = 0;
 
-// Lets the page draw, and a slider be answered, in the middle of long work.
-export async function takeTurns(signal) {
+// Pauses long work every few milliseconds, so that the browser can draw and handle input.
+// It throws if `signal` has been aborted in the meantime.
+export async function yieldToBrowser(signal) {
   if (performance.now() - turnBegan < TURN_MILLISECONDS) return;
-  const { port1, port2 } = new MessageChannel(); // a timer would wait 4 ms
+  const { port1, port2 } = new MessageChannel(); // setTimeout would wait at least 4 ms.
   await new Promise((resolve) => {
     port1.onmessage = resolve;
     port2.postMessage(null);
@@ -52,11 +54,11 @@ export async function takeTurns(signal) {
   signal?.throwIfAborted();
 }
 
-// Every text read so far, as a tree: id → { position, next }.
+// A prefix tree of all the texts processed so far. Each level maps a token id to { position, next }.
 let firstTokens = new Map();
 let count = 0;
 
-// The network's position for each of these ids.
+// Returns the network's state (a position, see gpt.js) for each id, reusing any cached prefix.
 export async function positionsOf(ids, signal) {
   if (count > KEPT_POSITIONS + description.context) {
     firstTokens = new Map();
@@ -65,8 +67,8 @@ export async function positionsOf(ids, signal) {
   const positions = [];
   let known = firstTokens;
   for (const id of ids) {
-    if (!known.has(id)) await takeTurns(signal);
-    if (!known.has(id)) { // unless another question has read it meanwhile
+    if (!known.has(id)) await yieldToBrowser(signal);
+    if (!known.has(id)) { // Another request may have added it during the pause.
       known.set(id, { position: readToken(positions, id), next: new Map() });
       count += 1;
     }
@@ -81,7 +83,7 @@ export async function logitsAfter(ids, signal) {
   return logitsAt(positions.at(-1));
 }
 
-// The logits that generation sees after this prompt and these written ids.
+// Returns the next token's logits, from the same context window as generation in Python uses.
 export function nextLogits(prompt, written, signal) {
   const ids = [...prompt, ...written];
   return logitsAfter(ids.slice(windowStart(prompt.length, ids.length)), signal);

@@ -1,4 +1,4 @@
-// Python's random.Random, the Mersenne Twister, so that a seed gives the server's spins.
+// A port of Python's random.Random, the Mersenne Twister, so that a seed gives the same text as on the server.
 
 const WORDS = 624;
 const OFFSET = 397;
@@ -47,7 +47,7 @@ export class Random {
     return word >>> 0;
   }
 
-  // From 0 up to 1, with 53 random bits.
+  // Returns a number that is at least 0 and below 1, with 53 random bits.
   random() {
     const high = this.#word() >>> 5;
     const low = this.#word() >>> 6;

@@ -1,6 +1,7 @@
-// The rules of decoding/ for an exported page: one for each slider, under its setting's name.
+// A port of decoding/rules/ for an exported page. RULES has one function for each slider.
 //
-// Each is (logits, value, text, options) → logits. `text` is { ids, written, seed, surprise }.
+// A rule takes (logits, value, text, options), and returns new logits in which a removed token has
+// -Infinity. `value` is the slider's value, and `text` is { ids, written, seed, surprise }.
 import { argmax, entropy, idsWhere, max, ranked, softmax, sum } from "./arrays.js";
 import { Random } from "./random.js";
 
@@ -15,7 +16,7 @@ function keepIds(logits, ids) {
   return keep(logits, (id) => kept.has(id));
 }
 
-// How many of the first `ids` it takes for their probabilities to reach `p`.
+// Returns how many of the first `ids` are needed for their probabilities to add up to `p`.
 function countToReach(p, ids, probs) {
   let count = 1;
   let mass = probs[ids[0]];
@@ -38,7 +39,8 @@ function timesWritten(logits, text) {
   return times;
 }
 
-// id → the longest run of the text's last ids that it has followed before, up to `longest`.
+// Returns a map from each id in the text to the length of the longest suffix of the text that this
+// id has followed before. Lengths are capped at `longest`.
 function repeatLengths(ids, longest) {
   const lengths = new Map();
   ids.forEach((id, place) => {

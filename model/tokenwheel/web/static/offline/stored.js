@@ -1,9 +1,9 @@
-// What web/page/export.py has stored in the page.
+// Reads the model and the other data that web/page/export.py has stored in the page.
 
 export const stored = JSON.parse(document.getElementById("stored-model").textContent);
 export const { description, lesson, rules, shape } = stored;
 
-// Browsers from before 2025 have no Float16Array.
+// Returns the number that the 16 bits of a float16 stand for. Browsers from before 2025 have no Float16Array.
 function float16(bits) {
   const sign = bits >> 15 ? -1 : 1;
   const exponent = (bits >> 10) & 31;
@@ -13,7 +13,7 @@ function float16(bits) {
 
 const FLOAT16 = Float32Array.from({ length: 2 ** 16 }, (_, bits) => float16(bits));
 
-// A matrix is stored as little-endian floats in base64.
+// Decodes a matrix, which is stored as little-endian floats in base64, into a flat Float32Array.
 function matrixOf({ dtype, base64 }) {
   const characters = atob(base64);
   const { buffer } = new Uint8Array(characters.length).map((_, at) => characters.charCodeAt(at));

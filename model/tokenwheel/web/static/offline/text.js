@@ -1,13 +1,13 @@
-// An exported page's answer about a text: web/page/texts.py and measures/repetition.py.
+// A port of web/page/texts.py and measures/repetition.py for an exported page.
 import { softmax } from "./arrays.js";
 import { WORD, findLoop } from "./loops.js";
-import { isEnding, nextLogits, promptIds, takeTurns } from "./model.js";
+import { isEnding, nextLogits, promptIds, yieldToBrowser } from "./model.js";
 import { asArray, bytesOf, newDecoder } from "./tokenizer.js";
 
 const GRAM = 4;
-const TOKENS_A_WORD = 8;
+const MAX_TOKENS_PER_WORD = 8;
 
-// For each 4-gram, whether it has come before.
+// Returns, for each 4-gram of `units` (words or token ids), whether it came earlier too.
 function repeats(units) {
   const seen = new Set();
   const flags = [];
@@ -24,13 +24,13 @@ function rep4(units) {
   return flags.length ? flags.filter(Boolean).length / flags.length : null;
 }
 
-// For each unit, whether it is part of a 4-gram that has come before.
+// Returns, for each word or token id, whether it is part of a 4-gram that came earlier too.
 function repeatedUnits(units) {
   const flags = repeats(units);
   return units.map((_, at) => flags.slice(Math.max(0, at - GRAM + 1), at + 1).includes(true));
 }
 
-// For each piece's text, whether it touches a run of repeated words.
+// Returns, for each token's text, whether it overlaps a 4-gram of words that came earlier too.
 function repeatedByWord(texts) {
   const whole = texts.join("");
   const words = [...whole.matchAll(WORD)];
@@ -59,12 +59,12 @@ export async function describeText({ prompt, written, shares = false }, signal) 
   const texts = pieces.map(({ text }) => text);
   const words = texts.join("").match(WORD) ?? [];
   const kept = written.filter((id) => !isEnding(id));
-  const byWord = kept.length <= TOKENS_A_WORD * Math.max(2, words.length);
+  const byWord = kept.length <= MAX_TOKENS_PER_WORD * Math.max(2, words.length);
   const repeated = byWord ? repeatedByWord(texts) : repeatedUnits(written);
   for (const [index, piece] of pieces.entries()) {
     piece.repeated = repeated[index];
     if (!shares) continue;
-    await takeTurns(signal);
+    await yieldToBrowser(signal);
     const logits = await nextLogits(given, written.slice(0, index), signal);
     piece.plain_share = softmax(logits)[piece.id];
   }

@@ -1,13 +1,13 @@
-// Byte-level BPE for an exported page. Bytes are held in strings, one to a character.
+// Byte-level BPE for an exported page. Bytes are held in strings, with one character for each byte.
 import { stored } from "./stored.js";
 
-// GPT-2's split. JavaScript's own \s is not quite Unicode's white space.
+// This is GPT-2's pattern for splitting text. It avoids \s, which in JavaScript is not quite Unicode's white space.
 const SPLIT = /'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\p{White_Space}\p{L}\p{N}]+|\p{White_Space}+(?!\P{White_Space})|\p{White_Space}+/gu;
 
 export const newDecoder = () => new TextDecoder("utf-8", { ignoreBOM: true });
 export const asArray = (bytes) => Uint8Array.from(bytes, (byte) => byte.charCodeAt(0));
 
-// Part of a character becomes U+FFFD.
+// Decodes a string of bytes as UTF-8. An incomplete character becomes U+FFFD.
 export const decode = (bytes) => newDecoder().decode(asArray(bytes));
 
 export const { pieces } = stored;
@@ -17,7 +17,7 @@ const idOf = new Map(pieces.map((piece, id) => [piece, id]));
 // The stored merges are [left id, right id, joined id], in the order in which they were learnt.
 const merges = new Map(stored.merges.map(([left, right, id], rank) => [left * pieces.length + right, { id, rank }]));
 
-// Joins the pair that was learnt first, until none is left to join.
+// Returns a word's token ids. It keeps applying the earliest merge that fits, until none does.
 function encodeWord(word) {
   const ids = Array.from(new TextEncoder().encode(word), (byte) => idOf.get(String.fromCharCode(byte)));
   for (;;) {

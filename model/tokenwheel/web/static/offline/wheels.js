@@ -1,4 +1,4 @@
-// An exported page's answers about wheels: probes/segments.py and probes/typed_wheel.py.
+// A port of probes/segments.py and probes/typed_wheel.py for an exported page.
 import { argmax, idsWhere, max, ranked, softmax, sum } from "./arrays.js";
 import { wheelAfter, wheelWithoutText } from "./chain.js";
 import { countSpins, draw, rngAfter } from "./draw.js";
@@ -8,14 +8,15 @@ import { rules } from "./stored.js";
 import { counted } from "../views/format.js";
 
 const LISTED_PIECES = 10;
-const MAX_EXPONENT = 700;
+const MAX_EXPONENT = 700; // Math.exp overflows a little above this.
 
+// Answers the "wheel" request with the next token's distribution, and a sample from it.
 export async function describeWheel({ prompt, written, settings, seed, spins = 0, round = 0, also = [] }, signal) {
   const { logits, probs, cutBy, moves } = await wheelAfter(promptIds(prompt), written, settings, seed, signal);
   const plain = softmax(logits);
   const counts = countSpins(probs, spins, seed + round);
 
-  // A penalty can put a piece high on the wheel although its score is low.
+  // Tokens are listed for a high logit or a high probability, since a penalty can make the two disagree.
   const byScore = ranked(logits);
   const largest = ranked(probs).slice(0, LISTED_PIECES).filter((id) => probs[id]);
   const chosen = new Set([...byScore.slice(0, LISTED_PIECES), ...largest, ...also]);
@@ -54,6 +55,7 @@ export async function describeWheel({ prompt, written, settings, seed, spins = 0
   };
 }
 
+// Answers the "softmax" request with the distribution of typed logits. The whole tail is one row.
 export function typedWheel({ scores, shift = 0, tail = 0, tail_score = 0, settings = {}, seed = 0, spins = 0, round = 0 }) {
   const names = scores.map(([piece]) => piece);
   if (tail) names.push(counted(tail, "other"));

@@ -1,6 +1,6 @@
-// probes/next_words.py for an exported page: the likeliest whole words, found best first.
+// A port of probes/next_words.py for an exported page. It finds the likeliest next words by best-first search.
 import { ranked, softmax, sum } from "./arrays.js";
-import { logitsAfter, promptIds, takeTurns } from "./model.js";
+import { logitsAfter, promptIds, yieldToBrowser } from "./model.js";
 import { description } from "./stored.js";
 import { bytesOf, decode, pieces } from "./tokenizer.js";
 
@@ -29,7 +29,7 @@ function sharedLength(a, b) {
   return parting < 0 ? a.length : parting;
 }
 
-// How many of the last ids spell the last word, with the space before it.
+// Returns how many of the last ids make up the last word, with the space before it.
 function fragmentLength(seen) {
   const fragment = FRAGMENT.exec(spell(seen.slice(-MAX_PIECES)));
   if (!fragment) return 0;
@@ -39,41 +39,45 @@ function fragmentLength(seen) {
   return count;
 }
 
-// What waits to be read is a list of { share, spelling }, the likeliest first.
+// The text may end in a fragment of a word, which the whole word would tokenize differently. So the
+// search starts before that fragment. A `spelling` is a list of token ids from there on, and `waiting`
+// is the queue of { share, spelling } to expand, in which `share` is a probability and the highest is first.
 class Search {
   constructor(ids, finished, signal) {
-    const seen = ids.slice(-(description.context - 2 * LONGEST)); // leaves room for the longest spelling
+    const seen = ids.slice(-(description.context - 2 * LONGEST)); // This leaves room for the longest spelling.
     const split = finished ? seen.length : seen.length - fragmentLength(seen);
     this.finished = finished;
     this.before = seen.slice(0, split);
     this.typed = seen.slice(split);
-    this.owed = bytesOf(this.typed);
+    this.typedBytes = bytesOf(this.typed);
     this.signal = signal;
   }
 
-  async #sharesAfter({ share, spelling }) {
-    await takeTurns(this.signal);
+  async #probsAfter({ share, spelling }) {
+    await yieldToBrowser(this.signal);
     const ids = [...this.before, ...spelling];
     const logits = await logitsAfter(ids.length ? ids : promptIds(""), this.signal);
     return softmax(logits).map((prob) => share * prob);
   }
 
+  // Returns the text that a spelling adds after the fragment.
   #beyond(spelling) {
-    return decode(bytesOf(spelling).slice(this.owed.length));
+    return decode(bytesOf(spelling).slice(this.typedBytes.length));
   }
 
-  // The ways to write the fragment, whose last piece may go beyond it. They sum to 1.
+  // Returns the token sequences that start with the fragment's bytes, each with its probability given
+  // the fragment. The last token of a sequence may extend past the fragment.
   async spellings() {
     const waiting = [{ share: 1, spelling: [] }];
-    if (!this.owed) return waiting;
+    if (!this.typedBytes) return waiting;
     const whole = [];
     let total = 0;
     for (let read = 0; read < MAX_SPELLINGS && waiting[0]?.share >= NEGLIGIBLE * total; read++) {
       const next = waiting.shift();
-      const shares = await this.#sharesAfter(next);
-      const missing = this.owed.slice(bytesOf(next.spelling).length);
+      const probs = await this.#probsAfter(next);
+      const missing = this.typedBytes.slice(bytesOf(next.spelling).length);
       pieces.forEach((piece, id) => {
-        const entry = { share: shares[id], spelling: [...next.spelling, id] };
+        const entry = { share: probs[id], spelling: [...next.spelling, id] };
         if (piece.startsWith(missing)) {
           whole.push(entry);
           total += entry.share;
@@ -93,23 +97,24 @@ class Search {
     for (let read = 0; read < MAX_READINGS && waiting.length; read++) {
       if (best()[WORDS - 1]?.share >= waiting[0].share) break;
       const next = waiting.shift();
-      const shares = await this.#sharesAfter(next);
+      const probs = await this.#probsAfter(next);
       const word = this.#wordOf(next.spelling);
       if (word) {
         if (!found.has(word.word)) found.set(word.word, word);
-        found.get(word.word).share += sum(shares.filter((_, id) => !goesOn[id]));
+        found.get(word.word).share += sum(probs.filter((_, id) => !goesOn[id]));
         if (IN_WORD.test(this.#beyond(next.spelling))) completions.add(word.word);
       }
       if (next.spelling.length >= this.typed.length + LONGEST) continue;
-      const ids = ranked(shares).filter(this.#allowed(next.spelling)).slice(0, BRANCHES);
-      waiting.push(...ids.map((id) => ({ share: shares[id], spelling: [...next.spelling, id] })));
+      const ids = ranked(probs).filter(this.#allowed(next.spelling)).slice(0, BRANCHES);
+      waiting.push(...ids.map((id) => ({ share: probs[id], spelling: [...next.spelling, id] })));
       waiting.sort(likeliestFirst);
     }
     const words = best();
     return words.filter(({ word, share }) => share >= NEGLIGIBLE * words[0].share || !completions.has(word));
   }
 
-  // A new word follows the fragment only as it was typed.
+  // Returns a test of whether a token may follow `spelling`. A new word may start only if the
+  // fragment has kept its original tokens.
   #allowed(spelling) {
     if (this.finished && !spelling.length) return (id) => mayFollow[id] && !goesOn[id];
     const asTyped = sharedLength(this.typed, spelling) === this.typed.length;

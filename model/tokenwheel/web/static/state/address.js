@@ -1,4 +1,4 @@
-// Keeps the address and the state in step, so that a link, a reload and Back all keep the work.
+// Keeps the URL and the state in step, so that a link, a reload and Back all restore the user's work.
 import { linkOf, readLink, readWork, workLink } from "./link.js";
 import { inView } from "./settings.js";
 import { state } from "./store.js";
@@ -7,29 +7,29 @@ import { AT_THE_END, currentWork, withAnswer, worksWith } from "./work.js";
 
 const WRITE_DELAY = 500; // milliseconds: Safari allows 100 changes of the address in 30 seconds
 const OPENING = "open";
-const OWN_ENTRY = "own"; // marks the entries that the page wrote, as against a link that was pasted
+const OWN_ENTRY = "own"; // This marks history entries that the page wrote, unlike those of a pasted link.
 const STORAGE_KEY = "tokenwheel";
 const NOTHING_KEPT = { link: "", others: [] };
 
 let last = { link: null, gesture: OPENING };
-let behind = false; // whether the address has yet to show the last link
+let writePending = false; // This is true while the URL does not yet show `last.link`.
 
-function catchUp() {
-  if (behind) history.replaceState(OWN_ENTRY, "", `#${last.link}`);
-  behind = false;
+function writeAddress() {
+  if (writePending) history.replaceState(OWN_ENTRY, "", `#${last.link}`);
+  writePending = false;
 }
 
-// The tab keeps the other prompts' and steps' work, which is not handed out with the link. It keeps
-// the latest link too: a reload opens the address as it was, and that may be a moment behind.
-function keep(kept) {
+// Saves to session storage the work on other prompts and lesson steps, which the link does not hold.
+// It saves the latest link too, because the URL may lag behind it at the moment of a reload.
+function saveSession(kept) {
   try {
     sessionStorage.setItem(STORAGE_KEY, JSON.stringify(kept));
   } catch {
-    // Storage is blocked, so only the address outlives a reload.
+    // Storage is blocked, so only the URL survives a reload.
   }
 }
 
-function readKept() {
+function readSession() {
   try {
     return JSON.parse(sessionStorage.getItem(STORAGE_KEY)) ?? NOTHING_KEPT;
   } catch {
@@ -40,29 +40,30 @@ function readKept() {
 // Each new kind of action begins a new entry in the browser's history. In the lesson, each step does.
 const currentGesture = () => (state.view === "lesson" ? `step ${state.step}` : state.gesture);
 
+// Writes the current state into the URL and into session storage.
 export function followState() {
   const link = linkOf(state, currentWork());
   if (link === last.link) return;
   const others = [...state.works].filter(([prompt]) => prompt !== state.prompt);
-  keep({ link, tried: state.tried, others: others.map(([prompt, work]) => String(workLink(state.model, prompt, work))) });
+  saveSession({ link, tried: state.tried, others: others.map(([prompt, work]) => String(workLink(state.model, prompt, work))) });
   if (currentGesture() !== last.gesture) {
-    catchUp();
+    writeAddress();
     history.pushState(OWN_ENTRY, "", `#${link}`);
-  } else if (!behind) {
-    behind = true;
-    setTimeout(catchUp, WRITE_DELAY);
+  } else if (!writePending) {
+    writePending = true;
+    setTimeout(writeAddress, WRITE_DELAY);
   }
   last = { link, gesture: currentGesture() };
 }
 
-// Makes the state what the address says. Answers that the page already has stay in their trees.
+// Sets the state from the URL. Answers that the page already has are kept.
 function openAddress(model) {
-  const kept = readKept();
-  keep({ ...kept, link: "" });
+  const kept = readSession();
+  saveSession({ ...kept, link: "" });
   const reloaded = !state.model && performance.getEntriesByType("navigation")[0]?.type === "reload";
   const { work, chosen } = readLink((reloaded && kept.link) || location.hash.slice(1), model);
-  behind = false;
-  // Back to a step of the lesson only turns the page, so what was typed and found out stays.
+  writePending = false;
+  // In the lesson, Back changes only the step, so that the user's typing and results are kept.
   if (state.model && history.state === OWN_ENTRY && chosen.view === "lesson") {
     act(OPENING, { ...inView("lesson"), step: chosen.step });
     last = { link: null, gesture: currentGesture() };
@@ -78,7 +79,7 @@ function openAddress(model) {
   works = worksWith({ ...work, answers }, chosen.prompt, works);
   const tried = { ...(state.tried ?? kept.tried), ...chosen.tried };
   act(OPENING, { ...chosen, ...AT_THE_END, model, works, tried, reshaped: false });
-  // A link that could not be used whole stays as it is, for the model that it was made with.
+  // If part of the link could not be used, the URL is left alone, since it may work with another model.
   const link = chosen.notice ? linkOf(state, currentWork()) : null;
   last = { link, gesture: currentGesture() };
 }
@@ -86,6 +87,6 @@ function openAddress(model) {
 export function connectAddress(model) {
   openAddress(model);
   addEventListener("popstate", () => openAddress(model));
-  addEventListener("blur", catchUp); // the address is about to be copied
-  document.addEventListener("visibilitychange", catchUp);
+  addEventListener("blur", writeAddress); // The user may be about to copy the URL.
+  document.addEventListener("visibilitychange", writeAddress);
 }

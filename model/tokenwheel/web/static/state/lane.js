@@ -1,4 +1,5 @@
-// A lane: the text that a prompt, some settings and a seed give, written a piece at a time.
+// A lane is one of several texts shown side by side, such as greedy and sampled. It generates its
+// text from a prompt, some settings and a seed, with one token for each request.
 import { ask } from "../backend.js";
 import { Question } from "./question.js";
 import { state } from "./store.js";
@@ -6,7 +7,7 @@ import { state } from "./store.js";
 const BLANK = { prompt: [], pieces: [], rep_4: null, loop: null };
 
 export class Lane {
-  // `wanted()` gives { prompt, settings, seed, length }, and whether the lane is `visible`.
+  // `wanted()` returns what the lane should show now: { prompt, settings, seed, length, visible }.
   constructor(wanted) {
     this.wanted = wanted;
     this.question = new Question(() => this.#about(), (about, signal) => this.#fetch(about, signal));
@@ -17,7 +18,7 @@ export class Lane {
     return { prompt, settings, seed };
   }
 
-  // What has been written by today's plan. It stays while another view is shown.
+  // The text generated so far for the current prompt, settings and seed. It is kept while the lane is hidden.
   get read() {
     const { shown } = this.question;
     const usable = shown && JSON.stringify(shown.about.plan) === JSON.stringify(this.#plan);
@@ -32,7 +33,7 @@ export class Lane {
     return this.ended || this.read.pieces.length >= this.wanted().length;
   }
 
-  // One piece more, until the lane is as long as it should be.
+  // Returns what to request next. That is one more token, until the lane has the wanted length.
   #about() {
     if (!this.wanted().visible) return null;
     const { length } = this.read.pieces;

@@ -1,11 +1,11 @@
-// The state as the part of a link after "#", and back.
+// Converts the state to and from the part of a URL after "#". These fields need explaining:
 //
 //   v=2 … end            the first and the last field, so that a link that is cut short is known
 //   step=3               the lesson's step
 //   guess=1&button=2&presses=1.0.3&step_seed=7     what was tried in that step
 //   ids=300.301.302      the text
-//   origin=seed=3&top_k=5    the settings and seed of some pieces' wheels; there may be several
-//   by=0*2.1h*1          the text's first two pieces have origin 0; the next has 1, and was chosen by hand
+//   origin=seed=3&top_k=5    the settings and seed with which some tokens were sampled; there may be several
+//   by=0*2.1h*1          the text's first two tokens have origin 0; the next has 1, and was chosen by hand
 //   answer=300.17_0*2    one for each answer of the tree: its ids, and their origins
 //   regenerated=300.17   one for each answer that the lesson's Regenerate gave
 import { STEPS } from "../lesson/steps.js";
@@ -14,7 +14,7 @@ import { UNTRIED, triedIn } from "./store.js";
 import { MAX_PIECES, NO_WORK, distinct, idsOf } from "./work.js";
 
 export const MAX_RACED = 300;
-// The state's whole numbers. A link leaves out one that has its usual value.
+// These fields of the state are integers. A link leaves out any that has its usual value.
 const NUMBERS = {
   step: { least: 1, most: STEPS.length, usual: 1 },
   head: { least: 0, most: Number.MAX_SAFE_INTEGER, usual: null },
@@ -24,18 +24,20 @@ const NUMBERS = {
 };
 const VIEWS = ["lesson", "wheel", "attention", "race", "softmax"];
 const DEFAULT_SCORES = "sat 3\nslept 2\nflew -1";
-const THE_TEXT = "ids"; // stands for an answer that is the text itself
+const THE_TEXT = "ids"; // A link has this in place of an answer that equals the text on screen.
 const UNKNOWN = "x";
 const BY_HAND = "h";
 const MAX_PRESSES = 9999;
-// A link in a sentence may be copied with the mark that follows it. A text of the user's may end in one.
-const STUCK_MARKS = /(?:[.,;:!?)\]']|%22|%3E)+$/;
+// A link that is copied from a sentence may bring the punctuation after it. That is stripped, unless
+// the link ends in text that the user typed, to which the punctuation may belong.
+const TRAILING_PUNCTUATION = /(?:[.,;:!?)\]']|%22|%3E)+$/;
 const ENDS_IN_TEXT = /(?:prompt|scores)=[^&]*$/;
 
 const usualOtherSettings = (view) => (view === "race" ? {} : USUAL_SAMPLING);
 const originFields = ({ settings, seed }) => [...Object.entries(settings), ["seed", seed]];
 
-// `origins` collects those that have been met, as they are written in the link.
+// Returns the run-length encoding of a text's origins, such as "0*2.1h*1". Each run starts with an
+// index into `origins`, and any origin that is not yet in that list is appended to it.
 function originRuns(text, origins) {
   const runs = [];
   for (const { origin, byHand } of text) {
@@ -66,7 +68,7 @@ export function workLink(model, prompt, { text, answers, regenerated, raced }) {
   return link;
 }
 
-// What is short comes first, and so outlives a cut.
+// Returns the link for a state. The short fields come first, so that they survive if it is truncated.
 export function linkOf(state, work) {
   const link = new URLSearchParams({ v: 2 });
   if (state.view !== "wheel") link.set("view", state.view);
@@ -80,7 +82,7 @@ export function linkOf(state, work) {
     link.set("presses", presses.join("."));
     link.set("step_seed", seed);
   }
-  if (state.view === "race") link.set("temperature", 1); // a race with no setting at all gets the usual ones
+  if (state.view === "race") link.set("temperature", 1); // A link with no setting would open with USUAL_SAMPLING.
   for (const [name, value] of originFields(state)) link.set(name, value);
   if (!sameSettings(state.otherSettings, usualOtherSettings(state.view))) link.set("other_settings", new URLSearchParams(state.otherSettings));
   if (state.ownSeed) link.set("own_seed", 1);
@@ -88,7 +90,7 @@ export function linkOf(state, work) {
   return `${link}&${workLink(state.model, state.prompt, work)}&end`;
 }
 
-// What cannot be used is left out, and named in `faults`.
+// Returns the settings and the seed in a link. An invalid value is dropped, and a message is added to `faults`.
 function readOrigin(link, model, faults) {
   let settings = {};
   for (const control of model.controls.filter(({ name }) => link.get(name))) {
@@ -147,13 +149,14 @@ function readTried(link, { guesses, buttons }) {
   return { guess, button, presses: buttons.map(pressesOf), seed: upTo("step_seed", MAX_SEED, 0) };
 }
 
-// Links from before "v" had their seed after the text. One with no seed may also be written by hand.
+// Returns whether a link has lost its end. Older links have no "v" and no "end", but they have their
+// seed after the text, so one that has a text and no seed was probably cut short.
 function isCutShort(link) {
   if (link.has("v")) return !link.has("end");
   return (link.has("ids") || link.has("answer")) && !link.get("seed");
 }
 
-// The last id or setting of a link that is cut short may have lost digits.
+// Removes the last number from a link that was cut short, because it may have lost digits.
 const withoutLastNumber = (written) => written.replace(/(?<!ids|answer)=[\d.]*$|\d*$/, "");
 
 function viewOf(link) {
@@ -161,9 +164,9 @@ function viewOf(link) {
   return String(link) === "" || (link.has("step") && !link.has("v")) ? "lesson" : "wheel";
 }
 
-// Returns the work, and the rest of the state.
+// Parses a link. Returns its generated texts as `work` (see work.js), and the rest of the state as `chosen`.
 export function readLink(copied, model) {
-  const written = ENDS_IN_TEXT.test(copied) ? copied : copied.replace(STUCK_MARKS, "");
+  const written = ENDS_IN_TEXT.test(copied) ? copied : copied.replace(TRAILING_PUNCTUATION, "");
   const given = new URLSearchParams(written);
   const cut = isCutShort(given);
   const link = cut && given.has("v") ? new URLSearchParams(withoutLastNumber(written)) : given;

@@ -1,17 +1,17 @@
-// Something that the page needs to know from its backend, such as the wheel.
+// A Question fetches one kind of data from the backend, such as the next token's distribution.
 //
-// What is asked follows from the state, and an answer is kept with what it answers. So no answer
-// changes the state, and a late one cannot pass for the current one.
+// Its request is computed from the state, and each answer is stored with the request that it answers.
+// So an answer never changes the state, and a late answer is never mistaken for the current one.
 import { announce } from "./store.js";
 
 const SLOW_AFTER = 3000; // milliseconds
 const RETRY_AFTER = 1000;
 
-// An error whose message is written for the user. A passing one is worth another try.
+// An error whose message is written for the user. If it is `temporary`, the request is retried.
 export class Problem extends Error {
-  constructor(message, { passing = false } = {}) {
+  constructor(message, { temporary = false } = {}) {
     super(message);
-    this.passing = passing;
+    this.temporary = temporary;
   }
 }
 
@@ -23,8 +23,8 @@ export class Question {
   #request = null; // { key, controller }
   #failure = null; // { key, problem }
 
-  // `about()` says what is wanted now, as plain data, or null for nothing.
-  // `fetchAnswer(about, signal)` finds it out.
+  // `about()` returns the request that the current state needs, as plain data, or null if it needs none.
+  // `fetchAnswer(about, signal)` sends that request and returns its answer.
   constructor(about, fetchAnswer) {
     this.about = about;
     this.fetchAnswer = fetchAnswer;
@@ -35,7 +35,7 @@ export class Question {
     return JSON.stringify(this.about());
   }
 
-  // The answer to what is wanted now, if it has come.
+  // The answer to the current request, or null if it has not arrived.
   get current() {
     return this.shown && this.shown.key === this.#key ? this.shown : null;
   }
@@ -45,10 +45,11 @@ export class Question {
   }
 
   get refused() {
-    return this.problem?.passing === false;
+    return this.problem?.temporary === false;
   }
 
-  // Asks, if need be. One request is under way at a time, so a dragged slider never piles them up.
+  // Sends the current request if it has no answer yet. Only one request is in flight at a time, so
+  // dragging a slider does not pile them up.
   update() {
     if (this.slow && this.#request.key !== this.#key) this.#request.controller.abort();
     if (!this.#request && this.about() && !this.current && !this.refused) this.#ask(this.#key, this.about());
@@ -73,12 +74,12 @@ export class Question {
     announce();
   }
 
-  // Shows the problem. After a passing one, it holds the next request back for a moment.
+  // Records an error for display. After a temporary error, it waits before allowing the next request.
   async #fail(key, error) {
     const foreseen = error instanceof Problem;
     if (!foreseen) reportError(error);
     this.#failure = { key, problem: foreseen ? error : new Problem("The page could not work this out. Reload it.") };
     announce();
-    if (error.passing) await new Promise((resolve) => setTimeout(resolve, RETRY_AFTER));
+    if (error.temporary) await new Promise((resolve) => setTimeout(resolve, RETRY_AFTER));
   }
 }

@@ -3,10 +3,11 @@ import { state } from "./store.js";
 
 export const MAX_SEED = 2 ** 32 - 1;
 
-// With no cut, greedy would look the better writer.
+// These settings are compared with greedy. With no top-p, a small model's samples would look worse than greedy.
 export const USUAL_SAMPLING = { temperature: 0.8, top_p: 0.9 };
 
-// The changes that show another view. The race's settings go with it, and the others' come back.
+// Returns the changes to the state that switch to `view`. The "race" view has settings of its own,
+// so they are swapped with the shared ones on entering or leaving it.
 export function inView(view) {
   if ((view === "race") === (state.view === "race")) return { view };
   return { view, settings: state.otherSettings, otherSettings: state.settings };
@@ -19,7 +20,7 @@ export function newSeed() {
   return seed === state.seed ? seed + 1 : seed;
 }
 
-// The seed after one that has been used. One that the user typed stays.
+// Returns a new random seed, or the current one if the user typed it.
 export const nextSeed = () => (state.ownSeed ? state.seed : newSeed());
 
 export const isGreedy = (settings) => settings.temperature === 0 || settings.top_k === 1;

@@ -1,48 +1,49 @@
-// Actions that take time, such as a spin. They take turns, and any other action ends them all.
+// A task is an action that takes time, such as an animated spin. Tasks run one after another, and
+// most other actions cancel them all.
 //
-// A task waits only through `until` and `rest`. Those throw once it has been ended, so it can
-// never act on a state that the user has left.
+// A task must wait only through `until` and `sleep`. Those throw once it has been cancelled, so it
+// can never act on a state that the user has left.
 import { announce, change, nextChange } from "./store.js";
 
-const ENDED = Symbol("ended");
-let endings = 0; // how often the tasks have been ended
+const CANCELLED = Symbol("cancelled");
+let cancellations = 0; // how often the tasks have been cancelled
 let queue = Promise.resolve();
 
-export function endTasks() {
-  endings += 1;
+export function cancelTasks() {
+  cancellations += 1;
   change({ turning: null, running: false });
 }
 
-// Begins an action. What was said about an earlier one goes.
+// Applies an action's changes to the state, and clears the messages about the previous action.
 export function begin(gesture, values = {}) {
   change({ gesture, outcome: "", notice: "", badSeed: null, paused: false, ...values });
 }
 
-// The same, and what was under way ends.
+// Cancels all the tasks, and then applies an action's changes as `begin` does.
 export function act(gesture, values = {}) {
-  endTasks();
+  cancelTasks();
   begin(gesture, values);
 }
 
-// The task runs after those already started.
+// Queues a task, to run after those that are already queued.
 export function startTask(task) {
-  const before = endings;
-  const started = queue.then(() => endings === before && task());
-  queue = started.catch((error) => error === ENDED || reportError(error));
+  const before = cancellations;
+  const started = queue.then(() => cancellations === before && task());
+  queue = started.catch((error) => error === CANCELLED || reportError(error));
 }
 
-// Waits until `ready()`. If one of the `awaited` questions is refused, that ends the task.
+// Waits until `ready()` is true. If one of the `awaited` questions fails for good, the tasks are cancelled.
 export async function until(ready, awaited = []) {
-  const before = endings;
+  const before = cancellations;
   while (!ready()) {
-    if (awaited.some((question) => question.refused)) endTasks();
+    if (awaited.some((question) => question.refused)) cancelTasks();
     await nextChange();
-    if (endings !== before) throw ENDED;
+    if (cancellations !== before) throw CANCELLED;
   }
 }
 
-// Once `hurried()`, the rest is cut short, and the task goes on.
-export function rest(milliseconds, hurried) {
+// Waits for the given time, or until `hurried()` is true if that happens first.
+export function sleep(milliseconds, hurried) {
   let over = false;
   setTimeout(() => {
     over = true;

@@ -1,4 +1,4 @@
-// Reads pieces and their scores as people type them. What could be read in two ways is refused.
+// Parses the tokens and logits that the user types, such as "sat 3, slept 2". Ambiguous input is an error.
 import { startOf } from "../views/format.js";
 import { Problem } from "./question.js";
 
@@ -15,7 +15,7 @@ const HOLDS_A_NUMBER = new RegExp(String.raw`[\s=:](?:${MINUS}|[+.])*\p{N}|\p{N}
 const HOLDS_A_COMMA = new RegExp(`.${COMMA}|${COMMA}.`);
 const ENDS_IN_A_SIGN = new RegExp(String.raw`.(?:${MINUS}|\+)$`);
 const COMMA_IN_NUMBER = /\d,\d/;
-// A comma or semicolon after a score, unless it stands between digits.
+// This matches a comma or semicolon after a number, but not a comma between two digits.
 const SEPARATOR = new RegExp(String.raw`(?<=\d)\s*(?!,\d)${COMMA}`);
 
 function refusal(entry, advice) {
@@ -44,7 +44,7 @@ function readEntry(entry) {
   return [piece, score];
 }
 
-// Returns a list of [piece, score].
+// Returns a list of [token, logit] pairs, or throws a Problem that says what to correct.
 export function readScores(text) {
   const parts = text.split("\n").flatMap((line) => line.split(SEPARATOR));
   const entries = parts.map((part) => part.trim()).filter(Boolean);

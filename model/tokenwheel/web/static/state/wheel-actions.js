@@ -1,13 +1,14 @@
-// What the user can do with the wheel and its text.
+// The user's actions in the wheel view, such as spinning, choosing a token and regenerating.
 import { percent, pieceName } from "../views/format.js";
-import { prefersStill } from "../views/wheel.js";
+import { prefersReducedMotion } from "../views/wheel.js";
 import { isGreedy, nextSeed, sameSettings } from "./settings.js";
 import { change, state } from "./store.js";
-import { act, begin, endTasks, rest, startTask, until } from "./tasks.js";
+import { act, begin, cancelTasks, sleep, startTask, until } from "./tasks.js";
 import { currentOrigin, ended, plainShares, reading, textBefore, wheel } from "./wheel-questions.js";
 import { AT_THE_END, MAX_PIECES, NO_WORK, beginsWith, currentWork, hasEnded, withText, worksWith } from "./work.js";
 
-// Milliseconds of turning, whole turns, and milliseconds at rest on the result.
+// Each animation turns for `turning` milliseconds, with `turns` extra full turns, and then shows the
+// result for `resting` milliseconds.
 const PACES = {
   spin: { turning: 1300, turns: 2, resting: 500 },
   pick: { turning: 350, turns: 0, resting: 250 },
@@ -18,40 +19,40 @@ const PACES = {
 const RUN_LENGTH = 300;
 export const ANSWER_LENGTH = 24;
 
-let regenerating = false; // says what kind of run `state.running` is
+let regenerating = false; // While `state.running`, this tells Regenerate from Run.
 
 const isFinished = (text) => text.length >= ANSWER_LENGTH || hasEnded(text);
 export const isFull = () => textBefore().length >= MAX_PIECES;
 export const canWrite = () => !ended() && !isFull();
 
-// The changes that put this text on screen, with the wheel of its next piece.
+// Returns the changes to the state that show this text, with the wheel for its next token.
 function showing(text) {
   return { works: worksWith(withText(currentWork(), text)), ...AT_THE_END };
 }
 
-// The text that an answer on screen is about, or null if the user has since left it.
+// Returns the part of the current text that a request was about, or null if the text has since changed.
 function textOf({ prompt, written }) {
   const { text } = currentWork();
   const same = prompt === state.prompt && beginsWith(text, written.map((id) => ({ id })));
   return same ? text.slice(0, written.length) : null;
 }
 
-// Turns the wheel `shown` to `pick`, and puts that piece in the place that this wheel is for.
+// Turns the wheel `shown` until it points at `pick`, and appends that token to the text before the wheel.
 async function land(shown, pick, pace, verb) {
   const piece = { id: pick.id, origin: shown.about.origin, byHand: pace === PACES.choice };
   const text = [...textOf(shown.about), piece];
   plainShares.set(piece, pick.plain_share);
-  const still = prefersStill() || pick.share === 0;
+  const still = prefersReducedMotion() || pick.share === 0;
   const turning = still ? 0 : pace.turning;
   change({ turning: { shown, pick, pace: { ...pace, turning } } });
-  if (turning) await rest(turning, pace.hurried);
+  if (turning) await sleep(turning, pace.hurried);
   const report = `${verb} “${pieceName(pick.piece)}” (${percent(pick.plain_share)} before settings).`;
   change({ ...showing(text), outcome: pick.ends ? "The text ends here." : report });
-  await rest(pace.resting, pace.hurried);
+  await sleep(pace.resting, pace.hurried);
   change({ turning: null });
 }
 
-// `name` is "draw" or "favourite". Either is taken with the settings that the sliders show.
+// Adds one token under the current settings. `name` is "draw" to sample it, or "favourite" for the likeliest.
 async function take(name, pace) {
   change({ reshaped: true });
   await until(() => wheel.current && reading.current, [wheel, reading]);
@@ -59,13 +60,13 @@ async function take(name, pace) {
   await land(wheel.current, wheel.current.answer[name], pace, verb);
 }
 
-// Whether a piece came from today's seed and settings, or may have.
+// Returns whether a token was sampled with the current seed and settings, or has an unknown origin.
 function wouldRepeat({ origin }) {
   const { settings, seed } = currentOrigin();
   return !origin || (origin.seed === seed && sameSettings(origin.settings, settings));
 }
 
-// A seed fixes each draw, so spinning at the same place again would only repeat the first spin.
+// Changes the seed if it has already been used after this same text, where it would give the same token again.
 function reseedIfSpunHere() {
   const before = textBefore();
   const { answers } = currentWork();
@@ -73,7 +74,7 @@ function reseedIfSpunHere() {
   if (pieces.filter(Boolean).some(wouldRepeat)) change({ seed: nextSeed() });
 }
 
-// Presses take turns, so that a quick second one acts on the wheel that the first one leaves.
+// Queues a task that adds to the text. A quick second press then acts on the result of the first.
 function startWriting(gesture, task) {
   startTask(() => {
     begin(gesture);
@@ -81,10 +82,10 @@ function startWriting(gesture, task) {
   });
 }
 
-// The earlier presses are finished at once.
+// Handles a press that adds one token. Any earlier presses skip the rest of their animation.
 function takeOne(name, pace) {
   // Presses made while the server is away must not all act when it is back.
-  if (state.running || wheel.problem || wheel.slow) endTasks();
+  if (state.running || wheel.problem || wheel.slow) cancelTasks();
   const press = Symbol("press");
   change({ lastPress: press });
   startWriting("write", async () => {
@@ -111,7 +112,7 @@ export function runOrPause() {
   startWriting("write", () => run(RUN_LENGTH, PACES.run));
 }
 
-// Greedy has one answer, so there is nothing to regenerate once that is on screen.
+// Returns whether the settings are greedy and their answer is on screen, so Regenerate would only repeat it.
 export function hasOnlyAnswer() {
   const { text } = currentWork();
   const { settings } = currentOrigin();
@@ -125,7 +126,7 @@ function answerAgain() {
   return run(length, PACES.quick);
 }
 
-// The lesson keeps every answer, also one that it has had before, and gives each a new seed.
+// Generates an answer for the lesson with a new seed, and records it even if it equals an earlier one.
 async function answerForLesson() {
   change({ ...showing([]), seed: currentWork().regenerated.length ? nextSeed() : state.seed });
   await run(ANSWER_LENGTH, PACES.quick);
@@ -133,34 +134,34 @@ async function answerForLesson() {
   change({ works: worksWith({ ...work, regenerated: [...work.regenerated, work.text] }) });
 }
 
-// A press during an answer waits for that answer's end.
+// Generates a new answer to the prompt. If one is being regenerated already, this waits for it to end.
 export function regenerate() {
-  if (state.running && !regenerating) endTasks();
+  if (state.running && !regenerating) cancelTasks();
   regenerating = true;
   startWriting("regenerate", state.view === "lesson" ? answerForLesson : answerAgain);
 }
 
-// The other views keep their trees.
+// Clears the answers that the lesson has counted. The other views keep their trees of answers.
 export function forgetLessonAnswers() {
   const works = [...state.works].map(([prompt, work]) => [prompt, { ...work, text: [], regenerated: [] }]);
   act("clear", { works: new Map(works), ...AT_THE_END });
 }
 
-// A row of the table belongs to the wheel that it was drawn for, and takes the place of any spin.
+// Appends the token that the user chose in the table of the wheel `shown`, and cancels any spin.
 export function choosePiece(shown, segment) {
   if (!textOf(shown.about) || shown.about.written.length >= MAX_PIECES) return;
   act("choose");
   startTask(() => land(shown, segment, PACES.choice, "You chose"));
 }
 
-// A word of the strip goes into the prompt with the text before it, so that typing goes on after it.
+// Appends the generated text and a suggested word to the prompt, so that the user can type on after them.
 export function chooseWord(shown, word) {
   if (!textOf(shown.about)) return;
   const outcome = `You chose “${pieceName(word.word)}”.`;
   act("choose", { ...AT_THE_END, prompt: state.prompt + word.typed, pickedWord: true, outcome });
 }
 
-// Selects a piece of the text `shown`, or with null none. The sliders stay as they are.
+// Selects the token at `index` in the text `shown`, or clears the selection if `index` is null.
 export function select(shown, index) {
   if (!textOf(shown.about)) return;
   const outcome = index === null ? "" : "Spin to start a branch here.";

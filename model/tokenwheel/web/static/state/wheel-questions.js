@@ -1,23 +1,23 @@
-// What the wheel's view asks about the text on screen.
+// The requests that the wheel view makes about the text on screen. question.js explains a Question.
 import { ask } from "../backend.js";
 import { Question } from "./question.js";
 import { scene, state } from "./store.js";
 import { currentWork, distinct, hasEnded, idsOf, treeOf } from "./work.js";
 
 const HUNDRED = 100;
-const SPELLED_PIECES = 60; // of each branch of the tree
+const SPELLED_PIECES = 60; // The tree shows at most this many tokens of each branch.
 
 const showing = () => ["wheel", "attention", "lesson-wheel"].includes(scene());
 
-// The lesson shows no sliders, so none of them acts there.
+// Returns the settings and the seed for the next token. The lesson shows no sliders, so it uses no settings.
 export const currentOrigin = () => ({ settings: state.view === "lesson" ? {} : state.settings, seed: state.seed });
 
-// The text up to the wheel that is shown.
+// Returns the tokens before the selected one, or the whole text if none is selected.
 export const textBefore = () => currentWork().text.slice(0, state.selected ?? undefined);
 export const ended = () => hasEnded(textBefore());
 const place = () => ({ prompt: state.prompt, written: idsOf(textBefore()) });
 
-// A piece's plain share never changes, and is slow to find for a whole text.
+// This caches each token's probability before any setting, which is slow to compute for a whole text.
 export const plainShares = new WeakMap();
 
 function aboutWheel() {
@@ -54,7 +54,7 @@ function aboutWords() {
 
 const branchesOf = (branch) => [branch, ...branch.branches.flatMap(branchesOf)];
 
-// The lesson's tree has only the answers that its sentence counts.
+// Returns the answers to draw as a tree. The lesson draws only those that its own Regenerate gave.
 const treeAnswers = () => (state.view === "lesson" ? distinct(currentWork().regenerated) : currentWork().answers);
 
 function aboutTree() {
@@ -63,7 +63,7 @@ function aboutTree() {
   return { prompt: state.prompt, answers: answers.map(idsOf) };
 }
 
-// Gives each branch the start of its `text`.
+// Returns the tree of answers, with the start of each branch decoded into its `text`.
 async function fetchTree(_, signal) {
   const root = treeOf(treeAnswers());
   const branches = branchesOf(root);

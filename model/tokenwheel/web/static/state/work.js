@@ -1,15 +1,16 @@
-// What has been written after one prompt. Nothing here is ever edited: each function makes a new one.
+// A "work" holds the texts generated after one prompt. These objects are never mutated.
 //
-//   piece    { id, origin }. The origin is the { settings, seed } of its wheel, or null if unknown.
-//            One that the user chose has `byHand`.
+//   piece    a token, as { id, origin }. The origin is the { settings, seed } that it was sampled with,
+//            or null if that is unknown. A token that the user chose has `byHand`.
 //   text     a list of pieces
 //   work     { text, answers, regenerated, raced }: the text on screen, every different text so far,
-//            the text that each press of the lesson's Regenerate gave, and the lanes' length
+//            the text that each press of the lesson's Regenerate gave, and the length of the two texts in
+//            the "race" view
 import { state } from "./store.js";
 
 export const MAX_PIECES = 4096; // the server's limit
 export const NO_WORK = { text: [], answers: [], regenerated: [], raced: 0 };
-export const AT_THE_END = { selected: null, spins: 0, pickedWord: false }; // the state after a new text
+export const AT_THE_END = { selected: null, spins: 0, pickedWord: false }; // These are reset for each new text.
 const KEPT_PROMPTS = 20;
 
 export const idsOf = (text) => text.map((piece) => piece.id);
@@ -17,7 +18,8 @@ export const beginsWith = (text, start) => start.length <= text.length && start.
 export const hasEnded = (text) => state.model.endings.includes(text.at(-1)?.id);
 export const currentWork = () => state.works.get(state.prompt) ?? NO_WORK;
 
-// A text takes the place of an answer that it continues, and adds nothing to one that holds it.
+// Returns the answers with `text` added. It replaces an answer that is a prefix of it, and it is
+// left out if it is a prefix of an answer.
 export function withAnswer(answers, text) {
   if (!text.length) return answers;
   const continued = answers.findIndex((answer) => beginsWith(text, answer));
@@ -29,14 +31,15 @@ export function withAnswer(answers, text) {
 export const distinct = (texts) => texts.reduce(withAnswer, []);
 export const withText = (work, text) => ({ ...work, text, answers: withAnswer(work.answers, text) });
 
-// The state's works, with this one as the newest.
+// Returns a copy of `works` with `work` as the newest entry. Only the latest prompts are kept.
 export function worksWith(work, prompt = state.prompt, works = state.works) {
   const entries = [...works].filter(([other]) => other !== prompt);
   if (work.answers.length || work.raced) entries.push([prompt, work]);
   return new Map(entries.slice(-KEPT_PROMPTS));
 }
 
-// The answers as a tree. A branch is { shared, answers, branches }: the pieces that those answers share.
+// Returns the answers as a prefix tree. A node is { shared, answers, branches }, where `shared` are
+// the tokens from index `start` on that all of its answers have in common.
 export function treeOf(answers, start = 0) {
   const [first] = answers;
   let end = start;

@@ -1,4 +1,4 @@
-// The text shaded by attention, and a table of where each head looks.
+// Draws the Attention view: the text shaded by attention weight, and a table of the heads.
 import { byId, html, markStale, redraw, whenChanged } from "./dom.js";
 import { percent, pieceName } from "./format.js";
 import { shareCell, tableParts, tableRow } from "./shares.js";
@@ -10,7 +10,7 @@ export function attentionShading(read, attended) {
   return (_, place) => {
     const weight = weights[place] ?? null;
     if (weight === null) return { kind: "unseen", share: 0, title: "the model does not see this piece here" };
-    // The root lets a small weight show.
+    // The square root makes small weights visible.
     return { kind: "attended", share: Math.sqrt(weight), title: `attention ${percent(weight)}` };
   };
 }

@@ -15,7 +15,7 @@ export function chooseView(view) {
   if (view !== state.view) act(`view ${view}`, { ...inView(view), spins: 0 });
 }
 
-// A run goes on, with the new values.
+// Changes the settings or the seed without cancelling a run, which continues with the new values.
 function adjust(values) {
   begin("settings", { reshaped: true, ...values });
 }
@@ -74,7 +74,7 @@ function showSeed() {
   setText(byId("seed-note"), bad ? rule : kept);
 }
 
-// `read` is the prompt's text as the backend has read it, if it has.
+// Shows any warnings about the prompt. `read` is the backend's answer to the "text" request, if it has arrived.
 export function showPromptNote(read) {
   const tokens = read?.prompt.length;
   const { context, example, example_loops } = state.model;

@@ -1,4 +1,4 @@
-// Building the page. Text only ever goes in as text nodes, so markup in it stays text.
+// Helpers that build and update the DOM. Text is always inserted as text nodes, so it cannot inject markup.
 
 export const byId = (id) => document.getElementById(id);
 
@@ -20,7 +20,7 @@ export const svg = (tag, attributes = {}, ...children) =>
 
 // A click is lost if its button is replaced between the press and the release, so that redraw waits.
 let pressed = null;
-const waiting = new Map(); // parent → its new children
+const waiting = new Map(); // This maps each parent to the children that it is waiting to get.
 
 function release() {
   pressed = null;
@@ -30,7 +30,7 @@ function release() {
 addEventListener("pointerdown", (event) => (pressed = event.button === 0 ? event.target : null));
 for (const end of ["pointerup", "pointercancel"]) addEventListener(end, () => setTimeout(release));
 
-// Redraws a part of the page without losing the keyboard's place in it.
+// Replaces an element's children. The keyboard focus moves to the new child with the same `data-key`.
 export function redraw(parent, ...children) {
   if (parent.contains(pressed)) return void waiting.set(parent, children);
   waiting.delete(parent);
@@ -51,20 +51,20 @@ export function whenChanged(draw) {
   };
 }
 
-// Writing the same text again would make a screen reader repeat it.
+// Sets a node's text only if it differs, because a screen reader would otherwise read it out again.
 export function setText(node, text) {
   if (node.textContent !== text) node.textContent = text;
 }
 
-// Writing the same value again would move the caret, and cost the field its undo.
+// Sets a field's value only if it differs, because setting it moves the caret and clears the undo history.
 export function setValue(field, value) {
   if (field.value.toWellFormed() !== String(value)) field.value = value;
 }
 
-// What is out of date is dimmed until its answer comes.
+// Marks a node as out of date, which page.css shows by dimming it.
 export const markStale = (node, stale) => node.setAttribute("aria-busy", stale);
 
-// Not `disabled`, which would throw the keyboard's focus away.
+// Enables or disables a button. It avoids the `disabled` attribute, which would drop the keyboard focus.
 export const allow = (id, allowed) => byId(id).setAttribute("aria-disabled", !allowed);
 
 export function onPress(id, action) {

@@ -1,4 +1,4 @@
-// Numbers and the model's text, as the page writes them.
+// Formats numbers and the model's text for display.
 
 export function percent(share) {
   if (share > 0 && share < 0.00005) return "<0.01%";
@@ -6,7 +6,7 @@ export function percent(share) {
   return `${(100 * share).toFixed(decimals)}%`;
 }
 
-// For reading from the back of a room.
+// Formats a probability as a whole percentage, which is easier to read on a projector. One under 1% keeps its decimals.
 export const wholePercent = (share) => (share > 0 && share < 0.01 ? percent(share) : withMinus(`${Math.round(100 * share)}%`));
 
 export const withMinus = (text) => text.replace("-", "−");
@@ -20,10 +20,10 @@ export const printable = (text) =>
 
 export const oneLine = (text) => printable(text).replaceAll("\n", "↵").replaceAll("\t", "⇥");
 
-// A piece's name shows the spaces at its edges: " the" and "the" are different pieces.
+// Returns a token's label with the spaces at its edges made visible, since " the" and "the" are different tokens.
 export const pieceName = (piece) => oneLine(piece).replace(/^ +| +$/g, (run) => "␣".repeat(run.length));
 
-// It ends at a space if one is near, so that no word is cut in two.
+// Shortens a text to `most` characters, with an ellipsis. It cuts at a space if there is one near the end.
 export function startOf(text, most) {
   const letters = [...text];
   if (letters.length <= most) return text;

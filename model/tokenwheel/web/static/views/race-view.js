@@ -1,11 +1,11 @@
-// Greedy and a sampled strategy from one prompt, a piece at a time.
+// Draws "Greedy or sampled", the "race" view, in which two texts grow side by side from one prompt.
 import { showPromptNote } from "./controls.js";
 import { allow, byId, markStale, onPress, setText } from "./dom.js";
 import { Lane } from "../state/lane.js";
 import { MAX_RACED } from "../state/link.js";
 import { nextSeed, settingsInWords } from "../state/settings.js";
 import { change, state } from "../state/store.js";
-import { act, rest, startTask, until } from "../state/tasks.js";
+import { act, sleep, startTask, until } from "../state/tasks.js";
 import { laneIn } from "./text.js";
 import { currentWork, worksWith } from "../state/work.js";
 
@@ -26,7 +26,7 @@ async function run() {
     await until(() => lanes.every((lane) => lane.caughtUp), questions);
     if (finished()) return change({ running: false });
     change(oneMore());
-    await rest(STEP_MILLISECONDS);
+    await sleep(STEP_MILLISECONDS);
   }
 }
 
@@ -36,7 +36,7 @@ function runOrPause() {
   if (running) startTask(run);
 }
 
-// With the same seed, the sampled lane would only write the same text again.
+// Clears both texts. It takes a new seed, because the old one would sample the same text again.
 function clear() {
   const seed = currentWork().raced ? nextSeed() : state.seed;
   act("clear", { ...racedTo(0), seed });

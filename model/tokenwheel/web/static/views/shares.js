@@ -1,4 +1,4 @@
-// One step's wheel and its table.
+// Draws the distribution of one token as a wheel and as a table.
 import { html, redraw } from "./dom.js";
 import { percent, pieceName, withMinus } from "./format.js";
 import { settingName } from "../state/settings.js";
@@ -6,13 +6,13 @@ import { TAIL_COLOUR, colourOf, drawWheel } from "./wheel.js";
 
 export const swatch = (colour) => html("span", { class: "swatch", style: { background: colour } });
 
-// `cutBy` names the rule that took the piece off the wheel, if one did.
+// Returns a table cell that shows a probability with a bar. If the rule `cutBy` removed the token, it says so.
 export function shareCell(share, cutBy = null, format = percent) {
   const words = cutBy ? `cut by ${settingName(cutBy)}` : format(share);
   return html("td", { class: share < 0 ? "share impossible" : "share", style: { "--share": share } }, words);
 }
 
-// A cell is a whole <td>, or what goes into one.
+// Returns a table row. Each of the `cells` is either a <td> element or the content for one.
 export function tableRow(head, cells, classes = "") {
   const asCell = (cell) => (cell instanceof HTMLTableCellElement ? cell : html("td", {}, cell));
   return html("tr", { class: classes }, html("th", { scope: "row" }, head), cells.map(asCell));

@@ -1,4 +1,4 @@
-// Typed scores instead of a model: the three steps of softmax.
+// Draws "Softmax by hand", which shows the three steps of softmax on logits that the user types.
 import { ask } from "../backend.js";
 import { showSlider } from "./controls.js";
 import { byId, html, markStale, onInput, onPress, setText, setValue, whenChanged } from "./dom.js";
@@ -11,7 +11,7 @@ import { readScores } from "../state/typed-scores.js";
 import { drawTypedTable, drawTypedWheel } from "./typed-table.js";
 
 const HUNDRED = 100;
-// More would show the rounding of a binary fraction, or of a sum such as −9.9 + 10.
+// More digits than these would show floating-point error, as in the sum −9.9 + 10.
 const EXACT_DIGITS = 15;
 const SUM_DECIMALS = 12;
 
@@ -30,19 +30,20 @@ async function fetchSteps({ scores, spins, ...others }, signal) {
 
 const steps = new Question(aboutScores, fetchSteps);
 
-// "2e-4" is written as a power of ten, because e is another number here.
+// These write "2e-4" as "2 × 10⁻⁴", because in this view e means Euler's number.
 const raised = (power) => [...power].map((digit) => "⁰¹²³⁴⁵⁶⁷⁸⁹"[digit] ?? "⁻").join("");
 const written = (number) => withMinus(number.replace(/e\+?(.+)/, (_, power) => ` ×\u00a010${raised(power)}`));
 
-// A score has all the digits that were typed.
+// Formats a logit with all the digits that the user typed.
 const exact = (score) => written(String(Number(score.toPrecision(EXACT_DIGITS))));
 
-// Only the gaps between scaled scores matter, so they keep their decimals however large they are.
+// Formats a logit that was divided by the temperature. Even a large one keeps its decimals, because
+// only the differences between logits matter.
 function scaledFigure(value) {
   return Math.abs(value) < 1 || Math.abs(value) >= 1e16 ? figure(value) : exact(Number(value.toFixed(3)));
 }
 
-// About four digits.
+// Formats a number with about four significant digits.
 function figure(value) {
   const size = Math.abs(value);
   if (size >= 1e7 || (size > 0 && size < 1e-3)) return written(value.toExponential(2));
@@ -89,7 +90,7 @@ export function showSoftmax() {
   showSlider("shift", state.shift, (state.shift > 0 ? "+" : "") + exact(state.shift));
   showSlider("tail", state.tail, state.tail ? state.tail.toLocaleString("en") : "none");
   showSlider("tail_score", state.tail_score, exact(state.tail_score));
-  byId("tail-scoring").style.visibility = state.tail ? "" : "hidden"; // it keeps its room
+  byId("tail-scoring").style.visibility = state.tail ? "" : "hidden"; // A hidden slider still takes up its space.
   if (steps.shown) showSteps(steps.shown);
   for (const id of ["steps", "typed-wheel", "typed-note"]) markStale(byId(id), !steps.current);
 }

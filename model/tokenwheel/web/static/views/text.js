@@ -1,4 +1,4 @@
-// A prompt and its text, piece by piece: shaded, and with the repeats underlined.
+// Draws a prompt and its generated text, with each token shaded and the repeats underlined.
 import { html, whenChanged } from "./dom.js";
 import { counted, oneLine, percent, printable, startOf } from "./format.js";
 
@@ -6,15 +6,16 @@ const MOVES = { ArrowLeft: -1, ArrowRight: 1, Home: -Infinity, End: Infinity };
 const LOOP_LETTERS = 60;
 const NEAR_THE_END = 8; // pixels
 
-const scrolledTo = new WeakMap(); // box → where the page last scrolled it
+const scrolledTo = new WeakMap(); // This maps each box to the position that the page last scrolled it to.
 
-// A shading says how a piece looks, given the piece and its place among all of them.
+// Shades a token by its probability. Like any shading function, it takes a token and its index, and
+// returns a CSS class `kind`, a strength `share` from 0 to 1, and a tooltip `title`.
 export function plainShading(piece) {
   if (piece.plain_share === undefined) return { kind: "", share: 0, title: `piece ${piece.id} of the vocabulary` };
   return { kind: "", share: piece.plain_share, title: `the model gave it ${percent(piece.plain_share)}` };
 }
 
-// Calls `select` with the index of the piece that the user picks, or null if that was selected.
+// Calls `select` with the index of the token that the user picks, or with null if it was already selected.
 export function onSelect(box, select) {
   const indexOf = (event) => Number(event.target.dataset.key);
   const toggle = (event) => select(event.target.getAttribute("aria-pressed") === "true" ? null : indexOf(event));
@@ -35,7 +36,8 @@ export function onSelect(box, select) {
   });
 }
 
-// Spans are kept and updated, so that one can be clicked or focused while the text grows.
+// Gives `parent` exactly `count` spans, and returns them. Existing spans are reused, so that one can be
+// clicked or focused while the text grows.
 function spansFor(parent, count) {
   while (parent.children.length > count) parent.lastChild.remove();
   while (parent.children.length < count) parent.append(html("span"));
@@ -51,7 +53,7 @@ function paint(span, role, piece, { kind, share, title }) {
   span.title = [title, piece.repeated && "a repeat", piece.byHand && "chosen by hand"].filter(Boolean).join(", ");
 }
 
-// With `selection`, which is { selected }, the pieces can be chosen by pointer or keyboard.
+// Draws the tokens in `box`. With `selection`, which is { selected }, the user can select one of them.
 export function drawText(box, { prompt, pieces }, shading, selection = null) {
   const atEnd = box.scrollHeight - box.scrollTop - box.clientHeight < NEAR_THE_END;
   const following = atEnd || box.scrollTop === scrolledTo.get(box);

@@ -1,4 +1,4 @@
-// Every answer to the prompt, as a tree that forks where the answers part.
+// Draws all the answers to the prompt as a tree that forks where they differ.
 import { html, redraw } from "./dom.js";
 import { endOf, oneLine, pieceName, startOf } from "./format.js";
 import { beginsWith, hasEnded } from "../state/work.js";
@@ -10,14 +10,14 @@ const HINT = "Each answer to the prompt will appear here. Answers are joined for
 
 const depthOf = (branch) => 1 + Math.max(0, ...branch.branches.map(depthOf));
 
-// `shown` is the answer to the tree's question, if there is a tree.
+// Draws the tree in `shown.answer`, and highlights the path of `text`. Without `shown`, it draws a hint.
 export function drawTree(box, shown, text, choose) {
   if (!shown) return redraw(box, html("p", { class: "quiet" }, HINT));
   let keys = 0;
   const root = shown.answer;
   const prompt = endOf(oneLine(shown.about.prompt), PROMPT_LETTERS);
 
-  // `start` is the number of pieces before the branch.
+  // Returns the list item for a branch that has `start` tokens before it.
   function item(branch, start) {
     const holdsText = text.length > start && branch.answers.some((answer) => beginsWith(answer, text));
     const onPath = branch === root || holdsText;

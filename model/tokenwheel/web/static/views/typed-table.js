@@ -1,6 +1,6 @@
-// The table and the wheel of typed scores, for "Softmax by hand" and for the lesson.
+// Draws the table and the wheel for typed logits, in "Softmax by hand" and in the lesson.
 //
-// A column is { title, cell, sum }. `cell(segment)` gives a text, or a whole cell.
+// A column is { title, cell, sum }. `cell(segment)` returns a text or a <td> element.
 import { html, redraw } from "./dom.js";
 import { printable } from "./format.js";
 import { swatch, tableParts, tableRow } from "./shares.js";

@@ -1,4 +1,4 @@
-// The main view: the text, the wheel for its next or selected piece, and the tree of answers.
+// Draws the main view: the text, the wheel for its next or selected token, and the tree of answers.
 import { attentionShading } from "./attention-view.js";
 import { choosePrompt, showPromptNote } from "./controls.js";
 import { allow, byId, html, markStale, onPress, redraw, setText, whenChanged } from "./dom.js";
@@ -14,8 +14,8 @@ import { drawWheel, turnTo } from "./wheel.js";
 import { MAX_PIECES, currentWork } from "../state/work.js";
 
 const EARLIER_LETTERS = 40;
-const WORD_RANKS = [1, 0, 2]; // as on a phone, the best is in the middle
-const DOUBLE_CLICK = 2; // which is one choice
+const WORD_RANKS = [1, 0, 2]; // As on a phone's keyboard, the likeliest word is in the middle.
+const DOUBLE_CLICK = 2; // The second click of a double click must not pick another word.
 
 onPress("spin", actions.spin);
 onPress("favourite", actions.takeFavourite);
@@ -38,7 +38,7 @@ function titles({ about, answer }) {
   return [about.byHand || wasCut ? `Piece ${number} was chosen by hand` : `The wheel that gave piece ${number}`, note];
 }
 
-// After end-of-text there is no wheel, and `shown` is null.
+// Draws the wheel's title and its table. `shown` is null after end-of-text, where there is no wheel.
 const showTable = whenChanged((shown) => {
   const [title, note] = shown ? titles(shown) : ["The text has ended", "Step back, select a piece or regenerate."];
   setText(byId("wheel-title"), title);
@@ -73,7 +73,7 @@ function wordButton(shown, rank) {
     class: rank ? "" : "best",
     "data-key": rank,
     title: percent(word.share),
-    onmousedown: (event) => event.preventDefault(), // the keyboard stays in the prompt
+    onmousedown: (event) => event.preventDefault(), // The keyboard focus stays in the prompt.
     onclick: (event) => event.detail === DOUBLE_CLICK || pickWord(shown, word),
   };
   return html("button", attributes, printable(word.word));

@@ -1,4 +1,4 @@
-// Draws a wheel from shares, and turns it until the pointer is on a given place of its rim.
+// Draws a distribution as a prize wheel, and animates its spin. Angles are fractions of a full turn.
 import { svg } from "./dom.js";
 import { percent, startOf } from "./format.js";
 
@@ -12,7 +12,7 @@ const LABEL_LETTERS = 11;
 const SMALLEST_DRAWN = 0.00001; // Chromium can draw a thinner slice as the whole disc
 const SMALLEST_LABELLED = 0.016;
 
-export const prefersStill = () => matchMedia("(prefers-reduced-motion: reduce)").matches;
+export const prefersReducedMotion = () => matchMedia("(prefers-reduced-motion: reduce)").matches;
 export const newWheel = () => svg("svg", { class: "wheel", viewBox: "-104 -112 208 216", role: "img", "aria-label": "The wheel" });
 
 const rim = (turn) => `${RADIUS * Math.sin(2 * Math.PI * turn)} ${-RADIUS * Math.cos(2 * Math.PI * turn)}`;
@@ -29,7 +29,7 @@ function label(middle, { name, share }, format) {
   return upright(svg("text", { "font-size": size, "data-middle": middle }, words), 0);
 }
 
-// A label that ends up on the left is turned over, so that it reads left to right.
+// Positions a label for the wheel stopped at `place`. One on the left half is flipped, to read left to right.
 function upright(text, place) {
   const middle = Number(text.dataset.middle);
   const left = (middle - place + 1) % 1 > 0.5;
@@ -39,7 +39,7 @@ function upright(text, place) {
   return text;
 }
 
-// `parts` are { name, share, colour }, clockwise from the pointer.
+// Draws the wheel in the SVG element `picture`. `parts` are { name, share, colour }, clockwise from the pointer.
 export function drawWheel(picture, parts, format = percent) {
   const sectors = [];
   const labels = [];
@@ -57,6 +57,7 @@ export function drawWheel(picture, parts, format = percent) {
   );
 }
 
+// Turns the wheel until the pointer is at the angle `place`, taking `turning` milliseconds.
 export function turnTo(picture, place, { turning, turns }) {
   const disc = picture.querySelector(".disc");
   const end = `rotate(${360 * (turns + 1 - place)}deg)`;
