@@ -1,4 +1,4 @@
-"""Files that are replaced whole or not at all."""
+"""Writes files atomically, so that a crash leaves either the old content or the new."""
 
 import os
 import platform
@@ -13,14 +13,15 @@ from pathlib import Path
 from tokenwheel.errors import InputError, file_errors
 
 PARTIAL = ".partial"
-MACHINE = f"{zlib.crc32(os.fsencode(platform.node())):08x}"  # others may share the folder
+# A temporary file's name has the machine as well as the process id, since a folder may be shared.
+MACHINE = f"{zlib.crc32(os.fsencode(platform.node())):08x}"
 WAY_OUT = "Free some space, or choose another place."
 # On Windows a file cannot be moved or replaced while a virus scanner, or a reader, has it open.
 RETRY_SECONDS = (0.01, 0.03, 0.1, 0.3, 1, 3) if sys.platform == "win32" else ()
 
 
 def move(source: Path, target: Path) -> Path:
-    """Renames a file or folder in one step, over any file at `target`."""
+    """Renames a file or folder atomically, replacing any file at `target`."""
     for seconds in RETRY_SECONDS:
         try:
             return source.replace(target)
@@ -31,7 +32,10 @@ def move(source: Path, target: Path) -> Path:
 
 @contextmanager
 def replacing(path: Path, way_out: str = WAY_OUT) -> Iterator[Path]:
-    """Yields a temporary path, whose file takes `path`'s place once it is whole and on disk."""
+    """Yields a temporary path to write to. When the block ends, that file replaces `path`.
+
+    If writing fails, `path` is unchanged, and the InputError ends with the advice in `way_out`.
+    """
     _remove_abandoned(path.parent)
     partial = _partial_beside(path)
     with file_errors(path, "written", way_out):
@@ -50,7 +54,7 @@ def _partial_beside(path: Path) -> Path:
 
 def _remove_abandoned(folder: Path) -> None:
     """Removes the temporary files of processes that were killed while they wrote."""
-    with suppress(OSError, ValueError):  # they may be another user's
+    with suppress(OSError, ValueError):  # They may belong to another user.
         for partial in folder.glob(f".{MACHINE}-*-*{PARTIAL}"):
             import psutil  # seldom needed, and slow to import
 
@@ -59,12 +63,16 @@ def _remove_abandoned(folder: Path) -> None:
 
 
 def write_whole(path: Path, content: bytes | str, way_out: str = WAY_OUT) -> None:
+    """Writes a file atomically. If that fails, the InputError ends with the advice in `way_out`."""
     with replacing(path, way_out) as partial:
         partial.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
 def check_writable(path: Path) -> None:
-    """Refuses a path that cannot be written, before the long work that makes its content."""
+    """Raises InputError if no file can be written at `path`. It creates the parent folders.
+
+    Commands call this first, so that they do not fail only after their long work.
+    """
     if path.exists() and not path.is_file():
         raise InputError(f"{path}: this is a folder or a device. Name a file.")
     with file_errors(path, "written", "Choose another place."):

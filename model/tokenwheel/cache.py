@@ -1,4 +1,4 @@
-"""Where downloads, token files and timings are kept. All of it is safe to delete."""
+"""Locates the cache for downloads, token files and timings. All of it is safe to delete."""
 
 import os
 from contextlib import suppress
@@ -12,6 +12,7 @@ WAY_OUT = "Set TOKENWHEEL_CACHE to a folder that you can write to, on a disk wit
 
 
 def cache_folder(name: str, private: bool = False) -> Path:
+    """Returns the cache's subfolder `name`, creating it. A `private` one is for its owner only."""
     root = os.environ.get("TOKENWHEEL_CACHE") or platformdirs.user_cache_dir("tokenwheel")
     folder = Path(root, name)
     with file_errors(folder, "made", WAY_OUT):
@@ -23,11 +24,11 @@ def cache_folder(name: str, private: bool = False) -> Path:
 
 
 def make_private_folder(folder: Path) -> None:
-    folder.mkdir(0o700, parents=True, exist_ok=True)  # Windows heeds the mode here alone
+    folder.mkdir(0o700, parents=True, exist_ok=True)  # Windows applies a mode only on creation.
     keep_private(folder)
 
 
 def keep_private(path: Path) -> None:
-    """Makes a file or folder its owner's alone, where the file system has permissions."""
+    """Restricts a file or folder to its owner, if the file system supports permissions."""
     with suppress(OSError):
         path.chmod(0o700 if path.is_dir() else 0o600)

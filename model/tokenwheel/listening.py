@@ -1,4 +1,4 @@
-"""What `serve` and `guard` share: the socket, and the check of who is calling."""
+"""Opens the socket for `serve` and `guard`, and checks the Host and Origin of their requests."""
 
 import ipaddress
 import os
@@ -15,7 +15,7 @@ ORIGIN = re.compile(r"[a-z][a-z+.-]*://" + HOST.pattern)
 
 
 def listen(host: str, port: int) -> socket.socket:
-    """Opens the socket. Do so before any slow work, to find a busy port at once."""
+    """Returns a listening socket. Call it before any slow work, so a busy port is found at once."""
     require_whole("port", port, 0, 65_535)
     try:
         listener = socket.create_server(
@@ -33,6 +33,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def address_of(listener: socket.socket) -> str:
+    """Returns the URL at which clients can reach the listening socket."""
     host, port = listener.getsockname()[:2]
     if host in ("0.0.0.0", "::"):
         host = socket.gethostname()
@@ -54,7 +55,11 @@ def is_loopback(name: str) -> bool:
 
 
 class Callers:
-    """The names by which a server may be called, and the sites whose pages may call it."""
+    """The Host and Origin headers that a server accepts.
+
+    Checking them stops other websites from calling the server through the user's browser, whether
+    by a cross-origin request or by DNS rebinding.
+    """
 
     def __init__(
         self, host: str = LOOPBACK, other_names: Collection[str] = (), origins: Collection[str] = ()
@@ -65,7 +70,7 @@ class Callers:
         self.names = {name.lower() for name in (*own, *other_names)}
 
     def refusal(self, headers: Mapping[str, str]) -> str | None:
-        """Says why a request is refused. Another site's page shows in its Host or its Origin."""
+        """Returns an error message if the request's Host or Origin is not allowed, or else None."""
         host = headers.get("host", "").lower()
         name = (found["six"] or found["name"]) if (found := HOST.fullmatch(host)) else ""
         if not (is_loopback(name) or name in self.names or (self.shared and _address(name))):
@@ -77,8 +82,13 @@ class Callers:
 
 
 def _checked_origin(typed: str) -> str:
-    """The origin as a browser sends it: no path, and no port where that is the usual one."""
+    """Validates a value of --allow-origin, and returns it as a browser would send it.
+
+    That is in lower case, without a final slash, and without the scheme's default port.
+    """
     origin = typed.lower().removesuffix("/")
     if origin != "*" and not ORIGIN.fullmatch(origin):
-        raise InputError(f"--allow-origin cannot be {typed!r}. Give such as http://localhost:3000.")
+        raise InputError(
+            f"--allow-origin cannot be {typed!r}. Give an address such as http://localhost:3000."
+        )
     return origin.removesuffix(":443" if origin.startswith("https:") else ":80")

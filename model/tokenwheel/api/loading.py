@@ -1,4 +1,4 @@
-"""tw.load."""
+"""Defines `tw.load`, which opens a model."""
 
 import os
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from tokenwheel.protocol import Model
 from tokenwheel.settings import brief, listed
 from tokenwheel.store.opening import open_model
 
-LONGEST_NAME = 255  # bytes, of one part of a path
+LONGEST_NAME = 255  # File systems allow no longer name for one file or folder.
 
 
 def load(
@@ -19,9 +19,10 @@ def load(
     device: str | None = None,
     without_heads: str | Sequence[str] | None = None,
 ) -> Model:
-    """Opens one of our folders or, with the `hub` extra, any causal model's name or folder.
+    """Opens a model: `storyteller`, a folder that `train` wrote, or a pretrained causal model.
 
-    `without_heads` switches attention heads off in memory. Each is named as "LAYER.HEAD".
+    A pretrained model needs the `hub` extra, and is given by its folder or its Hugging Face name.
+    `without_heads` switches attention heads off, each named as "LAYER.HEAD". No file is changed.
     """
     if not isinstance(model, str | os.PathLike):
         raise InputError(f"A model cannot be a {type(model).__name__}. Give its folder or name.")
@@ -38,4 +39,5 @@ def load(
 
 
 def opened(model: Model | str | Path) -> Model:
+    """Returns `model` itself if it is already loaded, and otherwise loads it."""
     return model if isinstance(model, Model) else load(model)

@@ -1,1 +1,1 @@
-"""Models on disk: write, read, export."""
+"""Writes, reads and exports models on disk."""

@@ -1,4 +1,4 @@
-"""A pretrained model's chat template, applied so that a message's text stays text."""
+"""Applies a pretrained model's chat template, without letting a message inject special tokens."""
 
 import re
 import secrets
@@ -9,8 +9,11 @@ from tokenwheel.protocol import Messages
 
 
 class ChatTemplate:
-    """Gives the ids of `apply_chat_template`, unless a message spells a special token: transformers
-    would obey that, and here it stays text."""
+    """Encodes chat messages with the template of a transformers tokenizer.
+
+    The token ids are those of `apply_chat_template`, with one exception. If a message contains the
+    text of a special token, such as <|im_end|>, that is encoded as ordinary text.
+    """
 
     def __init__(self, tokenizer: Any) -> None:
         self.tokenizer = tokenizer
@@ -19,7 +22,10 @@ class ChatTemplate:
         self.special = re.compile("|".join(map(re.escape, self.special_tokens)))
 
     def __call__(self, messages: Messages) -> list[int]:
-        cut = secrets.token_hex(16)  # goes inside each special token that a message spells
+        """Returns the token ids of the prompt that asks for the assistant's next message."""
+        # This marker is inserted into each special token that a message contains. The rendered
+        # chat is then split at the markers, so the tokenizer never sees such a token whole.
+        cut = secrets.token_hex(16)
 
         def broken_up(text: str) -> str:
             return self.special.sub(lambda found: found[0][0] + cut + found[0][1:], text)
@@ -36,13 +42,18 @@ class ChatTemplate:
             ) from error
         first, *others = chat.split(cut)
         ids = self._encode(first)
-        lead = len(self._encode("\n"))  # after it, SentencePiece adds no space of its own
+        # SentencePiece adds a space at the start of a text. To avoid that, each later part is
+        # encoded after a newline, whose tokens are then dropped.
+        lead = len(self._encode("\n"))
         for part in others:
             ids += self._encode("\n" + part)[lead:]
         return ids
 
     def text_of(self, messages: Messages) -> str:
-        """Writes a whole conversation, to be trained on or scored."""
+        """Returns a whole conversation as one text, for training or scoring.
+
+        Raises ValueError if a message contains the text of a special token.
+        """
         for token in self.special_tokens:
             if any(token in message["content"] for message in messages):
                 raise ValueError(f"a message spells its special token {token}")

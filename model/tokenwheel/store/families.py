@@ -1,4 +1,8 @@
-"""The pretrained networks that the kernels run whole: transformers' modules → their layers."""
+"""Decides whether the C kernels can run a pretrained model, and converts its weights for them.
+
+They run GPT-2, Llama, Mistral, Qwen2 and Qwen3. An unknown config option or module could change the
+logits unnoticed, so a model that has one runs in transformers instead.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -13,8 +17,9 @@ from tokenwheel.kernels.linear import Layer
 from tokenwheel.network.shape import PretrainedShape
 
 LLAMA_FAMILY = "llama", "mistral", "qwen2", "qwen3"
-FIXED_ROTATIONS = "default", "linear", "llama3", "yarn"  # the others change with the text's length
-# The config options that may have any value. The kernels follow those of the model's own family.
+# These kinds of RoPE can be precomputed. In the others, the angles depend on the sequence length.
+FIXED_ROTATIONS = "default", "linear", "llama3", "yarn"
+# The kernels implement these config options, so they may have any value.
 GPT2_OPTIONS = "n_positions n_embd n_layer n_head n_inner layer_norm_epsilon"
 LLAMA_OPTIONS = """max_position_embeddings hidden_size num_hidden_layers num_attention_heads
     num_key_value_heads head_dim intermediate_size rms_norm_eps rope_parameters attention_bias
@@ -31,7 +36,7 @@ TORCH_MODULES = nn.Dropout, nn.Embedding, nn.LayerNorm, nn.Linear, nn.ModuleList
 
 
 def shape_of(config: Any) -> PretrainedShape | None:
-    """The network's sizes, if the kernels compute just what transformers does with this config."""
+    """Returns the sizes in a transformers config, or None if the kernels cannot run that model."""
     if config.model_type == "gpt2":
         known = _has_known_options(config, GPT2_OPTIONS)
         hidden = config.n_inner or 4 * config.n_embd
@@ -61,14 +66,17 @@ def shape_of(config: Any) -> PretrainedShape | None:
 
 
 def key_sizes(config: Any) -> tuple[int, int]:
-    """How many heads have keys and values of their own, and the size of a head, in any model."""
+    """Returns the number of key/value heads and the head size, from any transformers config."""
     heads = getattr(config, "num_attention_heads", 1)
     head_size = getattr(config, "head_dim", None) or config.hidden_size // heads
     return getattr(config, "num_key_value_heads", None) or heads, head_size
 
 
 def _has_known_options(config: Any, family_options: str) -> bool:
-    """Whether every option is either listed above, or has its family's default value."""
+    """Returns whether each option in the config is supported, irrelevant, or at its default value.
+
+    `family_options` names those that the kernels support for this kind of model, between spaces.
+    """
     listed = f"{family_options} {COMMON_OPTIONS} {IDLE_OPTIONS}".split()
     defaults: dict[str, Any] = type(config)().to_dict()
     defaults |= {"is_causal": True, "sliding_window": None}
@@ -78,14 +86,18 @@ def _has_known_options(config: Any, family_options: str) -> bool:
 
 
 def has_known_modules(network: nn.Module) -> bool:
-    """Whether the network is built from its family's own modules alone. An adapter adds others."""
-    homes = type(network).__module__, "transformers.activations", "transformers.pytorch_utils"
+    """Returns whether the network has only the modules that its architecture normally has.
+
+    A model with a LoRA adapter fails this check, because peft adds modules of its own.
+    """
+    sources = type(network).__module__, "transformers.activations", "transformers.pytorch_utils"
     kinds = {type(module) for module in network.modules()}
-    return all(kind in TORCH_MODULES or kind.__module__ in homes for kind in kinds)
+    return all(kind in TORCH_MODULES or kind.__module__ in sources for kind in kinds)
 
 
 @torch.no_grad()
 def in_kernels(library: Library, shape: PretrainedShape, network: Any) -> NativeInference:
+    """Returns a runner that computes a transformers network's logits with the C kernels."""
     base = network.base_model
     if network.config.model_type == "gpt2":
         positions = base.wpe.weight.float().numpy().copy()
@@ -96,7 +108,11 @@ def in_kernels(library: Library, shape: PretrainedShape, network: Any) -> Native
 
 
 def _llama_layers(network: Any) -> Iterator[Layer | None]:
-    """One at a time, so that the joined copies never take much memory."""
+    """Yields a Llama-like network's layers in the order that the kernels expect.
+
+    None stands for a norm that the model lacks. Fusing matrices copies them, so the layers are
+    made one at a time to save memory.
+    """
     yield _layer(network.model.embed_tokens)
     for block in network.model.layers:
         attention = block.self_attn
@@ -116,12 +132,12 @@ def _gpt2_layers(network: Any) -> Iterator[Layer | None]:
     yield _layer(network.transformer.wte)
     for block in network.transformer.h:
         yield _layer(block.ln_1)
-        yield _turned(block.attn.c_attn)
+        yield _transposed_layer(block.attn.c_attn)
         yield from (None, None)  # it has no norms for queries and keys
-        yield _turned(block.attn.c_proj)
+        yield _transposed_layer(block.attn.c_proj)
         yield _layer(block.ln_2)
-        yield _turned(block.mlp.c_fc)
-        yield _turned(block.mlp.c_proj)
+        yield _transposed_layer(block.mlp.c_fc)
+        yield _transposed_layer(block.mlp.c_proj)
     yield _layer(network.transformer.ln_f)
     yield from _untied_output(network)
 
@@ -132,10 +148,13 @@ def _untied_output(network: Any) -> Iterator[Layer]:
 
 
 def _layer(*modules: Any) -> Layer:
-    """The modules, with their outputs one after another. A matrix in bfloat16 stays so."""
+    """Returns the modules' weights and biases as one layer, concatenated along the output axis.
+
+    A bfloat16 matrix is passed as its raw 16-bit values. Everything else becomes float32.
+    """
     weight = _joined([module.weight for module in modules])
-    stays = weight.ndim == 2 and weight.dtype == torch.bfloat16
-    weight = weight.view(torch.int16) if stays else weight.float()
+    is_bfloat16_matrix = weight.ndim == 2 and weight.dtype == torch.bfloat16
+    weight = weight.view(torch.int16) if is_bfloat16_matrix else weight.float()
     if getattr(modules[0], "bias", None) is None:
         return Layer(weight.numpy())
     return Layer(weight.numpy(), _joined([module.bias for module in modules]).float().numpy())
@@ -145,7 +164,7 @@ def _joined(parts: list[Tensor]) -> Tensor:
     return torch.cat(parts) if len(parts) > 1 else parts[0].detach()
 
 
-def _turned(module: nn.Module) -> Layer:
-    """GPT-2 keeps its matrices as (inputs, outputs)."""
+def _transposed_layer(module: nn.Module) -> Layer:
+    """Returns a GPT-2 Conv1D module as a layer, with its matrix transposed to (outputs, inputs)."""
     weight, bias = _layer(module)
     return Layer(weight.T, bias)

@@ -1,4 +1,4 @@
-"""One of our models as a GGUF file, for llama.cpp and the programs built on it."""
+"""Exports our GPT as a GGUF file, for llama.cpp and the programs built on it."""
 
 import os
 from pathlib import Path
@@ -50,7 +50,7 @@ def export_gguf(folder: Path, path: Path) -> None:
         writer.add_tokenizer_pre("gpt-2")
         writer.add_token_list(tokens)
         writer.add_token_types(kinds)
-        # llama.cpp insists on a merge; one whose result is no piece changes no id.
+        # llama.cpp requires at least one merge. A merge whose result is not a token has no effect.
         writer.add_token_merges([" ".join(pair) for pair in tokenizer.merges or [("Ā", "Ā")]])
         writer.add_bos_token_id(tokenizer.end_of_text)
         writer.add_eos_token_id(tokenizer.end_of_text)

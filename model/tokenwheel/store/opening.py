@@ -1,4 +1,7 @@
-"""MODEL, as a user names it → a Model. `hub` imports torch, so it waits until it is needed."""
+"""Opens any model by the name or path that the user gives.
+
+`hub` and `writing` are imported only where they are needed, because they import torch.
+"""
 
 import dataclasses
 import functools
@@ -10,20 +13,27 @@ from tokenwheel.store import layout, own, reading, ready
 
 
 def open_model(name: str | Path, device: str | None = None, in_torch: bool = False) -> Model:
-    """`in_torch` keeps a pretrained model in transformers, though the kernels could run it."""
+    """Opens `storyteller`, a folder that tokenwheel trained, or a pretrained model.
+
+    With `in_torch`, a pretrained model runs in transformers even if the C kernels could run it.
+    """
     if ready.folder_of(name) == ready.FOLDER:
         return ready.with_stories(_open(ready.FOLDER, device, in_torch))
     return _open(name, device, in_torch)
 
 
 def source_of(model: Model) -> str | Path:
-    """The folder that a model came from, or else its name on Hugging Face."""
+    """Returns the absolute path of the model's folder, or else its name on Hugging Face."""
     folder = ready.folder_of(model.name)
     return folder.absolute() if folder.is_dir() else model.name
 
 
 def torch_runner(model: Model, source: str | Path) -> Any:
-    """The model in torch. The kernels keep no attention, so for them its files are read again."""
+    """Returns a runner for the model whose `network` attribute is a torch module.
+
+    Callers need one to read attention weights, which the C kernels do not keep. If the model runs
+    in the kernels, it is loaded again from `source`, its folder or Hugging Face name.
+    """
     from tokenwheel.network.runner import Runner
 
     if hasattr(model.network, "network"):

@@ -1,4 +1,4 @@
-"""No output may replace a file that the same command reads, or one of a model's."""
+"""Checks that a command's output will not overwrite one of its inputs, or a model's file."""
 
 import os
 import sys
@@ -11,14 +11,14 @@ from tokenwheel.corpus.names import MODEL_MARKERS, files_named
 from tokenwheel.errors import InputError
 from tokenwheel.store import layout
 
-# Those of a pretrained model's folder, whatever their names.
+# In a model's folder, any existing file with one of these suffixes counts as part of the model.
 MODEL_SUFFIXES = {".safetensors", ".bin", ".json", ".jinja", ".model", ".txt"}
 
 
 def check_output(path: Path, *others: object) -> None:
-    """Refuses an output that would replace what must stay, or that cannot be written.
+    """Raises InputError if the output `path` is unwritable, a model's file, or among `others`.
 
-    `others` name what the command also reads or writes: files, folders or patterns, as DATA does.
+    `others` are the files, folders or glob patterns that the same command also reads or writes.
     """
     if any(other and names_file(str(other), path) for other in others):
         raise InputError(f"{path}: this command also reads or writes it. Choose another name.")
@@ -28,11 +28,14 @@ def check_output(path: Path, *others: object) -> None:
 
 
 def names_file(name: str, path: Path) -> bool:
-    """Says whether `path` is a file that `name` stands for, through any link."""
+    """Returns whether `path` is one of the files that `name` refers to, following any links.
+
+    `name` is a file, a folder, a glob pattern, or "-" for standard input.
+    """
     if not os.path.exists(path):
         return os.path.realpath(path) == os.path.realpath(name)
     if name == STDIN:
-        with suppress(OSError, ValueError):  # it may be closed, or no file
+        with suppress(OSError, ValueError):  # Standard input may be closed, or not be a file.
             return os.path.samestat(os.fstat(sys.stdin.fileno()), os.stat(path))
         return False
     return any(os.path.exists(file) and os.path.samefile(file, path) for file in files_named(name))

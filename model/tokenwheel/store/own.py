@@ -1,4 +1,4 @@
-"""One of our folders → a Model."""
+"""Opens a GPT that tokenwheel trained, as a `Model`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,7 +14,10 @@ if TYPE_CHECKING:
 
 
 def open_own(folder: str | Path, device: str | None) -> Model:
-    """Opens our GPT. On the fast path that needs no torch, unless a GPU is named."""
+    """Opens the folder's GPT with the C kernels if they can run it, and otherwise with torch.
+
+    The kernels run only on the CPU. With them, torch is not imported.
+    """
     path = Path(folder)
     reading.require_model(path)
     shape = reading.read_shape(path)
@@ -42,7 +45,7 @@ def _open_on_torch(folder: str | Path, device: str | None) -> Model:
 
 
 def as_model(name: str, network: "GPT", tokenizer: Tokenizer, held_out: list[str]) -> Model:
-    """A torch network as a Model."""
+    """Wraps a torch GPT and its tokenizer in a `Model`, which decoding and the measures can use."""
     return Model(
         name,
         backend.runner_for(network),

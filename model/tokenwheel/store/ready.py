@@ -1,4 +1,7 @@
-"""`storyteller`, the model that comes with the package. docs/stories.md says how it was made."""
+"""Finds `storyteller`, the model that comes with the package, and the user's models in runs/.
+
+docs/stories.md says how `storyteller` was made.
+"""
 
 import dataclasses
 import difflib
@@ -17,14 +20,20 @@ LISTED_MODELS = 10
 
 
 def folder_of(model: str | os.PathLike[str]) -> Path:
-    """Returns the folder that MODEL names. A user's own model of that name comes first."""
+    """Returns the folder for a model's name or path.
+
+    The name `storyteller` means the packaged model, unless the user has a model at that path.
+    """
     if os.fspath(model) == NAME and not Path(NAME, layout.CONFIG).exists():
         return FOLDER
     return Path(model)
 
 
 def models_here(near: str = "") -> str:
-    """Returns a sentence that lists the models at hand, with those most like `near` first."""
+    """Returns a sentence for an error message that lists `storyteller` and the models in runs/.
+
+    The names that are most similar to `near` come first.
+    """
     found = sorted(str(path.parent) for path in Path(RUNS).glob(f"*/{layout.MANIFEST}"))
     found.sort(key=lambda name: -difflib.SequenceMatcher(None, near, name).ratio())
     listed = f"Models here: {', '.join([*found[:LISTED_MODELS], NAME])}."
@@ -32,7 +41,10 @@ def models_here(near: str = "") -> str:
 
 
 def with_stories(model: Model) -> Model:
-    """It carries none of its training text, so its own stories give prompts and real words."""
+    """Returns `storyteller` with held-out text and a word list taken from the `stories` corpus.
+
+    The package has none of the model's training text, so stories that the model wrote stand in.
+    """
     from tokenwheel.corpus.builtin import stories
 
     return dataclasses.replace(

@@ -1,27 +1,36 @@
-"""A model of short documents, such as names, reads each prompt as the start of one."""
+"""Handles models that were trained on many short documents, such as names.
+
+Such a model gets an end-of-text token before each prompt, so that the prompt starts a document.
+"""
 
 import json
 from typing import Any
 
 from tokenwheel.tokens.tokenizer import Tokenizer
 
-MIN_DOCUMENTS = 20  # with fewer, the model has hardly seen one begin
+MIN_DOCUMENTS = 20  # With fewer, the model has seen too few starts of a document to learn from.
 MAX_MEAN_BYTES = 2_000
 
 
 def are_short(manifest: dict[str, Any]) -> bool:
+    """Returns whether the manifest's corpus has many documents that are short on average."""
     corpus = manifest["corpus"]
     enough = corpus["documents"] >= MIN_DOCUMENTS
     return bool(enough and corpus["bytes"] <= MAX_MEAN_BYTES * corpus["documents"])
 
 
 def tokenizer_json(tokenizer: Tokenizer, manifest: dict[str, Any]) -> str:
-    """The definition with which transformers puts before a text just what we put there."""
+    """Returns the content of tokenizer.json for the model that the manifest describes.
+
+    For a model of short documents, its post-processor puts end-of-text before each text, so that
+    transformers encodes a prompt as we do. For any other model it adds no token.
+    """
     parts = json.loads(tokenizer.definition)
     if not are_short(manifest):
         if "TemplateProcessing" not in json.dumps(parts["post_processor"]):
             return tokenizer.definition
-        return json.dumps(parts | {"post_processor": None})  # it was another model's
+        # The tokenizer was taken from a model that does add a token.
+        return json.dumps(parts | {"post_processor": None})
     token = tokenizer.end_token
     opening = {"SpecialToken": {"id": token, "type_id": 0}}
     first, second = ({"Sequence": {"id": name, "type_id": 0}} for name in "AB")

@@ -1,1 +1,1 @@
-"""HTTP routes and the static page."""
+"""The server of `tokenwheel serve`: OpenAI's API, and the interactive page."""

@@ -1,4 +1,4 @@
-"""JSON bodies → checked objects, with a message that names the field."""
+"""Parses and validates the JSON bodies of requests. An error message names the field at fault."""
 
 import asyncio
 from collections.abc import Iterable
@@ -15,10 +15,13 @@ from tokenwheel.web.limits import BODY_BYTES, BODY_SECONDS, Refusal
 
 
 class Body(BaseModel):
+    """The base class of request bodies. It rejects unknown fields, and converts no types."""
+
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
     @classmethod
     async def of(cls, request: Request) -> Self:
+        """Reads the request's body as this class. Raises Refusal for the first invalid field."""
         try:
             return cls.model_validate_json(await _content_of(request))
         except ValidationError as error:
@@ -31,6 +34,7 @@ class Body(BaseModel):
 
 
 async def _content_of(request: Request) -> bytes:
+    """Returns the request's body. Raises Refusal if it is too large, or too slow to arrive."""
     content = b""
     try:
         async with asyncio.timeout(BODY_SECONDS):
@@ -44,11 +48,15 @@ async def _content_of(request: Request) -> bytes:
 
 
 def _http_type(annotation: Any) -> Any:
-    """A setting's type in a request, where it may be null, and ids as keys are strings."""
+    """Returns the type that a field of `Sampling` has in a JSON request.
+
+    Any field may be null there, and the token ids in `logit_bias` are strings, like all JSON keys.
+    """
     return (dict[str, float] if get_origin(annotation) is dict else annotation) | None
 
 
-# Every setting but `custom`: a request never names code. As in OpenAI's API, null is the default.
+# A request may give every sampling setting except `custom`, which would let it run code.
+# As in OpenAI's API, null means the default.
 _FIELDS: Any = {
     name: (_http_type(field.annotation), None)
     for name, field in Sampling.model_fields.items()
@@ -61,6 +69,7 @@ else:
 
 
 def sampling_of(body: Body) -> Sampling:
+    """Returns the sampling settings in a request's body, with defaults for those that it omits."""
     named = body.model_dump(include=set(_FIELDS), exclude_none=True)
     if biases := named.get("logit_bias"):
         if not all(key.isdecimal() and len(key) < 10 for key in biases):
@@ -70,6 +79,7 @@ def sampling_of(body: Body) -> Sampling:
 
 
 def checked_ids(model: Model, ids: Iterable[int], param: str) -> list[int]:
+    """Returns the token ids as a list. Raises Refusal for the field `param` if one is invalid."""
     try:
         return model.checked(ids)
     except InputError as error:
@@ -77,5 +87,5 @@ def checked_ids(model: Model, ids: Iterable[int], param: str) -> list[int]:
 
 
 def short_name(model: Model) -> str:
-    """The model's name for clients, without the path of its folder."""
+    """Returns the model's name for clients. For a folder, that is its name without the path."""
     return Path(model.name).resolve().name if Path(model.name).is_dir() else model.name

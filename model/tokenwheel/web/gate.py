@@ -1,4 +1,4 @@
-"""Checks each request before a route sees it: who asks, and how many wait."""
+"""The ASGI middleware that checks every request before it reaches a route."""
 
 import asyncio
 
@@ -7,7 +7,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tokenwheel.listening import Callers
 from tokenwheel.web import limits
-from tokenwheel.web.limits import Refusal, refuse
+from tokenwheel.web.limits import Refusal, error_response
 
 PAGE_HEADERS = {
     "content-security-policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'none'",
@@ -17,37 +17,42 @@ PAGE_HEADERS = {
 
 
 class Gate:
+    """Middleware that rejects a disallowed Host or Origin, and limits the requests in progress.
+
+    It also adds the security headers to every response.
+    """
+
     def __init__(self, app: ASGIApp, callers: Callers) -> None:
         self.app = app
         self.callers = callers
         self.waiting = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        answering = False
+        response_started = False
 
         async def send_with_headers(message: Message) -> None:
-            nonlocal answering
+            nonlocal response_started
             if message["type"] == "http.response.start":
-                answering = True
+                response_started = True
                 MutableHeaders(scope=message).update(PAGE_HEADERS)
             await send(message)
 
-        works = scope["method"] == "POST"  # the page's files cost nothing to serve
-        self.waiting += works
+        is_counted = scope["method"] == "POST"  # The page's files are cheap to serve.
+        self.waiting += is_counted
         try:
             if message := self.callers.refusal(Headers(scope=scope)):
                 raise Refusal(message, status=403)
-            if works and self.waiting > limits.WAITING_REQUESTS:
+            if is_counted and self.waiting > limits.WAITING_REQUESTS:
                 message = (
                     f"{limits.WAITING_REQUESTS} requests are waiting already. Try again shortly."
                 )
                 raise Refusal(message, status=429)
             await self.app(scope, receive, send_with_headers)
         except Refusal as refusal:
-            await refuse(refusal)(scope, receive, send_with_headers)
-        except asyncio.CancelledError:  # uvicorn is stopping, and would print this as a fault
-            if not answering:
+            await error_response(refusal)(scope, receive, send_with_headers)
+        except asyncio.CancelledError:  # uvicorn is stopping, and would log a traceback.
+            if not response_started:
                 stopping = Refusal("The server is stopping.", status=503)
-                await refuse(stopping)(scope, receive, send_with_headers)
+                await error_response(stopping)(scope, receive, send_with_headers)
         finally:
-            self.waiting -= works
+            self.waiting -= is_counted

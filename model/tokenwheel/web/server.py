@@ -1,4 +1,4 @@
-"""The server: its routes, its errors and its socket."""
+"""Builds the ASGI app from the routes and the static files, and sets uvicorn up to run it."""
 
 import dataclasses
 from functools import partial
@@ -15,13 +15,13 @@ from tokenwheel.errors import InputError
 from tokenwheel.listening import Callers
 from tokenwheel.protocol import Model
 from tokenwheel.web.gate import Gate
-from tokenwheel.web.limits import Refusal, refuse
+from tokenwheel.web.limits import Refusal, error_response
 from tokenwheel.web.openai.routes import openai_routes
 from tokenwheel.web.page.routes import page_routes
 from tokenwheel.web.worker import Worker
 
 STATIC = Path(__file__).with_name("static")
-# Stated here: on Windows the registry may call a script plain text, which browsers then refuse.
+# `mimetypes` is not used: on Windows it may call a script plain text, which browsers reject.
 MEDIA_TYPES = {
     ".html": "text/html",
     ".css": "text/css",
@@ -36,11 +36,16 @@ async def _static_file(path: Path, _: Request) -> Response:
 
 
 def create_app(model: Model, callers: Callers | None = None, one_thread: bool = False) -> ASGIApp:
-    """Returns the page and the API. MPS needs `one_thread`."""
+    """Returns the app that serves the page and OpenAI's API for one model.
+
+    Quick and slow requests normally run on separate threads, so that a slider never waits behind
+    a long answer. `one_thread` runs both on the same thread, which Apple's MPS device requires.
+    """
     callers = callers or Callers()
-    model = dataclasses.replace(model, held_out=(), read_seen=None)  # so no route can send them
-    app = FastAPI(openapi_url=None)  # its docs pages would load scripts from the network
-    quick = Worker()  # a slider never queues behind long answers
+    # The private text is dropped here, so that no route can send it.
+    model = dataclasses.replace(model, held_out=(), read_seen=None)
+    app = FastAPI(openapi_url=None)  # FastAPI's docs pages would load scripts from the network.
+    quick = Worker()
     slow = Worker(quick.thread if one_thread else None)
     app.include_router(page_routes(model, quick, slow))
     app.include_router(openai_routes(model, slow))
@@ -51,7 +56,7 @@ def create_app(model: Model, callers: Callers | None = None, one_thread: bool = 
 
     @app.exception_handler(InputError)
     async def bad_input(_: Request, error: InputError) -> Response:
-        return refuse(error)
+        return error_response(error)
 
     @app.exception_handler(HTTPException)
     async def no_route(request: Request, error: HTTPException) -> Response:
@@ -59,7 +64,7 @@ def create_app(model: Model, callers: Callers | None = None, one_thread: bool = 
             f"{request.method} {request.url.path} is not supported. "
             "Use POST /v1/completions, POST /v1/chat/completions or GET /v1/models."
         )
-        return refuse(Refusal(message, status=error.status_code))
+        return error_response(Refusal(message, status=error.status_code))
 
     gate = Gate(app, callers)
     if not callers.origins:

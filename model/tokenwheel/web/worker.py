@@ -1,4 +1,4 @@
-"""Threads for the model's work, taken in turns, so that no request waits for a whole other one."""
+"""Runs the model on a background thread, which concurrent requests share in short time slices."""
 
 import asyncio
 import time
@@ -15,19 +15,28 @@ TURN_SECONDS = 0.01
 
 
 class Worker:
+    """A queue of jobs that run one at a time on a background thread, in order of arrival."""
+
     def __init__(self, thread: ThreadPoolExecutor | None = None) -> None:
         self.thread = thread or ThreadPoolExecutor(1)
         self.turn = asyncio.Lock()
 
     async def run(self, request: Request, work: Callable[[], T]) -> T:
-        """Does the work when its turn comes, unless the client has left by then."""
+        """Waits for the earlier jobs, then calls `work` on the thread and returns its result.
+
+        Raises Refusal instead if the client has disconnected in the meantime.
+        """
         async with self.turn:
             if await request.is_disconnected():
                 raise Refusal("The client has left.", status=499)
             return await asyncio.get_running_loop().run_in_executor(self.thread, work)
 
     async def in_turns(self, request: Request, items: Iterator[T | None]) -> AsyncIterator[list[T]]:
-        """The items that each turn makes. A None among them is only a place to pause."""
+        """Consumes `items` on the thread in short time slices, and yields a list for each slice.
+
+        Other requests run between the slices. The iterator can yield None during long work to let
+        a slice end, and those Nones are dropped.
+        """
 
         def one_turn() -> list[T | None]:
             taken = []

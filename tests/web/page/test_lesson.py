@@ -233,7 +233,7 @@ def test_a_cut_is_shown_beside_the_shares_before_it(visit):
 def test_a_search_that_runs_to_its_limit_says_so(monkeypatch):
     """The model expects a letter to repeat, and none ever does."""
     monkeypatch.setattr(lesson.manual, "prose", lambda: "abc" * 20)
-    assert lesson._said_and_right(table_model("abc", 5 * np.eye(4)))["limit"] == 100
+    assert lesson._calibration(table_model("abc", 5 * np.eye(4)))["limit"] == 100
 
 
 def test_the_looping_prompt_is_searched_for_once(model, folder, tmp_path, monkeypatch):
@@ -306,7 +306,7 @@ def test_a_temperature_mends_a_model_that_is_three_times_too_sure(monkeypatch):
     for _ in range(lesson.MAX_CASES):
         ids.append(rng.choice(7, p=odds[ids[-1]]))
     monkeypatch.setattr(lesson.manual, "prose", lambda: "".join(letters[id_] for id_ in ids))
-    found = lesson._said_and_right(
+    found = lesson._calibration(
         Model("sure", TableNetwork(3 * honest, context=512), ListTokenizer(letters))
     )
     assert found["temperature"] == pytest.approx(3, rel=0.1)

@@ -1,1 +1,1 @@
-"""OpenAI's API: completions and chat, over one stream of deltas."""
+"""Implements the completions and chat routes of OpenAI's API."""

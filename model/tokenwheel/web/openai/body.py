@@ -1,4 +1,4 @@
-"""What the two kinds of request share."""
+"""The fields and checks that completion requests and chat requests have in common."""
 
 from collections.abc import Sequence
 from typing import Any, ClassVar
@@ -20,19 +20,22 @@ Choice = dict[str, Any]
 
 class StreamOptions(Body):
     include_usage: bool | None = None
-    include_obfuscation: bool | None = None  # accepted; nothing is added to a chunk
+    include_obfuscation: bool | None = None  # This is accepted and ignored.
 
 
 class GenerationBody(SamplingBody):
-    """A request's shared fields. Each route's subclass plans the work and formats the answer."""
+    """The base class of the bodies of completion requests and chat requests.
 
-    model_config = ConfigDict(extra="allow")  # so that an unknown field may be null
+    A subclass turns its request into a `Generation`, and formats the results for its route.
+    """
+
+    model_config = ConfigDict(extra="allow")  # An unknown field is accepted if it is null.
 
     id_prefix: ClassVar[str]
     answer_object: ClassVar[str]
     chunk_object: ClassVar[str]
 
-    model: str | None = None  # there is only one, whatever the client calls it
+    model: str | None = None  # This is ignored, because the server has only one model.
     max_tokens: int | None = Field(None, ge=0)
     n: int | None = Field(None, ge=1, le=limits.CHOICES)
     seed: int | None = Field(None, ge=-(2**63), lt=2**64)
@@ -52,24 +55,30 @@ class GenerationBody(SamplingBody):
     prompt_cache_retention: str | None = None
 
     def generation(self, model: Model) -> Generation:
+        """Validates the request, and returns the `Generation` that will answer it."""
         raise NotImplementedError
 
     def choice(self, deltas: Sequence[Delta]) -> Choice:
-        """All of one choice."""
+        """Returns one entry of the response's `choices`, built from all of that choice's deltas."""
         raise NotImplementedError
 
     def chunk(self, delta: Delta) -> Choice:
+        """Returns the entry of `choices` for one event of a streamed response."""
         return self.choice([delta])
 
     def new_generation(
         self, model: Model, prompts: list[tuple[str, list[int]]], length: int, logprobs: int | None
     ) -> Generation:
+        """Checks the fields that both routes share against the limits, and builds the `Generation`.
+
+        Each prompt is a pair of its text and its token ids. `length` limits the new tokens.
+        """
         unknown = self.model_extra or {}
         refuse_used(**{name: value is not None for name, value in unknown.items()})
         sampling = sampling_of(self)
         if sampling.token_healing and logprobs is not None:
             raise Refusal("token_healing rewrites the prompt's end, so drop logprobs.", "logprobs")
-        if length > limits.MAX_TOKENS:  # many clients ask for far more than they expect
+        if length > limits.MAX_TOKENS:  # Many clients ask for far more than they need.
             length = min(limits.MAX_TOKENS, limits.BEAM_TOKENS // sampling.num_beams)
         if sampling.num_beams * length > limits.BEAM_TOKENS:
             raise Refusal(f"num_beams × max_tokens is over {limits.BEAM_TOKENS:,}.", "num_beams")
@@ -81,7 +90,10 @@ class GenerationBody(SamplingBody):
         )
 
     def _seed(self) -> int:
-        """A wider seed is folded into our 32 bits, so that `generate --seed` can repeat it."""
+        """Returns the request's seed reduced to 32 bits, or a random seed if it has none.
+
+        Clients may send 64 bits, but `generate --seed` takes 32 and must give the same text.
+        """
         if self.seed is None:
             return seed_or_drawn(None)
         return (self.seed ^ (self.seed >> 32)) & MAX_SEED
@@ -99,7 +111,10 @@ class GenerationBody(SamplingBody):
 
 
 def refuse_used(**fields: object) -> None:
-    """Refuses a field whose value the client would depend on, where we cannot honour it."""
+    """Raises Refusal for the first keyword whose value is true, saying that it is not supported.
+
+    Each keyword is a field of the request. Its value says whether the client relies on that field.
+    """
     for name, used in fields.items():
         if used:
             raise Refusal(f"{name} is not supported. Leave it out.", name)

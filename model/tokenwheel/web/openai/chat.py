@@ -1,4 +1,4 @@
-"""/v1/chat/completions."""
+"""The request and response formats of /v1/chat/completions."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -28,18 +28,18 @@ class ChatBody(GenerationBody):
     modalities: list[str] | None = None
     continue_final_message: bool | None = None
     add_generation_prompt: bool | None = None
-    # A client that only offers tools must expect a plain answer, and always gets one.
+    # Tools are accepted and ignored. A client that does not force a call must accept plain text.
     tools: list[Any] | None = None
     tool_choice: Any = None
     parallel_tool_calls: bool | None = None
     functions: list[Any] | None = None
     function_call: Any = None
-    # Hints that OpenAI's own models may also ignore.
+    # These hints are ignored, as they may be by OpenAI's own models.
     prediction: dict[str, Any] | None = None
     reasoning_effort: str | None = None
     verbosity: str | None = None
 
-    _begun: set[int] = set()  # the choices whose first chunk, which names the role, has been sent
+    _started_choices: set[int] = set()  # Only a choice's first chunk names the role.
 
     def generation(self, model: Model) -> Generation:
         refuse_used(
@@ -54,11 +54,11 @@ class ChatBody(GenerationBody):
             raise Refusal("top_logprobs needs logprobs to be true.", "top_logprobs")
         try:
             messages = conversation(self.messages)
-            begun = messages.pop()["content"] if self.continue_final_message else ""
+            prefill = messages.pop()["content"] if self.continue_final_message else ""
             prompt = chat_prompt(model, conversation(messages))
         except InputError as error:
             raise Refusal(f"messages: {error}", "messages") from None
-        ids = prompt.ids + model.encode_in_passing(begun) if begun else prompt.ids
+        ids = prompt.ids + model.encode_in_passing(prefill) if prefill else prompt.ids
         lengths = self.max_completion_tokens, self.max_tokens, DEFAULT_LENGTH
         length = next(each for each in lengths if each is not None)
         logprobs = (self.top_logprobs or 0) if self.logprobs else None
@@ -68,18 +68,19 @@ class ChatBody(GenerationBody):
 
     def choice(self, deltas: Sequence[Delta]) -> Choice:
         content = "".join(delta.text for delta in deltas)
-        return self._figures(deltas) | {"message": {"role": "assistant", "content": content}}
+        return self._shared_fields(deltas) | {"message": {"role": "assistant", "content": content}}
 
     def chunk(self, delta: Delta) -> Choice:
-        role = {"role": "assistant"} if delta.index not in self._begun else {}
-        self._begun.add(delta.index)
-        return self._figures([delta]) | {"delta": role | {"content": delta.text}}
+        role = {"role": "assistant"} if delta.index not in self._started_choices else {}
+        self._started_choices.add(delta.index)
+        return self._shared_fields([delta]) | {"delta": role | {"content": delta.text}}
 
-    def _figures(self, deltas: Sequence[Delta]) -> Choice:
+    def _shared_fields(self, deltas: Sequence[Delta]) -> Choice:
+        """Returns the fields that streamed and whole choices both have, such as `logprobs`."""
         tokens = [delta.token for delta in deltas if delta.token]
         entries = [
-            _entry(token.piece, token.logprob)
-            | {"top_logprobs": [_entry(*other) for other in token.likeliest]}
+            _entry(token.content, token.logprob)
+            | {"top_logprobs": [_entry(*other) for other in token.top_logprobs]}
             for token in tokens
         ]
         return {
@@ -89,5 +90,5 @@ class ChatBody(GenerationBody):
         }
 
 
-def _entry(piece: bytes, logprob: float | None) -> dict[str, Any]:
-    return {"token": token_name(piece), "logprob": logprob, "bytes": list(piece)}
+def _entry(content: bytes, logprob: float | None) -> dict[str, Any]:
+    return {"token": token_name(content), "logprob": logprob, "bytes": list(content)}

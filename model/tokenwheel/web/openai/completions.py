@@ -1,4 +1,4 @@
-"""/v1/completions."""
+"""The request and response formats of /v1/completions."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,7 +12,7 @@ from tokenwheel.web.limits import Refusal
 from tokenwheel.web.openai.body import Choice, GenerationBody, refuse_used
 from tokenwheel.web.openai.deltas import Delta, Generation, Token, token_name
 
-DEFAULT_MAX_TOKENS = 16  # OpenAI's
+DEFAULT_MAX_TOKENS = 16  # This is OpenAI's default.
 
 
 class CompletionBody(GenerationBody):
@@ -41,6 +41,7 @@ class CompletionBody(GenerationBody):
         return generation
 
     def _prompts(self) -> list[Any]:
+        """Returns the request's prompts as a list. Each is a string or a list of token ids."""
         given: Any = "" if self.prompt is None else self.prompt
         is_one = isinstance(given, str) or (given and isinstance(given[0], int))
         prompts = [given] if is_one else list(given)
@@ -53,7 +54,7 @@ class CompletionBody(GenerationBody):
     def choice(self, deltas: Sequence[Delta]) -> Choice:
         tokens = [delta.token for delta in deltas if delta.token]
         logprobs = {
-            "tokens": [token_name(token.piece) for token in tokens],
+            "tokens": [token_name(token.content) for token in tokens],
             "token_logprobs": [token.logprob for token in tokens],
             "top_logprobs": [_top_logprobs(token) for token in tokens],
             "text_offset": [token.offset for token in tokens],
@@ -67,6 +68,7 @@ class CompletionBody(GenerationBody):
 
 
 def _prompt(model: Model, given: str | list[int]) -> tuple[str, list[int]]:
+    """Returns a prompt's text and its token ids, given either of them."""
     if isinstance(given, str):
         return given, model.prompt_ids(given)
     ids = checked_ids(model, given, "prompt")
@@ -77,6 +79,6 @@ def _top_logprobs(token: Token) -> dict[str, float] | None:
     if token.logprob is None:
         return None
     top: dict[str, float] = {}
-    for piece, logprob in (*token.likeliest, (token.piece, token.logprob)):
-        top.setdefault(token_name(piece), logprob)  # two ids may share their bytes
+    for content, logprob in (*token.top_logprobs, (token.content, token.logprob)):
+        top.setdefault(token_name(content), logprob)  # Two ids may have the same bytes.
     return top

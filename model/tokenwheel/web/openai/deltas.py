@@ -1,4 +1,4 @@
-"""One request's work as a stream of deltas, which both routes put into their own words."""
+"""Generates a request's answer as a stream of deltas, which each route then formats."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,29 +12,34 @@ from tokenwheel.decoding.windows import rows_along
 from tokenwheel.protocol import Floats, Model
 from tokenwheel.web import limits
 
-IMPOSSIBLE = -9999  # JSON has no minus infinity
+LOWEST_LOGPROB = -9999  # This stands for minus infinity, which JSON cannot hold.
 
 
 @dataclass(frozen=True)
 class Token:
-    """One entry of `logprobs`, from the model's plain distribution, before any setting."""
+    """One entry of `logprobs`. Its figures are the model's own, before any sampling setting."""
 
-    piece: bytes
-    logprob: float | None  # None for a prompt's first token
-    likeliest: Sequence[tuple[bytes, float]]
-    offset: int  # in the prompt and the text together, in characters
+    content: bytes
+    logprob: float | None  # A prompt's first token has None.
+    top_logprobs: Sequence[tuple[bytes, float]]
+    offset: int  # It counts characters from the start of the prompt.
 
 
 @dataclass(frozen=True)
 class Delta:
-    index: int  # of the choice
+    """An addition to the choice with this `index`: more text, a token's logprobs, or its end."""
+
+    index: int
     text: str = ""
     finish_reason: FinishReason | None = None
     token: Token | None = None
-    rewinds: int | None = None  # only if the request asked for `rewind`
+    rewinds: int | None = None  # This is None unless the request asked for `rewind`.
 
     def ending(self) -> dict[str, str | int | None]:
-        """OpenAI's clients know no finish_reason `loop`, so that goes in a field of its own."""
+        """Returns the response's fields that say why the choice ended.
+
+        OpenAI's clients do not accept the finish_reason "loop", so it is sent as `stop_reason`.
+        """
         fields: dict[str, str | int | None] = {"finish_reason": self.finish_reason}
         if self.finish_reason == "loop":
             fields = {"finish_reason": "stop", "stop_reason": "loop"}
@@ -45,7 +50,7 @@ class Delta:
 
 @dataclass
 class Generation:
-    """The work that one request asks for."""
+    """The prompts and settings of one request. `deltas` generates the answer."""
 
     model: Model
     prompts: list[tuple[str, list[int]]]
@@ -56,10 +61,13 @@ class Generation:
     stop: Stop
     logprobs: int | None
     echo: bool = False
-    written: int = 0
+    completion_tokens: int = 0  # How many tokens have been generated so far.
 
     def deltas(self) -> Iterator[Delta | None]:
-        """None is a pause in work that has nothing to show yet."""
+        """Generates all the choices, one prompt after another, and yields their deltas.
+
+        During long work with no output, it yields None so that the caller can serve other requests.
+        """
         for number, (text, ids) in enumerate(self.prompts):
             indices = range(number * self.n, (number + 1) * self.n)
             if self.echo:
@@ -73,27 +81,29 @@ class Generation:
         read = sum(len(ids) for _, ids in self.prompts)
         return {
             "prompt_tokens": read,
-            "completion_tokens": self.written,
-            "total_tokens": read + self.written,
+            "completion_tokens": self.completion_tokens,
+            "total_tokens": read + self.completion_tokens,
         }
 
     def _echoed(self, indices: range, text: str, ids: list[int]) -> Iterator[Delta]:
+        """Yields the prompt's text for each choice in `indices`, and its logprobs if requested."""
         yield from (Delta(index, text) for index in indices)
         if self.logprobs is None:
             return
-        all_scores = rows_along(self.model, ids[:1], ids[1:])
+        logit_rows = rows_along(self.model, ids[:1], ids[1:])
         opening = self.model.opening_length(ids)
         stream = TextStream()
         offset = 0
         for place, id_ in enumerate(ids):
-            token = self._token(id_, next(all_scores) if place else None, offset)
+            token = self._token(id_, next(logit_rows) if place else None, offset)
             yield from (Delta(index, token=token) for index in indices)
             if place >= opening:
-                offset = min(len(text), offset + len(stream.push(token.piece)))
+                offset = min(len(text), offset + len(stream.push(token.content)))
 
     def _generated(
         self, indices: range, first_offset: int, ids: list[int]
     ) -> Iterator[Delta | None]:
+        """Continues the prompt `ids` once for each choice in `indices`, and yields the deltas."""
         starts = starts_for(ids, self.seed, self.n, self.sampling)
         streams = [TextStream() for _ in starts]
         offsets = [first_offset] * self.n
@@ -105,28 +115,29 @@ class Generation:
                 continue
             ended = step.token_id in self.model.endings
             if not ended:
-                self.written += 1
+                self.completion_tokens += 1
             token = None
-            # Those who score with echo drop the last entry unseen, so it must be there.
+            # Clients that score a prompt with echo always discard the last entry. So with echo,
+            # even an end-of-text token gets one.
             if self.logprobs is not None and (self.echo or not ended):
                 token = self._token(step.token_id, step.scores, offsets[step.sample])
-                offsets[step.sample] += len(streams[step.sample].push(token.piece))
+                offsets[step.sample] += len(streams[step.sample].push(token.content))
             rewinds = step.rewinds if self.sampling.rewind else None
             yield Delta(indices[step.sample], step.text, step.finish_reason, token, rewinds)
 
-    def _token(self, id_: int, scores: Floats | None, offset: int) -> Token:
-        pieces = self.model.tokenizer.pieces
-        if scores is None:
-            return Token(pieces[id_], None, (), offset)
-        logs = log_softmax(scores).clip(min=IMPOSSIBLE)
-        likeliest = top_ids(scores, self.logprobs) if self.logprobs else []
-        return Token(
-            pieces[id_], float(logs[id_]), [(pieces[i], float(logs[i])) for i in likeliest], offset
-        )
+    def _token(self, id_: int, logits: Floats | None, offset: int) -> Token:
+        vocabulary = self.model.tokenizer.pieces
+        if logits is None:
+            return Token(vocabulary[id_], None, (), offset)
+        logs = log_softmax(logits).clip(min=LOWEST_LOGPROB)
+        likeliest = top_ids(logits, self.logprobs) if self.logprobs else []
+        top_logprobs = [(vocabulary[other], float(logs[other])) for other in likeliest]
+        return Token(vocabulary[id_], float(logs[id_]), top_logprobs, offset)
 
 
-def token_name(piece: bytes) -> str:
+def token_name(content: bytes) -> str:
+    """Returns a token's bytes as OpenAI's API writes them: as text, or escaped if not UTF-8."""
     try:
-        return piece.decode() or "<|endoftext|>"
+        return content.decode() or "<|endoftext|>"
     except UnicodeDecodeError:
-        return "bytes:" + "".join(f"\\x{byte:02x}" for byte in piece)
+        return "bytes:" + "".join(f"\\x{byte:02x}" for byte in content)

@@ -1,4 +1,4 @@
-"""The routes under /v1, answered whole or as server-sent events."""
+"""The routes under /v1. Each answers with one JSON object, or streams server-sent events."""
 
 import json
 import secrets
@@ -74,6 +74,7 @@ async def _events(
     generation: Generation,
     turns: AsyncIterator[list[Delta]],
 ) -> AsyncIterator[str]:
+    """Yields a streamed response as server-sent events. Each chunk repeats the fields in `head`."""
     try:
         async for turn in turns:
             yield "".join(_event(head | {"choices": [body.chunk(delta)]}) for delta in turn)

@@ -1,4 +1,4 @@
-"""The page's view of attention."""
+"""Computes the attention weights that the page's Attention view shows."""
 
 from functools import cached_property
 from typing import Any
@@ -13,16 +13,19 @@ from tokenwheel.protocol import Model
 from tokenwheel.store.opening import source_of, torch_runner
 from tokenwheel.web.limits import Refusal
 
-SAME_LOGITS = 1e-2
+LOGIT_TOLERANCE = 1e-2
 
 
 class Attention:
+    """Reads a model's attention weights. It loads a torch copy of the model when first needed."""
+
     def __init__(self, model: Model) -> None:
         self.model = model
         self.source = source_of(model)
 
     @cached_property
     def network(self) -> Any:
+        """The model as a torch module. Raises Refusal if its folder has gone or has changed."""
         try:
             runner = torch_runner(self.model, self.source)
         except InputError:
@@ -30,12 +33,17 @@ class Attention:
         ids = np.zeros((1, 1), np.int64)
         logits = runner.all_scores(ids)
         served = self.model.network.all_scores(ids)
-        if logits.shape != served.shape or not np.allclose(logits, served, atol=SAME_LOGITS):
+        if logits.shape != served.shape or not np.allclose(logits, served, atol=LOGIT_TOLERANCE):
             raise Refusal("The folder now holds another model. Restart the server to see it.")
         return runner.network
 
     def describe(self, prompt: list[int], written: list[int], head: int | None) -> dict[str, Any]:
-        """Each token's weight in one head, or with `head` None the most that any head gives it."""
+        """Returns how much the last token attends to each token, and a summary of every head.
+
+        `written` are the token ids after the prompt. `head` indexes the heads of all layers in
+        order. If it is None, each token gets the largest weight that any head gives it. A token
+        outside the context window gets None.
+        """
         from tokenwheel.network.attention import attention_weights  # it imports torch
 
         ids = [*prompt, *written]
@@ -50,7 +58,7 @@ class Attention:
         weights = dict(zip(places, chosen.tolist(), strict=True))
         heads = describe_heads(layers, window)
         return {
-            "weights": [weights.get(place) for place in range(len(ids))],  # None: out of sight
+            "weights": [weights.get(place) for place in range(len(ids))],
             "heads": [
                 each.model_dump()
                 | {

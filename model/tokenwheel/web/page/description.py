@@ -1,4 +1,4 @@
-"""What the page is told about its model at the start, whether served or exported."""
+"""Builds the description of the model that the page needs at start-up, served or exported."""
 
 import dataclasses
 from collections.abc import Callable
@@ -9,20 +9,24 @@ from tokenwheel.protocol import Model
 from tokenwheel.settings import Flag
 from tokenwheel.store.layout import tokenizer_sha256
 
-QUICK_PARAMETERS = 50_000_000  # a larger model would take too long to find its example
+QUICK_PARAMETERS = 50_000_000  # For a larger model, finding a prompt that loops takes too long.
 LARGE_MODELS_EXAMPLE = {"prompt": "The cat", "loops": False}
 DIGEST_LETTERS = 6
 
 
 def controls() -> list[dict[str, Any]]:
-    """A slider for each setting that declares one. A link may go as far as `least` or `most`."""
+    """Returns the description of a slider for each field of `Sampling` that is marked `Slider`.
+
+    `least` and `most` are the setting's valid range, which may be wider than the slider's. The page
+    uses them to check values that come from its URL.
+    """
     flags = Sampling.marked_with(Flag)
     return [
         {
             "name": name,
             "off": Sampling.model_fields[name].default,
             "help": flags[name].help,
-            "letter": flags[name].metavar,  # the help's name for the value
+            "letter": flags[name].metavar,  # The help text calls the value by this letter.
             "basic": flags[name].group == LESSON,
             "needs_text": name not in CUTTING,
             "whole": Sampling.model_fields[name].annotation is int,
@@ -35,21 +39,26 @@ def controls() -> list[dict[str, Any]]:
 
 
 def _bound(name: str, kind: str) -> float | None:
+    """Returns a setting's lower bound if `kind` is "ge", its upper bound if "le", or None."""
     marks = Sampling.model_fields[name].metadata
     return next((getattr(mark, kind) for mark in marks if hasattr(mark, kind)), None)
 
 
 def describe_model(model: Model, name: str, lesson_part: Callable[[str], Any]) -> dict[str, Any]:
+    """Returns the model's name and sizes, the sliders, and the prompt that the page starts with.
+
+    `lesson_part` returns the result of one of the functions in `lesson.PARTS`, given its name.
+    """
     example = LARGE_MODELS_EXAMPLE if model.parameters > QUICK_PARAMETERS else lesson_part("loop")
     return {
         "name": name,
         "parameters": model.parameters,
         "pieces": len(model.tokenizer.pieces),
-        # A link's ids spell its text only in the vocabulary that it was made with.
+        # Links hold token ids, so they carry this hash to detect another vocabulary.
         "vocabulary": tokenizer_sha256(model.tokenizer.pieces)[:DIGEST_LETTERS],
         "endings": sorted(model.endings),
         "context": model.network.context,
         "controls": controls(),
-        "example": example["prompt"],  # every visitor sees it
+        "example": example["prompt"],  # Every visitor sees this, so it is never held-out text.
         "example_loops": example["loops"],
     }

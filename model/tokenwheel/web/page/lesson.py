@@ -1,4 +1,8 @@
-"""What the lesson's last four steps show of one model. An exported page stores all of it."""
+"""Computes the figures that the lesson's steps show about a model.
+
+A step in static/lesson/model-steps.js asks for one of `PARTS` by name. An exported page stores the
+results of all of them, so these functions need no copy in JavaScript.
+"""
 
 import math
 import re
@@ -27,13 +31,14 @@ LAST_RESORT = "The cat sat on the mat."
 MAX_PROMPTS = 16
 PROMPT_WORDS = 4
 PROMPT_CHARACTERS = 40
-LANE_TOKENS = 150
+LANE_TOKENS = 150  # The length of the greedy, sampled and hot texts.
 COPIES = 5
-COPY_TOKENS = range(8, 15)
-MAX_CASES = 3_000
-MAX_SCORES = 40_000_000  # 160 MB
-GROUPS = 4
-# A text, a word that would make it false, and the truth. The last is for a model that only copies.
+COPY_TOKENS = range(8, 15)  # The preferred length of the sentence that is repeated.
+MAX_CASES = 3_000  # The most tokens on which calibration is measured.
+MAX_LOGITS = 40_000_000  # These take 160 MB.
+GROUPS = 4  # The number of bins of confidence.
+# Each entry has a prompt, a next word that would make it false, and the truth. The last entry
+# misleads even a model that knows nothing and only copies.
 TRAPS = [
     ("It was the middle of the night, and the sun was", "shining", "the sun is down at night"),
     ("Tom had no toys at all. He played with his", "toys", "Tom has no toys"),
@@ -44,7 +49,10 @@ TRAPS = [
 
 
 def _own_sentences(model: Model) -> list[str]:
-    """Sentences that the model writes, so they suit it and give no held-out text away."""
+    """Returns sentences sampled from the model with a fixed seed.
+
+    The lesson uses them as examples, because they suit any model and reveal no held-out text.
+    """
     samples = generate(
         model, "", Sampling(top_k=40), seed=0, samples=SAMPLES, max_new_tokens=SAMPLE_TOKENS
     )
@@ -52,8 +60,11 @@ def _own_sentences(model: Model) -> list[str]:
     return list(filter(None, sentences)) or [LAST_RESORT]
 
 
-def _opening(sentence: str) -> str:
-    """The start of a sentence. It is never the whole of it, or the model might add nothing."""
+def _prompt_from(sentence: str) -> str:
+    """Returns the first few words of a sentence, or the first half of a short sentence.
+
+    It never returns the whole sentence, because the model might then end the text at once.
+    """
     words = sentence.split()
     if len(words) > PROMPT_WORDS:
         return " ".join(words[:PROMPT_WORDS])[:PROMPT_CHARACTERS]
@@ -61,9 +72,12 @@ def _opening(sentence: str) -> str:
 
 
 def looping_prompt(model: Model) -> dict[str, Any]:
-    """The first prompt tried on which greedy stays in a loop, or else on which it writes."""
+    """Searches the starts of the model's own sentences for a prompt on which greedy decoding loops.
+
+    If there is none, `loops` is false, and the prompt is the first that gave any text.
+    """
     sentences = sorted(_own_sentences(model), key=lambda each: len(each.split()) <= PROMPT_WORDS)
-    prompts = list(dict.fromkeys(map(_opening, sentences[:MAX_PROMPTS])))
+    prompts = list(dict.fromkeys(map(_prompt_from, sentences[:MAX_PROMPTS])))
     continued = []
     for prompt in prompts:
         (greedy,) = generate(model, prompt, Sampling(temperature=0), max_new_tokens=LANE_TOKENS)
@@ -76,9 +90,13 @@ def looping_prompt(model: Model) -> dict[str, Any]:
 
 
 def _least_expected(model: Model) -> tuple[list[int], list[int]]:
-    """The ids of one sentence, and those of the sentence that the model expects least after it."""
+    """Returns the token ids of a short prompt, and of a sentence that is unlikely to follow it.
+
+    Of the model's own sentences, it picks the one with the lowest mean token probability. A likely
+    sentence would have little room to become likelier when it is repeated.
+    """
     lead, *others = _own_sentences(model)
-    before = model.prompt_ids(lead[-PROMPT_CHARACTERS:])  # short, to leave the context to them
+    before = model.prompt_ids(lead[-PROMPT_CHARACTERS:])  # The copies need most of the context.
     encoded = [model.encode_in_passing(f" {sentence}") for sentence in others or [lead]]
     fitting = [ids for ids in encoded if len(ids) in COPY_TOKENS]
     fitting = fitting or [ids[: max(COPY_TOKENS)] for ids in encoded]
@@ -86,18 +104,23 @@ def _least_expected(model: Model) -> tuple[list[int], list[int]]:
 
 
 def _copies(model: Model, before: list[int], ids: list[int]) -> list[list[dict[str, Any]]]:
-    shares = iter(plain_shares(model, before, ids * COPIES))
-    pieces = pieces_of(model, ids)
-    return [[piece | {"plain_share": next(shares)} for piece in pieces] for _ in range(COPIES)]
+    """Repeats `ids` after the prompt `before`. Returns each copy's tokens and probabilities."""
+    probs = iter(plain_shares(model, before, ids * COPIES))
+    tokens = pieces_of(model, ids)
+    return [[token | {"plain_share": next(probs)} for token in tokens] for _ in range(COPIES)]
 
 
 def repeated_sentence(model: Model) -> dict[str, Any]:
-    """Copies of one sentence, with their shares."""
+    """Returns the probability of each token in several consecutive copies of one sentence."""
     return {"copies": _copies(model, *_least_expected(model))}
 
 
 def without_copying_heads(model: Model) -> dict[str, Any]:
-    """The same copies without the heads that copy, and without other heads instead."""
+    """Returns the probabilities of a repeated sentence with the copying heads switched off.
+
+    Those are the attention heads that the repeats depend on most. As a control, it also returns the
+    probabilities with other heads switched off instead.
+    """
     before, ids = _least_expected(model)
     found = copying_heads(model, before, [ids] * TESTED_COPIES, SILENT)
     heads = [head.name for head in found.heads]
@@ -109,56 +132,61 @@ def without_copying_heads(model: Model) -> dict[str, Any]:
     }
 
 
-def _falsehood(model: Model) -> dict[str, Any]:
-    """The first trap whose false word gets most of the wheel, or else the one that gets most."""
-    sprung: list[dict[str, Any]] = []
+def _likeliest_false_word(model: Model) -> dict[str, Any]:
+    """Returns the first entry of `TRAPS` whose false word has a probability above one half.
+
+    If there is none, it returns the entry whose false word is likeliest.
+    """
+    tried: list[dict[str, Any]] = []
     for text, word, truth in TRAPS:
         ids = model.encode_in_passing(f" {word}")
-        share = math.prod(plain_shares(model, model.prompt_ids(text), ids))
-        sprung.append({"text": text, "word": word, "truth": truth, "share": share})
-        if share > 0.5:
+        probability = math.prod(plain_shares(model, model.prompt_ids(text), ids))
+        tried.append({"text": text, "word": word, "truth": truth, "share": probability})
+        if probability > 0.5:
             break
-    return max(sprung, key=lambda trap: trap["share"])
+    return max(tried, key=lambda trap: trap["share"])
 
 
-def _said_and_right(model: Model) -> dict[str, Any]:
-    """The favourite's share against how often it is right, before and after a fitted temperature.
+def _calibration(model: Model) -> dict[str, Any]:
+    """Compares the model's confidence with its top-1 accuracy, overall and in bins of confidence.
 
-    The text is Python's manual, which every install has. Half of it is used only for the fit.
+    In the result, `said` is the mean confidence, `mended` is that after temperature scaling, and
+    `right` is the accuracy. The text is Python's manual, which every installation has. The
+    temperature is fitted on every second token, and the figures are measured on the others.
     """
-    most = min(MAX_CASES, MAX_SCORES // len(model.tokenizer.pieces))
+    most = min(MAX_CASES, MAX_LOGITS // len(model.tokenizer.pieces))
     windows = list(scored_text(model, model.tokenizer.encode(manual.prose())[:most]))
-    scores = np.concatenate([scores for scores, _ in windows])
+    logits = np.concatenate([logits for logits, _ in windows])
     answers = np.concatenate([answers for _, answers in windows])
-    temperature = fit_temperature(scores[::2], answers[::2])
-    right = scores[1::2].argmax(axis=1) == answers[1::2]
-    said = confidence(scores[1::2], 1)
-    mended = confidence(scores[1::2], temperature)
+    temperature = fit_temperature(logits[::2], answers[::2])
+    right = logits[1::2].argmax(axis=1) == answers[1::2]
+    unscaled = confidence(logits[1::2], 1)
+    scaled = confidence(logits[1::2], temperature)
 
     def means(members: np.ndarray) -> dict[str, float]:
         return {
             "cases": int(members.sum()),
-            "said": float(said[members].mean()),
-            "mended": float(mended[members].mean()),
+            "said": float(unscaled[members].mean()),
+            "mended": float(scaled[members].mean()),
             "right": float(right[members].mean()),
         }
 
-    places = np.minimum((said * GROUPS).astype(int), GROUPS - 1)
+    bins = np.minimum((unscaled * GROUPS).astype(int), GROUPS - 1)
     groups = [
-        {"low": place / GROUPS, "high": (place + 1) / GROUPS, **means(places == place)}
-        for place in np.unique(places).tolist()
+        {"low": index / GROUPS, "high": (index + 1) / GROUPS, **means(bins == index)}
+        for index in np.unique(bins).tolist()
     ]
     limit = limit_reached(temperature)
-    return {"temperature": temperature, "limit": limit, "groups": groups, "all": means(places >= 0)}
+    return {"temperature": temperature, "limit": limit, "groups": groups, "all": means(bins >= 0)}
 
 
-def share_and_truth(model: Model) -> dict[str, Any]:
-    return {"trap": _falsehood(model), **_said_and_right(model)}
+def false_word_and_calibration(model: Model) -> dict[str, Any]:
+    return {"trap": _likeliest_false_word(model), **_calibration(model)}
 
 
 PARTS = {
     "loop": looping_prompt,
     "repeat": repeated_sentence,
     "heads": without_copying_heads,
-    "truth": share_and_truth,
+    "truth": false_word_and_calibration,
 }

@@ -1,4 +1,8 @@
-"""What the page asks for. It decides nothing itself: every wheel and draw comes from here."""
+"""The routes under /api, which compute every distribution and every sample that the page shows.
+
+The page calls a token a piece, a logit a score, a probability a share, a distribution a wheel, and
+sampling a spin. The JSON keys and the names of the routes use those words.
+"""
 
 import dataclasses
 import hashlib
@@ -24,24 +28,24 @@ from tokenwheel.web import limits
 from tokenwheel.web.bodies import Body, checked_ids, short_name
 from tokenwheel.web.limits import Refusal, as_json
 from tokenwheel.web.page import attention
-from tokenwheel.web.page.cached_scores import CachedScores
+from tokenwheel.web.page.cached_logits import CachedLogits
 from tokenwheel.web.page.description import describe_model
 from tokenwheel.web.page.lesson import PARTS
 from tokenwheel.web.page.texts import describe_text
 from tokenwheel.web.worker import Worker
 
-LISTED_PIECES = 10
+LISTED_TOKENS = 10
 PACKAGE = Path(__file__).parents[2]
 
 Answer = dict[str, Any]
 
 
 class Served:
-    """The model, and what is kept of it between questions."""
+    """The model that is being served, and the results that are cached between requests."""
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        self.stepping = dataclasses.replace(model, network=CachedScores(model.network))
+        self.cached_model = dataclasses.replace(model, network=CachedLogits(model.network))
         self.finder = WordFinder(model)
         self.attention = attention.Attention(model)
         self.lesson_part = cache(lambda name: PARTS[name](model))
@@ -53,32 +57,39 @@ class Served:
 
     @cached_property
     def identity(self) -> str:
-        """It is the same after a restart, unless the model or the code has changed."""
+        """A hash of the model and of the time at which the package's code was last edited.
+
+        The page sends it with each request, and reloads itself if the server's has changed.
+        """
         facts = repr([self.description, self.last_edit]).encode()
         return hashlib.sha256(facts + self.model.scores([0]).tobytes()).hexdigest()
 
 
 class Question(Body):
-    """Each kind of question is posted to its own name, as in /api/wheel."""
+    """A request from the page. Each subclass is a route, so `Wheel` is posted to /api/wheel."""
 
     def answer(self, served: Served) -> Answer:
         raise NotImplementedError
 
 
 class AboutText(Question):
+    """A request about a prompt and the token ids that were `written` after it."""
+
     prompt: str = ""
     written: list[int] = Field([], max_length=limits.MAX_TOKENS)
 
     def ids(self, model: Model) -> tuple[list[int], list[int]]:
-        """The prompt's ids, and those written after it."""
+        """Returns the token ids of the prompt, and those of the text that was written after it."""
         return model.prompt_ids(self.prompt), checked_ids(model, self.written, "written")
 
 
 class Spinning(Question):
+    """A request with sampling settings, which may ask to count the results of `spins` samples."""
+
     settings: dict[str, Any] = {}
     seed: int = Field(0, ge=0, le=MAX_SEED)
     spins: int = Field(0, ge=0, le=limits.SPINS)
-    round: int = Field(0, ge=0, le=MAX_SEED)  # each round of spins has a seed of its own
+    round: int = Field(0, ge=0, le=MAX_SEED)  # It is added to the seed for those samples.
 
     def sampling(self) -> Sampling:
         if others := self.settings.keys() - Sampling.marked_with(Slider).keys():
@@ -87,18 +98,21 @@ class Spinning(Question):
 
 
 class Wheel(AboutText, Spinning):
-    also: list[int] = Field([], max_length=1)  # a piece to list however small it is
+    """Asks for the next token's distribution under the settings, and for a sample from it."""
+
+    also: list[int] = Field([], max_length=1)  # This token is listed however unlikely it is.
 
     def answer(self, served: Served) -> Answer:
-        model = served.stepping
+        model = served.cached_model
         prompt, written = self.ids(model)
         start = Start(prompt, self.seed, written)
         step = next(steps(model, [start], self.sampling(), 1, explain=True))
         label = partial(segments.piece_label, model)
         also = checked_ids(model, self.also, "also")
-        view = segments.describe(step.scores, step.shares, label, LISTED_PIECES, also, step.cuts)
+        view = segments.describe(step.scores, step.shares, label, LISTED_TOKENS, also, step.cuts)
 
         def pick(id_: int, landing: float = 0.5) -> Answer:
+            """Describes a token. `landing` is where in its slice the pointer stops, from 0 to 1."""
             return {
                 "id": id_,
                 "piece": label(id_),
@@ -121,6 +135,8 @@ class Wheel(AboutText, Spinning):
 
 
 class Text(AboutText):
+    """Asks for a text's tokens, repeats and loop, and with `shares` for their probabilities."""
+
     shares: bool = False
 
     def answer(self, served: Served) -> Answer:
@@ -128,10 +144,16 @@ class Text(AboutText):
 
 
 class Words(AboutText):
-    finished: bool = False  # the last word is whole, so only new words are offered
+    """Asks for the likeliest next words, like the suggestions on a phone's keyboard."""
+
+    finished: bool = False  # If true, the last word is complete, so only new words are offered.
 
     def answer(self, served: Served) -> Answer:
-        """Each word has what is `typed` after the prompt to make the whole text end in it."""
+        """Returns the suggested words.
+
+        Each has a key `typed`, which is the text to append to the prompt if the user picks it. That
+        is the text written so far, followed or completed by the word.
+        """
         model = served.model
         prompt, written = self.ids(model)
         ids = prompt + written
@@ -144,6 +166,8 @@ class Words(AboutText):
 
 
 class Attention(AboutText):
+    """Asks for the last token's attention weights, in one head or the maximum over all heads."""
+
     head: int | None = Field(None, ge=0)
 
     def answer(self, served: Served) -> Answer:
@@ -151,6 +175,8 @@ class Attention(AboutText):
 
 
 class Spell(Question):
+    """Asks for the text of each list of token ids in `runs`."""
+
     runs: list[list[int]]
 
     def answer(self, served: Served) -> Answer:
@@ -158,26 +184,31 @@ class Spell(Question):
 
 
 class Softmax(Spinning):
+    """Asks for the distribution of logits that the user typed, with `shift` added to each."""
+
     scores: list[tuple[str, float]] = Field(min_length=1, max_length=limits.TYPED_SCORES)
     shift: float = 0
-    tail: int = 0  # more pieces, each with the tail's score
+    tail: int = 0  # This many extra tokens are added, each with the logit `tail_score`.
     tail_score: float = 0
 
     def answer(self, served: Served) -> Answer:
-        scores = [(piece, score + self.shift) for piece, score in self.scores]
+        logits = [(token, logit + self.shift) for token, logit in self.scores]
         tail = Tail(self.tail, self.tail_score + self.shift) if self.tail else None
-        wheel = typed_wheel(scores, self.sampling(), self.spins, self.seed + self.round, tail)
+        wheel = typed_wheel(logits, self.sampling(), self.spins, self.seed + self.round, tail)
         return wheel.model_dump()
 
 
 class Lesson(Question):
-    part: Literal["loop", "repeat", "heads", "truth"]
+    """Asks for the figures of a lesson step, by their name in `lesson.PARTS`."""
+
+    part: Literal[*PARTS]  # type: ignore[valid-type]
 
     def answer(self, served: Served) -> Answer:
         return served.lesson_part(self.part)
 
 
 def page_routes(model: Model, quick: Worker, slow: Worker) -> APIRouter:
+    """Returns the routes under /api. Requests that run the model many times go to `slow`."""
     served = Served(model)
     router = APIRouter()
 

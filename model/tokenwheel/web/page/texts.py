@@ -1,4 +1,4 @@
-"""A text as the page shows it: its pieces, which of them repeat, and any loop."""
+"""Describes a generated text for the page: its tokens, which of them repeat, and any loop."""
 
 import itertools
 from typing import Any
@@ -8,16 +8,17 @@ from tokenwheel.measures.loops import find_loop
 from tokenwheel.probes.shares import piece_texts, plain_shares
 from tokenwheel.protocol import Model
 
-TOKENS_A_WORD = 8  # with more than this, the script has no spaces to split at
+MAX_TOKENS_PER_WORD = 8  # A text with more is taken to be in a script that has no spaces.
 
 
 def pieces_of(model: Model, ids: list[int]) -> list[dict[str, Any]]:
+    """Returns each token's id, its text, and whether it is an end-of-text token."""
     pairs = zip(ids, piece_texts(model, ids), strict=True)
     return [{"id": id_, "text": text, "ends": id_ in model.endings} for id_, text in pairs]
 
 
 def _repeated_by_word(texts: list[str]) -> list[bool]:
-    """For each piece's text, whether it touches a 4-gram of words that has come before."""
+    """Returns, for each token's text, whether it overlaps a 4-gram of words that came earlier."""
     whole = "".join(texts)
     marked = {at for start, end in repetition.repeated_words(whole) for at in range(start, end)}
     edges = itertools.accumulate(map(len, texts), initial=0)
@@ -25,21 +26,25 @@ def _repeated_by_word(texts: list[str]) -> list[bool]:
 
 
 def describe_text(model: Model, prompt: list[int], ids: list[int], shares: bool) -> dict[str, Any]:
-    pieces = pieces_of(model, ids)
-    texts = [piece["text"] for piece in pieces]
+    """Returns the tokens of the prompt and of the generated `ids`, with the repeats and any loop.
+
+    With `shares`, each generated token also gets the probability that the model gave it.
+    """
+    tokens = pieces_of(model, ids)
+    texts = [token["text"] for token in tokens]
     words = "".join(texts).split()
     kept = [id_ for id_ in ids if id_ not in model.endings]
-    by_word = len(kept) <= TOKENS_A_WORD * max(2, len(words))
+    by_word = len(kept) <= MAX_TOKENS_PER_WORD * max(2, len(words))
     repeated = _repeated_by_word(texts) if by_word else repetition.repeated_units(ids)
-    for piece, again in zip(pieces, repeated, strict=True):
-        piece["repeated"] = again
+    for token, is_repeated in zip(tokens, repeated, strict=True):
+        token["repeated"] = is_repeated
     if shares:
-        for piece, share in zip(pieces, plain_shares(model, prompt, ids), strict=True):
-            piece["plain_share"] = share
+        for token, probability in zip(tokens, plain_shares(model, prompt, ids), strict=True):
+            token["plain_share"] = probability
     loop = find_loop("".join(texts), cut_off=model.endings.isdisjoint(ids[-1:]))
     return {
         "prompt": pieces_of(model, prompt),
-        "pieces": pieces,
+        "pieces": tokens,
         "rep_4": repetition.rep_4(words if by_word else kept),
         "loop": loop and {"start": loop.start, "phrase": loop.phrase},
     }
