@@ -1,4 +1,4 @@
-"""The one error that users can mend, and how other libraries' errors become it."""
+"""InputError, which reports any problem that the user can fix, and helpers for raising it."""
 
 import shlex
 from collections.abc import Iterator
@@ -10,9 +10,10 @@ ON_COMMAND_LINE = ContextVar("ON_COMMAND_LINE", default=False)
 
 
 def spelled(name: str, value: object = None) -> str:
-    """A setting as this user types it: `--max-bytes 9` in a shell, `max_bytes=9` in Python.
+    """Returns a setting as the user would type it, for use in a message.
 
-    Give a switch the value True, and a setting with no particular value none.
+    That is `--max-bytes 9` on the command line, and `max_bytes=9` in Python. For a switch, pass
+    True as the value. Leave the value out to name just the setting.
     """
     if not ON_COMMAND_LINE.get():
         return f"{name}=…" if value is None else f"{name}={value!r}"
@@ -21,11 +22,11 @@ def spelled(name: str, value: object = None) -> str:
 
 
 class InputError(ValueError):
-    """Bad input. The message is one line: what was wrong, why, and the way out."""
+    """Raised for bad input. The message is one line that says what is wrong and how to fix it."""
 
 
 class SettingError(InputError):
-    """Bad input that one setting, `name`, is to blame for."""
+    """Raised when one particular setting has a bad value. `name` is that setting."""
 
     def __init__(self, name: str, message: str) -> None:
         super().__init__(message)
@@ -37,7 +38,11 @@ class SettingError(InputError):
 
 @contextmanager
 def file_errors(name: object, action: str, way_out: str) -> Iterator[None]:
-    """Turn the system's refusal into a line such as "x: cannot be read (...). Check the path."."""
+    """Context manager that turns an OSError into an InputError.
+
+    The message is "{name}: cannot be {action} (the system's reason). {way_out}", where `way_out`
+    tells the user what to do.
+    """
     try:
         yield
     except BrokenPipeError:
@@ -48,12 +53,16 @@ def file_errors(name: object, action: str, way_out: str) -> Iterator[None]:
 
 
 def first_line(error: BaseException) -> str:
+    """Returns the first line of an exception's message, or its type's name if it has none."""
     return (str(error).strip().splitlines() or [type(error).__name__])[0].rstrip(". ")
 
 
 @contextmanager
 def needs_extra(extra: str, what: str) -> Iterator[None]:
-    """Around the imports of an optional part."""
+    """Context manager that turns an ImportError into advice to install the optional `extra`.
+
+    `what` names the feature that needs it.
+    """
     try:
         yield
     except ImportError as error:
@@ -65,7 +74,7 @@ def needs_extra(extra: str, what: str) -> Iterator[None]:
 
 @contextmanager
 def about(place: object) -> Iterator[None]:
-    """Puts a file, line or flag in front of any message from within."""
+    """Context manager that puts `place`, such as a file or a flag, before an InputError's text."""
     try:
         yield
     except InputError as error:
@@ -73,7 +82,10 @@ def about(place: object) -> Iterator[None]:
 
 
 class Interrupted(KeyboardInterrupt):
-    """Work stopped at a signal, after `saved` was put in a safe place."""
+    """Raised when Ctrl-C or SIGTERM stops the work.
+
+    `saved` is what was kept: the model's folder for `train`, a `Comparison` for `compare`, or None.
+    """
 
     def __init__(self, signal_number: int, saved: Any) -> None:
         super().__init__()
@@ -82,7 +94,10 @@ class Interrupted(KeyboardInterrupt):
 
 
 class UnfinishedError(InputError):
-    """Work failed part of the way. `saved` is what had been finished."""
+    """Raised when a public function fails after finishing a part of its work.
+
+    `saved` holds that part, and has the type that the function would have returned.
+    """
 
     def __init__(self, message: str, saved: Any = None) -> None:
         super().__init__(message)
@@ -90,7 +105,10 @@ class UnfinishedError(InputError):
 
 
 def require_unicode(text: str, what: str) -> str:
-    """Refuses a lone surrogate: it has no bytes, and tokenizers would replace it in silence."""
+    """Returns `text`, or raises InputError if it is not a string that UTF-8 can encode.
+
+    Tokenizers would silently replace a lone surrogate. `what` names the text in the message.
+    """
     if not isinstance(text, str):
         raise InputError(f"{what} cannot be a {type(text).__name__}. Give one string.")
     try:

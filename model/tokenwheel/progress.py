@@ -1,27 +1,26 @@
-"""How long work reports on itself without printing."""
+"""The callbacks through which long-running work reports progress, and helpers for its messages."""
 
-from collections.abc import Collection
 from pathlib import PurePath
 
 
 class Progress:
-    """Ignores everything. Override the methods that you want to hear from."""
+    """Receives reports from long-running work. Each method does nothing unless you override it."""
 
     def notice(self, text: str) -> None:
-        """One line that the user should know."""
+        """Is called with a one-line message that the user should see."""
 
     def advance(self, task: str, done: float, total: float | None, detail: str = "") -> None:
-        """`task` has reached `done` of `total`, which is None where it is not known."""
+        """Is called when `task` has reached `done` of `total`, which is None if it is not known."""
 
     def sample(self, text: str) -> None:
-        """What a model in training writes just now."""
+        """Is called during training with a text that the model has just generated."""
 
 
 SILENT = Progress()
 
 
 class Recorder(Progress):
-    """Passes each notice on once, and keeps it for a report."""
+    """Collects the notices for a report, and forwards each distinct one to `listener`."""
 
     def __init__(self, listener: Progress) -> None:
         self.listener = listener
@@ -34,6 +33,7 @@ class Recorder(Progress):
 
 
 def counted(number: int, noun: str) -> str:
+    """Returns the number with its noun, such as "1 text" or "2,000 texts"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
@@ -44,17 +44,7 @@ def size_in_words(size: float) -> str:
     return counted(round(size), "byte")
 
 
-def without_folder(name: str, files: Collection[str] = ()) -> str:
-    """Cuts an absolute path, or one of `files`, to its last part. Any other name stays.
-
-    A report is made to be passed on, so it does not say where files lie. Only as many folders stay
-    as tell this file from the other `files`.
-    """
+def without_folder(name: str) -> str:
+    """Returns the last part of an absolute path, for a report. Any other name is unchanged."""
     path = PurePath(name)
-    if not (path.is_absolute() or name in files):
-        return name
-    others = {PurePath(file).parts for file in files} - {path.parts}
-    kept = 1
-    while any(other[-kept:] == path.parts[-kept:] for other in others):
-        kept += 1
-    return str(PurePath(*path.parts[-kept:])) if kept < len(path.parts) else name
+    return path.name if path.is_absolute() and path.name else name

@@ -182,12 +182,11 @@ def spoil(monkeypatch, is_spoilt):
     write = LocalWriter.write
 
     def spoilt(self, asked, sampling, report):
-        texts = []
-        for (prompt, _), text in zip(asked, write(self, asked, sampling, report), strict=True):
+        for at, text in write(self, asked, sampling, report):
+            prompt, _ = asked[at]
             answer = "wrong" if prompt.answers and is_spoilt(sampling, prompt) else None
             answer = answer or QUESTIONS.get(prompt.text, text.text)
-            texts.append(dataclasses.replace(text, text=answer))
-        return texts
+            yield at, dataclasses.replace(text, text=answer)
 
     monkeypatch.setattr(LocalWriter, "write", spoilt)
 
@@ -282,13 +281,13 @@ def test_rewinding_is_not_called_better_if_it_leaves_more_loops(monkeypatch):
     write = LocalWriter.write
 
     def altered(self, asked, sampling, report):
-        texts = write(self, asked, sampling, report)
+        texts = dict(write(self, asked, sampling, report))
         for at, (prompt, _) in enumerate(asked):
             if sampling.rewind and prompt.text == "1L":
                 texts[at] = Continuation(PHRASE * 40)
             elif sampling.dry_multiplier and prompt.text == "1F":
                 texts[at] = Continuation("Quite fine")
-        return texts
+        return texts.items()
 
     monkeypatch.setattr(LocalWriter, "write", altered)
     result = tw.compare(looper(1.2), cure="greedy", prompts=prompts(20, 20), **ASKED)
@@ -306,8 +305,8 @@ def test_one_prompt_that_asks_for_repetition_does_not_hide_the_cure(monkeypatch)
     write = LocalWriter.write
 
     def obliging(self, asked, sampling, report):
-        pairs = zip(asked, write(self, asked, sampling, report), strict=True)
-        return [Continuation(PHRASE * 40) if p.text == "0L" else text for (p, _), text in pairs]
+        for at, text in write(self, asked, sampling, report):
+            yield at, Continuation(PHRASE * 40) if asked[at][0].text == "0L" else text
 
     monkeypatch.setattr(LocalWriter, "write", obliging)
     result = tw.compare(looper(1), cure="greedy", prompts=prompts(24, 0), **ASKED)

@@ -12,7 +12,8 @@ import tokenwheel as tw
 from support import shell_words, table_model
 from tokenwheel.cli.options import command_line
 from tokenwheel.comparison.prompt_files import read_prompts
-from tokenwheel.comparison.prompts import fitted
+from tokenwheel.comparison.prompts import encode_prompts
+from tokenwheel.comparison.result import Cure, Harm
 from tokenwheel.corpus.reading import Reading
 from tokenwheel.corpus.sources import documents_of
 from tokenwheel.progress import SILENT
@@ -77,7 +78,7 @@ def test_logs_give_what_the_model_wrote():
 def test_a_conversation_has_the_ids_that_train_gives_it(model):
     name = written("chat.jsonl", {"system": "Be brief.", "conversations": TALK})
     (document,) = documents_of(name, Reading(), 1000)
-    (prompt,) = fitted(model, read_prompts(name, Reading(), None), 100, SILENT)
+    (prompt,) = encode_prompts(model, read_prompts(name, Reading(), None), 100, SILENT)
     assert document == "system: Be brief.\nuser: Who sold it?\nassistant: The value of it."
     assert [*prompt.ids, *prompt.human_ids] == model.encode(document)
 
@@ -121,6 +122,18 @@ def test_a_report_names_a_samplers_file_without_its_folder(cli, tmp_path):
     cli("compare", "storyteller", "--strategy", f"custom={file}:f", *flags)
     page = Path("r.html").read_text("utf-8")
     assert "custom=mine.py:f" in page and tmp_path.name not in page
+
+
+def test_so_does_a_report_that_python_writes(tmp_path):
+    file = tmp_path / "mine.py"
+    file.write_text("def f(scores, ids):\n    return scores\n")
+    spec = f"custom={file}:f"
+    result = tw.compare("storyteller", strategy=spec, prompt="A", max_new_tokens=3)
+    harm = Harm(name=spec, prompt="A", before="yes", after="no")
+    result.cure = Cure(present=spec, most_requests=1, verdict="no cure", harmful=[harm])
+    result.write_report("r.html")
+    page = Path("r.html").read_text("utf-8")
+    assert "became wrong: custom=mine.py:f" in page and tmp_path.name not in page
 
 
 def test_typed_text_is_not_taken_for_a_path():

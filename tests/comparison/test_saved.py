@@ -30,6 +30,7 @@ def test_a_releases_result_opens_in_every_way(cli, release):
         records = list(csv.DictReader(file))
     assert shown.status == 0 and saved["recommendation"]["flags"] in shown.out
     assert saved["command"] in page
+    assert (again["model"], again["models"]) == (saved["model"], [saved["model"]])
     for number, row in enumerate(saved["rows"]):
         for key in ("rep_4", "loop_rate", "perplexity"):
             in_csv = json.loads(records[number][key] or "null")

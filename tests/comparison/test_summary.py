@@ -53,6 +53,8 @@ def test_it_fits_a_screen_in_plain_words(cli, folder, monkeypatch, more):
 def test_all_measures_gives_the_full_tables(cli, folder):
     shown = cli("compare", folder, *SHORT, "--all-measures").out
     assert all(word in shown for word in ("rep_4", "self-BLEU", "entropy", "95% interval"))
+    for both_names in ("repeated phrases (rep_4)", "loops (stuck)", "variety (distinct_2)"):
+        assert both_names in shown
 
 
 def test_a_typed_prompt_gives_what_generate_gives(cli, folder):

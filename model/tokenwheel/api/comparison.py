@@ -1,4 +1,4 @@
-"""tw.compare, which has three tasks: to compare strategies, to cure loops, or to measure texts."""
+"""tw.compare, which compares strategies, searches for a cure for loops, or measures given texts."""
 
 import glob
 import os
@@ -18,6 +18,7 @@ from tokenwheel.comparison.strategies import (
     one_strategy,
     parse_strategies,
     read_strategy_set,
+    sampler_files,
 )
 from tokenwheel.corpus.files import STDIN, name_of
 from tokenwheel.decoding.rules.sampling import RULES, Sampling
@@ -39,18 +40,13 @@ def compare(
 
 
 def run(models: Sequence[Named], settings: CompareSettings, progress: Progress) -> Comparison:
+    """Does the work of `compare`, for settings that have already been checked."""
     recorder = Recorder(progress)
     outside = _outside_texts(settings, recorder)
-    names = [each.name if isinstance(each, Model) else str(each) for each in models]
     labels = [each.label if isinstance(each, Model) else str(each) for each in models]
-    _require_right_number(labels, settings)
-    blank = Comparison(
-        rows=[],
-        model=", ".join(labels) or None,
-        models=labels,
-        unit=settings.unit,
-        paths=_paths(names, settings.prompts, *outside),
-    )
+    _check_model_count(labels, settings)
+    paths = _paths(models, settings, outside)
+    blank = Comparison(rows=[], models=labels, unit=settings.unit, paths=paths)
     if settings.only_measures_texts:
         return _measure_texts(models, outside, blank, recorder)
     if settings.cure is not None:
@@ -74,7 +70,7 @@ def _cure(
     name, present = one_strategy(settings.cure)
     (setup,) = prepare(models, settings, {}, blank, recorder)
     if settings.endpoint:
-        present = ServerDefaults.beside(present)
+        present = ServerDefaults.with_settings_of(present)
         recorder.notice("Only the settings that a row names are sent. The rest are the server's.")
     return cure.cure(setup, name, present)
 
@@ -100,7 +96,10 @@ def _compare_strategies(
 
 
 def _only_penalises(sampling: Sampling) -> bool:
-    """In transformers such settings would decode greedily, so people may expect that here."""
+    """Returns whether the settings name penalties and nothing else.
+
+    Such settings sample here, but decode greedily in transformers, which may surprise the user.
+    """
     stages = {RULES[name].stage for name in sampling.model_fields_set if name in RULES}
     is_served = isinstance(sampling, ServerDefaults)
     return (
@@ -121,7 +120,7 @@ def _default_strategies(setups: Sequence[Experiment], progress: Progress) -> dic
     return kept
 
 
-def _require_right_number(names: list[str], settings: CompareSettings) -> None:
+def _check_model_count(names: list[str], settings: CompareSettings) -> None:
     if not names and not settings.only_measures_texts:
         or_texts = "" if settings.texts or settings.endpoint else f", or give {spelled('texts')}"
         raise InputError(f"There is no model to write the texts. Name a MODEL{or_texts}.")
@@ -135,7 +134,10 @@ def _require_right_number(names: list[str], settings: CompareSettings) -> None:
 
 
 def _outside_texts(settings: CompareSettings, progress: Progress) -> Outside:
-    """Reads `texts`, which may be files, a mapping from names to texts, or a list of texts."""
+    """Returns the texts that the user gave to measure, by the name of their row.
+
+    `settings.texts` may hold files, one mapping from row names to texts, or the texts themselves.
+    """
     given = settings.texts
     if len(given) == 1 and isinstance(named := given[0], Mapping):
         return {str(name): listed_texts(listed(named[name]), name) for name in named}
@@ -145,7 +147,10 @@ def _outside_texts(settings: CompareSettings, progress: Progress) -> Outside:
 
 
 def _names_a_file(given: object) -> bool:
-    """A word with a file's ending is a mistyped file, rather than a text to measure."""
+    """Returns whether an item of `texts` is a path rather than a text to measure.
+
+    A string with a file's extension counts even if there is no such file, so a typo is reported.
+    """
     if not isinstance(given, str):
         return isinstance(given, os.PathLike)
     endings = ".txt", ".jsonl", ".json", ".csv", ".tsv", ".gz", ".parquet"
@@ -154,8 +159,13 @@ def _names_a_file(given: object) -> bool:
     return given == STDIN or os.path.isfile(given) or is_folder or looks_like_one
 
 
-def _paths(models: list[str], *others: object) -> list[str]:
-    """Returns the arguments that name files. A model's relative path is as good as a name."""
-    named = [str(each) for each in others if isinstance(each, str | os.PathLike)]
-    files = [name for name in named if os.path.exists(name) or glob.glob(name)]
-    return [*files, *filter(os.path.isabs, models)]
+def _paths(models: Sequence[Named], settings: CompareSettings, outside: Outside) -> list[str]:
+    """Returns the paths among the arguments whose folders a report must leave out."""
+    data = [
+        str(each) for each in (settings.prompts, *outside) if isinstance(each, str | os.PathLike)
+    ]
+    # The relative path of a model, a sampler or a config is kept, since it serves as a name.
+    others = [each.name if isinstance(each, Model) else str(each) for each in models]
+    others += [str(settings.config), *sampler_files([*settings.strategy, settings.cure])]
+    existing = [name for name in data if os.path.exists(name) or glob.glob(name)]
+    return [*existing, *filter(os.path.isabs, others)]

@@ -1,4 +1,4 @@
-"""Turns the settings of `compare` into an experiment for each model: its prompts and its writer."""
+"""Builds the experiment for each model of a comparison: its prompts, its seeds and its backend."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -13,7 +13,7 @@ from tokenwheel.comparison.backends.engines import Engine, checked_engine
 from tokenwheel.comparison.backends.local import LocalWriter
 from tokenwheel.comparison.backends.remote import RemoteWriter
 from tokenwheel.comparison.backends.writer import Writer
-from tokenwheel.comparison.experiment import Experiment
+from tokenwheel.comparison.experiment import Experiment, ProgressBar
 from tokenwheel.comparison.prompt_files import read_prompts
 from tokenwheel.comparison.prompts import Prompt
 from tokenwheel.comparison.result import Comparison
@@ -34,7 +34,7 @@ DEFAULT_PROMPTS = 100
 SLOW_PARAMETERS = 20_000_000  # above this, the full comparison takes over a minute on a laptop
 SLOW_PROMPTS = 24
 SLOW_LENGTH = 100
-THINKING_PROBE = 16  # tokens that show whether a model thinks before it answers
+THINKING_PROBE = 16  # enough tokens to see whether a model thinks before it answers
 THINKING_LENGTH = 4096
 
 
@@ -45,13 +45,17 @@ def prepare(
     blank: Comparison,
     recorder: Recorder,
 ) -> list[Experiment]:
-    """Returns experiments that share their prompts and seeds, and can apply these strategies."""
+    """Returns an experiment for each model, all with the same prompts and seeds.
+
+    It raises if a model cannot apply one of the strategies. It also records in `blank`, from which
+    the result is later copied, what kind of text the prompts came from.
+    """
     given = _given_prompts(settings, recorder)
     # A served model is None here, unless it is also one of our folders.
     models = [_local_copy(each) if settings.endpoint else opened(each) for each in named]
     for model in models:
-        require_tokenizer(settings.unit, model, ", which a server does not lend. Drop it.")
-    _tell_about([model for model in models if model], recorder)
+        require_tokenizer(settings.unit, model, ", which a server does not provide. Drop it.")
+    _warn_about([model for model in models if model], recorder)
     count, length = _sizes(models, given, settings, recorder.listener)
 
     source = next((model for model in models if model and model.held_out), models[0])
@@ -71,18 +75,12 @@ def prepare(
     for name, model in zip(blank.models, models, strict=True):
         own = prompts
         if given or source is None or model is not source:
-            own = prompt_sources.fitted(model, prompts, length, recorder)
+            own = prompt_sources.encode_prompts(model, prompts, length, recorder)
         writer = _writer(name, model, given, length, settings, recorder)
+        task = f"Measuring {name}" if len(models) > 1 else "Comparing"
+        bar = ProgressBar(recorder.listener, task)
         experiment = Experiment(
-            writer,
-            model,
-            own,
-            settings.samples,
-            seed,
-            settings.match,
-            blank,
-            recorder.listener,
-            recorder.notices,
+            writer, model, own, settings.samples, seed, settings.match, blank, bar, recorder.notices
         )
         experiment.check(strategies)
         experiments.append(experiment)
@@ -91,9 +89,9 @@ def prepare(
     return experiments
 
 
-def require_tokenizer(unit: str, model: Model | None, way_out: str) -> None:
+def require_tokenizer(unit: str, model: Model | None, advice: str) -> None:
     if unit == "token" and model is None:
-        raise InputError(f"{spelled('unit', 'token')} needs a tokenizer{way_out}")
+        raise InputError(f"{spelled('unit', 'token')} needs a tokenizer{advice}")
 
 
 def _given_prompts(settings: CompareSettings, progress: Progress) -> list[Prompt]:
@@ -111,12 +109,15 @@ def _given_prompts(settings: CompareSettings, progress: Progress) -> list[Prompt
 
 
 def _local_copy(model: Named) -> Model | None:
-    """A served model that is also one of our folders lends its tokenizer and held-out text."""
+    """Loads a served model from disk, if its name is also a folder that `train` wrote.
+
+    The local copy provides the tokenizer and the held-out text, which a server does not.
+    """
     is_here = isinstance(model, Model) or os.path.exists(folder_of(model) / layout.MANIFEST)
     return opened(model) if is_here else None
 
 
-def _tell_about(models: list[Model], progress: Progress) -> None:
+def _warn_about(models: list[Model], progress: Progress) -> None:
     for model in models:
         if model.unfinished:
             progress.notice(model.unfinished_notice)
@@ -132,12 +133,12 @@ def _tell_about(models: list[Model], progress: Progress) -> None:
 def _sizes(
     models: list[Model | None], given: list[Prompt], settings: CompareSettings, progress: Progress
 ) -> tuple[int, int]:
-    """Returns the most prompts and the most tokens. A slow model gets smaller defaults."""
+    """Returns the limits on prompts and on new tokens. A slow model gets smaller defaults."""
     smaller = {}
     if settings.endpoint or any(each and each.parameters > SLOW_PARAMETERS for each in models):
         if not (given or settings.max_prompts):
             smaller["max_prompts"] = SLOW_PROMPTS
-        # An answer ends by itself, and a loop needs room to show.
+        # A chat answer ends by itself, and a cure needs texts that are long enough to loop.
         needs_room = settings.cure is not None or any(prompt.messages for prompt in given)
         if not (settings.max_new_tokens or needs_room):
             smaller["max_new_tokens"] = SLOW_LENGTH
@@ -191,7 +192,7 @@ def _start_guard(url: str, engine: Engine | None) -> AbstractContextManager[str]
 
 
 def _make_room_for_thinking(experiments: list[Experiment], progress: Progress) -> None:
-    """Raises the default length, for all models alike, if one of them thinks before it answers."""
+    """Increases the token limit for all the models if one of them thinks before it answers."""
     thinker = next((each for each in experiments if _thinks(each.writer, each.prompts[0])), None)
     if thinker is None:
         return
@@ -204,8 +205,9 @@ def _make_room_for_thinking(experiments: list[Experiment], progress: Progress) -
 
 
 def _thinks(writer: Writer, prompt: Prompt) -> bool:
+    """Generates a few tokens, and returns whether the model began with reasoning."""
     length = writer.length
     writer.length = THINKING_PROBE
-    (text,) = writer.write([(prompt, 0)], Sampling(), lambda share: None)
+    ((_, text),) = writer.write([(prompt, 0)], Sampling(), lambda fraction: None)
     writer.length = length
     return bool(text.thinking) or ended_in_thinking(text)

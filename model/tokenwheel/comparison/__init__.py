@@ -1,1 +1,1 @@
-"""Strategies side by side: prompts, rows of measures, and a recommendation."""
+"""Compares decoding strategies on the same prompts, and searches for better settings."""

@@ -1,9 +1,9 @@
-"""Questions with known answers, which show whether a change of settings does harm."""
+"""Checks that a change of settings which stops loops does not turn right answers wrong."""
 
 import dataclasses
 
 from tokenwheel.comparison.experiment import Case, Experiment
-from tokenwheel.comparison.prompts import Prompt, as_chat, fitted
+from tokenwheel.comparison.prompts import Prompt, as_chat, encode_prompts
 from tokenwheel.comparison.result import Cure, Harm
 from tokenwheel.decoding.rules.sampling import Sampling
 from tokenwheel.decoding.rules.specs import spec_of
@@ -11,7 +11,7 @@ from tokenwheel.measures.answers import is_right
 from tokenwheel.measures.continuations import Continuation
 
 MOST_CHECKS = 10
-# A penalty works against any token that has stood before, so most of these ask for a copy.
+# A penalty lowers every token that has already appeared, so most of these ask the model to copy.
 QUESTIONS = {
     "Context: The clinic's number is 555-0199-4411. Question: What is the number?": "555-0199-4411",
     "Context: Invoice 300330 was paid in May. Question: Which invoice was paid?": "300330",
@@ -26,7 +26,11 @@ QUESTIONS = {
 
 
 class Checks:
-    """Answers that are right with the present setting: to the user's questions, or else to ours."""
+    """Holds up to ten answers that are right with the present setting, and must stay right.
+
+    They come from `texts` if the user's prompts have known answers. Otherwise a chat model is
+    asked the built-in QUESTIONS.
+    """
 
     def __init__(
         self, part: Experiment, present: Sampling, texts: list[Continuation], record: Cure
@@ -35,7 +39,7 @@ class Checks:
         self.record = record
         if self.apply_to(part) and not any(prompt.answers for prompt in part.prompts):
             ours = [as_chat(Prompt(text, answers=(QUESTIONS[text],)), None) for text in QUESTIONS]
-            prompts = fitted(part.model, ours, part.writer.length, part.progress)
+            prompts = encode_prompts(part.model, ours, part.writer.length, part.bar.progress)
             self.part = dataclasses.replace(part, prompts=prompts, samples=1, match="words")
             texts = self._write(self.part.cases(), present)
         self.right = list(filter(self._is_right, texts))[:MOST_CHECKS]
@@ -43,11 +47,14 @@ class Checks:
 
     @staticmethod
     def apply_to(part: Experiment) -> bool:
-        """A model that is asked to continue a text may not know how to answer our questions."""
+        """Returns whether there is anything to check: the prompts have answers, or are chats.
+
+        A model that only continues text may not be able to answer the built-in questions.
+        """
         return any(prompt.messages or prompt.answers for prompt in part.prompts)
 
-    def survive(self, sampling: Sampling) -> bool:
-        """Says whether all the answers stay right. If one does not, the cure's record shows it."""
+    def stay_right(self, sampling: Sampling) -> bool:
+        """Returns whether all answers stay right with these settings. Records one that does not."""
         cases = [(text.prompt, text.seed or 0) for text in self.right]
         for before, after in zip(self.right, self._write(cases, sampling), strict=True):
             if not self._is_right(after):
@@ -59,8 +66,7 @@ class Checks:
         return True
 
     def _write(self, cases: list[Case], sampling: Sampling) -> list[Continuation]:
-        self.record.requests += len(cases)
-        return self.part.write(cases, sampling, lambda share: None) if cases else []
+        return self.part.write(cases, sampling, "checking answers") if cases else []
 
     def _is_right(self, text: Continuation) -> bool:
         return is_right(text.text, self.part.prompts[text.prompt].answers, self.part.match)

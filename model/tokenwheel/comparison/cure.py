@@ -1,16 +1,25 @@
-"""Searches for the least change of settings that stops a model's loops, and confirms it."""
+"""`compare --cure`: finds the smallest change of sampling settings that stops a model's loops.
+
+1. It measures how often the present setting loops, on half of the prompts.
+2. It tries changes on the prompts that looped, from the smallest to the largest. A change is
+   dropped at its first loop, or if it makes up words.
+3. The first change that is left must keep right answers right (see checks.py). If it does not,
+   that setting is dropped and the search goes on.
+4. It generates the other half of the prompts on fresh seeds: with the present setting, with the
+   change, and with rewinding instead. The verdict and the table come from these rows.
+"""
 
 import dataclasses
 import itertools
 import math
 from collections.abc import Iterator
 
+from tokenwheel.comparison.backends import probing
 from tokenwheel.comparison.backends.engines import to_paste
-from tokenwheel.comparison.backends.local import LocalWriter
 from tokenwheel.comparison.backends.remote import RemoteWriter
-from tokenwheel.comparison.backends.writer import PROBE_REQUESTS, Report, ServerDefaults
+from tokenwheel.comparison.backends.writer import ServerDefaults
 from tokenwheel.comparison.checks import MOST_CHECKS, Checks
-from tokenwheel.comparison.experiment import Case, Experiment
+from tokenwheel.comparison.experiment import Case, Experiment, ProgressBar
 from tokenwheel.comparison.likeness import is_garbled
 from tokenwheel.comparison.recommendation import MIN_PROMPTS
 from tokenwheel.comparison.result import Comparison, Cure, Recommendation, Tried, Verdict
@@ -18,15 +27,16 @@ from tokenwheel.comparison.rows import HUMAN, Row
 from tokenwheel.decoding.rules.sampling import Sampling
 from tokenwheel.decoding.rules.specs import flags_of, shell_line, spec_of
 from tokenwheel.decoding.seeds import sample_seeds
-from tokenwheel.errors import InputError, Interrupted, UnfinishedError
+from tokenwheel.errors import InputError
 from tokenwheel.measures.continuations import Continuation
 from tokenwheel.measures.intervals import ENOUGH_PROMPTS, sign_test
 from tokenwheel.measures.stuck import where_stuck
 from tokenwheel.progress import counted
 from tokenwheel.settings import MAX_SEED
 
-# What is added to each setting, in steps of like size. Within a step the gentlest comes first:
-# DRY touches only repeats, a penalty every piece that was used, and temperature every piece.
+# The amounts that the search adds to one setting at a time. Each column is a step, whose amounts
+# were judged to be about equally strong. Within a step the gentlest setting comes first: DRY
+# affects only repeats, a penalty every token that was used, and temperature every token.
 STEPS = {
     "dry_multiplier": (0.4, 0.8, 1.6, 3.2),
     "repetition_penalty": (0.05, 0.1, 0.2, 0.4),
@@ -34,80 +44,88 @@ STEPS = {
     "presence_penalty": (0.25, 0.5, 1.0, 1.5),
     "temperature": (0.2, 0.4, 0.6, 0.8),
 }
-HALF_TEXTS = 20  # the least that measure half of the prompts
-MIN_STUCK = 2  # with fewer stuck texts, or a lower rate, there is nothing to search on
-MIN_RATE = 0.02
-CASES = 16  # texts in which a candidate must not loop
-BATCH = 4  # the most that are written at once; it is dropped at the first batch with a loop
-SEARCH_TEXTS = 80  # the most that the search writes
-WANTED_STUCK = 10  # the confirmation takes more samples until it expects these, up to
-CONFIRM_TEXTS = 40  # this many texts a row
-LEFT_AFTER_CURE = 0.25  # of the stuck texts
-RARE = 0.05  # loops as rare as this, of which fresh seeds show none, need no cure
-CHANCE = 0.05
-TASK = "Looking for a cure"
+BASELINE_TEXTS = 20  # the fewest texts with which half of the prompts are first measured
+MIN_STUCK = 2  # the search needs at least this many stuck texts,
+MIN_RATE = 0.02  # and at least this rate of them
+TRIAL_TEXTS = 16  # the most texts on which one change is tried
+BATCH = 4  # the most texts of a trial that are generated at once
+SEARCH_TEXTS = 80  # the most texts of all the trials together
+WANTED_STUCK = 10  # the confirmation takes enough samples to expect this many stuck texts,
+CONFIRM_TEXTS = 40  # but aims at no more than this many texts in a row
+LEFT_AFTER_CURE = 0.25  # a cure may leave this fraction of the stuck texts
+RARE = 0.05  # a loop rate below this needs no cure, if the fresh seeds show no loop at all
+SIGNIFICANCE = 0.05  # for the sign test on the pairs of texts before and after
 
 
 def cure(experiment: Experiment, name: str, present: Sampling) -> Comparison:
-    """After Ctrl-C or a failure, the error's `saved` has the rows and the search so far."""
+    """Searches for a cure for the loops of the `present` setting, which the user typed as `name`.
+
+    After a failure or Ctrl-C, the exception's `saved` is a comparison with the search so far.
+    """
     experiment.check({name: present})
     if ignored := experiment.writer.ignored(present, experiment.prompts[0]):
         raise InputError(
             f"This server ignores or refuses {' and '.join(ignored)}. Give the setting without it."
         )
-    if not name.startswith("served"):  # Every row spells a setting alike, as "greedy" for instance.
+    if not name.startswith("served"):  # Name it as the other rows will: temperature=0 is "greedy".
         name = spec_of(present)
-    work = _Cure(experiment, name, present)
-    with experiment.keeping(work.result):
-        work.record.verdict = work.run()
-    return work.result
+    search = _CureSearch(experiment, name, present)
+    with experiment.filling(search.result):
+        try:
+            search.record.verdict = search.run()
+        finally:
+            search.record.requests = search.bar.started
+    return search.result
 
 
 def candidates(present: Sampling) -> Iterator[tuple[int, str, Sampling]]:
-    """Each change's step, setting and outcome, from the least change to the greatest."""
+    """Yields (step number, name of the changed setting, new settings), smallest change first."""
     is_served = isinstance(present, ServerDefaults)
     for step, additions in enumerate(zip(*STEPS.values(), strict=True), 1):
         for setting, added in zip(STEPS, additions, strict=True):
             if setting == "temperature" and is_served and setting not in present.named():
-                continue  # We do not know the server's own, so we cannot raise it.
+                continue  # We do not know the server's temperature, so we cannot raise it.
             value = round(getattr(present, setting) + added, 6)
             try:
                 yield step, setting, present.changed(**{setting: value})
-            except InputError:  # past the setting's range, or not for use with the others
+            except InputError:  # the value is out of range, or conflicts with another setting
                 continue
 
 
-class _Cure:
+class _CureSearch:
+    """The state of one search for a cure. `result` is kept up to date in case the search stops."""
+
     def __init__(self, experiment: Experiment, name: str, present: Sampling) -> None:
         self.name = name
         self.present = present
         texts = enumerate(prompt.human_text for prompt in experiment.prompts)
         human = [Continuation(text, prompt=number) for number, text in texts if text]
         self.human = experiment.row(HUMAN, human) if human else None
-        prompts = [dataclasses.replace(prompt, human_text=None) for prompt in experiment.prompts]
-        self.whole = dataclasses.replace(experiment, prompts=prompts, task=TASK)
-        self.result = self.whole.empty_result()
-        count = len(prompts)
-        self.part_size = count if count < MIN_PROMPTS else count // 2  # prompts, at the least
+        self.bar = ProgressBar(experiment.bar.progress, "Looking for a cure")
+        self.whole = dataclasses.replace(experiment, bar=self.bar)
+        count = len(experiment.prompts)
+        self.fewest_prompts = count if count < MIN_PROMPTS else count // 2  # in any one row
         self.has_enough_prompts = count >= ENOUGH_PROMPTS
-        self.record = Cure(present=name, most_requests=self._budget())
+        self.record = Cure(present=name, most_requests=self._most_requests())
+        self.result = self.whole.empty_result()
         self.result.cure = self.record
-        self.written: dict[Sampling, dict[Case, Continuation]] = {}  # by the search
-        self.steps: dict[Sampling, int] = {}
+        self.trial_texts: dict[Sampling, dict[Case, Continuation]] = {}
 
     def run(self) -> Verdict:
         self._announce()
-        if len(self.whole.prompts) < MIN_PROMPTS:
-            self._measure(self.whole)
+        samples = self._samples(self.fewest_prompts, BASELINE_TEXTS)
+        baseline = dataclasses.replace(self.whole, samples=samples)
+        if len(baseline.prompts) < MIN_PROMPTS:
+            self._measure_present(baseline)
             return "too few prompts"
-        searched, others = self.whole.halves()
-        texts = self._measure(searched)
-        if not _loops_enough(texts):
-            more = self._measure(others)
-            both = dataclasses.replace(searched, prompts=[*searched.prompts, *others.prompts])
+        searched, others = baseline.halves()
+        texts = self._measure_present(searched)
+        if not _loops_enough(texts):  # The loops may all be in the other half.
+            more = self._measure_present(others)
+            both = dataclasses.replace(baseline, prompts=[*searched.prompts, *others.prompts])
             first = len(searched.prompts)
             together = texts + [dataclasses.replace(t, prompt=first + t.prompt) for t in more]
-            self._show(both, both.row(self.name, together))
+            self._restart_table(both, both.row(self.name, together))
             if not _loops_enough(together):
                 return "hardly loops" if self.has_enough_prompts else "too few prompts"
             searched, others = others, searched
@@ -115,143 +133,149 @@ class _Cure:
         return self._confirm(others, self._search(searched, texts), texts)
 
     def _samples(self, prompts: int, texts: int) -> int:
-        """How many samples of each prompt give that many texts."""
+        """Returns how many samples of each prompt give at least `texts` texts, or 1 if greedy."""
         if self.present.deterministic:
             return 1
         return max(self.whole.samples, math.ceil(texts / prompts))
 
-    def _budget(self) -> int:
+    def _most_requests(self) -> int:
+        """Returns an upper bound on the number of texts that the whole cure generates."""
         count = len(self.whole.prompts)
-        measuring = count * self._samples(self.part_size, HALF_TEXTS)
+        measuring = count * self._samples(self.fewest_prompts, BASELINE_TEXTS)
         if count < MIN_PROMPTS:
             return measuring
-        confirming = 3 * math.ceil(count / 2) * self._samples(self.part_size, CONFIRM_TEXTS)
-        # The checks are asked as they are, until each setting has failed them, and once more.
+        confirming = 3 * math.ceil(count / 2) * self._samples(self.fewest_prompts, CONFIRM_TEXTS)
+        # The checks run with the present setting, once for each setting in STEPS, and at the end.
         checking = MOST_CHECKS * (len(STEPS) + 2) if Checks.apply_to(self.whole) else 0
         return measuring + SEARCH_TEXTS + checking + confirming
 
     def _announce(self) -> None:
+        """Tells the user how much work the cure may take."""
         most = self.record.most_requests
         length = f"of up to {self.whole.writer.length:,} tokens"
-        if isinstance(self.whole.writer, LocalWriter):
-            plan = f"This writes at most {counted(most, 'text')} {length}."
-        else:
+        plan = f"This writes at most {counted(most, 'text')} {length}."
+        if isinstance(self.whole.writer, RemoteWriter):
+            probes = probing.MOST_REQUESTS * len(STEPS)
             plan = (
                 f"This makes at most {counted(most, 'request')} {length}, and up to "
-                f"{PROBE_REQUESTS * len(STEPS)} short ones to test which settings the server obeys."
+                f"{probes} short ones to test which settings the server obeys."
             )
-        self.whole.progress.notice(f"{plan} Ctrl-C keeps what has been measured.")
+        self.bar.progress.notice(f"{plan} Ctrl-C keeps what has been measured.")
+        self.bar.expect(most)
 
-    def _show(self, part: Experiment, row: Row) -> None:
-        """Makes a row on these prompts the result's only one."""
+    def _restart_table(self, part: Experiment, row: Row) -> None:
+        """Replaces the result's rows with `row`, and its prompts with those of `part`."""
         self.result.rows = [row]
-        shown = part.empty_result()
-        for key in ("prompts", "answers", "groups", "samples"):
-            setattr(self.result, key, getattr(shown, key))
+        part.record_setup(self.result)
 
-    def _measure(self, part: Experiment) -> list[Continuation]:
-        """Writes with the present setting, and makes that the result's one row."""
-        part.samples = self._samples(self.part_size, HALF_TEXTS)
-        cases = dataclasses.replace(part, seed=self._other_seed(1)).cases()
-        texts: list[Continuation] = []
+    def _measure_present(self, part: Experiment) -> list[Continuation]:
+        """Generates and returns texts with the present setting, and puts their row in the table."""
+        cases = dataclasses.replace(part, seed=self._search_seed(1)).cases()
+        texts = []
         try:
-            texts = part.write(cases, self.present, self._count(cases, self.name))
-        except (Interrupted, UnfinishedError) as stop:
-            texts = stop.saved
-            raise
+            texts = part.write(cases, self.present, self.name)
         finally:
-            if texts:
-                self._show(part, part.row(self.name, texts))
+            if finished := texts or part.partial_texts:
+                self._restart_table(part, part.row(self.name, finished))
         return texts
 
-    def _count(self, cases: list[Case], name: str) -> Report:
-        """Counts these requests, and returns what shows their progress within the whole cure."""
-        start = self.record.requests / self.record.most_requests
-        size = len(cases) / self.record.most_requests
-        self.record.requests += len(cases)
-        return lambda share: self.whole.progress.advance(TASK, start + share * size, 1, name)
-
     def _search(self, part: Experiment, texts: list[Continuation]) -> Sampling | None:
-        """Finds the least change that stops the loops, and keeps the right answers right."""
-        cases = self._cases(_stuck(texts))
+        """Returns the smallest change that stops the loops in `texts` and spoils no right answer.
+
+        It returns None if no change does that.
+        """
+        cases = self._trial_cases(_stuck(texts))
         self.record.search_prompts = len({prompt for prompt, _ in cases})
         before = part.row(self.name, texts)
         checks = Checks(part, self.present, texts, self.record)
         harmful = set()  # A larger step of such a setting would only do more harm.
-        rows: dict[Sampling, Row] = {}
+        runners_up: list[tuple[int, Sampling, Row]] = []
         for step, setting, sampling in candidates(self.present):
-            self.steps[sampling] = step
             if setting in self.record.ignored or setting in harmful:
                 continue
             if not part.can_measure(sampling):
                 self.record.ignored.append(setting)
                 continue
-            row = self._try(part, cases, sampling, 0, SEARCH_TEXTS - CASES)
+            row = self._trial(part, cases, step, sampling, 0, SEARCH_TEXTS - TRIAL_TEXTS)
             if not row or self._makes_up_words(row, before):
                 continue
             if len(row.texts) < len(cases) or row.stuck:
-                rows[sampling] = row
-            elif checks.survive(sampling):
+                runners_up.append((step, sampling, row))
+            elif checks.stay_right(sampling):
                 return sampling
             else:
                 harmful.add(setting)
-        if not rows:
+        if not runners_up:
             return None
-        # None is clean, perhaps because some prompt asks for repetition. The best may still do.
-        best = min(rows, key=lambda sampling: rows[sampling].stuck or 0)
+        # No change stopped every loop, perhaps because some prompt asks for repetition. The best
+        # one gets the rest of its trial, in which a few loops are allowed.
+        step, best, _ = min(runners_up, key=lambda entry: entry[2].stuck or 0)
         allowed = int(LEFT_AFTER_CURE * len(cases))
-        row = self._try(part, cases, best, allowed, SEARCH_TEXTS)
-        return best if row and row.stuck_texts <= allowed and checks.survive(best) else None
+        row = self._trial(part, cases, step, best, allowed, SEARCH_TEXTS)
+        return best if row and row.stuck_texts <= allowed and checks.stay_right(best) else None
 
     def _makes_up_words(self, row: Row, before: Row) -> bool:
-        """Whether a change has many fewer real words than before, and than any human text has."""
+        """Returns whether `row` has far fewer real words than both `before` and any human text."""
         is_below_human = self.human is None or is_garbled(row, self.human)
         return is_garbled(row, before) and is_below_human and not self.result.is_list
 
-    def _cases(self, stuck: list[Continuation]) -> list[Case]:
-        """The prompts and seeds that looped, and then those prompts with more seeds."""
+    def _trial_cases(self, stuck: list[Continuation]) -> list[Case]:
+        """Returns the (prompt, seed) pairs that looped, and then those prompts with new seeds."""
         cases = [(text.prompt, text.seed or 0) for text in stuck]
         if not self.present.deterministic:
             prompts = itertools.cycle(dict.fromkeys(text.prompt for text in stuck))
-            cases += zip(prompts, sample_seeds(self._other_seed(2), CASES), strict=False)
-        return cases[:CASES]
+            cases += zip(prompts, sample_seeds(self._search_seed(2), TRIAL_TEXTS), strict=False)
+        return cases[:TRIAL_TEXTS]
 
-    def _other_seed(self, number: int) -> int:
-        """The user's own seed is kept for the confirmation."""
-        return (self.whole.seed + number) % MAX_SEED
+    def _search_seed(self, offset: int) -> int:
+        """Returns a seed that differs from the user's own, which is kept for the confirmation."""
+        return (self.whole.seed + offset) % MAX_SEED
 
-    def _try(
-        self, part: Experiment, cases: list[Case], sampling: Sampling, allowed: int, limit: int
+    def _trial(
+        self,
+        part: Experiment,
+        cases: list[Case],
+        step: int,
+        sampling: Sampling,
+        allowed: int,
+        budget: int,
     ) -> Row | None:
-        """Writes cases until more than `allowed` loop, or the search has written `limit` texts."""
+        """Tries a changed setting on the cases, and returns the row of its texts, if there are any.
+
+        It stops once more than `allowed` texts have looped, or all trials together have generated
+        `budget` texts. A second call for the same setting continues the trial.
+        """
         name = spec_of(sampling)
-        written = self.written.setdefault(sampling, {})
+        written = self.trial_texts.setdefault(sampling, {})
         while len(_stuck(list(written.values()))) <= allowed:
-            spent = sum(map(len, self.written.values()))
-            size = min(BATCH, len(written) or 1, limit - spent)  # most candidates fail at once
+            spent = sum(map(len, self.trial_texts.values()))
+            # Batches start small, because most changes fail on their first text.
+            size = min(BATCH, len(written) or 1, budget - spent)
             batch = [case for case in cases if case not in written][:size]
             if not batch:
                 break
-            report = self._count(batch, name)
-            written |= zip(batch, part.write(batch, sampling, report), strict=True)
-            # The cases that looped are the hardest, so the next candidate meets them first.
+            written |= zip(batch, part.write(batch, sampling, name), strict=True)
+            # The cases that looped are the hardest, so the next change is tried on them first.
             cases.sort(key=lambda case: case not in written or not where_stuck(written[case]))
         if not written:
             return None
         row = part.row(name, list(written.values()))
         earlier = [each for each in self.record.tried if each.name != name]
-        self.record.tried = [*earlier, Tried.of(row, distance=self.steps[sampling])]
+        self.record.tried = [*earlier, Tried.of(row, distance=step)]
         return row
 
     def _confirm(
-        self, part: Experiment, found: Sampling | None, searched: list[Continuation]
+        self, others: Experiment, found: Sampling | None, searched: list[Continuation]
     ) -> Verdict:
-        """Measures the present setting, the change and rewinding, on the same fresh seeds."""
+        """Measures the present setting, the change that was `found` and rewinding on fresh seeds.
+
+        `others` has the prompts that the search did not use. `searched` holds the texts that the
+        search began with, whose loop rate decides how many samples are needed.
+        """
         rate = len(_stuck(searched)) / len(searched)
         wanted = min(CONFIRM_TEXTS, math.ceil(WANTED_STUCK / rate))
-        part.samples = self._samples(len(part.prompts), wanted)
-        part.rows_done = self.record.requests / len(part.cases())
-        part.rows_planned = part.rows_done + (3 if found else 2)
+        part = dataclasses.replace(others, samples=self._samples(len(others.prompts), wanted))
+        self.bar.expect((3 if found else 2) * part.row_size)
         if found:
             self.result.recommendation = Recommendation(
                 name=spec_of(found),
@@ -261,9 +285,8 @@ class _Cure:
                 search_prompts=self.record.search_prompts,
                 tried=self.record.tried,
             )
-        self.record.requests += len(part.cases())
         before = part.strategy_row(self.name, self.present)
-        self._show(part, before)
+        self._restart_table(part, before)
         is_rare = len(_stuck(searched)) < RARE * (len(searched) + len(before.texts))
         if not before.stuck and is_rare and self.has_enough_prompts:
             self.result.recommendation = None
@@ -272,7 +295,6 @@ class _Cure:
         verdict: Verdict = "no cure"
         if found and (recommendation := self.result.recommendation):
             part.check({recommendation.name: found})
-            self.record.requests += len(part.cases())
             part.add_row(self.result, recommendation.name, found)
             after = self.result.rows[-1]
             self.record.changed_answers = len(before.changed_in(after))
@@ -285,8 +307,11 @@ class _Cure:
         return verdict
 
     def _measure_rewinding(self, part: Experiment, before: Row, verdict: Verdict) -> None:
-        """Rewinding is better if it cures, and the change fails, or costs more for no gain."""
-        self.record.requests += len(part.cases())
+        """Measures the present setting with rewinding, and records whether that is the better cure.
+
+        Rewinding is better if it cures the loops and the change of settings did not. It is also
+        better if both cure them, but rewinding alters fewer good answers and leaves no more loops.
+        """
         row = part.strategy_row(f"{self.name},rewind", self.present.changed(rewind=True))
         cures = _verdict(before, row) == "cured"
         self.record.rewinding = row
@@ -307,13 +332,14 @@ def _loops_enough(texts: list[Continuation]) -> bool:
 
 
 def _verdict(before: Row, after: Row) -> Verdict:
+    """Judges a change from the rows before and after it, which have the same prompts and seeds."""
     pairs = list(zip(before.loops, after.loops, strict=True))
     cured = sum(old is not None and new is None for old, new in pairs)
     caused = sum(old is None and new is not None for old, new in pairs)
     if sum(filter(None, after.right)) < sum(filter(None, before.right)):
         return "harmful"
-    if sign_test(before.stuck_texts, 0) > CHANCE:  # so few that no cure could show
+    if sign_test(before.stuck_texts, 0) > SIGNIFICANCE:  # even curing all could be chance
         return "too few prompts"
     if after.stuck_texts > LEFT_AFTER_CURE * before.stuck_texts:
         return "not confirmed"
-    return "cured" if sign_test(cured, caused) <= CHANCE else "too few prompts"
+    return "cured" if sign_test(cured, caused) <= SIGNIFICANCE else "too few prompts"

@@ -1,13 +1,13 @@
-"""Strategies side by side: the same prompts and seeds, and a row of measures for each."""
+"""Runs several strategies on the same prompts and seeds, and measures a row for each."""
 
 import dataclasses
 import signal
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from tokenwheel.comparison.backends.local import pieces_of
-from tokenwheel.comparison.backends.writer import CannotSendError, Report, Writer
+from tokenwheel.comparison.backends.local import token_bytes
+from tokenwheel.comparison.backends.writer import CannotSendError, OnProgress, Writer
 from tokenwheel.comparison.prompts import Prompt
 from tokenwheel.comparison.result import Comparison
 from tokenwheel.comparison.rows import HUMAN, Row, measure_row
@@ -21,93 +21,127 @@ from tokenwheel.probes import novelty
 from tokenwheel.progress import Progress, counted
 from tokenwheel.protocol import Model
 
-Outside = Mapping[str, Sequence[Continuation]]  # other systems' finished texts, by their row's name
-Case = tuple[int, int]  # a prompt's number, and a seed
+Outside = Mapping[str, Sequence[Continuation]]  # texts that other systems wrote, by row name
+Case = tuple[int, int]  # a prompt's index and a seed, which together identify one text
 
 
 @dataclass
+class ProgressBar:
+    """Tracks the progress of one task, counted in texts."""
+
+    progress: Progress
+    task: str
+    started: int = 0
+    total: int = 1
+
+    def expect(self, count: int) -> None:
+        """Sets how many more texts the task will take, beyond those that were started."""
+        self.total = self.started + count
+
+    def start(self, count: int, label: str) -> OnProgress:
+        """Counts `count` texts as started, and returns a callback for the fraction of them done."""
+        earlier = self.started
+        self.started += count
+
+        def on_progress(fraction: float) -> None:
+            self.progress.advance(self.task, (earlier + fraction * count) / self.total, 1, label)
+
+        return on_progress
+
+
+@dataclass(frozen=True)
 class Experiment:
-    """Everything that the rows of one comparison share. `model` lends its tokenizer."""
+    """The model, prompts and seeds with which the rows of a comparison are generated and measured.
+
+    Copies made with `dataclasses.replace` share the progress bar and the notices.
+    """
 
     writer: Writer
-    model: Model | None
+    model: Model | None  # for its tokenizer and training text; None if only a server has it
     prompts: Sequence[Prompt]
-    samples: int
+    samples: int  # texts for each prompt
     seed: int
     match: Match
-    blank: Comparison  # the parts of the result that are known before anything is written
-    progress: Progress
+    blank: Comparison  # a result with only the fields that are known before any text is generated
+    bar: ProgressBar
     notices: list[str]
-    task: str = "Comparing"
-    rows_planned: float = 1  # with those that are done, and any earlier work counted in rows
-    rows_done: float = 0
+    # If a failure or Ctrl-C stops `write`, it leaves the texts that it had finished here.
+    partial_texts: list[Continuation] = field(default_factory=list)
+
+    @property
+    def row_size(self) -> int:
+        """The number of texts in a strategy's row."""
+        return len(self.prompts) * self.samples
 
     def halves(self) -> tuple["Experiment", "Experiment"]:
-        """One to search on, and one to confirm on. Each has prompts of every group."""
+        """Returns two copies that have half of the prompts each, with every group split evenly."""
         prompts = sorted(self.prompts, key=lambda prompt: prompt.group or "")
         first = dataclasses.replace(self, prompts=prompts[::2])
         second = dataclasses.replace(self, prompts=prompts[1::2])
         return first, second
 
     def check(self, strategies: Mapping[str, Sampling]) -> None:
-        """Refuses a strategy that the writer cannot apply, before any work is done."""
+        """Raises if the writer cannot apply a strategy, and adds its caveats to the notices."""
         for name, sampling in strategies.items():
             with about(f"strategy {name!r}"):
-                self.notices += self.writer.check(sampling)
+                self.notices.extend(self.writer.check(sampling))
 
     def can_measure(self, sampling: Sampling) -> bool:
-        """Whether the writer takes all of these settings, and obeys them."""
+        """Returns whether the writer accepts all of these settings, and obeys them."""
         try:
             self.writer.check(sampling)
         except CannotSendError:
             return False
         return not self.writer.ignored(sampling, self.prompts[0])
 
-    def write(
-        self, cases: Sequence[Case], sampling: Sampling, report: Report
-    ) -> list[Continuation]:
-        """A text for each case. If this stops early, the error's `saved` lists those finished."""
-        # Where every seed gives the same text, each prompt is asked once.
+    def cases(self) -> list[Case]:
+        """Returns the prompt's index and the seed for each text of a row."""
+        seeds = sample_seeds(self.seed, self.row_size)
+        return [(index // self.samples, seed) for index, seed in enumerate(seeds)]
+
+    def write(self, cases: Sequence[Case], sampling: Sampling, label: str) -> list[Continuation]:
+        """Generates a text for each (prompt index, seed), and shows `label` on the progress bar."""
+        # If the seed makes no difference, each prompt is generated once and its text is reused.
         keys = [case[0] if sampling.deterministic else case for case in cases]
         asked: dict[object, tuple[Prompt, int]] = {}
         for key, (number, seed) in zip(keys, cases, strict=True):
             asked.setdefault(key, (self.prompts[number], seed))
-        places = {key: place for place, key in enumerate(asked)}
+        asked_keys = list(asked)
+        written: dict[object, Continuation] = {}
 
-        def by_case(written: Mapping[int, Continuation]) -> list[Continuation]:
+        def finished() -> list[Continuation]:
             return [
-                dataclasses.replace(written[places[key]], prompt=number, seed=seed)
+                dataclasses.replace(written[key], prompt=number, seed=seed)
                 for key, (number, seed) in zip(keys, cases, strict=True)
-                if places[key] in written
+                if key in written
             ]
 
+        on_progress = self.bar.start(len(cases), label)
         try:
-            written = self.writer.write(list(asked.values()), sampling, report)
-        except (Interrupted, UnfinishedError) as stop:
-            stop.saved = by_case(stop.saved or {})
+            for index, text in self.writer.write(list(asked.values()), sampling, on_progress):
+                written[asked_keys[index]] = text
+        except (InputError, KeyboardInterrupt):
+            self.partial_texts.extend(finished())
             raise
-        return by_case(dict(enumerate(written)))
-
-    def cases(self) -> list[Case]:
-        seeds = sample_seeds(self.seed, len(self.prompts) * self.samples)
-        return [(index // self.samples, seed) for index, seed in enumerate(seeds)]
+        return finished()
 
     def strategy_row(self, name: str, sampling: Sampling) -> Row:
-        texts = self.write(self.cases(), sampling, lambda share: self._report(name, share))
-        self.rows_done += 1
-        return self.row(name, texts)
+        return self.row(name, self.write(self.cases(), sampling, name))
 
     def human_row(self) -> Row:
+        on_progress = self.bar.start(self.row_size, "reference text")
         texts = []
         for number, prompt in enumerate(self.prompts):
             if prompt.human_text:
                 texts.append(dataclasses.replace(self.writer.human(prompt), prompt=number))
-            self._report("reference text", number / len(self.prompts))
-        self.rows_done += 1
+            on_progress(number / len(self.prompts))
         return self.row(HUMAN, texts)
 
     def outside_row(self, name: str, texts: Sequence[Continuation]) -> Row:
-        """With one text for each prompt, they are taken as the answers to those, in order."""
+        """Measures texts that another system wrote.
+
+        If there are as many texts as prompts, they are taken as the answers to those, in order.
+        """
         if len(texts) == len(self.prompts):
             row = self.row(name, _tokenized(texts, self.model))
             for each in (row, *row.groups.values()):
@@ -118,42 +152,48 @@ class Experiment:
         return row
 
     def row(self, name: str, texts: Sequence[Continuation]) -> Row:
-        """Measures texts that answer these prompts: all together, and group by group."""
-        texts = [self._judged(text) for text in texts]
+        """Measures texts that answer the prompts, both overall and for each group of prompts."""
+        texts = [self._graded(text) for text in texts]
         unit = self.blank.unit
-        row = measure_row(name, _together(texts, unit, self.model, self.writer.length))
+        row = measure_row(name, _collected(texts, unit, self.model, self.writer.length))
         row.model = self.writer.name
         for group in dict.fromkeys(prompt.group for prompt in self.prompts if prompt.group):
             if own := [text for text in texts if self.prompts[text.prompt].group == group]:
-                together = _together(own, unit, self.model, self.writer.length)
-                row.groups[group] = measure_row(name, together, in_full=False)
+                collected = _collected(own, unit, self.model, self.writer.length)
+                row.groups[group] = measure_row(name, collected, keep_texts=False)
                 row.groups[group].model = row.model
         return row
 
-    def _judged(self, text: Continuation) -> Continuation:
+    def _graded(self, text: Continuation) -> Continuation:
+        """Returns the text with `right`, `real_words` and `copied` filled in where they apply."""
         prompt = self.prompts[text.prompt]
         if prompt.answers:
             text = dataclasses.replace(text, right=is_right(text.text, prompt.answers, self.match))
-        text = _against_training_text(text, prompt.text, self.model, self.writer.length)
-        if self.blank.is_list and text.seed is None:  # an item is too short to hold a passage
+        text = _checked_against_corpus(text, prompt.text, self.model, self.writer.length)
+        # Reference text is checked only for copied passages, and a list's items are too short.
+        if self.blank.is_list and text.seed is None:
             text = dataclasses.replace(text, copied=None)
         return text
 
-    def _report(self, name: str, share: float) -> None:
-        self.progress.advance(self.task, (self.rows_done + share) / self.rows_planned, 1, name)
-
     def empty_result(self) -> Comparison:
         result = self.blank.model_copy(deep=True)
+        self.record_setup(result)
+        return result
+
+    def record_setup(self, result: Comparison) -> None:
+        """Stores this experiment's prompts, sizes and seed in `result`."""
         result.prompts = [prompt.text for prompt in self.prompts]
         result.answers = [list(prompt.answers) for prompt in self.prompts]
         result.groups = [prompt.group for prompt in self.prompts]
         result.samples = self.samples
         result.max_new_tokens = self.writer.length
         result.seed = self.seed
-        return result
 
     def add_row(self, result: Comparison, name: str, sampling: Sampling) -> None:
-        """Adds a strategy's row, or as much of it as is written when the work stops."""
+        """Measures a strategy and adds its row to `result`, unless the server ignores a setting.
+
+        After a failure or Ctrl-C, it adds a row for the texts that were finished, and re-raises.
+        """
         if ignored := self.writer.ignored(sampling, self.prompts[0]):
             settings = " and ".join(ignored)
             self.notices.append(
@@ -162,22 +202,25 @@ class Experiment:
             return
         try:
             result.rows.append(self.strategy_row(name, sampling))
-        except (Interrupted, UnfinishedError) as stop:
-            if stop.saved:
-                result.rows.append(self.row(name, stop.saved))
-                done = f"{len(stop.saved)} of its {len(self.prompts) * self.samples} texts"
+        finally:
+            if self.partial_texts:
+                result.rows.append(self.row(name, self.partial_texts))
+                done = f"{len(self.partial_texts)} of its {self.row_size} texts"
                 self.notices.append(f"{name} has only the {done} that were finished.")
-            raise
 
     @contextmanager
-    def keeping(self, result: Comparison) -> Iterator[None]:
-        """Gives `result` its notices, and makes it the `saved` of a Ctrl-C or a failure."""
+    def filling(self, result: Comparison) -> Iterator[None]:
+        """Context manager for the work that fills in `result`.
+
+        After a failure or Ctrl-C, the exception has `result` as its `saved`. However the work
+        ends, the notices are added to `result`.
+        """
         try:
             yield
         except KeyboardInterrupt as stop:
             raise Interrupted(getattr(stop, "signal_number", signal.SIGINT), result) from None
         except InputError as error:
-            if not any(row.seeds for row in result.rows):
+            if not any(row.seeds for row in result.rows):  # no text was generated
                 raise InputError(str(error)) from error
             raise UnfinishedError(str(error), result) from error
         finally:
@@ -192,9 +235,9 @@ class Experiment:
 def compare(
     experiments: Sequence[Experiment], strategies: Mapping[str, Sampling], outside: Outside
 ) -> Comparison:
-    """Measures each strategy with each experiment's model.
+    """Measures each strategy with each experiment's model, and the `outside` texts once.
 
-    After Ctrl-C or a failure, the error that is raised has the finished rows as its `saved`.
+    After a failure or Ctrl-C, the exception's `saved` is a comparison with the rows so far.
     """
     for experiment in experiments:
         experiment.check(strategies)
@@ -202,12 +245,10 @@ def compare(
     result = first.empty_result()
     suffixes = [f" of {each.writer.name}" if experiments[1:] else "" for each in experiments]
     result.unfinished = [name + suffix for suffix in suffixes for name in strategies]
-    with first.keeping(result):
+    with first.filling(result):
         for experiment in experiments:
             has_human = any(prompt.human_text for prompt in experiment.prompts)
-            experiment.rows_planned = experiment.rows_done + has_human + len(strategies)
-            if len(experiments) > 1:
-                experiment.task = f"Measuring {experiment.writer.name}"
+            experiment.bar.expect((has_human + len(strategies)) * experiment.row_size)
             if has_human:
                 result.rows.append(experiment.human_row())
             if experiment is first:
@@ -219,28 +260,31 @@ def compare(
 
 
 def outside_row(name: str, texts: Sequence[Continuation], unit: Unit, model: Model | None) -> Row:
-    judged = [_against_training_text(text, "", model) for text in _tokenized(texts, model)]
-    return measure_row(name, _together(judged, unit, model))
+    """Measures texts that another system wrote, and whose prompts are not known."""
+    checked = [_checked_against_corpus(text, "", model) for text in _tokenized(texts, model)]
+    return measure_row(name, _collected(checked, unit, model))
 
 
 def _tokenized(texts: Sequence[Continuation], model: Model | None) -> list[Continuation]:
+    """Returns the texts numbered as prompts 0, 1, …, and tokenized if there is a model."""
     tokenized = []
     for number, text in enumerate(texts):
-        pieces = pieces_of(model, model.tokenizer.encode(text.whole)) if model else None
-        tokenized.append(dataclasses.replace(text, pieces=pieces, prompt=number))
+        tokens = token_bytes(model, model.tokenizer.encode(text.whole)) if model else None
+        tokenized.append(dataclasses.replace(text, pieces=tokens, prompt=number))
     return tokenized
 
 
-def _together(
+def _collected(
     texts: Sequence[Continuation], unit: Unit, model: Model | None, length: int | None = None
 ) -> Continuations:
     vocabulary = len(model.tokenizer.pieces) if model else None
     return Continuations(texts, unit, model is not None, length, vocabulary)
 
 
-def _against_training_text(
+def _checked_against_corpus(
     text: Continuation, prompt: str, model: Model | None, length: int | None = None
 ) -> Continuation:
+    """Returns the text with `real_words` and `copied` set, if the training text is on record."""
     if model is None:
         return text
     if has_word := model.seen.has_word if model.seen else model.has_word:
@@ -248,7 +292,7 @@ def _against_training_text(
         real_words = novelty.real_word_share(has_word, prompt, text.text, cut_off)
         text = dataclasses.replace(text, real_words=real_words)
     if model.seen:
-        # The record lists held-out documents too, so only a model's text is looked up whole.
+        # The record lists held-out documents too, so only generated text is looked up whole.
         copied = novelty.copied_share(model.seen, prompt, text.text, ended=text.seed is not None)
         text = dataclasses.replace(text, copied=copied)
     return text

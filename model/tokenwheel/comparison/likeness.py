@@ -1,4 +1,4 @@
-"""How near a row is to the reference text, in repetition, perplexity and real words."""
+"""Measures how near a row is to the reference text, in repetition, perplexity and real words."""
 
 import math
 from collections.abc import Iterable
@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from tokenwheel.comparison.rows import Row
 from tokenwheel.measures.intervals import overlap
 
-# For each measure, a difference that counts as a distance of 1. Perplexity's is in logarithms.
+# For each measure, the difference that counts as a distance of 1. Perplexity is on a log scale.
 UNITS = {"rep_4": 0.02, "stuck": 0.05, "real_words": 0.005, "perplexity": 0.1}
 # A reader would not notice a smaller difference than this, however exactly it is measured.
 NOTICEABLE = {
@@ -16,32 +16,39 @@ NOTICEABLE = {
     "perplexity": math.log(1.25),
     "distinct_2": 0.1,
 }
-# A small model knows only its training text's words, so those that it makes up are rubbish.
-MIN_REAL_WORDS = 0.9  # times the reference's share, which depends on the language and the corpus
-# Where most of the reference's own words are new, as in a list of names, new words are no fault.
+# A small model knows only the words of its training text, so any others are nonsense. The limit is
+# relative to the reference's rate of real words, since that depends on the language and the corpus.
+MIN_REAL_WORDS = 0.9
 MIN_REFERENCE_WORDS = 0.5
-MOSTLY_STUCK = 0.25  # a row with this share of stuck texts is never called the nearest
+MOSTLY_STUCK = 0.25  # a row with this fraction of stuck texts is never called the nearest
 
 
 def words_matter(reference: Row) -> bool:
+    """Returns whether words that are not in the training text should count against a row.
+
+    They do not if most of the reference's own words are new, as in a list of names.
+    """
     return (reference.real_words or 0) >= MIN_REFERENCE_WORDS
 
 
 def is_garbled(row: Row, reference: Row | None) -> bool:
-    """Whether the row makes up so many words that it can never be called the best."""
+    """Returns whether the row has a much lower rate of real words than the reference has."""
     if reference is None or row.real_words is None or not words_matter(reference):
         return False
     return row.real_words < MIN_REAL_WORDS * (reference.real_words or 0)
 
 
 def keys_of(reference: Row) -> list[str]:
-    """Returns the measures by which other rows are judged against this one."""
+    """Returns the keys of the measures that count towards the distance from this reference."""
     known = [key for key in UNITS if getattr(reference, key) is not None]
     return [key for key in known if key != "real_words" or words_matter(reference)]
 
 
 def _difference(key: str, value: float | None, reference: Row) -> float:
-    """Fewer loops than the reference has, or more real words, count as no difference."""
+    """Returns how far a value of the measure `key` is from the reference's value.
+
+    Fewer loops than the reference has, or more real words, count as no difference.
+    """
     target: float = getattr(reference, key)
     if key == "perplexity":
         return math.log((value or 1) / target)
@@ -53,15 +60,21 @@ def _difference(key: str, value: float | None, reference: Row) -> float:
 
 
 def _gap(key: str, value: float | None, reference: Row) -> float:
+    """Returns the difference from the reference in this measure, scaled by its entry in UNITS."""
     return _difference(key, value, reference) / UNITS[key]
 
 
 def distance(row: Row, reference: Row) -> float:
+    """Returns the Euclidean distance between the rows, with each measure scaled by UNITS."""
     return math.hypot(*(_gap(key, getattr(row, key), reference) for key in keys_of(reference)))
 
 
 def is_clearly_nearer(rival: Row, row: Row, reference: Row) -> bool:
-    """Whether the rival is nearer than the row could be by chance, and noticeably so."""
+    """Returns whether `rival` is nearer to the reference than `row` is, beyond sampling error.
+
+    `row` is given the most favourable value in each of its confidence intervals. The rival must
+    still be nearer overall, and better by a NOTICEABLE amount in at least one measure.
+    """
     best_gaps = []
     is_noticeable = False
     for key in keys_of(reference):
@@ -77,14 +90,14 @@ def is_clearly_nearer(rival: Row, row: Row, reference: Row) -> bool:
 
 
 def nearest(rows: Iterable[Row], reference: Row) -> Row | None:
-    """Returns the nearest of the rows that neither make up many words nor often get stuck."""
+    """Returns the row nearest to the reference, ignoring rows that are garbled or often stuck."""
     sensible = [row for row in rows if not is_garbled(row, reference)]
     usable = [row for row in sensible if (row.stuck or 0) < MOSTLY_STUCK]
     return min(usable, key=lambda row: distance(row, reference), default=None)
 
 
-def is_too_tame(row: Row, reference: Row) -> bool:
-    """Whether more randomness would bring the row nearer."""
+def needs_more_randomness(row: Row, reference: Row) -> bool:
+    """Returns whether more random sampling would bring the row nearer to the reference."""
     if is_garbled(row, reference):
         return False
     if row.perplexity and reference.perplexity:
@@ -94,9 +107,12 @@ def is_too_tame(row: Row, reference: Row) -> bool:
 
 
 def differing(row: Row, reference: Row) -> list[str]:
-    """Returns the measures whose difference is both beyond chance and large enough to notice."""
+    """Returns the keys of the measures in which the row clearly differs from the reference.
+
+    The confidence intervals must not overlap, and the difference must be NOTICEABLE.
+    """
     keys = []
-    # Variety is no part of the distance, since it depends on the number of texts.
+    # distinct_2 depends on the number of texts, so it is compared only if the numbers are equal.
     variety = ["distinct_2"] if len(row.prompt_numbers) == len(reference.prompt_numbers) else []
     for key in keys_of(reference) + variety:
         is_known = key in row.intervals and key in reference.intervals

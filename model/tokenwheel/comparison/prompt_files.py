@@ -1,4 +1,4 @@
-"""The user's prompts and finished texts, from lists or from files that `train` can read."""
+"""Reads the user's `prompts` and `texts`, from lists or from any file that `train` can read."""
 
 import dataclasses
 import itertools
@@ -37,7 +37,10 @@ Item = TypeVar("Item")
 def read_prompts(
     given: Source | Iterable[Any], reading: Reading, count: int | None, progress: Progress = SILENT
 ) -> list[Prompt]:
-    """From one prompt a line, from records, or from a list of texts, records or conversations."""
+    """Returns the first `count` prompts from a file or a list, or all of them if `count` is None.
+
+    A file has one prompt in each line or record. A list holds strings, records or conversations.
+    """
     name = "prompts"
     if given == sums.NAME and not os.path.exists(sums.NAME):
         given = sums.questions()
@@ -51,7 +54,7 @@ def read_prompts(
     else:
         name = name_of(given)
         parts = read_documents(given, _one_a_line(given, reading), progress)
-        found = (Prompt(text) for text in _whole(given, parts))
+        found = (Prompt(text) for text in _joined(given, parts))
     prompts = _with_groups_merged(_limited(itertools.islice(found, count), name, "prompt"))
     if len({prompt.group for prompt in prompts}) > MAX_GROUPS:
         raise InputError(f"{name}: more than the limit of {MAX_GROUPS} groups. Merge some.")
@@ -59,7 +62,10 @@ def read_prompts(
 
 
 def _with_groups_merged(prompts: list[Prompt]) -> list[Prompt]:
-    """Facts and facts are one group, under the name that comes first."""
+    """Merges groups whose names differ only in form, such as "Facts" and "facts".
+
+    The merged group has the spelling that comes first.
+    """
     names: dict[str, str | None] = {}
     return [
         dataclasses.replace(each, group=names.setdefault(normalised(each.group or ""), each.group))
@@ -68,7 +74,7 @@ def _with_groups_merged(prompts: list[Prompt]) -> list[Prompt]:
 
 
 def _with_prompt(record: Record, reading: Reading) -> Record:
-    """Makes the column or template that the user chose the record's prompt."""
+    """Returns the record with its `prompt` taken from `--text-column` or `--template`, if given."""
     if not columns.asked_fields(reading):
         return record
     place, fields = record
@@ -87,6 +93,10 @@ def _from_item(item: object, number: int) -> Prompt:
 
 
 def _from_record(record: Record, in_table: bool = False) -> Prompt:
+    """Builds a prompt from the fields `prompt` or `messages`, `continuation`, `answer` and `group`.
+
+    `in_table` says that the record is a row of a CSV file or a spreadsheet.
+    """
     place, fields = record
     human = field(record, "continuation")
     keys = (key_of(fields, name) for name in ("messages", "conversations", "prompt"))
@@ -103,13 +113,15 @@ def _from_record(record: Record, in_table: bool = False) -> Prompt:
     given = fields.get(key_of(fields, "answer") or key_of(fields, "answers") or "")
     if in_table and isinstance(given, str):
         given = given.split(ANSWER_SEPARATOR)
-    answers = (_plain(place, each) for each in (given if isinstance(given, list) else [given]))
-    group = _plain(place, fields.get(key_of(fields, "group") or ""))
+    answers = (
+        _scalar_text(place, each) for each in (given if isinstance(given, list) else [given])
+    )
+    group = _scalar_text(place, fields.get(key_of(fields, "group") or ""))
     return Prompt(text, human or None, messages, tuple(filter(None, answers)), group or None)
 
 
-def _plain(place: str, value: object) -> str:
-    """A number or a truth value will do for an answer or a group."""
+def _scalar_text(place: str, value: object) -> str:
+    """Returns the value of an `answer` or `group` field as a string. It may be a number or bool."""
     if isinstance(value, int | float) and value == value:  # NaN is an empty cell
         return str(value)
     name = "answer or group"
@@ -117,8 +129,11 @@ def _plain(place: str, value: object) -> str:
 
 
 def read_texts(source: Source, reading: Reading, progress: Progress) -> list[Continuation]:
-    """Returns the answers in a log. An empty one is kept, since it is some prompt's answer."""
-    log = Log([source], reading, progress, by_line=_is_lone(source), keep_empty=True)
+    """Returns the model's answers in a log or text file.
+
+    Empty answers are kept, so that the answers still line up with their prompts.
+    """
+    log = Log([source], reading, progress, by_line=_is_single_file(source), keep_empty=True)
     answers = (answer for entry in log for answer in entry.answers.values())
     texts = _limited(map(from_log, answers), name_of(source), "text")
     if BY_LINE in log.account.judged and not reading.lines and _loops_only_as_one(texts):
@@ -131,6 +146,7 @@ def read_texts(source: Source, reading: Reading, progress: Progress) -> list[Con
 
 
 def _loops_only_as_one(lines: list[Continuation]) -> bool:
+    """Returns whether the lines form a loop when they are joined, though no single line loops."""
     is_stuck = find_loop("\n".join(line.whole for line in lines)) is not None
     return is_stuck and not any(map(where_stuck, lines))
 
@@ -141,9 +157,10 @@ def listed_texts(texts: Iterable[str], name: str) -> list[Continuation]:
 
 
 def _limited(found: Iterable[Item], name: str, noun: str) -> list[Item]:
+    """Returns the items as a list. Raises if there are none, or more than MAX_PROMPTS."""
     items = list(itertools.islice(found, MAX_PROMPTS + 1))
     if not items:
-        raise InputError(f"{name}: there is no {noun} in it. Write one a line.")
+        raise InputError(f"{name}: there is no {noun} in it. Write one on each line.")
     if len(items) > MAX_PROMPTS:
         raise InputError(f"{name}: more than the limit of {MAX_PROMPTS:,} {noun}s. Use fewer.")
     return items
@@ -160,17 +177,20 @@ def _records(
 
 
 def _one_a_line(source: Source, reading: Reading) -> Reading:
-    """A lone file of text has one text a line. In a folder, each file is one."""
+    """Returns the reading options, with `lines` turned on if the source is a single text file.
+
+    In a folder or an archive, each file is one prompt instead.
+    """
     is_split = has_records(source) or reading.asks_for_records or reading.separator
-    return reading.changed(lines=True) if _is_lone(source) and not is_split else reading
+    return reading.changed(lines=True) if _is_single_file(source) and not is_split else reading
 
 
-def _is_lone(source: Source) -> bool:
+def _is_single_file(source: Source) -> bool:
     return (source == STDIN or os.path.isfile(source)) and not archives.is_archive(source)
 
 
-def _whole(source: Source, parts: Iterable[tuple[str, bool]]) -> Iterator[str]:
-    """Joins the parts in which each text is read."""
+def _joined(source: Source, parts: Iterable[tuple[str, bool]]) -> Iterator[str]:
+    """Joins (chunk, is the last chunk) pairs into whole texts. Raises if one looks like JSONL."""
     may_be_misnamed = kind_of(source) != ".txt" and not has_records(source)
     pending = []
     for part, ends in parts:

@@ -1,4 +1,4 @@
-"""Prompts, with what really followed: cut from held-out text, or made ready for a model."""
+"""Cuts prompts and their human continuations from held-out text, and encodes given prompts."""
 
 import bisect
 import dataclasses
@@ -20,36 +20,39 @@ PROMPT_TOKENS = 24  # about two lines
 LIST_ITEM_BYTES = 40  # documents shorter than this, on average, are names or titles
 WORDS_A_TOKEN = 0.75  # typical of English under a large vocabulary
 WORD = re.compile(r"\s*\S+")
-WORD_REACH = 8  # tokens that a cut may move to fall between words
+WORD_REACH = 8  # how many tokens a cut may be moved so that it falls between words
 
 
 @dataclass(frozen=True)
 class Prompt:
     text: str
-    human_text: str | None = None  # what really followed
-    messages: Messages | None = None  # where it is a chat
-    answers: tuple[str, ...] = ()
+    human_text: str | None = None  # the reference text that followed the prompt
+    messages: Messages | None = None  # only for a chat
+    answers: tuple[str, ...] = ()  # any of these counts as a right answer
     group: str | None = None
-    mid_document: bool = False  # so end-of-text never comes before it
-    # Once a model has encoded it:
+    mid_document: bool = False  # if so, it is encoded without a document's opening tokens
+    # These are set when the prompt is encoded for a model:
     ids: Sequence[int] = ()
     human_ids: Sequence[int] = ()
     stop: tuple[str, ...] = ()
 
 
 def writes_a_list(model: Model) -> bool:
-    """Whether the model learnt short items, such as names, which are too short to cut in two."""
+    """Returns whether the model was trained on a list of short items, such as names."""
     size = sum(len(item.encode()) for item in model.held_out)
     return model.short_documents and size < LIST_ITEM_BYTES * len(model.held_out)
 
 
 def held_out_prompts(model: Model, count: int, length: int, progress: Progress) -> list[Prompt]:
-    """No two human continuations overlap: shared text would make people look repetitive."""
-    if writes_a_list(model):
+    """Cuts up to `count` prompts from held-out text, each with its next `length` tokens.
+
+    No two continuations overlap, because shared text would make the human row look repetitive.
+    """
+    if writes_a_list(model):  # An item is too short to cut in two, so its prompt is empty.
         items = [model.held_out[index] for index in spread(len(model.held_out), count)]
         return [_encoded(model, Prompt("", item), length) for item in items]
     documents = [model.tokenizer.encode(text) for text in reference_text(model, progress)]
-    found = [(ids, *places) for ids in documents for places in _places(model, ids, length)]
+    found = [(ids, *span) for ids in documents for span in _prompt_spans(model, ids, length)]
     if not found:
         raise InputError(
             f"{model.name}: its held-out text is too short for prompts. Give {spelled('prompts')}."
@@ -71,19 +74,24 @@ def held_out_prompts(model: Model, count: int, length: int, progress: Progress) 
     ]
 
 
-def _places(model: Model, ids: list[int], length: int) -> Iterator[tuple[int, int]]:
-    """(start, cut) of each prompt in a document. None ends in a space or half a letter."""
-    pieces = [model.tokenizer.pieces[id_] for id_ in ids]
+def _prompt_spans(model: Model, ids: list[int], length: int) -> Iterator[tuple[int, int]]:
+    """Yields the (start, end) token offsets of prompts in a document, `length` or more apart.
+
+    A prompt never ends in a space or in the middle of a character.
+    """
+    tokens = [model.tokenizer.pieces[id_] for id_ in ids]
+    # A UTF-8 byte of the form 10xxxxxx continues a character.
     cuts = [
         at
         for at in range(1, len(ids))
-        if pieces[at][:1] and pieces[at][0] & 0xC0 != 0x80 and not pieces[at - 1].endswith(b" ")
+        if tokens[at][:1] and tokens[at][0] & 0xC0 != 0x80 and not tokens[at - 1].endswith(b" ")
     ]
 
     def cut_from(at: int) -> int | None:
+        """Returns an allowed cut at or soon after `at`, and prefers one at the start of a word."""
         later = cuts[bisect.bisect_left(cuts, at) :][:WORD_REACH]
         return next(
-            (cut for cut in later if pieces[cut][:1].isspace()), later[0] if later else None
+            (cut for cut in later if tokens[cut][:1].isspace()), later[0] if later else None
         )
 
     size = min(PROMPT_TOKENS, max(1, model.network.context // 2), len(ids) // 2)
@@ -95,7 +103,7 @@ def _places(model: Model, ids: list[int], length: int) -> Iterator[tuple[int, in
 
 
 def manual_prompts(count: int, length: int, progress: Progress) -> list[Prompt]:
-    """For a model whose tokenizer we lack: stretches of Python's manual, cut by words."""
+    """Returns prompts cut by words from Python's manual, for a model whose tokenizer we lack."""
     progress.notice("No prompts were given, so Python's manual supplies them.")
     words = WORD.findall(manual.prose())
     size = int(PROMPT_TOKENS * WORDS_A_TOKEN)
@@ -110,7 +118,7 @@ def manual_prompts(count: int, length: int, progress: Progress) -> list[Prompt]:
 
 
 def _cut_by_words(prompt: Prompt, length: int) -> Prompt:
-    """Cuts the human text to about `length` tokens, with no tokenizer."""
+    """Shortens the prompt's human text to about `length` tokens, estimated by counting words."""
     words = WORD.findall(prompt.human_text or "")[: math.ceil(length * WORDS_A_TOKEN)]
     return dataclasses.replace(prompt, human_text="".join(words) or None)
 
@@ -121,7 +129,7 @@ def as_chat(prompt: Prompt, system: str | None) -> Prompt:
     )
 
 
-def fitted(
+def encode_prompts(
     model: Model | None, given: Sequence[Prompt], length: int, progress: Progress
 ) -> list[Prompt]:
     """Encodes prompts for this model, and cuts their human text to `length` tokens."""
@@ -144,7 +152,7 @@ def _encoded(model: Model, prompt: Prompt, length: int) -> Prompt:
             asked = ChatPrompt([*model.opening, *model.tokenizer.encode(prompt.text)])
         else:
             asked = ChatPrompt(model.prompt_ids(prompt.text))
-        human = _following(model, prompt.text, prompt.human_text)[:length]
+        human = _continuation_ids(model, prompt.text, prompt.human_text)[:length]
     return dataclasses.replace(
         prompt,
         ids=asked.ids,
@@ -157,7 +165,11 @@ def _encoded(model: Model, prompt: Prompt, length: int) -> Prompt:
 def _answer_ids(
     model: Model, messages: Messages, asked: list[int], answer: str | None
 ) -> list[int]:
-    """An answer's ids as they stand in the whole conversation, which is what `train` reads."""
+    """Returns the token ids of the assistant's `answer` to the messages, whose ids are `asked`.
+
+    The ids are taken from the encoding of the whole conversation, as in training. If they cannot be
+    found there, the answer is encoded on its own.
+    """
     if not answer:
         return []
     turns = [*messages, {"role": "assistant", "content": answer}]
@@ -168,8 +180,11 @@ def _answer_ids(
     return ids if whole[: len(asked)] == asked and is_bounded else model.tokenizer.encode(answer)
 
 
-def _following(model: Model, prompt: str, human: str | None) -> list[int]:
-    """Encoded in place where that is possible: alone, SentencePiece would add a space."""
+def _continuation_ids(model: Model, prompt: str, human: str | None) -> list[int]:
+    """Returns the token ids of the human text that follows the prompt.
+
+    The two are encoded together if possible, since SentencePiece puts a space before a lone text.
+    """
     head = model.tokenizer.encode(prompt)
     whole = model.tokenizer.encode(prompt + (human or ""))
     return whole[len(head) :] if whole[: len(head)] == head else model.tokenizer.encode(human or "")

@@ -1,4 +1,9 @@
-"""Searches for the settings whose text is most like people's, or most often right."""
+"""`compare --recommend`: finds the settings whose text is most like human text, or most accurate.
+
+The search uses half of the prompts. On the other half, its winner is then measured beside the
+user's strategies and the search's runners-up. The winner counts as confirmed unless one of those
+does clearly better.
+"""
 
 import dataclasses
 from collections.abc import Mapping
@@ -6,7 +11,7 @@ from collections.abc import Mapping
 from tokenwheel.comparison import likeness
 from tokenwheel.comparison.backends.engines import to_paste
 from tokenwheel.comparison.backends.writer import ServerDefaults
-from tokenwheel.comparison.experiment import Experiment, Outside, compare
+from tokenwheel.comparison.experiment import Experiment, Outside, ProgressBar, compare
 from tokenwheel.comparison.result import Comparison, Recommendation, Tried
 from tokenwheel.comparison.rows import HUMAN, Row
 from tokenwheel.decoding.rules.sampling import Sampling
@@ -15,16 +20,18 @@ from tokenwheel.errors import InputError, spelled
 
 MIN_PROMPTS = 4
 PLAIN = "temperature=1"
-RUNNERS_UP = 2  # of the search, which the winner meets again on the other half
-# Along each line perplexity rises, so halving the line finds where it meets the human one.
-LINES: list[list[dict[str, float]]] = [
+RUNNERS_UP = 2
+# The candidates when there is human text. Each series is in order of rising perplexity, so a
+# binary search finds where it crosses the perplexity of the human text.
+SERIES: list[list[dict[str, float]]] = [
     [{"temperature": round(0.3 + step / 40, 3)} for step in range(39)],
     [{"temperature": round(0.05 * step, 2), "top_p": 0.95} for step in range(14, 29)],
     [{"top_p": value} for value in (0.7, 0.8, 0.85, 0.9, 0.93, 0.96, 0.98)],
     [{"top_k": value} for value in (10, 20, 40, 80, 160, 320, 640)],
     [{"min_p": value} for value in (0.1, 0.05, 0.02, 0.01, 0.005, 0.002, 0.001)],
 ]
-# For accuracy. Of equals the first wins: it is the cheapest, and the easiest to repeat.
+# The candidates when there are only answers. The earliest wins a tie, since greedy decoding is the
+# cheapest and the easiest to reproduce.
 FOR_ANSWERS: list[dict[str, float]] = [
     *({"temperature": value} for value in (0, 0.3, 0.5, 0.7, 1)),
     {"top_p": 0.9},
@@ -35,9 +42,9 @@ FOR_ANSWERS: list[dict[str, float]] = [
 def recommend(
     experiment: Experiment, strategies: Mapping[str, Sampling], outside: Outside
 ) -> Comparison:
-    """Searches on half of the prompts, and compares on the other half.
+    """Searches for the best settings on half of the prompts, and compares them on the other half.
 
-    After Ctrl-C or a failure, the error's `saved` has the rows of the search.
+    After a failure or Ctrl-C, the exception's `saved` is a comparison with the rows of the search.
     """
     prompts = [prompt for prompt in experiment.prompts if prompt.human_text]
     by_accuracy = len(prompts) < MIN_PROMPTS
@@ -50,10 +57,12 @@ def recommend(
             "`continuation` or `answer`."
         )
     experiment.check(strategies)
-    whole = dataclasses.replace(experiment, prompts=prompts, task="Choosing a setting")
-    searched, others = whole.halves()
+    bar = ProgressBar(experiment.bar.progress, "Choosing a setting")
+    searched, others = dataclasses.replace(experiment, prompts=prompts, bar=bar).halves()
     search = _Search(searched, by_accuracy)
-    with experiment.keeping(search.result):
+    final_rows = RUNNERS_UP + len(strategies) + 2  # with the winner, and the human or plain row
+    bar.expect(search.most_texts(strategies) + final_rows * others.row_size)
+    with experiment.filling(search.result):
         ranked = search.run(strategies)
         if not ranked:
             lack = "got any answer right" if by_accuracy else "stayed out of loops"
@@ -66,8 +75,7 @@ def recommend(
         if by_accuracy:
             rows.setdefault(PLAIN, Sampling())  # to show what it costs in variety
         runners_up = [each for each in ranked[1 : 1 + RUNNERS_UP] if each not in rows.values()]
-        others.rows_done = search.experiment.rows_done
-        others.rows_planned = others.rows_done + len(runners_up) + len(rows) + (not by_accuracy)
+        bar.expect((len(runners_up) + len(rows) + (not by_accuracy)) * others.row_size)
         rivals = [others.strategy_row(spec_of(each), each) for each in runners_up]
         result = compare([others], rows, outside)
     rivals += [row for row in result.rows if row.seeds and row.name != name]
@@ -90,18 +98,20 @@ def recommend(
 
 
 def _clearly_nearer(chosen: Row, rivals: list[Row], human: Row) -> Row | None:
-    """Returns the best of the rivals that are clearly nearer to the human row than the choice."""
+    """Returns the best rival that is clearly nearer to the human row than `chosen` is, or None."""
     nearer = (row for row in rivals if likeness.is_clearly_nearer(row, chosen, human))
     return min(nearer, key=lambda row: likeness.distance(row, human), default=None)
 
 
 def _more_accurate(chosen: Row, rivals: list[Row]) -> Row | None:
-    """Returns a rival whose interval of accuracy lies wholly above the choice's."""
+    """Returns a rival whose confidence interval for accuracy is wholly above that of `chosen`."""
     high = chosen.intervals["accuracy"][1]
     return next((row for row in rivals if row.intervals["accuracy"][0] > high), None)
 
 
 class _Search:
+    """Measures candidate settings, and ranks them by accuracy or by distance from human text."""
+
     def __init__(self, experiment: Experiment, by_accuracy: bool) -> None:
         samples = experiment.samples if by_accuracy else 1
         self.experiment = dataclasses.replace(experiment, samples=samples)
@@ -111,25 +121,27 @@ class _Search:
         self.result = self.experiment.empty_result()
         self.result.unfinished = ["the search for a setting to recommend"]
 
+    def most_texts(self, strategies: Mapping[str, Sampling]) -> int:
+        """Returns an upper bound on the number of texts that `run` measures."""
+        bisections = sum(len(series).bit_length() for series in SERIES)
+        own_rows = len(FOR_ANSWERS) if self.by_accuracy else 1 + bisections
+        return (own_rows + len(strategies)) * self.experiment.row_size
+
     def run(self, strategies: Mapping[str, Sampling]) -> list[Sampling]:
-        """Ranks those of our candidates and of the table's strategies that are fit for use."""
-        confirming = RUNNERS_UP + len(strategies) + 2  # with the winner, and one to set it against
+        """Measures the built-in candidates and `strategies`. Returns the good ones, best first."""
         if self.by_accuracy:
-            self.experiment.rows_planned = len(FOR_ANSWERS) + len(strategies) + confirming
-            for sampling in self._usable(FOR_ANSWERS):
+            for sampling in self._measurable(FOR_ANSWERS):
                 self._row(sampling)
         else:
-            halvings = sum(len(line).bit_length() for line in LINES)
-            self.experiment.rows_planned = 1 + halvings + len(strategies) + confirming
             self.human = self.experiment.human_row()
             self.result.rows.append(self.human)
-            for line in LINES:
-                self._bisect(self._usable(line), self.human)
+            for series in SERIES:
+                self._bisect(self._measurable(series), self.human)
         for sampling in strategies.values():
             if not isinstance(sampling, ServerDefaults) and self.experiment.can_measure(sampling):
                 self._row(sampling)
-        fit = [sampling for sampling, row in self.rows.items() if self._is_fit(row)]
-        return sorted(fit, key=lambda sampling: self._rank(self.rows[sampling]))
+        good = [sampling for sampling, row in self.rows.items() if self._is_acceptable(row)]
+        return sorted(good, key=lambda sampling: self._rank(self.rows[sampling]))
 
     def tried(self) -> list[Tried]:
         rows = sorted(self.rows.values(), key=self._distance)
@@ -139,21 +151,25 @@ class _Search:
         return likeness.distance(row, self.human) if self.human else 1 - (row.accuracy or 0)
 
     def _rank(self, row: Row) -> tuple[bool, float]:
-        """A setting that makes up many words wins only if all of them do, as in a weak model."""
+        """Returns a sort key that orders rows by distance, with those that make up words last.
+
+        Such rows are not excluded, because with a weak model every row makes up words.
+        """
         return likeness.is_garbled(row, self.human), self._distance(row)
 
-    def _is_fit(self, row: Row) -> bool:
+    def _is_acceptable(self, row: Row) -> bool:
         return (row.stuck or 0) < likeness.MOSTLY_STUCK if self.human else bool(row.accuracy)
 
-    def _usable(self, candidates: list[dict[str, float]]) -> list[Sampling]:
+    def _measurable(self, candidates: list[dict[str, float]]) -> list[Sampling]:
         samplings = (Sampling.of(False, values) for values in candidates)
         return list(filter(self.experiment.can_measure, samplings))
 
-    def _bisect(self, line: list[Sampling], human: Row) -> None:
-        while line:
-            middle = len(line) // 2
-            too_tame = likeness.is_too_tame(self._row(line[middle]), human)
-            line = line[middle + 1 :] if too_tame else line[:middle]
+    def _bisect(self, series: list[Sampling], human: Row) -> None:
+        """Measures the settings that a binary search visits as it closes in on the human row."""
+        while series:
+            middle = len(series) // 2
+            go_up = likeness.needs_more_randomness(self._row(series[middle]), human)
+            series = series[middle + 1 :] if go_up else series[:middle]
 
     def _row(self, sampling: Sampling) -> Row:
         if sampling not in self.rows:

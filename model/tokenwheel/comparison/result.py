@@ -1,11 +1,14 @@
 """The result of `compare`."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
+
+from pydantic import AliasChoices, BeforeValidator, Field, computed_field
 
 from tokenwheel.comparison.rows import HUMAN, Row
 from tokenwheel.display import Reported
 from tokenwheel.measures.repetition import Unit
 from tokenwheel.result import Result
+from tokenwheel.settings import listed
 
 Verdict = Literal[
     "cured", "harmful", "not confirmed", "hardly loops", "too few prompts", "no cure", "unfinished"
@@ -13,7 +16,7 @@ Verdict = Literal[
 
 
 class Tried(Result):
-    """A setting that a search measured."""
+    """The figures for one candidate setting that `--recommend` or `--cure` tried."""
 
     name: str
     rep_4: float | None = None
@@ -22,7 +25,7 @@ class Tried(Result):
     stuck: float | None = None
     real_words: float | None = None
     texts: int = 0
-    distance: float  # from the human row or an accuracy of 1; for a cure, the size of its step
+    distance: float  # from the human row or an accuracy of 1; for a cure, the number of its step
 
     @classmethod
     def of(cls, row: Row, distance: float) -> Self:
@@ -30,7 +33,10 @@ class Tried(Result):
 
 
 class Recommendation(Result):
-    """Found on half of the prompts. The comparison's rows are from the other half."""
+    """The setting that `--recommend` or `--cure` chose.
+
+    The search used half of the prompts, and the comparison's rows are measured on the other half.
+    """
 
     name: str
     flags: str
@@ -38,13 +44,13 @@ class Recommendation(Result):
     by_accuracy: bool = False
     beaten_by: str | None = None  # a setting that did clearly better on the other half
     differs: list[str] = []  # the measures in which it is still clearly off the target
-    engines: dict[str, str] = {}  # what to paste, or why nothing gives this wheel
+    engines: dict[str, str] = {}  # what to paste into each engine, or why that is not possible
     search_prompts: int
     tried: list[Tried]
 
 
 class Harm(Result):
-    """A change that the search dropped, because it made a right answer wrong."""
+    """A change of settings that `--cure` rejected, and the right answer that it made wrong."""
 
     name: str
     prompt: str
@@ -53,17 +59,17 @@ class Harm(Result):
 
 
 class Cure(Result):
-    """How a search for a cure went. What it found is the comparison's recommendation."""
+    """The record of a `--cure` search. The setting that it found is `Comparison.recommendation`."""
 
-    present: str
+    present: str  # the SPEC of the setting that loops
     verdict: Verdict = "unfinished"
     most_requests: int
     requests: int = 0
     ignored: list[str] = []  # settings that the server does not apply
-    search_prompts: int = 0  # those that looped, and on which changes were tried
+    search_prompts: int = 0  # prompts that looped, on which the changes were tried
     tried: list[Tried] = []
-    good_answers: int | None = None  # those that did not loop before the change
-    changed_answers: int | None = None  # of them
+    good_answers: int | None = None  # answers that did not loop before the change
+    changed_answers: int | None = None  # good answers that the change altered
     checks: int = 0  # right answers that a change had to keep right
     harmful: list[Harm] = []
     rewinding: Row | None = None  # the present setting with `rewind`, on the rows' prompts
@@ -72,15 +78,19 @@ class Cure(Result):
 
 
 class Comparison(Reported, Result):
+    """The result of `compare`: a row of measures for each strategy, and how they were made."""
+
     rows: list[Row]
-    model: str | None = None  # the names of all of them, if there are several
-    models: list[str] = []
+    # Results that earlier releases saved have only `model`.
+    models: Annotated[list[str], BeforeValidator(listed)] = Field(
+        default=[], validation_alias=AliasChoices("models", "model")
+    )
     model_written: bool = False  # the reference row is a corpus that a model wrote
     private: bool = False  # the prompts and the reference row are the user's own held-out text
     is_list: bool = False  # the model writes short items, such as names
     prompts: list[str] = []
-    answers: list[list[str]] = []  # of each prompt
-    groups: list[str | None] = []  # likewise
+    answers: list[list[str]] = []  # the accepted answers to each prompt
+    groups: list[str | None] = []  # the group of each prompt
     samples: int = 1
     max_new_tokens: int | None = None
     seed: int | None = None
@@ -90,28 +100,34 @@ class Comparison(Reported, Result):
     unfinished: list[str] = []  # strategies that an interruption or a failure left out
     notices: list[str] = []  # what a reader should know of how it was run
     command: str = ""
-    paths: list[str] = []  # as they were typed; a report shows only their names
+    paths: list[str] = []  # paths in the other fields that a report must shorten
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def model(self) -> str | None:
+        """The names of the models, joined with commas."""
+        return ", ".join(self.models) or None
 
     def row(self, name: str) -> Row | None:
         return next((row for row in self.rows if row.name == name), None)
 
     def with_rewinding(self) -> "Comparison":
-        """Returns a copy to show, in which a cure's row for rewinding stands with the others."""
+        """Returns the comparison for display, with `cure.rewinding` added to its rows."""
         if not (self.cure and self.cure.rewinding):
             return self
         return self.model_copy(update={"rows": [*self.rows, self.cure.rewinding]})
 
     def for_each_model(self) -> list["Comparison"]:
-        """Splits a comparison of several models. Texts that none of them wrote are in each part."""
+        """Returns a separate comparison for each model. Rows from `--texts` are in all of them."""
         parts = []
         for name in self.models:
             rows = [row for row in self.rows if row.model in (name, None)]
-            parts.append(self.model_copy(update={"rows": rows, "model": name, "models": [name]}))
+            parts.append(self.model_copy(update={"rows": rows, "models": [name]}))
         return parts or [self]
 
     @property
     def reference(self) -> str:
-        """What readers see as the name of the row that JSON calls human."""
+        """The displayed name of the reference row: "human", or "corpus" if a model wrote it."""
         return "corpus" if self.model_written else HUMAN
 
     def shown_name(self, row: Row) -> str:

@@ -1,4 +1,4 @@
-"""Continuations → one row of the comparison."""
+"""Measures a set of texts, which gives one row of the comparison's table."""
 
 import math
 from collections.abc import Hashable, Sequence
@@ -19,7 +19,7 @@ TRIES = *range(1, 11), *(2**power for power in range(4, 14))  # the k of pass@k
 POSITION_BINS = 12
 
 
-# A number, or None, under each measure's key.
+# Figures has a field for each key of MEASURES, which holds a number or None.
 _FIGURES: Any = dict.fromkeys(MEASURES, (float | None, None))
 if TYPE_CHECKING:
 
@@ -33,19 +33,21 @@ else:
 
 
 class Row(Figures):
+    """The texts of one strategy or other source, and the value of every measure for them."""
+
     name: str
-    model: str | None = None  # that wrote the texts, or that scored the reference text
+    model: str | None = None  # the model that wrote the texts, or that scored the reference text
     intervals: dict[str, Interval] = {}
-    pass_at: dict[int, float] = {}  # for several k
-    groups: dict[str, "Row"] = {}  # the figures alone, for each group of prompts
+    pass_at: dict[int, float] = {}  # pass@k, by k
+    groups: dict[str, "Row"] = {}  # a row without texts for each group of prompts
     empty: int = 0  # texts that are nothing but white space
-    too_short: dict[str, int] = {}  # texts left out of a measure
+    too_short: dict[str, int] = {}  # for each measure, how many texts it had to leave out
     cut_off_thinking: int = 0  # texts that reached the token limit before their answer began
     rep_by_position: list[tuple[float, float]] = []
     texts: list[str]
-    # One entry for each text, or none where that is not known:
+    # Each of these has an entry for each text, or is empty if it does not apply:
     prompt_numbers: list[int] = []
-    seeds: list[int] = []
+    seeds: list[int] = []  # so a row has seeds exactly if this comparison generated its texts
     right: list[bool | None] = []
     thinking: list[str] = []
     loops: list[Stuck | None] = []
@@ -55,13 +57,13 @@ class Row(Figures):
         return sum(loop is not None for loop in self.loops)
 
     def changed_in(self, other: "Row") -> list[int]:
-        """Returns the places of the texts that are not stuck, and that differ in the other row."""
+        """Returns the indices of this row's texts that are not stuck, and differ in `other`."""
         texts = enumerate(zip(self.loops, self.texts, other.texts, strict=False))
         return [at for at, (loop, ours, theirs) in texts if loop is None and ours != theirs]
 
 
-def measure_row(name: str, texts: Continuations, in_full: bool = True) -> Row:
-    """Takes every measure of the texts. The row keeps the texts too, if `in_full`."""
+def measure_row(name: str, texts: Continuations, keep_texts: bool = True) -> Row:
+    """Returns a row with every measure of the texts, and its confidence interval."""
     row = Row(name=name, texts=[], empty=sum(not text.whole.strip() for text in texts.all))
     for key, measure in MEASURES.items():
         value, interval = measure.estimate(texts)
@@ -72,7 +74,7 @@ def measure_row(name: str, texts: Continuations, in_full: bool = True) -> Row:
             row.too_short[key] = short
     if row.pass_at_k is not None:
         _add_pass_at(row, texts)
-    if in_full:
+    if keep_texts:
         _add_texts(row, texts)
     return row
 
@@ -100,13 +102,19 @@ def _add_texts(row: Row, texts: Continuations) -> None:
 
 
 def ended_in_thinking(text: Continuation) -> bool:
-    """Whether the token limit came before any answer. Some servers hide what was thought."""
+    """Returns whether a text reached the token limit before its answer began.
+
+    The thinking may be empty too, because some servers do not send it.
+    """
     answer = text.text.strip() if text.thinking else text.text
     return text.finish == "length" and not answer and not text.calls
 
 
 def _by_position(units: list[Sequence[Hashable]]) -> list[tuple[float, float]]:
-    """(position, share of the 4-grams there that are repeats), as far as half of the texts go."""
+    """Returns (position, fraction of the 4-grams there that are repeats), for bins of positions.
+
+    `units` has the words or tokens of each text. The bins end at the median length of the texts.
+    """
     flags = [flags for each in units if (flags := repetition.repeats(each))]
     reach = int(np.median([len(each) for each in flags])) if flags else 0
     size = max(1, math.ceil(reach / POSITION_BINS))

@@ -29,7 +29,7 @@ def read_saved(path: Source, encoding: str) -> Comparison:
 
 
 def _add_stuck(row: Row) -> None:
-    """Earlier releases saved the texts but not `stuck`, which needs nothing else."""
+    """Computes `stuck` and `loops` for a row that an earlier release saved without them."""
     numbers = dict(enumerate(row.prompt_numbers))
     texts = [Continuation(text, prompt=numbers.get(at, at)) for at, text in enumerate(row.texts)]
     measured = measure_row(row.name, Continuations(texts, "word", tokenized=False))

@@ -1,4 +1,4 @@
-"""What the user asked `compare` for. Each field is a flag and an argument of `tw.compare`."""
+"""The settings of `compare`. Each field is both a flag and an argument of `tw.compare`."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -24,7 +24,7 @@ from tokenwheel.settings import (
 
 MAX_PROMPTS = 100_000
 MAX_CONCURRENCY = 256
-Several = Annotated[tuple[Any, ...], BeforeValidator(listed)]  # one value will do too
+Several = Annotated[tuple[Any, ...], BeforeValidator(listed)]  # also accepts a single value
 # The groups of --help.
 ROWS = "What to compare"
 SERVED = "A model on a server"
@@ -98,14 +98,13 @@ class CompareSettings(Settings):
     ] = Field(default=MEMORY_GB, gt=0, description="a number above 0")
 
     endpoint: Annotated[
-        str | None, Flag("URL", "Ask MODEL through this OpenAI-compatible server.", SERVED)
+        str | None, Flag("URL", "Measure MODEL on this OpenAI-compatible server.", SERVED)
     ] = Field(default=None, description="a URL")
     engine: Annotated[
         str | None,
         Flag(
             "ENGINE",
-            "Say what the server is: llama.cpp, vllm, ollama, lmstudio or openai. Default: the "
-            "server is asked.",
+            "Name the server's engine, such as llama.cpp or vllm. Default: ask the server.",
             SERVED,
         ),
     ] = Field(default=None, description="an engine's name")
@@ -116,11 +115,11 @@ class CompareSettings(Settings):
         float, Flag("SECONDS", "Give up if the server is silent this long. Default: 120.", SERVED)
     ] = Field(default=120.0, gt=0, description="a number above 0")
 
-    reading: Reading = Field(default_factory=Reading)  # of `prompts` and `texts`
+    reading: Reading = Field(default_factory=Reading)  # how `prompts` and `texts` are read
 
     @classmethod
     def from_keywords(cls, keywords: dict[str, Any]) -> Self:
-        """Checks the keywords of `tw.compare`. None stands for the default."""
+        """Returns checked settings for the keywords of `tw.compare`. None means the default."""
         given = {name: value for name, value in keywords.items() if value is not None}
         reading = {name: given.pop(name, None) for name in cls.also_known}
         given.setdefault("reading", Reading.from_keywords(reading))
@@ -143,7 +142,7 @@ class CompareSettings(Settings):
 
     @property
     def only_measures_texts(self) -> bool:
-        """Whether there are finished texts to measure, and nothing asks a model to write more."""
+        """Whether `texts` was given, and no other setting asks a model to generate anything."""
         has_prompts = self.prompt is not None or self.prompts is not None
         writes = has_prompts or self.strategy or self.config or self.recommend or self.endpoint
         return bool(self.texts) and not writes

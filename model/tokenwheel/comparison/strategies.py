@@ -1,4 +1,4 @@
-"""SPEC → named settings: `greedy`, `temperature=0.8,top_k=40`, or a sweep: `top_p=0.8:1:0.1`."""
+"""Parses the SPEC of `--strategy`, such as `greedy`, `top_k=40` or the sweep `top_p=0.8:1:0.1`."""
 
 import itertools
 import math
@@ -25,13 +25,13 @@ DEFAULT_STRATEGIES = (
     "top_p=0.9",
 )
 MAX_STRATEGIES = 200
-SETTING = re.compile(r'(?:(?<==)"(?:[^"\\]|\\.)*"|[^,])+')  # up to a comma that is not in quotes
+SETTING = re.compile(r'(?:(?<==)"(?:[^"\\]|\\.)*"|[^,])+')  # reads up to a comma outside quotes
 UNSWEPT = "logit_bias", "custom"  # a colon in their values means something else
 Strategy = str | Sampling | custom.Sampler
 
 
 def parse_strategies(specs: Iterable[Strategy], may_run_code: bool = True) -> dict[str, Sampling]:
-    """Each row's name and settings."""
+    """Returns the sampling settings by row name. A sweep gives a row for each of its values."""
     strategies: dict[str, Sampling] = {}
     for spec in specs:
         if isinstance(spec, str):
@@ -51,29 +51,34 @@ def parse_strategies(specs: Iterable[Strategy], may_run_code: bool = True) -> di
 
 
 def _add(strategies: dict[str, Sampling], name: str, sampling: Sampling) -> None:
-    """Adds a strategy under a free name. Lambdas share theirs, and "human" is taken."""
+    """Adds a strategy, and appends a number such as "(2)" to its name if that is taken.
+
+    A name can be taken because all lambdas have the same one, or because it is "human".
+    """
     names = itertools.chain([name], (f"{name} ({number})" for number in itertools.count(2)))
     free = (each for each in names if each != HUMAN and strategies.get(each, sampling) == sampling)
     strategies[next(free)] = sampling
 
 
 def one_strategy(spec: Strategy) -> tuple[str, Sampling]:
-    """The name and settings of a SPEC that is no sweep."""
+    """Returns the name and settings of a single strategy. Raises if `spec` is a sweep."""
     strategies = parse_strategies([spec])
     if len(strategies) > 1:
         raise InputError(f"{spec!r} is a sweep. Give the one setting that is in use now.")
     return strategies.popitem()
 
 
-def files_run(strategies: Iterable[str]) -> list[str]:
-    """The Python files that these SPECs name."""
-    settings = (part.partition("=") for spec in strategies for part in SETTING.findall(spec))
+def sampler_files(strategies: Iterable[object]) -> list[str]:
+    """Returns the FILE of each `custom=FILE:NAME` in those strategies that are strings."""
+    specs = (each for each in strategies if isinstance(each, str))
+    settings = (part.partition("=") for spec in specs for part in SETTING.findall(spec))
     return [
         value.strip().rpartition(":")[0] for key, _, value in settings if key.strip() == "custom"
     ]
 
 
 def read_strategy_set(path: Source, encoding: str) -> list[str]:
+    """Returns the list `strategies` from a TOML file, after checking each SPEC in it."""
     table = read_toml(path, encoding)
     with about(path):
         if unknown := table.keys() - {"strategies"}:
@@ -90,7 +95,8 @@ def _parse(spec: str, may_run_code: bool) -> dict[str, Sampling]:
     if first == "served":
         others = _parse(rest, may_run_code) if rest else {"": Sampling()}
         return {
-            f"served,{name}".rstrip(","): ServerDefaults.beside(others[name]) for name in others
+            f"served,{name}".rstrip(","): ServerDefaults.with_settings_of(sampling)
+            for name, sampling in others.items()
         }
     if re.search(r"=\s*\d+,\d", spec):
         raise InputError("a comma separates settings. Write decimals with a point, as in 0.8.")
@@ -114,7 +120,7 @@ def _parse(spec: str, may_run_code: bool) -> dict[str, Sampling]:
 
 
 def _typed_settings(spec: str) -> list[tuple[str, str]]:
-    """Each key and value, as typed. Only a bias may be given more than once."""
+    """Splits a SPEC into (key, value) strings. Only `logit_bias` may appear more than once."""
     typed: list[tuple[str, str]] = []
     for part in SETTING.findall(spec) or [""]:
         key, _, value = part.partition("=")
@@ -130,12 +136,13 @@ def _typed_settings(spec: str) -> list[tuple[str, str]]:
             raise InputError(f"{key} is given twice. Drop one.")
         is_switch = key == "greedy" or Sampling.model_fields[key].annotation is bool
         if (key == "greedy" and value) or not (is_switch or value.strip()):
-            raise InputError("not understood. Write greedy, or such as temperature=0.8,top_k=40.")
+            raise InputError("not understood. Write greedy, or settings like top_k=40,top_p=0.9.")
         typed.append((key, value if key == "logit_bias" else value.strip()))
     return typed
 
 
 def _sweep(text: str) -> list[str]:
+    """Returns the values of FIRST:LAST:STEP as strings, from FIRST up to and including LAST."""
     try:
         first, last, step = map(Decimal, text.split(":"))  # decimals: 0.2 + 0.1 must be 0.3
         if not first <= last or step <= 0:

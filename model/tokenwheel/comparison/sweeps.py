@@ -1,4 +1,4 @@
-"""Rows that differ in one setting form a curve. Does one curve give more for the same variety?"""
+"""Groups rows into sweeps of one setting, and compares the sweeps' quality at equal variety."""
 
 import math
 from collections import defaultdict
@@ -19,7 +19,10 @@ Verdict = Literal["better", "worse", "no difference", "no overlap"]
 
 @dataclass(frozen=True)
 class Sweep:
-    """A row that is in no sweep is one of its own, with no `values`."""
+    """Rows that differ in only one setting, and that setting's value in each, in rising order.
+
+    A row that belongs to no sweep is a Sweep by itself, with no `values`.
+    """
 
     name: str
     rows: list[Row]
@@ -27,7 +30,11 @@ class Sweep:
 
 
 def sweeps_of(rows: Sequence[Row]) -> list[Sweep]:
-    """Told from the rows' names, so that separate SPECs and saved results form curves too."""
+    """Groups the rows into sweeps. A row that fits several goes to the largest.
+
+    The settings are parsed from the rows' names, so this also works for strategies that were given
+    one by one, and for saved results.
+    """
     candidates: defaultdict[str, list[tuple[float, Row]]] = defaultdict(list)
     for row in rows:
         settings = [part.strip() for part in SETTING.findall(row.name)] if row.seeds else []
@@ -53,7 +60,10 @@ def sweeps_of(rows: Sequence[Row]) -> list[Sweep]:
 
 
 def quality_and_variety(comparison: Comparison) -> tuple[str, str] | None:
-    """The keys of the best measure of each that the rows have."""
+    """Returns the keys of the measures to use for quality and for variety, or None.
+
+    For each, it takes the first suitable measure that at least two strategies have.
+    """
 
     def first_known(keys: Sequence[str]) -> str | None:
         strategies = [row for row in comparison.rows if row.seeds]
@@ -67,7 +77,10 @@ def quality_and_variety(comparison: Comparison) -> tuple[str, str] | None:
 
 
 def against_temperature(comparison: Comparison) -> dict[str, Verdict]:
-    """Each other sweep's quality beside plain temperature's, where their variety is the same."""
+    """Returns, for each sweep, how its quality compares with the temperature sweep's.
+
+    The two are compared at equal variety. The result is empty if there is no temperature sweep.
+    """
     keys = quality_and_variety(comparison)
     sweeps = [sweep for sweep in sweeps_of(comparison.rows) if sweep.values]
     plain = next((sweep for sweep in sweeps if sweep.name == PLAIN_SWEEP), None)
@@ -77,7 +90,10 @@ def against_temperature(comparison: Comparison) -> dict[str, Verdict]:
 
 
 def _verdict(sweep: Sweep, plain: Sweep, quality: str, variety: str) -> Verdict:
-    """A difference counts when its mean over the shared range passes chance, and is noticeable."""
+    """Compares the quality of `sweep` with that of `plain`, interpolated to the same variety.
+
+    One is better only if the mean gap exceeds both the mean 95% margin of error and 2 points.
+    """
     reference = sorted(_points(plain, quality, variety))
     if len(reference) < 2:
         return "no overlap"
@@ -87,7 +103,7 @@ def _verdict(sweep: Sweep, plain: Sweep, quality: str, variety: str) -> Verdict:
     for x, y, y_margin, x_margin in _points(sweep, quality, variety):
         if xs[0] <= x <= xs[-1]:
             gaps.append(y - np.interp(x, xs, ys))
-            # An error in variety moves the reference too, by its slope.
+            # An error in variety becomes an error in quality, through the reference's slope.
             moved = np.ptp(np.interp([x - x_margin, x + x_margin], xs, ys)) / 2
             margins.append(math.hypot(y_margin, np.interp(x, xs, y_margins), moved))
     if not gaps:
@@ -98,6 +114,8 @@ def _verdict(sweep: Sweep, plain: Sweep, quality: str, variety: str) -> Verdict:
 
 
 def _points(sweep: Sweep, quality: str, variety: str) -> list[tuple[float, float, float, float]]:
+    """Returns (variety, quality, margin of error in quality, margin in variety) for each row."""
+
     def margin(row: Row, key: str) -> float:
         low, high = row.intervals[key]
         return (high - low) / 2

@@ -3,7 +3,6 @@
 import json
 import shlex
 from types import SimpleNamespace
-from typing import get_args
 
 import httpx
 import numpy as np
@@ -13,7 +12,7 @@ from transformers import AutoModelForCausalLM
 
 import tokenwheel as tw
 from tokenwheel.comparison.backends import engines
-from tokenwheel.comparison.backends.engines import ENGINES, Engine
+from tokenwheel.comparison.backends.engines import ENGINES
 
 
 def to_paste(sampling):
@@ -72,10 +71,6 @@ def test_a_wheel_that_an_engine_cannot_spin_says_why():
 def test_a_caveat_follows_the_flags_as_a_comment():
     flags = shlex.split(to_paste(tw.Sampling(frequency_penalty=0.4))["llama.cpp"], comments=True)
     assert flags[-2:] == ["--frequency-penalty", "0.4"]
-
-
-def test_every_engine_that_can_be_named_has_an_entry():
-    assert set(get_args(Engine)) == set(ENGINES)
 
 
 def test_the_pasted_call_writes_as_much_as_was_measured(folder, model):

@@ -120,6 +120,24 @@ def test_finished_texts_survive_a_failure_and_the_key_is_never_shown(
     assert "\x1b[2J" not in outcome.err
 
 
+@pytest.mark.parametrize("task", [{"strategy": "greedy"}, {"strategy": None, "cure": "greedy"}])
+def test_after_a_failure_saved_is_a_comparison_with_the_finished_texts(stand_in, task):
+    stand_in.reply = for_rows(
+        lambda body: refusal(400, "no") if body["prompt"] == "c" else fine(body)
+    )
+    with pytest.raises(tw.InputError, match="status 400") as failure:
+        compare(stand_in, prompts="abc", concurrency=1, **task)
+    (row,) = failure.value.saved.rows
+    assert row.prompt_numbers == [0, 1]
+
+
+def test_a_failure_before_any_text_has_nothing_saved(stand_in):
+    stand_in.reply = lambda body: refusal(400, "no")
+    with pytest.raises(tw.InputError, match="status 400") as failure:
+        compare(stand_in, max_new_tokens=None)
+    assert not hasattr(failure.value, "saved")
+
+
 def test_an_unknown_engine_gets_only_openais_settings_and_a_flag(cli, stand_in):
     stand_in.reply = fine
     result = cli("compare", "big", "--endpoint", stand_in.url, "--max-prompts", 2, "--json").json

@@ -65,7 +65,7 @@ def compare(
       tokenwheel compare runs/small runs/large --all-measures
     """
     from tokenwheel.comparison.saved import read_saved
-    from tokenwheel.comparison.strategies import files_run
+    from tokenwheel.comparison.strategies import sampler_files
     from tokenwheel.views.comparison.spreadsheet import comparison_csv
     from tokenwheel.views.comparison.terminal import show_comparison
     from tokenwheel.views.html.report import report_of
@@ -75,7 +75,7 @@ def compare(
     models, settings = _parse(names or [], flags)
     if without_heads and (settings.endpoint or settings.only_measures_texts or from_json):
         raise InputError("--without-heads needs a MODEL that writes the texts on this machine.")
-    code = files_run([*settings.strategy, settings.cure or ""])
+    code = sampler_files([*settings.strategy, settings.cure])
     inputs = settings.prompts, settings.config, from_json, *settings.texts, *code
     write_report = writer(report, csv, *inputs)
     write_csv = writer(csv, *inputs)
@@ -91,12 +91,11 @@ def compare(
         result, stopped = _measure(models, settings, device, without_heads, meter)
         is_drawn = settings.seed is None and result.seed is not None
         drawn = ["--seed", str(result.seed)] if is_drawn else []
-        # A saved result keeps whole paths, so that its command runs. Its report shortens them.
-        named = settings.config, report, csv, *code
-        result.paths += [str(path) for path in named if os.path.isabs(path or "")]
+        # The command keeps whole paths so that it can be run again. Only a report shortens them.
+        result.paths += [str(path) for path in (report, csv) if path and path.is_absolute()]
         result.command = command_line([*context.obj, *drawn], shorten=str)
     write_report(lambda: report_of(result, quote_corpus=quote_corpus))
-    write_csv(lambda: "\ufeff" + comparison_csv(result))  # the mark tells Excel that it is UTF-8
+    write_csv(lambda: "\ufeff" + comparison_csv(result))  # the BOM tells Excel that it is UTF-8
     if as_json:
         print_json(result)
     else:
@@ -127,7 +126,7 @@ def _measure(
     heads: list[str] | None,
     meter: "Meter",
 ) -> tuple["Comparison", BaseException | None]:
-    """Returns the result, and the error that cut it short, if one did."""
+    """Runs the comparison. Returns its result, and the exception that stopped it early, if any."""
     from tokenwheel.api import comparison, loading
 
     try:
@@ -136,7 +135,7 @@ def _measure(
             models = names if settings.endpoint else list(loaded)
             return comparison.run(models, settings, meter), None
     except (KeyboardInterrupt, UnfinishedError) as error:
-        if isinstance(error, Interrupted | UnfinishedError) and getattr(error.saved, "rows", None):
+        if isinstance(error, Interrupted | UnfinishedError) and error.saved and error.saved.rows:
             return error.saved, error
         if isinstance(error, KeyboardInterrupt):
             meter.notice("Stopped before any row was finished.")

@@ -1,1 +1,1 @@
-"""Who writes a comparison's texts: a local model, or an engine's server."""
+"""The backends that generate a comparison's texts: a local model, or an inference server."""

@@ -1,6 +1,6 @@
-"""HTTP to an engine's server: its address, its key, and retries.
+"""The HTTP client for an inference server, which handles its address, its API key and retries.
 
-The key leaves this file only in a header.
+The key is put in the Authorization header and nowhere else, so it is never printed or saved.
 """
 
 import copy
@@ -25,13 +25,14 @@ OWN_KEY = "TOKENWHEEL_API_KEY"
 OPENAI_KEY = "OPENAI_API_KEY"
 OPENAI_ADDRESS = re.compile(r"https://([a-z]+\.)?api\.openai\.com(:443)?/.*", re.IGNORECASE)
 BUSY_STATUSES = 408, 429, 502, 503, 504
-# Seconds before each retry. Rate limits go by the minute, so a busy server gets two.
+# The seconds to wait before each retry. Rate limits are counted by the minute, so the pauses for
+# a busy server add up to two minutes.
 PAUSES_IF_BUSY = 1, 2, 4, 8, 15, 30, 60
 PAUSES_IF_FAILING = 0.5, 2
-LONG_PAUSE = 5  # the user is told of one this long
-LONGEST_PAUSE = 600
+LONG_PAUSE = 5  # seconds; the user is told about a pause of this length or more
+LONGEST_PAUSE = 600  # seconds; if Retry-After asks for more, the request fails instead
 SHOWN_CHARACTERS = 300
-# The values of finish_reason with which OpenRouter, vLLM and DeepSeek give up on a text.
+# The values of finish_reason with which OpenRouter, vLLM and DeepSeek report a failed generation.
 FAILED_FINISHES = "error", "abort", "aborted", "insufficient_system_resource"
 Body = dict[str, Any]
 
@@ -39,11 +40,11 @@ Body = dict[str, Any]
 class RefusedError(InputError):
     """The server answered with an error."""
 
-    def __init__(self, message: str, status: int, said: str, field: str | None = None) -> None:
+    def __init__(self, message: str, status: int, reason: str, field: str | None = None) -> None:
         super().__init__(message)
         self.status = status
-        self.said = said  # the server's own words, whole
-        self.field = field  # of the request, where the server names one
+        self.reason = reason  # the server's own error message, in full
+        self.field = field  # the request's field that the server blames, if it names one
 
 
 class TimedOutError(InputError):
@@ -51,6 +52,8 @@ class TimedOutError(InputError):
 
 
 class Endpoint:
+    """A connection to one inference server. `notice` is called with messages for the user."""
+
     def __init__(
         self, url: str, concurrency: int, timeout: float, notice: Callable[[str], None]
     ) -> None:
@@ -61,15 +64,15 @@ class Endpoint:
         self.timeout = timeout
         self.notice = notice
         self.retries_500 = True
-        self._last_heard = 0.0  # when a part of any answer last came
+        self._last_heard = 0.0  # the time at which data last arrived, for any request
         self._key = _read_key(OPENAI_KEY) if self.is_openai else ""
         self._key = self._key or _read_key(OWN_KEY)
         self._session = requests.Session()
         self._session.mount(self.root, HTTPAdapter(pool_maxsize=concurrency))
         self._session.auth = self.authorised
 
-    def by_way_of(self, guard: str) -> "Endpoint":
-        """Returns an endpoint that reaches this server through the guard at this address."""
+    def through_guard(self, guard: str) -> "Endpoint":
+        """Returns a copy that sends its requests to the guard proxy at the address `guard`."""
         guarded = copy.copy(self)
         guarded.root = guard
         guarded.url = f"{guard}/v1"
@@ -80,27 +83,49 @@ class Endpoint:
             request.headers["Authorization"] = f"Bearer {self._key}"
         return request
 
+    def front_page(self) -> bytes:
+        """Returns the body of the server's root page, or no bytes if there is no answer."""
+        try:
+            return self._send(f"{self.root}/", None)[1]
+        except requests.RequestException:
+            return b""
+
     def ask(self, url: str, body: Body | None = None) -> Any:
-        """The JSON answer to a POST, or with no body to a GET."""
-        return _parsed(url, self.fetch(url, body))
+        """POSTs `body`, or sends a GET if there is none, and returns the answer's parsed JSON."""
+        values = self._request(url, body)
+        if len(values) != 1 or None in values:
+            raise _not_json(url)
+        return values[0]
 
-    def ask_for_stream(self, url: str, body: Body, endings: Collection[str]) -> list[Any]:
-        """Every event of a streamed answer. An error with one of `endings` in it is no failure."""
-        content = self.fetch(url, body | {"stream": True}, endings)
-        return [_parsed(url, event) for event in _events(content)]
+    def ask_for_stream(self, url: str, body: Body, tolerated: Collection[str]) -> list[Any]:
+        """Requests a streamed answer, and returns all of its events as parsed JSON.
 
-    def fetch(self, url: str, body: Body | None = None, endings: Collection[str] = ()) -> bytes:
-        """The answer's bytes. A busy or failing server is asked again."""
+        An error whose message contains one of the `tolerated` phrases is returned as the last
+        event, and not raised.
+        """
+        events = self._request(url, body | {"stream": True}, tolerated)
+        if None in events:
+            raise _not_json(url)
+        return events
+
+    def _request(self, url: str, body: Body | None, tolerated: Collection[str] = ()) -> list[Any]:
+        """Returns the JSON values in the answer, and retries while the server is busy or failing.
+
+        urllib3's Retry cannot do this, because it decides before the body is read. Servers also
+        report errors in the body of a 200, or fall silent in the middle of a stream.
+        """
         for tries in itertools.count():
             try:
                 response, content = self._send(url, body)
             except requests.RequestException as error:
-                self._wait_after_silence(url, error, tries)
+                self._wait_after_no_answer(url, error, tries)
                 continue
-            refusal = self._refusal(url, response, content)
-            if refusal is None or any(ending in refusal.said for ending in endings):
+            values = _json_values(content)
+            refusal = self._refusal(url, response, values)
+            if refusal is None or any(phrase in refusal.reason for phrase in tolerated):
                 break
             pauses: tuple[float, ...] = ()
+            # OpenAI also answers 429 when the credit has run out, and waiting does not help then.
             if refusal.status in BUSY_STATUSES and b"insufficient_quota" not in content:
                 pauses = PAUSES_IF_BUSY
             elif refusal.status == 500 and self.retries_500:
@@ -108,10 +133,14 @@ class Endpoint:
             if tries >= len(pauses):
                 raise refusal
             self._wait(url, refusal.status, _retry_after(response) or pauses[tries])
-        return content
+        return values
 
     def _send(self, url: str, body: Body | None) -> tuple[requests.Response, bytes]:
-        """Sends one request. For a stream, time in the server's queue does not count as silence."""
+        """Sends a request, and returns the response and its whole body.
+
+        A server may generate one answer at a time and queue the rest, as Ollama does by default.
+        So a request for a stream does not time out while data is arriving for other requests.
+        """
         method = "GET" if body is None else "POST"
         while True:
             try:
@@ -120,9 +149,8 @@ class Endpoint:
                 )
                 break
             except requests.ReadTimeout:
-                # A stream that has not begun, while others are flowing, is waiting for its turn.
-                others_flow = time.time() - self._last_heard < self.timeout
-                if not (others_flow and body and body.get("stream")):
+                is_serving_others = time.time() - self._last_heard < self.timeout
+                if not (is_serving_others and body and body.get("stream")):
                     raise
         parts = []
         for part in response.iter_content(chunk_size=None):
@@ -140,7 +168,8 @@ class Endpoint:
             self.notice(f"The server is busy (status {status}), so requests wait {pause:.0f} s.")
         time.sleep(pause)
 
-    def _wait_after_silence(self, url: str, error: requests.RequestException, tries: int) -> None:
+    def _wait_after_no_answer(self, url: str, error: requests.RequestException, tries: int) -> None:
+        """Pauses before a retry, or raises an error if the retries are used up."""
         timed_out = "timed out" in str(error)
         if tries < len(PAUSES_IF_FAILING):
             if timed_out:
@@ -155,27 +184,27 @@ class Endpoint:
             raise InputError(f"{url}: no answer ({kind}). Check that the server is running.")
 
     def _refusal(
-        self, url: str, response: requests.Response, content: bytes
+        self, url: str, response: requests.Response, values: list[Any]
     ) -> RefusedError | None:
-        """The error that an answer reports, by its status or in its body."""
+        """Returns the error that a response reports by its status or in its JSON, if any."""
         status = response.status_code
-        error = _error_in(content, failed=status != 200)
+        error = _error_in(values[-1], failed=status != 200) if values else {}
         if status == 200 and not error:
             return None
-        said = str(error.get("message") or response.reason)
-        with suppress(LookupError, TypeError):  # OpenRouter passes on its provider's words here
-            said += f": {error['metadata']['raw']}"
+        reason = str(error.get("message") or response.reason)
+        with suppress(LookupError, TypeError):  # OpenRouter puts its provider's message here
+            reason += f": {error['metadata']['raw']}"
         problem = f"status {status}"
         if status == 200:  # the server failed after it had sent the status
             status = error["code"] if error.get("code") in range(400, 600) else 500
             problem = "the server failed to finish an answer"
-        shown = self.shown(said)
+        shown = self._safe_to_print(reason)
         if status == 401:  # such a message often quotes a part of the key
             shown = "the key is refused" if self._key else "it needs a key"
-        message = f"{url}: {problem} ({shown}). {self._way_out(status, said)}"
-        return RefusedError(message, status, said, error.get("param"))
+        message = f"{url}: {problem} ({shown}). {self._advice(status, reason)}"
+        return RefusedError(message, status, reason, error.get("param"))
 
-    def _way_out(self, status: int, said: str) -> str:
+    def _advice(self, status: int, reason: str) -> str:
         if status == 403 and self._key:
             return "Check that the key may use this model."
         if status in (401, 403) and self.is_openai:
@@ -187,14 +216,14 @@ class Endpoint:
             return f"Check the model's name and the address; a chat model may need {chat}."
         if status == 429:
             return f"Lower {spelled('concurrency')}, or try later."
-        if "context" in said.lower():
+        if "context" in reason.lower():
             length = spelled("max_new_tokens")
             return f"Give the server a larger context. Or shorten the prompts, or lower {length}."
         return "Check the server's log."
 
-    def shown(self, said: str) -> str:
-        """The server's words, as a short line without the key or control characters."""
-        words = "".join(letter if letter.isprintable() else " " for letter in said).split()
+    def _safe_to_print(self, message: str) -> str:
+        """Returns a server's message as a short line, without the key or control characters."""
+        words = "".join(letter if letter.isprintable() else " " for letter in message).split()
         if self._key:
             ends = self._key[:8], self._key[-4:]
             words = ["…" if any(end in word for end in ends) else word for word in words]
@@ -208,39 +237,48 @@ def _read_key(variable: str) -> str:
     return key
 
 
-def _parsed(url: str, content: bytes) -> Any:
+def _not_json(url: str) -> InputError:
+    return InputError(f"{url}: the answer is not JSON. Give the API's address.")
+
+
+def _json_values(content: bytes) -> list[Any]:
+    """Parses a body that is one JSON value, lines of JSON, or server-sent events.
+
+    A line that is not JSON gives None.
+    """
+    if (whole := _json_or_none(content)) is not None:
+        return [whole]
+    events = (line.removeprefix(b"data: ") for line in content.splitlines())
+    return [_json_or_none(event) for event in events if event not in (b"", b"[DONE]")]
+
+
+def _json_or_none(content: bytes) -> Any:
     try:
         return json.loads(content.decode(errors="replace"))
     except (ValueError, RecursionError):
-        raise InputError(f"{url}: the answer is not JSON. Give the API's address.") from None
+        return None
 
 
-def _events(content: bytes) -> list[bytes]:
-    """The parts of a stream: lines of JSON, or server-sent events."""
-    events = (line.removeprefix(b"data: ") for line in content.splitlines())
-    return [event for event in events if event not in (b"", b"[DONE]")]
+def _error_in(answer: Any, failed: bool) -> Body:
+    """Returns the error object in a JSON answer, or an empty dict if there is none.
 
-
-def _error_in(content: bytes, failed: bool) -> Body:
-    """The error object in a body or in a stream's last event. It is empty if there is none."""
-    for text in (content, *_events(content)[-1:]):
-        with suppress(ValueError, LookupError, AttributeError, TypeError, RecursionError):
-            answer = json.loads(text.decode(errors="replace"))
-            if isinstance(answer, list):  # as Gemini's errors are
-                answer = answer[0]
-            choice = (answer.get("choices") or [{}])[0]
-            error = answer.get("error") or choice.get("error")
-            if error:
-                return error if isinstance(error, dict) else {"message": error}
-            if choice.get("finish_reason") in FAILED_FINISHES:
-                return {"message": f"its finish_reason is {choice['finish_reason']}"}
-            if failed:  # the whole body is the error; FastAPI calls its message `detail`
-                return {"message": answer.get("detail"), **answer}
+    `failed` says that the HTTP status was not 200.
+    """
+    with suppress(LookupError, AttributeError, TypeError):
+        if isinstance(answer, list):  # Gemini wraps its errors in a list
+            answer = answer[0]
+        choice = (answer.get("choices") or [{}])[0]
+        if error := answer.get("error") or choice.get("error"):
+            return error if isinstance(error, dict) else {"message": error}
+        if choice.get("finish_reason") in FAILED_FINISHES:
+            return {"message": f"its finish_reason is {choice['finish_reason']}"}
+        if failed:  # the whole body is the error; FastAPI calls its message `detail`
+            return {"message": answer.get("detail"), **answer}
     return {}
 
 
 def _retry_after(response: requests.Response) -> float:
-    """The seconds that the server asks us to wait, given as a number or a date, or else 0."""
+    """Returns the seconds to wait that Retry-After gives, as a number or a date, or else 0."""
     header = response.headers.get("Retry-After", "")
     seconds = 0.0
     with suppress(ValueError, OverflowError):
@@ -251,7 +289,11 @@ def _retry_after(response: requests.Response) -> float:
 
 
 def base_url(typed: str, setting: str, about_keys: str) -> str:
-    """The address of OpenAI's routes. People paste the server's, its /v1, or a whole route."""
+    """Returns the base URL of a server's OpenAI-compatible API, which usually ends in /v1.
+
+    The user may have typed the server's address, its /v1, or a whole route. In an error message,
+    `setting` names the flag that gave the address, and `about_keys` says where a key belongs.
+    """
     try:
         parts = urlsplit(typed.strip())
         usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0

@@ -1,18 +1,26 @@
-"""The engines, one entry each: our settings in their words, with their own defaults turned off."""
+"""The table of inference engines, which holds everything that differs from one to the next.
+
+Engines truncate the distribution by default. So a request sends every setting that the engine has,
+and turns off those that the user did not ask for.
+"""
 
 import itertools
 import json
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 from tokenwheel.comparison.backends import llama_cpp
+from tokenwheel.comparison.backends.endpoint import Endpoint, RefusedError
 from tokenwheel.comparison.backends.llama_cpp import PENALTIES, cuts_in_order
+from tokenwheel.comparison.backends.ollama_api import OllamaApi
+from tokenwheel.comparison.backends.openai_api import OpenAIApi
 from tokenwheel.comparison.backends.writer import CannotSendError, ServerDefaults, Writer
 from tokenwheel.decoding.rules.sampling import OPTIONS, Order, Sampling
 from tokenwheel.errors import InputError
 
-Engine = Literal["llama.cpp", "vllm", "ollama", "lmstudio", "openai", "tokenwheel"]
+Engine = str  # a key of ENGINES
+Api = OpenAIApi | OllamaApi
 Fields = dict[str, Any]
 OPENAI_SETTINGS = "temperature", "top_p", "presence_penalty", "frequency_penalty"
 COMMON_SETTINGS = "temperature", "top_k", "top_p", "min_p", *PENALTIES
@@ -27,7 +35,7 @@ TRANSFORMERS_CUTS = (
 )
 TRANSFORMERS_OTHERS = "repetition_penalty", "no_repeat_ngram_size", "num_beams"
 NEWER_RUNNER = "In Ollama 0.24, models on the newer runner, such as Qwen3, ignore penalties."
-# The fields that stand for a setting, besides the one of its own name.
+# The names that some engines use for our settings.
 OTHER_NAMES = {
     "repetition_penalty": "repeat_penalty",
     "min_new_tokens": "min_tokens",
@@ -35,30 +43,39 @@ OTHER_NAMES = {
     "temperature": "do_sample",
 }
 CONTINUE_FINAL_MESSAGE = {"continue_final_message": True, "add_generation_prompt": False}
-# The order of these pairs makes no difference.
+# Each of these pairs gives the same distribution in either order.
 COMMUTING = [{"top_k", "temperature"}, {"top_k", "min_p"}, {"top_n_sigma", "temperature"}]
 
 
 @dataclass(frozen=True)
 class Dialect:
-    """All that differs from one engine to the next."""
+    """Describes one engine: how to recognise it, and which settings it takes in which form."""
 
     title: str
-    takes: Collection[str]  # our settings that it can be sent
-    fields: Callable[[Sampling], Fields]  # of a request
-    orders: tuple[Order, ...] = ()  # of its cuts: none if a request sets it, two if models differ
-    caveats: Mapping[str, str] = field(default_factory=dict)  # by the setting that they concern
+    takes: Collection[str]  # the names of our settings that it supports
+    fields: Callable[[Sampling], Fields]  # converts our settings to its request fields
+    # The order in which it applies temperature and truncation. There is none if the request
+    # chooses the order, and there are two if it depends on the model.
+    orders: tuple[Order, ...] = ()
+    caveats: Mapping[str, str] = field(default_factory=dict)  # see `caveats_for`
+    api: type[Api] = OpenAIApi
     owner: str | None = None  # what its /v1/models gives as `owned_by`
+    front_page: bytes | None = None  # what its root page says, for when `owned_by` varies
     scores_text: bool = False  # whether it gives the logprobs of a given text
-    paste: Callable[[Fields, list[str]], str] | None = None  # from the fields and caveats
-    paste_caveats: Mapping[str, str] = field(default_factory=dict)  # what only its server can tell
+    retries_500: bool = True  # whether a request that got status 500 is worth sending again
+    # The request fields that make it give the same text for the same seed every time.
+    reproducible: Fields = field(default_factory=dict)
+    # Formats the request fields and the caveats as text that the user can paste.
+    paste: Callable[[Fields, list[str]], str] | None = None
+    # Further caveats for that text, unless the comparison ran on this engine and so tested them.
+    paste_caveats: Mapping[str, str] = field(default_factory=dict)
     # What the guard needs to know:
     continuing: Fields | None = None  # the fields that make it continue an assistant's message
     continues_thinking: bool = False
     may_ignore_penalties: bool = False
 
     def translate(self, sampling: Sampling) -> Fields:
-        """The fields of a request. Refuses a setting that the engine lacks."""
+        """Returns the request fields for these settings. Raises if the engine lacks one of them."""
         options = [option for name in self.takes for option in OPTIONS.get(name, ())]
         for name in sampling.named():
             if name not in (*self.takes, *options, "order"):
@@ -72,6 +89,7 @@ class Dialect:
         return {name: value for name, value in fields.items() if name in given}
 
     def require_order(self, sampling: Sampling, order: Order) -> None:
+        """Raises if applying the settings in the engine's `order` changes the distribution."""
         if swapped := swapped_cuts(sampling, order):
             raise CannotSendError(
                 f"{self.title} applies {swapped[1]} before {swapped[0]}, which is another wheel "
@@ -80,8 +98,8 @@ class Dialect:
 
 
 def swapped_cuts(sampling: Sampling, order: Order) -> tuple[str, str] | None:
-    """Two cuts that would give another wheel in this order."""
-    if isinstance(sampling, ServerDefaults):  # The server's own order is the one that is wanted.
+    """Returns two settings that `order` would swap so that the distribution changes, or None."""
+    if isinstance(sampling, ServerDefaults):  # The user asked for the server's own order.
         return None
     theirs = cuts_in_order(sampling.changed(order=order))
     their_pairs = set(itertools.combinations(theirs, 2))
@@ -91,8 +109,11 @@ def swapped_cuts(sampling: Sampling, order: Order) -> tuple[str, str] | None:
     return None
 
 
-def concerning(sampling: Sampling, caveats: Mapping[str, str]) -> list[str]:
-    """The caveats that apply. A key may name two settings, and then it takes both."""
+def caveats_for(sampling: Sampling, caveats: Mapping[str, str]) -> list[str]:
+    """Returns the caveats that apply to these settings.
+
+    Each key of `caveats` lists, with spaces between them, the settings that must all be in use.
+    """
     named = sampling.named().keys()
     return list(dict.fromkeys(text for key, text in caveats.items() if named >= set(key.split())))
 
@@ -123,7 +144,10 @@ def _ollama_fields(sampling: Sampling) -> Fields:
 
 
 def _transformers_fields(sampling: Sampling) -> Fields:
-    """Every value is stated, since a model's generation config brings defaults of its own."""
+    """Returns the arguments of transformers' `generate` for these settings.
+
+    Settings that are off are included too, to override the model's own generation config.
+    """
     do_sample = sampling.temperature > 0 and sampling.num_beams == 1
     names = [*(TRANSFORMERS_CUTS if do_sample else ()), *TRANSFORMERS_OTHERS]
     names += [name for name in ("min_new_tokens", "length_penalty") if name in sampling.named()]
@@ -156,6 +180,8 @@ ENGINES: dict[Engine, Dialect] = {
         fields=llama_cpp.request_fields,
         caveats=_counting_the_prompt("llama.cpp"),
         owner="llamacpp",
+        retries_500=False,  # Its 500 is about the text or the context, so it would come again.
+        reproducible={"cache_prompt": False},
         paste=llama_cpp.as_flags,
         continuing=CONTINUE_FINAL_MESSAGE,
         continues_thinking=True,
@@ -164,9 +190,14 @@ ENGINES: dict[Engine, Dialect] = {
         "Ollama",
         takes=COMMON_SETTINGS,
         fields=_ollama_fields,
+        # Ollama 0.24 has two runners, and the model's architecture picks one. The older one, for
+        # Llama, has llama.cpp's order. The newer one, for Qwen3, has transformers' order and
+        # ignores the penalties.
         orders=("transformers", "llama.cpp"),
         caveats=_counting_the_prompt("Ollama"),
-        owner="library",
+        api=OllamaApi,
+        owner="library",  # or the publisher of a model that is not from Ollama's library
+        front_page=b"Ollama is running",
         paste=_as_modelfile,
         paste_caveats=dict.fromkeys(PENALTIES, NEWER_RUNNER)
         | dict.fromkeys(
@@ -178,7 +209,7 @@ ENGINES: dict[Engine, Dialect] = {
     ),
     "lmstudio": Dialect(
         "LM Studio",
-        takes=(*COMMON_SETTINGS, "logit_bias"),
+        takes=(*COMMON_SETTINGS, "logit_bias"),  # Its docs do not mention min_p.
         fields=_lmstudio_fields,
         orders=("transformers", "llama.cpp"),
         caveats=dict.fromkeys(PENALTIES, "LM Studio decides how far back its penalties look."),
@@ -214,6 +245,8 @@ ENGINES: dict[Engine, Dialect] = {
         continuing=CONTINUE_FINAL_MESSAGE,
     ),
 }
+UNKNOWN_ENGINE = ENGINES["openai"]  # a server that is not recognised gets only OpenAI's settings
+# This is not a server, but `to_paste` gives settings for it too.
 TRANSFORMERS = Dialect(
     "transformers",
     takes=(*TRANSFORMERS_CUTS, *TRANSFORMERS_OTHERS, "min_new_tokens"),
@@ -224,10 +257,9 @@ TRANSFORMERS = Dialect(
 
 
 def checked_engine(name: str | None) -> Engine | None:
-    engine = next((known for known in ENGINES if known == name), None)
-    if name and not engine:
+    if name and name not in ENGINES:
         raise InputError(f"engine cannot be {name!r}. Give {' or '.join(ENGINES)}.")
-    return engine
+    return name or None
 
 
 def engine_owned_by(owner: object) -> Engine | None:
@@ -235,8 +267,30 @@ def engine_owned_by(owner: object) -> Engine | None:
     return next((name for name in ENGINES if owner and owner == ENGINES[name].owner), None)
 
 
+def detect_engine(endpoint: Endpoint) -> Engine | None:
+    """Returns the engine that a server runs, or None if its answers do not show that."""
+    if endpoint.is_openai:
+        return "openai"
+    try:
+        owner = endpoint.ask(f"{endpoint.url}/models")["data"][0]["owned_by"]
+    except RefusedError as error:
+        if error.status == 401:
+            raise
+        return None
+    except (LookupError, TypeError):
+        owner = None
+    if engine := engine_owned_by(owner):
+        return engine
+    page = endpoint.front_page()
+    return next((name for name in ENGINES if ENGINES[name].front_page == page), None)
+
+
 def to_paste(sampling: Sampling, writer: Writer) -> dict[str, str]:
-    """For each engine, what gives the wheel that `writer` measured, or why nothing does."""
+    """Returns, for each engine, the flags or code that reproduce these settings in that engine.
+
+    If an engine cannot reproduce them, its text says why. `writer` is the backend that measured
+    the settings.
+    """
     texts = {}
     for name, dialect in [*ENGINES.items(), ("transformers", TRANSFORMERS)]:
         if dialect.paste is None:
@@ -245,10 +299,10 @@ def to_paste(sampling: Sampling, writer: Writer) -> dict[str, str]:
             fields = dialect.translate(sampling)
             if dialect.orders and all(swapped_cuts(sampling, order) for order in dialect.orders):
                 dialect.require_order(sampling, dialect.orders[0])
-            caveats = concerning(sampling, dialect.caveats)
-            if name != getattr(writer, "engine", None):  # there, the probes have settled these
-                caveats += concerning(sampling, dialect.paste_caveats)
-            if dialect is TRANSFORMERS:  # it would stop after 20 tokens
+            caveats = caveats_for(sampling, dialect.caveats)
+            if name != getattr(writer, "engine", None):
+                caveats += caveats_for(sampling, dialect.paste_caveats)
+            if dialect is TRANSFORMERS:  # by default it stops after 20 tokens
                 fields["max_new_tokens"] = writer.length
             texts[name] = dialect.paste(fields, caveats)
         except CannotSendError as error:

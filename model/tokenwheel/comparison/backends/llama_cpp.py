@@ -1,4 +1,4 @@
-"""Our settings as llama.cpp's request fields, and as its flags."""
+"""Translates our sampling settings into llama.cpp's request fields and command-line flags."""
 
 import json
 from typing import Any
@@ -8,7 +8,7 @@ from tokenwheel.decoding.chain import names_in_order
 from tokenwheel.decoding.rules.constraints import BAN
 from tokenwheel.decoding.rules.sampling import CUTTING, OPTIONS, Sampling
 
-# Each cut's name in llama.cpp's list of samplers.
+# Maps our settings to their names in llama.cpp's `samplers` list.
 SAMPLERS = {
     "temperature": "temperature",
     "top_k": "top_k",
@@ -20,8 +20,10 @@ SAMPLERS = {
 }
 PENALTIES = "repetition_penalty", "presence_penalty", "frequency_penalty"
 SETTINGS = *SAMPLERS, *PENALTIES, "dry_multiplier", "mirostat_tau", "logit_bias"
-PENALTY_WINDOW = 32_768  # tokens; the default is 64, and in Ollama -1 turns the penalties off
-# The flags that are not their field's name.
+# How many tokens the penalties look back. The default is only 64, and -1, which should mean all of
+# them, turns the penalties off in Ollama.
+PENALTY_WINDOW = 32_768
+# The flags whose names differ from those of their request fields.
 FLAGS = {
     "temperature": "--temp",
     "typical_p": "--typical",
@@ -29,18 +31,21 @@ FLAGS = {
     "mirostat_tau": "--mirostat-ent",
     "mirostat_eta": "--mirostat-lr",
 }
-IDLE = {"typical_p": 1, "top_n_sigma": -1, "xtc_probability": 0, "mirostat": 0, "dynatemp_range": 0}
-
-
-def cuts_in_order(sampling: Sampling) -> list[str]:
-    return [name for name in names_in_order(sampling) if name in CUTTING]
-
-
+# The values that turn these samplers off. They are the defaults, so they need no flag.
+OFF = {"typical_p": 1, "top_n_sigma": -1, "xtc_probability": 0, "mirostat": 0, "dynatemp_range": 0}
 PER_REQUEST = "dry_sequence_breakers", "logit_bias"  # llama-server ignores their flags
 
 
+def cuts_in_order(sampling: Sampling) -> list[str]:
+    """Returns the temperature and truncation settings in use, in the order that they apply."""
+    return [name for name in names_in_order(sampling) if name in CUTTING]
+
+
 def request_fields(sampling: Sampling) -> dict[str, Any]:
-    """Only the samplers that `samplers` lists act, and in that order."""
+    """Returns the request fields that make llama.cpp sample with these settings.
+
+    llama.cpp runs only the samplers that the field `samplers` lists, and in that order.
+    """
     fields: dict[str, Any] = {name: getattr(sampling, name) for name in SAMPLERS}
     fields |= {"top_n_sigma": sampling.top_n_sigma or -1, "mirostat": 0, "dynatemp_range": 0}
     samplers = []
@@ -55,7 +60,8 @@ def request_fields(sampling: Sampling) -> dict[str, Any]:
         for name in ("dry_multiplier", *OPTIONS["dry_multiplier"]):
             fields[name] = getattr(sampling, name)
         fields["dry_penalty_last_n"] = PENALTY_WINDOW
-        fields["dry_sequence_breakers"] = ["\x01"]  # it insists on one, and no text has this
+        # We want no breakers, but llama.cpp refuses an empty list. No text has this character.
+        fields["dry_sequence_breakers"] = ["\x01"]
     if sampling.xtc_probability:
         fields["xtc_threshold"] = sampling.xtc_threshold
     cuts = cuts_in_order(sampling)
@@ -76,6 +82,7 @@ def request_fields(sampling: Sampling) -> dict[str, Any]:
 
 
 def as_flags(fields: dict[str, Any], caveats: list[str]) -> str:
+    """Returns request fields as llama.cpp's flags, followed by the caveats as a shell comment."""
     words = [f'--samplers "{";".join(fields["samplers"])}"'] if "samplers" in fields else []
     for name, value in fields.items():
         if name == "logit_bias":
@@ -83,7 +90,7 @@ def as_flags(fields: dict[str, Any], caveats: list[str]) -> str:
                 words.append(f"--logit-bias {id_}{'-inf' if bias is False else format(bias, '+g')}")
         elif name == "dry_sequence_breakers":
             words.append("--dry-sequence-breaker none")
-        elif name != "samplers" and value != IDLE.get(name):
+        elif name != "samplers" and value != OFF.get(name):
             flag = FLAGS.get(name, "--" + name.replace("_", "-"))
             words.append(f"{flag} {value:g}")
     if per_request := {name: fields[name] for name in PER_REQUEST if name in fields}:

@@ -1,11 +1,11 @@
-"""A comparison's texts from a model on this machine."""
+"""Generates a comparison's texts with a model that is loaded in this process."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from tokenwheel.comparison.backends.writer import CannotSendError, Report, ServerDefaults
+from tokenwheel.comparison.backends.writer import CannotSendError, OnProgress, ServerDefaults
 from tokenwheel.comparison.prompts import Prompt
 from tokenwheel.decoding.logprobs import log_probability
 from tokenwheel.decoding.rules.sampling import Sampling
@@ -22,6 +22,8 @@ REPORT_EVERY = 64  # tokens
 
 @dataclass
 class LocalWriter:
+    """A `Writer` for a local model, which applies every sampling setting exactly."""
+
     name: str
     model: Model
     length: int
@@ -37,50 +39,46 @@ class LocalWriter:
         return []
 
     def write(
-        self, asked: Sequence[tuple[Prompt, int]], sampling: Sampling, report: Report
-    ) -> list[Continuation]:
+        self, asked: Sequence[tuple[Prompt, int]], sampling: Sampling, on_progress: OnProgress
+    ) -> Iterator[tuple[int, Continuation]]:
         starts = [Start(prompt.ids, seed) for prompt, seed in asked]
         stop = [*self.stop, *asked[0][0].stop]
-        totals = [0.0] * len(starts)
+        logprobs = [0.0] * len(starts)
         entropies: list[list[float]] = [[] for _ in starts]
 
-        def noted() -> Iterator[Step]:
+        def measured_steps() -> Iterator[Step]:
             made = steps(self.model, starts, sampling, self.length, stop, self.memory_gb)
             for count, step in enumerate(made):
                 if step.token_id not in self.model.endings:
-                    totals[step.sample] += log_probability(step.scores, step.token_id)
-                entropies[step.sample].append(_bits(step.shares))
+                    logprobs[step.sample] += log_probability(step.scores, step.token_id)
+                entropies[step.sample].append(_entropy_in_bits(step.shares))
                 if count % REPORT_EVERY == 0:
-                    report(count / (len(starts) * self.length))
+                    on_progress(count / (len(starts) * self.length))
                 yield step
 
-        samples = gather(self.model, noted())
-        texts = []
-        for start, sample, total, bits in zip(starts, samples, totals, entropies, strict=True):
-            thinking, answer = split_thinking(sample.text, self.model.text_of(start.prompt))
-            texts.append(
-                Continuation(
-                    answer,
-                    pieces_of(self.model, sample.token_ids),
-                    log_probability=total,
-                    entropy=sum(bits) / len(bits) if sampling.num_beams == 1 else None,
-                    thinking=thinking,
-                    finish=sample.finish_reason,
-                )
+        for index, sample in enumerate(gather(self.model, measured_steps())):
+            thinking, answer = split_thinking(sample.text, self.model.text_of(starts[index].prompt))
+            bits = entropies[index]
+            text = Continuation(
+                answer,
+                token_bytes(self.model, sample.token_ids),
+                log_probability=logprobs[index],
+                entropy=sum(bits) / len(bits) if sampling.num_beams == 1 else None,
+                thinking=thinking,
+                finish=sample.finish_reason,
             )
-        return texts
+            yield index, text
 
     def human(self, prompt: Prompt) -> Continuation:
         ids = prompt.human_ids
-        total = sum(map(log_probability, rows_along(self.model, prompt.ids, ids), ids))
-        return Continuation(self.model.text_of(ids), pieces_of(self.model, ids), total)
+        logprob = sum(map(log_probability, rows_along(self.model, prompt.ids, ids), ids))
+        return Continuation(self.model.text_of(ids), token_bytes(self.model, ids), logprob)
 
 
-def pieces_of(model: Model, ids: Sequence[int]) -> list[bytes]:
+def token_bytes(model: Model, ids: Sequence[int]) -> list[bytes]:
     return [model.tokenizer.pieces[id_] for id_ in ids]
 
 
-def _bits(shares: Floats) -> float:
-    """A wheel's entropy."""
-    kept = shares[shares > 0]
-    return abs(float(kept @ np.log2(kept)))
+def _entropy_in_bits(probabilities: Floats) -> float:
+    nonzero = probabilities[probabilities > 0]
+    return abs(float(nonzero @ np.log2(nonzero)))

@@ -1,7 +1,7 @@
-"""Ollama's own protocol.
+"""A client for Ollama's native API, /api/generate and /api/chat.
 
-Its OpenAI routes wrap a plain prompt in the chat template, and cannot turn a Modelfile's top-k or
-repeat penalty off.
+We avoid Ollama's OpenAI-compatible routes, because they wrap a plain prompt in the chat template,
+and cannot turn off a Modelfile's top-k or repeat penalty.
 """
 
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from tokenwheel.comparison.backends.openai_api import (
     Reply,
     checked_text,
     finish_of,
-    reading,
+    parsing_answer,
     tokens_of,
 )
 from tokenwheel.comparison.prompts import Prompt
@@ -26,6 +26,7 @@ class OllamaApi:
         self.model = model
 
     def complete(self, prompt: Prompt, fields: Body, length: int, stop: Sequence[str]) -> Reply:
+        """Requests up to `length` tokens after the prompt, with the settings in `fields`."""
         options = fields | {"num_predict": length}
         if stop:
             options["stop"] = list(stop)
@@ -37,13 +38,15 @@ class OllamaApi:
         return self._ask("generate", body | {"prompt": prompt.text, "raw": True})
 
     def _ask(self, route: str, body: Body) -> Reply:
-        """Ollama cuts a run of equal tokens, and only a stream is sure to hold the text so far.
+        """Sends a request as a stream, and joins the events into one reply.
 
-        Older versions then end the stream with no last event, and newer ones with an error.
+        Ollama aborts an answer after about 30 equal tokens, and only a stream is sure to hold the
+        text up to there. Version 0.24 then sends no `done` event, and later versions send an error.
+        Either way the reply's `finish` is "loop".
         """
         url = f"{self.endpoint.root}/api/{route}"
         reply = Reply("", finish="loop")
-        with reading(url):
+        with parsing_answer(url):
             for event in self.endpoint.ask_for_stream(url, body, [REPEAT_LIMIT]):
                 if "error" in event:
                     break
@@ -55,10 +58,3 @@ class OllamaApi:
                     reply.finish = finish_of(event, event.get("done_reason"))
                     reply.token_count = int(event.get("eval_count", 0)) or None
         return reply
-
-
-def is_ollama(endpoint: Endpoint) -> bool:
-    try:
-        return endpoint.fetch(f"{endpoint.root}/") == b"Ollama is running"
-    except InputError:
-        return False

@@ -1,4 +1,4 @@
-"""OpenAI's protocol, which most engines speak: a prompt in, a reply out."""
+"""A client for OpenAI's completions and chat API, which most inference servers offer."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,41 +8,51 @@ from typing import Any, NamedTuple
 from tokenwheel.comparison.backends.endpoint import Body, Endpoint, RefusedError
 from tokenwheel.comparison.prompts import Prompt
 from tokenwheel.errors import InputError, first_line
-from tokenwheel.measures.continuations import Finish
+from tokenwheel.measures.continuations import FINISHES, Finish
 
-FINISHES: dict[str, Finish] = {"stop": "stop", "length": "length", "repetition": "loop"}
-# Reasoning models and Gemini refuse some of these fields even at the values that do nothing.
+# The values at which these fields have no effect. OpenAI's reasoning models and Gemini refuse
+# some of the fields even at these values.
 NEUTRAL = {"temperature": 1, "top_p": 1, "presence_penalty": 0, "frequency_penalty": 0}
 NO_SEED = "The server refuses a seed, so another run will give other texts."
-UNKNOWN_LOGPROB = -9999  # OpenAI's figure for a token outside its top 20
-OUT_OF_TOKENS = "Could not finish the message because max_tokens"  # OpenAI's, while thinking
-# llama.cpp's errors for a text with half a character. Only the first is followed by all the text.
+UNKNOWN_LOGPROB = -9999  # OpenAI's placeholder for a token outside its top 20
+# OpenAI's error when a reasoning model reaches the token limit while it is still thinking.
+OUT_OF_TOKENS = "Could not finish the message because max_tokens"
+# llama.cpp's errors for a text that holds invalid UTF-8. With the first, the message goes on to
+# give the whole text. The last is from versions after b9222.
 BROKEN_TEXT_FOLLOWS = "Failed to parse input at pos 0: "
 BROKEN_TEXT = "Failed to parse input at pos", "The model produced output that does not match"
+# llama.cpp's error when concurrent requests overflow the one context that they share.
+CONTEXT_IS_FULL = "Context size has been exceeded"
 
 
 class Token(NamedTuple):
-    piece: bytes
-    logprob: float | None  # None where the server gave a placeholder
+    utf8: bytes
+    logprob: float | None  # None if the server gave a placeholder
 
 
 @dataclass
 class Reply:
+    """A server's answer to one request, in the same form for every API."""
+
     text: str
-    thinking: str = ""  # where the server has separated it
+    thinking: str = ""  # only if the server sent it in a field of its own
     finish: Finish | None = None
     tokens: list[Token] = field(default_factory=list)
     token_count: int | None = None
-    broken_off: bool = False  # the server withheld the rest
+    broken_off: bool = False  # the server withheld the text from an invalid character on
 
 
 class OpenAIApi:
     def __init__(self, endpoint: Endpoint, model: str) -> None:
         self.endpoint = endpoint
         self.model = model
-        self.refused: set[str] = set()  # fields that this server has refused, and we can do without
+        self.refused: set[str] = set()  # optional request fields that this server has refused
 
     def complete(self, prompt: Prompt, fields: Body, length: int, stop: Sequence[str]) -> Reply:
+        """Requests up to `length` tokens after the prompt, with the sampling settings in `fields`.
+
+        If the server refuses an optional field, such as `seed`, the request is sent without it.
+        """
         route = "chat/completions" if prompt.messages else "completions"
         url = f"{self.endpoint.url}/{route}"
         refused = set(self.refused)
@@ -52,35 +62,39 @@ class OpenAIApi:
                 reply = self._ask(url, body, length)
                 break
             except RefusedError as error:
-                if not (dispensable := _dispensable_fields(error, body)):
+                if not (optional := _refused_optional_fields(error, body)):
                     raise
-                refused |= dispensable
+                refused |= optional
         if "seed" in refused - self.refused:
             self.endpoint.notice(NO_SEED)
-        self.refused |= refused  # only an answer shows that these fields were at fault
+        self.refused |= refused  # only a success shows that these fields caused the errors
         return reply
 
     def _ask(self, url: str, body: Body, length: int) -> Reply:
+        """Sends a request. An error that only says how the text ended is returned as a reply."""
         try:
-            with reading(url):
+            with parsing_answer(url):
                 answer = self.endpoint.ask(url, body)
                 if str(answer["choices"][0].get("finish_reason")).startswith("content_filter"):
                     raise self._filtered(url, body)
                 return _reply(answer)
         except RefusedError as error:
-            if error.said.startswith(OUT_OF_TOKENS):
+            if error.reason.startswith(OUT_OF_TOKENS):
                 return Reply("", finish="length", token_count=length)
-            if error.said.startswith(BROKEN_TEXT_FOLLOWS):
-                return Reply(error.said.removeprefix(BROKEN_TEXT_FOLLOWS))
-            if error.said.startswith(BROKEN_TEXT):
-                return self._up_to_the_break(url, body)
+            if error.reason.startswith(BROKEN_TEXT_FOLLOWS):
+                return Reply(error.reason.removeprefix(BROKEN_TEXT_FOLLOWS))
+            if error.reason.startswith(BROKEN_TEXT):
+                return self._stream_until_broken(url, body)
             raise
 
     def _filtered(self, url: str, body: Body) -> RefusedError:
-        """A withheld answer cannot be measured, and would pass for one that does not loop."""
+        """Returns the error for an answer that a content filter withheld.
+
+        Measuring such an answer would wrongly count it as one that does not loop.
+        """
         prompt = body["messages"][-1]["content"] if "messages" in body else body["prompt"]
-        said = "a content filter withheld the answer"
-        return RefusedError(f"{url}: {said} to {prompt[:60]!r}. Remove that prompt.", 400, said)
+        reason = "a content filter withheld the answer"
+        return RefusedError(f"{url}: {reason} to {prompt[:60]!r}. Remove that prompt.", 400, reason)
 
     def _body(
         self, prompt: Prompt, fields: Body, length: int, stop: Sequence[str], refused: set[str]
@@ -93,14 +107,14 @@ class OpenAIApi:
         if "logprobs" not in refused and not fields.get("token_healing"):
             body |= {"logprobs": True, "top_logprobs": 1} if prompt.messages else {"logprobs": 1}
         for name, value in fields.items():
-            if name not in refused or not _can_do_without(name, value):
+            if name not in refused or not _is_optional(name, value):
                 body[name] = value
         return body
 
-    def _up_to_the_break(self, url: str, body: Body) -> Reply:
-        """Asks again for a stream, which gives the text up to its broken character."""
+    def _stream_until_broken(self, url: str, body: Body) -> Reply:
+        """Repeats a request as a stream, to get the text up to its first invalid character."""
         reply = Reply("", broken_off=True)
-        with reading(url):
+        with parsing_answer(url):
             for event in self.endpoint.ask_for_stream(url, body, BROKEN_TEXT):
                 if event.get("choices"):
                     part = _reply(event)
@@ -109,25 +123,28 @@ class OpenAIApi:
         return reply
 
     def score(self, prompt: str, text: str) -> list[Token]:
-        """The tokens of a given text, after its prompt. Empty if they do not spell the text."""
+        """Returns the tokens of `text`, with their log-probabilities given `prompt`.
+
+        The list is empty if the tokens that the server echoes do not join up to the text.
+        """
         url = f"{self.endpoint.url}/completions"
         body = {"model": self.model, "prompt": prompt + text, "max_tokens": 0}
-        with reading(url):
+        with parsing_answer(url):
             tokens = _reply(self.endpoint.ask(url, body | {"echo": True, "logprobs": 1})).tokens
-        # From the end, since vLLM's tokens and offsets begin with a BOS that the prompt lacks.
+        # Match from the end, since vLLM's tokens and offsets begin with a BOS token.
         own: list[Token] = []
         rest = text.encode()
-        while tokens and rest.endswith(tokens[-1].piece):
+        while tokens and rest.endswith(tokens[-1].utf8):
             own.append(tokens.pop())
-            rest = rest.removesuffix(own[-1].piece)
+            rest = rest.removesuffix(own[-1].utf8)
         # What is left may be the end of a token that began in the prompt.
-        is_whole = not rest or (tokens and tokens[-1].piece.endswith(rest))
+        is_whole = not rest or (tokens and tokens[-1].utf8.endswith(rest))
         return own[::-1] if is_whole else []
 
 
 @contextmanager
-def reading(url: str) -> Iterator[None]:
-    """Turns any slip in reading a server's answer into one line."""
+def parsing_answer(url: str) -> Iterator[None]:
+    """Context manager that raises InputError if a server's JSON lacks the expected structure."""
     try:
         yield
     except InputError:
@@ -138,17 +155,18 @@ def reading(url: str) -> Iterator[None]:
         ) from None
 
 
-def _dispensable_fields(error: RefusedError, body: Body) -> set[str]:
-    """The fields that the server refuses, if the row can be measured without them."""
-    if "logprobs" in body and "logprob" in error.said.lower():
+def _refused_optional_fields(error: RefusedError, body: Body) -> set[str]:
+    """Returns the fields of the request that the error blames, and that can be left out."""
+    if "logprobs" in body and "logprob" in error.reason.lower():
         return {"logprobs"}
-    if "max_tokens" in body and "max_completion_tokens" in error.said and "instead" in error.said:
+    wants_new_name = "max_completion_tokens" in error.reason and "instead" in error.reason
+    if "max_tokens" in body and wants_new_name:
         return {"max_tokens"}
-    named = {name for name in body if name == error.field or name in error.said}
-    return {name for name in named if _can_do_without(name, body[name])}
+    named = {name for name in body if name == error.field or name in error.reason}
+    return {name for name in named if _is_optional(name, body[name])}
 
 
-def _can_do_without(name: str, value: Any) -> bool:
+def _is_optional(name: str, value: Any) -> bool:
     return name == "seed" or (name in NEUTRAL and value == NEUTRAL[name])
 
 
@@ -168,17 +186,19 @@ def _reply(answer: Any) -> Reply:
 
 
 def finish_of(answer: Body, reason: str) -> Finish | None:
-    """An answer on which the guard gave up says `length`, but was ended at a loop."""
-    return "loop" if answer.get("tokenwheel", {}).get("gave_up") else FINISHES.get(reason)
+    """Returns why a text ended, given the server's answer and the finish reason in it."""
+    if answer.get("tokenwheel", {}).get("gave_up"):
+        return "loop"  # Our guard proxy says "length" when it cuts a loop that it could not fix.
+    return FINISHES.get(reason, "stop") if reason else None
 
 
 def checked_text(text: str | None) -> str:
-    """Replaces any lone surrogate, which JSON can hold but UTF-8 cannot."""
+    """Returns the text with "?" for each lone surrogate, which JSON can hold but UTF-8 cannot."""
     return (text or "").encode(errors="replace").decode()
 
 
 def _tokens(logprobs: Any) -> list[Token]:
-    """Reads either of the API's two forms."""
+    """Returns the tokens in a `logprobs` object, in the chat format or the completions format."""
     if "content" in logprobs:
         return tokens_of(logprobs["content"] or ())
     pairs = zip(logprobs.get("tokens") or (), logprobs.get("token_logprobs") or (), strict=True)
@@ -186,22 +206,28 @@ def _tokens(logprobs: Any) -> list[Token]:
 
 
 def tokens_of(entries: Sequence[Any]) -> list[Token]:
-    """Leaves out end-of-text, which has no bytes, and an echo's first token, with no figure."""
+    """Converts a server's logprob entries to tokens.
+
+    It leaves out end-of-text, which has no bytes, and the first token of an echoed prompt, which
+    has no logprob.
+    """
     tokens = []
     for entry in entries:
-        piece = bytes(list(entry.get("bytes") or ())) or _piece(entry["token"])
-        if piece and entry["logprob"] is not None:
-            tokens.append(Token(piece, None if _is_placeholder(entry) else float(entry["logprob"])))
+        utf8 = bytes(list(entry.get("bytes") or ())) or _bytes_of(entry["token"])
+        if utf8 and entry["logprob"] is not None:
+            tokens.append(Token(utf8, None if _is_placeholder(entry) else float(entry["logprob"])))
     return tokens
 
 
 def _is_placeholder(entry: Any) -> bool:
-    """llama.cpp gives a speculated token 0 and no alternatives; a real 0 comes with them."""
+    """Returns whether an entry's logprob is a placeholder rather than the real value."""
+    # With speculative decoding, llama.cpp gives a drafted token a logprob of 0 and no
+    # alternatives. A real 0 comes with alternatives.
     speculated = entry["logprob"] == 0 and entry.get("top_logprobs") == []
     return speculated or not entry["logprob"] > UNKNOWN_LOGPROB
 
 
-def _piece(name: str) -> bytes:
+def _bytes_of(name: str) -> bytes:
     if name.startswith("bytes:\\x"):
         return bytes.fromhex(name.removeprefix("bytes:").replace("\\x", ""))
     return name.encode(errors="replace")

@@ -1,6 +1,8 @@
-"""Short requests that show which settings a server obeys, and in what order.
+"""Tests with short requests which sampling settings a server obeys, and in what order.
 
-Engines accept fields that they ignore, and change between versions and models, so no table can say.
+Engines accept fields that they then ignore, and this varies with the version and the model, so it
+cannot be looked up in a table. A test shows that a setting has an effect, but not that the server's
+formula is the same as ours.
 """
 
 import itertools
@@ -12,7 +14,9 @@ from tokenwheel.comparison.prompts import Prompt, as_chat
 from tokenwheel.decoding.rules.sampling import OPTIONS, Order, Sampling
 
 TOKENS = 24
-# The first invites repetition, for the penalties. The others leave much choice, for the cuts.
+MOST_REQUESTS = 18  # to test one setting; two or three are enough if the server obeys it
+# The first prompt invites repetition, which shows a penalty. The others have many likely
+# continuations, which shows truncation.
 PLAIN_PROMPTS = "red, green, red, green, red, green,", "Once upon a time", "The list of the"
 CHAT_PROMPTS = "Say 'red, green' ten times.", "Tell me a story.", "List names for a cat."
 NUMBERS = range(len(PLAIN_PROMPTS))
@@ -37,14 +41,18 @@ STRONG_PENALTIES: dict[str, dict[str, Any]] = {
     "logit_bias": {"logit_bias": {64: 100}},
 }
 STRONG = STRONG_CUTS | STRONG_PENALTIES
-# If top-p acts first, it leaves the favourite alone. If not, it leaves 1 % of a flat wheel.
+# If top-p is applied first, it keeps only the likeliest token, so the text is the greedy one. If
+# the temperature comes first, top-p keeps 1% of an almost uniform distribution.
 ORDER_TEST = Sampling(temperature=100, top_p=0.01)
 REFUSALS = 400, 422  # the statuses for a request that the server will not take
 LEAST_CHARACTERS = 10  # shorter texts can be equal by chance
 
 
 class Probe:
-    """`complete(prompt, sampling, seed)` gives a short text from the server."""
+    """Tests which settings one server obeys, and remembers the results.
+
+    `complete(prompt, sampling, seed)` must return a short text from the server.
+    """
 
     def __init__(
         self,
@@ -61,15 +69,15 @@ class Probe:
         self.effects: dict[str, bool] = {}
 
     def ignored(self, sampling: Sampling) -> list[str]:
-        """The settings that are ignored or refused.
+        """Returns the names of the settings in `sampling` that the server ignores or refuses.
 
-        The temperature is always tested, since even 1 has to replace the server's own.
+        The temperature is always tested, since even a value of 1 must override the server's own.
         """
         names = [name for name in STRONG if name in ("temperature", *sampling.named())]
         return [name for name in names if not self._obeys(name, sampling)]
 
     def order(self) -> Order:
-        """llama.cpp's order if top-p acts before the temperature, and otherwise transformers'."""
+        """Returns "llama.cpp" if top-p is applied before temperature, or else "transformers"."""
         for number in NUMBERS:
             greedy = self._text(number, GREEDY)
             if len(greedy) >= LEAST_CHARACTERS and greedy == self._text(number, ORDER_TEST):
@@ -77,6 +85,7 @@ class Probe:
         return "transformers"
 
     def _obeys(self, name: str, sampling: Sampling) -> bool:
+        """Returns whether the server obeys this setting. An inconclusive test counts as a yes."""
         try:
             if name not in self.effects:
                 self.effects[name] = self._has_effect(name)
@@ -89,14 +98,15 @@ class Probe:
         if len({self._text(number, HOT) for number in NUMBERS} | self._greedy_texts()) == 1:
             self.notice(f"Every test of {name} got the same answer, so it may be ignored.")
             return True
-        # A server that is always greedy does give a greedy row.
+        # A server that always decodes greedily is right for temperature 0, though it ignores it.
         wants_greedy = name == "temperature" and sampling.temperature == 0
         return wants_greedy and self._greedy_texts() == self._greedy_texts(seed=2)
 
     def _has_effect(self, name: str) -> bool:
-        """Whether a strong value of the setting changes some text, and in the same way twice.
+        """Returns whether an extreme value of the setting changes the text for some test prompt.
 
-        Without the second time, a server that ignores the seed would seem to obey everything.
+        The changed text must come out the same twice. Otherwise a server that ignores the seed
+        would seem to obey every setting.
         """
         bases = [HOT] if name in STRONG_CUTS else [GREEDY, HOT]
         for base, number in itertools.product(bases, NUMBERS):
@@ -109,7 +119,10 @@ class Probe:
         return False
 
     def _accepts(self, name: str, sampling: Sampling) -> bool:
-        """For a server that refuses the test's strong values: whether it takes the row's own."""
+        """Returns whether the server accepts the value that `sampling` has for this setting.
+
+        This is the fallback for a server that refuses the extreme value that the test uses.
+        """
         alone = Sampling(**{key: getattr(sampling, key) for key in (name, *OPTIONS[name])})
         try:
             self._text(0, alone)
@@ -127,7 +140,7 @@ class Probe:
         return {self._text(number, GREEDY, seed) for number in NUMBERS}
 
     def _text(self, number: int, sampling: Sampling, seed: int = 1) -> str:
-        """The server's text for one of the prompts, asked for only once."""
+        """Returns the server's text for the test prompt with this number. Texts are cached."""
         key = number, sampling, seed
         if key not in self.texts:
             self.texts[key] = self.complete(self.prompts[number], sampling, seed)

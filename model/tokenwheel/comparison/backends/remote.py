@@ -1,54 +1,32 @@
-"""A comparison's texts from a model behind an engine's server."""
+"""Generates a comparison's texts by sending requests to an inference server."""
 
 import contextvars
 import math
-import signal
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from multiprocessing.pool import ThreadPool
 
-from tokenwheel.comparison.backends import probing
+from tokenwheel.comparison.backends import engines, probing
 from tokenwheel.comparison.backends.endpoint import Endpoint, RefusedError, TimedOutError
-from tokenwheel.comparison.backends.engines import (
-    ENGINES,
-    Engine,
-    concerning,
-    engine_owned_by,
-    swapped_cuts,
-)
-from tokenwheel.comparison.backends.local import pieces_of
-from tokenwheel.comparison.backends.ollama_api import OllamaApi, is_ollama
-from tokenwheel.comparison.backends.openai_api import OpenAIApi, Reply
-from tokenwheel.comparison.backends.writer import CannotSendError, Report, ServerDefaults
+from tokenwheel.comparison.backends.engines import Api, Engine
+from tokenwheel.comparison.backends.local import token_bytes
+from tokenwheel.comparison.backends.openai_api import CONTEXT_IS_FULL, OpenAIApi, Reply
+from tokenwheel.comparison.backends.writer import CannotSendError, OnProgress, ServerDefaults
 from tokenwheel.comparison.prompts import Prompt
 from tokenwheel.decoding.rules.sampling import Sampling
-from tokenwheel.errors import InputError, Interrupted, UnfinishedError, spelled
+from tokenwheel.errors import spelled
 from tokenwheel.measures.continuations import Continuation, closes_thinking_only, split_thinking
 from tokenwheel.protocol import Model
 
-CONTEXT_IS_FULL = "Context size has been exceeded"  # llama.cpp's requests share one context
-# Starts a guard in front of a server, and gives the guard's address.
+# Starts a guard proxy in front of the server at a URL, and gives the guard's address.
 StartGuard = Callable[[str, Engine | None], AbstractContextManager[str]]
 
 
-def _detect(endpoint: Endpoint) -> Engine | None:
-    if endpoint.is_openai:
-        return "openai"
-    try:
-        owner = endpoint.ask(f"{endpoint.url}/models")["data"][0]["owned_by"]
-    except RefusedError as error:
-        if error.status == 401:
-            raise
-        return None
-    except (LookupError, TypeError):
-        owner = None
-    if engine := engine_owned_by(owner):
-        return engine
-    return "ollama" if is_ollama(endpoint) else None  # there the owner is a model's publisher
-
-
 class RemoteWriter:
-    """`model` is a local copy, if there is one. It lends its tokenizer, and nothing else."""
+    """A `Writer` for a model behind a server.
+
+    `model` is a local copy of that model, if there is one. Only its tokenizer is used.
+    """
 
     def __init__(
         self,
@@ -63,31 +41,31 @@ class RemoteWriter:
         self.name = name
         self.endpoint = endpoint
         self.start_guard = start_guard
-        self.engine = engine or _detect(endpoint)
+        self.engine = engine or engines.detect_engine(endpoint)
         self.length = length
         self.stop = stop
         self.concurrency = endpoint.concurrency
         self.model = model
         self.notice = endpoint.notice
-        self.dialect = ENGINES[self.engine or "openai"]
-        self.api = (OllamaApi if self.engine == "ollama" else OpenAIApi)(endpoint, name)
+        self.dialect = engines.ENGINES[self.engine] if self.engine else engines.UNKNOWN_ENGINE
+        self.api = self.dialect.api(endpoint, name)
         self.plain_probe = probing.Probe(self._short_text, self.notice, chat=False)
         self.chat_probe = probing.Probe(self._short_text, self.notice, chat=True)
-        self.template_opens_thinking = False  # until a reply shows it
-        # llama.cpp's 500 is about the text or the context, and the same request would fail again.
-        endpoint.retries_500 = self.engine != "llama.cpp"
+        # Some chat templates end in <think>. We learn that when a reply has only the closing tag.
+        self.template_opens_thinking = False
+        endpoint.retries_500 = self.dialect.retries_500
 
     def check(self, sampling: Sampling) -> list[str]:
         orders = self.dialect.orders
         try:
             self.dialect.translate(self._sent(sampling))
-            if any(swapped_cuts(sampling, order) for order in orders):
+            if any(engines.swapped_cuts(sampling, order) for order in orders):
                 order = orders[0] if len(orders) == 1 else self.plain_probe.order()
                 self.dialect.require_order(sampling, order)
         except CannotSendError as error:
             way_out = "run the model here" if self.engine else f"give the {spelled('engine')}"
             raise CannotSendError(f"{error} Drop it, or {way_out}.") from None
-        caveats = concerning(sampling, self.dialect.caveats)
+        caveats = engines.caveats_for(sampling, self.dialect.caveats)
         if self.engine is None:
             caveats.append(
                 "The server's engine is not known, so only OpenAI's settings are sent. Any cut "
@@ -97,15 +75,17 @@ class RemoteWriter:
         return caveats
 
     def _sent(self, sampling: Sampling) -> Sampling:
-        """Leaves `rewind` to the guard, and gives each bias by its id where that is known."""
-        given = {name: getattr(sampling, name) for name in sampling.model_fields_set - {"rewind"}}
+        """Returns the settings as the server should get them.
+
+        `rewind` is turned off, because the guard proxy does that. A logit bias that is given by a
+        token's text is converted to the token's id, if a tokenizer is at hand.
+        """
+        sent = sampling.changed(rewind=False)
         biases: dict[int | str, float] = {}
         for key, bias in sampling.logit_bias.items():
             ids = self.model.encode_in_passing(key) if self.model and isinstance(key, str) else []
             biases[ids[0] if len(ids) == 1 else key] = bias
-        if biases:
-            given["logit_bias"] = biases
-        return type(sampling)(**given)
+        return sent.changed(logit_bias=biases) if biases else sent
 
     def ignored(self, sampling: Sampling, prompt: Prompt) -> list[str]:
         sent = self._sent(sampling)
@@ -120,11 +100,11 @@ class RemoteWriter:
         return reply.thinking + reply.text
 
     def write(
-        self, asked: Sequence[tuple[Prompt, int]], sampling: Sampling, report: Report
-    ) -> list[Continuation]:
+        self, asked: Sequence[tuple[Prompt, int]], sampling: Sampling, on_progress: OnProgress
+    ) -> Iterator[tuple[int, Continuation]]:
         fields = self.dialect.translate(self._sent(sampling))
-        if self.engine == "llama.cpp" and isinstance(sampling, ServerDefaults):
-            fields["cache_prompt"] = False  # Its cache can change a text, and a cure compares them.
+        if isinstance(sampling, ServerDefaults):  # A cure compares such texts before and after.
+            fields |= self.dialect.reproducible
         replies: dict[int, Reply] = {}
 
         def ask(index: int) -> None:
@@ -132,34 +112,35 @@ class RemoteWriter:
             seeded = fields | {"seed": seed}
             replies[index] = api.complete(prompt, seeded, self.length, self.stop)
 
-        def finished() -> dict[int, Continuation]:
-            done = sorted(replies.copy().items())
-            self.template_opens_thinking |= any(closes_thinking_only(r.text) for _, r in done)
-            return {index: self._continuation(reply, asked[index][0]) for index, reply in done}
-
         try:
             with self._api(guarded=sampling.rewind) as api:
                 while missing := [index for index in range(len(asked)) if index not in replies]:
-                    self._in_parallel(ask, missing, lambda: report(len(replies) / len(asked)))
-        except InputError as error:
-            raise UnfinishedError(str(error), finished()) from error
-        except KeyboardInterrupt as stop:
-            raise Interrupted(getattr(stop, "signal_number", signal.SIGINT), finished()) from None
-        return list(finished().values())
+                    self._in_parallel(ask, missing, lambda: on_progress(len(replies) / len(asked)))
+        finally:
+            # After a failure or Ctrl-C, the caller gets the finished texts and then the exception.
+            finished = sorted(replies.copy().items())
+            self.template_opens_thinking |= any(closes_thinking_only(r.text) for _, r in finished)
+            for index, reply in finished:
+                yield index, self._continuation(reply, asked[index][0])
 
     @contextmanager
-    def _api(self, guarded: bool) -> Iterator[OllamaApi | OpenAIApi]:
+    def _api(self, guarded: bool) -> Iterator[Api]:
+        """Yields the API client. If `guarded`, it goes through a guard proxy that rewinds loops."""
         if not guarded:
             yield self.api
             return
         with self.start_guard(self.endpoint.url, self.engine) as address:
-            yield type(self.api)(self.endpoint.by_way_of(address), self.name)
+            yield self.dialect.api(self.endpoint.through_guard(address), self.name)
 
     def _in_parallel(
         self, ask: Callable[[int], None], indices: list[int], after_each: Callable[[], None]
     ) -> None:
-        """Stops early if the server cannot take so many requests at once, and then sends fewer."""
-        context = contextvars.copy_context()  # for how messages spell a setting
+        """Calls `ask` for each index, on `self.concurrency` threads.
+
+        If the server is overloaded, this halves the concurrency and returns early, so the caller
+        must call it again for the indices that are left.
+        """
+        context = contextvars.copy_context()  # so that `spelled` works in the threads
         trouble = ""
 
         def attempt(index: int) -> None:
@@ -168,7 +149,7 @@ class RemoteWriter:
                 if not trouble:
                     context.copy().run(ask, index)
             except RefusedError as error:
-                if CONTEXT_IS_FULL not in error.said or self.concurrency == 1:
+                if CONTEXT_IS_FULL not in error.reason or self.concurrency == 1:
                     raise
                 trouble = "overfilled the context that they share on the server"
             except TimedOutError:
@@ -176,7 +157,7 @@ class RemoteWriter:
                     raise
                 trouble = "may have timed out in the server's queue"
 
-        # Unlike an executor's, its threads do not hold up Ctrl-C while they wait for the server.
+        # With a ThreadPoolExecutor, Ctrl-C would have to wait for the requests in flight.
         with ThreadPool(self.concurrency) as pool:
             for _ in pool.imap_unordered(attempt, indices):
                 after_each()
@@ -196,35 +177,38 @@ class RemoteWriter:
                 "For longer ones, give it a larger context."
             )
         if reply.broken_off:
-            self.notice("llama.cpp withheld some texts from a broken character on; they end there.")
-        pieces, log_probability = self._scored(reply)
+            self.notice("Some texts end at a broken character, since the server withheld the rest.")
+        tokens, log_probability = self._tokens_and_logprob(reply)
         return Continuation(
             text,
-            pieces,
+            tokens,
             log_probability,
             token_count=reply.token_count,
             thinking=thinking,
             finish=reply.finish,
         )
 
-    def _scored(self, reply: Reply) -> tuple[list[bytes] | None, float | None]:
-        """The reply's pieces and log-probability, as far as the server's tokens can be trusted."""
-        pieces = [token.piece for token in reply.tokens]
-        joined = b"".join(pieces).decode(errors="replace")
+    def _tokens_and_logprob(self, reply: Reply) -> tuple[list[bytes] | None, float | None]:
+        """Returns the bytes of each token in a reply, and their total log-probability.
+
+        Either is None if it cannot be worked out from what the server sent.
+        """
+        tokens = [token.utf8 for token in reply.tokens]
+        joined = b"".join(tokens).decode(errors="replace")
         # Some servers leave out a token that is half a character, or all those of the thinking.
-        if not pieces or any(part.strip() not in joined for part in (reply.thinking, reply.text)):
+        if not tokens or any(part.strip() not in joined for part in (reply.thinking, reply.text)):
             if self.model is None:
                 return None, None
             ids = self.model.tokenizer.encode(reply.thinking + reply.text)
-            return pieces_of(self.model, ids), None
+            return token_bytes(self.model, ids), None
         logprobs = [token.logprob for token in reply.tokens if token.logprob is not None]
-        if len(logprobs) < len(pieces):
+        if len(logprobs) < len(tokens):
             self.notice(
                 "The server gave placeholders for some logprobs, so perplexity leaves those texts "
                 "out, and may not be typical of the row."
             )
-            return pieces, None
-        return pieces, sum(logprobs)
+            return tokens, None
+        return tokens, sum(logprobs)
 
     def human(self, prompt: Prompt) -> Continuation:
         text = prompt.human_text or ""
@@ -232,5 +216,5 @@ class RemoteWriter:
         if self.dialect.scores_text and isinstance(self.api, OpenAIApi) and not prompt.messages:
             tokens = self.api.score(prompt.text, text)
         if tokens:
-            return Continuation(text, *self._scored(Reply("", tokens=tokens)))
-        return Continuation(text, pieces_of(self.model, prompt.human_ids) if self.model else None)
+            return Continuation(text, *self._tokens_and_logprob(Reply("", tokens=tokens)))
+        return Continuation(text, token_bytes(self.model, prompt.human_ids) if self.model else None)

@@ -1,6 +1,6 @@
-"""What a comparison asks of whoever writes its texts."""
+"""The interface through which a comparison gets texts from a local model or from a server."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol
 
 from tokenwheel.comparison.prompts import Prompt
@@ -8,43 +8,55 @@ from tokenwheel.decoding.rules.sampling import Sampling
 from tokenwheel.errors import InputError
 from tokenwheel.measures.continuations import Continuation
 
-PROBE_REQUESTS = 18  # the most that a server is sent to test one setting
-Report = Callable[[float], None]  # takes the share of the work that is done
+OnProgress = Callable[[float], None]  # is called with the fraction of the work that is done
 
 
 class CannotSendError(InputError):
-    """The engine has no way to apply these settings."""
+    """The engine has no way to apply these sampling settings."""
 
 
 class ServerDefaults(Sampling):
-    """Only the settings that were given are sent. For the rest, the server's own apply."""
+    """Sampling settings that leave every setting that was not given at the server's own default.
+
+    With a plain `Sampling`, by contrast, the settings that were not given are turned off.
+    """
 
     @classmethod
-    def beside(cls, sampling: Sampling) -> "ServerDefaults":
+    def with_settings_of(cls, sampling: Sampling) -> "ServerDefaults":
+        """Returns the server's defaults, overridden by the settings given in `sampling`."""
         return cls(**{name: getattr(sampling, name) for name in sampling.model_fields_set})
 
     def named(self) -> dict[str, Any]:
-        return {name: value for name, value in self if name in self.model_fields_set}
+        """Returns the settings that were given, except for switches that are off.
+
+        A value that equals our default is included, because the server's default may differ.
+        """
+        given = self.model_fields_set
+        return {name: value for name, value in self if name in given and value is not False}
 
 
 class Writer(Protocol):
-    name: str  # the model's
-    length: int  # the most tokens of a text
+    """Generates the texts of a comparison with one model."""
+
+    name: str  # the model's name
+    length: int  # the most tokens to generate for one text
 
     def check(self, sampling: Sampling) -> list[str]:
-        """Refuses settings that it cannot apply. Returns what a reader should know of the row."""
+        """Raises CannotSendError if the settings cannot be applied, or else returns any caveats."""
 
     def ignored(self, sampling: Sampling, prompt: Prompt) -> list[str]:
-        """The names of the settings that can be sent, but that this server does not obey."""
+        """Returns the names of the settings that the server ignores or refuses when it gets them.
+
+        `prompt` only shows whether to test with chat requests or with plain completions.
+        """
 
     def write(
-        self, asked: Sequence[tuple[Prompt, int]], sampling: Sampling, report: Report
-    ) -> list[Continuation]:
-        """A text for each prompt and seed.
+        self, asked: Sequence[tuple[Prompt, int]], sampling: Sampling, on_progress: OnProgress
+    ) -> Iterable[tuple[int, Continuation]]:
+        """Generates a text for each (prompt, seed) in `asked`, and yields it with its index there.
 
-        If a server's texts stop part of the way, the error's `saved` has the finished ones, by
-        their index in `asked`.
+        After a failure or Ctrl-C, a writer may yield the texts that it finished before it raises.
         """
 
     def human(self, prompt: Prompt) -> Continuation:
-        """The text that really followed, scored if it can be."""
+        """Returns the prompt's human continuation, with its log-probability if that is known."""

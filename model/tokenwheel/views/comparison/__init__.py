@@ -1,1 +1,1 @@
-"""A comparison as sentences, tables, plots and CSV."""
+"""Presents a comparison as sentences, tables, plots and CSV."""

@@ -1,4 +1,4 @@
-"""What a reader should know beside a comparison's table: how it was run, and what it leaves out."""
+"""The notes beside a comparison's table, which say how it was run and what it leaves out."""
 
 from collections import Counter
 
@@ -14,7 +14,8 @@ NAMED_UNFINISHED = 5
 NAMED_PHRASES = 3
 
 
-def setting(comparison: Comparison) -> str:
+def setup_line(comparison: Comparison) -> str:
+    """Returns the line above the table: the model, the number of prompts, the length and seed."""
     if not comparison.prompts:
         counts = (f"{row.name}: {counted(len(row.texts), 'text')}" for row in comparison.rows)
         return ", ".join(counts) + "."
@@ -28,7 +29,7 @@ def setting(comparison: Comparison) -> str:
 
 
 def loop_note(row: Row) -> str:
-    """How many of a row's texts are stuck, in which part, and on what."""
+    """Returns a note on how many of a row's texts are stuck, and on their commonest phrases."""
     loops = [loop for loop in row.loops if loop]
     if not loops:
         return ""
@@ -43,15 +44,16 @@ def loop_note(row: Row) -> str:
 
 
 def caveats(comparison: Comparison) -> list[str]:
+    """Returns the run's notices, and warnings about texts or rows that the figures leave out."""
     found = list(comparison.notices)
     rows = comparison.rows
 
-    def tell(lead: str, counts: list[int], advice: str = "") -> None:
+    def add_counts(lead: str, counts: list[int], advice: str = "") -> None:
         pairs = zip(counts, rows, strict=True)
         if parts := [f"{n} with {label(row, comparison)}" for n, row in pairs if n > 0]:
             found.append(f"{lead}: {'; '.join(parts)}.{advice}")
 
-    tell("Empty texts", [row.empty for row in rows])
+    add_counts("Empty texts", [row.empty for row in rows])
     answered = sum(map(bool, comparison.answers))
     if 0 < answered < len(comparison.prompts):
         found.append(f"Accuracy rests on the {counted(answered, 'prompt')} with an answer.")
@@ -60,9 +62,9 @@ def caveats(comparison: Comparison) -> list[str]:
         advice = ""
         if comparison.unit == "word" and 2 * sum(short) > sum(len(row.texts) for row in rows):
             advice = f" For short texts, or unspaced scripts, give {spelled('unit', 'token')}."
-        tell("Texts too short to count repeated phrases", short, advice)
+        add_counts("Texts too short to count repeated phrases", short, advice)
     unscored = [row.too_short.get("perplexity", 0) for row in rows]
-    tell("Left out of perplexity, as the server did not score them", unscored)
+    add_counts("Left out of perplexity, as the server did not score them", unscored)
     if len({len(row.texts) for row in rows if row.texts}) > 1:
         found.append("Variety can be compared only between rows with equally many texts.")
     if names := comparison.unfinished[:NAMED_UNFINISHED]:

@@ -1,4 +1,4 @@
-"""The comparison's tables, arranged once for every view."""
+"""Chooses the rows, columns and labels of a comparison's tables, for the terminal and for HTML."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from tokenwheel.measures.table import MEASURES, QUALITY, REPETITION, Measure
 from tokenwheel.progress import counted
 from tokenwheel.views.terminal import whole_percent
 
-MOSTLY = 0.9
+MOST_TOO_SHORT = 0.9  # a column is hidden if more of the texts than this were too short for it
 ONE_TABLE_COLUMNS = 6  # more do not fit a terminal
 WEAK_EVIDENCE = "This is weak evidence, because there are few prompts."
 # The titles and meanings of the summary's columns.
@@ -29,6 +29,7 @@ PLAIN_WORDS = {
 
 
 def figure(row: Row, key: str) -> str:
+    """Returns the row's value of the measure `key`, formatted for display."""
     value = getattr(row, key)
     if value is None:
         return "n/a"
@@ -36,6 +37,7 @@ def figure(row: Row, key: str) -> str:
 
 
 def interval(row: Row, key: str) -> str:
+    """Returns the row's confidence interval for the measure `key`, formatted for display."""
     return "–".join(_number(end, key) for end in row.intervals.get(key, ())).replace("%–", "–")
 
 
@@ -46,7 +48,7 @@ def _number(value: float, key: str) -> str:
 
 
 def in_a_list(items: list[str]) -> str:
-    """As a sentence has them: a, b and c."""
+    """Joins the items as in a sentence: "a, b and c"."""
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
@@ -58,7 +60,7 @@ class Table:
 
 
 def plain(key: str, comparison: Comparison) -> Measure:
-    """Returns a measure with its title and meaning in plain words."""
+    """Returns the measure `key`, with the non-technical title and meaning from PLAIN_WORDS."""
     facts = {"samples": comparison.samples, "unit": comparison.unit}
     title, meaning = (words.format(**facts) for words in PLAIN_WORDS[key])
     return dataclasses.replace(MEASURES[key], title=title, meaning=meaning)
@@ -75,7 +77,7 @@ def main_measure(comparison: Comparison) -> str:
 
 
 def summary_of(comparison: Comparison) -> Table:
-    """Returns the one table that answers the question, in plain words."""
+    """Returns the short table that is shown first, with the few measures that suit the prompts."""
     keys = ["rep_4", "stuck", "distinct_2", "real_words"]
     human = [row for row in comparison.rows if row.name == HUMAN]
     if main_measure(comparison) == "accuracy":
@@ -91,7 +93,10 @@ def summary_of(comparison: Comparison) -> Table:
 
 
 def columns_of(comparison: Comparison) -> list[Measure]:
-    """Returns the columns of the full tables."""
+    """Returns the columns of the full tables.
+
+    A measure that the summary shows under another title gets both, as in "loops (stuck)".
+    """
 
     def shown(measure: Measure) -> bool:
         applies = {"distinct_samples": comparison.samples > 1, "distinct_texts": comparison.is_list}
@@ -99,19 +104,20 @@ def columns_of(comparison: Comparison) -> list[Measure]:
             return False
         return _is_known(comparison, measure.key)
 
-    return [
-        dataclasses.replace(measure, title=measure.title.format(samples=comparison.samples))
-        for measure in list(filter(shown, MEASURES.values())) or [MEASURES["rep_4"]]
-    ]
+    summary_titles = {column.key: column.title for column in summary_of(comparison).columns}
+    columns = []
+    for measure in list(filter(shown, MEASURES.values())) or [MEASURES["rep_4"]]:
+        title = measure.title.format(samples=comparison.samples)
+        if summary_titles.get(measure.key, title) != title:
+            title = f"{summary_titles[measure.key]} ({title})"
+        columns.append(dataclasses.replace(measure, title=title))
+    return columns
 
 
 def _is_known(comparison: Comparison, key: str) -> bool:
-    return any(_rests_on_most_texts(row, key) for row in comparison.rows)
-
-
-def _rests_on_most_texts(row: Row, key: str) -> bool:
-    """A column made of a few stray long answers would only distract."""
-    return getattr(row, key) is not None and row.too_short.get(key, 0) <= len(row.texts) * MOSTLY
+    """Returns whether some row has a value for this measure that rests on more than a few texts."""
+    rows = (row for row in comparison.rows if getattr(row, key) is not None)
+    return any(row.too_short.get(key, 0) <= MOST_TOO_SHORT * len(row.texts) for row in rows)
 
 
 def tables_of(comparison: Comparison) -> list[Table]:
@@ -133,19 +139,19 @@ def tables_of(comparison: Comparison) -> list[Table]:
 
 
 def rows_by_strategy(comparison: Comparison) -> list[Row]:
-    """Returns the rows so that the models of one strategy are next to each other."""
+    """Returns the rows sorted so that all the models' rows for one strategy are adjacent."""
     order = list(dict.fromkeys(row.name for row in comparison.rows))
     return sorted(comparison.rows, key=lambda row: order.index(row.name))
 
 
 def name_titles(comparison: Comparison) -> list[str]:
-    """Returns the titles of the columns that say which row is which."""
+    """Returns the titles of a table's leading columns, which hold each row's name and model."""
     first = "setting" if comparison.cure else "strategy" if comparison.prompts else "texts"
     return [first, "model"] if len(comparison.models) > 1 else [first]
 
 
 def names(row: Row, comparison: Comparison) -> list[str]:
-    """Returns a row's cells in those columns."""
+    """Returns the cells that name a row in a table: its strategy, and its model if several ran."""
     name = ", ".join(part.strip() for part in SETTING.findall(row.name)) if row.model else row.name
     if row.name == HUMAN:
         name = f"{comparison.reference} (target)"

@@ -1,4 +1,4 @@
-"""What `--cure` found, in sentences."""
+"""Writes the sentences that report what `--cure` found."""
 
 from os.path import commonprefix
 
@@ -11,7 +11,7 @@ from tokenwheel.views.comparison.columns import WEAK_EVIDENCE, figure, in_a_list
 from tokenwheel.views.escaping import on_one_line, quoted, shortened
 
 MOSTLY_CUT_OFF = 0.5
-LEAD_IN = 20  # characters that are quoted before two texts part
+LEAD_IN = 20  # characters that are quoted before the first difference between two texts
 
 
 def headlines(comparison: Comparison, cure: Cure) -> list[str]:
@@ -36,6 +36,7 @@ def _stuck(row: Row) -> str:
 
 
 def _verdict(comparison: Comparison, cure: Cure, before: Row, after: Row) -> str:
+    """Returns the opening paragraph, which gives `cure.verdict` and the counts behind it."""
     now = f"with {cure.present}, {_stuck(before)} got stuck"
     prompts = counted(len(comparison.prompts), "prompt")
     found = comparison.recommendation
@@ -43,7 +44,7 @@ def _verdict(comparison: Comparison, cure: Cure, before: Row, after: Row) -> str
         unconfirmed = f" The search found {found.flags}, which is not confirmed." if found else ""
         return f"Stopped early: {now}.{_tried(cure)}{unconfirmed}"
     if cure.verdict == "hardly loops":
-        return f"It hardly loops as it is: {now}, on {prompts}.{_room_to_loop(before)}"
+        return f"It hardly loops as it is: {now}, on {prompts}.{_cut_off_warning(before)}"
     if cure.verdict == "no cure":
         harmless = "harmless " if cure.harmful else ""
         return f"The search found no {harmless}cure: {now}.{_tried(cure)}"
@@ -71,7 +72,7 @@ def _verdict(comparison: Comparison, cure: Cure, before: Row, after: Row) -> str
     return f"Too few prompts to tell the effect of {found.flags} from chance. {figures} {more}"
 
 
-def _room_to_loop(row: Row) -> str:
+def _cut_off_warning(row: Row) -> str:
     if (row.cut_off or 0) < MOSTLY_CUT_OFF:
         return ""
     return (
@@ -81,6 +82,7 @@ def _room_to_loop(row: Row) -> str:
 
 
 def _tried(cure: Cure) -> str:
+    """Returns sentences on how many harmless changes the search tried, and how the best did."""
     harmful = {harm.name for harm in cure.harmful}
     tried = [each for each in cure.tried if each.name not in harmful]
     if not tried:
@@ -97,6 +99,7 @@ def _tried(cure: Cure) -> str:
 
 
 def _side_effects(cure: Cure, before: Row, after: Row) -> str:
+    """Returns sentences on what else the new setting changed, with one changed text as example."""
     titles = {"accuracy": "Accuracy", "real_words": "Real words", "mean_tokens": "Tokens per text"}
     sentences = [
         f"{title} went from {figure(before, key)} to {figure(after, key)}."
@@ -121,7 +124,7 @@ def _changed_answers(cure: Cure, subject: str, changed: int) -> str:
 
 
 def _from_and_to(old: str, new: str) -> str:
-    """Quotes two texts, from a little before the place where they part."""
+    """Returns '"old" became "new"', with both quoted from just before their first difference."""
     start = max(0, len(commonprefix([old, new])) - LEAD_IN)
     start = old.rfind(" ", 0, start) + 1 if " " in old[max(0, start - 15) : start] else start
     cuts = ["…" * (start > 0) + on_one_line(shortened(text[start:])) for text in (old, new)]

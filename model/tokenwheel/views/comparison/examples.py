@@ -1,4 +1,4 @@
-"""The texts of a comparison that are shown to a reader, and the part of each that is shown."""
+"""Chooses which of a comparison's texts to show as examples, and which part of each."""
 
 import itertools
 from collections import defaultdict
@@ -11,10 +11,10 @@ from tokenwheel.comparison.rows import HUMAN, Row
 from tokenwheel.measures.stuck import PLACES, Stuck
 from tokenwheel.views.comparison.columns import label, rows_by_strategy
 
-PARTING_CHARACTERS = 60
+DIVERGENCE_CHARACTERS = 60
 SHOWN_SAMPLES = 6
 SHOWN_ITEMS = 10  # of a list
-NO_PROMPT = -1  # the number for texts that answer no prompt, as another system's may
+NO_PROMPT = -1  # the prompt number for texts from `--texts` that match none of the prompts
 
 
 @dataclass(frozen=True)
@@ -23,21 +23,21 @@ class ShownText:
     thinking: str = ""
     loop: Stuck | None = None
     right: bool | None = None
-    focus: int | None = None  # the character to show, if there is no loop
+    focus: int | None = None  # the offset that an excerpt should include, if there is no loop
 
     def loop_start(self, part: str) -> int | None:
-        """Where the marking begins in the thinking, or in the answer."""
+        """Returns the loop's offset in `part`, "thinking" or "answer", if the loop is there."""
         return self.loop.start if self.loop and self.loop.part == part else None
 
     @property
     def loop_elsewhere(self) -> str:
-        """Describes a loop that is in neither the thinking nor the answer."""
+        """A description of a loop in tool calls or across turns, or "" for any other text."""
         if self.loop is None or self.loop.part in ("thinking", "answer"):
             return ""
         return f"(stuck {PLACES[self.loop.part]}) {self.loop.phrase}"
 
     def excerpt(self, size: int) -> tuple[str, int | None]:
-        """Returns about `size` characters that show any loop, and where in them it begins."""
+        """Returns about `size` characters of the text, and the offset in them of any loop."""
         if self.loop_elsewhere:
             return self.loop_elsewhere[:size], 0
         if self.thinking and (not self.text or self.loop_start("thinking") is not None):
@@ -48,7 +48,11 @@ class ShownText:
 
 
 def around_loop(text: str, start: int | None, size: int, lead: str = "") -> tuple[str, int | None]:
-    """Cuts out `size` characters, from the text's start unless its loop would not show there."""
+    """Returns an excerpt of `size` characters after the prefix `lead`, and the loop's offset in it.
+
+    `start` is the loop's offset in `text`, or None. The excerpt is the beginning of the text,
+    unless the loop starts too late to be seen there.
+    """
     first = 0
     if start is not None and start > size // 2:
         first = start - size // 3
@@ -78,8 +82,9 @@ def texts_by_prompt(row: Row) -> dict[int, list[ShownText]]:
 
 
 def examples_of(comparison: Comparison) -> Examples:
+    """Picks one text from each row, if possible for a prompt on which some row got stuck."""
     rows = [row for row in rows_by_strategy(comparison) if row.texts]
-    if len(comparison.models) > 1:  # the room goes to the models' own texts
+    if len(comparison.models) > 1:  # there is only room for the models' own texts
         rows = [row for row in rows if row.name != HUMAN]
     if comparison.is_list and len(set(comparison.prompts)) == 1:
         return _items(comparison, rows)
@@ -112,7 +117,7 @@ def _one_of_each(comparison: Comparison, rows: list[Row]) -> Examples:
 
 
 def _items(comparison: Comparison, rows: list[Row]) -> Examples:
-    """An item of a list is short, so several are shown, each with any prompt that begins it."""
+    """Returns several texts from each row, for a model that writes short items such as names."""
     prompt = comparison.prompts[0]
     texts = []
     for row in rows:
@@ -122,7 +127,10 @@ def _items(comparison: Comparison, rows: list[Row]) -> Examples:
 
 
 def _place_of_a_loop(comparison: Comparison, rows: list[Row]) -> tuple[int, int] | None:
-    """Returns the prompt and sample of the first stuck text. A cure prefers one that it cured."""
+    """Returns the (prompt number, sample number) of the first stuck text, or None.
+
+    For a cure, it prefers a text that is no longer stuck with the new setting.
+    """
     stuck = []
     for row in rows:
         by_prompt = texts_by_prompt(row) if row.name != HUMAN else {}
@@ -134,13 +142,16 @@ def _place_of_a_loop(comparison: Comparison, rows: list[Row]) -> tuple[int, int]
     return next(itertools.chain(*stuck), None)
 
 
-def partings(texts: Sequence[str]) -> list[tuple[str, str]]:
-    """For the first samples: a little of what each shares with another, and how it goes on."""
+def divergences(texts: Sequence[str]) -> list[tuple[str, str]]:
+    """Returns, for the first few texts, the characters before and after the point of divergence.
+
+    That point is the end of the longest prefix that the text shares with any of the others.
+    """
     found = []
     for number, text in enumerate(texts[:SHOWN_SAMPLES]):
         others = [*texts[:number], *texts[number + 1 :]]
         shared = max(len(commonprefix([text, other])) for other in others)
-        start = max(0, shared - PARTING_CHARACTERS // 2)
+        start = max(0, shared - DIVERGENCE_CHARACTERS // 2)
         before = ("…" if start else "") + text[start:shared]
-        found.append((before, text[shared : start + PARTING_CHARACTERS]))
+        found.append((before, text[shared : start + DIVERGENCE_CHARACTERS]))
     return found

@@ -1,4 +1,4 @@
-"""A comparison's conclusion, in sentences. Each is computed from the figures."""
+"""Writes the sentences of a comparison's conclusion from its figures."""
 
 from tokenwheel.comparison import likeness, sweeps
 from tokenwheel.comparison.recommendation import PLAIN
@@ -24,7 +24,7 @@ VERDICTS = {
     "no difference": "shows no clear difference from plain temperature, on average",
     "no overlap": "has no point that can be set against plain temperature",
 }
-# What follows a figure of each main measure in a sentence.
+# The words that follow a measure's value in a sentence, as in "40% of texts are right".
 CLAUSES = {
     "accuracy": "of texts are right",
     "stuck": "of texts get stuck in a loop",
@@ -34,6 +34,7 @@ CLAUSES = {
 
 
 def headlines(comparison: Comparison) -> list[str]:
+    """Returns the paragraphs of the comparison's conclusion."""
     if comparison.cure:
         return cure.headlines(comparison, comparison.cure)
     found = [" ".join(filter(None, _conclusion(comparison)))]
@@ -47,6 +48,7 @@ def headlines(comparison: Comparison) -> list[str]:
 
 
 def _conclusion(comparison: Comparison) -> list[str]:
+    """Returns the sentences of the first paragraph. Those that do not apply are empty strings."""
     rows = [row for row in comparison.rows if row.name != HUMAN]
     if not rows:
         return ["No strategy was measured."]
@@ -84,7 +86,7 @@ def _none_stuck(comparison: Comparison) -> str:
 
 
 def _between_models(comparison: Comparison, key: str) -> list[str]:
-    """Compares the models under the strategy that shows most of the main measure."""
+    """Returns sentences that compare the models, at the strategy with the highest `key` measure."""
     rows = [row for row in comparison.rows if row.seeds and getattr(row, key) is not None]
     if not rows:
         return [f"No model has a figure for {plain(key, comparison).title}."]
@@ -101,7 +103,7 @@ def _between_models(comparison: Comparison, key: str) -> list[str]:
 
 
 def _list(comparison: Comparison, rows: list[Row]) -> list[str]:
-    """For a list of names or titles, what counts is whether the items differ, and are new."""
+    """Returns the conclusion for a model that writes short items: how varied and new they are."""
     least = min(rows, key=lambda row: row.distinct_texts or 0)
     most = max(rows, key=lambda row: row.distinct_texts or 0)
     variety = f"With {least.name}, {figure(least, 'distinct_texts')} {CLAUSES['distinct_texts']}."
@@ -126,7 +128,11 @@ def _repeats(comparison: Comparison, rows: list[Row]) -> str:
 
 
 def _most_against_least(comparison: Comparison, rows: list[Row], key: str) -> str:
-    """Rubbish never repeats, so the least is the row with most real words among those that tie."""
+    """Returns a sentence that contrasts the rows with the most and the least of measure `key`.
+
+    Nonsense never repeats, so the least is not taken from rows that make up many words, and a tie
+    goes to the row with more real words.
+    """
     human = comparison.row(HUMAN)
     rows = [row for row in rows if getattr(row, key) is not None]
     most = max(rows, key=lambda row: getattr(row, key))
@@ -171,6 +177,7 @@ def _nearest(comparison: Comparison, rows: list[Row]) -> str:
 
 
 def _still_differs(comparison: Comparison, row: Row, human: Row) -> str:
+    """Returns sentences on the measures in which the row clearly differs from the human row."""
     keys = likeness.differing(row, human)
     gaps = [
         f"{plain(key, comparison).title} ({figure(row, key)} against {figure(human, key)})"
@@ -196,6 +203,7 @@ def _accuracy(comparison: Comparison, rows: list[Row]) -> list[str]:
 
 
 def _best_of(rows: list[Row], key: str, lead: str) -> str:
+    """Returns a sentence, beginning with `lead`, on the best and worst rows in measure `key`."""
     best = max(rows, key=lambda row: getattr(row, key))
     worst = min(rows, key=lambda row: getattr(row, key))
     if not getattr(best, key):

@@ -1,4 +1,4 @@
-"""A comparison's plots."""
+"""Draws the plots in a comparison's report."""
 
 import itertools
 import textwrap
@@ -19,17 +19,17 @@ from tokenwheel.views.comparison.columns import main_measure, names, plain
 from tokenwheel.views.escaping import one_line
 from tokenwheel.views.html.figures import COLOURS, MARKERS, as_image, legend_label, new_axes
 
-LABELLED_POINTS = 8  # of a sweep; with more, only some have their value
-MOST_LINES = 14  # with more rows, a plot of lines shows only some of each sweep's
+LABELLED_POINTS = 8  # the most points of one sweep that are labelled with their value
+MOST_LINES = 14  # with more rows than this, a line plot shows only some rows of each sweep
 DASHES = "-", "--", ":", "-."
 BARS_INCHES = 2.7
 AXIS_CHARACTERS = 36
 TICK_CHARACTERS = 24
 LABEL_OFFSETS = (0, 13), (19, 5), (-19, 5), (0, 26), (-22, 18), (0, 39), (0, 52)  # in points
-LABEL_ROOM = 17, 10
+LABEL_ROOM = 17, 10  # the space that a label needs around its centre, in points
 MOST_BARS = 12  # strategies; a longer sweep is clearer as a curve
-BARS_HEIGHT = 0.8  # of one strategy's bars together
-Label = tuple[float, float, str, str]  # its point, text and colour
+BARS_HEIGHT = 0.8  # the total for all the models' bars of one strategy
+Label = tuple[float, float, str, str]  # x, y, text and colour
 Style = dict[str, Any]
 
 
@@ -41,11 +41,11 @@ class Plot:
 
 
 def plots_of(comparison: Comparison) -> list[Plot]:
-    """Returns the plots that the rows have figures for. The first answers the main question."""
+    """Returns all the plots for which the rows have data, starting with the main measure's."""
     measure = plain(main_measure(comparison), comparison)
     caption = "Thin lines are 95% intervals."
     drawn = [(measure.title.capitalize(), bars(comparison, measure), caption)]
-    # A cure's rows are one setting before and after, and no trade between quality and variety.
+    # A cure has only rows for before and after, so the scatter plots would show little.
     others = OTHER_PLOTS[-1:] if comparison.cure else OTHER_PLOTS
     for part in comparison.for_each_model():
         of_model = f" ({part.model})" if len(comparison.models) > 1 else ""
@@ -81,13 +81,16 @@ def bars(comparison: Comparison, measure: Measure) -> str | None:
 
 
 def _styles() -> Iterator[Style]:
-    """Colours and markers have different counts, so no pair comes twice for a long time."""
+    """Yields a colour and marker for each series. The cycles differ in length, so pairs differ."""
     for colour, marker in zip(itertools.cycle(COLOURS), itertools.cycle(MARKERS)):
         yield {"color": colour, "marker": marker, "ms": 5}
 
 
 def _style_of(row: Row, comparison: Comparison, styles: Iterator[Style]) -> Style:
-    """The star is the recommended row's alone, as in the tables."""
+    """Returns matplotlib's keywords for a row's marker and legend label.
+
+    The human row is a ring, the recommended row is a star, and any other takes the next style.
+    """
     title = names(row, comparison)[0]
     named = {"label": legend_label(title.removeprefix("★ "))}
     if row.name == HUMAN:
@@ -99,19 +102,22 @@ def _style_of(row: Row, comparison: Comparison, styles: Iterator[Style]) -> Styl
 
 
 def _sweeps(comparison: Comparison) -> list[Sweep]:
-    """The recommended row stands alone, and is last in the legend."""
+    """Groups the rows into sweeps, but keeps the recommended row apart, as the last entry."""
     chosen = comparison.recommendation and comparison.row(comparison.recommendation.name)
     sweeps = sweeps_of([row for row in comparison.rows if row is not chosen])
     return sweeps + sweeps_of([chosen] if chosen else [])
 
 
-def _places(count: int, most: int) -> list[int]:
-    """Up to `most` of `count` places, evenly, with both ends."""
+def _spaced_indices(count: int, most: int) -> list[int]:
+    """Returns up to `most` evenly spaced indices below `count`, including the first and last."""
     return sorted({round(place) for place in np.linspace(0, count - 1, min(count, most))})
 
 
 def _scatter(axes: Axes, comparison: Comparison, across: str, up: str) -> list[Label]:
-    """Draws each row with its intervals, and a line through each sweep. Returns their values."""
+    """Plots measure `up` against measure `across`, with error bars and a line through each sweep.
+
+    It returns the labels for the points of the sweeps, which the caller draws.
+    """
     labels = []
     styles = _styles()
     for sweep in _sweeps(comparison):
@@ -132,7 +138,7 @@ def _scatter(axes: Axes, comparison: Comparison, across: str, up: str) -> list[L
                 axes.plot(ends, [y, y], **thin)
             if ends := row.intervals.get(up):
                 axes.plot([x, x], ends, **thin)
-            if sweep.values and place in _places(len(sweep.rows), LABELLED_POINTS):
+            if sweep.values and place in _spaced_indices(len(sweep.rows), LABELLED_POINTS):
                 labels.append((x, y, f"{sweep.values[place]:g}", style["color"]))
         if points:
             line = "-" if sweep.values else ""
@@ -143,7 +149,7 @@ def _scatter(axes: Axes, comparison: Comparison, across: str, up: str) -> list[L
 
 
 def _write_labels(axes: Axes, labels: list[Label]) -> None:
-    """Puts each label at the nearest free place by its point, with a line to it."""
+    """Draws each label near its point, where it overlaps nothing else, with a line to the point."""
     to_points = axes.transData + Affine2D().scale(72 / axes.figure.dpi)
     taken = [to_points.transform((x, y)) for x, y, _, _ in labels]
     top = to_points.transform((labels[0][0], axes.get_ylim()[1]))[1] if labels else 0
@@ -174,7 +180,7 @@ def _write_labels(axes: Axes, labels: list[Label]) -> None:
 def repetition_against_perplexity(comparison: Comparison) -> str | None:
     if not any(row.perplexity and row.rep_4 is not None for row in comparison.rows):
         return None
-    axes = new_axes("perplexity (log scale)", "repeated 4-grams (rep_4)")
+    axes = new_axes("perplexity (log scale)", "repeated phrases (rep_4)")
     labels = _scatter(axes, comparison, "perplexity", "rep_4")
     axes.set_ylim(bottom=0)
     axes.set_xscale("log")
@@ -204,12 +210,12 @@ def quality_against_variety(comparison: Comparison) -> str | None:
 def repetition_against_position(comparison: Comparison) -> str | None:
     if not any(row.rep_by_position for row in comparison.rows):
         return None
-    axes = new_axes(f"position in the continuation ({comparison.unit}s)", "repeated 4-grams")
+    axes = new_axes(f"position in the continuation ({comparison.unit}s)", "repeated phrases")
     styles = _styles()
     dashes = itertools.cycle(DASHES)
     for sweep in _sweeps(comparison):
         most = max(2, MOST_LINES * len(sweep.rows) // len(comparison.rows))
-        for row in (sweep.rows[place] for place in _places(len(sweep.rows), most)):
+        for row in (sweep.rows[place] for place in _spaced_indices(len(sweep.rows), most)):
             if row.rep_by_position:
                 style = _style_of(row, comparison, styles)
                 style["ms"] *= 0.7

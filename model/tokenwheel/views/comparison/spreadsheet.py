@@ -1,4 +1,4 @@
-"""The comparison as records, and as CSV."""
+"""Converts a comparison to a list of dicts for pandas, or to CSV."""
 
 import csv
 import io
@@ -13,7 +13,7 @@ FORMULA_STARTS = tuple("=+-@＝＋－＠")  # noqa: RUF001
 
 
 def _text_cell(text: str) -> str:
-    """A leading apostrophe tells a spreadsheet that the cell is text."""
+    """Escapes text for CSV, with a leading apostrophe if a spreadsheet could read a formula."""
     text = safe(text)
     return (
         "'" + text if text.lstrip().startswith(FORMULA_STARTS) or text[:1] in ("\t", "\n") else text
@@ -21,7 +21,7 @@ def _text_cell(text: str) -> str:
 
 
 def comparison_records(comparison: Comparison) -> list[dict[str, Any]]:
-    """A record for each row, and then for each row in each group of prompts."""
+    """Returns a dict for each row, followed by one for each pair of row and group of prompts."""
     records = [_record(comparison.shown_name(row), None, row, row.texts) for row in comparison.rows]
     group_of = dict(enumerate(comparison.groups))
     for row in comparison.rows:
@@ -45,10 +45,10 @@ def _record(name: str, group: str | None, row: Row, texts: list[str]) -> dict[st
 
 def comparison_csv(comparison: Comparison) -> str:
     output = io.StringIO()
-    # Text is always quoted, so that no reader's choice of separator starts a new cell within it.
+    # Text is always quoted, so that a program that splits at ";" or tabs keeps it in one cell.
     writer = csv.writer(output, quoting=csv.QUOTE_NONNUMERIC)
     records = comparison_records(comparison)
-    writer.writerows(records[:1])  # its keys
+    writer.writerows(records[:1])  # the header, since iterating over a dict gives its keys
     for record in records:
         writer.writerow(
             _text_cell(cell) if isinstance(cell, str) else cell for cell in record.values()

@@ -1,4 +1,4 @@
-"""The comparison in the terminal."""
+"""Prints a comparison in the terminal."""
 
 from rich.console import Console, RenderableType
 from rich.table import Table as RichTable
@@ -12,10 +12,10 @@ from tokenwheel.views.comparison.columns import Table, figure, interval
 from tokenwheel.views.escaping import on_one_line, one_line
 from tokenwheel.views.terminal import first_lines, indented, marked, table
 
-SCREEN_LINES = 42  # which leaves room for a few notices on a screen of 45
+SCREEN_LINES = 42  # this leaves room for a few notices on a screen of 45 lines
 PROMPT_LINES = 2
 EXAMPLE_LINES = 2
-TYPED_PROMPT_LINES = 4  # where there is one prompt, its texts are the result
+TYPED_PROMPT_LINES = 4  # with a single prompt, the examples are the main result
 FEWEST_EXAMPLES = 3
 LABEL_WIDTH = 36
 
@@ -75,15 +75,15 @@ def _summary(comparison: Comparison) -> list[RenderableType]:
         cells = [figure(row, column.key) for column in summary.columns]
         names = map(one_line, columns.names(row, comparison))
         shown.add_row(*names, *cells, style="cyan" if row.name == HUMAN else "")
-    return [one_line(caveats.setting(comparison)), shown, *_meanings(summary.columns)]
+    return [one_line(caveats.setup_line(comparison)), shown, *_meanings(summary.columns)]
 
 
 def _all_measures(comparison: Comparison) -> list[RenderableType]:
-    shown = _partings(comparison)
+    shown = _divergences(comparison)
     for row in comparison.rows:
         if note := caveats.loop_note(row):
             shown.append(Text(one_line(f"{columns.label(row, comparison)}. {note}"), "dim"))
-    shown += ["", one_line(caveats.setting(comparison)), ""]
+    shown += ["", one_line(caveats.setup_line(comparison)), ""]
     tables = columns.tables_of(comparison)
     for each in tables:
         if len(tables) > 1:
@@ -112,8 +112,8 @@ def _new_table(comparison: Comparison, titles: list[str]) -> RichTable:
     return table(*names, *titles, left=range(len(names)))
 
 
-def _partings(comparison: Comparison) -> list[RenderableType]:
-    """Shows where each strategy's samples of the first prompt begin to differ."""
+def _divergences(comparison: Comparison) -> list[RenderableType]:
+    """Returns lines that show where each strategy's samples of the first prompt begin to differ."""
     shown: list[RenderableType] = []
     for row in comparison.rows:
         texts = [each.text for each in examples.texts_by_prompt(row).get(0, [])]
@@ -126,7 +126,7 @@ def _partings(comparison: Comparison) -> list[RenderableType]:
         shared = row.shared_tokens
         mean = "" if shared is None else f" On average, samples share {shared:.1f} tokens."
         shown.append(f"{name}.{mean} Where those of the first prompt part (┃):")
-        for number, (before, after) in enumerate(examples.partings(texts), 1):
+        for number, (before, after) in enumerate(examples.divergences(texts), 1):
             parts = (on_one_line(before), "dim"), ("┃", "bold red"), on_one_line(after)
             shown.append(indented(Text.assemble(f"{number} ", *parts)))
     return shown

@@ -1,1 +1,1 @@
-"""Results as HTML: reports, their plots, and the cells of a notebook."""
+"""Renders results as HTML, for reports and for notebook cells."""

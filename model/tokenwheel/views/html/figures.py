@@ -1,4 +1,4 @@
-"""What the plots share: their axes, their styles, and SVG images that need no other file."""
+"""Helpers for all the plots, which set up the axes and turn a figure into an inline SVG image."""
 
 import base64
 import io
@@ -35,11 +35,13 @@ def new_axes(x: str, y: str, percent: bool = True) -> Axes:
 
 
 def legend_label(name: str) -> str:
-    """Whole, over several lines if need be. The space keeps a leading _ from hiding it."""
+    """Returns a name wrapped over several lines for a legend."""
+    # matplotlib hides a label that begins with "_", so a space goes first.
     return " " + textwrap.fill(one_line(name), LABEL_CHARACTERS)
 
 
 def as_image(axes: Axes, legend: bool = True, height: float = HEIGHT) -> str:
+    """Returns the figure as a data URL of an SVG image, with any legend below the axes."""
     figure = axes.get_figure(root=True)
     assert isinstance(figure, Figure)
     labels = axes.get_legend_handles_labels()[1] if legend else []

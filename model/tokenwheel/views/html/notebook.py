@@ -1,4 +1,4 @@
-"""Results in a notebook: a line for `repr`, HTML for the cell, and rows for pandas."""
+"""Implements `repr`, `_repr_html_`, `write_report` and `records` for the public result types."""
 
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,7 @@ PROMPT_TOKENS = 200
 
 
 def summary(result: Any) -> str:
+    """Returns the one-line `repr` of a result."""
     match result:
         case Samples():
             return _brief_list([summary(sample) for sample in result[:SUMMARY_ITEMS]], len(result))
@@ -35,22 +36,22 @@ def summary(result: Any) -> str:
             tokens = counted(len(result.token_ids), "token")
             facts = f"{shortened(result.text)!r}, seed={result.seed}, {tokens}"
         case Step():
-            share = percent(result.shares[result.token_id])
-            facts = f"{result.text!r}, token_id={result.token_id}, share={share}"
+            probability = percent(result.shares[result.token_id])
+            facts = f"{result.text!r}, token_id={result.token_id}, share={probability}"
         case Comparison():
             names = [repr(shortened(row.name)) for row in result.rows[:SUMMARY_ITEMS]]
             facts = f"rows={_brief_list(names, len(result.rows))}"
             if len(result.models) > 1:
                 facts = f"models={result.models!r}, {facts}"
         case Reinforcement():
-            odds = [f"{copy.probability:.2f}" for copy in result.copies[:SUMMARY_ITEMS]]
-            facts = f"{result.model!r}, probability={_brief_list(odds, len(result.copies))}"
+            values = [f"{copy.probability:.2f}" for copy in result.copies[:SUMMARY_ITEMS]]
+            facts = f"{result.model!r}, probability={_brief_list(values, len(result.copies))}"
         case Explanation():
             phrase = result.loop and shortened(result.loop.phrase)
             facts = f"{result.model!r}, phrase={phrase!r}, cause={result.cause!r}"
         case Calibration():
             facts = repr(findings.calibration_finding(result))
-        case _:  # Trained, whose module imports torch
+        case _:  # Trained, which is not imported because that would load torch
             facts = f"{result.folder!r}, steps={result.steps}"
             facts += f", bits_per_byte={result.bits_per_byte:.3f}"
     return f"{type(result).__name__}({facts})"
@@ -62,6 +63,7 @@ def _brief_list(first: list[str], count: int) -> str:
 
 
 def html(result: Any) -> str | None:
+    """Returns the HTML that a notebook shows for a result, or None if it should show the `repr`."""
     match result:
         case Samples() | Sample():
             samples = result if isinstance(result, Samples) else [result]
@@ -76,25 +78,31 @@ def html(result: Any) -> str | None:
             view = describe_step(result._origin[0], result)
             wheel = plots.wheel(view, result.token_id)
             return render("step.html", fragment=True, view=view, step=result, wheel=wheel)
-    return report_of(result, fragment=True, quote_corpus=True)  # a cell is like a terminal
+    # A cell is for the user's own eyes, so it may quote the held-out text.
+    return report_of(result, fragment=True, quote_corpus=True)
 
 
 def _shaded(sample: Sample) -> tuple[str, list[tuple[str, float | None, bool]]]:
-    """The prompt's end, and each piece's text with its plain share and whether it is a repeat."""
+    """Returns the end of the prompt, and (text, probability, is a repeat) for each sampled token.
+
+    The probability is the model's own, before any sampling settings. Any text that is not shaded
+    comes as a last entry, whose probability is None.
+    """
     if not hasattr(sample, "_origin"):
         return "", [(sample.text, None, False)]
     model, prompt = sample._origin
     ids = sample.token_ids[:SHADED_TOKENS]
     repeats = repeated_words(sample.text)
-    pieces: list[tuple[str, float | None, bool]] = []
+    tokens: list[tuple[str, float | None, bool]] = []
     at = 0
-    for text, share in zip(piece_texts(model, ids), plain_shares(model, prompt, ids), strict=True):
-        if not sample.text.startswith(text, at):  # a stop string cut it, or the prompt was healed
+    probabilities = plain_shares(model, prompt, ids)
+    for text, probability in zip(piece_texts(model, ids), probabilities, strict=True):
+        if not sample.text.startswith(text, at):  # a stop string cut it, or token healing did
             break
         repeated = any(start < at + len(text) <= end for start, end in repeats)
-        pieces.append((text, share, repeated))
+        tokens.append((text, probability, repeated))
         at += len(text)
-    return model.decode(prompt[-PROMPT_TOKENS:]), [*pieces, (sample.text[at:], None, False)]
+    return model.decode(prompt[-PROMPT_TOKENS:]), [*tokens, (sample.text[at:], None, False)]
 
 
 def write_report(result: Any, path: Path, quote_corpus: bool) -> None:

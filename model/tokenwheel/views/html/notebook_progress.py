@@ -1,4 +1,4 @@
-"""Progress in a notebook's cell: notices, and a bar that is redrawn in place."""
+"""Shows progress in a notebook cell, as printed notices and a bar that is redrawn in place."""
 
 import functools
 import html
@@ -52,7 +52,7 @@ class NotebookProgress(Progress):
 
 
 def with_notebook_progress(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Makes a public function show its progress, where it is called in a notebook."""
+    """Wraps a public function so that, in a notebook, its `progress` defaults to a progress bar."""
 
     @functools.wraps(function)
     def public(*arguments: Any, **named: Any) -> Any:
@@ -66,6 +66,6 @@ def with_notebook_progress(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _in_notebook() -> bool:
-    """Jupyter, Colab and their kin run a kernel; a script or IPython's terminal has none."""
+    """Returns whether this process is an IPython kernel, as it is in Jupyter and Colab."""
     ipython = sys.modules.get("IPython")
     return ipython is not None and hasattr(ipython.get_ipython(), "kernel")

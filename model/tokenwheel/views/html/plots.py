@@ -1,4 +1,4 @@
-"""The plots of the instruments, of training, and of one wheel."""
+"""Draws the plots for `reinforce`, `explain`, `calibrate`, `train` and one generation step."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,7 +13,7 @@ from tokenwheel.views.escaping import quoted
 from tokenwheel.views.findings import COPY_COLUMNS
 from tokenwheel.views.html.figures import COLOURS, MARKERS, as_image, new_axes
 
-LABELLED_SHARE = 0.02  # a smaller segment's label would lie on its neighbour's
+LABELLED_PROBABILITY = 0.02  # the label of a smaller slice would overlap its neighbour's
 TAIL_COLOUR = "#c4c4c4"
 
 
@@ -47,7 +47,7 @@ def reliability_diagram(bins: Sequence[Bin]) -> str:
     width = bins[0].high - bins[0].low
     axes.bar(lows, rights, width, align="edge", color="#8fc1e3", ec="white", label="right")
     counts = [f"{each.count:,}" for each in bins]
-    # Above the frame, where they hide neither the bars nor the diagonal.
+    # The counts go above the frame, where they hide neither the bars nor the diagonal.
     top = axes.secondary_xaxis("top")
     top.set_xticks([low + width / 2 for low in lows], counts, fontsize=8, rotation=90)
     top.set_xlabel("cases")
@@ -69,20 +69,20 @@ def loss_curve(curve: Sequence[dict[str, Any]], kept_step: int) -> str:
 
 
 def wheel(view: WheelView, chosen: int) -> str:
-    """The chosen segment stands out from the others."""
+    """Draws the next-token distribution as a pie chart, with the `chosen` token pulled out."""
     axes = new_axes("", "")
     segments = [segment for segment in view.segments if segment.share]
-    shares = [*(segment.share for segment in segments), view.tail.share]
+    probabilities = [*(segment.share for segment in segments), view.tail.share]
     names = [*(quoted(segment.piece) for segment in segments), f"{view.tail.count:,} more"]
-    labelled = [share >= LABELLED_SHARE for share in shares]
+    labelled = [probability >= LABELLED_PROBABILITY for probability in probabilities]
     for rank, segment in enumerate(segments):
         labelled[rank] |= segment.id == chosen
     axes.pie(
-        shares,
+        probabilities,
         explode=[*(0.1 if segment.id == chosen else 0 for segment in segments), 0],
         labels=[
-            f"{name} {share:.1%}" if shown else ""
-            for name, share, shown in zip(names, shares, labelled, strict=True)
+            f"{name} {probability:.1%}" if shown else ""
+            for name, probability, shown in zip(names, probabilities, labelled, strict=True)
         ],
         colors=[*(COLOURS[rank % len(COLOURS)] for rank in range(len(segments))), TAIL_COLOUR],
         startangle=90,

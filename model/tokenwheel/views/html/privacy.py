@@ -1,21 +1,21 @@
-"""A report is made to be sent, so it leaves out the user's folders and the user's own text."""
+"""Removes the user's folders and held-out text from a result, since reports get shared."""
 
+from pathlib import PurePath
 from typing import Any
 
 from tokenwheel.comparison.result import Comparison
 from tokenwheel.comparison.rows import HUMAN, Row
 from tokenwheel.decoding.rules.specs import shell_line
-from tokenwheel.progress import without_folder
 from tokenwheel.result import Result
 
-# These fields name no file.
-AS_WRITTEN = "prompt", "prompts", "answers", "text", "texts", "thinking", "loops", "harmful"
+# The fields that hold prompts or generated text, which a report shows exactly as they are.
+VERBATIM = "prompt", "prompts", "answers", "text", "texts", "thinking", "loops", "before", "after"
 QUOTED_CHARACTERS = 20  # a model that repeats this much of the held-out text is quoting it
 HIDDEN = "░"
 
 
 def without_corpus(result: Comparison) -> Comparison:
-    """Returns a copy without the prompts, the reference text, or what a model quotes of them."""
+    """Returns a copy without the prompts and the reference text, and with quotes of them masked."""
     result = result.model_copy(deep=True)
     held_out = list(result.prompts)
     for row in result.rows:
@@ -39,7 +39,10 @@ def _hide_quotations(row: Row, held_out: list[str]) -> None:
 
 
 def _hidden(text: str, private: str) -> str:
-    """The text keeps its length, so that a loop is still marked in the right place."""
+    """Returns `text` with every long passage that also occurs in `private` masked.
+
+    The length stays the same, so that the offset at which a loop starts is still right.
+    """
     characters = list(text)
     for start in range(len(text) - QUOTED_CHARACTERS + 1):
         end = start + QUOTED_CHARACTERS
@@ -48,18 +51,35 @@ def _hidden(text: str, private: str) -> str:
     return "".join(characters)
 
 
-def without_folders(value: Any, paths: list[str]) -> Any:
-    """A copy of a result, or of a part of one, with these paths shortened wherever they stand."""
+def display_names(paths: list[str]) -> dict[str, str]:
+    """Maps each path to its file name, with as many folders as tell it from the other paths."""
+    names = {}
+    for path in sorted(paths, key=len, reverse=True):  # one path may contain another
+        parts = PurePath(path).parts
+        others = {PurePath(other).parts for other in paths} - {parts}
+        kept = 1
+        while any(other[-kept:] == parts[-kept:] for other in others):
+            kept += 1
+        if kept < len(parts):
+            names[path] = str(PurePath(*parts[-kept:]))
+    return names
+
+
+def without_folders(value: Any, names: dict[str, str]) -> Any:
+    """Returns a copy of a result, or of a part of one, with each path replaced by its display name.
+
+    Paths turn up inside notices, commands and row names such as `custom=FILE:NAME`. Every field
+    but the VERBATIM ones is searched, so that a field that is added later cannot leak a folder.
+    """
     match value:
         case str():
-            for path in sorted(paths, key=len, reverse=True):
-                short = without_folder(path, paths)
-                value = value.replace(shell_line([path]), shell_line([short])).replace(path, short)
+            for path, name in names.items():
+                value = value.replace(shell_line([path]), shell_line([name])).replace(path, name)
         case list():
-            return [without_folders(each, paths) for each in value]
+            return [without_folders(each, names) for each in value]
         case dict():
-            return {key: without_folders(value[key], paths) for key in value}
+            return {key: without_folders(value[key], names) for key in value}
         case Result():
-            fields = {name: each for name, each in value if name not in AS_WRITTEN}
-            return value.model_copy(update=without_folders(fields, paths))
+            fields = {field: each for field, each in value if field not in VERBATIM}
+            return value.model_copy(update=without_folders(fields, names))
     return value

@@ -1,4 +1,4 @@
-"""Each kind of result as HTML: a self-contained page, or a fragment of one for a notebook."""
+"""Renders each kind of result as a self-contained HTML page, or as a fragment for a notebook."""
 
 from pathlib import Path
 from typing import Any
@@ -40,7 +40,11 @@ def render(template: str, fragment: bool, **values: Any) -> str:
 def report_of(
     result: Any, fragment: bool = False, command: str = "", quote_corpus: bool = False
 ) -> str:
-    """Returns the page. Only a training run needs `command`; the other results hold their own."""
+    """Returns a result's HTML report, or with `fragment` just the part for a notebook cell.
+
+    `command` is the command that repeats a training run; the other results store their own.
+    Private held-out text is left out unless `quote_corpus` is true.
+    """
     from tokenwheel.views.html import plots  # matplotlib is slow to import
 
     values: dict[str, Any] = {"result": result, "findings": findings}
@@ -50,13 +54,14 @@ def report_of(
         case Reinforcement():
             template = "reinforcement.html"
             values["hidden"] = result.private and not quote_corpus
-            odds = "probability", "first_probability"
-            traps = "whole_rate", "first_favourite_rate"
-            values["odds"] = plots.reinforcement_curves(result, odds, "probability")
-            values["traps"] = plots.reinforcement_curves(result, traps, "share of the sentences")
+            likelihood = "probability", "first_probability"
+            greedy = "whole_rate", "first_favourite_rate"
+            values["likelihood"] = plots.reinforcement_curves(result, likelihood, "probability")
+            values["greedy"] = plots.reinforcement_curves(result, greedy, "share of the sentences")
         case Explanation():
             template = "explanation.html"
-            result = values["result"] = privacy.without_folders(result, result.paths)
+            result = privacy.without_folders(result, privacy.display_names(result.paths))
+            values["result"] = result
             values["heading"] = explanation.heading(result)
             values["sections"] = explanation.sections(result)
             values["chances"] = plots.lap_chances(result.laps)
@@ -64,7 +69,7 @@ def report_of(
             template = "calibration.html"
             values["before"] = plots.reliability_diagram(result.bins_before)
             values["after"] = plots.reliability_diagram(result.bins_after)
-        case _:  # Trained, whose module imports torch
+        case _:  # Trained, which is not imported because that would load torch
             template = "training.html"
             values["name"] = Path(result.folder).absolute().name
             values["verdict"] = verdict(result)
@@ -81,7 +86,7 @@ def _comparison(result: Comparison, fragment: bool, quote_corpus: bool) -> str:
     hidden = result.private and not quote_corpus
     if hidden:
         result = privacy.without_corpus(result)
-    result = privacy.without_folders(result, result.paths)
+    result = privacy.without_folders(result, privacy.display_names(result.paths))
     texts = [(row, examples.texts_by_prompt(row)) for row in columns.rows_by_strategy(result)]
     numbers = {number for _, by_prompt in texts for number in by_prompt}
     stuck = {n for _, by_prompt in texts for n in by_prompt if any(t.loop for t in by_prompt[n])}

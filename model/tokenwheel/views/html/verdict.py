@@ -1,4 +1,4 @@
-"""What a training run came to, in sentences that claim no more than its figures show."""
+"""Sums up a training run in a few sentences, for the top of its report."""
 
 from typing import TYPE_CHECKING
 
@@ -8,11 +8,11 @@ if TYPE_CHECKING:
     from tokenwheel.training.report import Trained
 
 MANY_PASSES = 30
-CLEAR_CHANGE = 0.02  # as a share of the held-out loss
+CLEAR_CHANGE = 0.02  # as a fraction of the held-out loss
 
 
 def verdict(trained: "Trained") -> tuple[str, str]:
-    """Returns a headline, and the figures that it rests on."""
+    """Returns a headline on how the training run went, and sentences that support it."""
     if trained.kept_step == 0:
         return "Training did not help", "No step did better than the weights that it began with."
     if trained.bits_per_byte > trained.unigram_bits_per_byte * (1 - CLEAR_CHANGE):
