@@ -1,4 +1,4 @@
-"""The base of every result that is printed as JSON and can be read back from it."""
+"""The base class of the results that commands print as JSON and can read back."""
 
 from pydantic import BaseModel, ConfigDict
 

@@ -114,6 +114,14 @@ def test_a_report_names_files_without_their_folders(cli, tmp_path, folder, with_
             assert private not in page
 
 
+def test_a_report_names_the_files_of_a_pattern_without_their_folder(tmp_path):
+    (tmp_path / "secret").mkdir()
+    (tmp_path / "secret" / "out.txt").write_text("one two three\n")
+    tw.compare(texts=str(tmp_path / "secret" / "*.txt")).write_report("r.html")
+    page = Path("r.html").read_text("utf-8")
+    assert "out.txt" in page and "secret" not in page
+
+
 def test_a_report_names_a_samplers_file_without_its_folder(cli, tmp_path):
     file = tmp_path / "secret" / "mine.py"
     file.parent.mkdir()
@@ -124,7 +132,7 @@ def test_a_report_names_a_samplers_file_without_its_folder(cli, tmp_path):
     assert "custom=mine.py:f" in page and tmp_path.name not in page
 
 
-def test_so_does_a_report_that_python_writes(tmp_path):
+def test_a_report_from_python_hides_a_samplers_folder_too(tmp_path):
     file = tmp_path / "mine.py"
     file.write_text("def f(scores, ids):\n    return scores\n")
     spec = f"custom={file}:f"

@@ -161,11 +161,14 @@ def _names_a_file(given: object) -> bool:
 
 def _paths(models: Sequence[Named], settings: CompareSettings, outside: Outside) -> list[str]:
     """Returns the paths among the arguments whose folders a report must leave out."""
-    data = [
-        str(each) for each in (settings.prompts, *outside) if isinstance(each, str | os.PathLike)
-    ]
+    sources = (settings.prompts, *outside)
+    paths = []
+    for name in (str(each) for each in sources if isinstance(each, str | os.PathLike)):
+        if os.path.exists(name):
+            paths.append(name)
+        elif matches := glob.glob(name, recursive=True):
+            paths += [name, *matches]  # Notices name the files that a pattern matched.
     # The relative path of a model, a sampler or a config is kept, since it serves as a name.
     others = [each.name if isinstance(each, Model) else str(each) for each in models]
     others += [str(settings.config), *sampler_files([*settings.strategy, settings.cure])]
-    existing = [name for name in data if os.path.exists(name) or glob.glob(name)]
-    return [*existing, *filter(os.path.isabs, others)]
+    return [*paths, *filter(os.path.isabs, others)]

@@ -263,7 +263,7 @@ def checked_engine(name: str | None) -> Engine | None:
 
 
 def engine_owned_by(owner: object) -> Engine | None:
-    """Returns the engine that gives this `owned_by` in its list of models."""
+    """Returns the engine whose /v1/models lists its models with this `owned_by` value, or None."""
     return next((name for name in ENGINES if owner and owner == ENGINES[name].owner), None)
 
 

@@ -1,5 +1,6 @@
 """Removes the user's folders and held-out text from a result, since reports get shared."""
 
+from collections import Counter
 from pathlib import PurePath
 from typing import Any
 
@@ -52,16 +53,14 @@ def _hidden(text: str, private: str) -> str:
 
 
 def display_names(paths: list[str]) -> dict[str, str]:
-    """Maps each path to its file name, with as many folders as tell it from the other paths."""
+    """Maps each path to its file name, with just enough folders to tell it from the other paths."""
+    distinct = {PurePath(path).parts for path in paths}
+    endings = Counter(parts[at:] for parts in distinct for at in range(len(parts)))
     names = {}
     for path in sorted(paths, key=len, reverse=True):  # one path may contain another
         parts = PurePath(path).parts
-        others = {PurePath(other).parts for other in paths} - {parts}
-        kept = 1
-        while any(other[-kept:] == parts[-kept:] for other in others):
-            kept += 1
-        if kept < len(parts):
-            names[path] = str(PurePath(*parts[-kept:]))
+        if unique := [parts[at:] for at in range(1, len(parts)) if endings[parts[at:]] == 1]:
+            names[path] = str(PurePath(*unique[-1]))
     return names
 
 
