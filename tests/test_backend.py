@@ -1,5 +1,7 @@
-"""The product follows a learner's edit to a textbook file, and says so."""
+"""An edit to a file with a twin in C takes effect, and one with a twin in JavaScript is refused."""
 
+import dataclasses
+import importlib
 import json
 import os
 import shutil
@@ -15,7 +17,10 @@ import torch
 import tokenwheel as tw
 from support import ROOT, TINY, TINY_FLAGS, ListTokenizer, random_network
 from tokenwheel import backend
-from tokenwheel.decoding import samplers
+from tokenwheel.decoding import fast_loop, samplers
+from tokenwheel.decoding.chain import Chain
+from tokenwheel.decoding.rules import penalties
+from tokenwheel.decoding.rules.sampling import RULES
 from tokenwheel.kernels import build
 from tokenwheel.network import gpt
 from tokenwheel.network.shape import Shape
@@ -27,6 +32,41 @@ from tokenwheel.training.gpt.objective import Objective
 STORED = ROOT / "tests/formats/1/model"
 SHAPE = Shape(pieces=61, context=40, layers=2, width=64, hidden=96)
 GENERATE = "generate", STORED, "--top-p", 0.5, "--seed", 1, "--max-new-tokens", 30
+PACKAGE = ROOT / "model/tokenwheel"
+# Each file of C and of the exported page's JavaScript, and the Python files that it repeats.
+C_TWINS = {
+    "attention.c": "network/gpt.py",
+    "inference.c": "network/gpt.py network/runner.py decoding/generate.py decoding/sequences.py "
+    "decoding/windows.py",
+    "linear.c": "network/gpt.py",
+    "matrix.c": "",
+    "muon.c": "training/gpt/muon.py",
+    "platform.c": "",
+    "sampling.c": "decoding/samplers.py decoding/draw.py decoding/chain.py decoding/texts.py "
+    "decoding/rules/penalties.py",
+    "threads.c": "",
+    "training.c": "network/gpt.py training/step.py training/gpt/objective.py",
+}
+JAVASCRIPT_TWINS = {
+    "arrays.js": "decoding/samplers.py decoding/logprobs.py",
+    "attention.js": "web/page/attention.py network/attention.py probes/heads.py",
+    "backend.js": "web/page/routes.py",
+    "chain.js": "decoding/chain.py decoding/texts.py",
+    "draw.js": "decoding/draw.py",
+    "gpt.js": "network/gpt.py network/runner.py",
+    "loops.js": "measures/loops.py",
+    "model.js": "protocol.py decoding/windows.py decoding/sequences.py",
+    "random.js": "",
+    "rules.js": "decoding/samplers.py decoding/rules/cuts.py decoding/rules/penalties.py "
+    "decoding/rules/sampling.py",
+    "stored.js": "",
+    "text.js": "web/page/texts.py measures/repetition.py probes/shares.py",
+    "tokenizer.js": "tokens/tokenizer.py",
+    "wheels.js": "decoding/generate.py probes/segments.py probes/typed_wheel.py",
+    "words.js": "probes/next_words.py",
+}
+IN_C = set(" ".join(C_TWINS.values()).split())
+IN_JAVASCRIPT = set(" ".join(JAVASCRIPT_TWINS.values()).split())
 
 
 class Checkout:
@@ -65,9 +105,98 @@ def _nothing_said_yet():
 
 
 def test_the_released_files_take_the_fast_path(caplog):
-    """If you changed one on purpose, copy its digest to backend.TEXTBOOK, and run all the tests."""
-    assert {name: backend.digest_of(name) for name in backend.TEXTBOOK} == backend.TEXTBOOK
-    assert backend.kernels(SHAPE) and not caplog.messages
+    """If you changed one on purpose, make its twins match, and copy its digest to backend.py."""
+    current = {name: backend.digest_of(name) for name in backend.DIGESTS}
+    stale = [f'"{n}": "{digest}",' for n, digest in current.items() if digest != backend.DIGESTS[n]]
+    assert not stale, "\n".join(["The new digests are:", *stale])
+    for name in backend.DIGESTS:
+        module_of(name)  # so that a function from a library could be mistaken for a patch
+    assert backend.kernels(SHAPE) and not backend.edited_for_page() and not caplog.messages
+
+
+def module_of(name):
+    return importlib.import_module("tokenwheel." + name.removesuffix(".py").replace("/", "."))
+
+
+def test_every_twin_is_listed():
+    """A new file of C or JavaScript needs a row above, and the files that it repeats a digest."""
+    assert {path.name for path in PACKAGE.glob("kernels/c/*.c")} == set(C_TWINS)
+    assert {path.name for path in PACKAGE.glob("web/static/offline/*")} == set(JAVASCRIPT_TWINS)
+    assert set(backend.TEXTBOOK) == IN_C
+    assert set(backend.PAGE_ONLY) == IN_JAVASCRIPT - IN_C
+
+
+def functions_run_by(work):
+    called = set()
+    sys.setprofile(lambda frame, *_: called.add(frame.f_code))
+    try:
+        work()
+    finally:
+        sys.setprofile(None)
+    return called
+
+
+@pytest.mark.parametrize("name", [name for name in RULES if name != "logit_bias"])
+def test_the_fast_path_skips_no_decoding_code_but_that_of_listed_files(name, monkeypatch):
+    value = {int: 2, float: 0.5, bool: True}[tw.Sampling.model_fields[name].annotation]
+
+    def generate():
+        tw.generate(STORED, "The", tw.Sampling(**{name: value}), seed=1, max_new_tokens=8)
+
+    fast = functions_run_by(generate)
+    monkeypatch.setenv("TOKENWHEEL_KERNELS", "0")
+    skipped = {Path(code.co_filename) for code in functions_run_by(generate) - fast}
+    installed = Path(backend.__file__).parent
+    in_decoding = skipped.intersection(installed.glob("decoding/**/*.py"))
+    assert {path.relative_to(installed).as_posix() for path in in_decoding} <= IN_C
+    assert in_decoding or name not in ("top_p", "dry_multiplier")
+
+
+@pytest.mark.parametrize("how", ["edited", "patched"])
+@pytest.mark.parametrize("name", sorted(IN_C | IN_JAVASCRIPT))
+def test_a_change_to_any_file_with_a_twin_shows(name, how, cli, monkeypatch, caplog):
+    if how == "edited":
+        monkeypatch.setitem(backend.DIGESTS, name, "that of other code")
+    else:
+        monkeypatch.setattr(module_of(name), "mine", lambda: None, raising=False)
+    assert (backend.kernels(SHAPE) is None) == (name in IN_C)
+    assert (f"You have edited {Path(name).name}" in caplog.text) == (name in IN_C)
+    if name in IN_JAVASCRIPT:
+        refused = cli("export", STORED, "--page", "page.html")
+        assert refused.status == 2 and f"You have edited {name}" in refused.err
+        assert not Path("page.html").exists()
+    else:
+        assert not backend.edited_for_page()
+
+
+def test_an_edited_penalty_is_the_one_that_acts(checkout, cli):
+    command = "generate", STORED, "--greedy", "--seed", 1, "--max-new-tokens", 30
+    checkout.edit("decoding/rules/penalties.py", "logits - penalty * times", "logits")
+    done = checkout.run(*command, "--frequency-penalty", 2)
+    assert done.stdout == cli(*command).out != cli(*command, "--frequency-penalty", 2).out
+    assert done.stderr.count("You have edited penalties.py, so the plain code runs") == 1
+
+
+@pytest.mark.parametrize("where", ["in its module", "in its rule"])
+def test_a_replaced_penalty_is_the_one_that_acts(where, monkeypatch):
+    def only_seven(logits, *_):
+        return np.where(np.arange(len(logits)) == 7, logits, -np.inf)
+
+    if where == "in its module":
+        monkeypatch.setattr(penalties, "frequency_penalty", only_seven)
+    else:
+        rule = dataclasses.replace(RULES["frequency_penalty"], function=only_seven)
+        monkeypatch.setitem(RULES, "frequency_penalty", rule)
+    (sample,) = tw.generate(STORED, "The", tw.Sampling(frequency_penalty=1), max_new_tokens=3)
+    assert sample.token_ids == [7] * 3
+
+
+def test_the_kernels_apply_penalties_only_in_their_own_order():
+    model = tw.load(STORED)
+    chain = Chain(tw.Sampling(repetition_penalty=2, presence_penalty=1), model)
+    assert fast_loop.takes_several_steps(model, chain)
+    chain.penalties.reverse()
+    assert not fast_loop.takes_several_steps(model, chain)
 
 
 def test_comments_and_windows_line_ends_keep_the_fast_path(checkout, cli):
@@ -98,13 +227,9 @@ def test_a_print_in_a_decoding_file_shows_and_changes_no_text(checkout, cli, nam
 
 def test_with_the_kernels_off_every_textbook_function_runs(corpus, monkeypatch, caplog):
     monkeypatch.setenv("TOKENWHEEL_KERNELS", "0")
-    called = set()
-    sys.setprofile(lambda frame, *_: called.add(frame.f_code))
-    try:
-        tw.train(corpus, out="m", steps=1, **TINY)
-        tw.generate("m", "A", tw.Sampling(temperature=2, top_p=0.9, min_p=0.1), max_new_tokens=2)
-    finally:
-        sys.setprofile(None)
+    sampling = tw.Sampling(temperature=2, top_p=0.9, min_p=0.1)
+    called = functions_run_by(lambda: tw.train(corpus, out="m", steps=1, **TINY))
+    called |= functions_run_by(lambda: tw.generate("m", "A", sampling, max_new_tokens=2))
     functions = [samplers.temperature, samplers.top_p, samplers.min_p, samplers.softmax]
     functions += [gpt.attend_causally, muon.orthogonalise, step.next_token_losses]
     assert [function for function in functions if function.__code__ not in called] == []

@@ -1,7 +1,8 @@
-"""Plain or fast? This module decides, and says why.
+"""Chooses between the plain Python code and the C kernels, and tells the user why.
 
-The plain path runs the textbook files, line by line. The fast path is the C in kernels/, which the
-tests hold equal to those files as they were released. So any edit to them chooses the plain path.
+Some Python files have a second implementation: in C for speed, or in JavaScript for an exported
+page. The tests check that those agree with the Python as it was released, so they are out of date
+once a user edits it. This module detects such edits by comparing each file with its digest.
 """
 
 import functools
@@ -32,22 +33,54 @@ if TYPE_CHECKING:
 
 NETWORK = "network/gpt.py"
 SAMPLERS = "decoding/samplers.py"
-# Each file's digest as released. When one is out of date, tests/test_backend.py shows the new one.
+# The files whose work the C kernels take over, with their digests as released. If one of them is
+# edited, the plain code runs. tests/test_backend.py shows the new digest of a changed file.
 TEXTBOOK = {
     NETWORK: "fcf21bd941fb",
     SAMPLERS: "86b5f2ad4a40",
+    "decoding/chain.py": "5e67b5b43d44",
     "decoding/draw.py": "e335f76dd670",
     "decoding/generate.py": "5599b336e83c",
+    "decoding/rules/penalties.py": "a1ffdfc608b8",
+    "decoding/sequences.py": "1a3a2d56fdc9",
+    "decoding/texts.py": "92ec1f2cf270",
+    "decoding/windows.py": "bcbae88aa712",
+    "network/runner.py": "30b8c30b17ae",
     "training/gpt/muon.py": "5239a30b3e88",
+    "training/gpt/objective.py": "af133aabf244",
     "training/step.py": "de08c7d48fbc",
 }
-OWN_PACKAGES = {"tokenwheel", "torch", "numpy", *sys.stdlib_module_names}
+# The JavaScript in web/static/offline/ repeats those files, apart from training/, and also these.
+# An edit to one of these only stops a page from being exported.
+PAGE_ONLY = {
+    "decoding/logprobs.py": "2888c7b3553d",
+    "decoding/rules/cuts.py": "1b573f7db7b2",
+    "decoding/rules/sampling.py": "8ab85fa38cc7",
+    "measures/loops.py": "dbf41b2626fd",
+    "measures/repetition.py": "12bb956996e4",
+    "network/attention.py": "63ffa64f6445",
+    "probes/heads.py": "abd0b4e3f238",
+    "probes/next_words.py": "478af87e7a62",
+    "probes/segments.py": "426f46b17617",
+    "probes/shares.py": "83eb0c92a95c",
+    "probes/typed_wheel.py": "04914f797f46",
+    "protocol.py": "8e750213720a",
+    "tokens/tokenizer.py": "59f01f9bade7",
+    "web/page/attention.py": "af47fb40d210",
+    "web/page/routes.py": "632e4760c779",
+    "web/page/texts.py": "fa325fab217a",
+}
+DIGESTS = TEXTBOOK | PAGE_ONLY
+# Those files take functions and classes from these packages. One from anywhere else is a patch.
+LIBRARIES = "torch", "numpy", "pydantic", "fastapi", "starlette"
+KNOWN_PACKAGES = {"tokenwheel", *LIBRARIES, *sys.stdlib_module_names}
 
 
 def kernels(shape: Shape | None = None) -> Library | None:
-    """The C kernels, or None for the plain path. With a shape, they must take such a GPT.
+    """Returns the C kernels, or None if the plain code must run.
 
-    TOKENWHEEL_KERNELS is 0 for the plain path, or the name of the variant to use.
+    If a shape is given, the kernels must also support a GPT of that shape. The environment variable
+    TOKENWHEEL_KERNELS is 0 for the plain code, or the name of the variant to use.
     """
     wanted = os.environ.get("TOKENWHEEL_KERNELS", "")
     if names := edited():
@@ -61,21 +94,29 @@ def kernels(shape: Shape | None = None) -> Library | None:
 
 
 def edited(*prefixes: str) -> list[str]:
-    """The textbook files that are edited or patched: all, or those whose paths begin so."""
-    names = [name for name in TEXTBOOK if name.startswith(prefixes or "")]
-    return [name for name in names if digest_of(name) != TEXTBOOK[name] or _is_patched(name)]
+    """Returns the edited files of TEXTBOOK. `prefixes` limits it to paths that begin with one."""
+    return [name for name in TEXTBOOK if name.startswith(prefixes or "") and _is_edited(name)]
+
+
+def edited_for_page() -> list[str]:
+    """Returns the edited files of which an exported page has its own copy in JavaScript."""
+    return [name for name in DIGESTS if not name.startswith("training/") and _is_edited(name)]
+
+
+def _is_edited(name: str) -> bool:
+    return digest_of(name) != DIGESTS[name] or _is_patched(name)
 
 
 @functools.cache
 def digest_of(name: str) -> str:
-    """A hash of a file's code. Comments, blank lines and the kind of line end do not count."""
+    """Returns a hash of a file's code that ignores comments, blank lines and line endings."""
     lines = (Path(__file__).parent / name).read_bytes().splitlines()
     code = [line.partition(b"#")[0].rstrip() for line in lines]
     return hashlib.sha256(b"\n".join(filter(None, code))).hexdigest()[:12]
 
 
 def _is_patched(name: str) -> bool:
-    """Whether a program, such as a notebook, has put its own function or class into the module."""
+    """Returns whether a program, such as a notebook, has monkey-patched the file's module."""
     module = sys.modules.get("tokenwheel." + name.removesuffix(".py").replace("/", "."))
     if module is None:
         return False
@@ -83,12 +124,13 @@ def _is_patched(name: str) -> bool:
     for value in vars(module).values():
         if isinstance(value, type) and value.__module__ == module.__name__:
             members += vars(value).values()
-    homes = {each.__module__ for each in members if isinstance(each, (FunctionType, type))}
-    return any(home.partition(".")[0] not in OWN_PACKAGES for home in homes if home)
+    origins = {each.__module__ for each in members if isinstance(each, (FunctionType, type))}
+    return any(origin.partition(".")[0] not in KNOWN_PACKAGES for origin in origins if origin)
 
 
 @functools.cache
 def _load(wanted: str) -> Library | None:
+    """Loads the compiled kernels. If they are unusable, it logs the reason and returns None."""
     try:
         loaded = library.load(wanted)
     except library.Unusable as error:
@@ -105,12 +147,12 @@ def _load(wanted: str) -> Library | None:
 
 @functools.cache
 def _say_once(notice: str) -> None:
-    """Python shows this on stderr, unless the program has set up logging of its own."""
+    """Logs a warning, the first time only. It goes to stderr unless logging is configured."""
     logging.getLogger("tokenwheel").warning(notice)
 
 
 def kernels_for(network: "GPT") -> Library | None:
-    """The kernels, if they can do this torch network's work."""
+    """Returns the C kernels if they can run this torch network, and otherwise None."""
     import torch
 
     from tokenwheel.network.gpt import GPT
@@ -122,16 +164,17 @@ def kernels_for(network: "GPT") -> Library | None:
 
 
 def runner_for(network: "GPT") -> LanguageModel:
-    """What generates with this torch network."""
+    """Wraps a torch network for generation, with the C kernels if they can run it."""
     from tokenwheel.network.runner import Runner, UncachedRunner
 
     if loaded := kernels_for(network):
         return NativeInference.of_gpt(loaded, network.shape, weights_of(network))
+    # A key/value cache could hide the effect of an edit, such as a change to the attention mask.
     return UncachedRunner(network) if edited(NETWORK) else Runner(network)
 
 
 def fast_linear_for(pretrained: "nn.Module") -> "FastLinear | None":
-    """The kernel for a pretrained model's linear layers."""
+    """Returns the C kernel for a pretrained model's linear layers, or None to use torch's."""
     from tokenwheel.kernels.fast_linear import FastLinear
 
     loaded = kernels()
@@ -140,14 +183,21 @@ def fast_linear_for(pretrained: "nn.Module") -> "FastLinear | None":
 
 
 def edited_network(shape: Shape) -> list[float] | None:
-    """For a new model's manifest: the fingerprint of gpt.py, if that has been edited."""
+    """Returns a fingerprint of gpt.py for a new model's manifest, or None if it is unedited.
+
+    The fingerprint is a few logits that the network computes for fixed weights and ids.
+    """
     from tokenwheel.network.runner import fingerprint
 
     return fingerprint(shape) if edited(NETWORK) else None
 
 
 def require_same_network(folder: Path, shape: Shape, trained_with: list[float] | None) -> None:
-    """Refuses a model whose `edited_network` computed something else than gpt.py does now."""
+    """Raises InputError if a model was trained with an edit to gpt.py that has since been undone.
+
+    `trained_with` is the fingerprint that `edited_network` gave at training time. If gpt.py now has
+    a different edit, this only logs a warning.
+    """
     if trained_with is None:
         return
     from tokenwheel.network.runner import fingerprint

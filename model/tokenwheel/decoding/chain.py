@@ -1,5 +1,6 @@
 """The rules that are switched on, in order: from the model's logits to the wheel."""
 
+import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -104,10 +105,16 @@ def _link(name: str, sampling: Sampling, model: Model | None) -> Link:
     if rule.prepare:
         value = rule.prepare(value, model)
     arguments = [value, *(getattr(sampling, option) for option in rule.options)]
+    function = _from_samplers(name) if hasattr(samplers, name) else _as_patched(rule.function)
     if rule.reads_text:
-        return _by_row(rule.function, arguments)
-    function = _from_samplers(name) if hasattr(samplers, name) else rule.function
+        return _by_row(function, arguments)
     return lambda logits, _: function(logits, *arguments)
+
+
+def _as_patched(function: Callable[..., Floats]) -> Callable[..., Floats]:
+    """Looks a function up in its module again, in case a notebook has replaced it there."""
+    module = sys.modules.get(function.__module__)
+    return getattr(module, getattr(function, "__name__", ""), function)
 
 
 def _from_samplers(name: str) -> Callable[..., Floats]:

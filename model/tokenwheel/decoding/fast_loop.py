@@ -13,7 +13,7 @@ from tokenwheel.decoding.chain import UNUSABLE, Chain, require_usable
 from tokenwheel.decoding.draw import DRAWS_A_SPIN
 from tokenwheel.decoding.prompt_lookup import GuessingSequences
 from tokenwheel.decoding.rules import penalties as rules
-from tokenwheel.decoding.rules.sampling import Sampling
+from tokenwheel.decoding.rules.sampling import RULES, Sampling
 from tokenwheel.decoding.samplers import COLDEST
 from tokenwheel.decoding.sequences import Sequences
 from tokenwheel.decoding.step import Step
@@ -34,7 +34,13 @@ from tokenwheel.protocol import Floats, InferenceBatch, Model
 MAX_STEPS = 64  # in one call; what follows a stop string is thrown away
 BYTES_A_CALL = 128 << 20  # of weights read, so that a call lasts a few milliseconds
 TEXTS_A_THREAD = 4  # with more, their keys and values fall out of the processor's cache
-PENALTIES_IN_C = {"repetition_penalty", "presence_penalty", "frequency_penalty", "dry_multiplier"}
+# The settings whose functions the kernels also have, in the order in which they apply them.
+PENALTIES_IN_C = {
+    "repetition_penalty": rules.repetition_penalty,
+    "presence_penalty": rules.presence_penalty,
+    "frequency_penalty": rules.frequency_penalty,
+    "dry_multiplier": rules.dry,
+}
 
 
 def sampler_for(chain: Chain) -> NativeSampler | None:
@@ -54,10 +60,15 @@ def most_texts() -> int:
 def takes_several_steps(model: Model, chain: Chain) -> bool:
     """A rule of Python's must see each token before the next is scored. So must `without_gaps`."""
     network = model.network
+    in_c = [
+        name
+        for name, function in PENALTIES_IN_C.items()
+        if name in chain.penalties and RULES[name].function is function
+    ]
     return (
         isinstance(network, NativeInference)
         and not network.described.large
-        and PENALTIES_IN_C.issuperset(chain.penalties)
+        and chain.penalties == in_c
         and not model.gaps
         and network.shape.pieces == len(model.tokenizer.pieces)
     )
@@ -106,9 +117,9 @@ def _penalties(sampling: Sampling) -> CPenalties:
         sampling.repetition_penalty, sampling.presence_penalty, sampling.frequency_penalty
     )
     if sampling.dry_multiplier:
-        excess = np.arange(rules.LONGEST_MATCH + 1) - sampling.dry_allowed_length
-        by_length = sampling.dry_multiplier * sampling.dry_base**excess
-        penalties.set_dry(np.where(excess < 0, 0, by_length))
+        lengths = np.arange(rules.LONGEST_MATCH + 1)
+        settings = sampling.dry_multiplier, sampling.dry_base, sampling.dry_allowed_length
+        penalties.set_dry(rules.dry_penalties(lengths, *settings))
     return penalties
 
 

@@ -44,10 +44,16 @@ def dry(logits: Floats, text: Text, multiplier: float, base: float, allowed_leng
     places = _repeats(ids, allowed_length)
     if len(places) == 0:
         return logits
-    excess = _repeat_lengths(ids, places) - allowed_length
+    lengths = _repeat_lengths(ids, places)
     penalties = np.zeros(len(logits))
-    np.maximum.at(penalties, ids[places], multiplier * base**excess)
+    np.maximum.at(penalties, ids[places], dry_penalties(lengths, multiplier, base, allowed_length))
     return logits - penalties
+
+
+def dry_penalties(lengths: Ints, multiplier: float, base: float, allowed_length: int) -> Floats:
+    """Returns the DRY penalty for extending a repeat of each of these lengths."""
+    excess = lengths - allowed_length
+    return np.where(excess < 0, 0, multiplier * base**excess)
 
 
 def _repeats(ids: Ints, length: int) -> Ints:

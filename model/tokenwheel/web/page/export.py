@@ -75,10 +75,10 @@ def _require_runnable(folder: Path, shape: Shape) -> None:
             f"{folder}: it has {shape.matrix_parameters / 1e6:.1f} million parameters, and a page "
             f"holds at most {MAX_PARAMETERS / 1e6:.0f} million. Use `tokenwheel serve`, or --gguf."
         )
-    if edited := backend.edited("network/", "decoding/"):
+    if edited := backend.edited_for_page():
         raise InputError(
-            f"You have edited {Path(edited[0]).name}, and a page has its own copy of the released "
-            "code. `tokenwheel serve` shows your version."
+            f"You have edited {edited[0]}, but an exported page has its own copy of the released "
+            "code. Use `tokenwheel serve`, which runs your version."
         )
 
 
