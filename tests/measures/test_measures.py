@@ -12,6 +12,7 @@ from tokenwheel.comparison.rows import measure_row
 from tokenwheel.measures import intervals
 from tokenwheel.measures.continuations import Continuation, Continuations
 from tokenwheel.measures.repetition import final_loop, rep_4, repeated_words
+from tokenwheel.measures.stuck import first_loop
 from tokenwheel.measures.variety import Variety
 
 
@@ -148,3 +149,11 @@ def test_perplexity_is_of_the_plain_wheel_whatever_the_strategy():
     result = tw.compare(model, strategy="greedy", max_new_tokens=10)
     assert result.row("greedy").perplexity == pytest.approx(1 / 0.8)
     assert result.row("human").perplexity == pytest.approx(1 / math.sqrt(0.8 * 0.2))
+
+
+def test_a_loop_is_placed_in_its_own_part_when_two_parts_are_equal():
+    short = "I am sorry. " * 3  # a loop only where it was cut off
+    found = first_loop(Continuation(short, thinking=short, finish="length"))
+    assert (found.part, found.later_length) == ("answer", 0)
+    found = first_loop(Continuation("Done.", thinking=short * 9, calls=["{}"]))
+    assert (found.part, found.later_length) == ("thinking", len("Done.{}"))

@@ -1,6 +1,6 @@
 """Scan the answers in some files for loops."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from tokenwheel.corpus.logs.log import Entry
 from tokenwheel.measures.continuations import from_log
@@ -66,13 +66,12 @@ def judge(entry: Entry) -> list[Verdict]:
     verdicts: list[Verdict] = []
     for turn, answer in entry.answers.items():
         text = from_log(answer)
-        parts = text.thinking, text.text, *text.calls
-        verdict = Verdict(entry.file, entry.id, turn, sum(map(len, parts)))
+        length = sum(map(len, [text.thinking, text.text, *text.calls]))
+        answer_facts = entry.file, entry.id, turn, length
         if found := first_loop(text):
-            part, written, loop = found
-            verdict = replace(verdict, part=part, loop=loop, excerpt=excerpt_of(written, loop))
-            if part != "turns":
-                later = parts[parts.index(written) + 1 :]
-                verdict = replace(verdict, later_length=sum(map(len, later)))
-        verdicts.append(verdict)
+            part, written, loop, later_length = found
+            excerpt = excerpt_of(written, loop)
+            verdicts.append(Verdict(*answer_facts, part, loop, excerpt, later_length))
+        else:
+            verdicts.append(Verdict(*answer_facts))
     return verdicts

@@ -106,13 +106,6 @@ def steps_and_pauses(
     batches = math.ceil(len(starts) / most)
     size = math.ceil(len(starts) / batches)  # even batches: a small last one would be slow
 
-    def decode(texts: list[Text], settings: Sampling) -> Iterator[Step]:
-        rules = Chain(settings, model, explain)
-        sequences = fast_loop.sequences_for(model, texts)
-        if sampler := fast_loop.sampler_for(rules):
-            return fast_loop.generate(sequences, rules, sampler)
-        return generate(sequences, rules)
-
     for first in range(0, len(starts), size):
         numbered = enumerate(starts[first : first + size], first)
         texts = [Text(model, start, number, max_new_tokens, stop) for number, start in numbered]
@@ -125,9 +118,17 @@ def steps_and_pauses(
             # Imported here, because the detector's patterns are slow to compile.
             from tokenwheel.decoding.rewind.steps import rewinding
 
-            yield from rewinding(model, texts, sampling, decode)
+            yield from rewinding(model, texts, chain, _decode)
         else:
-            yield from decode(texts, sampling)
+            yield from _decode(model, texts, chain)
+
+
+def _decode(model: Model, texts: list[Text], chain: Chain) -> Iterator[Step]:
+    """Generates one batch with the fast loop if it supports the chain, else with the plain one."""
+    sequences = fast_loop.sequences_for(model, texts)
+    if sampler := fast_loop.sampler_for(chain):
+        return fast_loop.generate(sequences, chain, sampler)
+    return generate(sequences, chain)
 
 
 def _surprise_so_far(model: Model, start: Start, chain: Chain) -> float:

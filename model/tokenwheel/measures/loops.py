@@ -165,19 +165,25 @@ class LoopDetector:
 
     def finish(self, cut_off: bool = False) -> Loop | None:
         """Judge the text now that it has ended. `cut_off` says that it hit the token limit."""
+        self._loop = self.loop_at_end(cut_off)
+        if not self._loop:
+            self._new_word = self._dropped + len(self._text)
+        return self._loop
+
+    def loop_at_end(self, cut_off: bool) -> Loop | None:
+        """Returns what `finish` would return, without changing the detector's state."""
         if self._loop:
             return self._loop
         text = _as_spaces(self._text[-HISTORY:])
         repeated = _exact_ending(text) if cut_off else 0
         if not repeated and self._sum >= NEAR_ZERO:
             repeated = _all_loop(text)
+        repeated = repeated or _reshuffled(self._text[-ENDING:])
+        if not repeated:
+            return None
         end = self._dropped + len(self._text)
-        if repeated := repeated or _reshuffled(self._text[-ENDING:]):
-            lap = min(LINE_REACH, repeated // 2)  # If the laps differ, a line or so stands for one.
-            self._loop = self._describe(end - repeated, lap, end)
-        else:
-            self._new_word = end
-        return self._loop
+        lap = min(LINE_REACH, repeated // 2)  # If the laps differ, report about a line as one.
+        return self._describe(end - repeated, lap, end)
 
     def resume(self) -> Loop | None:
         """Let the loop that was found pass, and read on. It is found again if it goes on."""

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from tokenwheel.corpus.logs.messages import Turn
 from tokenwheel.measures.continuations import Continuation
@@ -30,16 +30,24 @@ class Stuck(Result):
     phrase: str  # empty where an engine cut the text before the detector was sure
 
 
+class LoopInPart(NamedTuple):
+    """A loop, and the part of the model's output that contains it."""
+
+    part: Part
+    text: str  # the whole text of that part
+    loop: Loop
+    later_length: int = 0  # the number of characters in the parts after it
+
+
 def where_stuck(text: Continuation) -> Stuck | None:
     if found := first_loop(text, _find_loop):
-        part, _, loop = found
-        return Stuck(part=part, start=loop.start, phrase=loop.phrase)
+        return Stuck(part=found.part, start=found.loop.start, phrase=found.loop.phrase)
     return None
 
 
 def first_loop(
     text: Continuation, find: Callable[[str, bool], Loop | None] = find_loop
-) -> tuple[Part, str, Loop] | None:
+) -> LoopInPart | None:
     """Returns the first part that is stuck, what was written there, and its loop."""
     parts: list[tuple[Part, str]] = [("thinking", text.thinking), ("answer", text.text)]
     parts += [("arguments", arguments) for arguments in text.calls]
@@ -47,12 +55,12 @@ def first_loop(
     for number, (part, written) in enumerate(parts, 1):
         # Only the part that was being written can have been cut off.
         if loop := find(written, text.finish == "length" and number == len(parts)):
-            return part, written, loop
+            return LoopInPart(part, written, loop, sum(len(later) for _, later in parts[number:]))
     if text.finish == "loop":
         part, written = parts[-1]
-        return part, written, Loop(len(written), len(written), "")
+        return LoopInPart(part, written, Loop(len(written), len(written), ""))
     if lap := repeated_turns(text.turns):
-        return "turns", lap, Loop(0, len(lap), lap)
+        return LoopInPart("turns", lap, Loop(0, len(lap), lap))
     return None
 
 

@@ -32,15 +32,15 @@ def allowance(text: str, loop: Loop, prompt: str) -> int:
     is_data = len(DATA.findall(recent)) >= DATA_MARKS or not WORD.search(recent)
     if len(set(NUMBER.findall(recent))) >= CHANGING_VALUES:
         return DOUBTFUL if only_counts(repeated) and not is_data else SERIES
-    signs = (
-        is_data,
-        len(repeated) < REFRAIN_LAPS * len(loop.phrase),
-        ASKS_FOR_REPEATS.search(prompt),
-        _is_supplied(repeated[-ENDING:], prompt),
-        _has_new_words(recent, text),
-        _are_labels(text[-DOUBTFUL:]),
+    may_be_intended = (
+        is_data
+        or len(repeated) < REFRAIN_LAPS * len(loop.phrase)
+        or ASKS_FOR_REPEATS.search(prompt)
+        or _is_supplied(repeated[-ENDING:], prompt)
+        or _has_new_words(recent, text)
+        or _are_labels(text[-DOUBTFUL:])
     )
-    return DOUBTFUL if any(signs) else 0
+    return DOUBTFUL if may_be_intended else 0
 
 
 def only_counts(repeated: str) -> bool:

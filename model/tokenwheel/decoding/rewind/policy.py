@@ -3,7 +3,6 @@
 It sees only characters, so the `rewind` setting and the guard can both use it.
 """
 
-import copy
 from collections import Counter
 
 from tokenwheel.decoding.rewind.honesty import (
@@ -66,8 +65,7 @@ class Watcher:
         """Judge the text now that it has ended. `cut_off` says that it hit the token limit."""
         if self.rewinds and not cut_off and (start := self._relapse(self.text + "\n")) is not None:
             return self._cut_at(start)
-        # A detector that finishes with no loop calls all text safe, but an excused one may not be.
-        loop = copy.copy(self._detector).finish(cut_off) or self._excused
+        loop = self._detector.loop_at_end(cut_off) or self._excused
         if loop is None or len(self.text) - self.safe_until < self.safe_until - loop.start:
             return None  # If most of the loop has been shown, a rewind would mend nothing.
         if self._may_be_honest(loop) and not (cut_off and only_counts(self.text[loop.start :])):

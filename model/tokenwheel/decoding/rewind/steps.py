@@ -4,27 +4,30 @@ import dataclasses
 from collections import deque
 from collections.abc import Callable, Iterator
 
+from tokenwheel.decoding.chain import Chain
 from tokenwheel.decoding.draw import rng_after
 from tokenwheel.decoding.rewind.policy import PENALTIES, Watcher
-from tokenwheel.decoding.rules.sampling import Sampling
 from tokenwheel.decoding.step import Step
 from tokenwheel.decoding.texts import Text
 from tokenwheel.protocol import Model
 
-Decoder = Callable[[list[Text], Sampling], Iterator[Step]]
+Decoder = Callable[[Model, list[Text], Chain], Iterator[Step]]
 
 
 def rewinding(
-    model: Model, texts: list[Text], sampling: Sampling, decode: Decoder
+    model: Model, texts: list[Text], chain: Chain, decode: Decoder
 ) -> Iterator[Step | None]:
     """Writes all the texts, then those that were rewound once, then twice, and so on.
 
     It yields None for each token that it reads, so that a server can pause while text is held.
     """
     samples = {text.number: _Sample(text, model.text_of(text.start.prompt)) for text in texts}
+    sampling = chain.sampling
     for penalty in ({}, *PENALTIES):
         stronger = {name: max(value, getattr(sampling, name)) for name, value in penalty.items()}
-        for step in decode(texts, sampling.changed(**stronger)):
+        if stronger:
+            chain = Chain(sampling.changed(**stronger), model, chain.explain)
+        for step in decode(model, texts, chain):
             yield from samples[step.sample].take(step)
             yield None
         texts = [each.rewound() for each in samples.values() if not each.finished]
