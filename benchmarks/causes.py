@@ -1,4 +1,4 @@
-"""What share of a model's greedy loops are ruts, and what share are copying?
+"""Counts the causes that `tw.explain` finds for the loops in a model's greedy texts.
 
 python -m benchmarks.causes storyteller --prompts 100
 """

@@ -10,7 +10,7 @@ from benchmarks.loops import detectors, found, generated, invented
 from benchmarks.loops.case import Case
 from tokenwheel.measures.intervals import wilson
 
-FALSE_ALARMS = 0.005  # allowed to the threshold on rep_4, on the tuning half
+FALSE_ALARMS = 0.005  # The threshold on rep_4 is set to give this rate on the tuning half.
 Alarms = list[tuple[Case, int | None]]
 
 
@@ -18,9 +18,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="the corpora")
     parser.add_argument(
-        "--texts", type=Path, default=Path("../shared/loops"), help="keeps the models' texts"
+        "--texts", type=Path, default=Path("../shared/loops"), help="where to keep models' texts"
     )
-    parser.add_argument("--tuning", action="store_true", help="the half that may be looked at")
+    parser.add_argument("--tuning", action="store_true", help="report on the tuning half instead")
     options = parser.parse_args()
     if not (options.data / "tinyshakespeare.txt").exists():
         parser.error(f"{options.data} lacks the corpora that data/README.md lists; give --data")
@@ -53,7 +53,7 @@ def main() -> None:
 
 
 def _run(detector: detectors.Detector, cases: list[Case]) -> tuple[Alarms, float]:
-    """Returns the alarms, and megabytes a second of process time."""
+    """Runs a detector on every case. Returns its alarms, and its speed in MB per CPU second."""
     began = time.process_time()
     alarms = [(case, detector(case)) for case in cases]
     seconds = time.process_time() - began
@@ -66,13 +66,13 @@ def _summary(alarms: Alarms) -> list[str]:
     real = [(case, at) for case, at in loops if not case.kind.startswith("invented")]
     made = [(case, at) for case, at in loops if case.kind.startswith("invented")]
     honest = [(case, at) for case, at in alarms if case.start is None]
-    return [_share(real), _delay(real), _share(made), _delay(made), _share(honest)]
+    return [_rate(real), _delay(real), _rate(made), _delay(made), _rate(honest)]
 
 
-def _share(alarms: Alarms) -> str:
-    share = sum(at is not None for _, at in alarms) / len(alarms)
-    low, high = wilson(share, len(alarms))
-    return f"{share:.2%} ({low:.2%} to {high:.2%}) of {len(alarms):,}"
+def _rate(alarms: Alarms) -> str:
+    rate = sum(at is not None for _, at in alarms) / len(alarms)
+    low, high = wilson(rate, len(alarms))
+    return f"{rate:.2%} ({low:.2%} to {high:.2%}) of {len(alarms):,}"
 
 
 def _delay(alarms: Alarms) -> str:

@@ -1,4 +1,4 @@
-"""One labelled text."""
+"""A labelled text for the benchmark of loop detectors."""
 
 from dataclasses import dataclass
 

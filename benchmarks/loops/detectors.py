@@ -1,6 +1,7 @@
-"""Each detector as a function that returns how many characters it took to raise the alarm, or None.
+"""The loop detectors that are compared.
 
-The other packages: pip install llm-degen-guard mimo-stable
+Each returns how many characters it read before it reported a loop, or None. To include the other
+packages, run `pip install llm-degen-guard mimo-stable`.
 """
 
 import functools
@@ -29,7 +30,7 @@ def ours(case: Case) -> int | None:
 
 
 def loop_rate(case: Case) -> int | None:
-    """Holtzman's rule, on GPT-2's tokens. It looks only at the end of a text."""
+    """Applies Holtzman et al.'s rule to GPT-2's tokens. It looks only at the end of a text."""
     start = repetition.final_loop(_gpt2_tokenizer().encode(case.text).ids)
     return None if start is None else len(case.text)
 
@@ -67,7 +68,7 @@ def rep_4(text: str) -> float:
 
 
 def degen_guard(case: Case) -> int | None:
-    """Its streaming interface, with its defaults."""
+    """Streams the text through llm-degen-guard, with its default settings."""
     from degen_guard import DegenGuard
 
     text = case.text
@@ -79,7 +80,7 @@ def degen_guard(case: Case) -> int | None:
 
 
 def mimo_stable(case: Case) -> int | None:
-    """It compares blocks that the caller cuts. These are lines and sentences, with no wait."""
+    """Feeds the text to mimo-stable in its instant mode, a line or sentence at a time."""
     from mimo_stable.detect_loop import LoopDetector
 
     detector = LoopDetector(text_mode="instant", json_output=True)

@@ -1,6 +1,6 @@
-"""Honest texts that are not ours: the corpora, and files of many kinds on this machine.
+"""Collects texts without loops from the corpora, and from files of many kinds on the computer.
 
-Nobody has read them, so a file that really does repeat itself counts as a false alarm. A piece
+Nobody has read them, so a file that really does repeat itself counts as a false alarm. An excerpt
 of a file ends at an arbitrary place, so it is judged as a text that reached its token limit.
 """
 
@@ -52,8 +52,8 @@ NO_SPACES = {"zh_CN", "zh_TW", "ja", "th"}
 def cases(data: Path) -> Iterator[Case]:
     for kind, names in CORPORA.items():
         for name in names:
-            pieces = _pieces((data / name).read_text("utf-8"), PER_KIND // len(names))
-            for number, text in enumerate(pieces):
+            excerpts = _excerpts((data / name).read_text("utf-8"), PER_KIND // len(names))
+            for number, text in enumerate(excerpts):
                 yield Case(kind, number, text, cut_off=True)
     for number, text in enumerate(_short_answers(data)):
         yield Case("short answers", number, text)
@@ -61,7 +61,7 @@ def cases(data: Path) -> Iterator[Case]:
         random.Random(1).shuffle(paths)
         count = 0
         for number, path in enumerate(paths):
-            for text in _pieces(_text(path), PER_FILE):
+            for text in _excerpts(_text(path), PER_FILE):
                 count += 1
                 yield Case(kind, number, text, cut_off=True)
             if count >= PER_KIND:
@@ -69,20 +69,20 @@ def cases(data: Path) -> Iterator[Case]:
 
 
 def _short_answers(data: Path) -> list[str]:
-    """The answers to instructions, and Shakespeare's short speeches, that repeat words most."""
+    """Returns the instruction answers and short Shakespeare speeches that repeat words most."""
     records = json.loads((data / "instruction-data.json").read_text("utf-8"))
     speeches = (data / "tinyshakespeare.txt").read_text("utf-8").split("\n\n")
     texts = [record["output"] for record in records]
     texts += [speech.partition("\n")[2] for speech in speeches if len(speech) < 300]
-    return sorted(dict.fromkeys(texts), key=_share_of_new_words)[:SHORT_ANSWERS]
+    return sorted(dict.fromkeys(texts), key=_distinct_word_rate)[:SHORT_ANSWERS]
 
 
-def _share_of_new_words(text: str) -> float:
+def _distinct_word_rate(text: str) -> float:
     words = re.findall(r"\w+", text.lower())
     return len(set(words)) / len(words) if words else 1
 
 
-def _pieces(text: str, most: int) -> list[str]:
+def _excerpts(text: str, most: int) -> list[str]:
     starts = range(0, len(text) - HONEST_LENGTH, HONEST_LENGTH)
     chosen = random.Random(len(text)).sample(starts, min(most, len(starts)))
     return [text[start : start + HONEST_LENGTH] for start in chosen]

@@ -1,4 +1,4 @@
-"""Real models' texts. Each run is made once, and kept as a file of JSON lines."""
+"""Generates texts with real models. Each run is made once, and saved as a file of JSON lines."""
 
 import itertools
 import json
@@ -133,13 +133,17 @@ def _records(model: tw.Model, prompts: list, temperature: float, tokens: int) ->
 
 
 def cases(folder: Path) -> Iterator[Case]:
-    """Texts that are still going round when cut off, and those sampled freely. Others are left."""
+    """Yields the texts that were cut off in a loop, and those sampled at a high temperature.
+
+    The latter count as having no loop. All other texts are left out, because their label is
+    uncertain.
+    """
     for path in sorted(folder.glob("*.jsonl")):
         model = MODELS[path.stem.split("-")[0]]
         for record in map(json.loads, path.read_text().splitlines()):
             text = record["text"]
             cut_off = record["cut_off"]
-            start = going_round_from(text)
+            start = repeating_from(text)
             if start is None and model == MODELS["tiny"] and _reshuffles(text):
                 start = len(text) // 2
             if cut_off and start is not None:
@@ -151,18 +155,19 @@ def cases(folder: Path) -> Iterator[Case]:
 
 
 def _reshuffles(text: str) -> bool:
-    """Whether seven in ten of the word pairs in the text's second half have been said before."""
+    """Returns whether over 70 % of the word pairs in the text's second half occurred before."""
     pairs = list(itertools.pairwise(text.split()))
     second_half = range(len(pairs) // 2, len(pairs))
     said_before = sum(pairs[at] in pairs[:at] for at in second_half)
     return said_before > 0.7 * len(second_half)
 
 
-def going_round_from(text: str) -> int | None:
-    """Where the ending begins that only repeats, if that is at least half of the text.
+def repeating_from(text: str) -> int | None:
+    """Returns where the repetitive end of a text begins, or None if it is under half the text.
 
-    A place repeats if its next 20 characters came before, taking all numbers as equal. The ending
-    is the one that scores most, at 1 for a place that repeats and -19 for one that does not.
+    A position repeats if its next 20 characters occurred before, taking all numbers as equal. The
+    end is the suffix with the highest score, at 1 for a position that repeats and -19 for one that
+    does not.
     """
     places = [match.start() for match in re.finditer(r"\d+|\D", text)]
     plain = re.sub(r"\d+", "0", text)

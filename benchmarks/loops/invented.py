@@ -1,4 +1,4 @@
-"""Texts made by rule from Grimm's sentences and a list of names, so that their labels are known."""
+"""Builds texts with known labels, by rule, from Grimm's sentences and a list of names."""
 
 import csv
 import datetime
@@ -19,7 +19,10 @@ REPLIES = ["Yes.", "No.", "Okay.", "Thank you.", "Mm-hmm.", "What?", "I know.", 
 
 
 class Writer:
-    """Each loop is a list of laps, whose first is no repeat yet. Each honest text is a string."""
+    """Has a method for each kind of text.
+
+    A method for a loop returns a list of laps. A method for a text without a loop returns a string.
+    """
 
     def __init__(self, data: Path) -> None:
         tales = " ".join((data / "grimm-household-tales.txt").read_text("utf-8").split())
@@ -265,7 +268,10 @@ HONEST = [
 
 
 def cases(data: Path) -> Iterator[Case]:
-    """Most loops have prose before and after them, so a detector cannot just look at the end."""
+    """Yields the invented loops, and the invented texts that have no loop.
+
+    Most loops have prose before and after them, so a detector cannot just look at the end.
+    """
     writer = Writer(data)
     for number in range(PER_KIND):
         for write in LOOPS:

@@ -1,4 +1,4 @@
-"""All that decoding and measuring know of a model: ids in, scores out, and its pieces."""
+"""The interfaces through which decoding and measuring use a network and its tokenizer."""
 
 import codecs
 import operator
@@ -12,17 +12,18 @@ from numpy.typing import NDArray
 
 from tokenwheel.errors import InputError, spelled
 
-Messages = list[dict[str, str]]  # each with its role and content
+Messages = list[dict[str, str]]  # a conversation; each message has a role and content
 Prompt = str | Iterable[int]
-HeadPlace = tuple[int, int]  # a layer and one of its heads, both counted from 0
+HeadPlace = tuple[int, int]  # a layer's index and a head's index within it, both from 0
 Ints = NDArray[np.int64]
 Floats = NDArray[np.floating[Any]]
 
 
 class InferenceBatch(NamedTuple):
-    """The ids for one call of a network, and where in its key/value cache they go.
+    """The token ids for one forward pass, and where they go in the key/value cache.
 
-    Row r goes into slot slots[r], from position starts[r] on. A start of 0 empties the slot first.
+    The cache has one slot for each sequence. Row r is written to slot `slots[r]`, from position
+    `starts[r]` on. A start of 0 empties the slot first.
     """
 
     ids: Ints  # (rows, time), padded on the right
@@ -44,21 +45,23 @@ def padded(rows: Sequence[Sequence[int]], padding: int = 0) -> Ints:
 
 
 class LanguageModel(Protocol):
+    """A network that maps token ids to the logits of the next token."""
+
     @property
     def context(self) -> int:
-        """The most tokens that it can read at once."""
+        """The largest number of tokens that the network can read at once."""
 
     def new_cache(self, slots: int, capacity: int) -> Any:
-        """Room for `slots` texts of up to `capacity` tokens."""
+        """Returns an empty key/value cache for `slots` sequences of up to `capacity` tokens."""
 
     def next_scores(self, batch: InferenceBatch, cache: Any) -> Floats:
-        """Scores for the piece after each row's last id: (rows, pieces)."""
+        """Adds the batch to the cache, and returns the next token's logits: (rows, vocabulary)."""
 
     def copy_slots(self, cache: Any, sources: Sequence[int], targets: Sequence[int]) -> None:
-        """Makes each target slot hold what its source holds. No target is also a source."""
+        """Copies each source slot of the cache to its target. No slot is in both lists."""
 
     def all_scores(self, ids: Ints) -> Floats:
-        """ids (rows, time), read from position 0 → scores (rows, time, pieces)."""
+        """Returns the logits after each of the ids (rows, time), as (rows, time, vocabulary)."""
 
 
 @runtime_checkable
@@ -66,10 +69,10 @@ class HasHeads(Protocol):
     """A network whose attention heads can be switched off."""
 
     def all_heads(self) -> list[HeadPlace]:
-        """It is empty for a kind of network whose heads cannot be found."""
+        """Returns every head, or an empty list if this architecture's heads cannot be located."""
 
     def without_heads(self, heads: Sequence[HeadPlace]) -> LanguageModel:
-        """A copy in which these heads add nothing. This network stays as it is."""
+        """Returns a copy of the network in which the output of these heads is zero."""
 
 
 class Tokenizer(Protocol):
@@ -78,13 +81,13 @@ class Tokenizer(Protocol):
 
     @property
     def pieces(self) -> Sequence[bytes]:
-        """Each id's bytes. End-of-text has none."""
+        """The bytes of each token, indexed by id. They are empty for end-of-text."""
 
     def encode(self, text: str) -> list[int]: ...
 
 
 class Seen(Protocol):
-    """What a folder remembers of its training text."""
+    """A record of a model's training text, which can tell whether a text occurs in it."""
 
     def recited(self, text: str) -> list[tuple[int, int]]: ...
 
@@ -104,28 +107,30 @@ class Model:
     network: LanguageModel = field(repr=False)
     tokenizer: Tokenizer = field(repr=False)
     held_out: Sequence[str] = field(default=(), repr=False)  # documents it never trained on
-    model_written: bool = field(default=False, repr=False)  # `held_out`, and so not people's text
+    model_written: bool = field(default=False, repr=False)  # whether a model wrote `held_out`
     # Whether `held_out` is the user's text, a built-in corpus, or the model's own writing.
     held_out_kind: Literal["private", "built-in", "own"] = field(default="private", repr=False)
     unfinished: bool = field(default=False, repr=False)  # its training run can still be resumed
     parameters: int = 0
     cache_bytes_per_token: int = field(default=0, repr=False)
-    # What a SentencePiece-style model expects at the start of every window, such as <s>.
+    # The ids that the model expects at the start of every context window, such as BOS.
     opening: tuple[int, ...] = field(default=(), repr=False)
-    # Trained on short documents: a prompt is then the start of one, and follows end-of-text.
+    # If it was trained on short documents, a prompt starts a document, and so follows end-of-text.
     short_documents: bool = field(default=False, repr=False)
     # Ids that end a text besides end-of-text, such as a chat model's end of turn.
     other_endings: frozenset[int] = field(default=frozenset(), repr=False)
-    # A conversation → its ids, up to the start of the answer. None without a chat template.
+    # Applies the chat template, and returns the ids up to the answer. None if there is no template.
     chat_ids: Callable[[Messages], list[int]] | None = field(default=None, repr=False)
-    special_tokens: tuple[str, ...] = field(default=(), repr=False)  # that template's
-    read_seen: Callable[[], Seen | None] | None = field(default=None, repr=False)  # for our folders
-    has_word: Callable[[str], bool] | None = field(default=None, repr=False)  # in place of `seen`'s
-    heads_off: tuple[str, ...] = ()  # each as LAYER.HEAD
+    special_tokens: tuple[str, ...] = field(default=(), repr=False)  # those of the chat template
+    # Loads the record of the training text. Only a model that `train` made has one.
+    read_seen: Callable[[], Seen | None] | None = field(default=None, repr=False)
+    # Says whether the training text has a word, for a model that has no such record.
+    has_word: Callable[[str], bool] | None = field(default=None, repr=False)
+    heads_off: tuple[str, ...] = ()  # the heads that are switched off, each as LAYER.HEAD
 
     @property
     def label(self) -> str:
-        """Its name in a result, which must tell it from the same model with all its heads."""
+        """The model's name for results, followed by any heads that are switched off."""
         return f"{self.name} without {','.join(self.heads_off)}" if self.heads_off else self.name
 
     @cached_property
@@ -144,31 +149,32 @@ class Model:
         )
 
     def encode(self, text: str) -> list[int]:
-        """The ids that the model reads for this text, with any that it expects before a text."""
+        """Returns the ids of a text, after any token that the model expects at its start."""
         return [*self.document_opening, *self.tokenizer.encode(text)]
 
     def decode(self, ids: Iterable[int]) -> str:
-        """The text of these ids. End-of-text has none, and part of a character is U+FFFD."""
+        """Returns the text of these ids, without end-of-text. Invalid UTF-8 becomes U+FFFD."""
         ids = self.checked(ids)
         opening = self.opening_length(ids)
         text = self.bytes_of(ids[opening:]).decode(errors="replace")
+        # A SentencePiece tokenizer puts a space before the text, which decoding must remove.
         adds_space = self.text_of(self.tokenizer.encode("a")) == " a" if opening else False
         return text.removeprefix(" ") if adds_space else text
 
     def scores(self, prompt: Prompt) -> Floats:
-        """The score (logit) of each piece that could come next, by its id."""
+        """Returns the score (logit) of each token that could come next, indexed by id."""
         window = self.last_window(self.prompt_ids(prompt), self.network.context)
         cache = self.network.new_cache(1, len(window))
         scores = self.network.next_scores(InferenceBatch.of([window], [0], [0]), cache)
-        return self.without_gaps(scores.ravel())
+        return self.mask_unused_ids(scores.ravel())
 
     def prompt_ids(self, prompt: Prompt) -> list[int]:
-        """The ids to read for a text or a list of ids. An empty one starts a document."""
+        """Returns the ids of a prompt. An empty prompt becomes the token that starts a document."""
         ids = self.encode(prompt) if isinstance(prompt, str) else self.checked(prompt)
         return ids or list(self.opening) or [self.tokenizer.end_of_text]
 
     def checked(self, ids: Iterable[int]) -> list[int]:
-        """A user's ids as a list, if each is one of this model's."""
+        """Returns the ids as a list. Raises InputError unless all are in the vocabulary."""
         try:
             if isinstance(ids, bytes):
                 raise TypeError
@@ -186,7 +192,7 @@ class Model:
         return whole
 
     def encode_in_passing(self, text: str) -> list[int]:
-        """The ids of this text in the middle of another. Alone, SentencePiece would add a space."""
+        """Returns the ids of a text that continues another, without SentencePiece's added space."""
         alone = self.tokenizer.encode(text)
         if self.bytes_of(alone) == text.encode():
             return alone
@@ -195,20 +201,23 @@ class Model:
         return whole[len(head) :] if whole[: len(head)] == head else alone
 
     def opening_length(self, ids: Sequence[int]) -> int:
-        """How many of the first ids every window of this text must keep."""
+        """Returns the length of `opening` (such as BOS) if the ids begin with it, and else 0."""
         return len(self.opening) if tuple(ids[: len(self.opening)]) == self.opening else 0
 
     def last_window(self, ids: Sequence[int], size: int) -> list[int]:
-        """The last `size` ids, with the opening kept in front."""
+        """Truncates the ids from the left to `size`, but keeps a leading BOS token in front."""
         opening = self.opening_length(ids)
         return [*ids[:opening], *ids[opening + max(0, len(ids) - size) :]]
 
-    def without_gaps(self, scores: Floats) -> Floats:
-        """Rules out ids that have no piece: some models have more score rows than pieces."""
-        if self.gaps or scores.shape[-1] > len(self.tokenizer.pieces):
-            scores[..., len(self.tokenizer.pieces) :] = -np.inf
-            scores[..., [id_ for id_ in self.gaps if id_ < scores.shape[-1]]] = -np.inf
-        return scores
+    def mask_unused_ids(self, logits: Floats) -> Floats:
+        """Sets the logits of ids that have no token to -inf, in place, and returns the logits.
+
+        Some models have more logits than their tokenizer has tokens, or skip ids in between.
+        """
+        if self.unused_ids or logits.shape[-1] > len(self.tokenizer.pieces):
+            logits[..., len(self.tokenizer.pieces) :] = -np.inf
+            logits[..., [id_ for id_ in self.unused_ids if id_ < logits.shape[-1]]] = -np.inf
+        return logits
 
     @property
     def document_opening(self) -> tuple[int, ...]:
@@ -228,8 +237,8 @@ class Model:
         return self.endings.union(self.opening, spelled)
 
     @cached_property
-    def gaps(self) -> list[int]:
-        """The ids that have no piece, and so may never be drawn."""
+    def unused_ids(self) -> list[int]:
+        """The ids that stand for no text and do not end a text. They must never be sampled."""
         empty = (id_ for id_, piece in enumerate(self.tokenizer.pieces) if not piece)
         return [id_ for id_ in empty if id_ not in self.endings]
 
@@ -237,5 +246,5 @@ class Model:
         return b"".join(self.tokenizer.pieces[id_] for id_ in ids)
 
     def text_of(self, ids: Iterable[int]) -> str:
-        """The text of these ids, less any character that the last one leaves unfinished."""
+        """Returns the text of these ids, leaving out an incomplete character at the end."""
         return codecs.utf_8_decode(self.bytes_of(ids), "replace", False)[0]

@@ -1,4 +1,4 @@
-"""Settings are checked once, whether they come from flags, TOML, Python or HTTP."""
+"""The base class and helpers that validate settings from flags, TOML, Python and HTTP alike."""
 
 import difflib
 from collections.abc import Iterable, Mapping
@@ -13,14 +13,14 @@ MAX_SEED = 2**32 - 1
 DEFAULT_LENGTH = 256
 MAX_NEW_TOKENS = 10_000_000
 MAX_SAMPLES = 10_000
-MEMORY_GB = 2.0  # for a batch, beyond the weights
-SHOWN_CHARACTERS = 60
+MEMORY_GB = 2.0  # the default memory for one batch, in addition to the weights
+SHOWN_CHARACTERS = 60  # the most that an error message shows of a value
 Mark = TypeVar("Mark")
 
 
 @dataclass(frozen=True)
 class Flag:
-    """Annotates a field with how `--help` shows it."""
+    """An annotation for a settings field, with the text that `--help` shows for its flag."""
 
     metavar: str | None
     help: str
@@ -42,10 +42,13 @@ SYSTEM_FLAG = Flag(
 
 
 class Settings(BaseModel):
-    """A field's description says what it accepts, for the message when it is refused."""
+    """An immutable pydantic model that reports invalid values as one-line errors.
+
+    A field's `description` says which values it accepts, and is quoted in the error message.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
-    also_known: ClassVar[tuple[str, ...]] = ()
+    also_known: ClassVar[tuple[str, ...]] = ()  # further names to suggest for a misspelled one
 
     def __init__(self, /, **values: Any) -> None:
         try:
@@ -60,7 +63,7 @@ class Settings(BaseModel):
         self.check_together()
 
     def check_together(self) -> None:
-        """Refuses settings that are each valid, but cannot be combined."""
+        """Subclasses override this to refuse settings that are valid alone but not together."""
 
     @field_validator("*", mode="before")
     @classmethod
@@ -72,7 +75,7 @@ class Settings(BaseModel):
 
     @classmethod
     def marked_with(cls, kind: type[Mark]) -> dict[str, Mark]:
-        """The fields that are annotated with an object of this kind, and that object."""
+        """Returns each field's annotation of the given class, by name, if the field has one."""
         return {
             name: mark
             for name, field in cls.model_fields.items()
@@ -81,11 +84,12 @@ class Settings(BaseModel):
         }
 
     def named(self) -> dict[str, Any]:
-        """The settings that differ from their defaults."""
+        """Returns the settings that differ from their defaults."""
         fields = type(self).model_fields
         return {name: value for name, value in self if value != fields[name].default}
 
     def changed(self, **values: Any) -> Self:
+        """Returns a validated copy with these values replaced."""
         given = {name: getattr(self, name) for name in self.model_fields_set}
         return type(self)(**given | values)
 
@@ -99,22 +103,23 @@ def listed(value: Any) -> list[Any]:
 
 
 def brief(value: object) -> str:
-    """A value as a message shows it, however long it is."""
+    """Returns a value's repr, shortened to fit in an error message."""
     if isinstance(value, int) and abs(value) >= 10**SHOWN_CHARACTERS:
-        return "a number of so many digits"
+        return "a number with that many digits"
     shown = repr(value)
     return shown if len(shown) <= SHOWN_CHARACTERS else shown[:SHOWN_CHARACTERS] + "…"
 
 
 def unknown_key(name: str, known: Iterable[str]) -> InputError:
+    """Returns the error for an unknown setting, which suggests the closest known name."""
     known = list(known)
     if name == "greedy":
         return SettingError(
             name, "'greedy' is not a setting here. For greedy decoding, set temperature=0."
         )
     close = difflib.get_close_matches(name, known, n=1)
-    way_out = f"Did you mean {close[0]}?" if close else f"Use one of: {', '.join(known)}."
-    return SettingError(name, f"{name!r} is not a setting. {way_out}")
+    advice = f"Did you mean {close[0]}?" if close else f"Use one of: {', '.join(known)}."
+    return SettingError(name, f"{name!r} is not a setting. {advice}")
 
 
 def require_whole(name: str, value: int, low: int, high: int) -> int:
@@ -126,6 +131,7 @@ def require_whole(name: str, value: int, low: int, high: int) -> int:
 
 
 def between(default: float | None, low: float, high: float, note: str = "") -> Any:
+    """Returns a pydantic field for a number in a range. `note` is added to its description."""
     kind = "whole number" if isinstance(low, int) else "number"
     return Field(
         default, ge=low, le=high, description=f"a {kind} from {low:g} to {high:,.10g}{note}"

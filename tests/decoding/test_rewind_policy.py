@@ -117,14 +117,14 @@ def test_a_doubtful_repeat_is_held_until_the_model_gets_out_or_the_limit_is_reac
 
     watcher = Watcher("Say: Tidy your room")
     assert cut_of("Tidy your room\n" * 900, watcher=watcher) < 30
-    assert honesty.DOUBTFUL < len(watcher.text) < policy.MOST_HELD
+    assert honesty.MAX_REPEAT < len(watcher.text) < policy.MAX_HELD
 
 
 def test_a_series_that_never_ends_is_stopped_and_only_so_much_is_held():
     watcher = Watcher("")
     cut = cut_of(savings(2000), watcher=watcher, size=40)
-    assert len(watcher.text) - cut <= policy.MOST_HELD + 40
-    assert honesty.SERIES < len(watcher.text) < honesty.SERIES + 1000
+    assert len(watcher.text) - cut <= policy.MAX_HELD + 40
+    assert honesty.MAX_SERIES < len(watcher.text) < honesty.MAX_SERIES + 1000
 
 
 def test_a_phrase_that_has_looped_may_not_come_back():

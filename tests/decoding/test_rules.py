@@ -12,7 +12,7 @@ from transformers.generation import logits_process as theirs
 
 import tokenwheel as tw
 from support import Notices, reciting, table_model
-from tokenwheel.decoding.chain import Chain, wheel_without_text
+from tokenwheel.decoding.chain import Chain, probs_without_text
 from tokenwheel.decoding.samples import steps
 from tokenwheel.decoding.texts import Start, Text
 
@@ -78,7 +78,7 @@ def test_the_fast_wheel_equals_the_plain_one(seed, rows, vocabulary, decimals, r
     logits = rng.normal(0, 3, (rows, vocabulary)).round(decimals)
     logits[:, 1:][rng.random((rows, vocabulary - 1)) < ruled_out] = -np.inf
     sampling = tw.Sampling(**named)
-    expected, _ = wheel_without_text(logits, sampling)
+    expected, _ = probs_without_text(logits, sampling)
     ours = tw.distribution(torch.from_numpy(logits), sampling)
     np.testing.assert_allclose(ours, expected, rtol=1e-9, atol=1e-300)
 

@@ -1,4 +1,4 @@
-"""Checks that several public functions share."""
+"""Validates arguments that several public functions have in common."""
 
 from collections.abc import Sequence
 

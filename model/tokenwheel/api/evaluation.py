@@ -1,4 +1,4 @@
-"""tw.evaluate."""
+"""Implements `tw.evaluate`."""
 
 import dataclasses
 from pathlib import Path
@@ -22,15 +22,22 @@ def evaluate(
     progress: Progress = SILENT,
     **reading: Any,
 ) -> loss.Evaluation:
-    """Measures bits per byte on a file of any size, read as `train` would read it. `reading` takes
-    `text_column`, `lines`, `encoding` and the other keywords that say how."""
+    """Returns the model's bits per byte on a file of any size.
+
+    The file is read as `train` would read it, and `reading` takes the same keywords, such as
+    `text_column`, `lines` and `encoding`.
+    """
     how = Reading.from_keywords(reading)
     model, how = as_in_training(opened(model), how)
     return loss.evaluate(model, read_documents(file, how, progress), progress)
 
 
 def as_in_training(model: Model, reading: Reading) -> tuple[Model, Reading]:
-    """Makes a chat model read as `train` has it: by its template, with its special tokens."""
+    """Returns the model and reading options that tokenize conversations as `train` does.
+
+    For a chat model, that means applying its template and recognising its special tokens in the
+    text.
+    """
     if not isinstance(model.chat_ids, ChatTemplate):
         return model, reading
     tokenizer = cast(Tokenizer, model.tokenizer).obeying_special_tokens()

@@ -1,4 +1,4 @@
-"""tw.explain."""
+"""Implements `tw.explain`."""
 
 import dataclasses
 import itertools
@@ -21,12 +21,13 @@ from tokenwheel.probes import explanation
 from tokenwheel.probes.explanation import Explanation, Remedy, Repeat, Trial
 from tokenwheel.probes.heads import switched_off
 from tokenwheel.probes.laps import find_laps, is_stuck
-from tokenwheel.probes.shares import mean_shares, piece_texts
+from tokenwheel.probes.shares import mean_probabilities, piece_texts
 from tokenwheel.progress import SILENT, Progress
 from tokenwheel.protocol import Model
 from tokenwheel.settings import DEFAULT_LENGTH
 
 MAX_CHARACTERS = 50_000
+# The settings to try in turn. The first whose text does not loop is suggested.
 REMEDIES = (
     Sampling(temperature=0.8, top_p=0.9),
     Sampling(temperature=0.8, top_p=0.9, dry_multiplier=0.8),
@@ -46,7 +47,10 @@ def explain(
     system: str | None = None,
     progress: Progress = SILENT,
 ) -> Explanation:
-    """Explains why `text` loops after the prompt. Without it, the model writes one, greedily."""
+    """Explains why a text loops after the prompt, and suggests settings that avoid the loop.
+
+    If `text` is not given, the model generates one, greedily unless `sampling` says otherwise.
+    """
     require_unicode(prompt, "The prompt")
     if text is not None and not 0 < len(require_unicode(text, "The text")) <= MAX_CHARACTERS:
         raise InputError(f"The text has {len(text):,} characters. Give 1 to {MAX_CHARACTERS:,}.")
@@ -93,6 +97,8 @@ def explain(
 
 
 def _write(request: Request, seed: int, task: str, progress: Progress) -> Sample:
+    """Generates one sample, and reports its progress under the name `task`."""
+
     def steps() -> Iterator[Step]:
         for count, step in enumerate(request.steps(request.starts(seed, 1))):
             progress.advance(task, count, request.max_new_tokens)
@@ -108,6 +114,7 @@ def _flags(sampling: Sampling, seed: int) -> list[str]:
 def _generate_words(
     model: Model, prompt: str, chat: bool, system: str | None, length: int
 ) -> list[str]:
+    """Returns the words of a `tokenwheel generate` command, without its sampling flags."""
     words = ["tokenwheel", "generate", model.name, "--prompt", _as_typed(prompt)]
     if system is not None:
         words += ["--system", _as_typed(system)]
@@ -121,14 +128,24 @@ def _generate_words(
 
 
 def _as_typed(text: str) -> str:
-    r"""On the command line, \n is a line end. One that follows a backslash must stay as it is."""
+    r"""Escapes a text for the command line, where \n stands for a line end.
+
+    A line end that follows a backslash is left as it is, because it cannot be escaped.
+    """
     return re.sub(r"(?<!\\)\n", r"\\n", text.replace("\\n", "\\\\n"))
 
 
 def _add_laps(
     result: Explanation, request: Request, ids: list[int], loop: Loop, progress: Progress
 ) -> list[list[int]]:
-    """Fills in the laps and the cause. Returns the ids before the loop, then those of each lap."""
+    """Adds the laps and the loop's cause to `result`.
+
+    The cause is "rut" if greedy writes the last lap with at most one lap as context. It is
+    "copying" if it needs more and the earlier laps make the last one clearly likelier. Otherwise it
+    is "mixed".
+
+    Returns a list with the ids before the loop, and then the ids of each lap.
+    """
     model = request.model
     texts = piece_texts(model, ids)
     edges, exact = find_laps(texts, loop)
@@ -140,10 +157,10 @@ def _add_laps(
     result.laps = explanation.measure_laps(model, request.ids, passages, laps)
     # A counter is new in each lap, so the repeating begins with the first word.
     words = (at for at in range(*edges[1:3]) if any(map(str.isalpha, texts[at])))
-    result.closing = explanation.closing_wheel(model, request.ids, ids, next(words, edges[1]))
+    result.closing = explanation.describe_closing(model, request.ids, ids, next(words, edges[1]))
     last = result.laps[-1]
     last_lap = explanation.LastLap(model, request.ids, ids, range(*edges[-2:]))
-    result.share_alone = last_lap.share_without_earlier_laps()
+    result.share_alone = last_lap.probability_without_earlier_laps()
     result.cause = "mixed"
     if exact and last.favourites == last.pieces:
         result.context_needed = last_lap.least_context(progress)
@@ -157,6 +174,10 @@ def _add_laps(
 def _add_heads(
     result: Explanation, request: Request, seed: int, passages: list[list[int]], progress: Progress
 ) -> None:
+    """Adds to `result` the heads that copy the loop, and what the model writes without them.
+
+    For comparison, it also writes the text with all heads, and without as many random heads.
+    """
     lead, *laps = passages
     before = request.ids + lead
     result.heads, control, result.heads_tried = copying_heads(request.model, before, laps, progress)
@@ -164,7 +185,7 @@ def _add_heads(
         return
     for heads in [[], [head.name for head in result.heads], *filter(None, [control])]:
         model = switched_off(request.model, heads)
-        shares = mean_shares(model, before, laps).tolist()
+        shares = mean_probabilities(model, before, laps).tolist()
         task = f"Writing without {','.join(heads)}" if heads else "Writing again"
         sample = _write(dataclasses.replace(request, model=model), seed, task, progress)
         trial = Trial(heads=heads, shares=shares, text=sample.text, stuck=is_stuck(sample))

@@ -1,4 +1,4 @@
-"""tw.distribution, tw.stream and tw.generate."""
+"""Implements `tw.distribution`, `tw.stream` and `tw.generate`."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from tokenwheel.api.arguments import checked_stops
 from tokenwheel.api.loading import opened
-from tokenwheel.decoding.chain import Chain, wheel_without_text
+from tokenwheel.decoding.chain import Chain, probs_without_text
 from tokenwheel.decoding.fast_loop import probabilities, sampler_for
 from tokenwheel.decoding.rules.sampling import Sampling
 from tokenwheel.decoding.samples import Sample, Samples, gather, starts_for, steps
@@ -31,7 +31,10 @@ if TYPE_CHECKING:
 
 
 def distribution(scores: Tensor, sampling: Sampling | None = None) -> Tensor:
-    """Scores (..., vocabulary) → shares of the same shape. There is no text, so no penalty acts."""
+    """Applies the sampling settings to logits (..., vocabulary), and returns probabilities.
+
+    The result has the same shape. There is no text, so the repetition penalties have no effect.
+    """
     import torch
 
     survive_fork()
@@ -40,15 +43,15 @@ def distribution(scores: Tensor, sampling: Sampling | None = None) -> Tensor:
         raise InputError("There are no scores. Give a tensor whose last dimension is the pieces.")
     kind = scores.dtype if scores.is_floating_point() else torch.float32
     rows = scores.detach().reshape(-1, scores.shape[-1]).cpu()
-    shares = _probabilities(rows.double().numpy(), _sampling(sampling))
-    return torch.from_numpy(shares).reshape(scores.shape).to(scores.device, kind)
+    probs = _probabilities(rows.double().numpy(), _sampling(sampling))
+    return torch.from_numpy(probs).reshape(scores.shape).to(scores.device, kind)
 
 
 def _probabilities(logits: Floats, sampling: Sampling) -> Floats:
     chain = Chain(sampling, None)
     if sampling.num_beams == 1 and not chain.penalties and (sampler := sampler_for(chain)):
         return probabilities(logits, sampling, sampler)
-    return wheel_without_text(logits, sampling)[0]
+    return probs_without_text(logits, sampling)[0]
 
 
 def stream(
@@ -66,7 +69,7 @@ def stream(
     system: str | None = None,
     progress: Progress = SILENT,
 ) -> Iterator[Step]:
-    """Yields each step as it is chosen; those of several samples come interleaved."""
+    """Yields a Step for each token as it is generated. Several samples come interleaved."""
     stops = stops_of(stop, end_at_sentence, stop_on_loop)
     request = Request.of(model, prompt, sampling, max_new_tokens, stops, chat, system, progress)
     made = request.steps(request.starts(seed, samples))
@@ -89,7 +92,7 @@ def generate(
     system: str | None = None,
     progress: Progress = SILENT,
 ) -> list[Sample]:
-    """Continues a text or its ids, or answers a conversation."""
+    """Continues a text or its token ids, or answers a conversation, and returns the samples."""
     stops = stops_of(stop, end_at_sentence, stop_on_loop)
     request = Request.of(model, prompt, sampling, max_new_tokens, stops, chat, system, progress)
     if only_new:
@@ -98,7 +101,7 @@ def generate(
 
 
 def stops_of(stop: str | Sequence[str] | None, end_at_sentence: bool, stop_on_loop: bool) -> Stop:
-    """All that ends a text early."""
+    """Returns the stop strings and the other conditions that end a text early, as one list."""
     stops: list[str | Ending] = [*checked_stops(stop)]
     if end_at_sentence:
         stops.append(Ending.SENTENCE)
@@ -109,7 +112,7 @@ def stops_of(stop: str | Sequence[str] | None, end_at_sentence: bool, stop_on_lo
 
 @dataclass(frozen=True)
 class Request:
-    """Checked arguments: what to continue, and how."""
+    """The validated arguments of one call to `generate` or `stream`."""
 
     model: Model
     ids: list[int]
@@ -129,6 +132,10 @@ class Request:
         system: str | None,
         progress: Progress,
     ) -> Request:
+        """Validates the arguments, loads the model, and tokenizes the prompt.
+
+        It warns through `progress` about likely mistakes, such as a prompt that ends in a space.
+        """
         sampling = _sampling(sampling)
         require_whole("max_new_tokens", max_new_tokens, 1, MAX_NEW_TOKENS)
         model = opened(model)
@@ -154,7 +161,7 @@ class Request:
         return cls(model, ids, sampling, max_new_tokens, stop)
 
     def ids_read(self) -> Sequence[int]:
-        """The prompt, less what token healing takes back."""
+        """Returns the prompt's ids, without those that token healing removes."""
         start = Start(self.ids, 0)
         return step_back(self.model, start).prompt if self.sampling.token_healing else self.ids
 
@@ -163,7 +170,10 @@ class Request:
         return starts_for(self.ids, seed_or_drawn(seed), samples, self.sampling)
 
     def start_of(self, sample: Sample, seed: int) -> Start:
-        """The start that gives this sample again. Among beams, its seed tells its rank."""
+        """Returns the Start that reproduces a sample of a run with this seed.
+
+        In a beam search, the sample's own seed identifies its rank among the beams.
+        """
         beams = self.starts(seed, self.sampling.num_beams)
         return next(
             (start for start in beams if start.seed == sample.seed), Start(self.ids, sample.seed)
@@ -175,6 +185,7 @@ class Request:
         )
 
     def gather(self, made: Iterable[Step]) -> Samples:
+        """Collects steps into samples, and notes how much of each is copied from training text."""
         samples = Samples(
             sample.made_by(self.model, self.ids) for sample in gather(self.model, made)
         )
@@ -185,6 +196,10 @@ class Request:
         return samples
 
     def new_samples(self, seed: int | None, samples: int) -> Samples:
+        """Generates until it has this many distinct samples that are neither empty nor copied.
+
+        If it runs out of tries, it raises UnfinishedError with the samples that it found.
+        """
         require_whole("samples", samples, 1, MAX_SAMPLES)
         if self.model.seen is None:
             raise InputError(
@@ -217,7 +232,7 @@ def _sampling(sampling: object) -> Sampling:
 
 
 def _explain_biases(model: Model, sampling: Sampling, progress: Progress) -> None:
-    """Warns where a biased text is not the single piece that its user may expect."""
+    """Warns if a text in `logit_bias` lacks its leading space, or is more than one token."""
     for text, bias in sampling.logit_bias.items():
         if not isinstance(text, str):
             continue

@@ -1,4 +1,4 @@
-"""tw.reinforce and tw.calibrate."""
+"""Implements `tw.reinforce` and `tw.calibrate`."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -26,7 +26,7 @@ def reinforce(
     copies: int = DEFAULT_COPIES,
     progress: Progress = SILENT,
 ) -> reinforcement.Reinforcement:
-    """Measures how each copy of a sentence changes the odds of the next."""
+    """Measures whether each copy of a repeated sentence makes the next copy likelier."""
     require_whole("copies", copies, 2, MAX_COPIES)
     return reinforcement.reinforce(opened(model), listed(sentence), copies, progress)
 
@@ -41,7 +41,11 @@ def calibrate(
     encoding: str = "utf-8",
     progress: Progress = SILENT,
 ) -> calibration.Calibration:
-    """Sets the favourite's share against how often it is right: on a quiz, or on the next piece."""
+    """Compares the model's confidence with how often it is right, and fits a temperature.
+
+    The model answers a multiple-choice `quiz`, or predicts each token of `text`. With neither, it
+    predicts its held-out text.
+    """
     require_whole("seed", seed, 0, MAX_SEED)
     if quiz is not None and text is not None:
         raise InputError(f"{spelled('quiz')} and {spelled('text')} are two tests. Give only one.")

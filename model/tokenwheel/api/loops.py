@@ -1,4 +1,4 @@
-"""Scan the answers in some files for loops."""
+"""Checks the answers in a log for loops, and counts the results."""
 
 from dataclasses import dataclass, field
 
@@ -9,40 +9,43 @@ from tokenwheel.measures.intervals import Interval, wilson
 from tokenwheel.measures.loops import Loop
 from tokenwheel.measures.stuck import Part, first_loop
 
-EXAMPLES = 200  # loops that a tally keeps
+EXAMPLES = 200  # how many loops a Tally keeps as examples
 
 
 @dataclass(frozen=True)
 class Verdict:
+    """Whether one answer in a log is stuck, and if so where."""
+
     file: str
     id: str | int
-    turn: int  # Among the answers of that record.
+    turn: int  # The answer's number within its record.
     length: int  # Characters of the thinking, the text and the arguments together.
     part: Part | None = None
     loop: Loop | None = None
-    excerpt: Excerpt | None = None  # Of that part.
+    excerpt: Excerpt | None = None  # An excerpt of the part that is stuck.
     later_length: int = 0  # Characters of the parts that were written after it.
 
-    def goes_on_from(self, earlier: "Verdict") -> bool:
-        """Whether both are turns of the same loop, whose lap each may begin at another turn."""
+    def continues(self, earlier: "Verdict") -> bool:
+        """Returns whether this answer and an earlier one belong to the same loop across turns."""
         if not (self.loop and earlier.loop and self.part == earlier.part == "turns"):
             return False
+        # The two may report the cycle from different turns, so the order is ignored.
         return self.file == earlier.file and sorted(self.loop.phrase) == sorted(earlier.loop.phrase)
 
 
 @dataclass
 class Tally:
-    """What is kept of any number of verdicts."""
+    """Running counts of the verdicts on a log, with the first few loops as examples."""
 
     count: int = 0
     stuck: int = 0
-    continued: int = 0  # stuck turns that only go on with a loop
+    continued: int = 0  # stuck turns that continue a loop that was already counted
     examples: list[Verdict] = field(default_factory=list)
     last: Verdict | None = None
 
     def add(self, verdict: Verdict) -> bool:
         """Counts a verdict, and returns whether it shows a new loop."""
-        continues = self.last is not None and verdict.goes_on_from(self.last)
+        continues = self.last is not None and verdict.continues(self.last)
         is_new = verdict.loop is not None and not continues
         self.last = verdict
         self.count += 1

@@ -1,4 +1,4 @@
-"""Judge a large log on all cores. This process reads it, and keeps the verdicts in order."""
+"""Checks a large log for loops on all cores. The main process reads it and keeps the order."""
 
 import multiprocessing
 import os
@@ -54,7 +54,11 @@ def _judge_in_parallel(entries: Iterator[Entry], workers: int) -> Iterator[Verdi
 
 
 def _pickled_batches(entries: Iterator[Entry]) -> Iterator[list[bytes]]:
-    """Pickles each entry at once, because a later record may add a tool's result to its turns."""
+    """Yields the entries in batches, pickled, to send to the worker processes.
+
+    Each entry is pickled as soon as it is read, because reading a later record can modify its
+    turns.
+    """
     batch: list[bytes] = []
     size = 0
     for entry in entries:
@@ -83,7 +87,7 @@ def _start_pool(workers: int) -> ProcessPoolExecutor:
 
 
 def _start_worker() -> None:
-    """Leaves Ctrl-C to the parent process, and ends this one if the parent is killed."""
+    """Makes a worker ignore Ctrl-C, which the parent handles, and exit if the parent dies."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 

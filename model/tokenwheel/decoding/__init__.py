@@ -1,1 +1,1 @@
-"""Scores → wheel → chosen piece → text."""
+"""Generates text from a model's logits: sampling, beam search and rewinding."""

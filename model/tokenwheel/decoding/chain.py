@@ -1,4 +1,4 @@
-"""The rules that are switched on, in order: from the model's logits to the wheel."""
+"""Applies the active sampling rules in order, to turn a model's logits into probabilities."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -17,7 +17,8 @@ from tokenwheel.decoding.texts import Start, Text
 from tokenwheel.errors import InputError, SettingError
 from tokenwheel.protocol import Floats, Model
 
-Link = Callable[[Floats, Sequence[Text]], Floats]  # (rows, vocabulary) → the same
+# Takes logits (rows, vocabulary) and the text of each row, and returns new logits.
+Processor = Callable[[Floats, Sequence[Text]], Floats]
 UNUSABLE = (
     "The scores hold NaN or infinity, or rule out every piece, so there is no wheel. "
     "If they are a model's, its weights are damaged."
@@ -25,38 +26,44 @@ UNUSABLE = (
 
 
 class Chain:
-    """Applies the rules in order. With `explain`, it also says which rule cut each token."""
+    """The logits processors for one set of sampling settings, in the order in which they run.
+
+    With `explain`, it also records which rule removed or changed each token, for `--trace`.
+    """
 
     def __init__(self, sampling: Sampling, model: Model | None, explain: bool = False) -> None:
         self.sampling = sampling
         self.explain = explain
-        self.links = {name: _link(name, sampling, model) for name in names_in_order(sampling)}
+        self.processors = {
+            name: _processor(name, sampling, model) for name in names_in_order(sampling)
+        }
         if (function := sampling.custom) is not None:
-            self.links[f"custom {custom.name_of(function)}"] = _by_row(custom.apply, [function])
-        # Last, so that it picks the favourite of what the user's function leaves.
+            label = f"custom {custom.name_of(function)}"
+            self.processors[label] = _by_row(custom.apply, [function])
+        # Greedy comes last, so that it takes the argmax of what the user's function returns.
         if sampling.temperature == 0 and sampling.num_beams == 1:
             greedy = _from_samplers("greedy")
-            self.links["greedy"] = lambda logits, _: greedy(logits)
+            self.processors["greedy"] = lambda logits, _: greedy(logits)
         self.softmax = _from_samplers("softmax")
-        self.penalties = [name for name in self.links if name in RULES and name not in CUTTING]
-        self.cuts = [name for name in self.links if name not in self.penalties]
+        self.penalties = [name for name in self.processors if name in RULES and name not in CUTTING]
+        self.cuts = [name for name in self.processors if name not in self.penalties]
 
     def apply(
         self, logits: Floats, texts: Sequence[Text]
     ) -> tuple[Floats, Sequence[Effects | None]]:
-        """Each row's probabilities, and with `explain` what each rule cut from it."""
+        """Returns each row's probabilities and its Effects, which are empty without `explain`."""
         require_usable(logits)
         cuts = [Effects() for _ in texts]
-        logits = self._run(list(self.links), logits, texts, cuts if self.explain else ())
+        logits = self._run(list(self.processors), logits, texts, cuts if self.explain else ())
         return self.softmax(logits), cuts
 
     def penalised(self, logits: Floats, texts: Sequence[Text]) -> Floats:
-        """The logits after the bias and the penalties, which come before any cut."""
+        """Returns the logits after only the bias and the penalties. The C sampler does the rest."""
         return self._run(self.penalties, logits, texts) if self.penalties else logits
 
     def logits(self, logits: Floats, texts: Sequence[Text]) -> Floats:
-        """The logits after all the rules, with no softmax. Beam search ranks these."""
-        return self._run(list(self.links), logits, texts)
+        """Returns the logits after all the rules, without the softmax, for beam search."""
+        return self._run(list(self.processors), logits, texts)
 
     def _run(
         self,
@@ -65,11 +72,12 @@ class Chain:
         texts: Sequence[Text],
         cuts: Sequence[Effects] = (),
     ) -> Floats:
+        """Runs the named processors. If `cuts` is given, it records their effects there."""
         logits = logits.astype(np.float64)
         for name in names:
             before = logits
             with np.errstate(over="ignore"):  # a huge penalty at a tiny temperature gives -inf
-                logits = self.links[name](before, texts)
+                logits = self.processors[name](before, texts)
             if name not in CUTTING and np.isneginf(logits.max(axis=1)).any():
                 raise SettingError(
                     name, f"{name} has ruled out every piece, so there is no wheel. Loosen it."
@@ -84,22 +92,24 @@ class Chain:
 
 
 def require_usable(logits: Floats) -> None:
+    """Raises InputError if a row of logits has NaN or +inf, or is all -inf."""
     if not np.isfinite(logits.max(axis=1)).all():
         raise InputError(UNUSABLE)
 
 
 def names_in_order(sampling: Sampling) -> list[str]:
-    """The built-in rules that act."""
+    """Returns the names of the built-in rules that are switched on, in the order they run."""
     names = [name for name, rule in RULES.items() if rule.stage == "bias"]
     names += [name for name, rule in RULES.items() if rule.stage == "penalty"]
     names += dict.fromkeys([*ORDERS[sampling.order].split(), *CUTTING])
-    if sampling.temperature == 0:  # it leaves one token, and later cuts nothing to do
+    if sampling.temperature == 0:  # Greedy keeps one token, so later rules would do nothing.
         names = names[: names.index("temperature")]
     named = sampling.named()
     return [name for name in names if name in named]
 
 
-def _link(name: str, sampling: Sampling, model: Model | None) -> Link:
+def _processor(name: str, sampling: Sampling, model: Model | None) -> Processor:
+    """Returns the function of a built-in rule, with the values of its settings bound to it."""
     rule: Rule = RULES[name]
     value = getattr(sampling, name)
     if rule.prepare:
@@ -118,7 +128,7 @@ def _as_patched(function: Callable[..., Floats]) -> Callable[..., Floats]:
 
 
 def _from_samplers(name: str) -> Callable[..., Floats]:
-    """A function of samplers.py. Once that file is edited, what it returns is checked."""
+    """Returns a function of samplers.py. If that file is edited, its results are validated."""
     function: Callable[..., Floats] = getattr(samplers, name)
     if not backend.edited(backend.SAMPLERS):
         return function
@@ -126,24 +136,29 @@ def _from_samplers(name: str) -> Callable[..., Floats]:
     return partial(check, f"{name} in samplers.py", function)
 
 
-def _by_row(function: Callable[..., Floats], arguments: Sequence[Any]) -> Link:
-    def link(logits: Floats, texts: Sequence[Text]) -> Floats:
+def _by_row(function: Callable[..., Floats], arguments: Sequence[Any]) -> Processor:
+    """Turns a function of one row of logits and its text into a processor for a batch."""
+
+    def process(logits: Floats, texts: Sequence[Text]) -> Floats:
         rows = zip(logits, texts, strict=True)
         return np.array([function(row, text, *arguments) for row, text in rows])
 
-    return link
+    return process
 
 
-def wheel_without_text(
+def probs_without_text(
     logits: Floats, sampling: Sampling, explain: bool = False
 ) -> tuple[Floats, Sequence[Effects | None]]:
-    """The odds of each token where the logits come from no text, so that no penalty acts."""
+    """Applies the settings to logits that have no text before them, so no penalty has effect.
+
+    It returns the probabilities and the effects of the rules, as `Chain.apply` does.
+    """
     if sampling.num_beams > 1:
         raise SettingError("num_beams", "num_beams needs a model, and builds no wheel. Drop it.")
-    toss = sampling.xtc_probability
-    if 0 < toss < 1:  # the odds over both sides of XTC's coin
-        heads, _ = wheel_without_text(logits, sampling.changed(xtc_probability=1))
-        tails, cuts = wheel_without_text(logits, sampling.changed(xtc_probability=0), explain)
-        return toss * heads + (1 - toss) * tails, cuts
+    chance = sampling.xtc_probability
+    if 0 < chance < 1:  # XTC acts at random, so average the distributions with and without it.
+        with_xtc, _ = probs_without_text(logits, sampling.changed(xtc_probability=1))
+        without, cuts = probs_without_text(logits, sampling.changed(xtc_probability=0), explain)
+        return chance * with_xtc + (1 - chance) * without, cuts
     blank = Text(None, Start([], seed=0))
     return Chain(sampling, None, explain).apply(logits, [blank] * len(logits))

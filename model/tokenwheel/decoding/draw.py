@@ -1,4 +1,4 @@
-"""The spin: one token from each wheel, by each sample's own random stream."""
+"""Samples a token from each distribution, with a separate random generator for each text."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,46 +8,53 @@ import numpy as np
 
 from tokenwheel.protocol import Floats, Ints
 
-SECTION = 128  # pieces in one section of the rim
-DRAWS_A_SPIN = 2
+SECTION = 128  # the number of consecutive token ids in one section of the vocabulary
+UNIFORMS_PER_TOKEN = 2
 MAX_SPINS, SPINS_AT_ONCE = 1_000_000, 1_000
 
 
 def draw(probs: Floats, rngs: Sequence[Random]) -> tuple[list[int], list[float]]:
-    """For each wheel, the id that the pointer stops on, and how far into its segment (0 to 1).
+    """Samples one token id from each row of probabilities.
 
-    One random number picks a section of the rim and a second a place within it. The odds are those
-    of one, but far fewer edges are in play, so rounding in the logits seldom changes the outcome.
+    One random number picks a section of the vocabulary, and a second picks a token within it. The
+    distribution is the same as with one number, but rounding errors in the logits change the
+    outcome far less often, because there are fewer boundaries that the number can be close to.
+
+    It also returns where each draw fell within its token's probability, from 0 to 1. The page uses
+    that to place the pointer on its wheel.
     """
     first, second = np.array([(rng.random(), rng.random()) for rng in rngs]).T
     rows = np.arange(len(probs))
-    pieces = probs.shape[1]
-    sections = np.add.reduceat(probs, np.arange(0, pieces, SECTION), axis=1)
-    starts = SECTION * _land(sections.cumsum(axis=1), first)
-    ids = starts[:, None] + np.arange(SECTION)  # (rows, SECTION); the last may pass the rim's end
-    sizes = probs[rows[:, None], ids % pieces] * (ids < pieces)
+    vocabulary = probs.shape[1]
+    sections = np.add.reduceat(probs, np.arange(0, vocabulary, SECTION), axis=1)
+    starts = SECTION * _inverse_cdf(sections.cumsum(axis=1), first)
+    ids = starts[:, None] + np.arange(SECTION)  # (rows, SECTION)
+    sizes = probs[rows[:, None], ids % vocabulary] * (ids < vocabulary)  # 0 past the last token
     ends = sizes.cumsum(axis=1)
-    within = _land(ends, second)
+    within = _inverse_cdf(ends, second)
     landings = 1 - (ends[rows, within] - second * ends[:, -1]) / sizes[rows, within]
     return (starts + within).tolist(), landings.tolist()
 
 
-def _land(ends: Floats, uniforms: Floats) -> Ints:
-    """The first segment that ends past a random share of the total: never an empty one."""
+def _inverse_cdf(ends: Floats, uniforms: Floats) -> Ints:
+    """Returns, for each row of cumulative sums, the first index that exceeds uniform × total.
+
+    An entry with a probability of 0 is therefore never chosen.
+    """
     landed: Ints = (ends > uniforms[:, None] * ends[:, -1:]).argmax(axis=1)
     return landed
 
 
-def rng_after(seed: int, spins: int = 0) -> Random:
-    """A sample's own random stream, as it stands after `spins` spins."""
+def rng_after(seed: int, tokens: int) -> Random:
+    """Returns a seed's random generator in the state that it has after sampling `tokens` tokens."""
     rng = Random(seed)
-    for _ in range(DRAWS_A_SPIN * spins):
+    for _ in range(UNIFORMS_PER_TOKEN * tokens):
         rng.random()
     return rng
 
 
 def count_spins(probs: Floats, spins: int, seed: int) -> Counter[int]:
-    """How often each id of one wheel comes up."""
+    """Samples `spins` times from one distribution, and returns how often each id was drawn."""
     rng = Random(seed)
     counts = Counter[int]()
     for done in range(0, spins, SPINS_AT_ONCE):

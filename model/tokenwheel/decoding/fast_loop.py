@@ -1,6 +1,6 @@
-"""generate.py's loop on the fast path: the C kernels build the common wheel and draw from it.
+"""The fast version of the loop in generate.py, in which the C kernels do the sampling.
 
-It yields the same steps, and the tests hold the two equal.
+It yields the same steps as the plain loop, and the tests check that.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,7 +10,7 @@ import numpy as np
 
 from tokenwheel import backend
 from tokenwheel.decoding.chain import UNUSABLE, Chain, require_usable
-from tokenwheel.decoding.draw import DRAWS_A_SPIN
+from tokenwheel.decoding.draw import UNIFORMS_PER_TOKEN
 from tokenwheel.decoding.prompt_lookup import GuessingSequences
 from tokenwheel.decoding.rules import penalties as rules
 from tokenwheel.decoding.rules.sampling import RULES, Sampling
@@ -31,9 +31,9 @@ from tokenwheel.kernels.sampling import (
 from tokenwheel.kernels.threads import thread_count
 from tokenwheel.protocol import Floats, InferenceBatch, Model
 
-MAX_STEPS = 64  # in one call; what follows a stop string is thrown away
-BYTES_A_CALL = 128 << 20  # of weights read, so that a call lasts a few milliseconds
-TEXTS_A_THREAD = 4  # with more, their keys and values fall out of the processor's cache
+MAX_STEPS = 64  # per call to the kernels; any tokens after a stop string are wasted work
+BYTES_PER_CALL = 128 << 20  # bytes of weights read, so that a call lasts a few milliseconds
+TEXTS_PER_THREAD = 4  # with more, their keys and values fall out of the processor's cache
 # The settings whose functions the kernels also have, in the order in which they apply them.
 PENALTIES_IN_C = {
     "repetition_penalty": rules.repetition_penalty,
@@ -44,7 +44,10 @@ PENALTIES_IN_C = {
 
 
 def sampler_for(chain: Chain) -> NativeSampler | None:
-    """The C sampler, if this is the fast path and the chain has only its cuts, in its order."""
+    """Returns the C sampler, or None if the kernels are off or cannot apply this chain.
+
+    They can apply greedy, or temperature, top-k, top-p and min-p in that order.
+    """
     in_order = [name for name in SamplingParams._fields if name in chain.cuts]
     if chain.explain or chain.cuts not in (["greedy"], in_order):
         return None
@@ -52,13 +55,18 @@ def sampler_for(chain: Chain) -> NativeSampler | None:
     return sampler_of(library) if library else None
 
 
-def most_texts() -> int:
-    """The largest batch worth having, where the kernels take several steps in a call."""
-    return TEXTS_A_THREAD * max(2, thread_count())
+def max_batch_size() -> int:
+    """Returns the batch size beyond which generating several tokens per C call gets slower."""
+    return TEXTS_PER_THREAD * max(2, thread_count())
 
 
 def takes_several_steps(model: Model, chain: Chain) -> bool:
-    """A rule of Python's must see each token before the next is scored. So must `without_gaps`."""
+    """Returns whether one call to the kernels can generate several tokens in a row.
+
+    That is possible only if Python has no work to do between two tokens. So the kernels must have
+    every penalty that is on, and there must be no unused ids to mask. A large model uses prompt
+    lookup instead.
+    """
     network = model.network
     in_c = [
         name
@@ -69,13 +77,14 @@ def takes_several_steps(model: Model, chain: Chain) -> bool:
         isinstance(network, NativeInference)
         and not network.described.large
         and chain.penalties == in_c
-        and not model.gaps
+        and not model.unused_ids
         and network.shape.pieces == len(model.tokenizer.pieces)
     )
 
 
 def sequences_for(model: Model, texts: Sequence[Text]) -> Sequences:
-    """Chooses prompt lookup for a large model. A small one's weights are quick to read again."""
+    """Returns the batch's Sequences, with prompt lookup decoding if the model is large."""
+    # A small model's weights stay in the processor's cache, so guessing would save it nothing.
     network = model.network
     if isinstance(network, NativeInference) and network.described.large:
         return GuessingSequences(model, texts, network.scores_after_each)
@@ -99,9 +108,9 @@ def generate(sequences: Sequences, chain: Chain, sampler: NativeSampler) -> Iter
 
 
 def probabilities(logits: Floats, sampling: Sampling, sampler: NativeSampler) -> Floats:
-    """The wheels alone, of logits (rows, vocabulary)."""
+    """Returns the probabilities that the C sampler makes of logits (rows, vocabulary)."""
     require_usable(logits)
-    unused = np.zeros((len(logits), 1, DRAWS_A_SPIN))
+    unused = np.zeros((len(logits), 1, UNIFORMS_PER_TOKEN))
     return sampler.sample(logits, _params(sampling), unused).probs[:, 0]
 
 
@@ -128,6 +137,7 @@ def _several_steps(
     params: SamplingParams,
     penalties: CPenalties | None,
 ) -> Draws:
+    """Generates as many tokens for each text as one call to the kernels allows."""
     model = sequences.model
     network = cast(NativeInference, model.network)
     texts = sequences.texts
@@ -135,7 +145,7 @@ def _several_steps(
     longest_window = int((batch.starts + batch.counts).max())
     room = network.context + 1 - longest_window
     wanted = min(text.max_count - text.count for text in texts)
-    steps = min(wanted, room, MAX_STEPS, BYTES_A_CALL // network.weight_bytes)
+    steps = min(wanted, room, MAX_STEPS, BYTES_PER_CALL // network.weight_bytes)
     if penalties:
         penalties.look_back = texts[0].look_back
         recent = [text.recent_ids() for text in texts]
@@ -145,13 +155,16 @@ def _several_steps(
 
 
 def _uniforms(texts: Sequence[Text], steps: int) -> Floats:
-    """Each text's next random numbers: (texts, steps, 2)."""
-    numbers = [text.rng.random() for text in texts for _ in range(steps * DRAWS_A_SPIN)]
-    return np.array(numbers).reshape(len(texts), steps, DRAWS_A_SPIN)
+    """Returns the random numbers for each text's next `steps` tokens: (texts, steps, 2)."""
+    numbers = [text.rng.random() for text in texts for _ in range(steps * UNIFORMS_PER_TOKEN)]
+    return np.array(numbers).reshape(len(texts), steps, UNIFORMS_PER_TOKEN)
 
 
 def _steps(texts: Sequence[Text], draws: Draws) -> Iterator[Step]:
-    """Appends the drawn tokens to the texts: each one's first, then each one's second…"""
+    """Appends the sampled tokens to their texts, and yields a Step for each one.
+
+    Tokens that were sampled after a text had finished are dropped.
+    """
     turns = zip(draws.ids.T.tolist(), draws.landings.T.tolist(), strict=True)
     for turn, (ids, landings) in enumerate(turns):
         for row, text in enumerate(texts):

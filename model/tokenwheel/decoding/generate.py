@@ -1,4 +1,4 @@
-"""The generation loop: score, apply the chain, draw, append, and again."""
+"""The generation loop: score, apply the samplers, draw a piece, append it, and repeat."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,7 @@ from tokenwheel.decoding.step import Step
 
 
 def generate(sequences: Sequences, chain: Chain) -> Iterator[Step]:
-    """Writes several texts side by side: each one's first token, then each one's second…"""
+    """Writes several texts side by side, and yields a Step for each piece that it adds."""
     while texts := sequences.texts:
         logits = sequences.scores()  # (texts, vocabulary)
         probs, cuts = chain.apply(logits, texts)

@@ -1,4 +1,4 @@
-"""Softmax in logarithms, for probabilities too small for a float, and what follows from it."""
+"""Log-probabilities, entropy and top tokens, computed from logits with NumPy."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from tokenwheel.protocol import Floats
 
 
 def log_sum_exp(logits: Floats) -> Floats:
-    """The logarithm of softmax's sum, in float64, with the last axis kept."""
+    """Returns log(sum(exp(logits))) over the last axis, in float64, keeping that axis."""
     best = logits.max(-1, keepdims=True)
     total = np.exp(logits - best).sum(-1, keepdims=True, dtype=np.float64)
     log_total: Floats = best + np.log(total)
@@ -20,19 +20,22 @@ def log_softmax(logits: Floats) -> Floats:
 
 
 def log_probability(logits: Floats, id_: int) -> float:
-    """One token's entry in the `log_softmax` of one row."""
+    """Returns the log-probability of one token, given one row of logits."""
     return float(logits[id_] - log_sum_exp(logits)[0])
 
 
 def entropy(logits: Floats) -> Floats:
-    """The surprise to expect, in nats, with the last axis kept."""
+    """Returns the entropy of softmax(logits) in nats, keeping the last axis."""
     logs = np.where(np.isfinite(logits), log_softmax(logits), 0)
     nats: Floats = -(softmax(logits) * logs).sum(-1, keepdims=True)
     return nats
 
 
 def top_ids(values: Floats, count: int) -> list[int]:
-    """The ids of the highest finite values, in order; ties go to the lowest id."""
+    """Returns the indices of the `count` highest finite values, highest first.
+
+    In a tie, the lowest index comes first.
+    """
     count = min(count, len(values))
     least = np.partition(values, -count)[-count]
     ids = np.flatnonzero((values >= least) & np.isfinite(values))

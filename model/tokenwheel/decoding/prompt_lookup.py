@@ -19,11 +19,16 @@ from tokenwheel.protocol import Floats, InferenceBatch, Ints, Model
 # short match, most guesses fail. With the real token, each number fills one of the kernels' tiles.
 GUESSES_BY_MATCH = 0, 0, 1, 3, 3, 3, 5
 
-Scorer = Callable[[InferenceBatch, Any], Floats]  # a batch and a cache → (rows, time, pieces)
+# Takes a batch and a cache, and returns the logits after every id: (rows, time, vocabulary).
+Scorer = Callable[[InferenceBatch, Any], Floats]
 
 
 def guess(ids: Ints) -> list[int]:
-    """Returns the tokens that followed the longest, and then the latest, match of the last ids."""
+    """Guesses the next tokens by finding the last few ids earlier in the text.
+
+    It returns the tokens that followed the longest match. Of equally long matches, it takes the
+    latest.
+    """
     places = np.arange(len(ids))  # where the token after a match would be
     match = 0
     for back in range(1, min(len(ids), len(GUESSES_BY_MATCH))):
@@ -33,13 +38,16 @@ def guess(ids: Ints) -> list[int]:
             break
         places = longer
         match = back
-    # If the match is too near the end to supply them all, the guesses go round again.
+    # If the match is too near the end to supply them all, the guesses repeat cyclically.
     guesses: list[int] = np.resize(ids[places[-1] :], GUESSES_BY_MATCH[match]).tolist()
     return guesses
 
 
 class GuessingSequences(Sequences):
-    """Guesses while one text is being written. Several texts share each pass already."""
+    """Sequences that use prompt lookup decoding while the batch has a single text.
+
+    With several texts it does not guess, because they already share the cost of each forward pass.
+    """
 
     def __init__(self, model: Model, texts: Sequence[Text], scores_after_each: Scorer) -> None:
         self._scores_after_each = scores_after_each
@@ -57,10 +65,11 @@ class GuessingSequences(Sequences):
         return logits[None].copy()  # A view would keep the whole pass's logits alive.
 
     def _score_ahead(self, id_: int, position: int, slot: int) -> None:
-        """A wrong guess needs no undoing, because the next token overwrites it in the cache."""
+        """Runs the model on a token and the guesses after it, and queues the logits of each."""
         (text,) = self.texts
         room = min(self.model.network.context - position, text.max_count - text.count)
         ids = [id_, *guess(np.array(text.ids[-text.look_back :]))][:room]
+        # A wrong guess needs no undoing, because the next token overwrites it in the cache.
         batch = InferenceBatch.of([ids], [position], [slot])
-        logits = self.model.without_gaps(self._scores_after_each(batch, self.cache)[0])
+        logits = self.model.mask_unused_ids(self._scores_after_each(batch, self.cache)[0])
         self._ahead = deque(zip(ids, logits, strict=True))

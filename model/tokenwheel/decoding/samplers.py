@@ -21,18 +21,18 @@ def softmax(logits: Floats) -> Floats:
 
 
 def temperature(logits: Floats, t: float) -> Floats:
-    """Divide by `t`: below 1 the gaps widen, above 1 they narrow."""
+    """Divide the logits by `t`. Below 1 the gaps between them widen, and above 1 they narrow."""
     return logits / max(t, COLDEST)
 
 
 def greedy(logits: Floats) -> Floats:
-    """Keep the likeliest token alone."""
+    """Keep only the likeliest token."""
     ids = np.arange(logits.shape[-1])
     return np.where(ids == logits.argmax(-1, keepdims=True), logits, -np.inf)
 
 
 def top_k(logits: Floats, k: int | Ints) -> Floats:
-    """Keep the `k` likeliest tokens (Fan et al. 2018). Of equals, the lowest ids stay."""
+    """Keep the `k` likeliest tokens (Fan et al. 2018). In a tie, the lowest ids are kept."""
     first_k = np.arange(logits.shape[-1]) < k
     lowest_kept = np.where(first_k, _falling(logits), np.inf).min(-1, keepdims=True)
     above = logits > lowest_kept
@@ -56,5 +56,5 @@ def min_p(logits: Floats, fraction: float) -> Floats:
 
 
 def _falling(logits: Floats) -> Floats:
-    """The logits in order, the highest first."""
+    """Sort the logits from highest to lowest."""
     return -np.sort(-logits)

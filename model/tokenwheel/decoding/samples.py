@@ -1,4 +1,4 @@
-"""Writes many samples, in batches that fit in memory, with the decoder that the settings need."""
+"""Generates many samples: splits them into batches that fit in memory, and picks the decoder."""
 
 import dataclasses
 import math
@@ -21,33 +21,37 @@ from tokenwheel.errors import SettingError
 from tokenwheel.protocol import Model
 from tokenwheel.settings import MEMORY_GB
 
-MAX_BATCH = 128  # more gains no speed
-WHEEL_BYTES_PER_PIECE = 64  # the scores, and the wheel's working copies in float64
-HELD_BYTES_PER_PIECE = 12  # the scores and shares of a step that `rewind` holds back
-HELD_STEPS = 2_000  # about as many as it holds at the most
+MAX_BATCH = 128  # A larger batch is no faster.
+# Memory for each entry of the vocabulary.
+SAMPLING_BYTES = 64  # the logits, and the samplers' working copies in float64
+HELD_STEP_BYTES = 12  # the logits and probabilities of one step that `rewind` holds back
+HELD_STEPS = 2_000  # roughly the most steps that `rewind` holds back
 ID_BYTES = 8
-WORKING_ROOM = 1.5  # a cache's size again by half, for the activations while it is filled
+WORKING_ROOM = 1.5  # multiplies the cache's size, to allow for activations while it is filled
 
 
 @dataclass(repr=False)
 class Sample(FromModel):
-    """One continuation of a prompt. Neither `text` nor `token_ids` holds end-of-text."""
+    """One continuation of a prompt. The end-of-text token is not in `text` or `token_ids`."""
 
     text: str = ""
     token_ids: list[int] = field(default_factory=list)
     seed: int = 0
     finish_reason: FinishReason = "length"
     rewinds: int = 0
-    # The share of it that is recited from the training text, where the folder can tell.
+    # The fraction of the text that is copied from the training text, or None if that is unknown.
     copied: float | None = field(default=None, compare=False)
 
 
 class Samples(Shown, list[Sample]):
-    """A list that a notebook can show."""
+    """A list of samples that displays itself in a notebook."""
 
 
 def starts_for(prompt: Sequence[int], seed: int, samples: int, sampling: Sampling) -> list[Start]:
-    """Several samples of one prompt. Those of a beam search are its best texts, in order."""
+    """Returns a Start for each sample of a prompt, each with its own seed.
+
+    In a beam search, the samples are the best texts in order, so there can be at most `num_beams`.
+    """
     if samples > sampling.num_beams > 1:
         raise SettingError(
             "num_beams",
@@ -58,11 +62,10 @@ def starts_for(prompt: Sequence[int], seed: int, samples: int, sampling: Samplin
 
 
 def batch_size(model: Model, tokens: int, memory_gb: float, held_steps: int = 0) -> int:
-    """How many texts of this length can be written together in this much memory."""
+    """Returns how many texts of `tokens` tokens can be generated at once in this much memory."""
     cache = min(tokens, model.network.context) * model.cache_bytes_per_token
-    per_piece = WHEEL_BYTES_PER_PIECE + HELD_BYTES_PER_PIECE * held_steps
-    wheels = per_piece * len(model.tokenizer.pieces)
-    each = WORKING_ROOM * cache + wheels + ID_BYTES * tokens
+    logits = (SAMPLING_BYTES + HELD_STEP_BYTES * held_steps) * len(model.tokenizer.pieces)
+    each = WORKING_ROOM * cache + logits + ID_BYTES * tokens
     return max(1, min(MAX_BATCH, int(memory_gb * 1e9 / each)))
 
 
@@ -75,7 +78,7 @@ def steps(
     memory_gb: float = MEMORY_GB,
     explain: bool = False,
 ) -> Iterator[Step]:
-    """Every sample's steps. Those of one batch come interleaved."""
+    """Generates the samples, and yields a Step for each token. A batch's steps are interleaved."""
     made = steps_and_pauses(model, starts, sampling, max_new_tokens, stop, memory_gb, explain)
     return filter(None, made)
 
@@ -89,7 +92,11 @@ def steps_and_pauses(
     memory_gb: float,
     explain: bool = False,
 ) -> Iterator[Step | None]:
-    """As `steps`, with None wherever a long wait for a step lets a server serve others."""
+    """Does the same as `steps`, but also yields None while it works without output.
+
+    Beam search and rewinding can run for a long time before they have a step to show. Each None
+    gives a server the chance to attend to other requests.
+    """
     if sampling.rewind and Ending.LOOP in stop:
         raise SettingError(
             "rewind", "rewind continues a text that loops, and stop_on_loop ends it. Drop one."
@@ -102,7 +109,7 @@ def steps_and_pauses(
     most = max(1, batch_size(model, longest, memory_gb, held) // sampling.num_beams)
     is_fast = sampling.num_beams == 1 and fast_loop.sampler_for(chain)
     if is_fast and fast_loop.takes_several_steps(model, chain):
-        most = min(most, fast_loop.most_texts())
+        most = min(most, fast_loop.max_batch_size())
     batches = math.ceil(len(starts) / most)
     size = math.ceil(len(starts) / batches)  # even batches: a small last one would be slow
 
@@ -132,19 +139,19 @@ def _decode(model: Model, texts: list[Text], chain: Chain) -> Iterator[Step]:
 
 
 def _surprise_so_far(model: Model, start: Start, chain: Chain) -> float:
-    """The summed surprise of the ids already written, which mirostat steers by."""
+    """Returns the total surprise, in bits, of `start.written`. Mirostat needs it to continue."""
     text = Text(model, dataclasses.replace(start, written=()))
     for id_, logits in zip(
         start.written, rows_along(model, start.prompt, start.written), strict=True
     ):
         probs, _ = chain.apply(logits[None], [text])
-        # A piece that was put there by hand may have been cut. It then counts as on target.
+        # A token that the user chose may have probability 0. Its surprise then counts as tau.
         text.append(id_, probs[0, id_] or 2**-chain.sampling.mirostat_tau)
     return text.surprise
 
 
 def gather(model: Model, all_steps: Iterable[Step]) -> list[Sample]:
-    """Joins each sample's steps into its text."""
+    """Collects interleaved steps into one Sample for each text, in the order of the samples."""
     samples: dict[int, tuple[Sample, list[str]]] = {}
     for step in all_steps:
         if step.sample not in samples:

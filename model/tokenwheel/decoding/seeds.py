@@ -1,4 +1,4 @@
-"""Each sample has a seed of its own, so that it can be made again alone."""
+"""Gives each sample its own seed, so that any one of them can be reproduced alone."""
 
 import hashlib
 import secrets
@@ -7,13 +7,15 @@ from tokenwheel.settings import MAX_SEED, require_whole
 
 
 def seed_or_drawn(seed: int | None) -> int:
+    """Returns the seed after validating it, or a random seed if it is None."""
     return secrets.randbits(32) if seed is None else require_whole("seed", seed, 0, MAX_SEED)
 
 
 def sample_seeds(seed: int, count: int) -> list[int]:
-    """A seed for each sample: `seed`, then hashes of it.
+    """Returns `count` seeds: `seed` itself, followed by hashes of it.
 
-    Counting up would give texts of the next seed's samples.
+    With seed + 1, seed + 2 and so on, runs with neighbouring seeds would share most of their
+    samples.
     """
     digests = (hashlib.sha256(f"{seed} {index}".encode()).digest() for index in range(1, count))
     return [seed, *(int.from_bytes(digest[:4]) for digest in digests)]

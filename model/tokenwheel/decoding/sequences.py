@@ -1,4 +1,4 @@
-"""The texts of one batch, with what the model has cached of each."""
+"""Keeps the texts of one batch in step with the model's key/value cache."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,20 +9,22 @@ from tokenwheel.decoding.texts import Text
 from tokenwheel.decoding.windows import window_start
 from tokenwheel.protocol import Floats, InferenceBatch, Model
 
-# The ids that the model has yet to read, the position of the first, and their slot.
+# The ids of one text that are not cached yet, the position of the first, and the text's slot.
 Unread = tuple[Sequence[int], int, int]
 
 
 @dataclass(slots=True)
 class _Slot:
-    """A text's place in the cache."""
+    """The part of the key/value cache that belongs to one text."""
 
     index: int
-    opening: int  # ids at the start of the text that every window begins with
-    skipped: int | None = None  # ids left out of the window that it holds; None while it is empty
+    opening: int  # how many ids, such as BOS, stay at the start of every window
+    skipped: int | None = None  # how many ids the cached window leaves out; None if it is empty
 
 
 class Sequences:
+    """The texts that are being generated together, and their key/value cache."""
+
     def __init__(self, model: Model, texts: Sequence[Text]) -> None:
         self.model = model
         self.texts = list(texts)
@@ -33,9 +35,13 @@ class Sequences:
             self._share_prompts()
 
     def _share_prompts(self) -> None:
-        """Reads each prompt only once, and leaves its last token to each text that has it."""
-        readers: dict[tuple[int, ...], int] = {}  # ids → the slot that reads them
-        copies: dict[int, int] = {}  # another slot → that one
+        """Runs the model once on each distinct prompt, and copies the cache to the duplicates.
+
+        The last token of each prompt is left unread, so that the next call of `scores` gives its
+        logits.
+        """
+        readers: dict[tuple[int, ...], int] = {}  # maps each prompt to the slot that reads it
+        copies: dict[int, int] = {}  # maps the slot of each duplicate to that slot
         for ids, _, slot in self.unread():
             if len(ids) > 1 and (reader := readers.setdefault(tuple(ids[:-1]), slot)) != slot:
                 copies[slot] = reader
@@ -44,27 +50,27 @@ class Sequences:
             self.model.network.copy_slots(self.cache, list(copies.values()), list(copies))
 
     def scores(self) -> Floats:
-        """The logits of each text's next token: (texts, vocabulary)."""
+        """Runs the model, and returns the logits of each text's next token: (texts, vocabulary)."""
         unread = self.unread()
-        going_on = [row for row, (_, position, _) in enumerate(unread) if position > 0]
-        if len(going_on) in (0, len(unread)):
+        continuing = [row for row, (_, position, _) in enumerate(unread) if position > 0]
+        if len(continuing) in (0, len(unread)):
             return self._read(unread)
         # Two calls, so that rows with one new token are not padded to the length of a whole window.
-        afresh = [row for row, (_, position, _) in enumerate(unread) if position == 0]
-        parts = [self._read([unread[row] for row in rows]) for rows in (going_on, afresh)]
-        return np.concatenate(parts)[np.argsort(going_on + afresh)]
+        restarting = [row for row, (_, position, _) in enumerate(unread) if position == 0]
+        parts = [self._read([unread[row] for row in rows]) for rows in (continuing, restarting)]
+        return np.concatenate(parts)[np.argsort(continuing + restarting)]
 
     def append(self, ids: Sequence[int], probs: Floats) -> list[str]:
-        """Gives each text its drawn token. Returns what each can now show."""
+        """Appends one token to each text, and returns the new text that each can show."""
         return [text.append(ids[row], probs[row, ids[row]]) for row, text in enumerate(self.texts)]
 
     def select(self, rows: Sequence[int]) -> None:
-        """Goes on with these rows, in this order. One that is named again is forked."""
+        """Keeps only these rows, in this order. A repeated row is copied, for beam search."""
         dropped = set(range(len(self.texts))).difference(rows)
         free = [self.slots[row].index for row in sorted(dropped)]
         texts = []
         slots = []
-        copies: dict[int, int] = {}  # a fork's slot → its original's
+        copies: dict[int, int] = {}  # maps the slot of each copy to the slot of its original
         taken = set()
         for row in rows:
             text = self.texts[row]
@@ -82,7 +88,11 @@ class Sequences:
         self.slots = slots
 
     def unread(self) -> list[Unread]:
-        """What the model must now read of each text, as the rows of an InferenceBatch."""
+        """Returns the ids that the model must read next for each text, and where they go.
+
+        That is usually just the last token. At the start, or when the window has moved, it is the
+        whole window. The caller must then run the model on them, because they now count as cached.
+        """
         return list(map(self._unread, self.texts, self.slots))
 
     def _unread(self, text: Text, slot: _Slot) -> Unread:
@@ -95,4 +105,4 @@ class Sequences:
 
     def _read(self, unread: list[Unread]) -> Floats:
         batch = InferenceBatch.of(*zip(*unread, strict=True))
-        return self.model.without_gaps(self.model.network.next_scores(batch, self.cache))
+        return self.model.mask_unused_ids(self.model.network.next_scores(batch, self.cache))

@@ -1,4 +1,4 @@
-"""What a decoder reports about each token."""
+"""The record that a decoder yields for each generated token."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -14,33 +14,33 @@ from tokenwheel.protocol import Floats
 
 @dataclass
 class Effects:
-    """What the rules did to one row of logits, by their settings' names."""
+    """What each sampling rule did to one row of logits, keyed by the name of its setting."""
 
-    cut: dict[str, NDArray[np.bool_]] = field(default_factory=dict)
+    cut: dict[str, NDArray[np.bool_]] = field(default_factory=dict)  # the tokens that it removed
     moved: dict[str, Floats] = field(default_factory=dict)  # what a bias or penalty added
 
 
-class Rival(NamedTuple):
-    """One text in a round of beam search."""
+class Candidate(NamedTuple):
+    """One of the beams at one step of a beam search, as `--trace` shows it."""
 
     last_ids: list[int]
     log_probability: float  # summed over all of its tokens
     ended: bool
-    wins: bool  # the sample begins with it
+    wins: bool  # whether the final sample grew from this beam
 
 
 @dataclass(slots=True, repr=False)
 class Step(FromModel):
-    """One token of one sample."""
+    """One generated token of one sample, with the logits and probabilities behind it."""
 
     sample: int
     seed: int
     token_id: int
-    text: str  # what became safe to show; joined, these are the sample's text
+    text: str  # the new text that can be shown; a sample's text is all of these joined
     finish_reason: FinishReason | None
-    landing: float  # how far into its segment the pointer stopped, 0 to 1
-    scores: Floats  # the model's own, before any setting
-    shares: Floats  # the wheel that was spun
+    landing: float  # where the draw fell within the token's probability, from 0 to 1
+    scores: Floats  # the model's logits, before any setting
+    shares: Floats  # the probabilities that the token was sampled from
     cuts: Effects | None = None  # only in a trace
-    rivals: Sequence[Rival] = ()  # only in a trace of beam search
+    candidates: Sequence[Candidate] = ()  # only in a trace of beam search
     rewinds: int = 0  # how often the sample had been rewound before this token

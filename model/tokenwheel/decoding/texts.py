@@ -1,4 +1,4 @@
-"""One sample under way: all that a rule may know about it."""
+"""The state of one sample while it is being generated."""
 
 import copy
 import math
@@ -16,23 +16,30 @@ from tokenwheel.decoding.text.stream import Stop, TextStream
 from tokenwheel.protocol import Ints, Model
 
 FinishReason = Literal["length", "stop", "loop"]
-# Penalties read this many tokens, or a context if that is more: no step grows with the text.
+# Penalties read only this many recent tokens, or the model's context if that is longer. Without a
+# limit, each step would get slower as the text grows.
 LOOK_BACK = 4_096
 
 
 @dataclass(frozen=True)
 class Start:
-    """Where one sample begins. With `written` it goes on as if it had chosen those ids itself."""
+    """The prompt and seed of one sample.
+
+    `written` holds ids that count as generated already, so that the sample continues after them.
+    """
 
     prompt: Sequence[int]
     seed: int
     written: Sequence[int] = ()
-    owed: bytes = b""  # the end of the prompt, taken back to be written again
+    forced_prefix: bytes = b""  # what token healing took off the prompt; the output must begin so
     rank: int = 0  # for beam search: 0 is the best text found, 1 the runner-up
 
 
 class Text:
-    """A prompt and what has been written after it. With no model it is blank."""
+    """A prompt and the tokens generated after it so far.
+
+    `model` is None when logits are processed on their own, as in `tw.distribution`.
+    """
 
     def __init__(
         self,
@@ -43,17 +50,17 @@ class Text:
         stop: Stop = (),
     ) -> None:
         self.start = start
-        self.number = number  # among the batch's samples
+        self.number = number  # the index of the sample
         self.pieces = model.tokenizer.pieces if model else ()
         self.endings = model.endings if model else frozenset()
         self.special_ids = model.special_ids if model else frozenset()
         self.look_back = max(LOOK_BACK, model.network.context if model else 0)
-        self.penalises_prompt = True  # until a rewind, after which the model may need to copy it
+        self.penalises_prompt = True  # A rewind turns this off, so the model can copy the prompt.
         self.ids = array("q", start.prompt)
-        self.count = 0  # of the ids after the prompt
+        self.count = 0  # the number of ids after the prompt
         self.max_count = len(start.written) + max_new_tokens
-        self.surprise = 0.0  # of those ids on the wheels that gave them, in bits
-        self.owed = start.owed
+        self.surprise = 0.0  # the sum of -log2(probability) over those ids, for Mirostat
+        self.forced_prefix = start.forced_prefix
         self.stream = TextStream()
         self.finish_reason: FinishReason | None = None
         for id_ in start.written:
@@ -66,28 +73,30 @@ class Text:
         return rng_after(self.start.seed, len(self.start.written))
 
     @cached_property
-    def special_places(self) -> Ints:
-        """Where the prompt's special tokens are, as far back as penalties read."""
+    def special_positions(self) -> Ints:
+        """The positions of the prompt's special tokens, as far back as the penalties read."""
         prompt = self.start.prompt
-        places = range(len(prompt))[-self.look_back :]
-        return np.array([at for at in places if prompt[at] in self.special_ids], np.int64)
+        positions = range(len(prompt))[-self.look_back :]
+        return np.array([at for at in positions if prompt[at] in self.special_ids], np.int64)
 
     def recent_ids(self) -> Ints:
-        """The ids that penalties read. The prompt's special tokens become negative, each different.
+        """Returns the recent ids that the penalties read.
 
-        Otherwise a chat template's end of turn would count as a repeat, and no answer could end.
+        Each special token of the prompt is replaced by a different negative number, which matches
+        nothing. Otherwise a chat template's end-of-turn token would be penalised, and the answer
+        could not end.
         """
         if not self.penalises_prompt:
             return self.recent_output()
         first = max(0, len(self.ids) - self.look_back)
         ids = np.frombuffer(self.ids[first:], np.int64)
-        if len(self.special_places):
-            places = self.special_places[self.special_places >= first] - first
-            ids[places] = -1 - places
+        if len(self.special_positions):
+            positions = self.special_positions[self.special_positions >= first] - first
+            ids[positions] = -1 - positions
         return ids
 
     def recent_output(self) -> Ints:
-        """Those of the recent ids that come after the prompt."""
+        """Returns the recent ids that were generated, without those of the prompt."""
         count = min(self.count, self.look_back)
         return np.frombuffer(self.ids[len(self.ids) - count :], np.int64)
 
@@ -99,8 +108,8 @@ class Text:
         ended = id_ in self.endings
         full = self.count == self.max_count
         piece = b"" if ended else self.pieces[id_]
-        shown = self.stream.push(piece[len(self.owed) :], last=ended or full)
-        self.owed = self.owed[len(piece) :]
+        shown = self.stream.push(piece[len(self.forced_prefix) :], last=ended or full)
+        self.forced_prefix = self.forced_prefix[len(piece) :]
         if self.stream.looping:
             self.finish_reason = "loop"
         elif ended or self.stream.stopped:
@@ -110,16 +119,17 @@ class Text:
         return shown
 
     def would_end(self, id_: int) -> bool:
+        """Returns whether appending this token would finish the text, without appending it."""
         if id_ in self.endings or self.count + 1 == self.max_count:
             return True
         if not self.stream.stop:
             return False
         trial = self.stream.fork()
-        trial.push(self.pieces[id_][len(self.owed) :])
+        trial.push(self.pieces[id_][len(self.forced_prefix) :])
         return trial.stopped
 
     def clone(self) -> Self:
-        twin = copy.copy(self)
-        twin.ids = copy.copy(self.ids)
-        twin.stream = self.stream.fork()
-        return twin
+        clone = copy.copy(self)
+        clone.ids = copy.copy(self.ids)
+        clone.stream = self.stream.fork()
+        return clone

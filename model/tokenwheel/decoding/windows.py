@@ -1,4 +1,4 @@
-"""Which part of a long text the model sees, and the scores of a given text under that rule."""
+"""Decides which part of a long text fits in the context, and scores given texts in that way."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -9,10 +9,11 @@ from tokenwheel.protocol import Floats, Model
 
 
 def window_start(prompt_length: int, length: int, context: int, opening: int = 0) -> int:
-    """How many tokens the model leaves out of a text that has `length`.
+    """Returns how many early tokens the model skips once a text has grown to `length` tokens.
 
-    A long prompt keeps its end. From then on, each time the text outgrows the context, its last
-    half is kept and read again from position 0. The first `opening` tokens always stay.
+    A prompt that is longer than the context is truncated from the left. After that, whenever the
+    context is full, its last half is kept and read again from position 0. The first `opening`
+    tokens (such as BOS) are never skipped.
     """
     start = max(0, prompt_length - context)
     room = context - opening
@@ -24,7 +25,10 @@ def window_start(prompt_length: int, length: int, context: int, opening: int = 0
 def scores_along(
     model: Model, prompt: Sequence[int], continuation: Sequence[int]
 ) -> Iterator[Floats]:
-    """The scores that generation would have seen before each token, a window at a time."""
+    """Yields the logits that generation would have seen before each token of `continuation`.
+
+    Each array covers one context window, and has the shape (tokens, vocabulary).
+    """
     ids = [*prompt, *continuation]
     context = model.network.context
     opening = model.opening_length(prompt)
@@ -33,14 +37,14 @@ def scores_along(
         skipped = window_start(len(prompt), length, context, opening)
         end = min(skipped + context, len(ids) - 1)
         window = ids[:opening] + ids[opening + skipped : end]
-        scores = model.network.all_scores(np.array([window], np.int64))[0]
-        yield model.without_gaps(scores[length - skipped - 1 :])
+        logits = model.network.all_scores(np.array([window], np.int64))[0]
+        yield model.mask_unused_ids(logits[length - skipped - 1 :])
         length = end + 1
 
 
 def rows_along(
     model: Model, prompt: Sequence[int], continuation: Sequence[int]
 ) -> Iterator[Floats]:
-    """The rows of `scores_along`, one for each token."""
+    """Yields the logits before each token of `continuation`, one row at a time."""
     for window in scores_along(model, prompt, continuation):
         yield from window

@@ -1,1 +1,1 @@
-"""Texts → numbers, with intervals. Nothing here needs a model."""
+"""Measures generated texts, with confidence intervals. Nothing here needs a model."""

@@ -1,4 +1,4 @@
-"""Whether a text gives a prompt's answer, and what several tries at it are worth."""
+"""Checks whether a text contains the right answer, and computes pass@k and the majority vote."""
 
 import math
 import re
@@ -20,7 +20,10 @@ CURRENCY = "$€£¥₹"
 
 
 def normalised(text: str) -> str:
-    """Letter case, white space, a final full stop and a number's form make no difference."""
+    """Returns a text in a standard form for comparing answers.
+
+    It ignores letter case, white space, a final full stop, and how a number is formatted.
+    """
     plain = GROUPED.sub(lambda found: re.sub(THOUSANDS, "", found[0]), text)
     plain = unicodedata.normalize("NFKC", plain).casefold().replace("’", "'").replace("−", "-")
     plain = re.sub(rf"-([{CURRENCY}])(?=\d)", r"\1-", plain)  # the sign belongs to the number
@@ -29,12 +32,13 @@ def normalised(text: str) -> str:
 
 
 def _shortest_decimal(found: re.Match[str]) -> str:
-    """36.00 → 36, and .50 → 0.5."""
+    """Rewrites a matched decimal number in its standard form: 36.00 as 36, and .50 as 0.5."""
     whole, fraction = found.groups()
     return f"{whole or 0}.{fraction.rstrip('0')}".rstrip(".")
 
 
 def is_right(text: str, answers: Sequence[str], match: Match) -> bool:
+    """Returns whether the text contains an answer as whole words, or with "exact" equals one."""
     text = normalised(text)
     if match == "exact":
         amount = text.strip(CURRENCY + " ")
@@ -44,6 +48,7 @@ def is_right(text: str, answers: Sequence[str], match: Match) -> bool:
 
 
 def _as_whole_words(answer: str) -> str:
+    """Returns a regular expression that finds the answer, but not in a longer word or number."""
     words = UNSPACED.sub(r" \g<0> ", answer).split()
     before = NUMBER_BEFORE if answer[0].isdigit() else ""
     after = NUMBER_AFTER if answer[-1].isdigit() else ""
@@ -51,12 +56,12 @@ def _as_whole_words(answer: str) -> str:
 
 
 def pass_at(k: int, right: int, tries: int) -> float:
-    """The odds that k of the tries hold a right one: the unbiased estimate of Chen et al. 2021."""
+    """Returns the unbiased estimate of pass@k from `right` of `tries` (Chen et al. 2021)."""
     return 1 - math.comb(tries - right, k) / math.comb(tries, k)
 
 
 def majority(texts: Sequence[str], right: Sequence[bool]) -> float:
-    """Whether the commonest text is right. A tie counts as picking one of them at random."""
+    """Returns 1 if the most common text is right, else 0. In a tie it averages over the winners."""
     votes = Counter(map(normalised, texts))
     verdicts = dict(zip(map(normalised, texts), right, strict=True))
     most = max(votes.values())

@@ -1,4 +1,4 @@
-"""The texts of one row, with what several measures need to know of them."""
+"""The generated texts that are measured, and the data that several measures derive from them."""
 
 import re
 from collections import defaultdict
@@ -20,14 +20,17 @@ THINKING_OPENS = re.compile(rf"\s*(?:{'|'.join(map(re.escape, OPENING_TAGS))})")
 THINKING_CLOSES = re.compile(r"</think(?:ing)?>|\[/THINK\]")
 # Why a text ended: by itself or at a stop, at the token limit, or cut by the engine as a loop.
 Finish = Literal["stop", "length", "loop"]
-# The words in which logs say so. Any other reason is a stop.
+# The finish reasons that logs use for the last two. Any other reason counts as "stop".
 AT_THE_LIMIT = "length", "max_tokens", "max_output_tokens", "limit", "model_context_window_exceeded"
 FINISHES: dict[str, Finish] = {"repetition": "loop", **dict.fromkeys(AT_THE_LIMIT, "length")}
 LONGEST_GAP = 20  # More white space than this beside a tag may be a loop, so it is kept.
 
 
 def split_thinking(text: str, prompt: str = "") -> tuple[str, str]:
-    """Separates a model's thinking from its answer. Thinking that is never closed has no answer."""
+    """Splits a reasoning model's output into (thinking, answer), at tags such as </think>.
+
+    If the thinking is never closed, the answer is empty.
+    """
     if opening := THINKING_OPENS.match(text):
         text = text[opening.end() :]
     elif not (prompt.rstrip().endswith(OPENING_TAGS) or closes_thinking_only(text)):
@@ -38,25 +41,32 @@ def split_thinking(text: str, prompt: str = "") -> tuple[str, str]:
 
 
 def _unless_long(text: str, stripped: str) -> str:
+    """Returns `stripped`, unless so much white space was removed that it may be a loop."""
     return text if len(text) - len(stripped) > LONGEST_GAP else stripped
 
 
 def closes_thinking_only(text: str) -> bool:
-    """Whether the text closes thinking that it did not open, as when a chat template opened it."""
+    """Returns whether the text has a closing tag such as </think> with no opening tag before it.
+
+    That happens when the chat template has put the opening tag in the prompt.
+    """
     closing = THINKING_CLOSES.search(text)
     return closing is not None and not any(tag in text[: closing.start()] for tag in OPENING_TAGS)
 
 
 @dataclass(frozen=True)
 class Continuation:
-    """Whatever is not known is None: there may be no tokenizer, model, answer or training text."""
+    """One generated text, with whatever is known about it.
+
+    A field is None if it cannot be computed, for example because there is no tokenizer or no model.
+    """
 
     text: str  # the answer, without any thinking
-    pieces: Sequence[bytes] | None = None  # of all that was written, thinking too
+    pieces: Sequence[bytes] | None = None  # each token's bytes, including those of the thinking
     log_probability: float | None = None
-    entropy: float | None = None  # the mean of its wheels', in bits
-    token_count: int | None = None  # where a server gives that, but not the pieces
-    prompt: int = 0
+    entropy: float | None = None  # the mean over the distributions it was sampled from, in bits
+    token_count: int | None = None  # for a server that gives the count but not the tokens
+    prompt: int = 0  # the index of its prompt
     seed: int | None = None
     right: bool | None = None
     real_words: float | None = None
@@ -64,11 +74,11 @@ class Continuation:
     thinking: str = ""
     finish: Finish | None = None
     calls: Sequence[str] = ()  # the arguments of each tool call
-    turns: Sequence[Turn] = ()  # the latest of its conversation, ending with its own
+    turns: Sequence[Turn] = ()  # the latest turns of its conversation, ending with this one
 
     @property
     def whole(self) -> str:
-        """The thinking, the answer and the tool calls: a model can repeat itself in any."""
+        """The thinking, the answer and the tool calls joined, since any of them can repeat."""
         return "\n".join(filter(None, (self.thinking, self.text, *self.calls)))
 
     @property
@@ -77,7 +87,7 @@ class Continuation:
 
 
 def from_log(answer: Answer) -> Continuation:
-    """Returns what another system wrote, with any thinking in its text set apart."""
+    """Converts an answer from a log into a Continuation, separating any thinking in its text."""
     thinking, text = split_thinking(answer.text)
     return Continuation(
         text,
@@ -90,7 +100,10 @@ def from_log(answer: Answer) -> Continuation:
 
 @dataclass(frozen=True)
 class Continuations:
-    """`tokenized` says that every row of the comparison has pieces from one tokenizer."""
+    """All the texts of one row of a comparison, such as those of one decoding strategy.
+
+    `tokenized` says that all rows were tokenized alike, so that measures on tokens are comparable.
+    """
 
     all: Sequence[Continuation]
     unit: Unit
@@ -100,14 +113,14 @@ class Continuations:
 
     @cached_property
     def units(self) -> list[Sequence[Hashable]]:
-        """Each text's words, or its tokens."""
+        """Each text as a list of words, or of tokens if `unit` says so."""
         return [
             text.whole.split() if self.unit == "word" else text.pieces or () for text in self.all
         ]
 
     @cached_property
     def tokens(self) -> list[Sequence[Hashable]]:
-        """With no tokenizer, words and punctuation marks stand in."""
+        """Each text as a list of tokens, or of words and punctuation if there is no tokenizer."""
         if self.tokenized:
             return [text.pieces or () for text in self.all]
         return [WORD_OR_MARK.findall(text.whole) for text in self.all]

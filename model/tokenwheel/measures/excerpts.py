@@ -1,12 +1,12 @@
-"""The parts of a stuck text that a reader needs, however long the text is."""
+"""Shortens a stuck text for a report, to the start of its loop and the end of the text."""
 
 import re
 from typing import NamedTuple
 
 from tokenwheel.measures.loops import Loop
 
-AROUND = 150  # characters before the loop, and at the end of the text
-REPEATS = 400  # characters from the start of the loop
+AROUND = 150  # the characters shown before the loop, and at the end of the text
+REPEATS = 400  # the most characters shown of the loop itself
 WORD = re.compile(r"[^\W\d]++(?!\Z)")  # The token limit may have cut the text's last word.
 
 
@@ -29,6 +29,6 @@ def excerpt_of(text: str, loop: Loop) -> Excerpt:
 
 
 def _last_words(text: str, start: int, end: int) -> int:
-    """Where to begin so as to show only the end of this span, from a whole word if there is one."""
+    """Returns the offset from which to show the end of `text[start:end]`, ideally at a word."""
     cut = end - AROUND
     return start if cut <= start else max(cut, text.find(" ", cut, cut + AROUND // 5) + 1)

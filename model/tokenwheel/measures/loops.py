@@ -1,17 +1,24 @@
-"""Find where a text gets stuck, whole or as it streams. It needs no model and no tokenizer.
+"""Finds where a text gets stuck in a loop, whole or as it streams. It needs no model or tokenizer.
 
-The text is read a word at a time, and one sum is kept. The sum grows when the last few characters
-(an n-gram) have been said before, and shrinks when they are new. At the limit, the text is stuck.
-A lap is the distance back to where the n-gram was last said.
+The detector reads the text a word at a time, and keeps a running sum. The sum grows when the last
+few characters (an n-gram) have occurred before, and shrinks when they are new. When the sum reaches
+LIMIT, the text is stuck. A "lap" is one period of the loop: the distance in characters back to
+where the n-gram last occurred.
 
-Honest text repeats itself too. Three things tell it from a loop:
+Good text repeats itself too. Three rules tell it from a loop:
 
-- A chorus comes back once, but a loop goes round. So one lap, however long, adds only so much.
-- A number that merely counts says nothing new. So all counters are read as 0.
-- Code and tables repeat their frame. So there the n-gram is longer, and a repeat adds less.
+- A chorus comes back once, but a loop keeps coming back. So one lap, however long, adds only a
+  limited amount to the sum.
+- A number that merely counts says nothing new. So all counters are read as 0, and so are dates and
+  the English names of weekdays and months.
+- Code and tables repeat their structure. So there the n-gram is longer, and a repeat adds less.
 
-The sum misses two things. A text may say a few words in ever new orders, so its latest words are
-also counted now and then. And a text may end before the sum is at its limit, which `finish` judges.
+The sum misses two kinds of loop. A small model may say a few words in ever new orders, so the
+distinct words in each ENDING characters are counted too. And a text may end before the sum reaches
+its limit, so `finish` applies further rules to the end of the text.
+
+The thresholds were tuned on half of the texts of benchmarks/loops, and tested on the other half.
+web/static/offline/loops.js reads all the constants of this file by name.
 """
 
 import functools
@@ -20,31 +27,33 @@ import re
 import string
 from dataclasses import dataclass
 
-LIMIT = 200
-NEAR_ZERO = LIMIT / 20
-MOST_PER_LAP = 115
+LIMIT = 200  # The text is stuck when the sum reaches this.
+NEAR_ZERO = LIMIT / 20  # While the sum is below this, no loop is under way.
+MOST_PER_LAP = 115  # The most that one lap adds, so a long phrase needs nearly three copies.
 WINDOW = 4000  # The longest lap, in characters.
-LONG_AGO = -WINDOW  # The position of what has not been seen.
-HISTORY = 3 * WINDOW
-LONG_PASSAGE = 120  # Prose of this length is a loop as soon as it is said twice running.
+LONG_AGO = -WINDOW  # The position given to something that has not occurred yet.
+HISTORY = 3 * WINDOW  # How many characters are kept, which is enough for three of the longest laps.
+LONG_PASSAGE = 120  # Prose of this length is a loop as soon as it occurs twice in a row.
 LEAD_IN = 20  # A repeat may have begun this many characters before it is noticed.
-PROSE_GRAM = 10
-DATA_GRAM = 48
+BREAK_REACH = 4  # An exact loop's start moves to a new line or sentence that begins this near.
+PROSE_GRAM = 10  # The length of an n-gram in prose, in characters.
+DATA_GRAM = 48  # The same in code and data, where short stretches repeat all the time.
 
-# What a repeated character adds to the sum, by the kind of text.
-IN_NUMBERED_LIST = 2.4
-IN_PROSE = 1.2
-IN_TRANSCRIPT = 0.7
-IN_STANZAS = 0.5
-IN_DATA = 0.4
-IN_NUMBERED_DATA = 0.09
+# What a repeated character adds to the sum, by the kind of text. The comments say roughly how many
+# characters of repetition it takes to find a loop.
+IN_NUMBERED_LIST = 2.4  # 100
+IN_PROSE = 1.2  # 200, also in a play, whose speeches follow a name in capitals
+IN_TRANSCRIPT = 0.7  # 300, not counting the time stamps
+IN_STANZAS = 0.5  # 400
+IN_DATA = 0.4  # 600, in code, tables, JSON, logs, bare numbers and white space
+IN_NUMBERED_DATA = 0.09  # 2,400, in code or data whose laps differ in a counter
 
-# What is left of the sum after a new n-gram.
-AFTER_NEW_WORD = 0.5
-AFTER_NEW_DATA = 0.7
-AFTER_NEW_ORDER = 0.9
+# An n-gram that has not occurred before multiplies the sum by one of these.
+AFTER_NEW_WORD = 0.5  # if its last word is new too
+AFTER_NEW_DATA = 0.7  # if that word is not new, in code or data
+AFTER_NEW_ORDER = 0.9  # if that word is not new, in prose
 
-# For how many characters one thing affects how the text after it is read.
+# The distances, in characters, from which the detector tells what kind of text it is reading.
 WORD_REACH = 16  # A number that is further than this from any word is data.
 DATE_REACH = 10  # Numbers this close to a counter in prose are the rest of a date.
 NUMBER_REACH = 30  # A number in prose that is further than this from the last one is a counter.
@@ -52,28 +61,33 @@ ITEM_REACH = 30  # An item of a numbered list is about this long.
 LINE_REACH = 60  # A line of data or of verse is at most this long.
 STANZA_REACH = 250  # A stanza is at most this long.
 CUE_REACH = 500  # The text of a subtitle is at most this long.
+NUMBERS_PER_LAP = 4  # A counter is recognised if a lap has at most this many numbers.
 
-# A text that hit the token limit is stuck if it ends in exact laps.
-EXACT_LAPS = 3  # Two are enough for a long passage.
+# A text that hit the token limit is stuck if it ends in exact copies of a phrase.
+EXACT_LAPS = 3  # This many copies are needed, or two of a LONG_PASSAGE.
 EXACT_PROSE = 24  # Together they must be this long, so that "no, no, no" passes.
 EXACT_DATA = 120  # In data they must be this long, because a rule or padding may fill a line.
 
-# A short text is all loop if few of its n-grams are distinct.
-SHORTEST_LOOP = 60
-SHORT_TEXT = 600
-ALL_LOOP_GRAMS = 0.16
+# A short text that has ended, such as "Thank you." eight times, may be nothing but a loop.
+SHORTEST_LOOP = 60  # It must have at least this many characters,
+SHORT_TEXT = 600  # and at most this many,
+ALL_LOOP_GRAMS = 0.16  # and at most this fraction of its n-grams may be distinct.
 
-# The latest words are stuck if very few of them are distinct, or few are and their order changes.
-ENDING = 400
-VERY_FEW_WORDS = 0.18
-FEW_WORDS = 0.45
-FEW_WORDS_IN_PROSE = 0.4  # Simple stories come down to this without being stuck.
-PAIRS_PER_WORD = 1.35  # A chorus has fewer distinct pairs of words than this.
-PAIRS_PER_RECURRING_WORD = 1.12  # The frame of a sentence has fewer than this.
-RESHUFFLED_GRAMS = 0.8  # With more distinct n-grams than this, the words are letters or notes.
+# Prose is "reshuffled" if it keeps using the same few words. Two such stretches in a row are a
+# loop, and so is one at the end of the text.
+ENDING = 400  # The length of a stretch, in characters.
+# A stretch is reshuffled if at most this fraction of its words are distinct:
+VERY_FEW_WORDS = 0.18  # in any prose
+FEW_WORDS = 0.45  # in a play
+FEW_WORDS_IN_PROSE = 0.4  # if the order keeps changing; simple stories come down to just above this
+# The order keeps changing if there are at least this many distinct pairs of neighbouring words:
+PAIRS_PER_WORD = 1.35  # for each distinct word, which rules out a chorus
+PAIRS_PER_RECURRING_WORD = 1.12  # among recurring words, which rules out a template with new names
+RESHUFFLED_GRAMS = 0.8  # If more of its n-grams are distinct, the "words" are letters or notes.
 
-# A token is a word, a number or a Chinese, Japanese or Korean sign, with the gap before it. Past 20
-# letters a word goes on a letter at a time, so that a loop without spaces is cut alike on each lap.
+# In this file a token is a word, a number or a Chinese, Japanese or Korean character, with the gap
+# before it. After 20 letters, each further letter of a word is a token, so that a loop without
+# spaces is split in the same way on each lap.
 LETTER = r"A-Za-z\u00c0-\u1fff"
 SIGN = r"\u3040-\ud7ff"
 GAP = rf"[^0-9{LETTER}{SIGN}]"
@@ -103,37 +117,40 @@ CALENDAR = frozenset(f"{DAYS} {MONTHS}".split())
 
 @dataclass(frozen=True)
 class Loop:
-    """Where a text is stuck. Positions count characters from the start of the text."""
+    """A loop that was found in a text. Positions count characters from the start of the text."""
 
     start: int
-    """Where the repeating begins: `text[:start]` has said the phrase about once."""
+    """Where the repeating begins: `text[:start]` contains the phrase about once."""
     found_at: int
     """How many characters it took to find the loop."""
     phrase: str
-    """One lap, as the text has it."""
+    """The text that repeats. If the repeats differ, it is a line or two of them."""
 
 
 def find_loop(text: str, cut_off: bool = False) -> Loop | None:
-    """Return a whole text's first loop, or None. `cut_off` says that it hit the token limit."""
+    """Returns the first loop in a whole text, or None. `cut_off` says it hit the token limit."""
     detector = LoopDetector(streaming=False)
     detector.feed(text)
     return detector.finish(cut_off)
 
 
 class LoopDetector:
-    """Watches one text for a loop. The verdict does not depend on how the text is cut up."""
+    """Finds the first loop in a text that arrives in chunks. Use one detector for each text.
+
+    The result does not depend on how the text is split into chunks.
+    """
 
     def __init__(self, *, streaming: bool = True) -> None:
-        """Without `streaming` it is faster, and does not keep `safe_until` up to date."""
+        """With `streaming=False` the detector is faster, but does not update `safe_until`."""
         self._streaming = streaming
         self._loop: Loop | None = None
         self._text = ""  # Only the latest part of the text is kept.
         self._dropped = 0  # This many characters came before that part.
         self._reader = _Reader()
-        self._recent = ""
+        self._recent = ""  # The latest tokens, as they are compared.
         self._seen: dict[str, int] = {}  # Where each token and n-gram last ended.
         self._words = set[str]()  # The same tokens without their gaps.
-        self._pruned = 0
+        self._pruned = 0  # Where old entries were last removed from `_seen`.
         self._sum = 0.0
         self._start = 0  # Where the sum was last near zero.
         self._new_word = 0  # Where the sum was last near zero after a word that was new.
@@ -142,11 +159,11 @@ class LoopDetector:
 
     @property
     def safe_until(self) -> int:
-        """How much of the text a stream can show, because no loop is under way in that part."""
+        """How many characters can be shown to a reader, because no loop has begun in them."""
         return max(self._new_word, self._start - 2 * ENDING)
 
     def feed(self, text: str) -> Loop | None:
-        """Read the next chunk. Return the first loop, from the chunk that shows it onwards."""
+        """Reads the next chunk. Returns the text's first loop once it has been found, else None."""
         if self._loop:
             return self._loop
         self._text += text
@@ -164,7 +181,10 @@ class LoopDetector:
         return self._loop
 
     def finish(self, cut_off: bool = False) -> Loop | None:
-        """Judge the text now that it has ended. `cut_off` says that it hit the token limit."""
+        """Returns the text's first loop or None, after also checking how the text ended.
+
+        Call it when the text is complete. `cut_off` says that the text hit the token limit.
+        """
         self._loop = self.loop_at_end(cut_off)
         if not self._loop:
             self._new_word = self._dropped + len(self._text)
@@ -186,13 +206,13 @@ class LoopDetector:
         return self._describe(end - repeated, lap, end)
 
     def resume(self) -> Loop | None:
-        """Let the loop that was found pass, and read on. It is found again if it goes on."""
+        """Dismisses the loop that was found and reads on. If it continues, it is found again."""
         self._loop = None
         self._sum = min(self._sum, LIMIT / 2)
         return self.feed("")
 
     def _add(self, token: str) -> None:
-        """Move the sum by one token."""
+        """Updates the sum for one token, and sets `_loop` if the text is now stuck."""
         reader = self._reader
         here = reader.here
         recent = self._recent = self._recent + token
@@ -226,7 +246,11 @@ class LoopDetector:
                 self._seen = {key: at for key, at in self._seen.items() if here - at < WINDOW}
 
     def _note_word(self, token: str) -> None:
-        """Move `safe_until` past a new token, unless it may be the first word of a second lap."""
+        """Advances `safe_until` past a token that has not occurred before, if that is safe.
+
+        It is not safe if the word is known and only the sentence break before it is new. That is
+        how the second lap of a loop begins when the first lap opened the text.
+        """
         word = token.lstrip(MARKS)
         may_open_a_lap = word in self._words and BREAK.search(token)
         self._words.add(word)
@@ -234,7 +258,7 @@ class LoopDetector:
             self._new_word = self._reader.here
 
     def _check_ending(self, here: int) -> None:
-        """Look for reshuffled words. A text that goes on may recover, so it must fail twice."""
+        """Checks the latest stretch for reshuffled words. Two such in a row are a loop."""
         end = here - self._dropped
         reshuffled = _reshuffled(self._text[end - ENDING : end])
         if reshuffled and self._reshuffled:
@@ -243,12 +267,15 @@ class LoopDetector:
         self._reshuffled = reshuffled
 
     def _said_twice(self, lap: int) -> bool:
-        """Say whether the last `lap` characters are a copy of those just before them."""
+        """Returns whether the last `lap` characters are a copy of those just before them."""
         end = self._reader.here - self._dropped
         return self._text.endswith(self._text[end - lap : end], 0, end - lap)
 
     def _describe(self, start: int, lap: int, here: int) -> Loop:
-        """Work out where the loop that was found at `here` begins, and what goes round."""
+        """Builds the Loop that was found at position `here`, with its exact start and phrase.
+
+        `start` and `lap` are estimates of where the repetition began and of its period.
+        """
         first = max(0, here - HISTORY)
         text = self._text[first - self._dropped : here - self._dropped]
         start = max(0, start - first)
@@ -257,7 +284,7 @@ class LoopDetector:
             lap = start - earlier
             while start > lap and text[start - 1] == text[start - 1 - lap]:
                 start -= 1
-            start = _next_break(text, start, within=min(lap, 4))
+            start = _next_break(text, start, within=min(lap, BREAK_REACH))
             phrase = text[start - lap : start]
         else:  # An n-gram is known to repeat only at its end, so the repeat began a little before.
             breaks = BREAK.finditer(text, max(0, start - LEAD_IN), start + 1)
@@ -270,7 +297,11 @@ class LoopDetector:
 
 
 def _exact_ending(text: str) -> int:
-    """If the text ends in exact laps, return how many characters repeat, and otherwise 0."""
+    """Returns how many characters at the end of the text are exact repeats of a phrase.
+
+    The first copy of the phrase is not counted. It returns 0 if there are too few copies for a
+    loop.
+    """
     least = EXACT_DATA if NOT_PROSE.search(text[-EXACT_PROSE:]) else EXACT_PROSE
     gram = text[-PROSE_GRAM:]
     earlier_end = len(text)
@@ -285,7 +316,7 @@ def _exact_ending(text: str) -> int:
 
 
 def _all_loop(text: str) -> int:
-    """If a short text is all loop, return how many characters repeat, and otherwise 0."""
+    """Returns how many characters repeat if a short text is nothing but a loop, and else 0."""
     # A text with digits is let through, because a matrix of zeros can be a right answer.
     if not SHORTEST_LOOP <= len(text) <= SHORT_TEXT or DIGIT.search(text):
         return 0
@@ -293,7 +324,7 @@ def _all_loop(text: str) -> int:
 
 
 def _reshuffled(ending: str) -> int:
-    """If prose only goes round a few words, return how many characters repeat, and otherwise 0."""
+    """Returns how many characters repeat if this prose keeps reusing a few words, and else 0."""
     words = ending.split()
     vocabulary = len(set(words))
     if len(ending) < ENDING / 2 or vocabulary > FEW_WORDS * len(words) or NOT_PROSE.search(ending):
@@ -306,7 +337,10 @@ def _reshuffled(ending: str) -> int:
 
 
 def _order_changes(words: list[str]) -> bool:
-    """Tell reshuffled words from a chorus, and from one sentence with a new name each time."""
+    """Returns whether the words occur in many different orders.
+
+    That is not so in a chorus, or in one sentence that comes back with a new name each time.
+    """
     pairs = set(itertools.pairwise(words))
     recurring = {word for word in words if words.count(word) > 1}
     recurring_pairs = [pair for pair in pairs if recurring.issuperset(pair)]
@@ -315,7 +349,10 @@ def _order_changes(words: list[str]) -> bool:
 
 
 def _after_first_repeat(text: str, most_distinct: float) -> int:
-    """Return the length from the first repeated n-gram on, or 0 if too many are distinct."""
+    """Returns the number of characters from the first repeated n-gram to the end of the text.
+
+    It returns 0 if more than the fraction `most_distinct` of the n-grams are distinct.
+    """
     grams = [text[at : at + PROSE_GRAM] for at in range(len(text) - PROSE_GRAM + 1)]
     if len(set(grams)) > most_distinct * len(grams):
         return 0
@@ -323,7 +360,7 @@ def _after_first_repeat(text: str, most_distinct: float) -> int:
 
 
 def _next_break(text: str, at: int, within: int) -> int:
-    """Return where the next line or sentence begins, if that is near, and else `at`."""
+    """Returns the start of the next line or sentence if it is `within` reach, and else `at`."""
     found = BREAK.search(text, at, at + within)
     return found.end() if found else at
 
@@ -334,23 +371,26 @@ def _as_spaces(text: str) -> str:
 
 @functools.lru_cache(maxsize=4096)
 def _kind_of(token: str) -> tuple[bool, bool]:
-    """Say whether a token has a mark of data, and whether it is a word in the middle of a line."""
+    """Returns whether a token looks like code or data, and whether it is a plain word.
+
+    A plain word is in the middle of a line, and is not the name of a weekday or month.
+    """
     word = PLAIN_WORD.fullmatch(token)
     return bool(DATA.search(token)), bool(word and word[1] not in CALENDAR)
 
 
-def _just_said(pattern: re.Pattern[str], token: re.Match[str]) -> bool:
-    """Say whether a pattern is in a token, or in the few characters before it."""
+def _occurs_near(pattern: re.Pattern[str], token: re.Match[str]) -> bool:
+    """Returns whether a pattern occurs in a token or in the few characters before it."""
     return bool(pattern.search(token.string, max(0, token.start() - LEAD_IN), token.end()))
 
 
 class _Reader:
-    """Reads tokens in order: makes counters alike, and tells what kind of text this is."""
+    """Normalises tokens for comparison, and tracks whether the text is prose, data or verse."""
 
     def __init__(self) -> None:
         self.here = 0
         self.in_data = False
-        self._numbers = [0] * 8  # The latest numbers, oldest first.
+        self._numbers = [0] * (2 * NUMBERS_PER_LAP)  # The latest numbers, oldest first.
         # Each of these is the position where the latest token of that kind ended.
         self._word = 0
         self._number = LONG_AGO
@@ -364,7 +404,7 @@ class _Reader:
         self._blank_line = LONG_AGO
 
     def read(self, match: re.Match[str]) -> str:
-        """Step past a token, and return it as it is to be compared, or "" to leave it out."""
+        """Advances past a token, and returns the form in which to compare it, or "" to skip it."""
         token = match[0]
         here = self.here = self.here + len(token)
         is_data, is_plain_word = _kind_of(token)
@@ -375,7 +415,7 @@ class _Reader:
             self.in_data = here - self._data < LINE_REACH
             return token
         gap, word, number, sign = match.groups()
-        if ">" in token and _just_said(CUE, match):
+        if ">" in token and _occurs_near(CUE, match):
             self._cue = here
         if here - self._cue < CUE_REACH:  # In a transcript, only the words are compared.
             self.in_data = False
@@ -388,9 +428,9 @@ class _Reader:
             self._blank_line = here
         elif "\n" in token:
             self._line_end = here
-            if ":" in token and _just_said(SPEAKER, match):
+            if ":" in token and _occurs_near(SPEAKER, match):
                 self._speaker = here
-        if gap is None:  # The token is all marks and white space, in which any mix is alike.
+        if gap is None:  # The token is only punctuation and white space. All spaces are alike.
             return _as_spaces(token)
         # A letter alone is not a word, as in "1. A" or "1e-05", but it may continue a long one.
         if sign or (word and (len(word) > 1 or self._word == here - 1)):
@@ -398,10 +438,14 @@ class _Reader:
         if (number and self._is_counter(match)) or word in CALENDAR:
             self._counter = here
             return gap + "0"
-        return token + sign if sign else token  # A sign says as much as two letters.
+        return token + sign if sign else token  # A CJK character counts as two letters.
 
     def _is_counter(self, match: re.Match[str]) -> bool:
-        """A counter numbers a line, or stands alone in prose, or goes on by an even step."""
+        """Records a number, and returns whether it only counts and so adds no information.
+
+        That is so if it numbers a list item, is on its own in prose, or continues an arithmetic
+        sequence.
+        """
         if self.here - self._number > NUMBER_REACH and not self.in_data:
             self._lone_number = self.here
         self._number = self.here
@@ -413,14 +457,17 @@ class _Reader:
             return True
         if self.here - self._lone_number < DATE_REACH:
             return True
-        for back in (1, 2, 3, 4):  # A lap may hold other numbers too.
+        for back in range(1, NUMBERS_PER_LAP + 1):
             step = number - before[-back]
             if step and step == before[-back] - before[-2 * back]:
                 return True
         return False
 
     def weight(self, lap: int, exact: bool) -> float:
-        """Return what a repeated character adds here. An `exact` lap has the same numbers too."""
+        """Returns what one repeated character adds to the sum, in the current kind of text.
+
+        `exact` says that the last two laps are identical, including their numbers.
+        """
         if self.in_data:
             numbered = self.here - self._counter < lap and not exact
             return IN_NUMBERED_DATA if numbered else IN_DATA
@@ -433,5 +480,5 @@ class _Reader:
         return IN_PROSE
 
     def is_one_passage(self, length: int) -> bool:
-        """Say whether the last `length` characters are prose with no blank line."""
+        """Returns whether the last `length` characters are prose with no blank line."""
         return self.here - max(self._data, self._blank_line) > length

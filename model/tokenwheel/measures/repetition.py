@@ -1,4 +1,4 @@
-"""Repetition within one text."""
+"""Measures repetition within one text. A "unit" is a word or a token."""
 
 import itertools
 import re
@@ -6,32 +6,33 @@ from collections.abc import Hashable, Sequence
 from typing import Literal
 
 Unit = Literal["word", "token"]
-Span = tuple[int, int]  # characters: start, end
+Span = tuple[int, int]  # the start and end, in characters
 GRAM = 4
 LOOP_PHRASE = 2  # an exact loop has at least this many tokens,
-LOOP_TIMES = 3  # at least this many times running
+LOOP_TIMES = 3  # at least this many times in a row
 
 
 def repeats(units: Sequence[Hashable]) -> list[bool]:
-    """For each 4-gram, whether it has come before. Their share is rep_4."""
+    """Returns, for each 4-gram, whether it has occurred earlier."""
     first: dict[tuple[Hashable, ...], int] = {}
     grams = zip(*(units[offset:] for offset in range(GRAM)), strict=False)
     return [first.setdefault(gram, at) != at for at, gram in enumerate(grams)]
 
 
 def rep_4(units: Sequence[Hashable]) -> float | None:
+    """Returns the fraction of 4-grams that occurred earlier, or None if there is no 4-gram."""
     flags = repeats(units)
     return sum(flags) / len(flags) if flags else None
 
 
 def repeated_units(units: Sequence[Hashable]) -> list[bool]:
-    """For each unit, whether it is part of a 4-gram that has come before."""
+    """Returns, for each word or token, whether it is in a 4-gram that has occurred earlier."""
     flags = repeats(units)
     return [any(flags[max(0, at - GRAM + 1) : at + 1]) for at in range(len(units))]
 
 
 def repeated_words(text: str) -> list[Span]:
-    """The stretches of a text whose words are part of a 4-gram that has come before."""
+    """Returns the character spans of the words that are in a 4-gram that has occurred earlier."""
     places = [word.span() for word in re.finditer(r"\S+", text)]
     pairs = zip(repeated_units(text.split()), places, strict=True)
     runs = (list(run) for marked, run in itertools.groupby(pairs, lambda pair: pair[0]) if marked)
@@ -39,7 +40,11 @@ def repeated_words(text: str) -> list[Span]:
 
 
 def final_loop(ids: Sequence[Hashable]) -> int | None:
-    """Where the shortest phrase starts that the text ends in, three or more times running."""
+    """Returns where the exact loop at the end of a text begins, or None if there is none.
+
+    An exact loop is a phrase of two or more tokens that occurs three or more times in a row. If
+    several phrases do, the shortest counts.
+    """
     for period in range(LOOP_PHRASE, len(ids) // LOOP_TIMES + 1):
         start = len(ids) - period
         while start and ids[start - 1] == ids[start - 1 + period]:

@@ -1,4 +1,4 @@
-"""Whether a model's text is stuck in a loop, and in which part of it."""
+"""Finds loops in a model's whole output: its thinking, answer, tool calls and earlier turns."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -16,11 +16,11 @@ PLACES: dict[Part, str] = {
     "arguments": "in a tool call",
     "turns": "across turns",
 }
-LAPS = 6  # An agent may well poll five times for a result.
-LONGEST_LAP = 4  # turns
+LAPS = 6  # Turns must repeat this often to be a loop, since an agent may well poll five times.
+LONGEST_LAP = 4  # the most turns in one cycle
 SHORTEST_REPLY = 20  # characters; "Yes" may be the right answer to any number of questions
 
-# A text is asked about for its row, for its group and for its marking.
+# A comparison checks each text several times: for its row, for its group, and to highlight it.
 _find_loop = functools.lru_cache(maxsize=4096)(find_loop)
 
 
@@ -40,6 +40,7 @@ class LoopInPart(NamedTuple):
 
 
 def where_stuck(text: Continuation) -> Stuck | None:
+    """Returns where the output's first loop is, in the form that results store, or None."""
     if found := first_loop(text, _find_loop):
         return Stuck(part=found.part, start=found.loop.start, phrase=found.loop.phrase)
     return None
@@ -48,7 +49,11 @@ def where_stuck(text: Continuation) -> Stuck | None:
 def first_loop(
     text: Continuation, find: Callable[[str, bool], Loop | None] = find_loop
 ) -> LoopInPart | None:
-    """Returns the first part that is stuck, what was written there, and its loop."""
+    """Returns the first loop in the thinking, the answer, a tool call or the turns, or None.
+
+    If the engine itself stopped the text for looping, that counts even if the detector finds
+    nothing.
+    """
     parts: list[tuple[Part, str]] = [("thinking", text.thinking), ("answer", text.text)]
     parts += [("arguments", arguments) for arguments in text.calls]
     parts = [each for each in parts if each[1]] or [("answer", "")]
@@ -65,14 +70,17 @@ def first_loop(
 
 
 def repeated_turns(turns: Sequence[Turn]) -> str:
-    """Returns one lap if the last turns go round, with the same results each time. Else ""."""
+    """Returns the text of one cycle if an agent's last turns repeat, and otherwise "".
+
+    The turns must have the same actions and the same tool results each time.
+    """
     for length in range(1, min(LONGEST_LAP, len(turns) // LAPS) + 1):
         run = turns[-length * LAPS :]
-        goes_round = all(
+        repeats = all(
             later.action == earlier.action and later.result in (earlier.result, None)
             for earlier, later in zip(run, run[length:], strict=False)
         )
         lap = run[-length:]
-        if goes_round and any(turn.is_call or len(turn.action) >= SHORTEST_REPLY for turn in lap):
+        if repeats and any(turn.is_call or len(turn.action) >= SHORTEST_REPLY for turn in lap):
             return "\n".join(turn.action for turn in lap)
     return ""

@@ -1,4 +1,4 @@
-"""Every measure, declared once. A row's keys, the CSV and the tables' columns follow from here."""
+"""Declares every measure. The JSON keys and the columns of tables and CSV files come from here."""
 
 import math
 from collections.abc import Callable
@@ -10,11 +10,11 @@ import numpy as np
 
 from tokenwheel.measures import answers, repetition
 from tokenwheel.measures.continuations import Continuation, Continuations
-from tokenwheel.measures.intervals import Estimate, amount, mean_of, rate, share
+from tokenwheel.measures.intervals import Estimate, amount, fraction, mean_of, rate
 from tokenwheel.measures.stuck import where_stuck
 from tokenwheel.measures.variety import BLEU_ORDER, Chosen, Variety
 
-MAX_NATS = 700  # e to more than this is past float64
+MAX_NATS = 700  # exp() of more than this would overflow float64
 REPETITION = "Repetition and variety"
 QUALITY = "Length and quality"
 Estimator = Callable[[Continuations], Estimate]
@@ -22,20 +22,25 @@ Estimator = Callable[[Continuations], Estimate]
 
 @dataclass(frozen=True)
 class Measure:
+    """One measure: how to estimate it from a row's texts, and how to display it."""
+
     key: str
     estimate: Estimator
     title: str
-    style: str  # a format for its figures
+    style: str  # a format specification, such as ".1%"
     meaning: str
-    table: str | None = REPETITION  # with none, it is only in JSON and CSV
-    too_short: Callable[[Continuations], int] = lambda texts: 0  # how many it leaves out
+    table: str | None = REPETITION  # the table that shows it; with None, only JSON and CSV do
+    too_short: Callable[[Continuations], int] = lambda texts: 0  # counts the texts it leaves out
 
 
 MEASURES: dict[str, Measure] = {}
 
 
 def measure(*described: Any, **named: Any) -> Callable[[Estimator], Estimator]:
-    """Enters a function in MEASURES, with its name as the key. Takes the rest of a Measure."""
+    """Returns a decorator that registers a function in MEASURES, under the function's name.
+
+    The arguments are the remaining fields of Measure, starting with `title`.
+    """
 
     def enter(function: Estimator) -> Estimator:
         MEASURES[function.__name__] = Measure(function.__name__, function, *described, **named)
@@ -48,15 +53,18 @@ def _shorter_than(count: int) -> Callable[[Continuations], int]:
     return lambda texts: sum(len(units) < count for units in texts.units)
 
 
-def _stretches(texts: Continuations) -> float:
-    """A repeated phrase spoils about four 4-grams at once, so those count as one trial."""
+def _trials(texts: Continuations) -> float:
+    """Returns roughly how many independent trials the texts contain, for an interval's width.
+
+    Neighbouring 4-grams overlap, so every four words count as one trial.
+    """
     return max(len(texts.by_prompt), sum(map(len, texts.units)) / repetition.GRAM)
 
 
-def _of_samples(
+def _per_prompt(
     texts: Continuations, figure: Callable[[list[Continuation]], float | None]
 ) -> list[float | None]:
-    """Gives each text the figure of all its prompt's samples."""
+    """Applies `figure` to the samples of each prompt, and returns its value for each text."""
     figures = {prompt: figure(samples) for prompt, samples in texts.by_prompt.items()}
     return [figures[text.prompt] for text in texts.all]
 
@@ -68,8 +76,8 @@ def _of_samples(
     too_short=_shorter_than(repetition.GRAM),
 )
 def rep_4(texts: Continuations) -> Estimate:
-    shares = [repetition.rep_4(units) for units in texts.units]
-    return share(mean_of(shares), texts.prompts, _stretches(texts))
+    rates = [repetition.rep_4(units) for units in texts.units]
+    return fraction(mean_of(rates), texts.prompts, _trials(texts))
 
 
 @measure("stuck", ".0%", "texts that go round in a loop")
@@ -100,7 +108,7 @@ def loop_rate(texts: Continuations) -> Estimate:
     "distinct_2", ".0%", "share of different bigrams over all the texts", too_short=_shorter_than(2)
 )
 def distinct_2(texts: Continuations) -> Estimate:
-    return share(Variety(texts.units).distinct_2, texts.prompts, _stretches(texts))
+    return fraction(Variety(texts.units).distinct_2, texts.prompts, _trials(texts))
 
 
 @measure(
@@ -110,17 +118,18 @@ def distinct_2(texts: Continuations) -> Estimate:
     too_short=lambda texts: sum(len(tokens) < BLEU_ORDER for tokens in texts.tokens),
 )
 def self_bleu_4(texts: Continuations) -> Estimate:
-    return share(Variety(texts.tokens).self_bleu_4, texts.prompts)
+    return fraction(Variety(texts.tokens).self_bleu_4, texts.prompts)
 
 
 @measure("distinct samples", ".0%", "different texts among those of one prompt")
 def distinct_samples(texts: Continuations) -> Estimate:
-    shares = _of_samples(texts, lambda samples: len({t.text for t in samples}) / len(samples))
+    rates = _per_prompt(texts, lambda samples: len({t.text for t in samples}) / len(samples))
     least = len(texts.by_prompt) / max(1, len(texts.all))
-    return share(mean_of(shares), texts.prompts, len(texts.all), least)
+    return fraction(mean_of(rates), texts.prompts, len(texts.all), least)
 
 
 def _unscored(texts: Continuations) -> int:
+    """Counts the texts that have no log-probability, if any other text has one."""
     known = [text.log_probability is not None for text in texts.all if text.text]
     return known.count(False) if any(known) else 0
 
@@ -168,7 +177,7 @@ def shared_tokens(texts: Continuations) -> Estimate:
             return None
         return len(commonprefix([list(text.pieces or ()) for text in samples]))
 
-    return amount(mean_of(_of_samples(texts, shared)), texts.prompts)
+    return amount(mean_of(_per_prompt(texts, shared)), texts.prompts)
 
 
 @measure("accuracy", ".0%", "texts that give the prompt's answer", QUALITY)
@@ -182,15 +191,15 @@ def pass_at_k(texts: Continuations) -> Estimate:
 
 
 def pass_at(k: int | None, texts: Continuations) -> Estimate:
-    """With no `k`, over all of a prompt's samples."""
+    """Estimates pass@k over the prompts. If `k` is None, it is the number of samples."""
 
-    def odds(samples: list[Continuation]) -> float | None:
+    def chance(samples: list[Continuation]) -> float | None:
         if len(samples) == 1 or samples[0].right is None:
             return None
         right = sum(bool(text.right) for text in samples)
         return answers.pass_at(k or len(samples), right, len(samples))
 
-    return rate(_of_samples(texts, odds), texts.prompts)
+    return rate(_per_prompt(texts, chance), texts.prompts)
 
 
 @measure("majority", ".0%", "prompts whose commonest text is right", QUALITY)
@@ -200,7 +209,7 @@ def majority(texts: Continuations) -> Estimate:
             return None
         return answers.majority([t.text for t in samples], [bool(t.right) for t in samples])
 
-    return rate(_of_samples(texts, vote), texts.prompts)
+    return rate(_per_prompt(texts, vote), texts.prompts)
 
 
 @measure(
@@ -211,12 +220,12 @@ def majority(texts: Continuations) -> Estimate:
     too_short=lambda texts: sum(t.real_words is None and t.copied is not None for t in texts.all),
 )
 def real_words(texts: Continuations) -> Estimate:
-    return share(mean_of([t.real_words for t in texts.all]), texts.prompts, _stretches(texts))
+    return fraction(mean_of([t.real_words for t in texts.all]), texts.prompts, _trials(texts))
 
 
 @measure("copied", ".1%", "share of a text that is recited from the training text", QUALITY)
 def copied(texts: Continuations) -> Estimate:
-    return share(mean_of([t.copied for t in texts.all]), texts.prompts, _stretches(texts))
+    return fraction(mean_of([t.copied for t in texts.all]), texts.prompts, _trials(texts))
 
 
 @measure("entropy", ".2f", "bits of choice in the wheels that were spun; greedy has 0", QUALITY)
@@ -232,4 +241,4 @@ def distinct_texts(texts: Continuations) -> Estimate:
     def different(chosen: Chosen) -> float | None:
         return len(set(written[chosen])) / int(chosen.sum()) if chosen.any() else None
 
-    return share(different, texts.prompts, len(texts.all), 1 / max(1, len(texts.all)))
+    return fraction(different, texts.prompts, len(texts.all), 1 / max(1, len(texts.all)))

@@ -1,4 +1,4 @@
-"""Variety across texts. N-grams are counted once, so that any subset of the texts is quick."""
+"""Measures the variety across a set of texts, with distinct-2 and self-BLEU."""
 
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
@@ -8,13 +8,16 @@ from numpy.typing import NDArray
 
 from tokenwheel.protocol import Floats, Ints
 
-Chosen = NDArray[np.bool_]  # which texts take part
+Chosen = NDArray[np.bool_]  # a mask that selects a subset of the texts
 BLEU_ORDER = 4
-SMOOTHING = 0.1  # matches that are counted where there are none
+SMOOTHING = 0.1  # the count that BLEU uses in place of zero matching n-grams
 
 
 class _Counts(NamedTuple):
-    """How often each text has each n-gram; by n-gram, and within that the highest count first."""
+    """Parallel arrays that say that n-gram `gram[i]` occurs `times[i]` times in text `text[i]`.
+
+    They are sorted by n-gram, and within one n-gram by falling count.
+    """
 
     gram: Ints
     text: Ints
@@ -26,6 +29,8 @@ class _Counts(NamedTuple):
 
 
 class Variety:
+    """Counts the n-grams of all texts once, so that any subset can be measured quickly."""
+
     def __init__(self, texts: Sequence[Sequence[Hashable]]) -> None:
         numbers: dict[Hashable, int] = {}
         units = np.fromiter(
@@ -52,7 +57,7 @@ class Variety:
         return float((1 + np.count_nonzero(np.diff(gram))) / count.sum()) if len(gram) else None
 
     def self_bleu_4(self, chosen: Chosen) -> float | None:
-        """BLEU-4, each text having all the others as its references.
+        """Returns the mean BLEU-4 of the chosen texts, each against all the others as references.
 
         It is smoothed as in Holtzman et al.'s script, which uses nltk's method 1.
         """
@@ -75,7 +80,10 @@ class Variety:
 
 
 def _brevity_penalties(lengths: Ints) -> Floats:
-    """Against the other text that is closest in length; of two as close, the shorter."""
+    """Returns BLEU's brevity penalty for each text, given the lengths of all the texts.
+
+    The reference length is that of the other text closest in length, or the shorter one in a tie.
+    """
     order = np.argsort(lengths)
     ranked = np.concatenate([[-np.inf], lengths[order], [np.inf]])
     shorter = ranked[:-2]

@@ -1,1 +1,1 @@
-"""Questions put to one model. They return data and print nothing."""
+"""Analyses of a single model, such as its loss, its calibration and the cause of a loop."""

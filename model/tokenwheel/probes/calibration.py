@@ -1,4 +1,8 @@
-"""Does 72 % mean right 72 times in 100? (Guo et al. 2017)"""
+"""Measures whether a model's confidence matches its accuracy (Guo et al. 2017).
+
+A case is one prediction: a row of logits and the index of the right answer. The confidence is the
+highest probability in the row.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -16,23 +20,28 @@ from tokenwheel.result import Result
 
 BINS = 15
 MIN_CASES, MAX_CASES = 4, 40_000
-MAX_SCORES = 200_000_000  # 0.8 GB: with GPT-2's vocabulary, 4,000 cases
-SCORES_AT_ONCE = 1 << 22
+MAX_LOGITS = 200_000_000  # 0.8 GB: with GPT-2's vocabulary, 4,000 cases
+LOGITS_AT_ONCE = 1 << 22
 TEMPERATURES = 0.05, 100.0  # the range searched
-HALVINGS = 14  # of that range's logarithm: three digits
+HALVINGS = 14  # bisection steps on a log scale, which give the temperature to three digits
 SIMULATIONS = 200
 
 
 class Bin(Result):
+    """The cases whose confidence is between `low` and `high`."""
+
     low: float
     high: float
     count: int
-    said: float
-    right: float
+    said: float  # their mean confidence
+    right: float  # their accuracy
 
 
 class Calibration(Reported, Result):
-    """The temperature is fitted on half of the cases. All else is measured on the other half."""
+    """The result of `calibrate`: the expected calibration error before and after scaling.
+
+    The temperature is fitted on half of the cases. Everything else is measured on the other half.
+    """
 
     fitted_temperature: float
     ece_before: float
@@ -50,8 +59,9 @@ class Calibration(Reported, Result):
     command: str = ""
 
 
-def reliability(said: Floats, right: np.ndarray) -> list[Bin]:
-    places = np.minimum((said * BINS).astype(int), BINS - 1)
+def reliability(confidences: Floats, right: np.ndarray) -> list[Bin]:
+    """Groups the cases into equally wide bins by confidence, and returns those not empty."""
+    places = np.minimum((confidences * BINS).astype(int), BINS - 1)
     bins = []
     for place in np.unique(places).tolist():
         here = places == place
@@ -60,7 +70,7 @@ def reliability(said: Floats, right: np.ndarray) -> list[Bin]:
                 low=place / BINS,
                 high=(place + 1) / BINS,
                 count=int(here.sum()),
-                said=float(said[here].mean()),
+                said=float(confidences[here].mean()),
                 right=float(right[here].mean()),
             )
         )
@@ -68,28 +78,35 @@ def reliability(said: Floats, right: np.ndarray) -> list[Bin]:
 
 
 def ece(bins: list[Bin]) -> float:
+    """Returns the expected calibration error: the mean gap between confidence and accuracy."""
     gaps = sum(each.count * abs(each.said - each.right) for each in bins)
     return gaps / sum(each.count for each in bins)
 
 
-def _shares(scores: Floats, temperature: float) -> Iterator[tuple[Floats, Floats]]:
-    for part in np.array_split(scores, math.ceil(scores.size / SCORES_AT_ONCE)):
+def _chunked_softmax(logits: Floats, temperature: float) -> Iterator[tuple[Floats, Floats]]:
+    """Yields (logits, probabilities) for a few rows at a time, to limit memory."""
+    for part in np.array_split(logits, math.ceil(logits.size / LOGITS_AT_ONCE)):
         yield part, samplers.softmax(samplers.temperature(part, temperature))
 
 
-def confidence(scores: Floats, temperature: float) -> Floats:
-    return np.concatenate([shares.max(axis=1) for _, shares in _shares(scores, temperature)])
+def confidence(logits: Floats, temperature: float) -> Floats:
+    """Returns the highest probability in each row, at this temperature."""
+    return np.concatenate([probs.max(axis=1) for _, probs in _chunked_softmax(logits, temperature)])
 
 
-def fit_temperature(scores: Floats, answers: Ints) -> float:
-    """The likeliest one: there the wheel's mean score equals that of the right answers."""
-    target = scores[np.arange(len(answers)), answers].sum(dtype=np.float64)
+def fit_temperature(logits: Floats, answers: Ints) -> float:
+    """Returns the temperature that maximises the likelihood of the right answers.
+
+    At that temperature the expected logit, summed over the cases, equals the sum of the right
+    answers' logits. The expected logit falls as the temperature rises, so bisection finds it.
+    """
+    target = logits[np.arange(len(answers)), answers].sum(dtype=np.float64)
     low, high = TEMPERATURES
     for _ in range(HALVINGS):
         middle = math.sqrt(low * high)
         expected = sum(
-            (shares * np.where(shares > 0, part, 0)).sum(dtype=np.float64)
-            for part, shares in _shares(scores, middle)
+            (probs * np.where(probs > 0, part, 0)).sum(dtype=np.float64)
+            for part, probs in _chunked_softmax(logits, middle)
         )
         low, high = (middle, high) if expected > target else (low, middle)
     return math.sqrt(low * high)
@@ -103,16 +120,17 @@ def limit_reached(temperature: float) -> float | None:
     return low if temperature < 1 else high
 
 
-def calibrate(scores: Floats, answers: Ints, seed: int = 0) -> Calibration:
+def calibrate(logits: Floats, answers: Ints, seed: int = 0) -> Calibration:
+    """Fits a temperature on a random half of the cases, and measures it on the other half."""
     if len(answers) < MIN_CASES:
         raise InputError(
             f"Calibration needs {MIN_CASES} or more cases, and has {len(answers)}. Add more."
         )
     rng = np.random.default_rng(seed)
     fitting, testing = np.array_split(rng.permutation(len(answers)), 2)
-    temperature = fit_temperature(scores[fitting], answers[fitting])
-    tested = scores[testing]
-    right = tested.argmax(axis=1) == answers[testing]  # no temperature changes the favourite
+    temperature = fit_temperature(logits[fitting], answers[fitting])
+    tested = logits[testing]
+    right = tested.argmax(axis=1) == answers[testing]  # No temperature changes the argmax.
     before = confidence(tested, 1)
     after = confidence(tested, temperature)
     perfect = (
@@ -138,22 +156,22 @@ def calibrate(scores: Floats, answers: Ints, seed: int = 0) -> Calibration:
 def next_piece_cases(
     model: Model, documents: Sequence[str], progress: Progress
 ) -> tuple[Floats, Ints]:
-    """Returns the logits before each token of the documents, and the tokens that came.
+    """Returns the logits before each token of the documents, and the actual tokens.
 
-    A document's end is not a case, since a passage may be cut anywhere. So end-of-text is ruled
-    out too, or the model would be counted wrong for it and never right.
+    The end of a document is not predicted, since a passage may have been cut anywhere. So
+    end-of-text is masked in the logits too. Otherwise predicting it could only ever count as wrong.
     """
     end = model.tokenizer.end_of_text
-    most = min(MAX_CASES, MAX_SCORES // len(model.tokenizer.pieces))
+    most = min(MAX_CASES, MAX_LOGITS // len(model.tokenizer.pieces))
     ids = [id_ for text in documents for id_ in (*model.tokenizer.encode(text), end)][:most]
     answers = np.array([id_ for id_ in ids if id_ != end], np.int64)
-    scores = np.empty((0, 0), np.float32)
+    logits = np.empty((0, 0), np.float32)
     done = 0
     for part, _ in scored_text(model, ids):
         if not done:
-            scores = np.empty((len(answers), part.shape[1]), np.float32)
-        scores[done : done + len(part)] = part
+            logits = np.empty((len(answers), part.shape[1]), np.float32)
+        logits[done : done + len(part)] = part
         done += len(part)
         progress.advance("Scoring", done, len(answers))
-    scores[:, end : end + 1] = -np.inf  # A slice, because with no cases there are no columns.
-    return scores, answers
+    logits[:, end : end + 1] = -np.inf  # A slice, because with no cases there are no columns.
+    return logits, answers

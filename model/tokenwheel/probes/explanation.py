@@ -1,4 +1,7 @@
-"""Why one text looped: the result of `explain`, and what the text's own logits say."""
+"""The result of `explain`, and the measurements of a loop that go into it.
+
+A lap is one copy of the phrase that repeats. Lap 1 is the first time that it was written.
+"""
 
 import math
 from typing import Literal
@@ -15,12 +18,14 @@ from tokenwheel.progress import Progress
 from tokenwheel.protocol import Model
 from tokenwheel.result import Result
 
-TEMPERATURE = 0.8
-OTHER_PIECES = 3
+TEMPERATURE = 0.8  # at which a lap's chance of being sampled is reported
+ALTERNATIVES = 3
 EVERY_SIZE_UP_TO = 32  # Beyond this many tokens, the context that is tried grows by an eighth.
 
 
 class Repeat(Result):
+    """Where the loop begins, and the phrase that it repeats."""
+
     start: int  # the character at which lap 2 begins
     phrase: str  # lap 1
     exact: bool  # each lap is a copy of the one before it, but for any counter
@@ -28,38 +33,48 @@ class Repeat(Result):
 
 
 class Offer(Result):
+    """A token that could have come next, with its probability."""
+
     piece: str
     share: float
 
 
 class Closing(Offer):
-    number: int  # of the piece in the text, counted from 1
+    """The token with which the text began to repeat, and the likeliest alternatives to it."""
+
+    number: int  # the token's position in the text, counted from 1
     others: list[Offer]
 
 
 class Lap(Result):
+    """One copy of the repeated phrase, and how likely the model finds it."""
+
     text: str
     pieces: int
-    favourites: int  # how many of its pieces were the favourite
-    share: float  # of its pieces, on average
-    chance: float  # that sampling at TEMPERATURE writes all of it
+    favourites: int  # how many of its tokens were the argmax
+    share: float  # the mean probability of its tokens
+    chance: float  # the probability that sampling at TEMPERATURE writes all of it
 
 
 class Trial(Result):
     """What the model does with some heads switched off."""
 
     heads: list[str]
-    shares: list[float]  # the average in each of the first laps
+    shares: list[float]  # the mean probability of the tokens in each of the first laps
     text: str  # written again from the prompt, until it ends or is found to be stuck
     stuck: bool
 
 
 class Remedy(Result):
+    """A command whose settings avoid the loop, and the text that it writes."""
+
     command: str
     text: str
 
 
 class Explanation(Reported, Result):
+    """The result of `explain`: why one text looped, and which settings avoid the loop."""
+
     model: str
     prompt: str
     text: str
@@ -67,8 +82,8 @@ class Explanation(Reported, Result):
     loop: Repeat | None = None
     closing: Closing | None = None
     laps: list[Lap] = []
-    context_needed: int | None = None
-    share_alone: float | None = None  # the last lap's `share`, with at most one lap in view
+    context_needed: int | None = None  # the fewest tokens with which greedy writes the last lap
+    share_alone: float | None = None  # the last lap's `share` with only one lap as context
     cause: Literal["rut", "copying", "mixed"] | None = None
     heads: list[HeadEffect] = []
     heads_tried: int = 0
@@ -79,70 +94,83 @@ class Explanation(Reported, Result):
 
     @property
     def earlier_laps_help(self) -> bool:
+        """Whether having the earlier laps in the context makes the last lap clearly likelier."""
         return self.laps[-1].share - (self.share_alone or 0) >= CLEAR_RISE
 
 
 def measure_laps(
     model: Model, prompt: list[int], passages: list[list[int]], texts: list[str]
 ) -> list[Lap]:
-    """`passages` holds the ids before the loop, and then those of each lap."""
+    """Returns how likely each lap is under the model.
+
+    `passages` holds the ids before the loop, and then those of each lap. `texts` has each lap's
+    text.
+    """
     _, *plain = score_passages(model, prompt, passages)
     _, *cooled = score_passages(model, prompt, passages, TEMPERATURE)
     return [
         Lap(
             text=text,
-            pieces=len(scored.shares),
-            favourites=scored.is_favourite.sum(),
-            share=scored.shares.mean(),
-            chance=sampled.shares.prod(),
+            pieces=len(scored.probs),
+            favourites=scored.is_argmax.sum(),
+            share=scored.probs.mean(),
+            chance=sampled.probs.prod(),
         )
         for text, scored, sampled in zip(texts, plain, cooled, strict=True)
     ]
 
 
-def _seen_before(model: Model, prompt: list[int], ids: list[int], at: int) -> list[int]:
+def _context_before(model: Model, prompt: list[int], ids: list[int], at: int) -> list[int]:
+    """Returns the ids that were in the model's context when it generated `ids[at]`."""
     whole = prompt + ids
     return [whole[place] for place in places_seen(model, prompt, len(prompt) + at)]
 
 
-def closing_wheel(model: Model, prompt: list[int], ids: list[int], at: int) -> Closing:
-    logits = model.scores(_seen_before(model, prompt, ids, at))
-    others = [id_ for id_ in top_ids(logits, OTHER_PIECES + 1) if id_ != ids[at]]
+def describe_closing(model: Model, prompt: list[int], ids: list[int], at: int) -> Closing:
+    """Returns the probability of `ids[at]`, which starts the repeat, and of its alternatives."""
+    logits = model.scores(_context_before(model, prompt, ids, at))
+    others = [id_ for id_ in top_ids(logits, ALTERNATIVES + 1) if id_ != ids[at]]
     chosen, *offers = (
         Offer(piece=piece_label(model, id_), share=math.exp(log_probability(logits, id_)))
-        for id_ in [ids[at], *others[:OTHER_PIECES]]
+        for id_ in [ids[at], *others[:ALTERNATIVES]]
     )
     return Closing(**dict(chosen), number=at + 1, others=offers)
 
 
 class LastLap:
-    """Scores the last lap while the model sees only some of the tokens before each of its own."""
+    """Scores the last lap of a loop with a shortened context, to see how much context it needs."""
 
     def __init__(self, model: Model, prompt: list[int], ids: list[int], lap: range) -> None:
         self.model = model
         self.ids = ids
         self.lap = lap
-        self.seen = {at: _seen_before(model, prompt, ids, at) for at in lap}
+        self.contexts = {at: _context_before(model, prompt, ids, at) for at in lap}
 
     def _blocks(self, size: int, exact: bool) -> list[range]:
-        """A long window is slow to read, so it may serve for several tokens in a row."""
+        """Splits the lap's positions into blocks, each of which is scored in one forward pass.
+
+        With `exact` or a short context, each token is its own block. Otherwise several share one to
+        save time, and the earlier ones see slightly fewer than `size` tokens.
+        """
         step = 1 if exact or size <= EVERY_SIZE_UP_TO else size // 8
         return [self.lap[at : at + step] for at in range(0, len(self.lap), step)]
 
     def _scored(self, block: range, size: int) -> Scored:
-        seen = self.seen[block.start]
-        room = self.model.opening_length(seen) + size - (len(block) - 1)
-        before = self.model.last_window(seen, room)
+        """Scores the tokens of a block, showing the model at most `size` tokens before each."""
+        context = self.contexts[block.start]
+        room = self.model.opening_length(context) + size - (len(block) - 1)
+        before = self.model.last_window(context, room)
         return next(score_passages(self.model, before, [self.ids[block.start : block.stop]]))
 
-    def share_without_earlier_laps(self) -> float:
+    def probability_without_earlier_laps(self) -> float:
+        """Returns the mean probability of the lap's tokens with a context only one lap long."""
         size = len(self.lap)
         scored = [self._scored(block, size) for block in self._blocks(size, exact=False)]
-        return float(np.concatenate([each.shares for each in scored]).mean())
+        return float(np.concatenate([each.probs for each in scored]).mean())
 
     def least_context(self, progress: Progress) -> int:
-        """The least size at which all its tokens stay the favourite, as they are with no limit."""
-        most = max(map(len, self.seen.values()))
+        """Returns the shortest context, in tokens, with which greedy still writes the whole lap."""
+        most = max(map(len, self.contexts.values()))
         sizes = list(range(1, EVERY_SIZE_UP_TO + 1))
         while sizes[-1] < most:
             sizes.append(sizes[-1] + sizes[-1] // 8)
@@ -151,9 +179,9 @@ class LastLap:
             progress.advance("Shortening the context", size, None, f"{size} pieces")
             blocks = self._blocks(size, exact=size <= len(self.lap))
             for block in sorted(blocks, key=lambda block: hardest not in block):
-                is_favourite = self._scored(block, size).is_favourite
-                if not is_favourite.all():
-                    hardest = block[int(is_favourite.argmin())]
+                is_argmax = self._scored(block, size).is_argmax
+                if not is_argmax.all():
+                    hardest = block[int(is_argmax.argmin())]
                     break
             else:
                 return min(size, most)

@@ -1,4 +1,4 @@
-"""Attention heads: where each one looks, and the model with some of them switched off."""
+"""Describes what attention heads attend to, and measures the effect of switching them off."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tokenwheel.errors import InputError, spelled
-from tokenwheel.probes.shares import mean_shares
+from tokenwheel.probes.shares import mean_probabilities
 from tokenwheel.progress import Progress
 from tokenwheel.protocol import Floats, HasHeads, HeadPlace, Model
 from tokenwheel.result import Result
@@ -14,10 +14,12 @@ from tokenwheel.settings import brief
 
 
 class Head(Result):
+    """What one attention head attends to from the last token of a text."""
+
     layer: int
     head: int
-    place: int  # of the token that it attends to most
-    weight: float  # on that token
+    place: int  # the position of the token that it attends to most
+    weight: float  # its attention weight on that token
     copying: float  # its weight on the tokens that followed earlier uses of the last token
 
 
@@ -27,7 +29,10 @@ class HeadEffect(Result):
 
 
 def describe_heads(layers: Sequence[Floats], ids: Sequence[int]) -> list[Head]:
-    """`layers` holds each layer's attention weights for the last of `ids`: (heads, time)."""
+    """Summarises each head's attention from the last of `ids`.
+
+    `layers` has each layer's attention weights for that token, with the shape (heads, time).
+    """
     followers = 1 + np.flatnonzero(np.array(ids[:-1]) == ids[-1])
     return [
         Head(
@@ -43,13 +48,16 @@ def describe_heads(layers: Sequence[Floats], ids: Sequence[int]) -> list[Head]:
 
 
 def named_heads(model: Model) -> dict[str, HeadPlace]:
-    """The heads that can be switched off, by their names on the page, which count from 1."""
+    """Returns the heads that can be switched off, by names such as "2.1" (layer.head, from 1)."""
     places = model.network.all_heads() if isinstance(model.network, HasHeads) else []
     return {f"{layer + 1}.{head + 1}": (layer, head) for layer, head in places}
 
 
 def switched_off(model: Model, typed: Sequence[object]) -> Model:
-    """A copy without these heads. Each item is one name, or several with commas between them."""
+    """Returns a copy of the model in which the named heads output zero.
+
+    Each item of `typed` is a name such as "2.1", or several names separated by commas.
+    """
     if not typed:
         return model
     if not all(isinstance(item, str) for item in typed):
@@ -71,11 +79,15 @@ def switched_off(model: Model, typed: Sequence[object]) -> Model:
 def head_effects(
     model: Model, names: list[str], before: list[int], copies: list[list[int]], progress: Progress
 ) -> list[HeadEffect]:
-    """Switches each head off in turn, and puts those that matter most to the repeats first."""
-    intact = mean_shares(model, before, copies)
+    """Switches each head off in turn, and returns the heads by their effect, largest first.
+
+    The effect is how much the mean probability of the later copies of a phrase falls without the
+    head.
+    """
+    intact = mean_probabilities(model, before, copies)
     effects = []
     for name in names:
-        first, *repeats = intact - mean_shares(switched_off(model, [name]), before, copies)
+        first, *repeats = intact - mean_probabilities(switched_off(model, [name]), before, copies)
         # What the first copy loses too is damage to the model, and not a loss of copying.
         effects.append(HeadEffect(name=name, effect=np.mean(repeats) - max(first, 0)))
         progress.advance("Switching heads off", len(effects), len(names))

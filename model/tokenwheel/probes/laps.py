@@ -1,4 +1,4 @@
-"""Cuts a stuck text into its laps, at the edges of tokens."""
+"""Splits the tokens of a stuck text into laps, which are the copies of its repeated phrase."""
 
 import bisect
 import itertools
@@ -21,12 +21,19 @@ class Laps(NamedTuple):
 
 
 def is_stuck(sample: Sample) -> bool:
+    """Returns whether a sample contains a loop, or was stopped because of one."""
+    # measures/stuck.py would give the same answer, but importing it slows every `generate`.
     cut_off = sample.finish_reason == "length"
     return sample.finish_reason == "loop" or find_loop(sample.text, cut_off) is not None
 
 
 def find_laps(texts: list[str], loop: Loop) -> Laps:
-    """`texts` has each token's text. Lap 1 is the first time that the phrase was written."""
+    """Returns the token positions at which the laps of a loop begin, given each token's text.
+
+    It looks for exact repeats, and then for repeats that differ only in a counter. If neither
+    covers most of the loop, it cuts laps of the length of the detector's phrase. Lap 1 is the first
+    time that the phrase was written.
+    """
     ends = list(itertools.accumulate(map(len, texts)))
     stuck = bisect.bisect(ends, loop.start)
     found = bisect.bisect(ends, loop.found_at)
@@ -45,7 +52,10 @@ def find_laps(texts: list[str], loop: Loop) -> Laps:
 
 
 def _without_counters(texts: list[str]) -> dict[int, str]:
-    """Each token's text by its place. A number reads as one 0, however many tokens it has."""
+    """Maps each token's position to its text, with every number, weekday and month as "0".
+
+    A number of several tokens gets only one entry.
+    """
     units = {}
     for at, text in enumerate(texts):
         if not (at and text.isdigit() and texts[at - 1].strip().isdigit()):
@@ -54,7 +64,11 @@ def _without_counters(texts: list[str]) -> dict[int, str]:
 
 
 def _longest_repeat(units: list[str], after: int) -> tuple[int, int, int]:
-    """The start, end and period of the longest run of units that each repeat an earlier one."""
+    """Returns (start, end, period) of the longest run in which each unit repeats an earlier one.
+
+    Each unit of the run equals the one `period` places before it. The run must be at least one
+    period long, and must not end before position `after`.
+    """
     numbers = np.unique(units, return_inverse=True)[1]
     runs = [(0, 0, 1)]
     for period in range(1, min(LONGEST_LAP, len(units) // 2) + 1):

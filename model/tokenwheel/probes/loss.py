@@ -1,4 +1,4 @@
-"""Bits per byte: how well a model predicts a text, whatever its tokenizer."""
+"""Measures a model's loss on a text in bits per byte, which does not depend on the tokenizer."""
 
 import itertools
 import math
@@ -12,7 +12,7 @@ from tokenwheel.protocol import Floats, Ints, Model, padded
 from tokenwheel.result import Result
 from tokenwheel.tokens.tokenizer import slices
 
-SCORES_AT_ONCE = 1 << 22
+LOGITS_AT_ONCE = 1 << 22
 
 
 class Evaluation(Result):
@@ -24,7 +24,11 @@ class Evaluation(Result):
 def scoring_windows(
     ids: Iterable[int], end_of_text: int, context: int, pad: bool = False
 ) -> Iterator[list[int]]:
-    """Back-to-back windows of context + 1 ids; the first id of all is end-of-text."""
+    """Splits ids into windows of `context + 1`, so that each id is a target exactly once.
+
+    Each window begins with the last id of the one before, and the first with end-of-text. With
+    `pad`, the last window is filled up with end-of-text.
+    """
     remaining = iter(ids)
     previous = end_of_text
     while targets := list(itertools.islice(remaining, context)):
@@ -34,9 +38,10 @@ def scoring_windows(
 
 
 def _opened_windows(model: Model, ids: Iterable[int]) -> Iterator[tuple[list[int], int]]:
-    """For a model that expects BOS: each document apart, and every window beginning with it.
+    """Splits ids into windows for a model that expects BOS at the start of each.
 
-    With each window comes the number of its first ids that are given, not scored.
+    No window spans two documents. It yields each window with the number of its first ids that are
+    only context, and are not scored.
     """
     end = model.tokenizer.end_of_text
     room = model.network.context + 1 - len(model.opening)
@@ -49,24 +54,27 @@ def _opened_windows(model: Model, ids: Iterable[int]) -> Iterator[tuple[list[int
 
 
 def scored_text(model: Model, ids: Iterable[int]) -> Iterator[tuple[Floats, Ints]]:
-    """(scores, the ids that really came) for a text's own tokens: end-of-text is not one."""
+    """Yields batches of (logits, target ids) for every token of a text but end-of-text."""
     end = model.tokenizer.end_of_text
     context = model.network.context
     if model.opening:
         windows = _opened_windows(model, ids)
     else:
         windows = ((window, 1) for window in scoring_windows(ids, end, context))
-    rows = max(1, SCORES_AT_ONCE // (context * len(model.tokenizer.pieces)))
+    rows = max(1, LOGITS_AT_ONCE // (context * len(model.tokenizer.pieces)))
     while group := list(itertools.islice(windows, rows)):
         batch = padded([window for window, _ in group], end)
         given = np.array([[count] for _, count in group])
         real = (batch[:, 1:] != end) & (np.arange(1, batch.shape[1]) >= given)
-        scores = model.network.all_scores(np.ascontiguousarray(batch[:, :-1]))
-        yield model.without_gaps(scores[real]), batch[:, 1:][real]
+        logits = model.network.all_scores(np.ascontiguousarray(batch[:, :-1]))
+        yield model.mask_unused_ids(logits[real]), batch[:, 1:][real]
 
 
 def evaluate(model: Model, parts: Iterable[tuple[str, bool]], progress: Progress) -> Evaluation:
-    """`parts` are stretches of text, each with whether it ends a document."""
+    """Returns the model's bits per byte on a text that arrives in parts.
+
+    Each part is a string and a flag that says whether it ends a document.
+    """
     size = tokens = 0
     nats = 0.0
 
@@ -84,8 +92,8 @@ def evaluate(model: Model, parts: Iterable[tuple[str, bool]], progress: Progress
             if ends:
                 yield model.tokenizer.end_of_text
 
-    for scores, targets in scored_text(model, ids()):
-        nats -= float(log_softmax(scores)[np.arange(len(targets)), targets].sum(dtype=np.float64))
+    for logits, targets in scored_text(model, ids()):
+        nats -= float(log_softmax(logits)[np.arange(len(targets)), targets].sum(dtype=np.float64))
         tokens += len(targets)
         progress.advance("Scoring", size, None, size_in_words(size))
     return Evaluation(bits_per_byte=nats / size / math.log(2), bytes=size, tokens=tokens)

@@ -1,7 +1,8 @@
-"""The likeliest next whole words, as a phone offers them. A word may be several pieces.
+"""Finds the likeliest next whole words, like a phone's keyboard. A word may be several tokens.
 
-The text may end in part of a word, spelled in pieces that the whole word would not have: " l",
-"or" for " lord". So the search starts before that fragment, and keeps to the bytes that were typed.
+The text may end in a partial word, called the fragment. Its tokens may differ from those of the
+whole word: " lor" is " l" + "or", but " lord" is one token. So the search starts before the
+fragment, and considers every spelling (sequence of tokens) that begins with the fragment's bytes.
 """
 
 import heapq
@@ -17,11 +18,11 @@ from tokenwheel.protocol import Floats, InferenceBatch, Model
 from tokenwheel.result import Result
 
 WORDS = 3
-MAX_PIECES = 8  # in the fragment, and again in what follows it
-BRANCHES = 12  # pieces tried after each beginning
-MAX_READINGS = 80  # bounds the wait where the wheel is flat
-MAX_SPELLINGS = 24  # the same, for the ways to spell the fragment
-NEGLIGIBLE = 0.01  # of the spellings found so far, or of the likeliest word
+MAX_TOKENS = 8  # in the fragment, and again in what follows it
+BRANCHES = 12  # how many next tokens are tried after each spelling
+MAX_PASSES = 80  # forward passes, which limits the wait when the distribution is flat
+MAX_SPELLINGS = 24  # the same limit for finding the spellings of the fragment
+NEGLIGIBLE = 0.01  # relative to the spellings found so far, or to the likeliest word
 # A character that is not whole yet decodes as U+FFFD, and may well become a letter.
 LETTER = r"(?:[^\W_]|\ufffd)"
 WORD = rf"{LETTER}(?:{LETTER}|['’])*"
@@ -30,58 +31,65 @@ WORD_SO_FAR = re.compile(rf"{WORD}\Z")
 FRAGMENT = re.compile(rf" ?{WORD}\Z| \Z")
 MAY_FOLLOW = re.compile(rf"\s*(?:{WORD})?|(?:{LETTER}|['’])*")
 
-Mask = NDArray[np.bool_]  # one flag for each piece
+Mask = NDArray[np.bool_]  # one flag for each token in the vocabulary
 Spelling = tuple[int, ...]  # ids, from the start of the fragment
 Queue = list[tuple[float, Spelling]]  # a heap of negated probabilities: the likeliest comes first
 
 
 class Word(Result):
     word: str
-    back: int  # ids to take off the end of the text
-    ids: list[int]  # to append then
+    back: int  # how many ids to remove from the end of the text
+    ids: list[int]  # the ids to append after that
     share: float
 
 
 class WordFinder:
-    """Knows what each of a model's pieces can do in a word."""
+    """Suggests next words for one model. It works out once which tokens can continue a word."""
 
     def __init__(self, model: Model) -> None:
         self.model = model
         texts = [piece.decode(errors="replace") for piece in model.tokenizer.pieces]
-        self.goes_on: Mask = np.array([bool(IN_WORD.match(text)) for text in texts])
+        self.continues_word: Mask = np.array([bool(IN_WORD.match(text)) for text in texts])
         self.may_follow: Mask = np.array(
             [bool(text and MAY_FOLLOW.fullmatch(text)) for text in texts]
         )
-        self.may_go_on = self.may_follow & self.goes_on
+        self.may_continue = self.may_follow & self.continues_word
         self.by_first_byte: dict[bytes, list[int]] = {}
         for id_, piece in enumerate(model.tokenizer.pieces):
             self.by_first_byte.setdefault(piece[:1], []).append(id_)
 
     def likeliest(self, ids: Sequence[int], finished: bool = False) -> list[Word]:
-        """With `finished`, the last word is taken as whole, and is not made longer."""
+        """Returns the likeliest words to complete or follow the text, likeliest first.
+
+        With `finished`, the last word counts as complete, so only new words are suggested.
+        """
         search = _Search(self, ids, finished)
         return search.words_from(search.spellings())
 
 
 class _Search:
-    """Best first: a word is never likelier than its beginning, so the search knows when to stop."""
+    """A best-first search for the likeliest words after one text.
+
+    A word is never likelier than its first tokens. So the search can stop once it has enough words
+    that are likelier than every unfinished spelling.
+    """
 
     def __init__(self, finder: WordFinder, ids: Sequence[int], finished: bool) -> None:
         model = finder.model
         self.finder = finder
         self.model = model
-        self.longest = min(MAX_PIECES, model.network.context // 4)
+        self.longest = min(MAX_TOKENS, model.network.context // 4)
         seen = model.last_window(ids, model.network.context - 2 * self.longest)
         self.finished = finished
         split = len(seen) if finished else len(seen) - self._fragment_length(seen)
         self.before = seen[:split]
         self.typed = tuple(seen[split:])
-        self.owed = model.bytes_of(self.typed)
+        self.fragment = model.bytes_of(self.typed)
         self.cache = model.network.new_cache(1, len(seen) + 2 * self.longest)
 
     def _fragment_length(self, seen: Sequence[int]) -> int:
-        """How many of the last ids spell the last word, with the space before it."""
-        fragment = FRAGMENT.search(self._text(seen[-MAX_PIECES:]))
+        """Returns how many of the last ids spell the last word and the space before it."""
+        fragment = FRAGMENT.search(self._text(seen[-MAX_TOKENS:]))
         if not fragment:
             return 0
         most = min(self.longest, len(seen))
@@ -92,18 +100,25 @@ class _Search:
         return self.model.bytes_of(ids).decode(errors="replace")
 
     def _probabilities_after(self, spelling: Spelling) -> Floats:
-        """The empty spelling must come first: it fills the cache."""
+        """Returns the next token's probabilities after the text and this spelling.
+
+        The first call must be for the empty spelling, because that call fills the cache.
+        """
         if spelling:
             batch = InferenceBatch.of([spelling], [len(self.before)], [0])
         else:
             batch = InferenceBatch.of([self.model.prompt_ids(self.before)], [0], [0])
-        logits = self.model.without_gaps(self.model.network.next_scores(batch, self.cache))[0]
+        logits = self.model.mask_unused_ids(self.model.network.next_scores(batch, self.cache))[0]
         probs: Floats = np.exp(log_softmax(logits.astype(np.float64)))
         return probs[: len(self.model.tokenizer.pieces)]
 
     def spellings(self) -> Queue:
-        """The ways to write the fragment, whose last piece may go beyond it. They sum to 1."""
-        if not self.owed:
+        """Returns the token sequences that spell the fragment, with their probabilities.
+
+        The last token of a sequence may extend past the fragment. The probabilities are conditional
+        on the fragment, and negated for use in a heap.
+        """
+        if not self.fragment:
             return [(-1.0, ())]
         pieces = self.model.tokenizer.pieces
         waiting: Queue = [(-1.0, ())]
@@ -114,7 +129,7 @@ class _Search:
                 break
             negated, spelling = heapq.heappop(waiting)
             probs = -negated * self._probabilities_after(spelling)
-            missing = self.owed.removeprefix(self.model.bytes_of(spelling))
+            missing = self.fragment.removeprefix(self.model.bytes_of(spelling))
             for id_ in self.finder.by_first_byte.get(missing[:1], []):
                 entry = -float(probs[id_]), (*spelling, id_)
                 if pieces[id_].startswith(missing):
@@ -122,22 +137,23 @@ class _Search:
                     total += float(probs[id_])
                 elif missing.startswith(pieces[id_]) and len(spelling) < self.longest:
                     heapq.heappush(waiting, entry)
-        if not total:  # a long and strange word: take it as it is spelled
+        if not total:  # No spelling was found within the limits, so keep the one that was typed.
             return [(-1.0, self.typed)]
         fitting = (entry for entry in whole if MAY_FOLLOW.fullmatch(self._beyond(entry[1])))
         return sorted((negated / total, spelling) for negated, spelling in fitting)
 
     def words_from(self, waiting: Queue) -> list[Word]:
+        """Extends the queued spellings token by token, and returns the likeliest whole words."""
         found: dict[str, Word] = {}
         completions = set()  # the words that make the fragment longer
-        for _ in range(MAX_READINGS):
+        for _ in range(MAX_PASSES):
             best = sorted(word.share for word in found.values())[-WORDS:]
             if not waiting or (len(best) == WORDS and best[0] >= -waiting[0][0]):
                 break
             negated, spelling = heapq.heappop(waiting)
             probs = -negated * self._probabilities_after(spelling)
             if word := self._word_of(spelling):
-                ends_here = float(probs[~self.finder.goes_on].sum())
+                ends_here = float(probs[~self.finder.continues_word].sum())
                 found.setdefault(word.word, word).share += ends_here
                 if IN_WORD.match(self._beyond(spelling)):
                     completions.add(word.word)
@@ -150,20 +166,25 @@ class _Search:
         return [word for word in words if word.share >= least or word.word not in completions]
 
     def _beyond(self, spelling: Spelling) -> str:
-        """What a spelling adds to the text."""
-        return self.model.bytes_of(spelling).removeprefix(self.owed).decode(errors="replace")
+        """Returns the text that a spelling adds after the fragment."""
+        return self.model.bytes_of(spelling).removeprefix(self.fragment).decode(errors="replace")
 
     def _allowed(self, spelling: Spelling) -> Mask:
-        """The pieces that may come next. A new word follows the fragment only as it was typed."""
+        """Returns a mask of the tokens that may follow this spelling.
+
+        A new word may begin only after the fragment's original tokens. Other spellings must extend
+        it.
+        """
         if self.finished and not spelling:
-            return self.finder.may_follow & ~self.finder.goes_on
+            return self.finder.may_follow & ~self.finder.continues_word
         as_typed = spelling[: len(self.typed)] == self.typed
         if as_typed and not self._beyond(spelling).strip():
             return self.finder.may_follow
-        return self.finder.may_go_on
+        return self.finder.may_continue
 
     def _word_of(self, spelling: Spelling) -> Word | None:
-        word = WORD_SO_FAR.search(self._text([*self.before[-MAX_PIECES:], *spelling]))
+        """Returns the word that a spelling ends in, or None if it is incomplete or adds no text."""
+        word = WORD_SO_FAR.search(self._text([*self.before[-MAX_TOKENS:], *spelling]))
         if not word or "\ufffd" in word[0] or not self._beyond(spelling):
             return None
         kept = len(os.path.commonprefix([self.typed, spelling]))

@@ -1,4 +1,4 @@
-"""A text beside what a model's folder remembers of its training text."""
+"""Compares generated text with a model's training text, to see how much of it is copied."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -7,19 +7,25 @@ from tokenwheel.decoding.texts import Start
 from tokenwheel.protocol import Seen
 
 MIN_TRIES, TRIES_A_SAMPLE = 200, 30
-LEAD = 200  # characters of a prompt in which its last word may begin
+LEAD = 200  # how many of the prompt's last characters are searched for the start of a word
 MIN_BATCH = 8
-MUCH_LEAKED = 0.1  # of held-out text in the training text; ordinary prose and verse stay well under
+# Held-out text has leaked if more than this fraction of it is also in the training text. Ordinary
+# prose and verse stay well below that.
+MUCH_LEAKED = 0.1
 
 
 def recited_spans(seen: Seen, prompt: str, text: str, ended: bool = True) -> list[tuple[int, int]]:
-    """The parts of `text` that stand in the training text: all of it, if it is a document."""
+    """Returns the character spans of `text` that are copied from the training text.
+
+    If the text has ended, and with its prompt equals a whole training document, all of it counts.
+    """
     if ended and text.strip() and seen.is_document(prompt + text):
         return [(0, len(text))]
     return seen.recited(text)
 
 
 def copied_share(seen: Seen, prompt: str, text: str, ended: bool = True) -> float:
+    """Returns the fraction of the text's characters that are copied from the training text."""
     spans = recited_spans(seen, prompt, text, ended)
     return sum(end - start for start, end in spans) / max(1, len(text))
 
@@ -27,7 +33,11 @@ def copied_share(seen: Seen, prompt: str, text: str, ended: bool = True) -> floa
 def real_word_share(
     has_word: Callable[[str], bool], prompt: str, text: str, cut_off: bool
 ) -> float | None:
-    """A word that begins in the prompt counts whole; one that the length cut off, not at all."""
+    """Returns the fraction of the text's words that are in the training text, or None if empty.
+
+    A word that begins in the prompt is checked whole. A last word that the token limit may have cut
+    off is left out.
+    """
     from tokenwheel.tokens.seen import WORD
 
     lead = prompt[-LEAD:]
@@ -45,7 +55,10 @@ def most_tries(samples: int) -> int:
 def new_samples(
     write: Callable[[Sequence[Start]], list[Sample]], starts: Sequence[Start], wanted: int
 ) -> Iterator[Sample]:
-    """The first `wanted` that are not empty, not copied and not repeats of each other."""
+    """Yields up to `wanted` samples that are not empty, not copied and not equal to each other.
+
+    `write` generates the samples for a batch of starts.
+    """
     texts: set[str] = set()
     tried = 0
     while tried < len(starts):

@@ -1,4 +1,4 @@
-"""Questions with answers A to D, and a model's scores for the four letters."""
+"""Reads a multiple-choice quiz, and scores the answers A to D with a model."""
 
 import functools
 import itertools
@@ -23,8 +23,8 @@ MAX_QUESTIONS = 100_000
 
 @dataclass(frozen=True)
 class Question:
-    text: str  # with its choices
-    answer: int
+    text: str  # the question, followed by its choices
+    answer: int  # the index of the right letter
 
 
 def read_quiz(source: Source, encoding: str) -> list[Question]:
@@ -57,7 +57,10 @@ def _question(record: Record) -> Question:
 
 
 def _with_lettered_choices(record: Record) -> Record:
-    """Makes the fields A to D of `choices`, which is a list, or an object with those keys."""
+    """Returns the record with the fields A to D filled in from `choices`, if it has that field.
+
+    `choices` may be a list, or an object whose keys are the letters.
+    """
     place, fields = record
     choices = fields.get(key_of(fields, "choices") or "choices")
     if not isinstance(choices, list | dict):
@@ -73,6 +76,7 @@ def _with_lettered_choices(record: Record) -> Record:
 def quiz_cases(
     model: Model, questions: list[Question], chat: bool, progress: Progress
 ) -> tuple[Floats, Ints]:
+    """Returns the letters' log-probabilities (questions, 4), and each right letter's index."""
     if chat and not model.chat_ids:
         raise InputError(
             f"{model.name} has no chat template. Drop {spelled('chat', True)}, "
@@ -92,10 +96,11 @@ def quiz_cases(
 
 
 def _letter_scores(model: Model, prompt: list[int], letters: list[tuple[int, ...]]) -> list[float]:
-    """A letter with its space is mostly one piece, and then one reading serves all four."""
+    """Returns the log-probability of each answer letter after the prompt, given its token ids."""
 
+    # A letter with its space is usually one token, and then one forward pass serves all four.
     @functools.cache
-    def seen(before_last: tuple[int, ...]) -> Floats:
+    def logits_along(before_last: tuple[int, ...]) -> Floats:
         return np.concatenate(list(scores_along(model, prompt, [*before_last, 0])))
 
-    return [sum(map(log_probability, seen(ids[:-1]), ids)) for ids in letters]
+    return [sum(map(log_probability, logits_along(ids[:-1]), ids)) for ids in letters]

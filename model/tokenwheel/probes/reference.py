@@ -1,4 +1,4 @@
-"""The text that a model is tried on when the user gives none."""
+"""Chooses the text on which to test a model when the user gives none."""
 
 from collections.abc import Sequence
 
@@ -8,6 +8,7 @@ from tokenwheel.protocol import Model
 
 
 def reference_text(model: Model, progress: Progress) -> Sequence[str]:
+    """Returns the model's held-out documents, or Python's manual if it has none."""
     if model.held_out:
         return model.held_out
     progress.notice(f"{model.name} has no held-out text, so Python's manual stands in for it.")
@@ -15,6 +16,6 @@ def reference_text(model: Model, progress: Progress) -> Sequence[str]:
 
 
 def spread(count: int, wanted: int) -> list[int]:
-    """Up to `wanted` indices, evenly over `count`."""
+    """Returns up to `wanted` evenly spaced indices from `range(count)`."""
     wanted = min(count, wanted)
     return [index * count // wanted for index in range(wanted)]

@@ -1,4 +1,4 @@
-"""Does a loop feed itself? Scores each copy of a repeated sentence (Xu et al. 2022)."""
+"""Measures whether repeating a sentence makes the model likelier to repeat it (Xu et al. 2022)."""
 
 import re
 from collections.abc import Sequence
@@ -13,26 +13,28 @@ from tokenwheel.progress import Progress
 from tokenwheel.protocol import Floats, Model
 from tokenwheel.result import Result
 
-CLEAR_RISE = 0.1  # in mean probability, owed to the earlier copies
+CLEAR_RISE = 0.1  # the least rise in mean probability that counts as an effect of earlier copies
 SENTENCES = 40
 SENTENCE_TOKENS = 5, 24  # shorter ones are stock phrases; longer ones fill the context
 SENTENCE = re.compile(r".+?(?:[.!?]+(?=\s|$)|[。！？]+|$)", re.DOTALL)  # noqa: RUF001
 
 
 class Copy(Result):
-    """Means over the sentences."""
+    """How likely the model finds the nth copy of a sentence, averaged over the sentences."""
 
     number: int
-    probability: float  # of its pieces
-    favourite_rate: float  # of its pieces
-    whole_rate: float  # every piece is the favourite: greedy would write the sentence again
-    first_probability: float  # of its first piece that is not white space
+    probability: float  # the mean probability of its tokens
+    favourite_rate: float  # the fraction of its tokens that are the argmax
+    whole_rate: float  # how often all of them are, so that greedy would write the sentence again
+    first_probability: float  # of its first token that is not white space
     first_favourite_rate: float
 
 
 class Reinforcement(Reported, Result):
+    """The result of `reinforce`: how likely each copy of a repeated sentence is."""
+
     copies: list[Copy]
-    control: list[Copy]  # a fresh sentence in each place
+    control: list[Copy]  # the same measurements with a different sentence in each position
     model: str
     sentences: list[str]
     private: bool = False  # the sentences are the user's own held-out text
@@ -42,14 +44,18 @@ class Reinforcement(Reported, Result):
 def reinforce(
     model: Model, sentences: Sequence[str], copies: int, progress: Progress
 ) -> Reinforcement:
+    """Scores each copy of the repeated sentences, and a control text that does not repeat.
+
+    If no sentences are given, they are taken from the model's held-out text.
+    """
     fresh = _fresh_sentences(model, copies, progress)
     if any(not sentence.strip() for sentence in sentences):
         raise InputError("A sentence is empty. Give it some words.")
     repeated = [model.encode_in_passing(_separated(text)) for text in sentences] or fresh
     if (copies + 1) * max(map(len, repeated)) > model.network.context:
         progress.notice(f"Early copies may not fit the context of {model.network.context} tokens.")
-    # A fresh sentence leads, so that the first copy has a context too. The control goes round the
-    # sentences, so that each of its places holds the very same ones.
+    # Another sentence comes first, so that the first copy has a context too. The control rotates
+    # through the sentences, so that each of its positions is averaged over the same ones.
     leads = [fresh[(n - 1) % len(fresh)] for n in range(len(repeated))]
     texts = [[lead, *[ids] * copies] for lead, ids in zip(leads, repeated, strict=True)]
     texts += [[fresh[(n + k) % len(fresh)] for k in range(-1, copies)] for n in range(len(fresh))]
@@ -67,12 +73,17 @@ def reinforce(
 
 
 def _separated(sentence: str) -> str:
-    """Copies need something between them: a line end that it has, or else a space."""
+    """Returns a sentence with a space in front, unless a line end already separates its copies."""
     sentence = sentence.strip(" ")
     return sentence if sentence != sentence.strip() else " " + sentence
 
 
 def _fresh_sentences(model: Model, copies: int, progress: Progress) -> list[list[int]]:
+    """Returns the ids of distinct sentences from the reference text, more than `copies` of them.
+
+    It prefers sentences whose copies all fit in the context, then any of a normal length, then
+    lines.
+    """
     documents = reference_text(model, progress)
     low, high = SENTENCE_TOKENS
     fitting = min(high, model.network.context // (copies + 1))
@@ -91,14 +102,14 @@ def _fresh_sentences(model: Model, copies: int, progress: Progress) -> list[list
 
 
 def _measure(model: Model, sentences: list[list[int]]) -> Floats:
-    """(copies, the measures of Copy) for the sentences after the first."""
+    """Scores every sentence but the first, and returns the fields of Copy as one row for each."""
     lead, *copies = sentences
     scored = score_passages(model, [*model.opening, *lead], copies)
     measures = []
-    for ids, (shares, best) in zip(copies, scored, strict=True):
+    for ids, (probs, best) in zip(copies, scored, strict=True):
         # Line ends before it are the same for any sentence, so they say nothing of this one.
         first = next((at for at, id_ in enumerate(ids) if model.tokenizer.pieces[id_].strip()), 0)
-        measures.append([shares.mean(), best.mean(), best.all(), shares[first], best[first]])
+        measures.append([probs.mean(), best.mean(), best.all(), probs[first], best[first]])
     return np.array(measures)
 
 

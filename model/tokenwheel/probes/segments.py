@@ -1,4 +1,4 @@
-"""A wheel described for people: its largest segments, the long tail, and what was cut."""
+"""Summarises a next-token distribution for display: its top tokens, its tail and what was cut."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -11,81 +11,92 @@ from tokenwheel.decoding.step import Effects, Step
 from tokenwheel.protocol import Floats, Model
 from tokenwheel.result import Result
 
-TRACED_PIECES = 5
+TRACED_TOKENS = 5
 END_LABEL = "<end of text>"
 
 
 class Segment(Result):
+    """One listed token, with its logit and its probability before and after the settings."""
+
     id: int
     piece: str
     score: float
-    plain_share: float
+    plain_share: float  # its probability before any setting
     share: float
-    cut_by: str | None = None  # the setting that took it off the wheel
-    moved_by: dict[str, float] = {}  # what each bias or penalty added to its score
+    cut_by: str | None = None  # the setting that removed it
+    moved_by: dict[str, float] = {}  # what each bias or penalty added to its logit
 
 
 class Group(Result):
+    """Tokens that are not listed one by one, with their summed probabilities."""
+
     count: int
     plain_share: float
     share: float
 
 
 class BeamView(Result):
-    text: str  # its last few pieces
+    text: str  # its last few tokens
     log_probability: float
     ended: bool
     wins: bool
 
 
 class WheelView(Result):
+    """A distribution as it is displayed: the top tokens one by one, and the rest in groups."""
+
     segments: list[Segment]
-    tail: Group  # on the wheel, but too small to list
-    cut: Group  # taken off the wheel by the settings, and not listed
+    tail: Group  # tokens that can be sampled, but are too unlikely to list
+    cut: Group  # unlisted tokens that the settings removed
     cut_by: dict[str, Group] = {}  # the same, for each setting
     beams: list[BeamView] = []
 
 
 def piece_label(model: Model, id_: int) -> str:
-    """Part of a character is shown as its bytes."""
+    """Returns a token's text for display. Bytes that are part of a character are escaped."""
     if id_ in model.endings:
         return END_LABEL
     return model.tokenizer.pieces[id_].decode(errors="backslashreplace")
 
 
 def cut_by(cuts: Effects | None, id_: int) -> str | None:
+    """Returns the name of the setting that removed this token, or None."""
     return next((name for name, cut in (cuts or Effects()).cut.items() if cut[id_]), None)
 
 
 def describe(
-    scores: Floats,
-    shares: Floats,
+    logits: Floats,
+    probs: Floats,
     label: Callable[[int], str],
     top: int,
     also: Sequence[int] = (),
     cuts: Effects | None = None,
 ) -> WheelView:
+    """Lists the `top` tokens by logit and by probability, and groups all the others.
+
+    `probs` is the distribution after the settings. The ids in `also` are listed however unlikely.
+    """
     cuts = cuts or Effects()
-    plain = softmax(scores.astype(np.float64))
-    # A penalty can put a piece high on the wheel although its score is low.
-    listed = {*top_ids(scores, top), *(id_ for id_ in top_ids(shares, top) if shares[id_]), *also}
-    ids = sorted(listed, key=lambda id_: (-scores[id_], id_))
-    unlisted = np.isfinite(scores)
+    plain = softmax(logits.astype(np.float64))
+    # After a penalty, a token can have a high probability although its logit is low.
+    listed = {*top_ids(logits, top), *(id_ for id_ in top_ids(probs, top) if probs[id_]), *also}
+    ids = sorted(listed, key=lambda id_: (-logits[id_], id_))
+    unlisted = np.isfinite(logits)
     unlisted[ids] = False
 
     def group(members: np.ndarray) -> Group:
         members = members & unlisted
         return Group(
-            count=members.sum(), plain_share=plain[members].sum(), share=shares[members].sum()
+            count=members.sum(), plain_share=plain[members].sum(), share=probs[members].sum()
         )
 
     segments = [
         Segment(
             id=id_,
             piece=label(id_),
-            score=scores[id_],
+            score=logits[id_],
             plain_share=plain[id_],
-            share=shares[id_],
+            share=probs[id_],
             cut_by=cut_by(cuts, id_),
             moved_by={name: row[id_] for name, row in cuts.moved.items() if row[id_]},
         )
@@ -94,33 +105,37 @@ def describe(
     by_setting = {name: group(cut) for name, cut in cuts.cut.items()}
     return WheelView(
         segments=segments,
-        tail=group(shares > 0),
-        cut=group(shares == 0),
+        tail=group(probs > 0),
+        cut=group(probs == 0),
         cut_by={name: each for name, each in by_setting.items() if each.count},
     )
 
 
 def describe_step(model: Model, step: Step) -> WheelView:
     label = partial(piece_label, model)
-    view = describe(step.scores, step.shares, label, TRACED_PIECES, [step.token_id], step.cuts)
+    view = describe(step.scores, step.shares, label, TRACED_TOKENS, [step.token_id], step.cuts)
     view.beams = [
         BeamView(
-            text=model.text_of(rival.last_ids),
-            log_probability=rival.log_probability,
-            ended=rival.ended,
-            wins=rival.wins,
+            text=model.text_of(beam.last_ids),
+            log_probability=beam.log_probability,
+            ended=beam.ended,
+            wins=beam.wins,
         )
-        for rival in step.rivals
+        for beam in step.candidates
     ]
     return view
 
 
-def pointer_for(view: WheelView, shares: Floats, id_: int, landing: float) -> float:
-    """Where a draw fell, 0 to 1, on a rim that has the listed segments first and then the tail."""
+def pointer_for(view: WheelView, probs: Floats, id_: int, landing: float) -> float:
+    """Returns where to draw the pointer on the page's wheel, as a fraction of a full turn.
+
+    The wheel shows the listed tokens first, and then the tail in the order of the ids. `landing`
+    says how far into the sampled token's segment the pointer is.
+    """
     listed = [segment.id for segment in view.segments]
     if id_ in listed:
-        before = shares[listed[: listed.index(id_)]].sum()
+        before = probs[listed[: listed.index(id_)]].sum()
     else:
-        in_tail = np.delete(shares[:id_], [each for each in listed if each < id_])
-        before = shares[listed].sum() + in_tail.sum()
-    return float(before + landing * shares[id_])
+        in_tail = np.delete(probs[:id_], [each for each in listed if each < id_])
+        before = probs[listed].sum() + in_tail.sum()
+    return float(before + landing * probs[id_])

@@ -1,4 +1,4 @@
-"""A given text, piece by piece: what the model saw before each, and the share that it gave it."""
+"""Computes the probability that a model gives to each token of a given text."""
 
 import itertools
 import math
@@ -15,41 +15,46 @@ from tokenwheel.protocol import Floats, Model
 
 
 class Scored(NamedTuple):
-    shares: Floats
-    is_favourite: NDArray[np.bool_]
+    """The probability of each token in a passage, and whether it was the likeliest token."""
+
+    probs: Floats
+    is_argmax: NDArray[np.bool_]
 
 
 def score_passages(
     model: Model, prompt: Sequence[int], passages: Sequence[Sequence[int]], temperature: float = 1
 ) -> Iterator[Scored]:
-    """Scores passages that follow the prompt, one after another."""
+    """Yields the probabilities of each passage's tokens, given the prompt and earlier passages."""
     rows = rows_along(model, prompt, list(itertools.chain(*passages)))
     for ids in passages:
-        shares = []
-        is_favourite = []
+        probs = []
+        is_argmax = []
         for id_, logits in zip(ids, rows, strict=False):
-            shares.append(math.exp(log_probability(logits / temperature, id_)))
-            is_favourite.append(logits.argmax() == id_)
-        yield Scored(np.array(shares), np.array(is_favourite))
+            probs.append(math.exp(log_probability(logits / temperature, id_)))
+            is_argmax.append(logits.argmax() == id_)
+        yield Scored(np.array(probs), np.array(is_argmax))
 
 
 def plain_shares(model: Model, prompt: Sequence[int], ids: Sequence[int]) -> list[float]:
-    """The share that each id had on its wheel, before any setting."""
-    return list(map(float, next(score_passages(model, prompt, [ids])).shares))
+    """Returns the probability of each id under the model, with no sampling settings applied."""
+    return list(map(float, next(score_passages(model, prompt, [ids])).probs))
 
 
-def mean_shares(model: Model, prompt: Sequence[int], passages: Sequence[Sequence[int]]) -> Floats:
-    return np.array([scored.shares.mean() for scored in score_passages(model, prompt, passages)])
+def mean_probabilities(
+    model: Model, prompt: Sequence[int], passages: Sequence[Sequence[int]]
+) -> Floats:
+    """Returns the mean probability of the tokens in each of these consecutive passages."""
+    return np.array([scored.probs.mean() for scored in score_passages(model, prompt, passages)])
 
 
 def piece_texts(model: Model, ids: Sequence[int]) -> list[str]:
-    """A character that is split over several pieces is the text of the last of them."""
+    """Returns the text of each token. A character split over tokens goes to the last of them."""
     stream = TextStream()
     return [stream.push(model.tokenizer.pieces[id_]) for id_ in ids]
 
 
 def places_seen(model: Model, prompt: Sequence[int], length: int) -> list[int]:
-    """The places that generation reads, once the prompt has grown into a text of this length."""
+    """Returns the positions in the context window once the text has grown to `length` tokens."""
     opening = model.opening_length(prompt)
     skipped = window_start(len(prompt), length, model.network.context, opening)
     return [*range(opening), *range(opening + skipped, length)]

@@ -1,4 +1,7 @@
-"""Softmax in its three steps, for typed scores. The figures are the sampler's own."""
+"""Works through softmax and sampling for logits that a user typed, as `tokenwheel wheel` shows.
+
+It calls the same samplers as generation does, so the numbers that it shows are the real ones.
+"""
 
 import math
 from collections import Counter
@@ -8,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tokenwheel.decoding import samplers
-from tokenwheel.decoding.chain import wheel_without_text
+from tokenwheel.decoding.chain import probs_without_text
 from tokenwheel.decoding.draw import count_spins
 from tokenwheel.decoding.logprobs import log_sum_exp
 from tokenwheel.decoding.rules.sampling import Sampling
@@ -20,33 +23,33 @@ from tokenwheel.result import Result
 
 MAX_SCORE = 1e15
 MAX_TAIL = 1_000_000
-MAX_EXPONENT = 700  # e to more than this is past float64
+MAX_EXPONENT = 700  # exp() of more than this would overflow float64
 
 
 class Tail(NamedTuple):
-    """Many more pieces that all have one score."""
+    """A number of further tokens that all have the same logit, to imitate a large vocabulary."""
 
     pieces: int
     score: float
 
 
 class TypedSegment(Segment):
-    """One piece, or the tail. The tail's shares, weight and count are sums over its pieces."""
+    """One row of the table: a typed token, or the whole tail with its values summed."""
 
     pieces: int = 1
-    kept: int = 1  # how many of them are still on the wheel
+    kept: int = 1  # how many of its tokens the settings have not removed
     scaled: float | None = None  # score ÷ T
     weight: float | None = None  # e^(scaled − subtracted)
     uncut_share: float | None = None  # weight ÷ total
-    count: int | None = None  # of the spins
+    count: int | None = None  # how often it was sampled
 
 
 class TypedWheel(Result):
-    """Greedy divides by nothing, so it has no `total`."""
+    """The softmax of typed logits, step by step. With greedy, `total` is None."""
 
     segments: list[TypedSegment]
-    total: float | None = None
-    subtracted: float = 0.0  # from every scaled score, where e^ of it would not fit a number
+    total: float | None = None  # the sum of the weights
+    subtracted: float = 0.0  # taken from every scaled logit, if exp() would overflow or underflow
     settings: Sampling
     spins: int
     seed: int
@@ -59,7 +62,11 @@ def typed_wheel(
     seed: int,
     tail: Tail | None = None,
 ) -> TypedWheel:
-    """The wheel of these pieces. The rules see each piece of a tail, which is the last segment."""
+    """Applies the settings to (name, logit) pairs, and samples `spins` times from the result.
+
+    The settings treat each token of the tail separately, but the result shows it as one last
+    segment.
+    """
     rows = list(typed)
     sizes = [1] * len(typed)
     if tail:
@@ -73,7 +80,7 @@ def typed_wheel(
         return np.add.reduceat(values, np.arange(len(rows)))
 
     scores = np.repeat(np.array([score for _, score in rows], np.float64), sizes)
-    (probs,), (cuts,) = wheel_without_text(scores[None], sampling, explain=True)
+    (probs,), (cuts,) = probs_without_text(scores[None], sampling, explain=True)
     plain = by_row(samplers.softmax(scores))
     shares = by_row(probs)
     kept = by_row(np.sign(probs))

@@ -1,1 +1,1 @@
-"""Rewinding: write a text as usual until it loops, then go back and continue with a penalty."""
+"""Rewinding: when a text starts to loop, go back to before the loop and continue with a penalty."""

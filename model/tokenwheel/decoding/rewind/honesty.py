@@ -1,4 +1,7 @@
-"""Signs that a repeat may be a right answer. None is proof, so each only buys the text time."""
+"""Heuristics that tell whether repetition may be intended, as in a table or a requested list.
+
+None of them is proof, so they only let a repeat run for longer before it is treated as a loop.
+"""
 
 import itertools
 import re
@@ -6,24 +9,31 @@ from collections import Counter
 
 from tokenwheel.measures.loops import BREAK, DATA, ENDING, Loop
 
-# For how many characters a repeat may go on.
-DOUBTFUL = 5_000
-SERIES = 20_000  # where its numbers change, and do more than count
+# For how many characters a repeat that may be intended can go on.
+MAX_REPEAT = 5_000
+MAX_SERIES = (
+    20_000  # if it is data with changing numbers, or a schedule whose numbers do not just count
+)
 
 WORD = re.compile(r"[^\W\d_]+")
 NUMBER = re.compile(r"[0-9]{1,9}")
 LIST_NUMBER = re.compile(r"^\W*[0-9]+[.)] ", re.MULTILINE)
 ASKS_FOR_REPEATS = re.compile(r"\b(times|twice|repeat)\b", re.IGNORECASE)
 CHOICE_MARK = r"""(?:[,:/|"'“”]|\bor\b)"""  # as in: yes or no, "Pass"/"Fail"
-REFRAIN_LAPS = 1.5  # A passage that comes back only once may be a refrain.
+REFRAIN_LAPS = 1.5  # A repeat shorter than this many copies of its phrase may be a refrain.
 CHANGING_VALUES = 3  # the different numbers or new words that a series has in its last few lines
 DATA_MARKS = 5  # the brackets, bars and so on that code or a table has there
-MOST_LABELS = 4
-LABELLED_LINES = 0.8  # The others may be an introduction, or a rare label.
+MAX_LABELS = 4  # the most different labels in a list such as "Pass, Fail, Pass"
+LABELLED_LINES = 0.8  # the fraction of its lines that must be labels; the rest may introduce it
 
 
 def allowance(text: str, loop: Loop, prompt: str) -> int:
-    """Returns how long this repeat may grow before it counts as a loop. It is 0 with no sign."""
+    """Returns for how many characters a repeat may go on before it is treated as a loop.
+
+    That is 0 unless something suggests that the repetition is intended: its numbers or words keep
+    changing, it is code or data, it has come back only once, the prompt asks for repeats or
+    supplies the words, or it is a list of a few labels.
+    """
     text = text[: loop.found_at]
     repeated = text[loop.start :]
     recent = LIST_NUMBER.sub("", repeated)[-ENDING:]
@@ -31,20 +41,20 @@ def allowance(text: str, loop: Loop, prompt: str) -> int:
         return 0
     is_data = len(DATA.findall(recent)) >= DATA_MARKS or not WORD.search(recent)
     if len(set(NUMBER.findall(recent))) >= CHANGING_VALUES:
-        return DOUBTFUL if only_counts(repeated) and not is_data else SERIES
+        return MAX_REPEAT if only_counts(repeated) and not is_data else MAX_SERIES
     may_be_intended = (
         is_data
         or len(repeated) < REFRAIN_LAPS * len(loop.phrase)
         or ASKS_FOR_REPEATS.search(prompt)
         or _is_supplied(repeated[-ENDING:], prompt)
         or _has_new_words(recent, text)
-        or _are_labels(text[-DOUBTFUL:])
+        or _are_labels(text[-MAX_REPEAT:])
     )
-    return DOUBTFUL if may_be_intended else 0
+    return MAX_REPEAT if may_be_intended else 0
 
 
 def only_counts(repeated: str) -> bool:
-    """Says whether a repeat ends in exact laps, apart from numbers that go up by one."""
+    """Returns whether a text ends in exact repetition, apart from numbers that go up by one."""
     numbers = set(map(int, NUMBER.findall(repeated)))
     laps = NUMBER.sub(lambda found: "0" if int(found[0]) - 1 in numbers else found[0], repeated)
     laps = laps.rstrip("0123456789")  # The last number may be unfinished.
@@ -53,27 +63,35 @@ def only_counts(repeated: str) -> bool:
 
 
 def words_of(sentence: str) -> str:
+    """Returns a sentence as lower-case words, without digits or punctuation, for comparing."""
     return " ".join(WORD.findall(sentence.lower()))
 
 
 def _has_new_words(recent: str, text: str) -> bool:
-    """Says whether about every line has a word of its own, such as the day in a weekly plan."""
+    """Returns whether nearly every recent line has a unique word, like the day in a weekly plan."""
     new_words = [word for word in WORD.findall(recent) if text.count(word) == 1]
     lines = list(filter(None, recent.splitlines()))
-    return len(new_words) >= max(CHANGING_VALUES, len(lines) - 2)  # The outer lines may be cut.
+    return len(new_words) >= max(CHANGING_VALUES, len(lines) - 2)  # Two lines may be partial.
 
 
 def _are_labels(text: str) -> bool:
-    """Says whether the lines are a few labels in no fixed order. A loop keeps to one order."""
+    """Returns whether the lines are a few labels, such as Pass and Fail, in a varying order.
+
+    A loop would repeat them in a fixed order, so that each label is always followed by the same
+    one.
+    """
     lines = list(filter(None, map(words_of, text.splitlines()[:-1])))
     labels = {line for line, count in Counter(lines).items() if count > 1}
     pairs = {pair for pair in itertools.pairwise(lines) if labels.issuperset(pair)}
     are_most = sum(line in labels for line in lines) >= LABELLED_LINES * len(lines)
-    return are_most and len(labels) <= MOST_LABELS and len(pairs) > len(labels)
+    return are_most and len(labels) <= MAX_LABELS and len(pairs) > len(labels)
 
 
 def _is_supplied(repeated: str, prompt: str) -> bool:
-    """Says whether the prompt has the words of a repeat, or the words that vary within it."""
+    """Returns whether the repeated words come from the prompt.
+
+    If the repeated sentences differ, only the words that differ between them must be in the prompt.
+    """
     whole_sentences = BREAK.split(repeated)[1:-1] or [repeated]
     sentences = [set(WORD.findall(each)) for each in whole_sentences if WORD.search(each)]
     words = set().union(*sentences)
@@ -86,7 +104,7 @@ def _is_supplied(repeated: str, prompt: str) -> bool:
 
 
 def _is_offered(word: str, prompt: str) -> bool:
-    """Says whether the prompt sets a word apart: by its capitals, by quotes, or as a choice."""
+    """Returns whether the prompt presents a word as a label: capitalised, quoted or as a choice."""
     if word != word.lower() and word in prompt:
         return True
     beside_a_mark = rf"{CHOICE_MARK} ?{word}|{word} ?{CHOICE_MARK}"

@@ -1,4 +1,4 @@
-"""The `rewind` setting: it passes on the steps of a decoder once they are safe from a rewind."""
+"""Implements the `rewind` setting, by holding back each step until no rewind can drop it."""
 
 import dataclasses
 from collections import deque
@@ -17,9 +17,11 @@ Decoder = Callable[[Model, list[Text], Chain], Iterator[Step]]
 def rewinding(
     model: Model, texts: list[Text], chain: Chain, decode: Decoder
 ) -> Iterator[Step | None]:
-    """Writes all the texts, then those that were rewound once, then twice, and so on.
+    """Generates the texts, and continues each one that loops from before its loop.
 
-    It yields None for each token that it reads, so that a server can pause while text is held.
+    Every rewind brings a stronger penalty, which stays on until the text ends. It yields the steps
+    that are final, and also None for each generated token, so that a server can pause while text is
+    held.
     """
     samples = {text.number: _Sample(text, model.text_of(text.start.prompt)) for text in texts}
     sampling = chain.sampling
@@ -40,11 +42,11 @@ class _Sample:
 
     def __init__(self, text: Text, prompt: str) -> None:
         self.text = text
-        self.blank = text.clone()
+        self.initial = text.clone()
         self.watcher = Watcher(prompt)
         self.held: deque[Step] = deque()
-        self.passed: list[tuple[int, float]] = []  # each token's id and probability
-        self.passed_length = 0  # in characters
+        self.released: list[tuple[int, float]] = []  # each token's id and probability
+        self.released_length = 0  # in characters
         self.finished = False
 
     def take(self, step: Step) -> list[Step]:
@@ -56,13 +58,13 @@ class _Sample:
             cut = self.watcher.finish(cut_off=step.finish_reason == "length")
             if cut is None:
                 self.finished = True
-                return self._pass(len(self.held))
-        # One safe step is always held, because a text that gives up must end with a step.
+                return self._release(len(self.held))
+        # One safe step is always held, to carry the finish reason if the rewinds run out.
         if cut is None:
-            return self._pass(self._steps_before(self.watcher.safe_until) - 1)
+            return self._release(self._steps_before(self.watcher.safe_until) - 1)
 
         self.text.finish_reason = "loop"  # This makes the decoder drop the text.
-        kept = self._pass(self._steps_before(cut) - 1)
+        kept = self._release(self._steps_before(cut) - 1)
         last = dataclasses.replace(self.held[0], finish_reason=None, rewinds=step.rewinds)
         self.held = deque([last])
         if self.watcher.can_rewind:
@@ -72,29 +74,30 @@ class _Sample:
         return [*kept, last]
 
     def rewound(self) -> Text:
-        """Returns a new text that has written only the tokens that were kept."""
+        """Returns a new Text with only the tokens before the loop, from which to continue."""
         (last,) = self.held
-        self.watcher.rewind(self.passed_length + len(last.text))
-        self.text = self.blank.clone()
-        for id_, probability in [*self.passed, _token_of(last)]:
+        self.watcher.rewind(self.released_length + len(last.text))
+        self.text = self.initial.clone()
+        for id_, probability in [*self.released, _token_of(last)]:
             self.text.append(id_, probability)
         self.text.rng = rng_after(self.text.start.seed, self.text.count)
         self.text.penalises_prompt = False
         return self.text
 
     def _steps_before(self, offset: int) -> int:
-        """Counts the held steps that lie before a character. Half a character does not count."""
-        end = self.passed_length
+        """Returns how many of the held steps lie entirely before this character offset."""
+        end = self.released_length
         for count, step in enumerate(self.held):
             if end >= offset or end + len(step.text) > offset:
                 return count
             end += len(step.text)
         return len(self.held)
 
-    def _pass(self, count: int) -> list[Step]:
+    def _release(self, count: int) -> list[Step]:
+        """Removes the first `count` held steps, records them as final, and returns them."""
         steps = [self.held.popleft() for _ in range(count)]
-        self.passed += map(_token_of, steps)
-        self.passed_length += sum(len(step.text) for step in steps)
+        self.released += map(_token_of, steps)
+        self.released_length += sum(len(step.text) for step in steps)
         return steps
 
 

@@ -1,1 +1,1 @@
-"""Every decoding setting, and the rules that samplers.py does not have."""
+"""The decoding settings, and the sampling rules that are not in samplers.py."""

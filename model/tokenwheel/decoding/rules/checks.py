@@ -1,4 +1,4 @@
-"""Runs a sampler that a user may have written or edited, and says what is wrong with its result."""
+"""Calls a sampler that a user wrote or edited, and explains what is wrong with its result."""
 
 import traceback
 from collections.abc import Callable
@@ -12,59 +12,68 @@ from tokenwheel.protocol import Floats
 
 
 def checked(who: str, function: Callable[..., Any], logits: Floats, *arguments: Any) -> Floats:
-    """`function(logits, *arguments)`, if that gives scores from which a wheel can be built."""
-    way_out = f"Return {logits.shape[-1]:,} scores a row, with -inf for each piece to cut."
-    result = _array_from(who, function, logits, arguments, way_out)
+    """Returns `function(logits, *arguments)`. Raises InputError unless that gives valid logits.
+
+    `who` names the function in the error message.
+    """
+    advice = f"Return {logits.shape[-1]:,} scores a row, with -inf for each piece to cut."
+    result = _array_from(who, function, logits, arguments, advice)
     highest = result.max(-1)  # NaN, if the row has one
     if np.isneginf(highest).any():
         raise InputError(f"{who} cut every piece. Keep at least one.")
     if not np.isfinite(highest).all():
         raise InputError(f"{who} returned NaN or +inf. Scores that are already cut are -inf.")
-    if _looks_like_shares(result, logits):
-        raise InputError(f"{who} returned shares (probabilities), not scores. {way_out}")
+    if _looks_like_probabilities(result, logits):
+        raise InputError(f"{who} returned shares (probabilities), not scores. {advice}")
     return result
 
 
 def checked_softmax(who: str, softmax: Callable[..., Any], logits: Floats) -> Floats:
-    way_out = "Return a share for each piece, from 0 to 1, so that each row adds up to 1."
-    probs = _array_from(who, softmax, logits, (), way_out)
+    """Returns `softmax(logits)`. Raises InputError unless each row is a distribution."""
+    advice = "Return a share for each piece, from 0 to 1, so that each row adds up to 1."
+    probs = _array_from(who, softmax, logits, (), advice)
     if not (probs.min() >= 0 and abs(probs.sum(-1) - 1).max() < 1e-4):
-        raise InputError(f"{who} returned numbers that are not shares. {way_out}")
+        raise InputError(f"{who} returned numbers that are not shares. {advice}")
     return probs
 
 
 def _array_from(
-    who: str, function: Callable[..., Any], logits: Floats, arguments: Any, way_out: str
+    who: str, function: Callable[..., Any], logits: Floats, arguments: Any, advice: str
 ) -> Floats:
-    """The function gets a copy of the logits, so it may change them."""
+    """Calls the function on a copy of the logits, and returns the result as a float64 array.
+
+    Raises InputError if the function fails, or returns anything but numbers in the same shape.
+    """
     try:
         returned = function(logits.copy(), *arguments)
     except Exception as error:
         raise InputError(f"{who} raised {described(error)}.") from error
     if returned is None:
-        raise InputError(f"{who} returned nothing. {way_out}")
+        raise InputError(f"{who} returned nothing. {advice}")
     try:
         result = np.asarray(returned)
     except (ValueError, TypeError, RuntimeError) as error:
-        raise InputError(f"{who} returned a {type(returned).__name__}. {way_out}") from error
+        raise InputError(f"{who} returned a {type(returned).__name__}. {advice}") from error
     if result.dtype.kind not in "fiu":
-        raise InputError(f"{who} returned {result.dtype.name} values, not numbers. {way_out}")
+        raise InputError(f"{who} returned {result.dtype.name} values, not numbers. {advice}")
     if result.shape != logits.shape:
-        raise InputError(f"{who} returned the shape {result.shape}, not {logits.shape}. {way_out}")
+        raise InputError(f"{who} returned the shape {result.shape}, not {logits.shape}. {advice}")
     return result.astype(np.float64, copy=False)
 
 
-def _looks_like_shares(result: Floats, logits: Floats) -> bool:
+def _looks_like_probabilities(result: Floats, logits: Floats) -> bool:
+    """Returns whether a sampler seems to have returned probabilities instead of logits."""
     if result.min() < 0:
         return False
     totals = result.sum(-1, keepdims=True)
-    with np.errstate(invalid="ignore"):  # a high temperature makes small scores, in proportion
+    # A high temperature also gives small numbers, but those are proportional to the logits.
+    with np.errstate(invalid="ignore"):
         only_scaled = np.allclose(result * logits.sum(-1, keepdims=True), logits * totals)
     return bool(totals.min() > 0 and totals.max() < 1 + 1e-6 and not only_scaled)
 
 
 def described(error: BaseException) -> str:
-    """The error, with the first of the user's own lines that led to it."""
+    """Returns a one-line description of an error, with the file and line in the user's code."""
     frames = traceback.extract_tb(error.__traceback__)
     ours = Path(__file__).parent
     own = [f for f in frames if Path(f.filename).parent != ours and "runpy" not in f.filename]

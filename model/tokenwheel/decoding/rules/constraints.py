@@ -1,4 +1,4 @@
-"""The rules that say what may come next, whatever the model thinks. Each takes one row."""
+"""The rules that ban or favour particular tokens. Each takes one row of logits."""
 
 from collections.abc import Mapping, Sequence
 
@@ -13,7 +13,11 @@ Biases = Sequence[tuple[list[int], float]]
 
 
 def logit_bias(logits: Floats, text: Text, biases: Biases) -> Floats:
-    """Add a number to a token's logit. Of several tokens it is the last, after the others."""
+    """Adds each bias to its token's logit, or bans the token if the bias is -100 or less.
+
+    A bias for a sequence of tokens applies to its last token, if the text ends in the ones before
+    it.
+    """
     logits = logits.copy()
     for (*before, last), bias in biases:
         if not 0 <= last < len(logits):
@@ -26,9 +30,10 @@ def logit_bias(logits: Floats, text: Text, biases: Biases) -> Floats:
 
 
 def encode_biases(biases: Mapping[int | str, float], model: Model | None) -> Biases:
-    """An id stands for itself, and a text for the ids that spell it.
+    """Converts the keys of `logit_bias`, which are ids or texts, into lists of ids.
 
-    Lowering a text's last token is enough to hinder it, but to help it each one must be lifted.
+    To discourage a text of several tokens, it is enough to lower its last token. To encourage it,
+    each of its tokens must be raised in turn, so a positive bias gets an entry for every prefix.
     """
     encoded = []
     for key, bias in biases.items():
@@ -44,7 +49,7 @@ def encode_biases(biases: Mapping[int | str, float], model: Model | None) -> Bia
 
 
 def min_new_tokens(logits: Floats, text: Text, count: int) -> Floats:
-    """Cut end-of-text until `count` tokens are written."""
+    """Bans the tokens that end a text until `count` tokens have been generated."""
     logits = logits.copy()
     if text.count < count:
         logits[list(text.endings)] = -np.inf
@@ -52,10 +57,11 @@ def min_new_tokens(logits: Floats, text: Text, count: int) -> Floats:
 
 
 def token_healing(logits: Floats, text: Text, _on: bool) -> Floats:
-    """Keep the tokens that agree with the bytes that were taken back from the prompt."""
-    if not text.owed:
+    """Keeps only the tokens that match the bytes that token healing removed from the prompt."""
+    prefix = text.forced_prefix
+    if not prefix:
         return logits
     agrees = np.zeros(len(logits), bool)
-    for id_, piece in enumerate(text.pieces[: len(logits)]):
-        agrees[id_] = bool(piece) and (piece.startswith(text.owed) or text.owed.startswith(piece))
+    for id_, token in enumerate(text.pieces[: len(logits)]):
+        agrees[id_] = bool(token) and (token.startswith(prefix) or prefix.startswith(token))
     return np.where(agrees, logits, -np.inf)

@@ -1,4 +1,4 @@
-"""The user's own sampler: finding it in a file, and calling it."""
+"""Loads and calls a sampler function that the user wrote."""
 
 import runpy
 import sys
@@ -23,6 +23,7 @@ def name_of(function: Sampler) -> str:
 
 
 def apply(logits: Floats, text: Text, function: Sampler) -> Floats:
+    """Calls the user's sampler on one row of logits, and validates what it returns."""
     who = f"The sampler {name_of(function)}"
     try:
         return checked(who, function, logits, text.ids.tolist())
@@ -31,7 +32,10 @@ def apply(logits: Floats, text: Text, function: Sampler) -> Floats:
 
 
 class FromFile:
-    """A function that FILE.py:NAME names. Making one runs the file: only the user may ask that."""
+    """A user's sampler, loaded from a reference of the form FILE.py:NAME.
+
+    Loading runs the file, so the reference must never come from an HTTP request or a config file.
+    """
 
     def __init__(self, reference: str) -> None:
         self.__name__ = reference
@@ -43,8 +47,8 @@ class FromFile:
             own = [
                 key for key, value in names.items() if getattr(value, "__module__", "") == MODULE
             ]
-            way_out = f"It has: {', '.join(own)}." if own else f"Add def {name}(scores, ids)."
-            raise InputError(f"{file}: there is no function {name}. {way_out}")
+            advice = f"It has: {', '.join(own)}." if own else f"Add def {name}(scores, ids)."
+            raise InputError(f"{file}: there is no function {name}. {advice}")
         self.function = names[name]
 
     def __call__(self, scores: Floats, ids: list[int]) -> Any:
@@ -52,10 +56,11 @@ class FromFile:
 
 
 def _run_file(path: Path) -> dict[str, Any]:
+    """Runs a Python file and returns its globals. Any failure becomes an InputError."""
     if not path.is_file():
         raise InputError(f"{path}: no such file. Check the path.")
     beside = str(path.resolve().parent)
-    sys.path.append(beside)  # as for a script, it may import its neighbours
+    sys.path.append(beside)  # Like a script, the file may import modules from its own folder.
     try:
         return runpy.run_path(str(path), run_name=MODULE)
     except (Exception, SystemExit) as error:

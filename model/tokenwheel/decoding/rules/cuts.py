@@ -1,4 +1,4 @@
-"""The other cuts, in the form of samplers.py. Each keeps at least one token."""
+"""More truncation samplers, in the style of samplers.py. Each keeps at least one token."""
 
 import math
 import random
@@ -12,9 +12,10 @@ from tokenwheel.protocol import Floats
 
 
 def typical_p(logits: Floats, p: float) -> Floats:
-    """Keep the tokens nearest to the expected surprise, until they hold `p` (Meister et al. 2023).
+    """Applies typical sampling (Meister et al. 2023), which can remove the likeliest token.
 
-    It can cut the favourite.
+    It keeps the tokens whose surprise, -log(probability), is nearest to the entropy, until their
+    probabilities add up to `p`.
     """
     distances = np.abs(-log_softmax(logits) - entropy(logits))
     nearest_first = np.argsort(distances, stable=True)
@@ -25,28 +26,31 @@ def typical_p(logits: Floats, p: float) -> Floats:
 
 
 def epsilon_cutoff(logits: Floats, epsilon: float | Floats) -> Floats:
-    """Cut the tokens whose probability is under `epsilon` (Hewitt et al. 2022)."""
+    """Removes the tokens whose probability is under `epsilon` (Hewitt et al. 2022)."""
     probs = softmax(logits)
     floor = np.minimum(epsilon, probs.max(-1, keepdims=True))
     return np.where(probs >= floor, logits, -np.inf)
 
 
 def eta_cutoff(logits: Floats, eta: float) -> Floats:
-    """As `epsilon_cutoff`, with a floor that falls as the entropy rises (Hewitt et al. 2022)."""
+    """Removes the tokens under a probability that falls as entropy rises (Hewitt et al. 2022)."""
     floor = np.minimum(eta, math.sqrt(eta) * np.exp(-entropy(logits)))
     return epsilon_cutoff(logits, floor)
 
 
 def top_n_sigma(logits: Floats, n: float) -> Floats:
-    """Keep the logits within `n` standard deviations of the highest (Tang et al. 2024)."""
+    """Keeps the logits within `n` standard deviations of the highest (Tang et al. 2024)."""
     finite = np.ma.masked_invalid(logits)
     sigma = finite.std(-1, keepdims=True).filled(0)
     return np.where(logits >= logits.max(-1, keepdims=True) - n * sigma, logits, -np.inf)
 
 
 def xtc(logits: Floats, text: Text, probability: float, threshold: float) -> Floats:
-    """Exclude top choices: at times, of the tokens that reach `threshold` keep the least likely."""
-    # A stream of its own, so that the toss neither moves the spins nor depends on the batch.
+    """Applies XTC ("exclude top choices") to one row of logits, with the given probability.
+
+    Of the tokens whose probability reaches `threshold`, it removes all but the least likely.
+    """
+    # A separate generator leaves the sampling's random numbers alone, and is the same in any batch.
     toss = random.Random(text.start.seed + 2**32 * (text.count + 1)).random()
     if toss >= probability:
         return logits
@@ -58,7 +62,8 @@ def xtc(logits: Floats, text: Text, probability: float, threshold: float) -> Flo
 
 
 def mirostat(logits: Floats, text: Text, tau: float, eta: float) -> Floats:
-    """Steer the text's surprise towards `tau` bits a token (version 2, Basu et al. 2021)."""
-    # The limit starts at 2τ, and each draw lowers it by η × (the draw's surprise − τ).
+    """Applies Mirostat 2 (Basu et al. 2021), which aims at `tau` bits of surprise per token."""
+    # mu is the highest surprise allowed. It starts at 2τ, and each token that is sampled lowers it
+    # by η × (that token's surprise − τ).
     mu = 2 * tau - eta * (text.surprise - tau * text.count)
     return epsilon_cutoff(logits, 2 ** -max(mu, 0))

@@ -1,15 +1,15 @@
-"""The rules that look back at the text, to keep it from repeating. Each takes one row of logits."""
+"""The penalties that discourage repetition. Each takes one row of logits and the text so far."""
 
 import numpy as np
 
 from tokenwheel.decoding.texts import Text
 from tokenwheel.protocol import Floats, Ints
 
-LONGEST_MATCH = 256  # for DRY: it bounds the work, and keeps the power finite
+LONGEST_MATCH = 256  # DRY counts a repeat up to this length, so that its power stays finite.
 
 
 def repetition_penalty(logits: Floats, text: Text, penalty: float) -> Floats:
-    """Lower each token of the prompt or output by a factor (Keskar et al. 2019)."""
+    """Lowers the logit of each token in the prompt or output by a factor (Keskar et al. 2019)."""
     ids = text.recent_ids()
     seen = ids[ids >= 0]
     before = logits[seen]
@@ -19,19 +19,19 @@ def repetition_penalty(logits: Floats, text: Text, penalty: float) -> Floats:
 
 
 def presence_penalty(logits: Floats, text: Text, penalty: float) -> Floats:
-    """Subtract `penalty` from each token of the output, as OpenAI's API does."""
+    """Subtracts `penalty` from the logit of each token in the output, as OpenAI's API does."""
     times = np.bincount(text.recent_output(), minlength=len(logits))
     return np.where(times > 0, logits - penalty, logits)
 
 
 def frequency_penalty(logits: Floats, text: Text, penalty: float) -> Floats:
-    """Subtract `penalty` once for each time that a token stands in the output."""
+    """Subtracts `penalty` from a token's logit once for each time that it is in the output."""
     times = np.bincount(text.recent_output(), minlength=len(logits))
     return logits - penalty * times
 
 
 def no_repeat_ngram(logits: Floats, text: Text, size: int) -> Floats:
-    """Cut each token that would repeat `size` tokens running."""
+    """Bans each token that would complete an n-gram of this size that the text already has."""
     ids = text.recent_ids()
     logits = logits.copy()
     logits[ids[_repeats(ids, size - 1)]] = -np.inf
@@ -39,14 +39,21 @@ def no_repeat_ngram(logits: Floats, text: Text, size: int) -> Floats:
 
 
 def dry(logits: Floats, text: Text, multiplier: float, base: float, allowed_length: int) -> Floats:
-    """Don't repeat yourself: the longer the repeat that a token would extend, the more it loses."""
+    """Applies the DRY ("don't repeat yourself") penalty to tokens that would extend a repeat.
+
+    The penalty grows exponentially with the length of the repeat. Unlike in llama.cpp, no "sequence
+    breaker" such as a line end stops a match, because a loop of short lines would then go
+    unpenalised.
+    """
     ids = text.recent_ids()
-    places = _repeats(ids, allowed_length)
-    if len(places) == 0:
+    positions = _repeats(ids, allowed_length)
+    if len(positions) == 0:
         return logits
-    lengths = _repeat_lengths(ids, places)
+    lengths = _repeat_lengths(ids, positions)
     penalties = np.zeros(len(logits))
-    np.maximum.at(penalties, ids[places], dry_penalties(lengths, multiplier, base, allowed_length))
+    np.maximum.at(
+        penalties, ids[positions], dry_penalties(lengths, multiplier, base, allowed_length)
+    )
     return logits - penalties
 
 
@@ -57,21 +64,21 @@ def dry_penalties(lengths: Ints, multiplier: float, base: float, allowed_length:
 
 
 def _repeats(ids: Ints, length: int) -> Ints:
-    """The places of the tokens that have followed the text's last `length` ids before."""
+    """Returns the positions of the tokens that follow an earlier copy of the last `length` ids."""
     if length == 0:
         return np.flatnonzero(ids >= 0)
-    places = length + np.flatnonzero(ids[length - 1 : -1] == ids[-1:])
+    positions = length + np.flatnonzero(ids[length - 1 : -1] == ids[-1:])
     for back in range(2, length + 1):
-        if len(places):
-            places = places[ids[places - back] == ids[-back]]
-    return places[ids[places] >= 0]
+        if len(positions):
+            positions = positions[ids[positions - back] == ids[-back]]
+    return positions[ids[positions] >= 0]
 
 
-def _repeat_lengths(ids: Ints, places: Ints) -> Ints:
-    """For each place, how many of the ids just before it equal the text's last ones."""
+def _repeat_lengths(ids: Ints, positions: Ints) -> Ints:
+    """Returns, for each position, how many ids just before it match the end of the text."""
     back = np.arange(1, min(LONGEST_MATCH + 1, len(ids)) + 1)
-    earlier = places[:, None] - back
+    earlier = positions[:, None] - back
     differs = (earlier < 0) | (ids[earlier] != ids[-back])
-    differs[:, -1] = True  # the longest match ends here
+    differs[:, -1] = True  # This ends a match that is as long as the limit.
     lengths: Ints = differs.argmax(axis=1)
     return lengths

@@ -1,7 +1,7 @@
 """Every decoding setting, declared once.
 
-A field's `Rule` names the function that applies it. Its flag, its key in a SPEC, its HTTP field and
-its slider on the page all follow from the field.
+A field's `Rule` names the function that applies it. The setting's flag, its key in a `--strategy`,
+its HTTP field and its slider on the page are all derived from the field.
 """
 
 from collections.abc import Callable, Mapping
@@ -37,18 +37,21 @@ SEARCH = "Beam search, instead of spinning"
 
 @dataclass(frozen=True)
 class Rule:
-    """`function(logits, value, *options)` is called while the field is not at its default."""
+    """An annotation for a field of Sampling, which names the function that applies the setting.
+
+    Unless the field has its default value, each step calls `function(logits, value, *options)`.
+    """
 
     function: Callable[..., Floats]
     stage: Stage = "cut"
-    options: tuple[str, ...] = ()  # other fields that it takes
-    reads_text: bool = False  # then it is `function(row, text, value, *options)`, for each row
-    prepare: Callable[[Any, Model | None], Any] | None = None  # of the value, once
+    options: tuple[str, ...] = ()  # the names of other fields whose values the function takes
+    reads_text: bool = False  # If so, each row gets a call `function(row, text, value, *options)`.
+    prepare: Callable[[Any, Model | None], Any] | None = None  # converts the value beforehand
 
 
 @dataclass(frozen=True)
 class Slider:
-    """The part of a setting's range that the page offers."""
+    """An annotation that gives a setting a slider on the web page, with this range and step."""
 
     low: float
     high: float
@@ -60,7 +63,7 @@ def _penalty(function: Callable[..., Floats], *options: str) -> Rule:
 
 
 class Sampling(Settings):
-    """How scores become a wheel. A setting that is not named is off; `temperature=0` is greedy."""
+    """The decoding settings. Each is off unless you give it, and `temperature=0` is greedy."""
 
     also_known = ("greedy",)
 
@@ -102,7 +105,9 @@ class Sampling(Settings):
         float,
         _penalty(penalties.repetition_penalty),
         Flag(
-            "X", "Divide by X the score of each piece that is already in the text. Try 1.1.", LOOPS
+            "X",
+            "Lower the score of each piece that is already in the text by a factor of X. Try 1.1.",
+            LOOPS,
         ),
         Slider(1, 2, 0.01),
     ] = between(1.0, 0.01, 100, " (1 is off)")
@@ -129,7 +134,8 @@ class Sampling(Settings):
         _penalty(penalties.dry, "dry_base", "dry_allowed_length"),
         Flag(
             "X",
-            "The DRY penalty: subtract X or more from a piece that would continue a repeat.",
+            "Use the DRY penalty: subtract X or more from the score of a piece that would "
+            "continue a repeated phrase.",
             LOOPS,
         ),
         Slider(0, 3, 0.05),
@@ -187,7 +193,7 @@ class Sampling(Settings):
         Rule(cuts.xtc, options=("xtc_threshold",), reads_text=True),
         Flag(
             "P",
-            "XTC: with probability P at each step, cut all the likely pieces except the least "
+            "Use XTC: at each step, with probability P, cut all the likely pieces except the least "
             "likely of them.",
             CUTS,
         ),
@@ -202,7 +208,7 @@ class Sampling(Settings):
         Rule(cuts.mirostat, options=("mirostat_eta",), reads_text=True),
         Flag(
             "BITS",
-            "Mirostat: adjust the cut at each step, to keep the average surprise near BITS.",
+            "Use Mirostat: adjust the cut at each step to keep the average surprise near BITS.",
             CUTS,
         ),
         Slider(0, 10, 0.25),
@@ -259,13 +265,13 @@ class Sampling(Settings):
     ] = between(1, 1, MAX_BEAMS, " (1 is off)")
     length_penalty: Annotated[
         float,
-        Flag("X", "The higher X is, the more the search prefers long texts. Default: 1.", SEARCH),
+        Flag("X", "Raise X to make the search prefer longer texts. Default: 1.", SEARCH),
     ] = between(1.0, -10.0, 10)
 
     @field_validator("logit_bias", mode="before")
     @classmethod
     def _bans_are_finite(cls, biases: object) -> object:
-        """JSON has no -inf, so every ban is kept as -100."""
+        """Validates the biases, and stores every ban as -100, because JSON has no -inf."""
         if not isinstance(biases, Mapping):
             return {} if biases is None else biases
         try:
@@ -318,7 +324,7 @@ class Sampling(Settings):
 
     @classmethod
     def of(cls, greedy: bool, values: dict[str, Any]) -> "Sampling":
-        """Builds the settings from flags or a SPEC, where `greedy` means a temperature of 0."""
+        """Builds the settings from flags or a `--strategy`, where `greedy` means temperature 0."""
         if not greedy:
             return cls(**values)
         if clashing := [name for name in values if name in CUTTING]:

@@ -1,4 +1,7 @@
-"""Settings as people type them: a SPEC such as `temperature=0.8,top_k=40`, or flags."""
+"""Converts sampling settings to and from the forms that people type.
+
+Those are command-line flags, and the SPEC of `--strategy`, such as `temperature=0.8,top_k=40`.
+"""
 
 import json
 import re
@@ -18,21 +21,24 @@ BIAS = re.compile(r"(?P<text>.+)[=:]\s*(?P<bias>[^=:]+)", re.DOTALL)
 
 
 def spec_of(sampling: Sampling) -> str:
-    """The settings as the SPEC that `compare --strategy` takes."""
-    return ",".join(f"{name}={value}" if value else name for name, value in _words(sampling))
+    """Returns the settings in the form that `compare --strategy` takes, such as `top_p=0.9`."""
+    return ",".join(
+        f"{name}={value}" if value else name for name, value in _names_and_values(sampling)
+    )
 
 
 def flags_of(sampling: Sampling) -> list[str]:
-    """The settings as the flags that `generate` takes."""
+    """Returns the settings as the flags that `tokenwheel generate` takes."""
     flags = []
-    for name, value in _words(sampling):
+    for name, value in _names_and_values(sampling):
         flags.append("--" + name.replace("_", "-"))
         if value:
             flags.append(value)
     return flags
 
 
-def _words(sampling: Sampling) -> Iterator[tuple[str, str]]:
+def _names_and_values(sampling: Sampling) -> Iterator[tuple[str, str]]:
+    """Yields each active setting's name and its value as text, which is "" for a switch."""
     named = sampling.named() or {"temperature": 1}
     idle = {option for name, options in OPTIONS.items() if name not in named for option in options}
     for name, value in named.items():
@@ -56,7 +62,10 @@ def _typed_bias(key: int | str, bias: float) -> str:
 
 
 def parse_biases(typed: Iterable[str]) -> dict[int | str, float]:
-    """Each is TEXT=NUMBER or TEXT=ban. TEXT may be in double quotes, as in JSON, or be #ID."""
+    """Parses biases of the form TEXT=NUMBER or TEXT=ban.
+
+    TEXT may be a JSON string in double quotes, or a token id such as #42.
+    """
     biases: dict[int | str, float] = {}
     for each in typed:
         try:
@@ -66,7 +75,7 @@ def parse_biases(typed: Iterable[str]) -> dict[int | str, float]:
             bias = BAN if number == "ban" else float(number)
         except ValueError:
             raise InputError(
-                f"logit_bias cannot be {each!r}. Write such as ' the=-5' or ' the=ban'."
+                f"logit_bias cannot be {each!r}. Write it like ' the=-5' or ' the=ban'."
             ) from None
         key = _bias_key(found["text"])
         if key in biases:
@@ -85,6 +94,6 @@ def _bias_key(text: str) -> int | str:
 
 
 def shell_line(words: Iterable[object]) -> str:
-    """Words quoted for this system's shell."""
+    """Joins the words into a command line, quoted for this system's shell."""
     texts = [str(word) for word in words]
     return subprocess.list2cmdline(texts) if sys.platform == "win32" else shlex.join(texts)

@@ -1,1 +1,1 @@
-"""Text on its way into a model and out of it."""
+"""Prepares the text of prompts, and turns generated tokens back into text."""

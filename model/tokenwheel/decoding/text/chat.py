@@ -1,4 +1,4 @@
-"""A conversation → the ids that a model reads before its answer."""
+"""Turns a conversation into the token ids of a prompt."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,18 +13,26 @@ PLAIN_STOPS = "\nuser:", "\nsystem:", "\nassistant:"
 @dataclass(frozen=True)
 class ChatPrompt:
     ids: list[int]
-    stop: tuple[str, ...] = ()  # where the answer ends, if no token says so
+    stop: tuple[str, ...] = ()  # stop strings, for a model that has no end-of-turn token
 
 
 def chat_prompt(model: Model, messages: Messages) -> ChatPrompt:
-    """A model with no template gets `role: content` lines, as `train` writes conversations."""
+    """Returns the prompt for a conversation, made with the model's chat template.
+
+    A model without a template gets `role: content` lines, which is how `train` formats
+    conversations.
+    """
     if model.chat_ids:
         return ChatPrompt(model.chat_ids(messages))
     return ChatPrompt(model.encode(render(messages, None) + "\nassistant:"), PLAIN_STOPS)
 
 
 def conversation(prompt: str | Sequence[object], system: str | None = None) -> Messages:
-    """Checked messages, from a user's text or a list. `system` is for those that bring none."""
+    """Returns validated messages, from a list of messages or from a user's text.
+
+    `system` is added as the first message, unless the conversation already has a system message
+    there.
+    """
     given = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
     messages = [_message(each) for each in given]
     if not messages:
@@ -42,7 +50,7 @@ def _message(given: object) -> dict[str, str]:
     if (turn := turn_of(given)) is None:
         raise InputError('A message needs a role and content: {"role": "user", "content": "…"}.')
     role, content = turn
-    if isinstance(content, list):  # OpenAI's parts
+    if isinstance(content, list):  # OpenAI's API allows a list of content parts.
         texts = [part.get("text") if isinstance(part, dict) else part for part in content]
         if all(isinstance(text, str) for text in texts):
             content = "".join(map(str, texts))
@@ -53,7 +61,11 @@ def _message(given: object) -> dict[str, str]:
 
 
 def chat_notice(model: Model, chat: bool, prompts: Sequence[str]) -> str | None:
-    """What to say where a model and the way that it is asked do not match."""
+    """Returns a warning if the use of `chat` does not suit the model, and otherwise None.
+
+    That is so if `chat` is on and the model has no chat template, or if it is off and the model has
+    one.
+    """
     if chat:
         if model.chat_ids:
             return None
@@ -66,5 +78,5 @@ def chat_notice(model: Model, chat: bool, prompts: Sequence[str]) -> str | None:
                 f"A prompt spells {token}, which is read as ordinary text, not as the template. "
                 f"Give just the message, with {spelled('chat', True)}."
             )
-    way_out = f"To ask it, give {spelled('chat', True)}."
-    return f"{model.name} has a chat template, which is not in use. {way_out}"
+    advice = f"To ask it, give {spelled('chat', True)}."
+    return f"{model.name} has a chat template, which is not in use. {advice}"

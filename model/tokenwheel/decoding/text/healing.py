@@ -1,4 +1,7 @@
-"""Token healing: takes the prompt's last word back. constraints.py then has it spelled again."""
+"""Token healing: removes the prompt's last word, so that the model can tokenize it afresh.
+
+The rule `token_healing` in rules/constraints.py then makes the output begin with the removed bytes.
+"""
 
 import dataclasses
 import re
@@ -6,19 +9,21 @@ import re
 from tokenwheel.decoding.texts import Start
 from tokenwheel.protocol import Model
 
-MAX_PIECES = 8  # a script without spaces would otherwise give back its whole line
-INSIDE_A_WORD = re.compile(rb"[\w\x80-\xff ][\w\x80-\xff]")  # a word brings its leading space
+MAX_TOKENS = 8  # Without a limit, a script that has no spaces would lose its whole line.
+INSIDE_A_WORD = re.compile(
+    rb"[\w\x80-\xff ][\w\x80-\xff]"
+)  # The space before a word belongs to it.
 
 
 def step_back(model: Model, start: Start) -> Start:
-    """The same start with a shorter prompt. The bytes that it lost are `owed`."""
+    """Returns `start` with the last word of its prompt moved into `forced_prefix`."""
     ids = list(start.prompt)
-    pieces = model.tokenizer.pieces
-    owed = b""
-    for _ in range(MAX_PIECES):
-        if len(ids) <= model.opening_length(ids) or not pieces[ids[-1]]:
+    tokens = model.tokenizer.pieces
+    removed = b""
+    for _ in range(MAX_TOKENS):
+        if len(ids) <= model.opening_length(ids) or not tokens[ids[-1]]:
             break
-        if owed and not INSIDE_A_WORD.fullmatch(pieces[ids[-1]][-1:] + owed[:1]):
+        if removed and not INSIDE_A_WORD.fullmatch(tokens[ids[-1]][-1:] + removed[:1]):
             break
-        owed = pieces[ids.pop()] + owed
-    return dataclasses.replace(start, prompt=ids or model.prompt_ids(""), owed=owed)
+        removed = tokens[ids.pop()] + removed
+    return dataclasses.replace(start, prompt=ids or model.prompt_ids(""), forced_prefix=removed)

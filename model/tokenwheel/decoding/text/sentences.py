@@ -1,19 +1,22 @@
-"""Where the first sentence of a growing text ends."""
+"""Finds the end of the first sentence in a text that arrives in chunks."""
 
 import regex  # type: ignore[import-untyped]
 
 CLOSERS = r"""[\p{Pe}\p{Pf}\p{Pi}"'*_]*"""  # “ and « close a quotation in German
 ABBREVIATIONS = "Mr|Mrs|Ms|Dr|Prof|St|Mt|Jr|Sr|vs|cf|e\\.g|i\\.e"
-# Only the character after the mark can tell: 3.14 goes on, and so does a closing quote.
+# A sentence ends only once the next character is known, since that may be the 1 of 3.14 or a quote.
 END = regex.compile(
     rf"(?!(?<=\b(?:{ABBREVIATIONS}|(?!I)\p{{Lu}}))\.)[\p{{STerm}}]{CLOSERS}(?=\s)"
     rf"|[。！？｡][\p{{Pe}}\p{{Pf}}]*(?=[^\p{{STerm}}\p{{Pe}}\p{{Pf}}])"  # noqa: RUF001
 )
-LOOK_BACK = 16  # characters
+LOOK_BACK = 16  # how many earlier characters the pattern needs to see
 
 
 def sentence_end(earlier: str, new: str) -> int | None:
-    """How many characters of `new` finish a sentence, if it shows that one has ended."""
+    """Returns the offset in `new` at which a sentence ends, or None if none has ended yet.
+
+    `earlier` is the text just before `new`.
+    """
     text = earlier + new
     ends = (found.end() for found in END.finditer(text) if found.end() >= len(earlier))
     end = next(ends, None)

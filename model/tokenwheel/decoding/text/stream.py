@@ -1,4 +1,4 @@
-"""Pieces → text as they arrive: whole characters only, and nothing of a stop string."""
+"""Decodes tokens into text as they arrive, and detects the conditions that stop a text."""
 
 import codecs
 import copy
@@ -8,19 +8,23 @@ from typing import Self
 
 
 class Ending(Enum):
+    """A condition that ends a text early, other than a stop string."""
+
     SENTENCE = "after the first sentence, keeping its mark"
-    LOOP = "with the piece at which a loop is found"
+    LOOP = "with the token at which a loop is found"
 
 
 Stop = Sequence[str | Ending]
 
 
 class TextStream:
+    """Decodes tokens one at a time, holding back partial characters and partial stop strings."""
+
     def __init__(self, stop: Stop = ()) -> None:
         self.stop_at(stop)
         self.stopped = False
         self.looping = False
-        self._half = b""  # of a character; if the text ends here, it is never shown
+        self._partial = b""  # the bytes of an incomplete character, dropped if the text ends here
         self._held = ""  # text that may yet turn out to begin a stop string
         self._shown = ""  # the last few characters, while looking for a sentence's end
 
@@ -33,16 +37,19 @@ class TextStream:
             self._detector = LoopDetector()
 
     def fork(self) -> Self:
-        """A copy for one beam. It looks for no loops: only the search's result is cut at one."""
-        twin = copy.copy(self)
-        twin._detector = None
-        return twin
+        """Returns a copy for one beam of a search. Only the final text is checked for loops."""
+        clone = copy.copy(self)
+        clone._detector = None
+        return clone
 
-    def push(self, piece: bytes, last: bool = False) -> str:
-        """The text that is now safe to show. After the `last` piece no text is held back."""
-        pending = self._half + piece
+    def push(self, token: bytes, last: bool = False) -> str:
+        """Adds a token's bytes, and returns the text that can be shown now.
+
+        If this is the `last` token, text that might have begun a stop string is released too.
+        """
+        pending = self._partial + token
         text, used = codecs.utf_8_decode(pending, "replace", False)
-        self._half = pending[used:]
+        self._partial = pending[used:]
         if not self.stop:
             return text
         if Ending.SENTENCE in self.stop:
@@ -64,7 +71,7 @@ class TextStream:
     def _up_to_stop_string(self, new: str, last: bool) -> str:
         text = self._held + new
         stops = [stop for stop in self.stop if isinstance(stop, str)]
-        # The stop string that is complete first wins, however the text was cut into pieces.
+        # The stop string that is complete first wins, however the text was split into tokens.
         if found := [(text.find(s) + len(s), text.find(s)) for s in stops if s in text]:
             self.stopped = True
             return text[: min(found)[1]]

@@ -1,4 +1,4 @@
-"""The page as one file, with one of our models inside. It needs no server and no network."""
+"""Exports the web page as a single HTML file that contains a model and works offline."""
 
 import base64
 import dataclasses
@@ -40,7 +40,7 @@ def export_page(folder: Path, path: Path) -> None:
 
 
 def _stored_model(folder: Path) -> dict[str, Any]:
-    """What static/offline/stored.js reads."""
+    """Returns the weights, tokenizer and lesson data to embed, for static/offline/stored.js."""
     reading.require_model(folder)
     if reading.is_fine_tuned(folder):
         raise InputError(
@@ -60,7 +60,7 @@ def _stored_model(folder: Path) -> dict[str, Any]:
         "rules": _rules(),
         "lesson": lesson,
         "opening": model.document_opening,
-        "pieces": [piece.decode("latin-1") for piece in tokenizer.pieces],  # a character a byte
+        "pieces": [piece.decode("latin-1") for piece in tokenizer.pieces],  # one character per byte
         "merges": [(ids[left], ids[right], ids[left + right]) for left, right in tokenizer.merges],
         "shape": dataclasses.asdict(shape),
         "rotary_base": ROTARY_BASE,
@@ -93,7 +93,7 @@ def _require_byte_level(folder: Path, tokenizer: Tokenizer) -> None:
 
 
 def _rules() -> dict[str, Any]:
-    """The order of the sliders' rules, and the constants that the script's rules need."""
+    """Returns the order of the sampling rules, and the constants that the JavaScript needs."""
     sliders = Sampling.marked_with(Slider)
     all_on = Sampling().changed(**{name: each.low + each.step for name, each in sliders.items()})
     options = [option for name in sliders for option in OPTIONS[name]]
@@ -106,6 +106,7 @@ def _rules() -> dict[str, Any]:
 
 
 def _loop_constants() -> dict[str, Any]:
+    """Returns the loop detector's thresholds and patterns as JSON values, for offline/loops.js."""
     constants = {name: value for name, value in vars(loops).items() if name.isupper()}
     patterns = {
         name: value.pattern for name, value in constants.items() if isinstance(value, re.Pattern)
@@ -114,7 +115,7 @@ def _loop_constants() -> dict[str, Any]:
 
 
 def _stored_weight(weight: Floats) -> dict[str, str]:
-    """A matrix in base64, as float16 where that changes no number."""
+    """Encodes a weight in base64, as float16 if that is lossless and otherwise as float32."""
     with np.errstate(over="ignore"):
         halved = weight.astype("<f2")
     exact = halved if np.array_equal(halved, weight) else weight.astype("<f4")
@@ -122,9 +123,9 @@ def _stored_weight(weight: Floats) -> dict[str, str]:
 
 
 def _page(stored: dict[str, Any]) -> str:
-    """index.html, with each file that it names inside it.
+    """Returns index.html with its scripts, styles, icon and the model embedded in it.
 
-    All that is large comes last, so that a file which is cut short still shows its message.
+    The large parts come last, so that a truncated file can still show its error message.
     """
     scripts = {_script_name(path): _script_url(path) for path in sorted(STATIC.rglob("*.js"))}
     scripts["backend.js"] = scripts.pop("offline/backend.js")
@@ -148,7 +149,10 @@ def _script_name(path: Path) -> str:
 
 
 def _script_url(path: Path) -> str:
-    """A module with no address of its own imports the others by name, through the import map."""
+    """Returns a JavaScript module as a data URL.
+
+    Relative imports do not work in a data URL, so they are rewritten as names from the import map.
+    """
     source = IMPORTED.sub(lambda name: _script_name(path.parent / name[0]), path.read_text("utf-8"))
     return _data_url("text/javascript", source.encode())
 
@@ -158,5 +162,5 @@ def _data_url(media_type: str, content: bytes) -> str:
 
 
 def _script_json(value: Any) -> str:
-    """With no "<", nothing in a piece or a name can end the script's element."""
+    """Returns JSON with "<" escaped, so that no string in it can close the <script> element."""
     return json.dumps(value, separators=(",", ":")).replace("<", "\\u003c")
