@@ -38,13 +38,13 @@ SAMPLERS = "decoding/samplers.py"
 TEXTBOOK = {
     NETWORK: "fcf21bd941fb",
     SAMPLERS: "97bacc08553b",
-    "decoding/chain.py": "6e89d28eaf26",
-    "decoding/draw.py": "a0dad1fc3ce8",
+    "decoding/chain.py": "00d26065df62",
+    "decoding/draw.py": "53e74303c1e3",
     "decoding/generate.py": "0b412419ad8f",
     "decoding/rules/penalties.py": "29b4e7c9e7f3",
     "decoding/sequences.py": "2f61e43aa6a8",
-    "decoding/texts.py": "948c9e1c6b72",
-    "decoding/windows.py": "992a40f98039",
+    "decoding/texts.py": "f4430ab92de4",
+    "decoding/windows.py": "c573a7a3655d",
     "network/runner.py": "30b8c30b17ae",
     "training/gpt/muon.py": "5239a30b3e88",
     "training/gpt/objective.py": "af133aabf244",
@@ -53,18 +53,18 @@ TEXTBOOK = {
 # The JavaScript in web/static/offline/ repeats those files, apart from training/, and also these.
 # An edit to one of these only stops a page from being exported.
 PAGE_ONLY = {
-    "decoding/logprobs.py": "4132fb13d3b8",
+    "decoding/logprobs.py": "82e3f0929051",
     "decoding/rules/cuts.py": "84bce485f13a",
     "decoding/rules/sampling.py": "f4b8a3b66520",
-    "measures/loops.py": "b22a75c18a62",
+    "measures/loops.py": "96cedfedae0d",
     "measures/repetition.py": "6cc17232d9c5",
     "network/attention.py": "63ffa64f6445",
-    "probes/heads.py": "2cdbb94eedb6",
-    "probes/next_words.py": "b5de65904b90",
-    "probes/segments.py": "0ff306b715a8",
+    "probes/heads.py": "03f7efaf3721",
+    "probes/next_words.py": "0f938f3b32fc",
+    "probes/segments.py": "a1ecca44cc47",
     "probes/shares.py": "d7a0d21da386",
-    "probes/typed_wheel.py": "6b2204503b20",
-    "protocol.py": "f031b7e182bb",
+    "probes/typed_wheel.py": "72b5e40ad66b",
+    "protocol.py": "3cf4929637f6",
     "tokens/tokenizer.py": "59f01f9bade7",
     "web/page/attention.py": "af47fb40d210",
     "web/page/routes.py": "632e4760c779",
@@ -130,7 +130,6 @@ def _is_patched(name: str) -> bool:
 
 @functools.cache
 def _load(wanted: str) -> Library | None:
-    """Loads the compiled kernels. If they are unusable, it logs the reason and returns None."""
     try:
         loaded = library.load(wanted)
     except library.Unusable as error:

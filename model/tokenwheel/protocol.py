@@ -210,10 +210,7 @@ class Model:
         return [*ids[:opening], *ids[opening + max(0, len(ids) - size) :]]
 
     def mask_unused_ids(self, logits: Floats) -> Floats:
-        """Sets the logits of ids that have no token to -inf, in place, and returns the logits.
-
-        Some models have more logits than their tokenizer has tokens, or skip ids in between.
-        """
+        """Sets the logits of ids that the tokenizer has no token for to -inf, and returns them."""
         if self.unused_ids or logits.shape[-1] > len(self.tokenizer.pieces):
             logits[..., len(self.tokenizer.pieces) :] = -np.inf
             logits[..., [id_ for id_ in self.unused_ids if id_ < logits.shape[-1]]] = -np.inf

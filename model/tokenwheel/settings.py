@@ -111,7 +111,6 @@ def brief(value: object) -> str:
 
 
 def unknown_key(name: str, known: Iterable[str]) -> InputError:
-    """Returns the error for an unknown setting, which suggests the closest known name."""
     known = list(known)
     if name == "greedy":
         return SettingError(

@@ -47,10 +47,7 @@ def explain(
     system: str | None = None,
     progress: Progress = SILENT,
 ) -> Explanation:
-    """Explains why a text loops after the prompt, and suggests settings that avoid the loop.
-
-    If `text` is not given, the model generates one, greedily unless `sampling` says otherwise.
-    """
+    """Explains why `text` loops after the prompt. If no text is given, the model writes one."""
     require_unicode(prompt, "The prompt")
     if text is not None and not 0 < len(require_unicode(text, "The text")) <= MAX_CHARACTERS:
         raise InputError(f"The text has {len(text):,} characters. Give 1 to {MAX_CHARACTERS:,}.")
@@ -97,8 +94,6 @@ def explain(
 
 
 def _write(request: Request, seed: int, task: str, progress: Progress) -> Sample:
-    """Generates one sample, and reports its progress under the name `task`."""
-
     def steps() -> Iterator[Step]:
         for count, step in enumerate(request.steps(request.starts(seed, 1))):
             progress.advance(task, count, request.max_new_tokens)

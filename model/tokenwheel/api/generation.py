@@ -132,10 +132,7 @@ class Request:
         system: str | None,
         progress: Progress,
     ) -> Request:
-        """Validates the arguments, loads the model, and tokenizes the prompt.
-
-        It warns through `progress` about likely mistakes, such as a prompt that ends in a space.
-        """
+        """Validates the arguments, loads the model, and warns about likely mistakes."""
         sampling = _sampling(sampling)
         require_whole("max_new_tokens", max_new_tokens, 1, MAX_NEW_TOKENS)
         model = opened(model)
@@ -196,10 +193,7 @@ class Request:
         return samples
 
     def new_samples(self, seed: int | None, samples: int) -> Samples:
-        """Generates until it has this many distinct samples that are neither empty nor copied.
-
-        If it runs out of tries, it raises UnfinishedError with the samples that it found.
-        """
+        """Returns distinct samples that are not copied, or raises UnfinishedError if too few."""
         require_whole("samples", samples, 1, MAX_SAMPLES)
         if self.model.seen is None:
             raise InputError(

@@ -92,7 +92,6 @@ class Chain:
 
 
 def require_usable(logits: Floats) -> None:
-    """Raises InputError if a row of logits has NaN or +inf, or is all -inf."""
     if not np.isfinite(logits.max(axis=1)).all():
         raise InputError(UNUSABLE)
 
@@ -149,10 +148,7 @@ def _by_row(function: Callable[..., Floats], arguments: Sequence[Any]) -> Proces
 def probs_without_text(
     logits: Floats, sampling: Sampling, explain: bool = False
 ) -> tuple[Floats, Sequence[Effects | None]]:
-    """Applies the settings to logits that have no text before them, so no penalty has effect.
-
-    It returns the probabilities and the effects of the rules, as `Chain.apply` does.
-    """
+    """Does what `Chain.apply` does, for logits with no text before them. No penalty applies."""
     if sampling.num_beams > 1:
         raise SettingError("num_beams", "num_beams needs a model, and builds no wheel. Drop it.")
     chance = sampling.xtc_probability

@@ -37,10 +37,7 @@ def draw(probs: Floats, rngs: Sequence[Random]) -> tuple[list[int], list[float]]
 
 
 def _inverse_cdf(ends: Floats, uniforms: Floats) -> Ints:
-    """Returns, for each row of cumulative sums, the first index that exceeds uniform × total.
-
-    An entry with a probability of 0 is therefore never chosen.
-    """
+    """Returns each row's first index whose cumulative sum exceeds uniform × the row's total."""
     landed: Ints = (ends > uniforms[:, None] * ends[:, -1:]).argmax(axis=1)
     return landed
 

@@ -161,10 +161,7 @@ def _uniforms(texts: Sequence[Text], steps: int) -> Floats:
 
 
 def _steps(texts: Sequence[Text], draws: Draws) -> Iterator[Step]:
-    """Appends the sampled tokens to their texts, and yields a Step for each one.
-
-    Tokens that were sampled after a text had finished are dropped.
-    """
+    """Appends the sampled tokens to the texts that are unfinished, and yields a Step for each."""
     turns = zip(draws.ids.T.tolist(), draws.landings.T.tolist(), strict=True)
     for turn, (ids, landings) in enumerate(turns):
         for row, text in enumerate(texts):

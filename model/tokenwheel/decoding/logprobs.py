@@ -32,10 +32,7 @@ def entropy(logits: Floats) -> Floats:
 
 
 def top_ids(values: Floats, count: int) -> list[int]:
-    """Returns the indices of the `count` highest finite values, highest first.
-
-    In a tie, the lowest index comes first.
-    """
+    """Returns the indices of the `count` highest finite values, in order, low ids first in ties."""
     count = min(count, len(values))
     least = np.partition(values, -count)[-count]
     ids = np.flatnonzero((values >= least) & np.isfinite(values))

@@ -24,11 +24,7 @@ Scorer = Callable[[InferenceBatch, Any], Floats]
 
 
 def guess(ids: Ints) -> list[int]:
-    """Guesses the next tokens by finding the last few ids earlier in the text.
-
-    It returns the tokens that followed the longest match. Of equally long matches, it takes the
-    latest.
-    """
+    """Guesses the next tokens: those that followed the longest earlier match of the last ids."""
     places = np.arange(len(ids))  # where the token after a match would be
     match = 0
     for back in range(1, min(len(ids), len(GUESSES_BY_MATCH))):

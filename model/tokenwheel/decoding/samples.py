@@ -48,10 +48,7 @@ class Samples(Shown, list[Sample]):
 
 
 def starts_for(prompt: Sequence[int], seed: int, samples: int, sampling: Sampling) -> list[Start]:
-    """Returns a Start for each sample of a prompt, each with its own seed.
-
-    In a beam search, the samples are the best texts in order, so there can be at most `num_beams`.
-    """
+    """Returns a Start for each sample of a prompt, with its own seed and its rank among beams."""
     if samples > sampling.num_beams > 1:
         raise SettingError(
             "num_beams",

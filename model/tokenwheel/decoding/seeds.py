@@ -7,7 +7,6 @@ from tokenwheel.settings import MAX_SEED, require_whole
 
 
 def seed_or_drawn(seed: int | None) -> int:
-    """Returns the seed after validating it, or a random seed if it is None."""
     return secrets.randbits(32) if seed is None else require_whole("seed", seed, 0, MAX_SEED)
 
 

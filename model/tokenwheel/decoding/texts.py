@@ -23,10 +23,7 @@ LOOK_BACK = 4_096
 
 @dataclass(frozen=True)
 class Start:
-    """The prompt and seed of one sample.
-
-    `written` holds ids that count as generated already, so that the sample continues after them.
-    """
+    """The prompt and seed of one sample, and any ids that count as `written` already."""
 
     prompt: Sequence[int]
     seed: int
@@ -36,10 +33,7 @@ class Start:
 
 
 class Text:
-    """A prompt and the tokens generated after it so far.
-
-    `model` is None when logits are processed on their own, as in `tw.distribution`.
-    """
+    """A prompt and the tokens generated after it. `model` is None if there are only logits."""
 
     def __init__(
         self,

@@ -25,10 +25,7 @@ def window_start(prompt_length: int, length: int, context: int, opening: int = 0
 def scores_along(
     model: Model, prompt: Sequence[int], continuation: Sequence[int]
 ) -> Iterator[Floats]:
-    """Yields the logits that generation would have seen before each token of `continuation`.
-
-    Each array covers one context window, and has the shape (tokens, vocabulary).
-    """
+    """Yields the logits before each token of `continuation`, as one array per context window."""
     ids = [*prompt, *continuation]
     context = model.network.context
     opening = model.opening_length(prompt)

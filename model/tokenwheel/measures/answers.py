@@ -20,10 +20,7 @@ CURRENCY = "$€£¥₹"
 
 
 def normalised(text: str) -> str:
-    """Returns a text in a standard form for comparing answers.
-
-    It ignores letter case, white space, a final full stop, and how a number is formatted.
-    """
+    """Standardises a text's case, white space, final full stop and numbers, for comparing."""
     plain = GROUPED.sub(lambda found: re.sub(THOUSANDS, "", found[0]), text)
     plain = unicodedata.normalize("NFKC", plain).casefold().replace("’", "'").replace("−", "-")
     plain = re.sub(rf"-([{CURRENCY}])(?=\d)", r"\1-", plain)  # the sign belongs to the number

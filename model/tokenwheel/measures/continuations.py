@@ -27,10 +27,7 @@ LONGEST_GAP = 20  # More white space than this beside a tag may be a loop, so it
 
 
 def split_thinking(text: str, prompt: str = "") -> tuple[str, str]:
-    """Splits a reasoning model's output into (thinking, answer), at tags such as </think>.
-
-    If the thinking is never closed, the answer is empty.
-    """
+    """Splits an output into (thinking, answer) at a tag such as </think>. Either may be empty."""
     if opening := THINKING_OPENS.match(text):
         text = text[opening.end() :]
     elif not (prompt.rstrip().endswith(OPENING_TAGS) or closes_thinking_only(text)):
@@ -56,10 +53,7 @@ def closes_thinking_only(text: str) -> bool:
 
 @dataclass(frozen=True)
 class Continuation:
-    """One generated text, with whatever is known about it.
-
-    A field is None if it cannot be computed, for example because there is no tokenizer or no model.
-    """
+    """One generated text and what is known about it. A field is None if it is unknown."""
 
     text: str  # the answer, without any thinking
     pieces: Sequence[bytes] | None = None  # each token's bytes, including those of the thinking

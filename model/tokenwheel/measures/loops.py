@@ -181,10 +181,7 @@ class LoopDetector:
         return self._loop
 
     def finish(self, cut_off: bool = False) -> Loop | None:
-        """Returns the text's first loop or None, after also checking how the text ended.
-
-        Call it when the text is complete. `cut_off` says that the text hit the token limit.
-        """
+        """Returns the ended text's first loop, or None. `cut_off` says it hit the token limit."""
         self._loop = self.loop_at_end(cut_off)
         if not self._loop:
             self._new_word = self._dropped + len(self._text)
@@ -337,10 +334,7 @@ def _reshuffled(ending: str) -> int:
 
 
 def _order_changes(words: list[str]) -> bool:
-    """Returns whether the words occur in many different orders.
-
-    That is not so in a chorus, or in one sentence that comes back with a new name each time.
-    """
+    """Returns whether the words occur in many orders, unlike those of a chorus or a template."""
     pairs = set(itertools.pairwise(words))
     recurring = {word for word in words if words.count(word) > 1}
     recurring_pairs = [pair for pair in pairs if recurring.issuperset(pair)]

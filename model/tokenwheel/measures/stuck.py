@@ -40,7 +40,6 @@ class LoopInPart(NamedTuple):
 
 
 def where_stuck(text: Continuation) -> Stuck | None:
-    """Returns where the output's first loop is, in the form that results store, or None."""
     if found := first_loop(text, _find_loop):
         return Stuck(part=found.part, start=found.loop.start, phrase=found.loop.phrase)
     return None

@@ -37,10 +37,7 @@ MEASURES: dict[str, Measure] = {}
 
 
 def measure(*described: Any, **named: Any) -> Callable[[Estimator], Estimator]:
-    """Returns a decorator that registers a function in MEASURES, under the function's name.
-
-    The arguments are the remaining fields of Measure, starting with `title`.
-    """
+    """Returns a decorator that adds a function to MEASURES. It takes Measure's other fields."""
 
     def enter(function: Estimator) -> Estimator:
         MEASURES[function.__name__] = Measure(function.__name__, function, *described, **named)

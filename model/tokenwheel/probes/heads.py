@@ -54,10 +54,7 @@ def named_heads(model: Model) -> dict[str, HeadPlace]:
 
 
 def switched_off(model: Model, typed: Sequence[object]) -> Model:
-    """Returns a copy of the model in which the named heads output zero.
-
-    Each item of `typed` is a name such as "2.1", or several names separated by commas.
-    """
+    """Returns a copy of the model in which the named heads, such as "2.1,2.2", output zero."""
     if not typed:
         return model
     if not all(isinstance(item, str) for item in typed):

@@ -21,7 +21,6 @@ class Laps(NamedTuple):
 
 
 def is_stuck(sample: Sample) -> bool:
-    """Returns whether a sample contains a loop, or was stopped because of one."""
     # measures/stuck.py would give the same answer, but importing it slows every `generate`.
     cut_off = sample.finish_reason == "length"
     return sample.finish_reason == "loop" or find_loop(sample.text, cut_off) is not None

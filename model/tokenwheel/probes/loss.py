@@ -71,10 +71,7 @@ def scored_text(model: Model, ids: Iterable[int]) -> Iterator[tuple[Floats, Ints
 
 
 def evaluate(model: Model, parts: Iterable[tuple[str, bool]], progress: Progress) -> Evaluation:
-    """Returns the model's bits per byte on a text that arrives in parts.
-
-    Each part is a string and a flag that says whether it ends a document.
-    """
+    """Returns bits per byte on a text, given as pairs of (string, whether it ends a document)."""
     size = tokens = 0
     nats = 0.0
 

@@ -59,10 +59,7 @@ class WordFinder:
             self.by_first_byte.setdefault(piece[:1], []).append(id_)
 
     def likeliest(self, ids: Sequence[int], finished: bool = False) -> list[Word]:
-        """Returns the likeliest words to complete or follow the text, likeliest first.
-
-        With `finished`, the last word counts as complete, so only new words are suggested.
-        """
+        """Returns the likeliest next words. With `finished`, the last word is not extended."""
         search = _Search(self, ids, finished)
         return search.words_from(search.spellings())
 

@@ -55,10 +55,7 @@ def most_tries(samples: int) -> int:
 def new_samples(
     write: Callable[[Sequence[Start]], list[Sample]], starts: Sequence[Start], wanted: int
 ) -> Iterator[Sample]:
-    """Yields up to `wanted` samples that are not empty, not copied and not equal to each other.
-
-    `write` generates the samples for a batch of starts.
-    """
+    """Generates batches with `write`, and yields samples that are not empty, copied or repeats."""
     texts: set[str] = set()
     tried = 0
     while tried < len(starts):

@@ -57,10 +57,7 @@ def _question(record: Record) -> Question:
 
 
 def _with_lettered_choices(record: Record) -> Record:
-    """Returns the record with the fields A to D filled in from `choices`, if it has that field.
-
-    `choices` may be a list, or an object whose keys are the letters.
-    """
+    """Returns the record with the fields A to D taken from its `choices`, if it has any."""
     place, fields = record
     choices = fields.get(key_of(fields, "choices") or "choices")
     if not isinstance(choices, list | dict):

@@ -8,7 +8,6 @@ from tokenwheel.protocol import Model
 
 
 def reference_text(model: Model, progress: Progress) -> Sequence[str]:
-    """Returns the model's held-out documents, or Python's manual if it has none."""
     if model.held_out:
         return model.held_out
     progress.notice(f"{model.name} has no held-out text, so Python's manual stands in for it.")

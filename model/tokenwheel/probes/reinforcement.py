@@ -44,10 +44,7 @@ class Reinforcement(Reported, Result):
 def reinforce(
     model: Model, sentences: Sequence[str], copies: int, progress: Progress
 ) -> Reinforcement:
-    """Scores each copy of the repeated sentences, and a control text that does not repeat.
-
-    If no sentences are given, they are taken from the model's held-out text.
-    """
+    """Scores each copy of the repeated sentences, and a control text that does not repeat."""
     fresh = _fresh_sentences(model, copies, progress)
     if any(not sentence.strip() for sentence in sentences):
         raise InputError("A sentence is empty. Give it some words.")

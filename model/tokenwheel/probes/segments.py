@@ -60,7 +60,6 @@ def piece_label(model: Model, id_: int) -> str:
 
 
 def cut_by(cuts: Effects | None, id_: int) -> str | None:
-    """Returns the name of the setting that removed this token, or None."""
     return next((name for name, cut in (cuts or Effects()).cut.items() if cut[id_]), None)
 
 

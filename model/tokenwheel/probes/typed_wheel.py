@@ -1,7 +1,4 @@
-"""Works through softmax and sampling for logits that a user typed, as `tokenwheel wheel` shows.
-
-It calls the same samplers as generation does, so the numbers that it shows are the real ones.
-"""
+"""Shows softmax and sampling step by step for logits that a user typed (`tokenwheel wheel`)."""
 
 import math
 from collections import Counter

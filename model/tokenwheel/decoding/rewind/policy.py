@@ -68,10 +68,7 @@ class Watcher:
         return None
 
     def finish(self, cut_off: bool) -> int | None:
-        """Checks the text once it has ended. Returns the offset to cut it at, or None.
-
-        `cut_off` says that the text reached the token limit.
-        """
+        """Returns where to cut the ended text, or None. `cut_off` says it hit the token limit."""
         if (
             self.rewinds
             and not cut_off

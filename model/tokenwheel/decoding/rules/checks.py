@@ -40,10 +40,7 @@ def checked_softmax(who: str, softmax: Callable[..., Any], logits: Floats) -> Fl
 def _array_from(
     who: str, function: Callable[..., Any], logits: Floats, arguments: Any, advice: str
 ) -> Floats:
-    """Calls the function on a copy of the logits, and returns the result as a float64 array.
-
-    Raises InputError if the function fails, or returns anything but numbers in the same shape.
-    """
+    """Calls the function on a copy of the logits, and checks that it returns a similar array."""
     try:
         returned = function(logits.copy(), *arguments)
     except Exception as error:

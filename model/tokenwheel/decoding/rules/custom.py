@@ -56,7 +56,6 @@ class FromFile:
 
 
 def _run_file(path: Path) -> dict[str, Any]:
-    """Runs a Python file and returns its globals. Any failure becomes an InputError."""
     if not path.is_file():
         raise InputError(f"{path}: no such file. Check the path.")
     beside = str(path.resolve().parent)

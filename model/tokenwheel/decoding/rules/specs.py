@@ -1,7 +1,4 @@
-"""Converts sampling settings to and from the forms that people type.
-
-Those are command-line flags, and the SPEC of `--strategy`, such as `temperature=0.8,top_k=40`.
-"""
+"""Converts sampling settings to and from flags, and strings such as `temperature=0.8,top_k=40`."""
 
 import json
 import re
@@ -62,10 +59,7 @@ def _typed_bias(key: int | str, bias: float) -> str:
 
 
 def parse_biases(typed: Iterable[str]) -> dict[int | str, float]:
-    """Parses biases of the form TEXT=NUMBER or TEXT=ban.
-
-    TEXT may be a JSON string in double quotes, or a token id such as #42.
-    """
+    """Parses TEXT=NUMBER or TEXT=ban. TEXT may be a quoted JSON string, or an id such as #42."""
     biases: dict[int | str, float] = {}
     for each in typed:
         try:

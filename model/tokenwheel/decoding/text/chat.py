@@ -28,11 +28,7 @@ def chat_prompt(model: Model, messages: Messages) -> ChatPrompt:
 
 
 def conversation(prompt: str | Sequence[object], system: str | None = None) -> Messages:
-    """Returns validated messages, from a list of messages or from a user's text.
-
-    `system` is added as the first message, unless the conversation already has a system message
-    there.
-    """
+    """Returns validated messages from a list or a user's text, with `system` if they have none."""
     given = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
     messages = [_message(each) for each in given]
     if not messages:
@@ -61,11 +57,7 @@ def _message(given: object) -> dict[str, str]:
 
 
 def chat_notice(model: Model, chat: bool, prompts: Sequence[str]) -> str | None:
-    """Returns a warning if the use of `chat` does not suit the model, and otherwise None.
-
-    That is so if `chat` is on and the model has no chat template, or if it is off and the model has
-    one.
-    """
+    """Returns a warning if `chat` is on without a chat template, or off with one. Else None."""
     if chat:
         if model.chat_ids:
             return None

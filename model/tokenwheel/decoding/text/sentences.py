@@ -13,10 +13,7 @@ LOOK_BACK = 16  # how many earlier characters the pattern needs to see
 
 
 def sentence_end(earlier: str, new: str) -> int | None:
-    """Returns the offset in `new` at which a sentence ends, or None if none has ended yet.
-
-    `earlier` is the text just before `new`.
-    """
+    """Returns the offset in `new` at which a sentence ends, or None. `earlier` precedes `new`."""
     text = earlier + new
     ends = (found.end() for found in END.finditer(text) if found.end() >= len(earlier))
     end = next(ends, None)

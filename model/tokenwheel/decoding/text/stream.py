@@ -43,10 +43,7 @@ class TextStream:
         return clone
 
     def push(self, token: bytes, last: bool = False) -> str:
-        """Adds a token's bytes, and returns the text that can be shown now.
-
-        If this is the `last` token, text that might have begun a stop string is released too.
-        """
+        """Adds a token's bytes, and returns the text that can be shown. `last` flushes the rest."""
         pending = self._partial + token
         text, used = codecs.utf_8_decode(pending, "replace", False)
         self._partial = pending[used:]
