@@ -1,8 +1,8 @@
-"""Whether a model's text is stuck in a loop, and in which part of it."""
+"""Finds loops in a model's whole output: its thinking, answer, tool calls and earlier turns."""
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from tokenwheel.corpus.logs.messages import Turn
 from tokenwheel.measures.continuations import Continuation
@@ -16,11 +16,11 @@ PLACES: dict[Part, str] = {
     "arguments": "in a tool call",
     "turns": "across turns",
 }
-LAPS = 6  # An agent may well poll five times for a result.
-LONGEST_LAP = 4  # turns
+LAPS = 6  # Turns must repeat this often to be a loop, since an agent may well poll five times.
+LONGEST_LAP = 4  # the most turns in one cycle
 SHORTEST_REPLY = 20  # characters; "Yes" may be the right answer to any number of questions
 
-# A text is asked about for its row, for its group and for its marking.
+# A comparison checks each text several times: for its row, for its group, and to highlight it.
 _find_loop = functools.lru_cache(maxsize=4096)(find_loop)
 
 
@@ -30,41 +30,56 @@ class Stuck(Result):
     phrase: str  # empty where an engine cut the text before the detector was sure
 
 
+class LoopInPart(NamedTuple):
+    """A loop, and the part of the model's output that contains it."""
+
+    part: Part
+    text: str  # the whole text of that part
+    loop: Loop
+    later_length: int = 0  # the number of characters in the parts after it
+
+
 def where_stuck(text: Continuation) -> Stuck | None:
     if found := first_loop(text, _find_loop):
-        part, _, loop = found
-        return Stuck(part=part, start=loop.start, phrase=loop.phrase)
+        return Stuck(part=found.part, start=found.loop.start, phrase=found.loop.phrase)
     return None
 
 
 def first_loop(
     text: Continuation, find: Callable[[str, bool], Loop | None] = find_loop
-) -> tuple[Part, str, Loop] | None:
-    """Returns the first part that is stuck, what was written there, and its loop."""
+) -> LoopInPart | None:
+    """Returns the first loop in the thinking, the answer, a tool call or the turns, or None.
+
+    If the engine itself stopped the text for looping, that counts even if the detector finds
+    nothing.
+    """
     parts: list[tuple[Part, str]] = [("thinking", text.thinking), ("answer", text.text)]
     parts += [("arguments", arguments) for arguments in text.calls]
     parts = [each for each in parts if each[1]] or [("answer", "")]
     for number, (part, written) in enumerate(parts, 1):
         # Only the part that was being written can have been cut off.
         if loop := find(written, text.finish == "length" and number == len(parts)):
-            return part, written, loop
+            return LoopInPart(part, written, loop, sum(len(later) for _, later in parts[number:]))
     if text.finish == "loop":
         part, written = parts[-1]
-        return part, written, Loop(len(written), len(written), "")
+        return LoopInPart(part, written, Loop(len(written), len(written), ""))
     if lap := repeated_turns(text.turns):
-        return "turns", lap, Loop(0, len(lap), lap)
+        return LoopInPart("turns", lap, Loop(0, len(lap), lap))
     return None
 
 
 def repeated_turns(turns: Sequence[Turn]) -> str:
-    """Returns one lap if the last turns go round, with the same results each time. Else ""."""
+    """Returns the text of one cycle if an agent's last turns repeat, and otherwise "".
+
+    The turns must have the same actions and the same tool results each time.
+    """
     for length in range(1, min(LONGEST_LAP, len(turns) // LAPS) + 1):
         run = turns[-length * LAPS :]
-        goes_round = all(
+        repeats = all(
             later.action == earlier.action and later.result in (earlier.result, None)
             for earlier, later in zip(run, run[length:], strict=False)
         )
         lap = run[-length:]
-        if goes_round and any(turn.is_call or len(turn.action) >= SHORTEST_REPLY for turn in lap):
+        if repeats and any(turn.is_call or len(turn.action) >= SHORTEST_REPLY for turn in lap):
             return "\n".join(turn.action for turn in lap)
     return ""
