@@ -1,4 +1,4 @@
-"""Greedy answers from a running engine: as they are, through the guard, and with a penalty.
+"""Compares a running engine's greedy answers with those through the guard and under a penalty.
 
 python -m benchmarks.guard.answers http://127.0.0.1:8080 MODEL [--ollama] [--out FILE.json]
 """
@@ -20,8 +20,8 @@ from tokenwheel.guard.answer import Answer
 from tokenwheel.guard.server import in_front_of
 
 TOKENS = 300
-# The engines' default repeat penalties and llama.cpp's cache of prompts are off, so that greedy
-# is greedy, and the same request gives the same answer.
+# The engines' default repeat penalties and llama.cpp's cache of prompts are off, so that decoding
+# is purely greedy, and the same request gives the same answer.
 GREEDY = {"temperature": 0, "repeat_penalty": 1, "seed": 1}
 DRY = {"dry_multiplier": 0.8, "dry_sequence_breakers": ["\x01"], "dry_penalty_last_n": TOKENS}
 PENALTY = {"repeat_penalty": 1.2}
@@ -53,16 +53,16 @@ def ask(url, model, is_ollama, prompt, settings):
 
 
 def ask_guarded(url, model, is_ollama, prompt):
-    """Also notes how many chunks the guard holds after each one that the engine writes."""
+    """Asks through a guard, and records how many chunks it holds back after each new one."""
     held = []
-    take = Answer.take
+    add_chunk = Answer.add_chunk
 
     def noted(answer, chunk):
-        take(answer, chunk)
+        add_chunk(answer, chunk)
         if chunk.text:
             held.append(len(answer._held))
 
-    with mock.patch.object(Answer, "take", noted), in_front_of(f"{url}/v1", None) as guard:
+    with mock.patch.object(Answer, "add_chunk", noted), in_front_of(f"{url}/v1", None) as guard:
         return ask(guard, model, is_ollama, prompt, {}) | {"held": held}
 
 
@@ -71,7 +71,7 @@ def is_stuck(answer):
 
 
 def most_copies(text):
-    """A measure that shares nothing with the detector: the count of the commonest line."""
+    """Counts the copies of the commonest line, as a check that is independent of the detector."""
     lines = (re.sub(r"[\W\d]+", " ", line).strip().lower() for line in re.split(r"\n|\. ", text))
     return max(Counter(filter(None, lines)).values(), default=0)
 

@@ -1,4 +1,4 @@
-"""200 streams at once through a guard on one core, each with 50 chunks a second from a stand-in.
+"""Measures a guard on one core while a mock server sends it 200 streams of 50 chunks a second.
 
 python -m benchmarks.guard.load
 """

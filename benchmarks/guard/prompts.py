@@ -1,4 +1,4 @@
-"""Prompts on which nothing in the guard was tuned. A language model wrote them."""
+"""Test prompts that were not used to tune the guard. A language model wrote them."""
 
 LISTS_AND_VERSE = [
     "List 30 names for a parrot.",

@@ -1,4 +1,4 @@
-"""The guard's HTTP server. It watches the answers of four routes, and passes on all else."""
+"""The guard's HTTP server. It checks generated text for loops, and relays all other requests."""
 
 import asyncio
 import json
@@ -16,20 +16,21 @@ from aiohttp.http import HttpProcessingError
 from multidict import CIMultiDict
 from yarl import URL
 
+from tokenwheel.comparison.backends.endpoint import Body
 from tokenwheel.comparison.backends.engines import Engine
 from tokenwheel.comparison.backends.probing import REFUSALS
 from tokenwheel.guard.answer import Answer
 from tokenwheel.guard.retries import Retries
-from tokenwheel.guard.upstream import Upstream, UpstreamError, failures
-from tokenwheel.guard.wire import CHAT, ROUTES, Body, Route
+from tokenwheel.guard.upstream import Upstream, UpstreamError, as_upstream_errors
+from tokenwheel.guard.wire import CHAT, ROUTES, Route
 from tokenwheel.listening import LOOPBACK, Callers, address_of, listen
 
 LARGEST_BODY = 32_000_000  # bytes
-KEEP_ALIVE_SECONDS = 5  # While text is held, a stream gets a comment this often.
+KEEP_ALIVE_SECONDS = 5  # While text is held back, a comment this often keeps a stream open.
 SHUTDOWN_SECONDS = 1
 JSON = "application/json"
-# These headers are about one connection, or about the bytes of a body that we may rewrite.
-OWN_HEADERS = """host connection keep-alive te trailer transfer-encoding upgrade expect date
+# These headers are not forwarded. They describe one connection, or a body that we may rewrite.
+UNFORWARDED_HEADERS = """host connection keep-alive te trailer transfer-encoding upgrade expect date
 proxy-authorization content-length content-encoding accept-encoding""".split()  # noqa: SIM905
 COUNTERS = {
     "answers": "Answers that the guard watched.",
@@ -42,6 +43,11 @@ COUNTERS = {
 
 
 class Guard:
+    """A proxy for the server at `api`, which rewinds the answers that loop.
+
+    It keeps nothing between requests except its counters, so several can share a load balancer.
+    """
+
     def __init__(self, api: str, engine: Engine | None, callers: Callers) -> None:
         self.api = URL(api)
         self.engine = engine
@@ -55,14 +61,14 @@ class Guard:
         }
 
     async def serve(self, listener: socket.socket, stopping: threading.Event) -> None:
-        """Serves until `stopping` is set. A client that leaves cancels its own handler."""
-        logging.getLogger("aiohttp.server").addFilter(_quotes_no_request)
+        """Serves until `stopping` is set. If a client disconnects, its request is cancelled."""
+        logging.getLogger("aiohttp.server").addFilter(_is_safe_to_log)
         app = web.Application(client_max_size=LARGEST_BODY)
         app.router.add_route("*", "/{path:.*}", self._handle)
         runner = web.AppRunner(
             app, handler_cancellation=True, access_log=None, shutdown_timeout=SHUTDOWN_SECONDS
         )
-        # With no cookies and no pool of connections, one request leaves nothing for the next.
+        # Cookies and connections are not kept, so that no state is shared between clients.
         async with aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, force_close=True),
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -75,6 +81,7 @@ class Guard:
             await runner.cleanup()
 
     async def _handle(self, request: web.Request) -> web.StreamResponse:
+        """Answers any request. A request for one text is watched, and the others are relayed."""
         route = ROUTES.get(request.path) if request.method == "POST" else None
         if refusal := self.callers.refusal(request.headers):
             return _error(route, refusal, 403)
@@ -86,10 +93,10 @@ class Guard:
             content = await request.read()
         except web.HTTPRequestEntityTooLarge:
             return _error(route, f"The guard takes a body of at most {LARGEST_BODY:,} bytes.", 413)
-        upstream = Upstream(self.session, self.api, _passed_on(request.headers))
+        upstream = Upstream(self.session, self.api, _forwarded_headers(request.headers))
         target = request.rel_url.raw_path_qs
         try:
-            if route and (body := _watchable(content)):
+            if route and (body := _watchable_body(content)):
                 retries = Retries(upstream, target, Answer(route, body), self.engine)
                 first = await upstream.post(target, retries.request)
                 if first.status == 200 and (route.is_ollama or first.content_type != JSON):
@@ -97,7 +104,9 @@ class Guard:
                 if retries.answer.is_streamed or first.status not in REFUSALS:
                     self.counters["unwatched"].inc(first.status == 200)
                     return await _relay(request, first)
-                first.close()  # It may be only the stream that is refused, and we asked for that.
+                # The upstream may have refused only the streaming, which the guard added. So the
+                # request is sent again as the client wrote it.
+                first.close()
             self.counters["unwatched"].inc(route is not None)
             return await _relay(request, await upstream.send(request.method, target, content))
         except UpstreamError as error:
@@ -109,8 +118,9 @@ class Guard:
     async def _watch(
         self, request: web.Request, retries: Retries, first: aiohttp.ClientResponse
     ) -> web.StreamResponse:
+        """Reads the upstream's `first` response and any retries, and answers the client."""
         answer = retries.answer
-        headers = _passed_on(first.headers)
+        headers = _forwarded_headers(first.headers)
         self.counters["answers"].inc()
         try:
             async with aclosing(retries.read(first)) as arrivals:
@@ -120,9 +130,9 @@ class Guard:
                 async for _ in arrivals:
                     pass
             headers["content-type"] = JSON
-            return web.Response(body=answer.whole(), headers=headers)
+            return web.Response(body=answer.response_body(), headers=headers)
         finally:
-            self.counters["loops"].inc(answer.is_touched)
+            self.counters["loops"].inc(answer.was_cut)
             self.counters["rewinds"].inc(answer.rewinds)
             self.counters["gave_up"].inc(answer.gave_up)
 
@@ -133,6 +143,10 @@ class Guard:
         arrivals: AsyncIterator[None],
         headers: Mapping[str, str],
     ) -> web.StreamResponse:
+        """Writes the newly released part of `answer` to the client each time `arrivals` yields.
+
+        If the upstream fails after the stream has begun, the client gets an error event.
+        """
         route = answer.route
         response = web.StreamResponse(headers=headers)
         last_write = time.monotonic()
@@ -140,7 +154,7 @@ class Guard:
         with suppress(ConnectionError):  # The client has left.
             try:
                 async for _ in arrivals:
-                    content = answer.unsent()
+                    content = answer.pop_unsent()
                     if time.monotonic() - last_write > KEEP_ALIVE_SECONDS and not route.is_ollama:
                         content = content or b": held\n\n"
                     if content:
@@ -148,22 +162,22 @@ class Guard:
                         await response.write(content)
                         last_write = time.monotonic()
             except UpstreamError as error:
-                if not (response.prepared or answer.is_seen or error.event):
+                if not (response.prepared or answer.client_has_text or error.event):
                     raise
                 self.counters["upstream_errors"].inc()
                 ending = route.framed(json.dumps(error.event or route.error(str(error))).encode())
             await response.prepare(request)
-            await response.write_eof(answer.unsent() + ending)
+            await response.write_eof(answer.pop_unsent() + ending)
         return response
 
 
-def _quotes_no_request(record: logging.LogRecord) -> bool:
-    """aiohttp logs a part of any request that is not valid HTTP, and that part may be a key."""
+def _is_safe_to_log(record: logging.LogRecord) -> bool:
+    """Filters out aiohttp's log records about invalid HTTP, which may quote a client's API key."""
     return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
 
 
-def _watchable(content: bytes) -> Body | None:
-    """Returns a request's body, unless it is malformed or its answer is more than one new text."""
+def _watchable_body(content: bytes) -> Body | None:
+    """Parses a request. Returns None if it is malformed, or asks for `echo` or several texts."""
     with suppress(ValueError, AttributeError, RecursionError):
         body: Body = json.loads(content)
         prompt = body.get("prompt")
@@ -174,8 +188,10 @@ def _watchable(content: bytes) -> Body | None:
     return None
 
 
-def _passed_on(headers: Mapping[str, str]) -> CIMultiDict[str]:
-    return CIMultiDict(pair for pair in headers.items() if pair[0].lower() not in OWN_HEADERS)
+def _forwarded_headers(headers: Mapping[str, str]) -> CIMultiDict[str]:
+    return CIMultiDict(
+        pair for pair in headers.items() if pair[0].lower() not in UNFORWARDED_HEADERS
+    )
 
 
 def _error(route: Route | None, message: str, status: int) -> web.Response:
@@ -183,10 +199,10 @@ def _error(route: Route | None, message: str, status: int) -> web.Response:
 
 
 async def _relay(request: web.Request, source: aiohttp.ClientResponse) -> web.StreamResponse:
-    """Passes on a response as it arrives. If it breaks off, the client's does too."""
-    response = web.StreamResponse(status=source.status, headers=_passed_on(source.headers))
+    """Copies a response to the client as it arrives. If it breaks off, so does the copy."""
+    response = web.StreamResponse(status=source.status, headers=_forwarded_headers(source.headers))
     try:
-        with failures():
+        with as_upstream_errors():
             await response.prepare(request)
             async for block in source.content.iter_any():
                 await response.write(block)
@@ -200,7 +216,7 @@ async def _relay(request: web.Request, source: aiohttp.ClientResponse) -> web.St
 
 @contextmanager
 def running(guard: Guard, listener: socket.socket) -> Iterator[threading.Thread]:
-    """Serves in another thread for as long as the block lasts."""
+    """Context manager that runs the guard in a background thread, and yields that thread."""
     stopping = threading.Event()
     thread = threading.Thread(target=asyncio.run, args=[guard.serve(listener, stopping)])
     thread.start()
@@ -213,6 +229,6 @@ def running(guard: Guard, listener: socket.socket) -> Iterator[threading.Thread]
 
 @contextmanager
 def in_front_of(api: str, engine: Engine | None) -> Iterator[str]:
-    """Runs a guard on a free port of this machine, and gives its address."""
+    """Context manager that runs a guard for `api` on a free local port, and yields its address."""
     with listen(LOOPBACK, 0) as listener, running(Guard(api, engine, Callers()), listener):
         yield address_of(listener).removesuffix("/")

@@ -1,4 +1,4 @@
-"""Requests to the server behind the guard, on behalf of one client."""
+"""Sends a client's requests to the server behind the guard, and parses the streamed replies."""
 
 import codecs
 import json
@@ -10,10 +10,11 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
-from tokenwheel.guard.wire import DONE, Body, Chunk
+from tokenwheel.comparison.backends.endpoint import Body
+from tokenwheel.guard.wire import DONE, Chunk
 
 LONGEST_LINE = 16_000_000  # bytes
-NOT_EVENTS = b":", b"event:", b"id:", b"retry:"
+NOT_EVENTS = b":", b"event:", b"id:", b"retry:"  # lines of an event stream that hold no data
 
 
 class UpstreamError(Exception):
@@ -25,7 +26,7 @@ class UpstreamError(Exception):
 
 
 @contextmanager
-def failures() -> Iterator[None]:
+def as_upstream_errors() -> Iterator[None]:
     """Turns a broken connection, or an answer of the wrong form, into an UpstreamError."""
     try:
         yield
@@ -40,12 +41,18 @@ def failures() -> Iterator[None]:
 
 @dataclass
 class Upstream:
+    """The server behind the guard, together with the headers of the client that is calling it."""
+
     session: aiohttp.ClientSession
-    api: URL  # where OpenAI's routes are, which is usually /v1
-    headers: Mapping[str, str]  # the client's, with its key
+    api: URL  # the base address of OpenAI's routes, which usually ends in /v1
+    headers: Mapping[str, str]  # They include the client's API key.
 
     async def send(self, method: str, target: str, content: bytes = b"") -> aiohttp.ClientResponse:
-        """`target` gives only the path and the query, so the client cannot choose the host."""
+        """Sends a request to the upstream, and returns the response with its body still unread.
+
+        `target` gives only the path and the query, and redirects are not followed. So the client
+        cannot choose the host, and its key goes to no other.
+        """
         path, _, query = target.partition("?")
         if path.startswith("/v1/"):
             path = self.api.raw_path + path.removeprefix("/v1")
@@ -55,7 +62,7 @@ class Upstream:
         url = URL.build(
             scheme=self.api.scheme, authority=host, path=path, query_string=query, encoded=True
         )
-        with failures():
+        with as_upstream_errors():
             return await self.session.request(
                 method, url, data=content or None, headers=self.headers, allow_redirects=False
             )
@@ -64,7 +71,7 @@ class Upstream:
         return await self.send("POST", target, json.dumps(body).encode())
 
     async def look_up(self, target: str, body: Body | None, *keys: str | int) -> Any:
-        """Returns the value at `keys` in a route's JSON answer, or None if it is not there."""
+        """Requests `target`, and returns the value at the path `keys` in its JSON, or else None."""
         response = await (self.post(target, body) if body else self.send("GET", target))
         async with response:
             try:
@@ -77,17 +84,18 @@ class Upstream:
 
 
 async def read_chunks(response: aiohttp.ClientResponse) -> AsyncIterator[Iterator[Chunk]]:
-    """Yields the chunks that arrive together, so that they can be passed on together."""
+    """Parses a streamed response. Chunks that arrive together are yielded as one group."""
     rest = b""
     async for block in response.content.iter_any():
         *lines, rest = (rest + block).replace(b"\r", b"\n").split(b"\n")
-        yield _chunks(lines)
+        yield _parse_lines(lines)
         if len(rest) > LONGEST_LINE:
             raise UpstreamError(f"The guard's upstream sent a line of over {LONGEST_LINE:,} bytes.")
-    yield _chunks([rest])
+    yield _parse_lines([rest])
 
 
-def _chunks(lines: list[bytes]) -> Iterator[Chunk]:
+def _parse_lines(lines: list[bytes]) -> Iterator[Chunk]:
+    """Parses lines of a stream into chunks. Raises UpstreamError at an event that is an error."""
     for line in map(bytes.strip, lines):
         if not line or line.startswith(NOT_EVENTS):
             continue
