@@ -1,5 +1,5 @@
-"""The commands, one file each. They import the library only when run, so that --help is quick."""
+"""The command line. A command imports the library only when it runs, so that --help is quick."""
 
 import time
 
-STARTED = time.monotonic()  # --minutes counts from here, so that it covers importing torch
+STARTED = time.monotonic()  # --minutes counts from here, so that it includes importing torch.

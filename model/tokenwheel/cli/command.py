@@ -1,6 +1,7 @@
-"""What every command does alike: --help in groups, and care with a flag that is given twice."""
+"""The class of every command. It groups the flags in --help, and catches common mistakes."""
 
 import copy
+import itertools
 import re
 import sys
 from typing import Any
@@ -8,27 +9,30 @@ from typing import Any
 from typer.core import TyperArgument, TyperCommand, TyperOption
 
 from tokenwheel.errors import InputError
+from tokenwheel.settings import listed
 
-# Flags that take one of these bring data, which a second value would silently drop. The others
-# only choose a way of working, and scripts rely on a later one overriding an earlier.
+# A flag with one of these metavars names input data. It is refused when given twice, because the
+# first value would be lost. Any other flag may be repeated, since scripts rely on overriding them.
 DATA_METAVARS = "FILE", "TEXT", "NAME", "MODEL", "REGEX", "TEMPLATE", "PATH"
 NOT_DATA = {"device", "encoding"}
+# The values of these flags are literal text, and never the name of a file.
 TYPED_TEXT = {"prompt", "stop", "system", "sentence", "separator", "remove", "template"}
 HEAD = r"\d+\.\d+"
-SPACED_HEADS = re.compile(rf"--without[-_]heads[=\0][\d.,]+(?:\0,?{HEAD}[\d.,]*)+(?![^\0])")
+HEADS = re.compile(rf",?{HEAD}[\d.,]*")
 FIRST_GROUP = "Options that most people need"
 LAST_GROUP = "Other options"
 
 
 class Command(TyperCommand):
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
-        """Arguments are shown as their metavars are written: typer would add brackets."""
+        """Returns the words of the usage line, without the brackets that typer adds to metavars."""
         arguments = [each for each in self.params if isinstance(each, TyperArgument)]
         return ["[OPTIONS]", *(str(each.metavar) for each in arguments)]
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
-        """Lists the flags in groups. Those that the examples use come first, in that order."""
-        in_examples = re.findall(r"--[a-z-]+", self.help or "")
+        """Lists the flags in groups for --help. The flags that the examples use come first."""
+        examples = (self.help or "").partition("Examples:")[2]
+        in_examples = re.findall(r"--[a-z-]+", examples)
         groups: dict[str, list[tuple[str, str]]] = {"Arguments": [], FIRST_GROUP: []}
         for parameter in self.get_params(ctx):
             record = parameter.get_help_record(ctx)
@@ -47,18 +51,17 @@ class Command(TyperCommand):
                     formatter.write_dl(records)
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        if spaced := SPACED_HEADS.search("\0".join(args)):
-            heads = ",".join(re.findall(HEAD, spaced[0]))
-            raise InputError(f"Join the heads with commas and no spaces: --without-heads {heads}")
+        """Parses the arguments, and reports a repeated flag or a wait for keyboard input."""
+        _refuse_spaced_heads(args)
         for option, values in self._repeated(ctx, args):
             flag = option.opts[0]
             if (option.metavar or "").startswith(DATA_METAVARS) and option.name not in NOT_DATA:
-                way_out = "Drop the other"
+                advice = "Drop the other"
                 if option.name == "text_column":
-                    way_out = f"To join them, give --template '{{{values[0]}}} {{{values[1]}}}'"
+                    advice = f"To join them, give --template '{{{values[0]}}} {{{values[1]}}}'"
                 raise InputError(
                     f"{flag} is given twice, as {values[0]!r} and {values[1]!r}, and takes only "
-                    f"one. {way_out}."
+                    f"one. {advice}."
                 )
             print(f"{flag} is given twice. The last one counts.", file=sys.stderr)
         rest = super().parse_args(ctx, args)
@@ -68,7 +71,8 @@ class Command(TyperCommand):
         return rest
 
     def _repeated(self, ctx: Any, args: list[str]) -> list[tuple[TyperOption, list[str]]]:
-        """Parses with every option made repeatable, to see the values that would be lost."""
+        """Returns each option that takes one value but was given several, with those values."""
+        # The parser keeps only the last value, so parse with copies that accept any number.
         lenient = copy.copy(self)
         lenient.params = [copy.copy(parameter) for parameter in self.params]
         single = [
@@ -83,10 +87,19 @@ class Command(TyperCommand):
         return [pair for pair in zip(single, values, strict=True) if len(pair[1]) > 1]
 
 
+def _refuse_spaced_heads(args: list[str]) -> None:
+    """Raises InputError for `--without-heads 2.1 2.2`, where 2.2 would be read as an argument."""
+    for index, word in enumerate(args):
+        flag, equals, value = word.partition("=")
+        if flag.replace("_", "-") != "--without-heads":
+            continue
+        values = [value] if equals else []
+        values += itertools.takewhile(HEADS.fullmatch, args[index + 1 :])
+        if len(values) > 1:
+            heads = ",".join(re.findall(HEAD, " ".join(values)))
+            raise InputError(f"Join the heads with commas and no spaces: --without-heads {heads}")
+
+
 def _names_stdin(parameters: dict[str, Any]) -> bool:
-    for name, value in parameters.items():
-        if name not in TYPED_TEXT and "-" in (
-            value if isinstance(value, list | tuple) else [value]
-        ):
-            return True
-    return False
+    """Says whether any file among the parsed parameters is "-", which means standard input."""
+    return any("-" in listed(value) for name, value in parameters.items() if name not in TYPED_TEXT)

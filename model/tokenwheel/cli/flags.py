@@ -1,4 +1,4 @@
-"""Flags that follow from the fields of a Settings class, so that each is declared once."""
+"""Makes command-line flags from the fields of a Settings class, so that each is declared once."""
 
 import inspect
 import typing
@@ -9,15 +9,18 @@ from typer import Option
 
 from tokenwheel.settings import Flag, Settings
 
-Command = TypeVar("Command", bound=Callable[..., None])
+Function = TypeVar("Function", bound=Callable[..., None])
 
 
 def with_flags(
     settings: type[Settings], only: Collection[str] | None = None
-) -> Callable[[Command], Command]:
-    """Gives a command a flag for each field. Its `**values` get them, as None where not given."""
+) -> Callable[[Function], Function]:
+    """Returns a decorator that gives a command a flag for each field of `settings`, or of `only`.
 
-    def add_flags(command: Command) -> Command:
+    The command receives their values as keyword arguments. A flag that was not given is None.
+    """
+
+    def add_flags(command: Function) -> Function:
         own = inspect.signature(command).parameters.values()
         parameters = [each for each in own if each.kind != each.VAR_KEYWORD]
         for name, flag in settings.marked_with(Flag).items():
@@ -30,15 +33,16 @@ def with_flags(
 
 
 def _parameter(name: str, annotation: Any, flag: Flag) -> inspect.Parameter:
+    """Returns the function parameter from which typer makes the flag for one field."""
     kind: Any = str
-    if typing.get_origin(annotation) in (dict, tuple):  # an entry at a time
+    if typing.get_origin(annotation) in (dict, tuple):  # The flag is given once for each entry.
         kind = list[str]
     elif (first := (*typing.get_args(annotation), annotation)[0]) in (bool, int, float):
         kind = first
-    typed = name.replace("_", "-")
-    can_be_turned_off = annotation == bool | None  # left out, it is chosen for you
+    dashed = name.replace("_", "-")
+    can_be_turned_off = annotation == bool | None  # None leaves the choice to the library.
     option = Option(
-        f"--{typed}/--no-{typed}" if can_be_turned_off else f"--{typed}",
+        f"--{dashed}/--no-{dashed}" if can_be_turned_off else f"--{dashed}",
         help=flag.help,
         metavar=flag.metavar,
         show_default=False,

@@ -1,4 +1,4 @@
-"""The `tokenwheel` command: its parts, and how each kind of failure ends it."""
+"""The entry point of `tokenwheel`. It runs a command, and turns errors into exit statuses."""
 
 import gc
 import importlib
@@ -16,9 +16,9 @@ from tokenwheel.cli.command import Command
 from tokenwheel.errors import ON_COMMAND_LINE, InputError, Interrupted
 
 BAD_INPUT = 2
-SIGPIPE = 13  # Windows has no name for it
-BY_SIGNAL = 128  # plus the signal's number, as shells report it
-# Each command's name, and that of its file and function.
+SIGPIPE = 13  # The signal module lacks it on Windows.
+BY_SIGNAL = 128  # After a signal, the exit status is this plus the signal's number, as in a shell.
+# Maps each command to the name of its module, which is also the name of its function.
 COMMANDS = {
     "demo": "demo",
     "train": "train",
@@ -34,7 +34,8 @@ COMMANDS = {
     "calibrate": "calibrate",
     "export": "export",
 }
-OBJECTS_A_COLLECTION = 100_000  # at Python's 700, a tenth of importing is a search for garbage
+# With Python's default of 700, garbage collection takes a tenth of the time spent on imports.
+GC_THRESHOLD = 100_000
 
 
 def _show_version(wanted: bool) -> None:
@@ -50,6 +51,9 @@ def _root(
     ] = False,
 ) -> None:
     """Train a small GPT on your own text, then watch it choose each next piece.
+
+    A piece, also called a token, is a word or a part of one. The model gives every possible next
+    piece a score. The scores become shares of a prize wheel, and a spin of the wheel picks one.
 
     \b
     Examples:
@@ -92,22 +96,24 @@ def _run(arguments: list[str]) -> int:
     except typer.Exit as stop:
         return stop.exit_code
     except typer.TyperException as error:
-        return _refuse(_usage_message(error, arguments))
+        return _report_error(_usage_message(error, arguments))
     except InputError as error:
-        return _refuse(str(error))
+        return _report_error(str(error))
     except KeyboardInterrupt as stop:
         return BY_SIGNAL + int(getattr(stop, "signal_number", signal.SIGINT))
     except OSError as error:
-        streams.give_up_stdout()
+        streams.flush_or_discard_stdout()
         if not streams.is_closed_pipe(error):
             place = str(error.filename or "The output could not be written")
-            return _refuse(f"{place[:200]}: {error.strerror or error}.")
-        # The reader has all that it wants, as with `| head`. Only the demo prints before it saves.
+            return _report_error(f"{place[:200]}: {error.strerror or error}.")
+        # The reader closed the pipe, as `| head` does. That is no failure, because a command saves
+        # its work before it prints. The demo is the exception, so it exits as if by SIGPIPE.
         return BY_SIGNAL + SIGPIPE if arguments[0] == "demo" else 0
     return 0
 
 
 def _usage_message(error: typer.TyperException, arguments: list[str]) -> str:
+    """Returns the message for a wrong command or flag, with advice if we know what was meant."""
     command = arguments[0]
     if command in habits.COMMANDS:
         return f"No such command '{command}'. Use `tokenwheel {habits.COMMANDS[command]}`."
@@ -124,10 +130,11 @@ def _usage_message(error: typer.TyperException, arguments: list[str]) -> str:
     return f"{problem} See `tokenwheel{part} --help`."
 
 
-def _refuse(message: str) -> int:
+def _report_error(message: str) -> int:
+    """Prints an error on one line, and returns the exit status for bad input."""
     from tokenwheel.views.escaping import one_line
 
-    if os.environ.get("RANK", "0") == "0":  # under torchrun, once is enough
+    if os.environ.get("RANK", "0") == "0":  # Under torchrun, only the first process prints it.
         print(f"error: {one_line(message)}", file=sys.stderr)
     return BAD_INPUT
 
@@ -137,9 +144,10 @@ def _terminate(number: int, _frame: object) -> NoReturn:
 
 
 def main(*command: str) -> NoReturn:
-    gc.set_threshold(OBJECTS_A_COLLECTION)
+    """Runs the command line and exits. Any words in `command` go before the user's arguments."""
+    gc.set_threshold(GC_THRESHOLD)
     streams.prepare()
     signal.signal(signal.SIGTERM, _terminate)
     status = run([*command, *sys.argv[1:]])
-    gc.freeze()  # Python would otherwise search all of torch for garbage before it exits.
+    gc.freeze()  # This skips a slow garbage collection of torch's objects at exit.
     sys.exit(status)

@@ -1,4 +1,4 @@
-"""Options and small habits that several commands share."""
+"""The options that several commands share, and helpers that read their values."""
 
 import json
 import re
@@ -17,22 +17,24 @@ from tokenwheel.progress import without_folder
 from tokenwheel.settings import CHAT_FLAG, ENCODING_FLAG, SEED_FLAG, SYSTEM_FLAG
 
 MAX_FILE_CHARACTERS = 10_000_000
-HIDDEN_PATTERN = "YOUR-PATTERN"  # what --remove drops may be the very thing that is private
+HIDDEN_PATTERN = "YOUR-PATTERN"  # Reports show this for --remove, whose pattern may be private.
 
 
 def option(help_: str, metavar: str | None = None, *names: str) -> Any:
+    """Returns a typer option that does not print its default, since our help texts state it."""
     return Option(*names, help=help_, metavar=metavar, show_default=False)
 
 
 MODEL_HELP = (
-    "The ready model `storyteller`, or a folder that `train` wrote. With the hub extra, it may "
-    "also be a model's name on Hugging Face."
+    "The model to use: `storyteller`, which comes with tokenwheel, or a folder that `train` wrote. "
+    "If you installed the `hub` extra, it may also be the name of a model on Hugging Face."
 )
 ModelName = Annotated[str, Argument(metavar="MODEL", help=MODEL_HELP)]
 Json = Annotated[bool, option("Print the result as one JSON object.", None, "--json")]
 Seed = Annotated[int | None, option(SEED_FLAG.help, SEED_FLAG.metavar)]
 Device = Annotated[
-    str | None, option("Run on cpu, cuda or mps. Default: cuda if present, else cpu.", "NAME")
+    str | None,
+    option("Run on cpu, cuda or mps. Default: cuda if it is available, otherwise cpu.", "NAME"),
 ]
 Prompt = Annotated[str | None, option(r"Continue this text. Type \n for a line end.", "TEXT")]
 PromptFile = Annotated[
@@ -45,17 +47,20 @@ System = Annotated[str | None, option(SYSTEM_FLAG.help, SYSTEM_FLAG.metavar)]
 WithoutHeads = Annotated[
     list[str] | None,
     option(
-        "Switch these attention heads off, as in 2.1,2.2. The saved model is not changed.",
+        "Switch these attention heads off. For example, 2.1,2.2 means the first two heads of the "
+        "second layer. The saved model is not changed.",
         "LAYER.HEAD,…",
     ),
 ]
 Encoding = Annotated[str, option(ENCODING_FLAG.help, ENCODING_FLAG.metavar)]
-Report = Annotated[Path | None, option("Write a report, as one HTML file.", "FILE.html")]
+Report = Annotated[
+    Path | None, option("Write a report, as one self-contained HTML file.", "FILE.html")
+]
 QuoteCorpus = Annotated[
     bool,
     option(
-        "Let the report quote the text that was held out of your corpus. It is left out "
-        "otherwise, since a report is made to be sent.",
+        "Let the report quote the part of your text that was held out from training. Without this "
+        "flag it does not, so that you can share the report safely.",
         None,
         "--quote-corpus",
     ),
@@ -63,19 +68,32 @@ QuoteCorpus = Annotated[
 Host = Annotated[
     str,
     option(
-        "Listen on this address. 0.0.0.0 lets other machines in. Default: 127.0.0.1.", "ADDRESS"
+        "Listen on this address. Give 0.0.0.0 to let other machines connect. Default: 127.0.0.1.",
+        "ADDRESS",
     ),
 ]
 AllowHost = Annotated[
-    list[str] | None, option("Also answer requests that call this machine NAME.", "NAME")
+    list[str] | None,
+    option(
+        "Also accept requests addressed to this host name. You can give it more than once.",
+        "NAME",
+    ),
 ]
-AllowOrigin = Annotated[list[str] | None, option("Let the pages of this site call the API.", "URL")]
+AllowOrigin = Annotated[
+    list[str] | None,
+    option(
+        "Let web pages from this site, such as http://localhost:3000, call the API. You can give "
+        "it more than once.",
+        "URL",
+    ),
+]
 Greedy = Annotated[
     bool, Option("--greedy", help="Always take the likeliest piece.", rich_help_panel=LESSON)
 ]
 
 
 def sampling_from(greedy: bool, flags: dict[str, Any]) -> Sampling:
+    """Builds the sampling settings from the values of the decoding flags, skipping any None."""
     named = {name: value for name, value in flags.items() if value is not None}
     if "logit_bias" in named:
         named["logit_bias"] = parse_biases(named["logit_bias"])
@@ -85,14 +103,14 @@ def sampling_from(greedy: bool, flags: dict[str, Any]) -> Sampling:
 
 
 def typed(text: str) -> str:
-    r"""Text from the command line: \n is a line end, and \\n is a backslash and an n."""
+    r"""Unescapes command-line text: \n becomes a newline, and \\n a backslash and an n."""
     # Under an ASCII locale, Python hands over the bytes of other characters as surrogates.
     text = text.encode(errors="surrogateescape").decode(errors="surrogateescape")
     return re.sub(r"\\(\\?)n", lambda found: "\\n" if found[1] else "\n", text)
 
 
 def typed_or_read(flag: str, text: str | None, file: str | None, encoding: str) -> str | None:
-    """The text of a flag such as --prompt, or of its twin, --prompt-file."""
+    """Returns the text given by a flag such as --prompt, or read from its --prompt-file."""
     from tokenwheel.corpus.files import read_text
 
     if text is not None and file is not None:
@@ -108,7 +126,11 @@ def print_json(value: Any) -> None:
 
 
 def command_line(arguments: Iterable[str], shorten: Callable[[str], str] = without_folder) -> str:
-    """The command for a report, which is made to be passed on: no folders, and no removed text."""
+    """Returns the command as a report shows it, without details that may be private.
+
+    Paths go through `shorten`, which by default drops their folders, and a placeholder stands for
+    the pattern of --remove.
+    """
 
     def shown(flag: str, value: str) -> str:
         if flag == "--remove":

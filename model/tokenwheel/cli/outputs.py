@@ -1,4 +1,4 @@
-"""Files that a command was asked to write."""
+"""Checks and writes the files that flags such as --report and --csv ask for."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -9,11 +9,16 @@ from tokenwheel.store.outputs import check_output
 
 
 def writer(path: Path | None, *others: object) -> Callable[[Callable[[], str]], None]:
-    """Checks `path` now, as check_output does. Returns what writes it, if it was asked for."""
+    """Checks an output path before the work begins, and returns a function that writes it later.
+
+    Raises InputError if `path` cannot be written or would replace one of `others`, the command's
+    other files. The function takes a callable that makes the content. If `path` is None, because
+    the user asked for no such file, the function does nothing.
+    """
     if path is not None:
         if path.suffix.lower() in (".pdf", ".xlsx", ".docx"):
             raise InputError(
-                f"{path}: a report is HTML and a table CSV. Name a .html or .csv file."
+                f"{path}: a report is HTML, and a table is CSV. Name a .html or .csv file."
             )
         check_output(path, *others)
 

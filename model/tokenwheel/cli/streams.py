@@ -1,4 +1,4 @@
-"""Standard output and error, when they are pipes or files."""
+"""Makes standard output and standard error safe to use when they are pipes or files."""
 
 import errno
 import io
@@ -7,8 +7,8 @@ import sys
 from typing import Any
 
 
-class _Forgiving(io.FileIO):
-    """Progress that nobody reads is no reason to stop the work."""
+class _IgnoresWriteErrors(io.FileIO):
+    """A file that ignores write errors, so that the work goes on if stderr's reader has left."""
 
     def write(self, data: Any) -> int:
         try:
@@ -18,9 +18,9 @@ class _Forgiving(io.FileIO):
 
 
 def prepare() -> None:
-    """A file or pipe gets UTF-8 under any locale."""
+    """Makes redirected stdout and stderr use UTF-8, and redirected stderr ignore write errors."""
     if isinstance(sys.stderr, io.TextIOWrapper) and not sys.stderr.isatty():
-        raw = _Forgiving(sys.stderr.fileno(), "w", closefd=False)
+        raw = _IgnoresWriteErrors(sys.stderr.fileno(), "w", closefd=False)
         sys.stderr = io.TextIOWrapper(raw, write_through=True)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
@@ -33,8 +33,8 @@ def is_closed_pipe(error: OSError) -> bool:
     return isinstance(error, BrokenPipeError) or on_windows
 
 
-def give_up_stdout() -> None:
-    """Python would otherwise try again at exit, and complain."""
+def flush_or_discard_stdout() -> None:
+    """Flushes stdout. If that fails, discards it, so that Python reports no error at exit."""
     try:
         sys.stdout.flush()
     except OSError:

@@ -21,20 +21,28 @@ def calibrate(
     quiz: Annotated[
         str | None,
         option(
-            "Ask the questions in this JSONL or CSV file, which has the columns question, A to "
-            "D, and answer.",
+            "Test the model on the multiple-choice questions in this JSONL or CSV file. It needs "
+            "the columns question, A, B, C, D and answer.",
             "FILE",
         ),
     ] = None,
     text: Annotated[
-        str | None, option("Predict this text. Default: the model's held-out text.", "FILE")
+        str | None,
+        option(
+            "Test the model on the text in this file. Default: the text held out from training.",
+            "FILE",
+        ),
     ] = None,
     chat: Annotated[
-        bool, option("Ask the quiz through the chat template.", None, "--chat")
+        bool, option("Ask the quiz questions through the model's chat template.", None, "--chat")
     ] = False,
     seed: Annotated[
         int,
-        option("This seed picks the half of the cases that fit the temperature. Default: 0.", "S"),
+        option(
+            "Use this seed to split the cases in half. One half is used to fit the temperature, "
+            "and the other to test it. Default: 0.",
+            "S",
+        ),
     ] = 0,
     report: Report = None,
     encoding: Encoding = "utf-8",
@@ -42,6 +50,10 @@ def calibrate(
     as_json: Json = False,
 ) -> None:
     """Compare the model's confidence with how often it is right.
+
+    The model predicts each next piece of a text, or answers a quiz. If it is well calibrated, it
+    is right 70% of the times that it is 70% sure. The command also finds the temperature that
+    best corrects its confidence.
 
     \b
     Examples:

@@ -7,7 +7,7 @@ from tokenwheel.cli.options import Device, option
 from tokenwheel.errors import InputError
 
 FOLDER = "runs/demo"
-MINUTES = 0.8  # which leaves the rest of a minute for the comparison
+MINUTES = 0.8  # for training, which leaves the rest of a minute for the comparison
 NEXT = [
     "generate storyteller --prompt Lily --temperature 0.8 --top-p 0.9",
     "serve storyteller",
@@ -22,6 +22,9 @@ def demo(
 ) -> None:
     """Start here: train, generate and compare in a minute.
 
+    The demo trains a small model on built-in stories, and shows how different ways of choosing the
+    next piece change what it writes. It needs no network. A second run reuses the model.
+
     \b
     Examples:
       tokenwheel demo
@@ -29,7 +32,8 @@ def demo(
     """
     from tokenwheel.views.demo import show_demo
 
-    # These are `train`'s defaults, but for the time. An earlier demo's model was taught to copy.
+    # A folder is reused only if its model has this recipe. Copying is off by default, but it is
+    # named here so that a model trained with --copying is not taken for the demo's.
     recipe = {"minutes": MINUTES, "seed": seed, "copying": False}
     if out and not _is_usable(out, recipe):
         raise InputError(f"{out}: it holds something other than this demo. Give another --out.")
@@ -39,7 +43,7 @@ def demo(
 
 
 def _is_usable(folder: Path, recipe: dict[str, Any]) -> bool:
-    """Whether a folder is free, or holds this very demo. No other model is replaced."""
+    """Says whether a folder is missing or empty, or holds a demo model trained with `recipe`."""
     from tokenwheel.store import reading
 
     if not reading.is_ours(folder):

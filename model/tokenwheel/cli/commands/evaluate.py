@@ -7,16 +7,21 @@ from tokenwheel.cli.options import Device, Json, ModelName, print_json
 from tokenwheel.cli.reading import reading_keywords
 from tokenwheel.corpus.reading import Reading
 
+FILE_HELP = "The text to predict, in any format that `train` reads. Give - for standard input."
+
 
 @with_flags(Reading)
 def evaluate(
     model: ModelName,
-    file: Annotated[str, typer.Argument(metavar="FILE", help="Any file that `train` reads, or -.")],
+    file: Annotated[str, typer.Argument(metavar="FILE", help=FILE_HELP)],
     device: Device = None,
     as_json: Json = False,
     **flags: Any,
 ) -> None:
-    """Measure bits per byte on a file. Lower is better.
+    """Measure how well a model predicts the text in a file.
+
+    The result is in bits per byte, and lower is better. If you gave `train` flags for reading its
+    files, such as --lines, give the same ones here.
 
     \b
     Examples:

@@ -19,7 +19,8 @@ def explain(
     prompt: options.Prompt = None,
     prompt_file: options.PromptFile = None,
     text: Annotated[
-        str | None, option("Explain this answer to the prompt, instead of writing one.", "TEXT")
+        str | None,
+        option("Explain this answer to the prompt, instead of one that the model writes.", "TEXT"),
     ] = None,
     text_file: Annotated[
         str | None,
@@ -39,8 +40,10 @@ def explain(
 ) -> None:
     """Explain why a text got stuck in a loop.
 
-    The model writes the text greedily, unless you give other decoding flags, or the text itself.
-    Rewinding and token healing cannot be used here.
+    The model continues the prompt, and the command shows where the loop began, what keeps it going
+    and what to try instead. Decoding is greedy unless you give other decoding flags. To explain an
+    answer that you already have, give --text or --text-file. You cannot use --rewind or
+    --token-healing here.
 
     \b
     Examples:
@@ -54,7 +57,7 @@ def explain(
     from tokenwheel.views.terminal import new_console
 
     if text and os.path.isfile(text):
-        raise InputError(f"--text is the answer itself. To read {text}, give --text-file.")
+        raise InputError(f"--text takes the answer itself. To read {text}, give --text-file.")
     if text_file and text_file.lower().endswith(".jsonl"):
         raise InputError(f"{text_file} looks like a log. Save one of its answers as plain text.")
     write_report = writer(report, prompt_file, text_file)

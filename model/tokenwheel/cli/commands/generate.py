@@ -49,10 +49,11 @@ def generate(
     chat: Chat = False,
     system: System = None,
     end_at_sentence: Annotated[
-        bool, option("Stop after the first sentence.", None, "--end-at-sentence")
+        bool, option("End each text after its first sentence.", None, "--end-at-sentence")
     ] = False,
     stop_on_loop: Annotated[
-        bool, option("Stop a text that is stuck in a loop.", None, "--stop-on-loop")
+        bool,
+        option("End a text as soon as it is found to be stuck in a loop.", None, "--stop-on-loop"),
     ] = False,
     only_new: Annotated[
         bool,
@@ -65,7 +66,14 @@ def generate(
     plain: Annotated[
         bool, option("Print only the texts, with no headings.", None, "--plain")
     ] = False,
-    trace: Annotated[bool, option("Show the wheel at each step.", None, "--trace")] = False,
+    trace: Annotated[
+        bool,
+        option(
+            "Show the wheel at each step: the likeliest pieces, and which one was chosen.",
+            None,
+            "--trace",
+        ),
+    ] = False,
     encoding: Encoding = "utf-8",
     without_heads: WithoutHeads = None,
     device: Device = None,
@@ -73,6 +81,9 @@ def generate(
     **settings: Any,
 ) -> None:
     """Continue a prompt, greedily or by sampling.
+
+    With no decoding flags, each piece is drawn at random with the probability that the model gives
+    it. The settings and the seed are printed, so that you can repeat the run.
 
     \b
     Examples:
@@ -91,7 +102,7 @@ def generate(
     sampling = sampling_from(greedy, settings)
     if plain and (trace or as_json):
         raise InputError(
-            "--plain prints only the texts, so it goes with neither --trace nor --json."
+            "--plain prints only the texts, so it cannot be used with --trace or --json."
         )
     text = typed_or_read("--prompt", prompt, prompt_file, encoding) or ""
     stops = generation.stops_of([typed(each) for each in stop or ()], end_at_sentence, stop_on_loop)
@@ -144,20 +155,25 @@ def generate(
 
 
 def _one_model(names: list[str]) -> str:
+    """Returns the MODEL argument. Any further argument is probably a prompt without its flag."""
     from tokenwheel.store.ready import models_here
 
     if not names:
         raise InputError(f"Name a MODEL. {models_here()}")
     if len(names) > 1:
         command = shell_line(["tokenwheel", "generate", names[0], "--prompt", " ".join(names[1:])])
-        raise InputError(f"The prompt needs its flag: {command}")
+        raise InputError(f"Give the prompt with --prompt: {command}")
     return names[0]
 
 
 def _new_starts(
     request: "Request", seed: int, samples: int
 ) -> tuple[list["Start"], UnfinishedError | None]:
-    """The seeds of the new samples, which every view can then show as it shows any others."""
+    """Searches for samples that pass --only-new, and returns the prompts and seeds that give them.
+
+    The caller generates them again, so that they are shown like any other samples. If too few were
+    found, the second value is the error to raise after showing them.
+    """
     gave_up = None
     try:
         found = request.new_samples(seed, samples)
@@ -170,6 +186,7 @@ def _new_starts(
 def _recorded(
     steps: Iterator["Step"], model: "Model", traces: dict[int, list[dict[str, Any]]]
 ) -> Iterator["Step"]:
+    """Yields the steps unchanged, and adds each one's distribution to `traces`, by sample."""
     from tokenwheel.probes.segments import describe_step
 
     for step in steps:

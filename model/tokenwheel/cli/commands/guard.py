@@ -6,16 +6,15 @@ from tokenwheel.errors import InputError
 
 
 def guard(
-    upstream: Annotated[
-        str, option("Send requests on to this server, such as http://localhost:11434.", "URL")
-    ],
+    upstream: Annotated[str, option("Forward requests to the server at this address.", "URL")],
     port: Annotated[
-        int, option("Listen on this port. 0 takes any free one. Default: 8100.", "N")
+        int, option("Listen on this port. Give 0 for any free port. Default: 8100.", "N")
     ] = 8100,
     engine: Annotated[
         str | None,
         option(
-            "Name the upstream's engine, such as llama.cpp or vllm. Default: ask the upstream.",
+            "Say which program the upstream server runs, such as llama.cpp or vllm. Default: the "
+            "guard detects it.",
             "ENGINE",
         ),
     ] = None,
@@ -23,10 +22,12 @@ def guard(
     allow_host: AllowHost = None,
     allow_origin: AllowOrigin = None,
 ) -> None:
-    """Stand in front of a server, and rewind the answers that loop.
+    """Run a proxy that rewinds a server's answers when they loop.
 
-    Give a client the guard's address in place of the server's. An answer that does not repeat
-    itself arrives unchanged, and so do most that repeat with good reason.
+    Point your OpenAI or Ollama client at the guard instead of the server. When an answer starts to
+    loop, the guard drops the repeats and has the server continue with a penalty. An answer that
+    does not repeat itself arrives unchanged, and so do most that repeat with good reason, such as
+    tables and code.
 
     \b
     Examples:

@@ -13,11 +13,11 @@ from tokenwheel.corpus.reading import Reading
 from tokenwheel.errors import InputError
 
 FILES = (
-    "The logs to scan. Each may be a file, a folder, a zip archive or a pattern, and - reads "
-    "standard input."
+    "The logs to scan. Each may be a file, a folder, a zip archive or a pattern such as '*.jsonl'. "
+    "Give - for standard input."
 )
-FAIL_ABOVE = "Exit with status 1 if more than this share of the texts is stuck. 0.02 means 2%."
-IN_MEMORY = 10_000_000
+FAIL_ABOVE = "Exit with status 1 if more than this share of the texts is stuck. For 2%, give 0.02."
+MOST_JSON_IN_MEMORY = 10_000_000  # bytes; more than this goes to a temporary file
 
 
 @with_flags(Reading)
@@ -31,9 +31,9 @@ def loops(
 ) -> None:
     """List the answers in a log that are stuck in a loop.
 
-    It knows the records of OpenAI, Anthropic, Gemini, Ollama, llama.cpp, vLLM, Open WebUI, lm-eval
-    and Whisper. In other logs it judges the one field that could be the answer, and asks you to
-    choose if there are several.
+    The command knows the log formats of OpenAI, Anthropic, Gemini, Ollama, llama.cpp, vLLM, Open
+    WebUI, lm-eval and Whisper. In any other log it looks for the field that holds the answer. If
+    several fields could be the answer, it lists them, and you choose one with --text-column.
 
     \b
     Examples:
@@ -55,11 +55,10 @@ def loops(
             "For 2%, give 0.02."
         )
     write_report = writer(report, *files)
-    with_file = len(files) > 1 or not (files[0] == "-" or os.path.isfile(files[0]))
-    with_file = with_file or files[0].lower().endswith(".zip")
+    with_file = _may_be_several(files)
     tally = Tally()
-    # The JSON waits on disk, so that an error late in a large log leaves none half printed.
-    with tempfile.SpooledTemporaryFile(IN_MEMORY, "w+") as texts:
+    # The JSON is printed only at the end, so that an error late in a log leaves no partial output.
+    with tempfile.SpooledTemporaryFile(MOST_JSON_IN_MEMORY, "w+") as texts:
         with Meter() as meter:
             log = Log(files, Reading.from_keywords(reading_keywords(flags)), meter)
             for verdict in scan(log):
@@ -67,7 +66,7 @@ def loops(
                 if as_json:
                     texts.write(view.as_json(verdict) + "\n")
                 elif is_new_loop:
-                    tqdm.write(view.line(verdict, with_file))  # above the bar
+                    tqdm.write(view.line(verdict, with_file))  # This prints above the progress bar.
         write_report(lambda: view.report(tally, log.account, with_file, command_line(context.obj)))
         if as_json:
             texts.seek(0)
@@ -77,3 +76,10 @@ def loops(
     if fail_above is not None and tally.rate > fail_above:
         print(f"More than {100 * fail_above:g}% of the texts are stuck.", file=sys.stderr)
         raise typer.Exit(1)
+
+
+def _may_be_several(files: list[str]) -> bool:
+    """Says whether the arguments may stand for several files, so that results must name theirs."""
+    first, *others = files
+    is_one_file = first == "-" or (os.path.isfile(first) and not first.lower().endswith(".zip"))
+    return bool(others) or not is_one_file

@@ -23,7 +23,9 @@ def reinforce(
     sentence: Annotated[
         list[str] | None,
         option(
-            "Test this sentence. You can give it more than once. Default: 40 held-out ones.", "TEXT"
+            "Test this sentence. You can give it more than once. Default: 40 sentences that were "
+            "held out from training.",
+            "TEXT",
         ),
     ] = None,
     copies: Annotated[int, option("Write each sentence N times in a row. Default: 8.", "N")] = 8,
@@ -34,6 +36,9 @@ def reinforce(
     as_json: Json = False,
 ) -> None:
     """Test whether repeating a sentence makes it likelier.
+
+    Each sentence is written several times in a row, and the command measures how likely the model
+    finds each copy. For comparison, it also measures a new sentence in the same place.
 
     \b
     Examples:

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from tokenwheel.probes.typed_wheel import Tail
 
 EXAMPLE = "sat=3 slept=2 flew=-1"
-FLAGS = *CUTTING, "xtc_threshold", "order", "custom"  # the others need a text
+FLAGS = *CUTTING, "xtc_threshold", "order", "custom"  # The other flags need a text to act on.
 
 
 @with_flags(Sampling, only=FLAGS)
@@ -23,7 +23,8 @@ def wheel(
         ),
     ],
     tail: Annotated[
-        str | None, option("Add N more pieces that all have this score.", "N=SCORE")
+        str | None,
+        option("Add N more pieces that all have this score, as in 50000=-10.", "N=SCORE"),
     ] = None,
     greedy: Greedy = False,
     spins: Annotated[int, option("Spin the wheel N times, and count the results.", "N")] = 0,
@@ -31,7 +32,10 @@ def wheel(
     as_json: Json = False,
     **settings: Any,
 ) -> None:
-    """Turn scores that you type into a wheel.
+    """Turn scores that you type into probabilities.
+
+    Type a few pieces, each with a score. The command works out each piece's share of the wheel,
+    which is its probability of being chosen, and shows how the decoding flags change it.
 
     \b
     Examples:
@@ -47,8 +51,8 @@ def wheel(
 
     sampling = sampling_from(greedy, settings)
     require_whole("spins", spins, 0, MAX_SPINS)
-    named = [_scored(typed(text)) for text in scores]
-    others = None if tail is None else _tail(typed(tail))
+    named = [_parse_score(typed(text)) for text in scores]
+    others = None if tail is None else _parse_tail(typed(tail))
     result = typed_wheel(named, sampling, spins, seed_or_drawn(seed), others)
     if as_json:
         print_json(result)
@@ -56,29 +60,31 @@ def wheel(
         show_typed(new_console(), result)
 
 
-def _scored(text: str) -> tuple[str, float]:
+def _parse_score(text: str) -> tuple[str, float]:
+    """Parses an argument of the form PIECE=SCORE."""
     from tokenwheel.errors import require_unicode
 
     piece, _, score = require_unicode(text, "A piece").rpartition("=")
     try:
         if not piece:
             raise ValueError
-        return piece, _number(score)
+        return piece, _parse_number(score)
     except ValueError:
         raise InputError(
             f"{text!r} is not PIECE=SCORE. Give each score a name, as in: {EXAMPLE}"
         ) from None
 
 
-def _tail(text: str) -> "Tail":
+def _parse_tail(text: str) -> "Tail":
     from tokenwheel.probes.typed_wheel import Tail
 
     pieces, _, score = text.partition("=")
     try:
-        return Tail(int(pieces.replace(",", "")), _number(score))
+        return Tail(int(pieces.replace(",", "")), _parse_number(score))
     except ValueError:
         raise InputError(f"--tail cannot be {text!r}. Give N=SCORE, as in: 50000=-10") from None
 
 
-def _number(text: str) -> float:
+def _parse_number(text: str) -> float:
+    """Parses a number that may have been pasted with a Unicode minus sign or a comma after it."""
     return float(text.replace("\N{MINUS SIGN}", "-").removesuffix(","))
