@@ -1,4 +1,4 @@
-"""The same as `tokenwheel compare`, with this checkout's code, whatever is installed."""
+"""Runs `tokenwheel compare` with the code in this checkout, even if another copy is installed."""
 
 import sys
 from pathlib import Path

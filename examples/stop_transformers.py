@@ -13,7 +13,7 @@ import tokenwheel as tw
 
 
 class StopOnLoop(StoppingCriteria):
-    """Watches one text, so it is for a batch of one and no beams."""
+    """Stops generation at a loop. It follows one text, so use a batch of one and no beam search."""
 
     def __init__(self, tokenizer, prompt_length):
         self.tokenizer = tokenizer

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from tokenwheel.display import Shown
 from tokenwheel.errors import InputError
-from tokenwheel.network import forks as _forks  # noqa: F401  (it watches for a fork from here on)
+from tokenwheel.network import forks as _forks  # noqa: F401  (importing it registers a fork handler)
 from tokenwheel.progress import Progress
 
 if TYPE_CHECKING:
@@ -49,7 +49,8 @@ __all__ = [
     "stream",
     "train",
 ]
-_HOMES = {
+# The module that defines each name that is imported on first use.
+_MODULES = {
     "Loop": "measures.loops",
     "LoopDetector": "measures.loops",
     "find_loop": "measures.loops",
@@ -80,9 +81,10 @@ Shown.views = _notebook_views
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    """Imports a public name on first use. Slow functions get a progress bar for notebooks."""
+    if name not in _MODULES:
         raise AttributeError(f"module 'tokenwheel' has no attribute {name!r}")
-    found = getattr(importlib.import_module(f"tokenwheel.{_HOMES[name]}"), name)
+    found = getattr(importlib.import_module(f"tokenwheel.{_MODULES[name]}"), name)
     if inspect.isfunction(found) and "progress" in inspect.signature(found).parameters:
         from tokenwheel.views.html.notebook_progress import with_notebook_progress
 

@@ -1,6 +1,7 @@
-"""What lets a result show itself in a notebook.
+"""Base classes that give results a `repr`, an HTML view for notebooks, and a report.
 
-Results lie below the views that show them, so the package's `__init__` hands the views in.
+The layers that define results may not import `views`, which does the rendering. So the package's
+`__init__` sets `Shown.views` to a function that imports it when it is first needed.
 """
 
 from collections.abc import Callable
@@ -9,6 +10,8 @@ from typing import Any, ClassVar, Self
 
 
 class Shown:
+    """A result that prints as a one-line summary, and appears as HTML in a notebook."""
+
     __slots__ = ()
     views: ClassVar[Callable[[], Any]]  # returns views/html/notebook.py, which is slow to import
 
@@ -23,24 +26,30 @@ class Shown:
 
 
 class Reported(Shown):
+    """A result that can also be written as an HTML report, or turned into rows of a table."""
+
     __slots__ = ()
 
     def write_report(self, path: str | Path, *, quote_corpus: bool = False) -> None:
-        """Writes the self-contained page that `--report` does."""
+        """Writes the result as a self-contained HTML page, as `--report` does."""
         Shown.views().write_report(self, Path(path), quote_corpus)
 
     def records(self) -> list[dict[str, Any]]:
-        """The table's rows, as `pandas.DataFrame` takes them."""
+        """Returns the result's table as one dict for each row, ready for `pandas.DataFrame`."""
         return list(Shown.views().records(self))
 
 
 class FromModel(Shown):
-    """Remembers the model that made it, to show its pieces. A pickle or a copy leaves that out."""
+    """A result that refers to the model that made it, so that a notebook can show its tokens.
+
+    The reference is dropped when the result is pickled or copied.
+    """
 
     __slots__ = ("_origin",)
     _origin: tuple[Any, list[int]]  # the model, and the prompt's ids
 
     def made_by(self, model: Any, prompt: list[int]) -> Self:
+        """Records the model and the prompt's token ids, and returns this same result."""
         self._origin = model, prompt
         return self
 

@@ -1,1 +1,1 @@
-"""Data as terminal tables, plots and reports."""
+"""Shows results as terminal tables, plots and reports."""

@@ -1,4 +1,4 @@
-"""The demo's four steps in the terminal. All of it fits one screen of 45 lines."""
+"""Runs the demo's four steps, and prints them so that they fit on one screen of 45 lines."""
 
 import itertools
 import math
@@ -39,13 +39,13 @@ SAMPLED = {
 }
 MAX_WIDTH = 100
 BAR_WIDTH = 22
-SHOWN_PIECES = 3
+SHOWN_TOKENS = 3
 LAST_WORDS = 4
 COLUMNS = "rep_4", "stuck", "real_words"
 
 
 class QuietMeter(Meter):
-    """Shows the bar, and nothing that would stay on the screen."""
+    """A meter that shows only the progress bar, and prints no notices or samples."""
 
     def notice(self, text: str) -> None:
         pass
@@ -57,17 +57,19 @@ class QuietMeter(Meter):
 def show_demo(folder: Path, recipe: dict[str, Any], device: str | None, started: float) -> None:
     console = new_console()
     console.width = min(console.width, MAX_WIDTH)
-    model = _learn(console, folder, recipe, device, started)
+    model = _train_or_load(console, folder, recipe, device, started)
     greedy = {prompt: _greedy_steps(model, prompt) for prompt in PROMPTS}
+    # The sooner the detector finds a loop, the more obvious that loop is to a reader.
     prompt = min(greedy, key=lambda prompt: _characters_to_find_loop(greedy[prompt]))
     _show_strategies(console, model, prompt, greedy[prompt], recipe["seed"])
     _show_closing_wheel(console, model, prompt, greedy[prompt])
     _show_measures(console, model, recipe["seed"])
 
 
-def _learn(
+def _train_or_load(
     console: Console, folder: Path, recipe: dict[str, Any], device: str | None, started: float
 ) -> Model:
+    """Trains the demo's model and shows an early and a late sample, or loads a finished model."""
     _heading(console, f"1. A small GPT learns from model-written stories, in {folder}")
     resume = bool(unfinished_run(folder))
     if has_weights(folder) and not resume:
@@ -87,7 +89,7 @@ def _learn(
 
 
 def _sampling(spec: str) -> Sampling:
-    """A text that ends early has less room to loop, so no strategy may end its text."""
+    """Returns a strategy's settings with end-of-text banned, since a short text loops less."""
     return one_strategy(spec)[1].changed(min_new_tokens=TOKENS)
 
 
@@ -100,7 +102,7 @@ def _text_of(steps: list[Step]) -> str:
 
 
 def _characters_to_find_loop(steps: list[Step]) -> float:
-    """The sooner the detector is sure of a loop, the plainer that loop is to a reader."""
+    """Returns how many characters the detector reads before it finds a loop, or infinity."""
     loop = find_loop(_text_of(steps), cut_off=True)
     return loop.found_at if loop else math.inf
 
@@ -127,6 +129,7 @@ def _show_strategies(
 
 
 def _show_closing_wheel(console: Console, model: Model, prompt: str, greedy: list[Step]) -> None:
+    """Prints the likeliest tokens at the step where the greedy text begins to repeat itself."""
     loop = find_loop(_text_of(greedy), cut_off=True)
     closing = 0
     if loop is None:
@@ -137,17 +140,19 @@ def _show_closing_wheel(console: Console, model: Model, prompt: str, greedy: lis
         words = re.findall(r"\s*\S+\s*", prompt + _text_of(greedy[:closing]))
         ending = quoted("…" + on_one_line("".join(words[-LAST_WORDS:])))
         _heading(console, f"\n3. The wheel where greedy's loop closes, after {ending}")
-    segments = describe_step(model, greedy[closing]).segments[:SHOWN_PIECES]
-    shares = {quoted(segment.piece): segment.plain_share for segment in segments}
-    shares["all the others"] = 1 - sum(shares.values())
-    # The text may not end yet, so greedy passes over end-of-text even where that is the likeliest.
+    segments = describe_step(model, greedy[closing]).segments[:SHOWN_TOKENS]
+    probabilities = {quoted(segment.piece): segment.plain_share for segment in segments}
+    probabilities["all the others"] = 1 - sum(probabilities.values())
+    # End-of-text is banned here, so the token that greedy took is not always the likeliest.
     taken = quoted(piece_label(model, greedy[closing].token_id))
-    for name, share in shares.items():
+    for name, probability in probabilities.items():
         remark = " ← greedy takes this, every time" if name == taken else ""
-        console.print(indented(f"{name:<15} {share:4.0%} {bar(share, BAR_WIDTH)}{remark}"))
+        line = f"{name:<15} {probability:4.0%} {bar(probability, BAR_WIDTH)}{remark}"
+        console.print(indented(line))
 
 
 def _show_measures(console: Console, model: Model, seed: int) -> None:
+    """Compares the strategies on many prompts, and prints a table and a conclusion."""
     strategies = {"greedy": _sampling("greedy")}
     strategies |= {title: _sampling(spec) for spec, (title, _, _) in SAMPLED.items()}
     with QuietMeter() as meter:
@@ -171,18 +176,18 @@ def _show_measures(console: Console, model: Model, seed: int) -> None:
 
 
 def conclusion(rows: Sequence[Row]) -> str:
-    """Names the row that loops most, the one that spells worst, and the one with least of both."""
+    """Says which strategy loops most, which makes up most words, and which does least of both."""
     looping = max(rows, key=lambda row: row.stuck or 0)
-    wild = max(rows, key=_made_up)
-    best = min(rows, key=lambda row: (row.stuck or 0) + _made_up(row))
+    wild = max(rows, key=_made_up_word_rate)
+    best = min(rows, key=lambda row: (row.stuck or 0) + _made_up_word_rate(row))
     return (
         f"{looping.name.capitalize()} loops in {figure(looping, 'stuck')} of its texts, and "
-        f"{wild.name} makes up {_made_up(wild):.1%} of its words. "
+        f"{wild.name} makes up {_made_up_word_rate(wild):.1%} of its words. "
         f"Adding up both faults, none beats {best.name}."
     )
 
 
-def _made_up(row: Row) -> float:
+def _made_up_word_rate(row: Row) -> float:
     return 1 - (row.real_words or 0)
 
 

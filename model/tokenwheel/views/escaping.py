@@ -1,22 +1,25 @@
-"""Other people's text goes through one of these on its way out, so that it stays text."""
+"""Escapes and shortens untrusted text, so that printing it cannot control the terminal."""
 
 import re
 
-# Control characters but tab and line end, and those that reorder or break what follows.
+# Control characters other than tab and newline, Unicode's line separators and changes of writing
+# direction, and lone surrogates.
 UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def safe(text: str) -> str:
+    r"""Replaces each unsafe character with an escape such as \x1b. Tabs and newlines stay."""
     return UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def one_line(text: str) -> str:
+    r"""Escapes unsafe characters, and also shows newlines as \n and tabs as \t."""
     return safe(text).replace("\n", "\\n").replace("\t", "\\t")
 
 
-def quoted(piece: str) -> str:
-    """Quotes show a piece's spaces."""
-    return f"'{one_line(piece)}'" if '"' in piece else f'"{one_line(piece)}"'
+def quoted(text: str) -> str:
+    """Escapes a text and puts it in quotes, so that any spaces at its ends can be seen."""
+    return f"'{one_line(text)}'" if '"' in text else f'"{one_line(text)}"'
 
 
 def shortened(text: str, limit: int = 60) -> str:
@@ -28,5 +31,5 @@ def shortened(text: str, limit: int = 60) -> str:
 
 
 def on_one_line(text: str) -> str:
-    """For prose, where an arrow reads better than an escape."""
+    """Escapes unsafe characters and shows newlines as ↵, which reads better in prose."""
     return safe(text).replace("\n", "↵")

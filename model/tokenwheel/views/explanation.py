@@ -1,4 +1,7 @@
-"""An explanation in words and tables, which the terminal and the report both show."""
+"""Puts the result of `explain` into words and tables, for both the terminal and the report.
+
+A lap is one repetition of the loop's phrase.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -24,17 +27,20 @@ from tokenwheel.views.terminal import first_lines, indented, marked, table
 
 FIRST_LAPS = 5  # The table has these, and the last lap.
 EXCERPT_CHARACTERS = 220
-SAME_PLACE = 4  # characters; the detector's start may skip a space or a full stop
+# The detector's start may skip a space or a full stop, so offsets this close count as the same.
+SAME_PLACE = 4
 SMALL_GAIN = f"less than {100 * CLEAR_RISE:.0f} points"
 
 
 class Section(NamedTuple):
+    """One section of an explanation. Its fields are shown in this order, except for empty ones."""
+
     title: str
     words: str
     rows: Sequence[list[str]] = ()  # a table, with its header first
-    outcome: str = ""  # It introduces the text.
+    outcome: str = ""  # a sentence after the table
     command: str = ""
-    text: str = ""  # that the model wrote
+    text: str = ""  # an example that the model wrote
 
 
 def heading(result: Explanation) -> str:
@@ -55,14 +61,15 @@ def sections(result: Explanation) -> list[Section]:
     ]
 
 
-def _percent(share: float) -> str:
-    """It never rounds to none or all, since greedy's chances are just those."""
-    if share < 0.000001:
+def _percent(probability: float) -> str:
+    """Formats a probability with two digits, but never as 0% or 100%, which mean certainty."""
+    if probability < 0.000001:
         return "<0.0001%"
-    return ">99%" if share > 0.99 else f"{100 * share:.2g}%"
+    return ">99%" if probability > 0.99 else f"{100 * probability:.2g}%"
 
 
 def _closing(closing: Closing, first: Lap, loop: Repeat) -> Section:
+    """Returns the section about the token at which the text began to repeat itself."""
     size = counted(first.pieces, "piece")
     lap = f"A lap is one round of the loop. Lap 1 is {quoted(shortened(first.text))} ({size})."
     if not loop.exact:
@@ -82,6 +89,7 @@ def _closing(closing: Closing, first: Lap, loop: Repeat) -> Section:
 
 
 def _chances(laps: list[Lap]) -> Section:
+    """Returns the section with the probability of writing each lap, by sampling and greedily."""
     shown = {n: lap for n, lap in enumerate(laps, 1) if n <= FIRST_LAPS or n == len(laps)}
     greedy = ["100%" if lap.favourites == lap.pieces else "0%" for lap in shown.values()]
     rows = [
@@ -98,6 +106,7 @@ def _chances(laps: list[Lap]) -> Section:
 
 
 def _cause(result: Explanation, exact: bool) -> str:
+    """Says in words whether the loop feeds on its last few tokens, or copies an earlier lap."""
     last = result.laps[-1]
     lap = f"lap {len(result.laps)}"
     if not exact:
@@ -126,6 +135,7 @@ def _cause(result: Explanation, exact: bool) -> str:
 
 
 def _gain(result: Explanation) -> str:
+    """Says in words how likely the last lap is with the earlier laps in view, and without them."""
     return (
         f"At temperature 1, the last lap's pieces have a mean share of "
         f"{_percent(result.laps[-1].share)}. If the model sees only one lap, they have "
@@ -134,6 +144,7 @@ def _gain(result: Explanation) -> str:
 
 
 def _heads(result: Explanation) -> Section:
+    """Returns the section on what happened to the loop when attention heads were switched off."""
     title = "4. The attention heads"
     if not result.earlier_laps_help:
         verdict = f"The earlier laps add {SMALL_GAIN}, so no head was tested."

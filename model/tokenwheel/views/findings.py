@@ -1,4 +1,4 @@
-"""What the instruments found, in sentences that claim no more than their figures show."""
+"""Puts the results of `reinforce` and `calibrate` into sentences for the terminal and reports."""
 
 from tokenwheel.measures.intervals import wilson
 from tokenwheel.probes.calibration import TEMPERATURES, Bin, Calibration, limit_reached
@@ -7,9 +7,10 @@ from tokenwheel.probes.reinforcement import CLEAR_RISE, Reinforcement
 from tokenwheel.progress import counted
 from tokenwheel.views.terminal import whole_percent
 
-SMALL_ECE = 0.02
-NOISE_FACTOR = 1.5  # an ECE within this many times chance's is no evidence
-# The title and the meaning of each figure of a copy.
+SMALL_ECE = 0.02  # ECE is the expected calibration error.
+# An ECE is put down to chance if it is at most this many times a perfectly calibrated model's.
+NOISE_FACTOR = 1.5
+# The title and the meaning of each column of the table that `reinforce` shows.
 COPY_COLUMNS = {
     "probability": ("mean probability", "the average probability of the copy's pieces"),
     "favourite_rate": ("favourite pieces", "the share of the copy's pieces that ranked first"),
@@ -20,6 +21,11 @@ COPY_COLUMNS = {
 
 
 def reinforcement_finding(result: Reinforcement) -> str:
+    """Summarises how the probability of a sentence changed as it was repeated.
+
+    It says that repeating makes a sentence likelier only if the last copy is CLEAR_RISE above both
+    the control, which is a fresh sentence, and the first copy plus any rise in the control.
+    """
     first, last = result.copies[0].probability, result.copies[-1].probability
     fresh_first, fresh_last = result.control[0].probability, result.control[-1].probability
     drift = max(0, fresh_last - fresh_first)  # Any text may grow likelier as its context grows.
@@ -33,6 +39,7 @@ def reinforcement_finding(result: Reinforcement) -> str:
 
 
 def _written_by_greedy(result: Reinforcement) -> str:
+    """Says how many sentences greedy decoding would repeat, at the peak and at the last copy."""
     last = result.copies[-1]
     peak = max(reversed(result.copies), key=lambda copy: copy.whole_rate)
     if not peak.whole_rate:
@@ -50,6 +57,7 @@ def bin_in_words(each: Bin) -> str:
 
 
 def calibration_finding(result: Calibration) -> str:
+    """Says in one sentence whether the model is overconfident, underconfident or calibrated."""
     if result.ece_before <= NOISE_FACTOR * result.ece_perfect:
         verdict = "These cases cannot show any fault in its calibration"
     elif result.ece_before < SMALL_ECE:
@@ -59,18 +67,19 @@ def calibration_finding(result: Calibration) -> str:
     else:
         verdict = "Too sure of itself" if gap > 0 else "Not sure enough of itself"
     return (
-        f"{verdict}: on average the model said {whole_percent(result.confidence_before)}, and "
-        f"was right {whole_percent(result.accuracy)} of {counted(result.cases, 'time')}."
+        f"{verdict}: on average the model was {whole_percent(result.confidence_before)} sure, and "
+        f"it was right {whole_percent(result.accuracy)} of {counted(result.cases, 'time')}."
     )
 
 
 def calibration_details(result: Calibration) -> list[str]:
+    """Returns sentences on the calibration error before and after temperature scaling."""
     details = [
-        "The mean gap between what it said and how often it was right (ECE) is "
+        "The mean gap between its confidence and how often it was right (ECE) is "
         f"{result.ece_before:.3f}. A perfectly calibrated model would show about "
         f"{result.ece_perfect:.3f} on this many cases.",
         f"A temperature of {result.fitted_temperature:.2f}, fitted on {result.fitted_on:,} other "
-        f"cases, makes it {result.ece_after:.3f}. No temperature changes the favourite.",
+        f"cases, makes the gap {result.ece_after:.3f}. No temperature changes the favourite.",
     ]
     if limit_reached(result.fitted_temperature):
         low, high = TEMPERATURES

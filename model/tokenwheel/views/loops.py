@@ -1,4 +1,4 @@
-"""A scan for loops: as lines for a terminal, as JSON, and as a page."""
+"""Shows the result of `tokenwheel loops` as lines in a terminal, as JSON, or as an HTML page."""
 
 import dataclasses
 import json
@@ -23,11 +23,13 @@ IN_PART: dict[str | None, str] = {
 
 
 def name(verdict: Verdict, file: str | None) -> str:
+    """Returns the label of an answer: its file if given, its id, and its turn after the first."""
     turn = f", answer {verdict.turn}" if verdict.turn > 1 else ""
     return one_line(f"{file + ': ' if file else ''}{verdict.id}{turn}")
 
 
 def line(verdict: Verdict, with_file: bool) -> str:
+    """Returns the terminal's line for a stuck answer: its label, the place and a quotation."""
     named = name(verdict, verdict.file if with_file else None)
     return f"{named:<16}  {_where(verdict):<20}  {_quotation(verdict)}".rstrip()
 
@@ -42,7 +44,7 @@ def _where(verdict: Verdict) -> str:
 
 
 def _quotation(verdict: Verdict) -> str:
-    """Quotes the text from where it repeats. The dots stand outside, since they are not in it."""
+    """Quotes the start of the repeating text. If that is cut short, "…" follows the quotes."""
     assert verdict.excerpt
     repeats = verdict.excerpt.repeats
     if repeats.isspace():
@@ -52,10 +54,12 @@ def _quotation(verdict: Verdict) -> str:
 
 
 def _visible(gap: str) -> str:
+    """Shows the start of a run of white space as visible symbols."""
     return one_line(gap[:SHOWN_GAP].translate(VISIBLE)) + ("…" if len(gap) > SHOWN_GAP else "")
 
 
 def finding(tally: Tally, account: Account) -> str:
+    """Returns the summary of a scan: how many texts are stuck, and what was left out."""
     low, high = tally.interval
     sentences = [
         f"Stuck: {tally.stuck:,} of {counted(tally.count, 'text')}, {_percent(tally.rate)} "
@@ -74,8 +78,9 @@ def finding(tally: Tally, account: Account) -> str:
     return " ".join(sentences)
 
 
-def _percent(share: float) -> str:
-    return percent(share) if 0 < min(share, 1 - share) < 0.01 else f"{share:.1%}"
+def _percent(rate: float) -> str:
+    """Formats a rate with one decimal, or with two if it is close to 0% or 100%."""
+    return percent(rate) if 0 < min(rate, 1 - rate) < 0.01 else f"{rate:.1%}"
 
 
 def as_json(verdict: Verdict) -> str:
@@ -95,7 +100,11 @@ def as_json(verdict: Verdict) -> str:
 
 
 def write_json(tally: Tally, account: Account, texts: IO[str], out: IO[str]) -> None:
-    """Writes the whole result. `texts` has `as_json` of a verdict on each line."""
+    """Writes a scan's result to `out` as one JSON object.
+
+    `texts` is a file with one line from `as_json` for each answer. It is copied a line at a time,
+    because a log may have too many answers to hold in memory.
+    """
     totals = {
         "stuck": tally.rate,
         "interval": tally.interval,
@@ -125,6 +134,7 @@ def report(tally: Tally, account: Account, with_file: bool, command: str) -> str
 
 
 def _example(verdict: Verdict, with_file: bool) -> dict[str, Any]:
+    """Returns the values that the report's template needs to show one stuck answer."""
     assert verdict.excerpt
     excerpt = verdict.excerpt
     facts = f"The model was stuck {_where(verdict)}."

@@ -1,4 +1,4 @@
-"""Progress on stderr: a bar on a terminal, plain lines in a pipe."""
+"""Shows the progress of a command on stderr."""
 
 import sys
 import time
@@ -14,12 +14,15 @@ SAMPLE_CHARACTERS = 70
 
 
 class Meter(Progress):
+    """Shows progress as a bar on a terminal, and otherwise as a line every few seconds."""
+
     def __init__(self) -> None:
-        self.told: set[str] = set()
+        self.told: set[str] = set()  # the notices that have been printed
         self.task = ""
-        self.first = 0.0
-        self.started = self.written = 0.0
-        self.bar: Any = None  # tqdm's
+        self.initial = 0.0  # how much of the task was done when it was first reported
+        self.started = 0.0
+        self.last_printed = 0.0
+        self.bar: Any = None  # a tqdm bar, while one is shown
 
     def __enter__(self) -> Self:
         return self
@@ -45,7 +48,7 @@ class Meter(Progress):
         write(line, file=sys.stderr)
 
     def advance(self, task: str, done: float, total: float | None, detail: str = "") -> None:
-        from tqdm import tqdm  # only here, so that `generate` does not wait for it
+        from tqdm import tqdm  # It is imported late, so that `generate` starts sooner.
 
         now = time.monotonic()
         if task != self.task:
@@ -53,11 +56,11 @@ class Meter(Progress):
         if self.bar is not None:
             self.bar.set_postfix_str(one_line(detail), refresh=False)
             self.bar.update(min(done, total or done) - self.bar.n)
-        elif now - self.written >= LINE_SECONDS and done > self.first:
-            self.written = now
+        elif now - self.last_printed >= LINE_SECONDS and done > self.initial:
+            self.last_printed = now
             facts = [detail]
             if total:
-                left = max(0, (now - self.started) * (total - done) / (done - self.first))
+                left = max(0, (now - self.started) * (total - done) / (done - self.initial))
                 facts = [f"{done / total:.0%}", f"{tqdm.format_interval(left)} left", detail]
             self.notice(f"{task}: {', '.join(filter(None, facts))}")
 
@@ -66,9 +69,9 @@ class Meter(Progress):
 
         self.close()
         self.task = task
-        self.first = done
+        self.initial = done
         self.started = now
-        self.written = now
+        self.last_printed = now
         if sys.stderr.isatty():
             self.bar = tqdm(
                 desc=task,

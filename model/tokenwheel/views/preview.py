@@ -1,4 +1,4 @@
-"""`train --preview` on the terminal."""
+"""Shows the first documents of a corpus, for `train --preview`."""
 
 from tokenwheel.corpus.preview import Preview
 from tokenwheel.views.escaping import safe

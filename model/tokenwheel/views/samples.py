@@ -1,4 +1,4 @@
-"""Samples in the terminal as they are written. Both views pass each step on."""
+"""Prints the samples of `generate` in the terminal while they are being written."""
 
 import itertools
 import sys
@@ -15,14 +15,20 @@ from tokenwheel.protocol import Model, Seen
 from tokenwheel.views.escaping import safe
 
 TRACED_CHARACTERS = 50
-BOLD, RECITED, PLAIN = "\x1b[1m", "\x1b[4;35m", "\x1b[0m"  # the second is underlined magenta
-HELD_CHARACTERS, SHOWN_AT_ONCE = 64, 8
+BOLD = "\x1b[1m"
+RECITED = "\x1b[4;35m"  # underlined magenta
+PLAIN = "\x1b[0m"
+HELD_CHARACTERS = 64
+SHOWN_AT_ONCE = 8  # characters
 NAMED_SAMPLES = 10
 SENSIBLE_TEMPERATURE = 0.8
 
 
 class _Highlighter:
-    """Marks what one sample recites. That shows only later, so the newest text is held back."""
+    """Colours the passages of one sample that are copied from the training text.
+
+    A passage is recognised only once enough of it is written, so the newest text is held back.
+    """
 
     def __init__(self, seen: Seen, prompt: str) -> None:
         self.seen = seen
@@ -31,6 +37,7 @@ class _Highlighter:
         self.shown = 0
 
     def push(self, step: Step) -> str:
+        """Adds a step's text, and returns the text that can now be printed, with its colours."""
         self.text += step.text
         ended = step.finish_reason is not None
         end = len(self.text) if ended else len(self.text) - HELD_CHARACTERS
@@ -50,9 +57,11 @@ class _Highlighter:
 def streamed(
     steps: Iterator[Step], model: Model, prompt: str, samples: int, plain: bool
 ) -> Iterator[Step]:
-    """One sample at a time; later ones wait their turn.
+    """Prints the text of each step as it arrives, and yields the steps unchanged.
 
-    Only a terminal is shown the prompt, and what is recited. With `plain` there are no headings.
+    The steps of a batch are interleaved, so a sample is buffered until those before it have ended.
+    On a terminal, the prompt is printed too, and text copied from the training text is coloured.
+    With `plain`, the samples have no headings.
     """
     decorated = sys.stdout.isatty()
     lead = BOLD + safe(prompt) + PLAIN if decorated and prompt else ""
@@ -79,7 +88,7 @@ def streamed(
 
 
 def notices(samples: Sequence[Sample], sampling: Sampling) -> list[str]:
-    """Says which samples are empty, which are stuck in a loop, and which are recited."""
+    """Returns notices about the samples that are empty, stuck in a loop, rewound or copied."""
     found = []
     if empty := sum(not sample.text.strip() for sample in samples):
         found.append(
@@ -89,11 +98,11 @@ def notices(samples: Sequence[Sample], sampling: Sampling) -> list[str]:
         )
     has_no_room = any(not each.text and each.finish_reason == "length" for each in samples)
     if sampling.token_healing and has_no_room:
-        found.append("Spelling the prompt's last word again used up --max-new-tokens. Raise it.")
+        found.append("Token healing used up --max-new-tokens before any new text. Raise it.")
     numbered = list(enumerate(samples, 1))
     if looped := [str(number) for number, each in numbered if is_stuck(each)]:
         finding = f"{_subject(looped, samples)} got stuck in a loop."
-        found.append(f"{finding} `tokenwheel explain` shows why. {_way_out(sampling)}")
+        found.append(f"{finding} `tokenwheel explain` shows why. {_advice(sampling)}")
     if rewound := [str(number) for number, each in numbered if each.rewinds]:
         rewinds = counted(sum(each.rewinds for each in samples), "rewind")
         found.append(f"{_subject(rewound, samples)} began to loop, which led to {rewinds}.")
@@ -106,11 +115,12 @@ def notices(samples: Sequence[Sample], sampling: Sampling) -> list[str]:
 
 
 def _subject(numbers: Sequence[str], samples: Sequence[Sample]) -> str:
+    """Returns the subject of a notice, such as "Samples 1, 3", or "The text" if there is one."""
     return f"Sample{'s' * (len(numbers) > 1)} {_listed(numbers)}" if samples[1:] else "The text"
 
 
-def _way_out(sampling: Sampling) -> str:
-    """Suggests sampling to those who hardly sample, and rewinding to the others."""
+def _advice(sampling: Sampling) -> str:
+    """Suggests settings that may avoid a loop: a higher temperature, or else rewinding."""
     if sampling.deterministic or sampling.temperature < SENSIBLE_TEMPERATURE:
         return f"Try these settings instead: --temperature {SENSIBLE_TEMPERATURE} --top-p 0.9"
     if not sampling.rewind:
@@ -131,6 +141,7 @@ def _heading(step: Step) -> str:
 def traced(
     steps: Iterator[Step], model: Model, prompt: Sequence[int], samples: int
 ) -> Iterator[Step]:
+    """Prints the distribution of each step, for --trace, and yields the steps unchanged."""
     from tokenwheel.probes.segments import describe_step
     from tokenwheel.views.terminal import new_console
     from tokenwheel.views.wheels import show_beams, show_step

@@ -1,4 +1,4 @@
-"""Reinforcement and calibration in the terminal."""
+"""Prints the results of `reinforce` and `calibrate` in the terminal."""
 
 from rich.console import Console
 from rich.text import Text
@@ -33,7 +33,9 @@ def show_reinforcement(console: Console, result: Reinforcement) -> None:
 
 
 def show_calibration(console: Console, result: Calibration) -> None:
-    title = f"{result.model}, {result.task}: the bar is how often it was right, ┃ what it said."
+    title = (
+        f"{result.model}, {result.task}: a bar shows how often it was right, and ┃ how sure it was."
+    )
     console.print(one_line(title), "")
     shown = table("0%" + "100%".rjust(DIAGRAM_WIDTH - 1), "the favourite", left=(0, 1))
     for each in result.bins_before:

@@ -1,4 +1,4 @@
-"""What every terminal view shares."""
+"""The console, tables, bars and number formats that the terminal views fraction."""
 
 import sys
 from collections.abc import Iterable
@@ -18,7 +18,7 @@ EIGHTHS = " ▏▎▍▌▋▊▉"
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
-        raise BrokenPipeError  # rich would exit with an error; a reader that leaves is none
+        raise BrokenPipeError  # Rich would exit with status 1, but a closed pipe is no failure.
 
 
 def new_console() -> Console:
@@ -27,6 +27,7 @@ def new_console() -> Console:
 
 
 def table(*headers: str, left: Iterable[int] = (0,)) -> Table:
+    """Returns an empty table. Columns are aligned right, except those whose index is in `left`."""
     made = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for index, header in enumerate(headers):
         made.add_column(header, justify="left" if index in left else "right", overflow="fold")
@@ -38,7 +39,7 @@ def indented(text: RenderableType) -> Padding:
 
 
 def first_lines(console: Console, text: Text, count: int, indent: int = 0) -> Text:
-    """Returns a text's first lines, and closes a bracket that they open."""
+    """Wraps a text and keeps `count` lines. A cut adds "…", and closes any ⟦ from `marked`."""
     lines = text.wrap(console, console.width - indent - len("…⟧"))
     shown = Text("\n").join(lines[:count])
     if len(lines) > count:
@@ -47,24 +48,25 @@ def first_lines(console: Console, text: Text, count: int, indent: int = 0) -> Te
     return shown
 
 
-def bar(share: float, width: int) -> str:
-    whole, eighths = divmod(round(share * width * 8), 8)
+def bar(fraction: float, width: int) -> str:
+    """Draws a fraction from 0 to 1 as a bar of up to `width` characters."""
+    whole, eighths = divmod(round(fraction * width * 8), 8)
     return "█" * whole + EIGHTHS[eighths].strip()
 
 
-def percent(share: float) -> str:
-    return "<0.01%" if 0 < share < 0.00005 else f"{share:.2%}"
+def percent(fraction: float) -> str:
+    return "<0.01%" if 0 < fraction < 0.00005 else f"{fraction:.2%}"
 
 
-def whole_percent(share: float) -> str:
-    """Never rounds a few to none, or most to all."""
-    if 0 < share <= 0.005:
+def whole_percent(fraction: float) -> str:
+    """Formats a fraction as a whole percentage, using 0% and 100% only where they are exact."""
+    if 0 < fraction <= 0.005:
         return "<1%"
-    return ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
+    return ">99%" if 0.995 <= fraction < 1 else f"{fraction:.0%}"
 
 
 def marked(console: Console, text: str, start: int | None) -> Text:
-    """On one line, in colour from `start` on; where there is no colour, in ⟦brackets⟧."""
+    """Puts a text on one line, and marks it from `start` on, in colour or else in ⟦brackets⟧."""
     loop = "" if start is None else on_one_line(text[start:])
     if loop and (console.no_color or not console.color_system):
         loop = f"⟦{loop}⟧"

@@ -1,4 +1,4 @@
-"""Wheels in the terminal: typed scores, and the trace of a generation."""
+"""Prints next-token distributions as tables, for `wheel` and for `generate --trace`."""
 
 import math
 from collections.abc import Sequence
@@ -15,6 +15,7 @@ BAR_WIDTH = 16
 
 
 def show_typed(console: Console, typed: TypedWheel) -> None:
+    """Prints the table of the `wheel` command, with a column for each step of the softmax."""
     temperature = typed.settings.temperature
     exponent = f"(x − {typed.subtracted:.4g})" if typed.subtracted else "x"
     reshaped = bool(typed.settings.named().keys() - {"temperature", "order"})
@@ -46,6 +47,7 @@ def show_typed(console: Console, typed: TypedWheel) -> None:
 
 
 def _bar_or_cause(segment: Segment) -> str:
+    """Returns a token's bar, or the rule that cut it, together with any changes to its logit."""
     moves = ", ".join(f"{change:+.2f} by {name}" for name, change in segment.moved_by.items())
     if segment.cut_by:
         return one_line(f"by {segment.cut_by}, after {moves}" if moves else f"by {segment.cut_by}")
@@ -53,6 +55,7 @@ def _bar_or_cause(segment: Segment) -> str:
 
 
 def show_step(console: Console, title: str, before: str, view: WheelView, chosen: int) -> None:
+    """Prints one step's likeliest tokens, with their probabilities before and after the rules."""
     console.print(f"{title}, after {quoted(before)}", style="bold")
     shown = table("", "piece", "score", "plain", "after settings", "", left=(0, 1, 5))
     for segment in view.segments:
