@@ -1,1 +1,1 @@
-"""Ours and the peers, interleaved in one run. docs/performance.md has the method."""
+"""Ours and the peers, interleaved in one run. docs/reference/performance.md has the method."""

@@ -65,7 +65,7 @@ def measure_step(setting: Setting) -> Iterator[Figure]:
 
     def gflops(kernels: str) -> float:
         with mock.patch.dict(os.environ, TOKENWHEEL_KERNELS=kernels):
-            learner = GPTLearner(tokenizer)
+            learner = GPTLearner(plan, tokenizer, tokens, cpu)
             state = TrainState(learner, plan, tokens, ProcessGroup(cpu))
         position = state.position
         operations = spent = 0.0

@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter, ScalarFormatter
 
-GPU_RECIPE = 2.120  # bits per byte; docs/performance.md has the source
+GPU_RECIPE = 2.120  # bits per byte; docs/reference/performance.md has the source
 
 
 def quality_against_time(results: dict[str, Any], path: Path) -> None:

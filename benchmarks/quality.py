@@ -9,7 +9,7 @@ from benchmarks.setting import Figure, Setting
 from tokenwheel import backend
 
 # The target in bits per byte for each fraction of the baseline's time, which is called B.
-# 2.72 and 2.120 are nanoGPT's published results: see docs/performance.md.
+# 2.72 and 2.120 are nanoGPT's published results: see docs/reference/performance.md.
 TARGETS = {0.05: 2.72, 0.15: 2.120, 0.25: 2.120, 1: 1.97}
 FOR_BEST_KERNELS = 0.15, 1  # with avx2, these are measured but are no targets
 MARGIN_SECONDS = 0.5  # so that the process has ended, too, within the time

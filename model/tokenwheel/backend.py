@@ -36,39 +36,39 @@ SAMPLERS = "decoding/samplers.py"
 # The files whose work the C kernels take over, with their digests as released. If one of them is
 # edited, the plain code runs. tests/test_backend.py shows the new digest of a changed file.
 TEXTBOOK = {
-    NETWORK: "fcf21bd941fb",
+    NETWORK: "a547aac6efbb",
     SAMPLERS: "97bacc08553b",
-    "decoding/chain.py": "00d26065df62",
+    "decoding/chain.py": "cbbb7bdfca65",
     "decoding/draw.py": "53e74303c1e3",
     "decoding/generate.py": "0b412419ad8f",
     "decoding/rules/penalties.py": "29b4e7c9e7f3",
     "decoding/sequences.py": "2f61e43aa6a8",
     "decoding/texts.py": "f4430ab92de4",
-    "decoding/windows.py": "c573a7a3655d",
-    "network/runner.py": "30b8c30b17ae",
-    "training/gpt/muon.py": "5239a30b3e88",
-    "training/gpt/objective.py": "af133aabf244",
-    "training/step.py": "de08c7d48fbc",
+    "decoding/windows.py": "ac698b16850c",
+    "network/runner.py": "67bb7b0ecfc0",
+    "training/gpt/muon.py": "a106690de8b4",
+    "training/gpt/objective.py": "ebaeff6bab29",
+    "training/step.py": "69821582b014",
 }
 # The JavaScript in web/static/offline/ repeats those files, apart from training/, and also these.
 # An edit to one of these only stops a page from being exported.
 PAGE_ONLY = {
     "decoding/logprobs.py": "82e3f0929051",
     "decoding/rules/cuts.py": "84bce485f13a",
-    "decoding/rules/sampling.py": "f4b8a3b66520",
+    "decoding/rules/sampling.py": "8fbe204eeec7",
     "measures/loops.py": "96cedfedae0d",
     "measures/repetition.py": "6cc17232d9c5",
-    "network/attention.py": "63ffa64f6445",
+    "network/attention.py": "b3cdcbaa76fb",
     "probes/heads.py": "03f7efaf3721",
     "probes/next_words.py": "0f938f3b32fc",
     "probes/segments.py": "a1ecca44cc47",
-    "probes/shares.py": "d7a0d21da386",
+    "probes/shares.py": "a99d1619b10f",
     "probes/typed_wheel.py": "72b5e40ad66b",
-    "protocol.py": "3cf4929637f6",
-    "tokens/tokenizer.py": "59f01f9bade7",
-    "web/page/attention.py": "af47fb40d210",
-    "web/page/routes.py": "632e4760c779",
-    "web/page/texts.py": "fa325fab217a",
+    "protocol.py": "cac7235c0f0c",
+    "tokens/tokenizer.py": "cf1878ca67da",
+    "web/page/attention.py": "c93c2ffcb2fa",
+    "web/page/routes.py": "efa83e577508",
+    "web/page/texts.py": "34842f9d2e4b",
 }
 DIGESTS = TEXTBOOK | PAGE_ONLY
 # Those files take functions and classes from these packages. One from anywhere else is a patch.
@@ -93,17 +93,17 @@ def kernels(shape: Shape | None = None) -> Library | None:
     return None
 
 
-def edited(*prefixes: str) -> list[str]:
-    """Returns the edited files of TEXTBOOK. `prefixes` limits it to paths that begin with one."""
-    return [name for name in TEXTBOOK if name.startswith(prefixes or "") and _is_edited(name)]
+def edited() -> list[str]:
+    """Returns the edited files whose work the C kernels would take over."""
+    return [name for name in TEXTBOOK if is_edited(name)]
 
 
 def edited_for_page() -> list[str]:
     """Returns the edited files of which an exported page has its own copy in JavaScript."""
-    return [name for name in DIGESTS if not name.startswith("training/") and _is_edited(name)]
+    return [name for name in DIGESTS if not name.startswith("training/") and is_edited(name)]
 
 
-def _is_edited(name: str) -> bool:
+def is_edited(name: str) -> bool:
     return digest_of(name) != DIGESTS[name] or _is_patched(name)
 
 
@@ -169,7 +169,7 @@ def runner_for(network: "GPT") -> LanguageModel:
     if loaded := kernels_for(network):
         return NativeInference.of_gpt(loaded, network.shape, weights_of(network))
     # A key/value cache could hide the effect of an edit, such as a change to the attention mask.
-    return UncachedRunner(network) if edited(NETWORK) else Runner(network)
+    return UncachedRunner(network) if is_edited(NETWORK) else Runner(network)
 
 
 def fast_linear_for(pretrained: "nn.Module") -> "FastLinear | None":
@@ -188,7 +188,7 @@ def edited_network(shape: Shape) -> list[float] | None:
     """
     from tokenwheel.network.runner import fingerprint
 
-    return fingerprint(shape) if edited(NETWORK) else None
+    return fingerprint(shape) if is_edited(NETWORK) else None
 
 
 def require_same_network(folder: Path, shape: Shape, trained_with: list[float] | None) -> None:
@@ -206,6 +206,6 @@ def require_same_network(folder: Path, shape: Shape, trained_with: list[float] |
         if np.allclose(scores, trained_with, rtol=0, atol=1e-4):
             return
     problem = f"{folder} was trained with an edited gpt.py, which gave other scores than this one."
-    if not edited(NETWORK):
+    if not is_edited(NETWORK):
         raise InputError(f"{problem} Put that edit back, or train again.")
     _say_once(problem)  # whoever is editing may well want to see the difference

@@ -20,7 +20,7 @@ SILENT = Progress()
 
 
 class Recorder(Progress):
-    """Collects the notices for a report, and forwards each distinct one to `listener`."""
+    """Forwards progress to `listener`, and keeps the notices. A repeated notice is dropped."""
 
     def __init__(self, listener: Progress) -> None:
         self.listener = listener
@@ -30,6 +30,12 @@ class Recorder(Progress):
         if text not in self.notices:
             self.notices.append(text)
             self.listener.notice(text)
+
+    def advance(self, task: str, done: float, total: float | None, detail: str = "") -> None:
+        self.listener.advance(task, done, total, detail)
+
+    def sample(self, text: str) -> None:
+        self.listener.sample(text)
 
 
 def counted(number: int, noun: str) -> str:

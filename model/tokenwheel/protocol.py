@@ -191,7 +191,7 @@ class Model:
             )
         return whole
 
-    def encode_in_passing(self, text: str) -> list[int]:
+    def encode_continuation(self, text: str) -> list[int]:
         """Returns the ids of a text that continues another, without SentencePiece's added space."""
         alone = self.tokenizer.encode(text)
         if self.bytes_of(alone) == text.encode():

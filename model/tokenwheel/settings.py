@@ -83,7 +83,7 @@ class Settings(BaseModel):
             if isinstance(mark, kind)
         }
 
-    def named(self) -> dict[str, Any]:
+    def specified(self) -> dict[str, Any]:
         """Returns the settings that differ from their defaults."""
         fields = type(self).model_fields
         return {name: value for name, value in self if value != fields[name].default}

@@ -45,7 +45,7 @@ def test_every_flag_and_public_name_is_in_the_docs(cli):
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("configs/*.toml")), ids=lambda path: path.stem)
 def test_the_recipes_are_valid(path):
-    assert Recipe(**read_toml(path)).named()
+    assert Recipe(**read_toml(path)).specified()
 
 
 def test_plain_pip_cannot_pick_an_untried_major_version():

@@ -82,7 +82,7 @@ def test_a_cure_is_found_on_looping_prompts_and_confirmed_on_others(writes):
 def test_it_takes_the_least_step_among_the_settings_that_are_obeyed(monkeypatch, cli):
     def ignored(self, sampling, prompt):
         return [
-            name for name in sampling.named() if name in ("dry_multiplier", "frequency_penalty")
+            name for name in sampling.specified() if name in ("dry_multiplier", "frequency_penalty")
         ]
 
     monkeypatch.setattr(LocalWriter, "ignored", ignored)
@@ -215,7 +215,7 @@ def test_a_chat_with_no_answers_gets_checks_of_our_own(monkeypatch, writes):
     def last_letter(messages):
         return [0 if messages[-1]["content"].endswith("L") else 1]
 
-    spoil(monkeypatch, lambda sampling, _: len(sampling.named()) > 1)
+    spoil(monkeypatch, lambda sampling, _: len(sampling.specified()) > 1)
     model = dataclasses.replace(looper(1.2), chat_ids=last_letter)
     result = tw.compare(model, cure="greedy", prompts=prompts(24, 0), chat=True, **ASKED)
     assert (result.cure.verdict, result.cure.checks) == ("no cure", len(QUESTIONS))

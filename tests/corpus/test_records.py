@@ -155,6 +155,7 @@ def test_an_unclear_list_is_named_with_records(read, save):
     with pytest.raises(tw.InputError, match="Keep one of"):
         list(read_records("a.json", "utf-8", ["text"]))
     assert read("a.json", records="data.test") == TEXTS[:1]
+    assert read("a.json", text_column="data.train.text") == TEXTS
     assert read("a.json", text_column="data.train.1.text") == TEXTS[1:2]
     assert read("a.json", records=".", text_column="data.train.text") == ["\n".join(TEXTS)]
 
@@ -217,12 +218,6 @@ def test_where_several_fields_hold_words_the_user_chooses(read, save):
     with pytest.raises(tw.InputError, match=r"text_column=… with one of: story, meta\.source"):
         read("a.json")
     assert read("a.json", text_column="story") == TEXTS
-
-
-def test_a_column_is_named_from_the_record_and_not_from_the_top_of_the_file(read, save):
-    save("a.json", {"name": "Trip", "messages": POSTS})
-    with pytest.raises(tw.InputError, match=r"no column 'messages\.text'.*one of: text, from"):
-        read("a.json", text_column="messages.text")
 
 
 def test_a_path_goes_through_lists_and_keys_with_dots(read, save):

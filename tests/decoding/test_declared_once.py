@@ -25,21 +25,21 @@ def switched_on(name):
         name: ODD.get(name) or {int: 3, float: 1.5 if "base" in name else 0.5}[field.annotation]
     }
     for main in (main for main, options in OPTIONS.items() if name in options):
-        named |= switched_on(main).named()
+        named |= switched_on(main).specified()
     return tw.Sampling(**named)
 
 
 @pytest.mark.parametrize("name", FIELDS)
 def test_a_setting_is_a_flag_a_spec_key_and_an_http_field(cli, folder, address, name):
     sampling = switched_on(name)
-    assert name in sampling.named()
+    assert name in sampling.specified()
     assert list(parse_strategies([spec_of(sampling)]).values()) == [sampling]
     flags = "--max-new-tokens", 8, "--seed", 1, "--json"
     made = cli("generate", folder, *flags_of(sampling), *flags).json
     biases = {str(key): bias for key, bias in sampling.logit_bias.items()}
     assert made["settings"] == sampling.model_dump() | {"logit_bias": biases}
     if name != "logit_bias":  # a request gives ids, not texts
-        request = sampling.named() | {"max_tokens": 8, "seed": 1}
+        request = sampling.specified() | {"max_tokens": 8, "seed": 1}
         answer = httpx.post(address + "v1/completions", json=request).json()
         assert answer["choices"][0]["text"] == made["samples"][0]["text"]
 

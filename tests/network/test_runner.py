@@ -6,7 +6,7 @@ import tokenwheel as tw
 from support import ListTokenizer, random_network, require_kernels
 from tokenwheel.decoding.samples import steps
 from tokenwheel.decoding.texts import Start
-from tokenwheel.decoding.windows import scores_along, window_start
+from tokenwheel.decoding.windows import logits_by_window, window_start
 from tokenwheel.kernels.inference import NativeInference
 from tokenwheel.network.shape import Shape
 from tokenwheel.protocol import InferenceBatch
@@ -61,7 +61,7 @@ def test_scoring_a_given_text_uses_generations_windows(both):
     _, model = both
     for start in unequal_starts():
         made = list(steps(model, [start], tw.Sampling(), 100))
-        seen = scores_along(model, start.prompt, [step.token_id for step in made])
+        seen = logits_by_window(model, start.prompt, [step.token_id for step in made])
         np.testing.assert_allclose(np.concatenate(list(seen)), [s.scores for s in made], atol=1e-4)
 
 

@@ -197,7 +197,7 @@ def test_a_chat_model_with_an_opening_token(tmp_path):
     model = tw.load(tmp_path / "m")
     result = tw.explain(model, "Go", chat=True, text=" The cat saw a boat." * 9, max_new_tokens=9)
     ids = model.chat_ids([{"role": "user", "content": "Go"}])
-    written = model.encode_in_passing(result.text)
+    written = model.encode_continuation(result.text)
     lap_2 = next(n for n in range(99) if len(model.text_of(written[:n])) == result.loop.start)
     lap_1 = lap_2 - result.laps[0].pieces
     ids += written[:lap_1]

@@ -78,7 +78,7 @@ def prepare(
             own = prompt_sources.encode_prompts(model, prompts, length, recorder)
         writer = _writer(name, model, given, length, settings, recorder)
         task = f"Measuring {name}" if len(models) > 1 else "Comparing"
-        bar = ProgressBar(recorder.listener, task)
+        bar = ProgressBar(recorder, task)
         experiment = Experiment(
             writer, model, own, settings.samples, seed, settings.match, blank, bar, recorder.notices
         )

@@ -67,7 +67,7 @@ def explain(
         result.settings = shell_line(_flags(sampling, seed))
     else:
         # An editor ends a file with a line end, which would hide that the text ends in laps.
-        sample = Sample(text.removesuffix("\n"), model.encode_in_passing(text))
+        sample = Sample(text.removesuffix("\n"), model.encode_continuation(text))
     loop = find_loop(sample.text, cut_off=sample.finish_reason == "length")
     if loop is None or len(sample.token_ids) < 2:
         return result
@@ -83,7 +83,7 @@ def explain(
     again = dataclasses.replace(request, max_new_tokens=length, stop=[*request.stop, Ending.LOOP])
     if result.earlier_laps_help:
         _add_heads(result, again, seed, passages[: 1 + TESTED_COPIES], progress)
-    for remedy in filter(lambda remedy: remedy.named() != sampling.named(), REMEDIES):
+    for remedy in filter(lambda remedy: remedy.specified() != sampling.specified(), REMEDIES):
         task = f"Trying {spec_of(remedy)}"
         sample = _write(dataclasses.replace(again, sampling=remedy), seed, task, progress)
         if sample.text.strip() and not is_stuck(sample):

@@ -189,7 +189,7 @@ class Request:
         if seen := self.model.seen:
             prompt = self.model.decode(self.ids)
             for sample in samples:
-                sample.copied = novelty.copied_share(seen, prompt, sample.text)
+                sample.copied = novelty.copied_fraction(seen, prompt, sample.text)
         return samples
 
     def new_samples(self, seed: int | None, samples: int) -> Samples:
@@ -230,8 +230,8 @@ def _explain_biases(model: Model, sampling: Sampling, progress: Progress) -> Non
     for text, bias in sampling.logit_bias.items():
         if not isinstance(text, str):
             continue
-        ids = model.encode_in_passing(text)
-        if text[0].isalnum() and len(model.encode_in_passing(" " + text)) <= len(ids):
+        ids = model.encode_continuation(text)
+        if text[0].isalnum() and len(model.encode_continuation(" " + text)) <= len(ids):
             progress.notice(
                 f"logit_bias: words bring their own space. Did you mean {' ' + text!r}?"
             )

@@ -150,12 +150,12 @@ def _preview(settings: RunSettings, progress: Progress) -> Preview:
 
 def _recipe(config: Source | None, encoding: str, flags: dict[str, Any]) -> Recipe:
     """Returns the recipe in the file `config`, if there is one, overridden by `flags`."""
-    named = Recipe(**flags).named()
+    named = Recipe(**flags).specified()
     base = {}
     if config is not None:
         table = read_toml(config, encoding)
         with about(config):
-            base = Recipe(**table).named()
+            base = Recipe(**table).specified()
     if named.keys() & {"minutes", "steps"}:  # either flag replaces the file's budget
         base = {key: value for key, value in base.items() if key not in ("minutes", "steps")}
     recipe = Recipe(**base | named)

@@ -83,7 +83,7 @@ def candidates(present: Sampling) -> Iterator[tuple[int, str, Sampling]]:
     is_served = isinstance(present, ServerDefaults)
     for step, additions in enumerate(zip(*STEPS.values(), strict=True), 1):
         for setting, added in zip(STEPS, additions, strict=True):
-            if setting == "temperature" and is_served and setting not in present.named():
+            if setting == "temperature" and is_served and setting not in present.specified():
                 continue  # We do not know the server's temperature, so we cannot raise it.
             value = round(getattr(present, setting) + added, 6)
             try:

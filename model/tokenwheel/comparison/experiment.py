@@ -289,10 +289,10 @@ def _checked_against_corpus(
         return text
     if has_word := model.seen.has_word if model.seen else model.has_word:
         cut_off = length is not None and text.length == length
-        real_words = novelty.real_word_share(has_word, prompt, text.text, cut_off)
+        real_words = novelty.real_word_fraction(has_word, prompt, text.text, cut_off)
         text = dataclasses.replace(text, real_words=real_words)
     if model.seen:
         # The record lists held-out documents too, so only generated text is looked up whole.
-        copied = novelty.copied_share(model.seen, prompt, text.text, ended=text.seed is not None)
+        copied = novelty.copied_fraction(model.seen, prompt, text.text, ended=text.seed is not None)
         text = dataclasses.replace(text, copied=copied)
     return text

@@ -13,7 +13,7 @@ from tokenwheel.decoding.logprobs import log_softmax, top_ids
 from tokenwheel.decoding.sequences import Sequences
 from tokenwheel.decoding.step import Candidate, Step
 from tokenwheel.decoding.texts import Text
-from tokenwheel.decoding.windows import rows_along
+from tokenwheel.decoding.windows import logits_by_token
 from tokenwheel.errors import SettingError
 from tokenwheel.protocol import Floats, Model
 
@@ -131,7 +131,7 @@ def _steps(model: Model, text: Text, search: Search) -> Iterator[Step]:
             "num_beams", f"The rules leave only {len(search.finished)} texts. Ask for fewer."
         )
     path = search.finished[text.start.rank].path()
-    rows = rows_along(model, text.ids.tolist(), [beam.id for beam in path])
+    rows = logits_by_token(model, text.ids.tolist(), [beam.id for beam in path])
     for number, (beam, logits) in enumerate(zip(path, rows, strict=True)):
         shown = text.append(beam.id)
         probs = np.zeros(len(logits))

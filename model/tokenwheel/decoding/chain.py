@@ -103,7 +103,7 @@ def names_in_order(sampling: Sampling) -> list[str]:
     names += dict.fromkeys([*ORDERS[sampling.order].split(), *CUTTING])
     if sampling.temperature == 0:  # Greedy keeps one token, so later rules would do nothing.
         names = names[: names.index("temperature")]
-    named = sampling.named()
+    named = sampling.specified()
     return [name for name in names if name in named]
 
 
@@ -129,7 +129,7 @@ def _as_patched(function: Callable[..., Floats]) -> Callable[..., Floats]:
 def _from_samplers(name: str) -> Callable[..., Floats]:
     """Returns a function of samplers.py. If that file is edited, its results are validated."""
     function: Callable[..., Floats] = getattr(samplers, name)
-    if not backend.edited(backend.SAMPLERS):
+    if not backend.is_edited(backend.SAMPLERS):
         return function
     check = checked_softmax if name == "softmax" else checked
     return partial(check, f"{name} in samplers.py", function)

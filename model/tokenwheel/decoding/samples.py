@@ -15,7 +15,7 @@ from tokenwheel.decoding.step import Step
 from tokenwheel.decoding.text import healing
 from tokenwheel.decoding.text.stream import Ending, Stop
 from tokenwheel.decoding.texts import FinishReason, Start, Text
-from tokenwheel.decoding.windows import rows_along
+from tokenwheel.decoding.windows import logits_by_token
 from tokenwheel.display import FromModel, Shown
 from tokenwheel.errors import SettingError
 from tokenwheel.protocol import Model
@@ -139,7 +139,7 @@ def _surprise_so_far(model: Model, start: Start, chain: Chain) -> float:
     """Returns the total surprise, in bits, of `start.written`. Mirostat needs it to continue."""
     text = Text(model, dataclasses.replace(start, written=()))
     for id_, logits in zip(
-        start.written, rows_along(model, start.prompt, start.written), strict=True
+        start.written, logits_by_token(model, start.prompt, start.written), strict=True
     ):
         probs, _ = chain.apply(logits[None], [text])
         # A token that the user chose may have probability 0. Its surprise then counts as tau.

@@ -22,7 +22,7 @@ def window_start(prompt_length: int, length: int, context: int, opening: int = 0
     return start + math.ceil(overflow / stride) * stride
 
 
-def scores_along(
+def logits_by_window(
     model: Model, prompt: Sequence[int], continuation: Sequence[int]
 ) -> Iterator[Floats]:
     """Yields the logits before each token of `continuation`, as one array per context window."""
@@ -39,9 +39,9 @@ def scores_along(
         length = end + 1
 
 
-def rows_along(
+def logits_by_token(
     model: Model, prompt: Sequence[int], continuation: Sequence[int]
 ) -> Iterator[Floats]:
     """Yields the logits before each token of `continuation`, one row at a time."""
-    for window in scores_along(model, prompt, continuation):
+    for window in logits_by_window(model, prompt, continuation):
         yield from window

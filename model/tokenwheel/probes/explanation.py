@@ -13,7 +13,7 @@ from tokenwheel.display import Reported
 from tokenwheel.probes.heads import HeadEffect
 from tokenwheel.probes.reinforcement import CLEAR_RISE
 from tokenwheel.probes.segments import piece_label
-from tokenwheel.probes.shares import Scored, places_seen, score_passages
+from tokenwheel.probes.shares import Scored, score_passages, window_positions
 from tokenwheel.progress import Progress
 from tokenwheel.protocol import Model
 from tokenwheel.result import Result
@@ -123,7 +123,7 @@ def measure_laps(
 def _context_before(model: Model, prompt: list[int], ids: list[int], at: int) -> list[int]:
     """Returns the ids that were in the model's context when it generated `ids[at]`."""
     whole = prompt + ids
-    return [whole[place] for place in places_seen(model, prompt, len(prompt) + at)]
+    return [whole[place] for place in window_positions(model, prompt, len(prompt) + at)]
 
 
 def describe_closing(model: Model, prompt: list[int], ids: list[int], at: int) -> Closing:

@@ -24,13 +24,13 @@ def recited_spans(seen: Seen, prompt: str, text: str, ended: bool = True) -> lis
     return seen.recited(text)
 
 
-def copied_share(seen: Seen, prompt: str, text: str, ended: bool = True) -> float:
+def copied_fraction(seen: Seen, prompt: str, text: str, ended: bool = True) -> float:
     """Returns the fraction of the text's characters that are copied from the training text."""
     spans = recited_spans(seen, prompt, text, ended)
     return sum(end - start for start, end in spans) / max(1, len(text))
 
 
-def real_word_share(
+def real_word_fraction(
     has_word: Callable[[str], bool], prompt: str, text: str, cut_off: bool
 ) -> float | None:
     """Returns the fraction of the text's words that are in the training text, or None if empty.

@@ -11,7 +11,7 @@ from tokenwheel.corpus.records.fields import Record, key_of
 from tokenwheel.corpus.records.readers import has_records, read_records, required_field
 from tokenwheel.decoding.logprobs import log_probability
 from tokenwheel.decoding.text.chat import conversation
-from tokenwheel.decoding.windows import scores_along
+from tokenwheel.decoding.windows import logits_by_window
 from tokenwheel.errors import InputError, spelled
 from tokenwheel.progress import Progress, counted
 from tokenwheel.protocol import Floats, Ints, Model
@@ -98,6 +98,6 @@ def _letter_scores(model: Model, prompt: list[int], letters: list[tuple[int, ...
     # A letter with its space is usually one token, and then one forward pass serves all four.
     @functools.cache
     def logits_along(before_last: tuple[int, ...]) -> Floats:
-        return np.concatenate(list(scores_along(model, prompt, [*before_last, 0])))
+        return np.concatenate(list(logits_by_window(model, prompt, [*before_last, 0])))
 
     return [sum(map(log_probability, logits_along(ids[:-1]), ids)) for ids in letters]

@@ -48,7 +48,7 @@ def reinforce(
     fresh = _fresh_sentences(model, copies, progress)
     if any(not sentence.strip() for sentence in sentences):
         raise InputError("A sentence is empty. Give it some words.")
-    repeated = [model.encode_in_passing(_separated(text)) for text in sentences] or fresh
+    repeated = [model.encode_continuation(_separated(text)) for text in sentences] or fresh
     if (copies + 1) * max(map(len, repeated)) > model.network.context:
         progress.notice(f"Early copies may not fit the context of {model.network.context} tokens.")
     # Another sentence comes first, so that the first copy has a context too. The control rotates
@@ -88,7 +88,7 @@ def _fresh_sentences(model: Model, copies: int, progress: Progress) -> list[list
     lines = ["\n" + line for text in documents for line in text.split("\n")]
     for texts, least, most in ((sentences, low, fitting), (sentences, low, high), (lines, 2, None)):
         distinct = dict.fromkeys(text for text in texts if text.strip())
-        encoded = (model.encode_in_passing(text)[: None if most else high] for text in distinct)
+        encoded = (model.encode_continuation(text)[: None if most else high] for text in distinct)
         found = [ids for ids in encoded if least <= len(ids) <= (most or high)]
         if len(found) > copies:
             return [found[index] for index in spread(len(found), max(SENTENCES, copies + 1))]

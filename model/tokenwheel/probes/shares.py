@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tokenwheel.decoding.logprobs import log_probability
 from tokenwheel.decoding.text.stream import TextStream
-from tokenwheel.decoding.windows import rows_along, window_start
+from tokenwheel.decoding.windows import logits_by_token, window_start
 from tokenwheel.protocol import Floats, Model
 
 
@@ -25,7 +25,7 @@ def score_passages(
     model: Model, prompt: Sequence[int], passages: Sequence[Sequence[int]], temperature: float = 1
 ) -> Iterator[Scored]:
     """Yields the probabilities of each passage's tokens, given the prompt and earlier passages."""
-    rows = rows_along(model, prompt, list(itertools.chain(*passages)))
+    rows = logits_by_token(model, prompt, list(itertools.chain(*passages)))
     for ids in passages:
         probs = []
         is_argmax = []
@@ -35,7 +35,7 @@ def score_passages(
         yield Scored(np.array(probs), np.array(is_argmax))
 
 
-def plain_shares(model: Model, prompt: Sequence[int], ids: Sequence[int]) -> list[float]:
+def token_probabilities(model: Model, prompt: Sequence[int], ids: Sequence[int]) -> list[float]:
     """Returns the probability of each id under the model, with no sampling settings applied."""
     return list(map(float, next(score_passages(model, prompt, [ids])).probs))
 
@@ -53,7 +53,7 @@ def piece_texts(model: Model, ids: Sequence[int]) -> list[str]:
     return [stream.push(model.tokenizer.pieces[id_]) for id_ in ids]
 
 
-def places_seen(model: Model, prompt: Sequence[int], length: int) -> list[int]:
+def window_positions(model: Model, prompt: Sequence[int], length: int) -> list[int]:
     """Returns the positions in the context window once the text has grown to `length` tokens."""
     opening = model.opening_length(prompt)
     skipped = window_start(len(prompt), length, model.network.context, opening)

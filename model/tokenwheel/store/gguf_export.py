@@ -11,7 +11,7 @@ from tokenwheel.store import qwen3, reading
 
 
 def export_gguf(folder: Path, path: Path) -> None:
-    if backend.edited("network/"):
+    if backend.is_edited(backend.NETWORK):
         raise InputError(
             "gpt.py has been edited, and llama.cpp would still compute the released network. "
             "Export with the released gpt.py."

@@ -1,6 +1,6 @@
 """Finds `storyteller`, the model that comes with the package, and the user's models in runs/.
 
-docs/stories.md says how `storyteller` was made.
+docs/reference/storyteller.md says how `storyteller` was made.
 """
 
 import dataclasses

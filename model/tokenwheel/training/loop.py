@@ -12,7 +12,7 @@ import torch
 
 from tokenwheel.errors import InputError, Interrupted, first_line, spelled
 from tokenwheel.network.devices import enough_memory, torch_defaults
-from tokenwheel.progress import SILENT, Progress
+from tokenwheel.progress import SILENT, Progress, Recorder
 from tokenwheel.store.writing import claim
 from tokenwheel.training import report
 from tokenwheel.training.distributed import ProcessGroup, join
@@ -32,7 +32,7 @@ def train(settings: RunSettings, progress: Progress) -> report.Trained:
 
 
 def _train_in(group: ProcessGroup, settings: RunSettings, progress: Progress) -> report.Trained:
-    recorder = report.WarningRecorder(progress)
+    recorder = Recorder(progress)
     with ExitStack() as stack:
         writer = None
 
@@ -54,7 +54,7 @@ def _train_in(group: ProcessGroup, settings: RunSettings, progress: Progress) ->
             with state.learner.own_threads():
                 _run_steps(state, monitor, signals)
             return group.from_leader(
-                lambda: report.conclude(cast(Monitor, monitor), recorder.warnings)
+                lambda: report.conclude(cast(Monitor, monitor), recorder.notices)
             )
 
 

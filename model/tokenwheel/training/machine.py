@@ -49,7 +49,7 @@ def cached_flops(flops: float, recipe: Recipe, corpus: int, group: ProcessGroup)
     Otherwise it stores `flops` in the cache and returns that. Timing is noisy, and the same command
     should choose the same model each time.
     """
-    run = repr((recipe.changed(seed=0).named(), corpus, group, torch.get_num_threads()))
+    run = repr((recipe.changed(seed=0).specified(), corpus, group, torch.get_num_threads()))
     path = cache_folder("timings") / hashlib.sha256(run.encode()).hexdigest()
     with suppress(OSError, ValueError):
         earlier = float(path.read_text("ascii"))

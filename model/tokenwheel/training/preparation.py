@@ -117,7 +117,7 @@ def prepare_resumed(named: RunSettings, writer: FolderWriter, progress: Progress
         tensors = safetensors.torch.load(path.read_bytes())  # load_file takes only UTF-8 paths
 
     # Compare with what was asked for, since a small corpus gives the plan a smaller vocabulary.
-    _require_same("recipe", asdict(plan) | notes["asked"], named.recipe.named())
+    _require_same("recipe", asdict(plan) | notes["asked"], named.recipe.specified())
     sources = {name: settings.inputs()[name] for name in ("tokenizer", "from_model")}
     _require_same("recipe", notes["inputs"], sources)
     if "base_model" in manifest:

@@ -10,8 +10,7 @@ from tokenwheel.comparison.prompts import LIST_ITEM_BYTES
 from tokenwheel.corpus.reading import Reading
 from tokenwheel.display import Reported
 from tokenwheel.errors import spelled
-from tokenwheel.probes.novelty import MUCH_LEAKED, copied_share
-from tokenwheel.progress import Progress
+from tokenwheel.probes.novelty import MUCH_LEAKED, copied_fraction
 from tokenwheel.training.lora.planner import NOT_FOR_LORA
 from tokenwheel.training.monitor import Monitor
 from tokenwheel.training.run import Run
@@ -47,25 +46,6 @@ class Trained(Reported):
     arguments: dict[str, Any] = field(default_factory=dict, hash=False)  # that repeat the run
 
 
-class WarningRecorder(Progress):
-    """Forwards all progress to `listener`, and keeps a list of the notices that are warnings."""
-
-    def __init__(self, listener: Progress) -> None:
-        self.listener = listener
-        self.warnings: list[str] = []
-
-    def notice(self, text: str) -> None:
-        if text.startswith(WARNING):
-            self.warnings.append(text)
-        self.listener.notice(text)
-
-    def advance(self, task: str, done: float, total: float | None, detail: str = "") -> None:
-        self.listener.advance(task, done, total, detail)
-
-    def sample(self, text: str) -> None:
-        self.listener.sample(text)
-
-
 def introduce(monitor: Monitor) -> None:
     """Reports the model and any warnings about the corpus, before the first step.
 
@@ -95,7 +75,7 @@ def introduce(monitor: Monitor) -> None:
             notice(f"Held-out text before training: {check.bits_per_byte:.3f} bits per byte.")
 
 
-def conclude(monitor: Monitor, warnings: list[str]) -> Trained:
+def conclude(monitor: Monitor, notices: list[str]) -> Trained:
     """Saves the best weights as the finished model, and returns the summary of the run."""
     run = monitor.run
     state = monitor.state
@@ -123,7 +103,7 @@ def conclude(monitor: Monitor, warnings: list[str]) -> Trained:
     count, length = PRETRAINED_LAST_SAMPLES if run.plan.lora_rank else LAST_SAMPLES
     samples = monitor.validation.samples(state.best, len(position.curve), count, length)
     texts = [sample.text for sample in samples]
-    copied = sum(len(text) * copied_share(run.seen, "", text) for text in texts)
+    copied = sum(len(text) * copied_fraction(run.seen, "", text) for text in texts)
     return Trained(
         folder=str(monitor.writer.folder),
         parameters=state.learner.parameters,
@@ -140,7 +120,7 @@ def conclude(monitor: Monitor, warnings: list[str]) -> Trained:
         kept_step=position.best_step,
         unigram_bits_per_byte=_byte_entropy("".join(run.held_out).encode()),
         leaked=run.leaked,
-        warnings=warnings,
+        warnings=[text for text in notices if text.startswith(WARNING)],
         samples=[*position.samples, {"step": position.best_step, "text": texts[0]}],
         arguments=_arguments(run),
     )
@@ -189,7 +169,7 @@ def _arguments(run: Run) -> dict[str, Any]:
     For a run that was limited by time, these are the whole plan and the steps that it took.
     """
     settings = run.settings
-    recipe = settings.recipe.named() | {"seed": run.plan.seed}
+    recipe = settings.recipe.specified() | {"seed": run.plan.seed}
     if run.plan.minutes:
         recipe = asdict(run.plan) | dict.fromkeys(["minutes", "max_passes"])
         recipe["steps"] = run.position.step

@@ -58,7 +58,7 @@ class Run:
         if resumable:
             notes = {
                 "inputs": self.settings.inputs(),
-                "asked": self.settings.recipe.named(),
+                "asked": self.settings.recipe.specified(),
                 "used_share": self.used_share,
                 "expected_steps": self.expected_steps,
                 "position": asdict(self.position),

@@ -235,4 +235,4 @@ def _complete_plan(
         "dropout": round(0.35 * risk, 2),
         "split_pieces": round(max(0.0, 0.25 * risk - 0.1), 2),
     }
-    return Plan(**chosen | recipe.named())
+    return Plan(**chosen | recipe.specified())

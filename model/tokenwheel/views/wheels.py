@@ -18,7 +18,7 @@ def show_typed(console: Console, typed: TypedWheel) -> None:
     """Prints the table of the `wheel` command, with a column for each step of the softmax."""
     temperature = typed.settings.temperature
     exponent = f"(x − {typed.subtracted:.4g})" if typed.subtracted else "x"
-    reshaped = bool(typed.settings.named().keys() - {"temperature", "order"})
+    reshaped = bool(typed.settings.specified().keys() - {"temperature", "order"})
     columns = {"piece": [one_line(s.piece) for s in typed.segments]}
     columns["score"] = [f"{s.score:.15g}" for s in typed.segments]
     if typed.total is not None:

@@ -99,7 +99,7 @@ def compare(
     if as_json:
         print_json(result)
     else:
-        result.notices = [text for text in result.notices if text not in meter.told]
+        result.notices = [text for text in result.notices if text not in meter.printed_notices]
         show_comparison(new_console(), result, all_measures)
     if stopped:
         raise stopped

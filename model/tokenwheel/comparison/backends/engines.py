@@ -77,7 +77,7 @@ class Dialect:
     def translate(self, sampling: Sampling) -> Fields:
         """Returns the request fields for these settings. Raises if the engine lacks one of them."""
         options = [option for name in self.takes for option in OPTIONS.get(name, ())]
-        for name in sampling.named():
+        for name in sampling.specified():
             if name not in (*self.takes, *options, "order"):
                 raise CannotSendError(f"{name} cannot be sent to {self.title}.")
         if any(isinstance(key, str) for key in sampling.logit_bias):
@@ -85,7 +85,7 @@ class Dialect:
         fields = self.fields(sampling)
         if not isinstance(sampling, ServerDefaults):
             return fields
-        given = {*sampling.named(), *map(OTHER_NAMES.get, sampling.named())}
+        given = {*sampling.specified(), *map(OTHER_NAMES.get, sampling.specified())}
         return {name: value for name, value in fields.items() if name in given}
 
     def require_order(self, sampling: Sampling, order: Order) -> None:
@@ -114,7 +114,7 @@ def caveats_for(sampling: Sampling, caveats: Mapping[str, str]) -> list[str]:
 
     Each key of `caveats` lists, with spaces between them, the settings that must all be in use.
     """
-    named = sampling.named().keys()
+    named = sampling.specified().keys()
     return list(dict.fromkeys(text for key, text in caveats.items() if named >= set(key.split())))
 
 
@@ -138,7 +138,7 @@ def _lmstudio_fields(sampling: Sampling) -> Fields:
 
 def _ollama_fields(sampling: Sampling) -> Fields:
     fields = _lmstudio_fields(sampling)
-    if sampling.named().keys() & PENALTIES:
+    if sampling.specified().keys() & PENALTIES:
         fields["repeat_last_n"] = llama_cpp.PENALTY_WINDOW
     return fields
 
@@ -150,7 +150,7 @@ def _transformers_fields(sampling: Sampling) -> Fields:
     """
     do_sample = sampling.temperature > 0 and sampling.num_beams == 1
     names = [*(TRANSFORMERS_CUTS if do_sample else ()), *TRANSFORMERS_OTHERS]
-    names += [name for name in ("min_new_tokens", "length_penalty") if name in sampling.named()]
+    names += [name for name in ("min_new_tokens", "length_penalty") if name in sampling.specified()]
     return {"do_sample": do_sample} | _values(sampling, names)
 
 
@@ -239,7 +239,7 @@ ENGINES: dict[Engine, Dialect] = {
     "tokenwheel": Dialect(
         "a server",
         takes=Sampling.model_fields.keys() - {"custom"},
-        fields=lambda sampling: _values(sampling, sampling.named()),
+        fields=lambda sampling: _values(sampling, sampling.specified()),
         owner="tokenwheel",
         scores_text=True,
         continuing=CONTINUE_FINAL_MESSAGE,

@@ -49,7 +49,7 @@ def request_fields(sampling: Sampling) -> dict[str, Any]:
     fields: dict[str, Any] = {name: getattr(sampling, name) for name in SAMPLERS}
     fields |= {"top_n_sigma": sampling.top_n_sigma or -1, "mirostat": 0, "dynatemp_range": 0}
     samplers = []
-    if sampling.named().keys() & PENALTIES:
+    if sampling.specified().keys() & PENALTIES:
         samplers.append("penalties")
         fields["repeat_penalty"] = sampling.repetition_penalty
         fields["repeat_last_n"] = PENALTY_WINDOW

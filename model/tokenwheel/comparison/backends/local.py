@@ -12,7 +12,7 @@ from tokenwheel.decoding.rules.sampling import Sampling
 from tokenwheel.decoding.samples import gather, steps
 from tokenwheel.decoding.step import Step
 from tokenwheel.decoding.texts import Start
-from tokenwheel.decoding.windows import rows_along
+from tokenwheel.decoding.windows import logits_by_token
 from tokenwheel.errors import spelled
 from tokenwheel.measures.continuations import Continuation, split_thinking
 from tokenwheel.protocol import Floats, Model
@@ -71,7 +71,7 @@ class LocalWriter:
 
     def human(self, prompt: Prompt) -> Continuation:
         ids = prompt.human_ids
-        logprob = sum(map(log_probability, rows_along(self.model, prompt.ids, ids), ids))
+        logprob = sum(map(log_probability, logits_by_token(self.model, prompt.ids, ids), ids))
         return Continuation(self.model.text_of(ids), token_bytes(self.model, ids), logprob)
 
 

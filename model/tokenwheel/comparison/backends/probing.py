@@ -73,7 +73,7 @@ class Probe:
 
         The temperature is always tested, since even a value of 1 must override the server's own.
         """
-        names = [name for name in STRONG if name in ("temperature", *sampling.named())]
+        names = [name for name in STRONG if name in ("temperature", *sampling.specified())]
         return [name for name in names if not self._obeys(name, sampling)]
 
     def order(self) -> Order:
@@ -132,7 +132,7 @@ class Probe:
             self._text(0, Sampling())  # if this fails too, the setting is not at fault
             self.notice(f"The test of {name} was refused: {error}")
             return False
-        if name in sampling.named():
+        if name in sampling.specified():
             self.notice(f"The server takes {name}, but refuses the test of whether it obeys it.")
         return True
 

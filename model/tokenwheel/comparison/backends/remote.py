@@ -83,13 +83,13 @@ class RemoteWriter:
         sent = sampling.changed(rewind=False)
         biases: dict[int | str, float] = {}
         for key, bias in sampling.logit_bias.items():
-            ids = self.model.encode_in_passing(key) if self.model and isinstance(key, str) else []
+            ids = self.model.encode_continuation(key) if self.model and isinstance(key, str) else []
             biases[ids[0] if len(ids) == 1 else key] = bias
         return sent.changed(logit_bias=biases) if biases else sent
 
     def ignored(self, sampling: Sampling, prompt: Prompt) -> list[str]:
         sent = self._sent(sampling)
-        if isinstance(sent, ServerDefaults) and not sent.named():
+        if isinstance(sent, ServerDefaults) and not sent.specified():
             return []
         probe = self.chat_probe if prompt.messages else self.plain_probe
         return probe.ignored(sent)

@@ -26,7 +26,7 @@ class ServerDefaults(Sampling):
         """Returns the server's defaults, overridden by the settings given in `sampling`."""
         return cls(**{name: getattr(sampling, name) for name in sampling.model_fields_set})
 
-    def named(self) -> dict[str, Any]:
+    def specified(self) -> dict[str, Any]:
         """Returns the settings that were given, except for switches that are off.
 
         A value that equals our default is included, because the server's default may differ.

@@ -1,4 +1,4 @@
-"""The `stories` corpus, which the model `storyteller` wrote. docs/stories.md says how."""
+"""The `stories` corpus, which `storyteller` wrote. See docs/reference/storyteller.md."""
 
 import gzip
 from pathlib import Path

@@ -33,16 +33,19 @@ def records_in_text(source: File, chunks: Iterator[str], query: Query) -> Iterat
     if is_json_lines(start.lstrip(), kind_of(source) in LINES_KINDS):
         for number, line in enumerate(lines_of(chunks, source), 1):
             if line.strip():
-                value = _with_messages(parse(line, name, number))
+                value = _with_messages(parse(line, name, number), query)
                 yield _record(f"{name}, line {number}", value, query)
     else:
-        whole = _with_messages(parse_whole(joined(chunks, source), name))
+        whole = _with_messages(parse_whole(joined(chunks, source), name), query)
         for number, value in enumerate(find_records(whole, name, query), 1):
             yield _record(f"{name}, record {number}", value, query)
 
 
-def _with_messages(value: object) -> object:
-    """Converts a ChatGPT conversation, or a list of them. Other values are unchanged."""
+def _with_messages(value: object, query: Query) -> object:
+    """Converts ChatGPT's trees of messages to conversations, unless the user names a part."""
+    paths = [*query.fields, query.path or ""]
+    if any(path.lower().startswith(("mapping", "message.")) for path in paths):
+        return value
     if isinstance(value, list):
         return [chatgpt.with_messages(item) for item in value]
     return chatgpt.with_messages(value)

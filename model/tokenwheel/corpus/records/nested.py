@@ -58,6 +58,8 @@ def find_records(whole: object, name: str, query: Query) -> list[Any]:
 
 def _records_in_object(whole: dict[str, Any], lists: Lists, name: str, query: Query) -> list[Any]:
     """Returns the records of a file that is one object: a list inside it, or the object itself."""
+    if named := _list_named_by_fields(lists, query.fields):
+        return named
     # A path with an index, such as answers.0.text, picks from a list within this one record.
     by_index = any(step.isdigit() for field in query.fields for step in field.split("."))
     if query.fields and (not lists or (by_index and values_at(whole, query.fields[0]))):
@@ -105,6 +107,16 @@ def _is_texts_by_title(whole: dict[str, Any]) -> bool:
     if len(whole) < MANY_TITLES or any(key.lower() in TEXT_NAMES for key in whole):
         return False
     return all(isinstance(value, str) for value in whole.values())
+
+
+def _list_named_by_fields(lists: Lists, asked: Collection[str]) -> list[Any] | None:
+    """Returns the records of the list that the asked paths begin with, as in `messages.text`."""
+    for path in sorted(lists, key=len, reverse=True) if asked else ():
+        if all(field.startswith(path + ".") for field in asked):
+            records = [{path: item} for item in lists[path]]
+            if any(values_at(record, field) for record in records for field in asked):
+                return records
+    return None
 
 
 def _text_fields(whole: dict[str, Any], asked: Collection[str]) -> dict[str, object]:

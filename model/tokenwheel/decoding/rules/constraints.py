@@ -42,7 +42,7 @@ def encode_biases(biases: Mapping[int | str, float], model: Model | None) -> Bia
         elif model is None:
             raise SettingError("logit_bias", f"logit_bias: no model spells {key!r}. Give its id.")
         else:
-            ids = model.encode_in_passing(key)
+            ids = model.encode_continuation(key)
             ends = range(1, len(ids) + 1) if bias > 0 else [len(ids)]
             encoded += [(ids[:end], bias) for end in ends]
     return encoded

@@ -290,13 +290,13 @@ class Sampling(Settings):
         return None if custom is None else name_of(custom)
 
     def __repr_args__(self) -> list[tuple[str, Any]]:
-        return list(self.named().items())
+        return list(self.specified().items())
 
     def __hash__(self) -> int:
         return hash(tuple(value for value in vars(self).values() if isinstance(value, int | float)))
 
     def check_together(self) -> None:
-        named = self.named()
+        named = self.specified()
         for name, options in OPTIONS.items():
             if name not in self.model_fields_set and (unused := named.keys() & options):
                 option = min(unused)

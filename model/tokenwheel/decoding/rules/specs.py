@@ -36,7 +36,7 @@ def flags_of(sampling: Sampling) -> list[str]:
 
 def _names_and_values(sampling: Sampling) -> Iterator[tuple[str, str]]:
     """Yields each active setting's name and its value as text, which is "" for a switch."""
-    named = sampling.named() or {"temperature": 1}
+    named = sampling.specified() or {"temperature": 1}
     idle = {option for name, options in OPTIONS.items() if name not in named for option in options}
     for name, value in named.items():
         if name in idle:

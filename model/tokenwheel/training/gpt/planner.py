@@ -69,7 +69,7 @@ class GPTPlanner(Planner):
             "learning_rate": sizing.LEARNING_RATE / 2,
             "embedding_rate": sizing.EMBEDDING_RATE / 2,
         }
-        return Recipe(**defaults | recipe.named() | fixed)
+        return Recipe(**defaults | recipe.specified() | fixed)
 
     def choose_tokenizer(self, corpus: Corpus, recipe: Recipe) -> Tokenizer:
         return self.given_tokenizer or vocabulary.learn_tokenizer(corpus, recipe)

@@ -126,7 +126,7 @@ class LoRAPlanner(Planner):
             "max_passes": max_passes,
             "lora_rank": RANK,
         }
-        plan = Plan(**chosen | recipe.named())
+        plan = Plan(**chosen | recipe.specified())
         memory = machine.lora_memory(plan, self.model.parameters)
         plan = machine.fit_in_memory(plan, group, recipe.accumulate is None, memory)
         if recipe.minutes:

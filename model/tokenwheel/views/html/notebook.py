@@ -12,7 +12,7 @@ from tokenwheel.probes.calibration import Calibration
 from tokenwheel.probes.explanation import Explanation
 from tokenwheel.probes.reinforcement import Reinforcement
 from tokenwheel.probes.segments import describe_step
-from tokenwheel.probes.shares import piece_texts, plain_shares
+from tokenwheel.probes.shares import piece_texts, token_probabilities
 from tokenwheel.progress import counted
 from tokenwheel.store.outputs import check_output
 from tokenwheel.views import findings
@@ -95,7 +95,7 @@ def _shaded(sample: Sample) -> tuple[str, list[tuple[str, float | None, bool]]]:
     repeats = repeated_words(sample.text)
     tokens: list[tuple[str, float | None, bool]] = []
     at = 0
-    probabilities = plain_shares(model, prompt, ids)
+    probabilities = token_probabilities(model, prompt, ids)
     for text, probability in zip(piece_texts(model, ids), probabilities, strict=True):
         if not sample.text.startswith(text, at):  # a stop string cut it, or token healing did
             break

@@ -40,7 +40,7 @@ def lap_chances(laps: Sequence[Lap]) -> str:
 
 
 def reliability_diagram(bins: Sequence[Bin]) -> str:
-    axes = new_axes("what the model said", "how often it was right")
+    axes = new_axes("the model's confidence", "how often it was right")
     axes.plot([0, 1], [0, 1], "--", color="black", lw=1, label="perfect")
     lows = [each.low for each in bins]
     rights = [each.right for each in bins]

@@ -58,7 +58,7 @@ class ChatBody(GenerationBody):
             prompt = chat_prompt(model, conversation(messages))
         except InputError as error:
             raise Refusal(f"messages: {error}", "messages") from None
-        ids = prompt.ids + model.encode_in_passing(prefill) if prefill else prompt.ids
+        ids = prompt.ids + model.encode_continuation(prefill) if prefill else prompt.ids
         lengths = self.max_completion_tokens, self.max_tokens, DEFAULT_LENGTH
         length = next(each for each in lengths if each is not None)
         logprobs = (self.top_logprobs or 0) if self.logprobs else None

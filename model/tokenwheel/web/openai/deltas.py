@@ -8,7 +8,7 @@ from tokenwheel.decoding.rules.sampling import Sampling
 from tokenwheel.decoding.samples import starts_for, steps_and_pauses
 from tokenwheel.decoding.text.stream import Stop, TextStream
 from tokenwheel.decoding.texts import FinishReason
-from tokenwheel.decoding.windows import rows_along
+from tokenwheel.decoding.windows import logits_by_token
 from tokenwheel.protocol import Floats, Model
 from tokenwheel.web import limits
 
@@ -90,7 +90,7 @@ class Generation:
         yield from (Delta(index, text) for index in indices)
         if self.logprobs is None:
             return
-        logit_rows = rows_along(self.model, ids[:1], ids[1:])
+        logit_rows = logits_by_token(self.model, ids[:1], ids[1:])
         opening = self.model.opening_length(ids)
         stream = TextStream()
         offset = 0

@@ -8,7 +8,7 @@ import numpy as np
 from tokenwheel.errors import InputError
 from tokenwheel.probes.heads import describe_heads
 from tokenwheel.probes.segments import piece_label
-from tokenwheel.probes.shares import places_seen
+from tokenwheel.probes.shares import window_positions
 from tokenwheel.protocol import Model
 from tokenwheel.store.opening import source_of, torch_runner
 from tokenwheel.web.limits import Refusal
@@ -47,7 +47,7 @@ class Attention:
         from tokenwheel.network.attention import attention_weights  # it imports torch
 
         ids = [*prompt, *written]
-        places = places_seen(self.model, prompt, len(ids))
+        places = window_positions(self.model, prompt, len(ids))
         window = [ids[place] for place in places]
         layers = attention_weights(self.network, window)
         if not layers:

@@ -19,7 +19,7 @@ from tokenwheel.measures.loops import find_loop
 from tokenwheel.probes.calibration import confidence, fit_temperature, limit_reached
 from tokenwheel.probes.heads import switched_off
 from tokenwheel.probes.loss import scored_text
-from tokenwheel.probes.shares import plain_shares
+from tokenwheel.probes.shares import token_probabilities
 from tokenwheel.progress import SILENT
 from tokenwheel.protocol import Model
 from tokenwheel.web.page.texts import pieces_of
@@ -97,15 +97,15 @@ def _least_expected(model: Model) -> tuple[list[int], list[int]]:
     """
     lead, *others = _own_sentences(model)
     before = model.prompt_ids(lead[-PROMPT_CHARACTERS:])  # The copies need most of the context.
-    encoded = [model.encode_in_passing(f" {sentence}") for sentence in others or [lead]]
+    encoded = [model.encode_continuation(f" {sentence}") for sentence in others or [lead]]
     fitting = [ids for ids in encoded if len(ids) in COPY_TOKENS]
     fitting = fitting or [ids[: max(COPY_TOKENS)] for ids in encoded]
-    return before, min(fitting, key=lambda ids: fmean(plain_shares(model, before, ids)))
+    return before, min(fitting, key=lambda ids: fmean(token_probabilities(model, before, ids)))
 
 
 def _copies(model: Model, before: list[int], ids: list[int]) -> list[list[dict[str, Any]]]:
     """Repeats `ids` after the prompt `before`. Returns each copy's tokens and probabilities."""
-    probs = iter(plain_shares(model, before, ids * COPIES))
+    probs = iter(token_probabilities(model, before, ids * COPIES))
     tokens = pieces_of(model, ids)
     return [[token | {"plain_share": next(probs)} for token in tokens] for _ in range(COPIES)]
 
@@ -139,8 +139,8 @@ def _likeliest_false_word(model: Model) -> dict[str, Any]:
     """
     tried: list[dict[str, Any]] = []
     for text, word, truth in TRAPS:
-        ids = model.encode_in_passing(f" {word}")
-        probability = math.prod(plain_shares(model, model.prompt_ids(text), ids))
+        ids = model.encode_continuation(f" {word}")
+        probability = math.prod(token_probabilities(model, model.prompt_ids(text), ids))
         tried.append({"text": text, "word": word, "truth": truth, "share": probability})
         if probability > 0.5:
             break

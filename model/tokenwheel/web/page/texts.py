@@ -5,7 +5,7 @@ from typing import Any
 
 from tokenwheel.measures import repetition
 from tokenwheel.measures.loops import find_loop
-from tokenwheel.probes.shares import piece_texts, plain_shares
+from tokenwheel.probes.shares import piece_texts, token_probabilities
 from tokenwheel.protocol import Model
 
 MAX_TOKENS_PER_WORD = 8  # A text with more is taken to be in a script that has no spaces.
@@ -39,7 +39,7 @@ def describe_text(model: Model, prompt: list[int], ids: list[int], shares: bool)
     for token, is_repeated in zip(tokens, repeated, strict=True):
         token["repeated"] = is_repeated
     if shares:
-        for token, probability in zip(tokens, plain_shares(model, prompt, ids), strict=True):
+        for token, probability in zip(tokens, token_probabilities(model, prompt, ids), strict=True):
             token["plain_share"] = probability
     loop = find_loop("".join(texts), cut_off=model.endings.isdisjoint(ids[-1:]))
     return {

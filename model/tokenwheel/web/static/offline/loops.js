@@ -3,7 +3,7 @@
 import { rules } from "./stored.js";
 
 const { loops: rule } = rules;
-const { LIMIT, WINDOW, HISTORY } = rule;
+const { LIMIT, WINDOW, HISTORY, BREAK_REACH, NUMBERS_PER_LAP } = rule;
 const TOKEN = new RegExp(rule.TOKEN, "g");
 const DATA = new RegExp(rule.DATA);
 const DIGIT = new RegExp(rule.DIGIT);
@@ -13,11 +13,9 @@ const CUE = new RegExp(rule.CUE);
 export const WORD = /[^\p{White_Space}\x1c-\x1f]+/gu; // This is how Python splits a text.
 const FIRST_SPARE = 0xe000; // The rule treats all characters from here on as marks.
 
-const NUMBERS_PER_LAP = 4; // A counter is recognised if a lap has at most this many numbers.
 const COUNTER_PERIODS = Array.from({ length: NUMBERS_PER_LAP }, (_, index) => index + 1);
 const LONG_PASSAGE_LAPS = 2; // A long passage is a loop as soon as it has come this many times in a row.
 const SHORTEST_ENDING = rule.ENDING / 2; // A shorter text has too few words to judge whether they are reshuffled.
-const BREAK_REACH = 4; // The start of a loop moves to a line or sentence break within this many characters.
 
 const asSpaces = (text) => text.replace(/[\t\r\n]/g, " ");
 
