@@ -34,7 +34,7 @@ def test_the_scripts_are_the_commands(name, cli):
 
 def test_every_flag_and_public_name_is_in_the_docs(cli):
     commands, python = (
-        (ROOT / "docs" / name).read_text("utf-8") for name in ("commands.md", "python.md")
+        (ROOT / "docs/reference" / name).read_text("utf-8") for name in ("commands.md", "python.md")
     )
     flags = {
         flag for name in COMMANDS for flag in re.findall(r"--[a-z-]+", cli(name, "--help").out)

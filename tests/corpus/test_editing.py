@@ -45,7 +45,7 @@ def test_patterns_act_in_order_and_before_lines_are_split(read, save):
 
 
 def test_the_documented_patterns(read, save):
-    manual = (ROOT / "docs" / "corpora.md").read_text("utf-8")
+    manual = (ROOT / "docs/guides/own-text.md").read_text("utf-8")
     stamps, links = re.findall(r"--remove '(.*?)'", manual)[:2]
     chat = (
         "[2/5/25, 9:01:02\u202fPM] Ann: See https://example.org/a?b=1 now\n"

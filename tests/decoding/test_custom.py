@@ -81,7 +81,7 @@ def test_a_fault_names_the_function(model, body, words):
 
 
 def test_the_docs_example_runs_on_the_command_line(cli, folder):
-    page = (ROOT / "docs" / "extending.md").read_text("utf-8")
+    page = (ROOT / "docs/code/extending.md").read_text("utf-8")
     Path("mine.py").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
     name = re.search(r"custom=(mine.py:\w+)", page)[1]
     shown = cli("generate", folder, "--custom", name, "--trace", "--max-new-tokens", 1)

@@ -46,7 +46,7 @@ def test_a_setting_is_a_flag_a_spec_key_and_an_http_field(cli, folder, address, 
 
 def test_the_docs_define_every_setting_and_measure():
     decoding, measures = (
-        (ROOT / "docs" / f"{n}.md").read_text("utf-8") for n in ("decoding", "measures")
+        (ROOT / "docs/reference" / f"{n}.md").read_text("utf-8") for n in ("decoding", "measures")
     )
     assert [name for name in tw.Sampling.model_fields if f"`{name}`" not in decoding] == []
     assert [key for key in MEASURES if f"`{key}`" not in measures] == []

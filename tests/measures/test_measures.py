@@ -98,7 +98,7 @@ def test_intervals_cover_the_truth_about_95_times_in_100(prompts):
                 ids += ids[-3:] * 3
             surprise = len(ids) * rng.normal(3, 0.4)
             texts.append(Continuation("", [bytes([id_]) for id_ in ids], -surprise, prompt=prompt))
-        rows.append(measure_row("row", Continuations(texts, "token", True), in_full=False))
+        rows.append(measure_row("row", Continuations(texts, "token", True), keep_texts=False))
     for key in (
         "rep_4",
         "loop_rate",
