@@ -27,7 +27,6 @@ def is_archive(source: File) -> bool:
 
 
 def members_of(source: File, notices: Notices) -> Iterator[Member]:
-    """Yields a zip's files in name order, skipping hidden files, links, models and archives."""
     with open_bytes(source) as file:
         try:
             archive = zipfile.ZipFile(file)
@@ -66,12 +65,10 @@ def unpacking_limit(packed_size: int) -> int:
     return max(UNPACKED_BYTES, UNPACKED_RATIO * packed_size)
 
 
-def problem_with(entries: list[zipfile.ZipInfo], limit: int, unpacked: int = 0) -> str | None:
-    """Returns the reason why these zip entries cannot be unpacked, or None if they can.
-
-    `unpacked` is the number of bytes that other entries have already used of `limit`.
-    """
-    size = unpacked + sum(entry.file_size for entry in entries)  # zipfile stops at this size
+def problem_with(entries: list[zipfile.ZipInfo], limit: int, bytes_used: int = 0) -> str | None:
+    """Returns the reason why these zip entries cannot be unpacked, or None if they can."""
+    # A false size does no harm, since zipfile never unpacks more than an entry declares.
+    size = bytes_used + sum(entry.file_size for entry in entries)
     if size > limit:
         return f"it unpacks to {size_in_words(size)}, past the limit of {size_in_words(limit)}"
     if any(entry.flag_bits & ENCRYPTED for entry in entries):

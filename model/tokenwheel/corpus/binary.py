@@ -11,7 +11,6 @@ class UnreadableError(InputError):
         self.reason = reason
 
 
-# Each entry has a description, advice for the user, and the file extensions.
 FORMATS = [
     ("a word processor's own file", "Save it as DOCX or plain text", "doc odt pages wpd wps"),
     ("a spreadsheet", "Save it as XLSX or CSV", "xlsb xls ods numbers"),

@@ -26,8 +26,6 @@ MAX_REACH = 1 << 11  # bytes that a cut may move back, to avoid splitting a line
 
 @dataclass
 class Corpus:
-    """The text of a corpus in a file, with the byte ranges that are held out from training."""
-
     file: IO[bytes]  # UTF-8, with END after each document
     size: int = 0
     documents: int = 0
@@ -53,14 +51,12 @@ class Corpus:
         return [text for text in texts if text.strip()]
 
     def training_spans(self, limit: int) -> Iterator[Span]:
-        """Yields the byte ranges that are not held out, each at most `limit` bytes long."""
         start = 0
         for end, resume in [*self.held_out, (self.size, self.size)]:
             yield from self.cut(start, end, limit)
             start = resume
 
     def cut(self, start: int, end: int, limit: int) -> Iterator[Span]:
-        """Divides a byte range into consecutive ranges of at most `limit` bytes."""
         while start < end:
             cut = end if end - start <= limit else self.break_before(start + limit, limit // 2)
             yield start, cut
@@ -76,7 +72,6 @@ class Corpus:
         return self._evenly_sampled(size / self.training_size, PART_BYTES)
 
     def _evenly_sampled(self, fraction: float, block: int) -> Iterator[str]:
-        """Yields evenly spaced blocks that make up about `fraction` of the training text."""
         deficit = 0.0  # bytes by which the sample is behind its target
         for start, end in self.training_spans(block):
             deficit += fraction * (end - start)
@@ -85,27 +80,23 @@ class Corpus:
                 yield self.read(start, end).decode()
 
     def break_before(self, offset: int, reach: int) -> int:
-        """Returns an offset at which to cut the text, at most `reach` bytes before `offset`.
-
-        It prefers the end of a document, then the end of a line, then a space. It never falls
-        inside a UTF-8 character.
-        """
+        """Returns a natural place to cut the text, at most `reach` bytes before `offset`."""
         start = offset - min(reach, MAX_REACH)
         near = self.read(start, offset + 1)
         for mark, after in ((END_BYTE, 1), (b"\n", 1), (b" ", 0)):
             if (found := near.rfind(mark, 1, -1)) >= 0:
                 return start + found + after
+        # If there is no such break, cut at the first byte of a UTF-8 character.
         return start + max(i for i, byte in enumerate(near) if byte & 0xC0 != 0x80)
 
 
 def spool(
     chunks: Iterable[str], file: IO[bytes], max_bytes: int | None, progress: Progress
 ) -> Corpus:
-    """Writes the text to `file`, and returns a Corpus with its size, hash and document offsets."""
     corpus = Corpus(file)
     digest = hashlib.sha256()
     start = 0
-    stride = 1  # the offsets of one document in this many are kept
+    stride = 1  # `document_spans` keeps every stride-th document
     for data, ends in encoded_parts(chunks, max_bytes, progress):
         digest.update(data)
         corpus.size += file.write(data)
@@ -143,11 +134,7 @@ def encoded_parts(
 
 
 def choose_held_out(corpus: Corpus, limit: int = HELD_OUT_LIMIT) -> list[Span]:
-    """Returns the byte ranges to hold out: about a tenth of the corpus, up to `limit` bytes.
-
-    They are spread over the whole corpus, because corpora are often sorted. The same corpus always
-    gives the same ranges.
-    """
+    """Returns byte ranges to hold out. They come from all over, since corpora are often sorted."""
     wanted = min(int(HELD_OUT_FRACTION * corpus.size), limit)
     return _whole_documents(corpus, wanted) or _stretches(corpus, wanted)
 
@@ -168,7 +155,6 @@ def _whole_documents(corpus: Corpus, wanted: int) -> list[Span]:
 
 
 def _stretches(corpus: Corpus, wanted: int) -> list[Span]:
-    """Returns evenly spaced byte ranges of about `wanted` bytes in all."""
     count = max(wanted // STRETCH_BYTES, min(MIN_STRETCHES, wanted // MIN_STRETCH_BYTES), 1)
     length = wanted // count
     starts = (corpus.size * (2 * band + 1) // (2 * count) for band in range(count))

@@ -47,11 +47,7 @@ class Replacer:
                     start = 0
 
     def _replace(self, text: str, start: int, stop: int) -> tuple[str, int]:
-        """Replaces the matches that begin between `start` and `stop`.
-
-        Returns the new text and the offset up to which `text` was consumed. That offset is past
-        `stop` if the last match runs over it.
-        """
+        """Returns the edited text from `start` to `stop`, and the offset at which to continue."""
         kept = []
         try:
             for match in self.pattern.finditer(text, start, timeout=SEARCH_SECONDS):
@@ -66,11 +62,10 @@ class Replacer:
                 "repeat, as in (a+)+, or a .* with no ^ before it, is the usual cause."
             ) from error
         kept.append(text[start:stop])
-        return self.replacement.join(kept), max(start, stop)
+        return self.replacement.join(kept), max(start, stop)  # the last match may run past `stop`
 
 
 def remover(pattern: str) -> Replacer:
-    """Returns a Replacer that deletes the matches of the user's --remove pattern."""
     # Unlike re, regex supports a timeout.
     import regex  # type: ignore[import-untyped]
 
@@ -98,7 +93,7 @@ def split_at(separator: str, chunks: Iterable[str]) -> Iterator[str]:
 
 
 def _without_outer_line_ends(chunks: Iterable[str]) -> Iterator[str]:
-    held = ""  # line ends, which are dropped if the document ends next
+    held = ""  # newlines, which are dropped if the document ends next
     started = False
     for chunk in chunks:
         for number, part in enumerate(chunk.split(END)):

@@ -107,11 +107,7 @@ def read_bytes(source: File, limit: int = MAX_BINARY_FILE) -> bytes:
 
 
 def read_chunks(source: File, encoding: str = "utf-8", lenient: bool = False) -> Iterator[str]:
-    """Yields a file's text in chunks.
-
-    NULs and undecodable bytes are errors by default. With `lenient` they are tolerated if the start
-    of the file is mostly valid text, as in a slightly damaged log.
-    """
+    """Yields a file's text. With `lenient`, a few NULs or bad bytes are allowed, as in a log."""
     with open_bytes(source) as file:
         first = file.read(CHUNK_BYTES)
         blocks = itertools.chain([first], iter(lambda: file.read(CHUNK_BYTES), b""))
@@ -127,11 +123,7 @@ def _is_text(block: bytes, encoding: str) -> bool:
 def decoded(
     blocks: Iterable[bytes], source: File, encoding: str, lenient: bool = False
 ) -> Iterator[str]:
-    """Decodes blocks of bytes, and yields text in which every line end is LF.
-
-    A byte-order mark overrides `encoding`. Unless `lenient` is true, an undecodable byte or a NUL
-    raises an InputError that names the line.
-    """
+    """Yields the text with LF line ends. A byte-order mark overrides `encoding`."""
     require_encoding(encoding)
     decoder = webencodings.IncrementalDecoder(encoding, errors="replace" if lenient else "strict")
     line_ends = io.IncrementalNewlineDecoder(None, translate=True)
@@ -174,7 +166,6 @@ def require_encoding(encoding: str) -> None:
 
 
 def _refuse_binary(source: File, start: bytes, looks_binary: bool) -> None:
-    """Raises UnreadableError if the file has a known binary format, or if `looks_binary`."""
     if known := binary.known_format(kind_of(source), start):
         raise UnreadableError(name_of(source), known)
     if looks_binary:
@@ -190,7 +181,6 @@ def read_text(source: File, encoding: str = "utf-8", limit: int = MAX_WHOLE_FILE
 
 
 def joined(chunks: Iterable[str], source: File, limit: int = MAX_WHOLE_FILE) -> str:
-    """Joins a file's chunks into one string. Raises InputError past `limit` characters."""
     kept = []
     size = 0
     for chunk in chunks:
@@ -244,5 +234,4 @@ def read_toml(source: Source, encoding: str = "utf-8") -> dict[str, Any]:
 
 
 def with_lf(text: str) -> str:
-    """Replaces CRLF and CR with LF."""
     return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -12,7 +12,6 @@ SHORT_LINE = 60  # characters; wrapped prose has longer lines
 
 
 def hint_for(name: str, start: str) -> str | None:
-    """Returns a hint to use --lines or --separator if a file begins with many short lines."""
     lengths = [len(line) for line in start.split("\n") if line.strip()]
     if END_OF_TEXT in start or len(lengths) < MANY_LINES or statistics.median(lengths) > SHORT_LINE:
         return None

@@ -35,10 +35,7 @@ def corpus_name(data: Sequence[Source]) -> str:
 
 
 def expand(name: Source, notices: Notices) -> Iterator[tuple[Source, bool]]:
-    """Yields (source, named) for each source that a DATA argument refers to.
-
-    `named` is false for a file that was found in a folder or by a glob.
-    """
+    """Yields (source, named) pairs. `named` is false for a file found in a folder or by a glob."""
     if not isinstance(name, str | os.PathLike):
         raise InputError(f"DATA cannot be a {type(name).__name__}. Give the path of a file.")
     if name == STDIN or builtin.name_of(name):

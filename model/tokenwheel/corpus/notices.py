@@ -16,8 +16,6 @@ def first_few(names: Collection[object]) -> str:
 
 
 class Notices:
-    """The files that were skipped and the remarks on the others, grouped by message."""
-
     def __init__(self) -> None:
         self.skipped: dict[str, list[object]] = {}
         self.remarks: dict[str, list[object]] = {}

@@ -22,8 +22,6 @@ FEW_FILES = 10  # with more, the files themselves are the documents, and no hint
 
 
 class Reader:
-    """Reads each file by its format, and applies --remove, --separator and --lines to the text."""
-
     def __init__(
         self, data: Sequence[Source], reading: Reading, progress: Progress, training: bool = False
     ) -> None:
@@ -61,7 +59,6 @@ class Reader:
             raise self.notices.lacks_column
 
     def _source(self, source: File, named: bool) -> Iterator[str]:
-        """Yields the text of a file or zip. Skips an unreadable one, unless the user `named` it."""
         chunks = self._archive(source, named) if archives.is_archive(source) else self._file(source)
         try:
             first = next(chunks, END)
@@ -136,21 +133,14 @@ class Reader:
 def read_corpus(
     data: Sequence[Source], reading: Reading, progress: Progress
 ) -> Generator[str, None, None]:
-    """Yields the text to train on, with END after each document.
-
-    Close the generator if you stop early, so that its notices are shown.
-    """
+    """Yields the text to train on. If you stop early, close the generator to show its notices."""
     return Reader(data, reading, progress, training=True).chunks()
 
 
 def read_documents(
     source: Source, reading: Reading, progress: Progress = SILENT
 ) -> Generator[tuple[str, bool], None, None]:
-    """Yields (text, whether that text ends a document) for the documents of one source.
-
-    A long document comes in several parts. Unlike `read_corpus`, it adds no final newline to a
-    file. Raises InputError if the source has no text.
-    """
+    """Yields (text, whether it ends a document). A long document comes in several parts."""
     empty = True
     with closing(Reader([source], reading, progress).chunks()) as chunks:
         for part in document_parts(chunks):

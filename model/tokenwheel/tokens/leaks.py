@@ -48,8 +48,7 @@ def spans_in(corpus: Corpus, documents: list[str]) -> list[Span]:
                 spans.append((start, min(after, end)))
             else:
                 for first, last in wanted.recited(text):
-                    spans.append(
-                        (start + len(text[:first].encode()), start + len(text[:last].encode()))
-                    )
+                    begin = start + len(text[:first].encode())
+                    spans.append((begin, start + len(text[:last].encode())))
             start = after
     return spans

@@ -94,13 +94,11 @@ class SeenText:
         return np.asarray((self.passages[byte] & mask).all(axis=1))
 
     def is_document(self, text: str) -> bool:
-        """Returns whether `text` equals a whole document, ignoring white space at its ends."""
         checksum = np.uint32(_checksum(text))
         place = np.searchsorted(self.documents, checksum)
         return checksum in self.documents[place : place + 1]
 
     def has_word(self, word: str) -> bool:
-        """Returns whether the training text contains this word, ignoring case."""
         return _folded(word) in self.words
 
     def with_documents(self, documents: Iterable[str]) -> "SeenText":
@@ -131,10 +129,7 @@ class SeenText:
 
 
 def remember(blocks: Iterable[str], size: int) -> SeenText:
-    """Builds the SeenText of a training text, given in blocks with END after each document.
-
-    `size` is the text's approximate length in bytes, which sets the size of the Bloom filter.
-    """
+    """Indexes a training text of about `size` bytes, in which END follows each document."""
     stride = max(MIN_STRIDE, math.ceil(size / MAX_WINDOWS))
     passages = np.zeros(size // stride * BITS_PER_WINDOW // 8 + WINDOW, np.uint8)
     documents: set[int] = set()

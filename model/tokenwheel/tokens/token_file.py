@@ -45,10 +45,7 @@ def _dtype(tokenizer: Tokenizer) -> str:
 
 
 def token_file(corpus: Corpus, tokenizer: Tokenizer, progress: Progress) -> Path:
-    """Returns the path of a cached file with the training text's ids, and writes it if needed.
-
-    The end-of-text token comes before the first document and after each one.
-    """
+    """Returns the path of a cached file with the training text's ids, and writes it if needed."""
     described = repr(
         (LAYOUT, corpus.sha256, corpus.held_out, corpus.used_share, tokenizer.definition)
     )
@@ -90,7 +87,7 @@ def _encode(corpus: Corpus, tokenizer: Tokenizer, progress: Progress) -> Iterato
     blocks = corpus.training_blocks()
     total = corpus.used_share * corpus.training_size
     done = 0
-    yield np.array([tokenizer.end_of_text], dtype)
+    yield np.array([tokenizer.end_of_text], dtype)  # each document follows an end-of-text token
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         while group := list(itertools.islice(blocks, BLOCKS_AT_ONCE)):
             if done:

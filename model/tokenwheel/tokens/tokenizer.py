@@ -83,11 +83,7 @@ class Tokenizer:
         return cls(learner.to_str())
 
     def obeying_special_tokens(self) -> "Tokenizer":
-        """Returns a copy that encodes a special token in the text, such as <|im_end|>, as its id.
-
-        By default it is encoded as ordinary characters. Use the copy for text that a chat template
-        wrote.
-        """
+        """Returns a copy for chat templates, which encodes text such as <|im_end|> as one id."""
         added = [token | {"special": False} for token in self._json["added_tokens"]]
         return Tokenizer(json.dumps(self._json | {"added_tokens": added}), self.end_token)
 

@@ -18,7 +18,6 @@ DEFAULT = PREFIX + "stories"
 
 
 def name_of(source: object) -> str | None:
-    """Returns the name of the built-in corpus that `source` refers to, or None."""
     if not isinstance(source, str) or os.path.exists(source):
         return None
     name = source.removeprefix(PREFIX)

@@ -1,4 +1,4 @@
-"""The `sums` corpus: additions to train on, and different ones to test the model with."""
+"""The `sums` corpus: additions such as 1+2+3=6 to train on, and others to test the model with."""
 
 import random
 
@@ -29,7 +29,6 @@ def _prompt(numbers: list[int]) -> str:
 
 
 def questions() -> list[dict[str, str]]:
-    """Returns the test sums as records for `compare`, with a prompt, an answer and a group."""
     return [
         {"prompt": _prompt(numbers), "answer": str(sum(numbers)), "group": f"{len(numbers)} digits"}
         for numbers in _sums(QUESTIONS)
@@ -37,6 +36,5 @@ def questions() -> list[dict[str, str]]:
 
 
 def text() -> str:
-    """Returns the training sums, such as 1+2+3=6, each followed by the end-of-text token."""
     training = _sums(QUESTIONS + TRAINING_SUMS)[QUESTIONS:]
     return "".join(f"{_prompt(numbers)}{sum(numbers)}{END_OF_TEXT}" for numbers in training)

@@ -17,7 +17,6 @@ def is_book(start: str) -> bool:
 
 
 def between_markers(chunks: Iterator[str], source: File, notices: Notices) -> Iterator[str]:
-    """Yields the lines between each pair of Project Gutenberg's START and END markers."""
     way_out = f"{spelled('raw', True)} keeps them"
     notices.remark(name_of(source), f"left out Project Gutenberg's header and licence; {way_out}.")
     inside = False

@@ -19,10 +19,9 @@ OTHER_BLOCK_TAGS = ("dt", "dd", "section", "summary", "center", "hr")
 
 
 def encoding_of(content: bytes, default: str) -> str:
-    """Returns the encoding to read a page with: `default`, or else the one that the page declares.
+    """Returns `default` if it can decode the page, and otherwise the encoding that it declares.
 
-    The declared one is used only if `default` cannot decode the bytes, because a page that was
-    saved again in another encoding keeps its old declaration.
+    `default` comes first, because a page saved again in another encoding keeps its old declaration.
     """
     try:
         webencodings.decode(content, default, "strict")

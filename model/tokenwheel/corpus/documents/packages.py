@@ -42,7 +42,6 @@ class Package:
 
 
 def epub_text(content: bytes, remark: Callable[[str], None]) -> str:
-    """Returns the text of an EPUB's chapters in reading order, which its spine lists."""
     book = Package(content)
     index_path = book.xml("META-INF/container.xml").find(".//{*}rootfile").get("full-path")
     index = book.xml(index_path)

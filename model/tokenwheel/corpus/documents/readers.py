@@ -37,7 +37,6 @@ def is_document(source: File) -> bool:
 
 
 def read_document(source: File, encoding: str, raw: bool, notices: Notices) -> Iterator[str]:
-    """Yields a file's text. A file whose extension is not in MARKUP or BINARY is plain text."""
     if kind_of(source) in BINARY:
         yield _binary_text(source, notices)
     elif kind_of(source) in MARKUP and not raw:
@@ -77,7 +76,6 @@ def _plain(text: str) -> str:
 
 @contextmanager
 def converting(source: File) -> Iterator[None]:
-    """Context manager that raises UnreadableError if a file's parser fails or is not installed."""
     kind = kind_of(source)[1:].upper()
     try:
         yield

@@ -1,8 +1,7 @@
 """Extracts the spoken lines from SRT and WebVTT subtitles.
 
-The existing libraries for these formats are not used, because they lose words. They drop a last
-line that is a number, text between < and >, and cues whose times are punctuated as in the other
-format.
+The libraries for these formats lose words. They drop a last line that is a number, text between
+< and >, and cues whose times are punctuated as in the other format.
 """
 
 import html
@@ -36,7 +35,6 @@ def vtt_text(markup: str) -> str:
 
 
 def _spoken(lines: list[str], named_cues: bool) -> list[str]:
-    """Returns the spoken lines of all the cues, without their numbers, times and style tags."""
     starts = [at for at, line in enumerate(lines) if CUE_TIMES.match(line)]
     if not starts:
         raise ValueError("it has no cues")

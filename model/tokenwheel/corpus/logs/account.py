@@ -22,8 +22,6 @@ class Note:
 
 @dataclass
 class Account:
-    """The counts of what a scan judged, left out and repaired, for the summary at its end."""
-
     judged: Counter[str] = field(default_factory=Counter)  # answers, by their shape or field
     files: dict[str, dict[str, None]] = field(default_factory=dict)  # the files of each shape
     left_out: list[Note] = field(default_factory=list)
@@ -43,7 +41,7 @@ class Account:
         return self.judged.total() + sum(note.count for note in self.left_out)
 
     def sentences(self, shown: Callable[[str], str] = str) -> Iterator[str]:
-        """Yields the sentences of the summary. `shown` can shorten the file paths in them."""
+        """Yields the summary of a scan. `shown` can shorten the file paths in it."""
         for shape, count in self.judged.items():
             files = first_few(list(map(shown, self.files[shape])))
             yield f"Judged {counted(count, 'text')} from {shape} ({files})."

@@ -22,8 +22,7 @@ MAX_HISTORY = 100  # this many messages before a reply are read, to find loops a
 def answers_in(fields: Fields, path: str | None, named: bool = False) -> Found | None:
     """Returns the answers that a model wrote in a record, or None if there are none.
 
-    `path` is the field to read if the record has no known shape. If the user `named` that field, it
-    is read in any case. Raises UnclearError if several fields could hold the answers.
+    `path` is the field to read if the record has no known shape, or if the user `named` it.
     """
     found = list(shapes_in(fields))
     if any(each.shape == CHUNK for each in found):
@@ -53,12 +52,7 @@ def answers_in(fields: Fields, path: str | None, named: bool = False) -> Found |
 
 
 def _field_or_conversation(fields: Fields, path: str, conversations: list[Found]) -> Found | None:
-    """Returns the answers in the field at `path`, or those of a conversation in the record.
-
-    A conversation that ends with the assistant's turn is used if the field is empty or only repeats
-    that turn. If the two differ, it raises UnclearError, unless the conversation's name marks it as
-    input.
-    """
+    """Chooses between the field at `path` and a conversation that ends in an assistant's turn."""
     reply = _in_field(fields, path)
     if conversation := _merged([each for each in conversations if _last_role(each) == "assistant"]):
         last = conversation.answers[-1].text.strip()
@@ -70,11 +64,7 @@ def _field_or_conversation(fields: Fields, path: str, conversations: list[Found]
 
 
 def answer_field(records: Iterable[Fields]) -> str | None:
-    """Returns the path of the field that holds the model's answers, or None if no field could.
-
-    Records with a response in a known shape are ignored. A field is a candidate because of its
-    name, or because it holds prose. Raises UnclearError if there are several candidates.
-    """
+    """Returns the path of the one field that may hold answers, judging by its name or its prose."""
     candidates: dict[str, None] = {}
     brief: dict[str, None] = {}  # short fields such as gold answers, used as a last resort
     unknown: dict[str, None] = {}
@@ -123,10 +113,7 @@ def _is_prose(text: str) -> bool:
 def _replies_and_conversations(
     found: list[Found], named: bool = False
 ) -> tuple[list[Found], list[Found]]:
-    """Splits what was found into single replies, and conversations with an assistant's turn.
-
-    A reply in a field whose name marks it as input is dropped, unless the user `named` the field.
-    """
+    """Returns the replies that are not input, and the conversations with an assistant's turn."""
     replies = [each for each in found if not each.messages]
     replies = [each for each in replies if named or kind_of_name(each.path) != "given"]
     return replies, [each for each in found if "assistant" in map(role_of, each.messages or ())]
@@ -137,7 +124,6 @@ def _last_role(conversation: Found) -> str | None:
 
 
 def _merged(found: Sequence[Found]) -> Found | None:
-    """Merges results from one field of a record. Raises UnclearError if they come from several."""
     paths = list(dict.fromkeys(each.path for each in found))
     if len(paths) > 1:
         raise _unclear(paths)
@@ -148,7 +134,6 @@ def _merged(found: Sequence[Found]) -> Found | None:
 
 
 def _refuse_other_replies(reply: Found, fields: Fields) -> None:
-    """Raises UnclearError if another field is named like a reply and holds different text."""
     for key, value in fields.items():
         is_other_reply = kind_of_name(key) == "reply" and not reply.path.startswith(key)
         text = value.strip() if is_other_reply and isinstance(value, str) else ""
@@ -164,16 +149,16 @@ def _in_field(fields: Fields, path: str) -> Found | None:
         values = [item for each in values for item in (each if isinstance(each, list) else [each])]
     elif kind != "reply" and len(values) > 1:
         values = ["\n".join(map(text_of, values))]
-    # The thinking, the calls and the reason to finish go with an answer, but not with a prompt.
+    # The thinking, tool calls and finish reason go with an answer, but not with a prompt.
     siblings: dict[str, object] = {}
     if kind not in ("given", "other"):
         for parent in [fields, *values_at(fields, path.rpartition(".")[0])[:1]]:
             siblings |= parent if isinstance(parent, dict) else {}
     contents = [value if _is_blocks(value) else text_of(value) for value in values or [None]]
     answers = [answer_of(content, siblings) for content in contents]
-    return (
-        Found(f"the field {path!r}", answers, path) if values or not answers[0].is_empty else None
-    )
+    if not values and answers[0].is_empty:
+        return None
+    return Found(f"the field {path!r}", answers, path)
 
 
 def _is_error(value: object) -> bool:
@@ -188,7 +173,6 @@ def _is_blocks(value: object) -> bool:
 
 
 def text_of(value: object) -> str:
-    """Returns a field's value as text. A structured value is written as JSON."""
     if is_null(value) or value == []:
         return ""
     return plain_text(value) or as_text(value)

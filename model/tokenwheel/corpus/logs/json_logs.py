@@ -22,7 +22,6 @@ def looks_like_json(start: str) -> bool:
 
 
 def _has_a_record_per_line(source: File, start: str) -> bool:
-    """Tells JSONL from a single JSON value, by the file's extension and the start of its text."""
     named_jsonl = kind_of(source) in json_files.LINES_KINDS and not INDENTED.match(start)
     if named_jsonl and BETWEEN_LISTS in start:
         return True
@@ -53,7 +52,6 @@ def json_records(source: File, chunks: Iterator[str], query: Query) -> Iterator[
 
 
 def _records_of(whole: Any, name: str, query: Query) -> list[Any]:
-    """Returns the records in a log that is a single JSON value."""
     if query.path is not None:
         return find_records(whole, name, query)
     if is_conversation(whole) or known_shape(whole):
@@ -80,7 +78,6 @@ def _has_answer(fields: Any) -> bool:
 
 
 def _lists_in(value: object, path: str = "", depth: int = 0) -> Iterator[tuple[str, list[Any]]]:
-    """Yields (dotted path, list) for each list of objects that is not inside another list."""
     if items := items_of(value):
         if isinstance(items[0], dict):
             yield path, items

@@ -50,8 +50,8 @@ class Entry:
     """The answers of one record."""
 
     file: str
-    id: str | int  # The record's own, or else its number in the file.
-    answers: dict[int, Answer]  # By their number in the record, from 1.
+    id: str | int  # the record's own id, or else its number in the file
+    answers: dict[int, Answer]  # by their number in the record, from 1
 
 
 class Log:
@@ -113,7 +113,6 @@ class Log:
             )
 
     def _source(self, source: File, named: bool) -> Iterator[Entry]:
-        """Yields a file or zip's entries. Skips an unreadable one unless the user `named` it."""
         try:
             if archives.is_archive(source):
                 for member in archives.members_of(source, self.notices):
@@ -130,12 +129,10 @@ class Log:
         except InputError as error:
             if named or isinstance(error, UnclearError):
                 raise
-            self.account.leave_out(
-                "file", str(error).removeprefix(str(source)).lstrip(":, "), source
-            )
+            reason = str(error).removeprefix(str(source)).lstrip(":, ")
+            self.account.leave_out("file", reason, source)
 
     def _file(self, source: File) -> Iterator[RecordAnswers]:
-        """Chooses the reader for a file, by its extension and then by how its text begins."""
         reading = self.reading
         name = name_of(source)
         kind = kind_of(source)
@@ -198,21 +195,15 @@ class Log:
         return kept
 
     def _judged_earlier(self, turns: list[Answer]) -> int:
-        """Returns how many of a conversation's first turns an earlier record already held.
-
-        Some logs write the whole conversation again each time it grows. This call also remembers
-        the conversation, for the records that follow.
-        """
-        ends = (
-            number for number, turn in enumerate(turns[:-1], 1) if turn.digest in self.seen_digests
-        )
+        """Returns how many of a conversation's first turns an earlier record already held."""
+        # Some logs write the whole conversation again each time it grows.
+        seen = self.seen_digests
+        ends = (number for number, turn in enumerate(turns[:-1], 1) if turn.digest in seen)
         earlier = max(ends, default=0)
-        if (
-            turns[-1].digest is not None
-        ):  # it is None for text that --lines or --separator split off
-            self.seen_digests[turns[-1].digest] = None
-        if len(self.seen_digests) > MAX_CONVERSATIONS:
-            self.seen_digests.popitem(last=False)
+        if turns[-1].digest is not None:  # text that --lines or --separator split off has none
+            seen[turns[-1].digest] = None
+        if len(seen) > MAX_CONVERSATIONS:
+            seen.popitem(last=False)
         return earlier
 
     def _damaged(self, place: str, reason: str) -> None:
@@ -225,7 +216,6 @@ class Log:
 
 
 def _size_of(sources: Iterable[Source]) -> int | None:
-    """Returns the files' total size in bytes, or None unless all are uncompressed text or JSON."""
     size = 0
     for source in sources:
         if kind_of(source) not in PLAIN_KINDS or is_gzip(source):

@@ -36,8 +36,6 @@ class Turn:
 
 @dataclass
 class Answer:
-    """One answer that a model wrote, with its thinking and its tool calls."""
-
     text: str = ""
     thinking: str = ""
     calls: list[tuple[str, str]] = field(default_factory=list)  # a tool's name and its arguments
@@ -50,7 +48,7 @@ class Answer:
         return not (self.text or self.thinking or self.calls)
 
     def mend(self) -> bool:
-        """Replaces NULs and lone surrogates with U+FFFD. Returns whether any part holds U+FFFD."""
+        """Mends every part, and returns whether any of them now holds U+FFFD."""
         self.text = mended(self.text)
         self.thinking = mended(self.thinking)
         self.calls = [(name, mended(arguments)) for name, arguments in self.calls]
@@ -59,11 +57,7 @@ class Answer:
 
 
 class Conversation:
-    """Tracks a conversation message by message, so that loops across turns can be found.
-
-    Each answer that is added gets the assistant's recent turns, and a hash of the conversation so
-    far.
-    """
+    """Gives each answer the assistant's recent turns, so that loops across turns can be found."""
 
     def __init__(self) -> None:
         self.turns: deque[Turn] = deque(maxlen=MAX_TURNS)
@@ -93,7 +87,6 @@ class Conversation:
 
 
 def role_of(message: object) -> str | None:
-    """Returns a message's role, such as "assistant", or None if the value is not a message."""
     match message:
         case {"type": "function_call" | "reasoning"}:  # items of OpenAI's Responses have no role
             return "assistant"
@@ -104,12 +97,9 @@ def role_of(message: object) -> str | None:
 
 
 def answer_of(message: object, parent: Mapping[str, Any] | None = None) -> Answer:
-    """Builds an Answer from a message, a list of content blocks or a string.
-
-    `parent` is the object that contains the message. Some APIs put the thinking, the tool calls or
-    the finish reason there.
-    """
+    """Builds an Answer from a message, a list of content blocks or a string."""
     answer = Answer()
+    # Some APIs put the thinking, tool calls or finish reason in the object around the message.
     sources = [each for each in (message, parent) if isinstance(each, Mapping)]
     answer.thinking = _first_string(sources, THINKING_KEYS)
     answer.finish = _first_string(sources, FINISH_KEYS).lower()
@@ -137,10 +127,9 @@ def _first_string(sources: list[Mapping[str, Any]], keys: tuple[str, ...]) -> st
 
 
 def _parts(block: Any, part: str, depth: int = 0) -> Iterator[tuple[str, Any]]:
-    """Yields ("text", str), ("thinking", str) or ("call", (name, arguments)) from a content block.
+    """Yields ("text", str), ("thinking", str) or ("call", (name, arguments)) from content blocks.
 
-    It descends into nested blocks. `part` is the label for plain strings. Pictures, sound and files
-    yield nothing.
+    `part` is the label for plain strings.
     """
     inner: Any = []
     match block:

@@ -3,7 +3,7 @@
 import functools
 import re
 
-ID_KEYS = "custom_id", "id", "doc_id"  # In a batch's results, the first is the user's own.
+ID_KEYS = "custom_id", "id", "doc_id"  # a batch's results have the user's own id in custom_id
 WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")  # splits both snake_case and camelCase
 
 
@@ -16,7 +16,7 @@ REPLY = _with_plurals(
     "response resp completion output reply replies generation continuation prediction pred "
     "translation assistant"
 )
-# These may be the model's, but beside a reply they are the question or the right answer.
+# Such a field may be the model's, but beside a reply it is the question or the right answer.
 NEUTRAL = _with_plurals("text content answer message target")
 MODEL = REPLY | _with_plurals("model llm ai bot generated predicted")  # as in model_answer
 # The model did not write such a field, even if its name ends as a reply's does: gold_output.
@@ -24,6 +24,7 @@ GIVEN = _with_plurals(
     "gold reference expected truth correct ideal human user request input history tool judge "
     "grader error"
 )
+# Such a field holds a prompt or metadata.
 OTHER = _with_plurals(
     "prompt question query instruction system context source src title label choice option "
     "metadata id time timestamp date url path reasoning thinking"
@@ -32,12 +33,7 @@ OTHER = _with_plurals(
 
 @functools.lru_cache(maxsize=1024)
 def kind_of_name(path: str) -> str:
-    """Classifies a field by the words in its dotted path.
-
-    It returns "reply" for a model's output (response), "given" for input or reference text
-    (gold_output), "other" for prompts and metadata (question), "neutral" for a name that could be
-    either input or output (text), or else "unknown".
-    """
+    """Classifies a field by its dotted path. The word lists above say what each kind means."""
     words = [word.lower() for word in WORD.findall(path)] or [""]
     if GIVEN.intersection(words):
         return "given"

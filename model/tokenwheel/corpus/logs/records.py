@@ -82,10 +82,7 @@ class _MessagePerRecord:
         self.id: list[object] = []
 
     def add(self, fields: Fields, found: Found | None) -> bool:
-        """Adds a record to the conversation, given the answers that were `found` in it.
-
-        Returns True if the record is a message that the model did not write, such as the user's.
-        """
+        """Adds a record, and returns whether it is a message that the model did not write."""
         if (id_ := [fields.get(key) for key in CONVERSATION_KEYS]) != self.id:
             self.id = id_
             self.conversation = None

@@ -27,10 +27,7 @@ ENDS_IN_REPEATS = re.compile(r"(.{1,30})\1{20}")  # matched against the reversed
 
 
 class UnclearError(InputError):
-    """Raised when a log holds stream chunks, or when it is not clear where its answers are.
-
-    Unlike other errors, it stops the scan even if the file was only found in a folder.
-    """
+    """Raised when a log's answers cannot be identified. Such a file is never just skipped."""
 
 
 class Found(NamedTuple):
@@ -43,7 +40,6 @@ class Found(NamedTuple):
 
 
 def known_shape(value: Any) -> Found | None:
-    """Returns the answers in a JSON value that has a known response format, or else None."""
     match value:
         case _ if _is_chunk(value):
             return Found(CHUNK, [])
@@ -88,7 +84,6 @@ def known_shape(value: Any) -> Found | None:
 
 
 def _is_chunk(value: Any) -> bool:
-    """Returns whether a value is one chunk of a streamed response, and not a whole answer."""
     match value:
         case {"choices": [{"delta": dict()} as choice, *_]}:
             return not choice.get("message")
@@ -139,7 +134,7 @@ def shapes_in(value: Any, path: str = "", depth: int = 0) -> Iterator[Found]:
 
 
 def _with_role(value: Any) -> Any:
-    """Adds a `role` to a LangChain message, which has only a `type`. Leaves other values alone."""
+    """Adds a `role` to a LangChain message, which has only a `type`."""
     match value:
         case {"type": "human" | "ai" as kind, "content": _}:
             return {"role": "assistant" if kind == "ai" else "user"} | value

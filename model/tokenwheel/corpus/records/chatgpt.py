@@ -36,7 +36,6 @@ def _is_node(node: object) -> bool:
 
 
 def _branch(nodes: dict[str, Any], last: str) -> list[dict[str, Any]]:
-    """Returns the nodes from the root to `last`, or all of them if there is no such node."""
     if last not in nodes:
         return list(nodes.values())
     upwards = {}

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 
 from tokenwheel.corpus.binary import UnreadableError
 from tokenwheel.corpus.files import with_lf
@@ -41,7 +41,6 @@ class NoColumnError(UnreadableError):
 
 
 def asked_fields(reading: Reading) -> list[str]:
-    """Returns the fields that the user named with --template or --text-column."""
     if reading.template is not None:
         return Template(reading.template).names
     return [reading.text_column] if reading.text_column else []
@@ -50,7 +49,7 @@ def asked_fields(reading: Reading) -> list[str]:
 def texts_of(
     records: Iterator[Record], name: str, reading: Reading, notices: Notices
 ) -> Iterator[tuple[Record, str]]:
-    """Yields (record, text) for each record and each reply in it, and counts those with no text."""
+    """Yields (record, text) for each record that has text, and for each reply nested in it."""
     asked = asked_fields(reading)
     head = list(itertools.islice(records, GUESS_FROM))
     paths = asked
@@ -79,9 +78,18 @@ def require_asked(
 
     `head` holds the first records. Any that the search takes from `records` are appended to it.
     """
-    if head and (missing := _first_missing(asked_fields(reading), head, records)):
+    asked = asked_fields(reading)
+    missing = [path for path in asked if not any(values_at(fields, path) for _, fields in head)]
+    size = 0
+    while missing and len(head) < SEARCHED_RECORDS and size < SEARCHED_CHARACTERS:
+        if (record := next(records, None)) is None:
+            break
+        head.append(record)
+        size += len(repr(record))
+        missing = [path for path in missing if not values_at(record[1], path)]
+    if missing:
         flag = spelled("template" if reading.template else "text_column")
-        raise NoColumnError(name, f"there is no column {missing!r}. {_list_choices(flag, head)}")
+        raise NoColumnError(name, f"there is no column {missing[0]!r}. {_list_choices(flag, head)}")
 
 
 def _text_at(record: Record, path: str, reading: Reading) -> str:
@@ -103,11 +111,7 @@ def _text_at(record: Record, path: str, reading: Reading) -> str:
 
 
 def _with_replies(record: Record, body: str, paths: list[str]) -> Iterator[Record]:
-    """Yields a record, and then the replies nested in it, depth first.
-
-    A reply that is only a string becomes a record with the one field `body`. `paths` are the fields
-    that make up a record's text.
-    """
+    """Yields a record and its nested replies. A reply that is a string goes in the field `body`."""
     yield record
     place, fields = record
     for key, value in fields.items():
@@ -143,27 +147,7 @@ def _remark_on_inner_text(
             notices.remark(name, f"left out the text under {path!r}; {way_out}.")
 
 
-def _first_missing(
-    asked: Sequence[str], head: list[Record], records: Iterator[Record]
-) -> str | None:
-    """Returns the first of the `asked` fields that no record has, or None if all are found.
-
-    If `head` lacks a field, a limited number of further `records` are searched, and appended to
-    `head`.
-    """
-    missing = [path for path in asked if not any(values_at(fields, path) for _, fields in head)]
-    size = 0
-    while missing and len(head) < SEARCHED_RECORDS and size < SEARCHED_CHARACTERS:
-        if (record := next(records, None)) is None:
-            break
-        head.append(record)
-        size += len(repr(record))
-        missing = [path for path in missing if not values_at(record[1], path)]
-    return missing[0] if missing else None
-
-
 def _guess_column(name: str, head: list[Record], notices: Notices) -> str:
-    """Returns the field that holds the text. Raises NoColumnError if that is ambiguous."""
     if any(key.lower() == "text" for _, fields in head for key in fields):
         return "text"
     letters = _letters_by_path(head)
@@ -207,7 +191,6 @@ def _letters_by_path(head: list[Record]) -> Counter[str]:
 
 
 def _list_choices(flag: str, head: list[Record]) -> str:
-    """Returns a sentence that asks for `flag` and lists the records' fields, most text first."""
     paths = [path for path, _ in _letters_by_path(head).most_common()]
     more = ", …" if len(paths) > LISTED_FIELDS else "."
     return f"Give {flag} with one of: {', '.join(paths[:LISTED_FIELDS])}{more}"

@@ -38,7 +38,6 @@ def is_conversation(value: object) -> TypeGuard[list[Any]]:
 
 
 def render(messages: list[Message], chat_template: ChatTemplate | None) -> str:
-    """Returns a conversation as text, written by `chat_template` or as `role: content` lines."""
     if not messages:
         return ""
     if chat_template is None:

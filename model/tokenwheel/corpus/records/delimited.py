@@ -19,15 +19,12 @@ SPREADSHEET_QUOTED = re.compile(r'"(?:[^"]*"")+[^"]*"')
 
 
 class Header(NamedTuple):
-    """The row that is most likely a table's header, with the evidence for it."""
-
-    named: bool  # whether it has one of the expected column names
-    certainty: tuple[int, int]  # ranks the separators, by the table's width and its regular rows
+    named: bool  # whether the row has one of the expected column names
+    certainty: tuple[int, int]  # greater for a wider table, and for more rows of equal width
     line: int
 
 
 def read_delimited(source: File, query: Query) -> Iterator[Record]:
-    """Detects the separator and header of a CSV or TSV file, and yields its rows as records."""
     expected = query.fields or ["text"]
     csv.field_size_limit(MAX_WHOLE_FILE)
     lines = lines_of(read_chunks(source, query.encoding, lenient=bool(query.damaged)), source)
@@ -99,7 +96,6 @@ def _lines_advice() -> str:
 def column_names(
     cells: list[str], header: Header, place: str, expected: Sequence[str]
 ) -> list[str]:
-    """Returns the names in a header row. Raises InputError if one repeats, or if it is data."""
     names = _without_trailing_blanks([name.strip() for name in cells])
     if not header.named and _is_first_record(names):
         raise InputError(
@@ -113,10 +109,7 @@ def column_names(
 
 
 def _is_first_record(names: list[str]) -> bool:
-    """Returns whether a supposed header is really data, because all its text is sentences.
-
-    One long name among short ones is not enough, since it may be a survey's question.
-    """
+    """Returns whether a header is really data. A single sentence may be a survey's question."""
     wordy = [name for name in names if LETTER.search(name)]
     return bool(wordy) and all(map(_is_sentence, wordy))
 
@@ -127,7 +120,7 @@ def _is_sentence(cell: str) -> bool:
 
 
 def _rows(head: list[str], separator: str, tsv: bool) -> dict[int, list[str]]:
-    """Parses lines with one separator, and returns the non-empty rows by their first line."""
+    """Parses lines with one separator, and returns the non-empty rows by line number."""
     reader = csv.reader(
         head,
         delimiter=separator,
@@ -157,10 +150,7 @@ def _headers(rows: dict[str, dict[int, list[str]]], expected: Collection[str]) -
 
 
 def find_header(rows: dict[int, list[str]], expected: Collection[str]) -> Header:
-    """Returns the first row that has an `expected` column name, or else the first after a title.
-
-    `rows` maps line numbers to cells. If no row looks like a header, the first one is returned.
-    """
+    """Returns the first row that has an `expected` column name, or else the first after a title."""
     if not rows:
         return Header(False, (0, 0), 0)
     width, agreeing = Counter(map(len, rows.values())).most_common(1)[0]

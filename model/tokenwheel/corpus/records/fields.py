@@ -11,7 +11,7 @@ from tokenwheel.errors import InputError
 
 Record = tuple[str, Mapping[str, object]]  # where it is, as in "a.csv, line 3", and its fields
 MAX_DEPTH = 20  # levels of nesting; deeper values are ignored
-TEXT_NAMES = ("text", "content")  # the default text columns, in order of preference
+TEXT_NAMES = ("text", "content")  # the usual names of a text column
 REPLY_NAMES = ("replies", "comments", "children")  # lists whose items are records too
 LETTER = re.compile(r"[^\W\d_]")
 DIGIT = re.compile(r"\d")
@@ -21,8 +21,6 @@ INDEX = re.compile(r"[0-9]{1,9}")
 
 @dataclass(frozen=True)
 class Query:
-    """The options that are passed to every reader of records."""
-
     encoding: str
     fields: Sequence[str]  # the fields that the caller needs, which help to find the header or list
     path: str | None  # from --records: the path of a JSON list, or the name of a sheet
@@ -32,7 +30,6 @@ class Query:
 
 
 def key_of(fields: Mapping[str, object], name: str) -> str | None:
-    """Returns the key that equals `name` when case is ignored, or None if there is none."""
     if name in fields:
         return name
     return next((key for key in fields if key.lower() == name.lower()), None)
@@ -75,10 +72,7 @@ def _has_ids_for_keys(fields: dict[str, Any]) -> bool:
 
 
 def _is_group(item: object, keyed: bool) -> bool:
-    """Returns whether an item only groups records, as a page or a day does, and is not one.
-
-    `keyed` says that the item is a value of an object whose keys are ids or dates.
-    """
+    """Returns whether an item only groups records. It is `keyed` if its key is an id or a date."""
     if isinstance(item, dict):  # such as the months of a year
         return keyed and all(key[:1].isdigit() for key in item)
     if not isinstance(item, list) or is_conversation(item):
@@ -87,11 +81,7 @@ def _is_group(item: object, keyed: bool) -> bool:
 
 
 def values_at(value: object, path: str, depth: int = 0) -> list[object]:
-    """Returns all the values at a dotted path, such as `answers.0.text`.
-
-    At a list, a number in the path selects one item. Otherwise the path is followed into every
-    item.
-    """
+    """Returns all the values at a dotted path, such as `answers.0.text` or `answers.text`."""
     if depth > MAX_DEPTH:
         return []
     if isinstance(value, dict):
@@ -147,18 +137,14 @@ def _has_text(part: object) -> bool:
 
 
 def messages_of(turns: list[Any], system: object = None) -> list[Message]:
-    """Converts chat turns to messages with a role and plain text, and drops the empty ones.
-
-    Some data sets keep the system prompt in a separate field. Pass it as `system` to make it the
-    first message.
-    """
+    """Converts chat turns to messages with a role and plain text, and drops the empty ones."""
     messages = []
     for role, content in filter(None, map(turn_of, turns)):
         if (text := plain_text(content)) is None:
             raise InputError(f"a message from {role} holds no plain text. Mend or remove it.")
         if text.strip():
             messages.append({"role": role, "content": text})
-    if isinstance(system, str) and system.strip():
+    if isinstance(system, str) and system.strip():  # some data sets store it beside the turns
         first = {"role": "system", "content": system}
         if first not in messages[:1]:
             messages.insert(0, first)

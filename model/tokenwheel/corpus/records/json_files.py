@@ -27,7 +27,6 @@ def read_json(source: File, query: Query) -> Iterator[Record]:
 
 
 def records_in_text(source: File, chunks: Iterator[str], query: Query) -> Iterator[Record]:
-    """Yields the records in JSON or JSONL text. `is_json_lines` decides which of the two it is."""
     name = name_of(source)
     start, chunks = peek(chunks, LONGEST_FIRST_LINE)
     if is_json_lines(start.lstrip(), kind_of(source) in LINES_KINDS):
@@ -42,7 +41,7 @@ def records_in_text(source: File, chunks: Iterator[str], query: Query) -> Iterat
 
 
 def _with_messages(value: object, query: Query) -> object:
-    """Converts ChatGPT's trees of messages to conversations, unless the user names a part."""
+    """Converts ChatGPT's trees to conversations, unless the user gave a path into the tree."""
     paths = [*query.fields, query.path or ""]
     if any(path.lower().startswith(("mapping", "message.")) for path in paths):
         return value
@@ -52,7 +51,6 @@ def _with_messages(value: object, query: Query) -> object:
 
 
 def _record(place: str, value: object, query: Query) -> Record:
-    """Returns a JSON value as a record, wrapping a bare string or conversation in an object."""
     if isinstance(value, dict):
         return place, value
     name = query.fields[0] if query.fields else "text"
@@ -62,11 +60,7 @@ def _record(place: str, value: object, query: Query) -> Record:
 
 
 def is_json_lines(start: str, named_jsonl: bool) -> bool:
-    """Returns whether text that begins with `start` is JSONL, and not a single JSON value.
-
-    `named_jsonl` says whether the file's extension claims so. Either kind is often saved under the
-    other's extension.
-    """
+    """Tells JSONL from a single JSON value. Each is often saved under the other's extension."""
     first_line, _, rest = start.partition("\n")
     if named_jsonl and not start.startswith("["):
         return True

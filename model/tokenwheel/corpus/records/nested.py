@@ -40,7 +40,6 @@ class UnclearListError(InputError):
 
 
 def find_records(whole: object, name: str, query: Query) -> list[Any]:
-    """Returns the records in a parsed JSON file. Raises UnclearListError if they are ambiguous."""
     lists: Lists = {}
     _collect_lists(whole, TOP, lists)
     if query.path is not None:
@@ -57,7 +56,6 @@ def find_records(whole: object, name: str, query: Query) -> list[Any]:
 
 
 def _records_in_object(whole: dict[str, Any], lists: Lists, name: str, query: Query) -> list[Any]:
-    """Returns the records of a file that is one object: a list inside it, or the object itself."""
     if named := _list_named_by_fields(lists, query.fields):
         return named
     # A path with an index, such as answers.0.text, picks from a list within this one record.
@@ -83,13 +81,12 @@ def _collect_lists(
     items = items_of(value)
     if items:
         lists.setdefault(path, []).extend(items)
+        in_list = True
     for item in items or [value]:
         if isinstance(item, dict):
             for key, inner in item.items():
                 if isinstance(inner, dict | list):
-                    _collect_lists(
-                        inner, joined_path(path, key), lists, depth + 1, in_list or bool(items)
-                    )
+                    _collect_lists(inner, joined_path(path, key), lists, depth + 1, in_list)
 
 
 def _at_path(whole: object, path: str, lists: Lists, name: str) -> list[Any]:
@@ -120,10 +117,7 @@ def _list_named_by_fields(lists: Lists, asked: Collection[str]) -> list[Any] | N
 
 
 def _text_fields(whole: dict[str, Any], asked: Collection[str]) -> dict[str, object]:
-    """Returns the fields of the outermost object that could be a document's text.
-
-    Lists are left out. So are short titles and other labels, unless the user `asked` for fields.
-    """
+    """Returns the fields of the outermost object that could be text, and not just labels."""
     is_heading = [] in whole.values()  # such as the details of a chat that has no messages
     own = {}
     for path, value, in_list in leaves(whole):
@@ -137,16 +131,10 @@ def _text_fields(whole: dict[str, Any], asked: Collection[str]) -> dict[str, obj
 
 
 def _choose_list(lists: Lists, name: str, query: Query) -> str:
-    """Returns the path of the list that holds the records.
-
-    That is the list with the most text. But if it lies inside posts that have text of their own, as
-    replies do, the posts are the records. Raises UnclearListError if a separate list has at least a
-    tenth as much text.
-    """
+    """Returns the path of the list with the most text, or of the posts that enclose that list."""
     if not query.fields:  # a conversation is a single text, not a list of records
-        lists = {
-            path: items for path, items in lists.items() if not is_conversation(items)
-        } or lists
+        of_records = {path: items for path, items in lists.items() if not is_conversation(items)}
+        lists = of_records or lists
     letters = {path: _letters_by_field(path, items, query.fields) for path, items in lists.items()}
     if not any(letters.values()):
         letters = {path: _letters_by_field(path, items, ()) for path, items in lists.items()}
@@ -174,11 +162,7 @@ def _contains(outer: str, inner: str) -> bool:
 
 
 def _letters_by_field(path: str, records: list[Any], asked: Collection[str]) -> Counter[str]:
-    """Estimates the number of letters in each field of a list's records, from a sample of them.
-
-    If some fields are `asked` for, only they are counted, together under the key "text". Otherwise
-    every field is counted that is not inside a nested list.
-    """
+    """Estimates the letters in each field. The `asked` fields are counted together as "text"."""
     step = math.ceil(len(records) / SAMPLE_SIZE)
     letters: Counter[str] = Counter()
     for record in records[::step]:

@@ -33,7 +33,6 @@ def has_records(source: File) -> bool:
 
 
 def read_by_format(source: File, query: Query) -> Iterator[Record]:
-    """Yields the records of a source for which `has_records` is true."""
     if on_hub(source):
         return read_data_set(str(source))
     return READERS[kind_of(source)](source, query)
@@ -42,11 +41,6 @@ def read_by_format(source: File, query: Query) -> Iterator[Record]:
 def records_in(
     source: File, encoding: str, fields: Sequence[str], path: str | None, notices: Notices
 ) -> Iterator[Record]:
-    """Yields a file's records.
-
-    `fields` are the fields that the caller needs, which help to find a table's header or the right
-    JSON list. `path` is the list or sheet that the user chose, if any.
-    """
     return read_by_format(source, Query(encoding, fields, path, notices))
 
 

@@ -41,11 +41,7 @@ def read_workbook(source: File, query: Query) -> Iterator[Record]:
 
 
 def _choose(source: File, titles: list[str], named: list[str], query: Query) -> list[str]:
-    """Returns the titles of the sheets to read, or raises an error if that is ambiguous.
-
-    It takes the sheet that the user asked for, or the only sheet, or else those in `named`, which
-    have an expected column.
-    """
+    """Returns the titles of the sheets to read. Those in `named` have an expected column."""
     if query.path is not None:
         if chosen := [title for title in titles if title.lower() == query.path.lower()]:
             return chosen
@@ -86,9 +82,8 @@ def _rows(sheet: Any) -> Rows:
         size += max(len(values), width, 1)
         if size > MAX_CELLS:
             raise ValueError(f"a sheet has more than the limit of {MAX_CELLS:,} cells")
-        if cells := {
-            at: _text(value) for at, value in enumerate(values) if value not in (None, "")
-        }:
+        cells = {at: _text(value) for at, value in enumerate(values) if value not in (None, "")}
+        if cells:
             rows[number] = cells
             width = max(width, *cells)
     return rows
@@ -107,7 +102,6 @@ def _text(value: object) -> str:
 
 
 def _head(rows: Rows) -> dict[int, list[str]]:
-    """Returns the first rows of a sheet as lists, padded with empty cells to the same width."""
     numbers = list(rows)[:HEAD_ROWS]
     width = max(max(rows[number]) for number in numbers) + 1
     return {number: [rows[number].get(at, "") for at in range(width)] for number in numbers}
