@@ -30,10 +30,7 @@ class CopyingHeads(NamedTuple):
 def copying_heads(
     model: Model, before: list[int], copies: list[list[int]], progress: Progress
 ) -> CopyingHeads:
-    """Switches off heads one at a time, and returns those that most affect a repeat.
-
-    The text is the token ids `before`, followed by the `copies` of the repeated phrase.
-    """
+    """Returns the heads that most affect a repeat, in the ids `before` followed by the `copies`."""
     before = model.last_window(before, LEAD_TOKENS)
     names = [name for name in named_heads(model) if name not in model.heads_off]
     suspects = _suspects(model, names, before, copies) if len(names) > FEW_HEADS else names

@@ -101,7 +101,6 @@ def train(
 
 
 def _require_no_recipe(source: Source, encoding: str) -> None:
-    """Raises InputError if a file that was given as training text is really a TOML recipe."""
     if not (str(source).lower().endswith(".toml") and os.path.isfile(source)):
         return
     try:
@@ -116,7 +115,6 @@ def _require_no_recipe(source: Source, encoding: str) -> None:
 
 
 def _require_inputs_not_overwritten(folder: Path, inputs: list[Source | None]) -> None:
-    """Raises InputError if the output folder is the corpus, or saving would replace an input."""
     places = folder, layout.private_folder(folder)
     replaced = [place / file for place in places for file in layout.FILES]
     for name in map(str, filter(None, inputs)):
@@ -131,7 +129,6 @@ def _require_inputs_not_overwritten(folder: Path, inputs: list[Source | None]) -
 
 
 def _preview(settings: RunSettings, progress: Progress) -> Preview:
-    """Reads the corpus as training would, and returns a preview of its text."""
     reading = settings.reading
     if settings.from_model is not None:
         from tokenwheel.training.preparation import open_planner
@@ -149,7 +146,6 @@ def _preview(settings: RunSettings, progress: Progress) -> Preview:
 
 
 def _recipe(config: Source | None, encoding: str, flags: dict[str, Any]) -> Recipe:
-    """Returns the recipe in the file `config`, if there is one, overridden by `flags`."""
     named = Recipe(**flags).specified()
     base = {}
     if config is not None:

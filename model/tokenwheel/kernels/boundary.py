@@ -1,6 +1,6 @@
 """Helpers for calling the C kernels through ctypes.
 
-Every array's type, shape and layout is checked here. The kernels check token ids and positions
+`address` checks an array's type, shape and layout. The kernels check token ids and positions
 themselves, and allocate no memory.
 """
 
@@ -21,17 +21,11 @@ Float32s = NDArray[np.float32]
 PADDING = 32  # as in c/matrix.h
 CACHE_LINE = 64
 SMALLEST_WORKSPACE = 1 << 16
-KERNELS = "infer", "sample", "linear", "forward_backward", "muon_step"
 FAULTS = {
     -1: "an id is not in the model's vocabulary",
     -2: "a position lies outside the context, the cache or dropout's masks",
     -3: "a slot lies outside the cache",
 }
-
-
-def declare_kernels(library: ctypes.CDLL) -> None:
-    for name in KERNELS:
-        getattr(library, name).restype = c_int64
 
 
 def fields(kind: Any, names: str) -> list[tuple[str, Any]]:
@@ -42,10 +36,7 @@ def fields(kind: Any, names: str) -> list[tuple[str, Any]]:
 def address(
     array: NDArray[Any], dtype: type, shape: tuple[int, ...], aligned: bool = True
 ) -> c_void_p:
-    """Returns a pointer to the array's data. The caller must keep the array alive.
-
-    Raises TypeError unless the array has this type and shape, and is contiguous and aligned.
-    """
+    """Returns a pointer to the array's data. The caller must keep the array alive."""
     if array.dtype != dtype or array.shape != shape:
         raise TypeError(
             f"The kernels expected {np.dtype(dtype)} {shape}, not {array.dtype} {array.shape}."
@@ -77,10 +68,7 @@ class CShape(ctypes.Structure):
 
 
 def describe(shape: Shape | PretrainedShape, rotations: Float32s | None) -> CShape:
-    """Returns a network's sizes and its rotary table, if it has one, as the C struct `Shape`.
-
-    The struct points into `rotations`, so the caller must keep that array alive.
-    """
+    """Returns the C struct `Shape`. It points into `rotations`, which the caller keeps alive."""
     described = CShape(
         shape.pieces,
         shape.context,
@@ -112,11 +100,7 @@ class Workspace(threading.local):
         self._arena = _CArena()
 
     def run(self, kernel: str, tasks: int, *arguments: object) -> None:
-        """Calls the named kernel with `arguments`, on at most `tasks` threads.
-
-        A kernel that needs more scratch memory returns the bytes, and is then called again. Raises
-        IndexError if the kernel finds an id, a position or a slot out of range.
-        """
+        """Calls the named kernel with `arguments`, on at most `tasks` threads."""
         count = min(tasks, threads.thread_count()) if tasks > 1 else 1
         if count > 1:
             threads.wake(self.library, count - 1)
@@ -127,5 +111,6 @@ class Workspace(threading.local):
                 return
             if result < 0:
                 raise IndexError(f"The kernels refused their input: {FAULTS[result]}.")
+            # A positive result is the bytes of scratch memory that the kernel needs.
             self._memory = aligned_zeros(max(result, SMALLEST_WORKSPACE) // self._memory.itemsize)
             self._arena = _CArena(self._memory.ctypes.data, self._memory.nbytes)

@@ -83,11 +83,7 @@ def compilers(target: str) -> Iterator[list[str]]:
 
 
 def compile_variant(compiler: Sequence[str], target: str, variant: str, folder: Path) -> None:
-    """Compiles one variant of the library into `folder`, and removes its older builds.
-
-    The file's name has a hash of the source and a hash of the file itself, so that the loader can
-    detect a stale or damaged library.
-    """
+    """Compiles one variant of the library into `folder`, and removes its older builds."""
     suffix = ".dll" if "windows" in target else ".so"
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder, prefix=".") as scratch:
@@ -106,6 +102,7 @@ def compile_variant(compiler: Sequence[str], target: str, variant: str, folder: 
         if result.returncode or not built.exists():
             errors = [line for line in result.stderr.splitlines() if "error" in line]
             raise BuildError(errors[0] if errors else f"{compiler[0]} made no library")
+        # The two hashes let the loader detect a stale or damaged library.
         name = f"{variant}.{source_digest()}.{digest(built.read_bytes())}{suffix}"
         built.replace(folder / name)
     for earlier in folder.glob(f"{variant}.*"):
@@ -114,7 +111,6 @@ def compile_variant(compiler: Sequence[str], target: str, variant: str, folder: 
 
 
 def build_variant(target: str, variant: str, folder: Path = BUILT) -> None:
-    """Compiles one variant with the first compiler that works, or raises BuildError."""
     problem = f"building for {target} needs the ziglang package"
     for compiler in compilers(target):
         try:
@@ -125,7 +121,6 @@ def build_variant(target: str, variant: str, folder: Path = BUILT) -> None:
 
 
 def build(target: str, folder: Path = BUILT) -> None:
-    """Compiles all the variants for a target platform, in parallel."""
     if not (variants := variants_of(target)):
         raise BuildError(f"there are no kernels for {target}")
     with ThreadPoolExecutor(os.cpu_count()) as pool:

@@ -32,10 +32,7 @@ class FastLinear:
 
     @contextmanager
     def __call__(self, tokens: int) -> Iterator[None]:
-        """Context manager that sends the linear layers to C for a forward pass of `tokens` tokens.
-
-        It affects only the calling thread, and does nothing if there are more than MAX_TOKENS.
-        """
+        """Context manager that sends this thread's linear layers to C, if the tokens are few."""
         if tokens > MAX_TOKENS:
             yield
             return

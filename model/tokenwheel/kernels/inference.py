@@ -31,8 +31,8 @@ from tokenwheel.network.shape import PretrainedShape, Shape
 from tokenwheel.network.weights import Weights, rotary_table, weight_shapes
 from tokenwheel.protocol import Floats, HeadPlace, InferenceBatch, Ints
 
-BYTES_A_THREAD = 1 << 19  # of weights: with fewer, a thread would mostly wait for the others
-LARGE_BYTES = 32 << 20  # of weights: a larger network does not fit in the processor's cache
+BYTES_A_THREAD = 1 << 19  # a thread with fewer bytes of weights would mostly wait for the others
+LARGE_BYTES = 32 << 20  # more bytes of weights than this do not fit in the processor's cache
 FIRST_OUT = 5  # the index of the first block's `out` among the layers, as in c/layers.h
 PER_BLOCK = 8  # layers
 
@@ -64,7 +64,7 @@ class KeyValueCache:
         self.shape = shape
         self.data = aligned_zeros(slots, shape.layers, shape.kv_heads, 2, capacity, shape.head_size)
         self.described = _CCache(self.data.ctypes.data, slots, capacity)
-        self.used = 0  # positions, in the fullest slot
+        self.used = 0  # the number of positions in the fullest slot
 
 
 class NativeInference:

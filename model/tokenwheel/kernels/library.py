@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from tokenwheel.kernels import build, threads
-from tokenwheel.kernels.boundary import PADDING, address, declare_kernels
+from tokenwheel.kernels.boundary import PADDING, address
 from tokenwheel.network.shape import Shape
 
 # Past these sizes a window no longer stays in cache, and torch's blocked products are faster.
@@ -17,7 +17,8 @@ MAX_WIDTH = 512
 MAX_PIECES = 8192
 MAX_CONTEXT = 1024
 MAX_LAYERS = 64
-BFLOAT16 = "avx512bf16"  # the variant that trains with it
+BFLOAT16 = "avx512bf16"  # the variant that trains in bfloat16
+KERNELS = "infer", "sample", "linear", "forward_backward", "muon_step"
 CHECKOUT_FILE = Path(__file__).parents[3] / "setup.py"
 
 _loading = threading.Lock()
@@ -41,7 +42,6 @@ def load(wanted: str = "") -> Library:
 
 
 def suits(shape: Shape) -> bool:
-    """Returns whether the kernels support a network of this shape."""
     return (
         shape.width <= MAX_WIDTH
         and 1 < shape.pieces <= MAX_PIECES
@@ -68,7 +68,7 @@ def _choose_variant(wanted: str) -> str:
     variants = runnable_variants()
     if wanted in variants:
         return wanted
-    # The gain has been measured on AMD alone, and Intel's instruction may be no faster.
+    # bfloat16's gain has been measured only on AMD, and Intel's instruction may be no faster.
     if variants[-1] == BFLOAT16 and not _load(variants[0]).made_by_amd():
         return variants[-2]
     return variants[-1]
@@ -82,7 +82,8 @@ def _load(variant: str) -> Library:
         raise Unusable(f"{path} is damaged")
     loaded = Library(str(path))
     loaded.variant = variant
-    declare_kernels(loaded)
+    for name in KERNELS:
+        getattr(loaded, name).restype = ctypes.c_int64
     threads.prepare(loaded)
     _self_check(loaded)
     return loaded

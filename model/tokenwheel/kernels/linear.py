@@ -81,7 +81,6 @@ class CLayer(ctypes.Structure):
 
 
 def _packed(weight: NDArray[Any], pool: Pool) -> Float32s:
-    """Returns a copy of a weight in panels of PANEL outputs, the layout given in c/layers.h."""
     cells = np.ascontiguousarray(weight).view(np.float32).reshape(len(weight), -1)
     panels = pool.zeros(round_up(len(cells), BLOCK) // PANEL, cells.shape[1], PANEL)
     whole, left_over = divmod(len(cells), PANEL)

@@ -26,10 +26,7 @@ class Prefix:
         return cls(batch.ids[0, :length].copy(), _start_of(slot, length).copy())
 
     def skip_in(self, batch: InferenceBatch, cache: Float32s) -> InferenceBatch:
-        """Copies the keys and values that each row shares with this prefix into the cache.
-
-        Returns a batch of the ids that remain to be read.
-        """
+        """Copies what each row shares with this prefix into the cache, and returns the rest."""
         rows = []
         starts = []
         for ids, count, slot in zip(batch.ids, batch.counts, batch.slots, strict=True):

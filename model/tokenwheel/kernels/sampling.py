@@ -25,10 +25,7 @@ class SamplingParams(NamedTuple):
 
 
 class Draws(NamedTuple):
-    """The tokens sampled for several texts, with the logits and probabilities that they came from.
-
-    Each array's shape begins with (rows, steps).
-    """
+    """The sampled tokens of several texts. Each array's shape begins with (rows, steps)."""
 
     ids: Ints
     landings: Floats  # where the random number fell within the token's probability, from 0 to 1
@@ -45,10 +42,7 @@ class _CDraws(ctypes.Structure):
 
 
 class CPenalties(ctypes.Structure):
-    """The C struct `Penalties`, with the settings of the penalties and each text's recent ids.
-
-    c/sampling.h describes the fields, and decoding/rules/penalties.py defines the penalties.
-    """
+    """The struct `Penalties` of c/sampling.h. decoding/rules/penalties.py defines the penalties."""
 
     _fields_ = (
         *fields(c_double, "repetition presence frequency"),
@@ -60,7 +54,7 @@ class CPenalties(ctypes.Structure):
 
     def set_dry(self, by_length: Floats) -> None:
         """Sets the DRY penalties. `by_length[n]` is the one for extending a repeat of n tokens."""
-        self.dry_array = by_length
+        self.dry_array = by_length  # keeps the array alive
         self.dry = address(by_length, np.float64, (len(by_length),))
         self.longest_match = len(by_length) - 1
 
@@ -80,7 +74,6 @@ class CPenalties(ctypes.Structure):
 
 
 def describe_params(params: SamplingParams) -> _CParams:
-    """Returns the settings as a C struct, or raises ValueError if one is out of range."""
     temperature, top_k, top_p, min_p = params
     if not (temperature > 0 and 0 <= top_p <= 1 and 0 <= min_p <= 1):
         raise ValueError(f"The kernels cannot apply {params}.")
@@ -88,10 +81,7 @@ def describe_params(params: SamplingParams) -> _CParams:
 
 
 def blank_draws(logits: Floats, uniforms: Floats) -> tuple[Draws, _CDraws]:
-    """Allocates the results of sampling from `logits`, which are (rows, steps, vocabulary).
-
-    Returns the arrays, and the C struct through which the kernel fills them in.
-    """
+    """Allocates the results for `logits` of (rows, steps, vocabulary), and their C struct."""
     size = logits.shape[:2]
     draws = Draws(np.full(size, NO_TOKEN, np.int64), np.zeros(size), logits, np.empty(logits.shape))
     described = _CDraws(

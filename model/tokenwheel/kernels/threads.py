@@ -33,7 +33,7 @@ def _cores() -> int:
     return min(cores, len(os.sched_getaffinity(0))) if sys.platform == "linux" else cores
 
 
-@functools.cache  # it reads files, for as long as several tokens take
+@functools.cache  # psutil reads files, which takes as long as generating several tokens
 def _physical_cores() -> int:
     import psutil
 
@@ -86,7 +86,6 @@ def wake(library: ctypes.CDLL, count: int) -> None:
 
 
 def _help(library: ctypes.CDLL, event: threading.Event) -> None:
-    """Runs a helper thread, which enters the library to look for work each time `event` is set."""
     while event.wait():
         event.clear()
         library.help()

@@ -43,7 +43,7 @@ class NativeLoss:
         self.sizes = weight_shapes(shape)
         # bfloat16 is used only for training steps. Evaluation is always in float32.
         self.bfloat16 = library.variant == BFLOAT16 and shape.width >= BFLOAT16_WIDTH
-        self._rotations = rotations
+        self._rotations = rotations  # keeps the array alive
         self._described = describe(shape, rotations)
         self._workspace = Workspace(library)
 

@@ -39,10 +39,7 @@ def choose_device(name: str | None) -> torch.device:
 
 
 def _failure_on(device: str) -> str | None:
-    """Runs one addition on the device, and returns the error message if that fails.
-
-    This is needed because torch lists a GPU as available even when it has no kernels for it.
-    """
+    """Tries the device, since torch lists a GPU as available even if it has no kernels for it."""
     try:
         torch.ones(1, device=device).add(1).item()
     except RuntimeError as error:
@@ -52,10 +49,7 @@ def _failure_on(device: str) -> str | None:
 
 @contextmanager
 def enough_memory(what: str, way_out: str) -> Iterator[None]:
-    """Context manager that turns an out-of-memory error on any device into an InputError.
-
-    The message names the task `what`, and ends with the advice `way_out`.
-    """
+    """Turns running out of memory in the task `what` into an InputError that advises `way_out`."""
     try:
         yield
     except (RuntimeError, MemoryError) as error:

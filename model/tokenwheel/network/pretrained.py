@@ -28,10 +28,7 @@ OUTPUT_PROJECTION = re.compile(r".*\.(self_)?(attn|attention)\.(o_proj|out_proj|
 
 
 class _GrowingLayer(DynamicLayer):
-    """One layer's key/value cache, which appends into buffers that are allocated once.
-
-    It replaces transformers' DynamicLayer, which copies all its contents at every step.
-    """
+    """One layer's key/value cache. Unlike DynamicLayer, it does not copy itself at every step."""
 
     def __init__(self, capacity: int) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
@@ -67,7 +64,7 @@ class _Cache:
     """A transformers cache, with the token ids and the row that belong to each slot."""
 
     capacity: int
-    windows: dict[int, list[int]] = field(default_factory=dict)  # each slot's ids, read or not
+    windows: dict[int, list[int]] = field(default_factory=dict)  # all the ids of each slot
     rows: dict[int, int] = field(default_factory=dict)  # each slot's row in `past`
     mask: Tensor = field(default_factory=lambda: torch.zeros(0, 0))  # (rows, columns read)
     past: Any = None  # transformers' own cache
@@ -120,10 +117,7 @@ class Pretrained:
         return list(np.ndindex(layers, self.config.num_attention_heads))
 
     def without_heads(self, heads: Sequence[HeadPlace]) -> "Pretrained":
-        """Returns a copy that shares the weights, and in which these heads' outputs are zero.
-
-        It uses hooks instead of changing weights, so that it also works with a LoRA adapter.
-        """
+        """The copy shares the weights and uses hooks, so it also works with a LoRA adapter."""
         shared = {id(weight): weight for weight in self.network.parameters()}
         network = copy.deepcopy(self.network, shared)
         projections = _output_projections(network)
@@ -181,7 +175,6 @@ class Pretrained:
         return self._read_afresh(slots, cache)
 
     def _read_alone(self, window: list[int]) -> Floats:
-        """Returns the next token's logits for one text, which it reads without a cache."""
         last_only = {"logits_to_keep": 1} if "logits_to_keep" in self.accepted else {}
         ids = torch.tensor([window], device=self.network.device)
         logits: Tensor = self.network(input_ids=ids, use_cache=False, **last_only).logits[:, -1]

@@ -36,7 +36,6 @@ class Runner:
         return type(self)(network)
 
     def new_cache(self, slots: int, capacity: int) -> Tensor:
-        """Returns an empty key/value cache for `slots` texts of up to `capacity` tokens."""
         survive_fork()
         shape = self.network.shape
         size = shape.layers, 2, slots, shape.heads, capacity, shape.head_size
@@ -78,10 +77,7 @@ class Runner:
 
 
 class UncachedRunner(Runner):
-    """Runs our GPT on the whole text at every step, with no key/value cache.
-
-    This is slow, but it stays correct however the user has edited gpt.py.
-    """
+    """Reads the whole text at every step. This is slow, but right however gpt.py is edited."""
 
     def new_cache(self, slots: int, capacity: int) -> Tensor:
         """Returns a buffer for each text's token ids, in place of a key/value cache."""
@@ -102,10 +98,7 @@ class UncachedRunner(Runner):
 @torch_defaults()
 @torch.no_grad()
 def fingerprint(shape: Shape) -> list[float]:
-    """Returns a few logits that gpt.py computes for fixed random weights and ids.
-
-    They change if an edit to gpt.py changes what the network computes.
-    """
+    """Returns a few logits that gpt.py computes for fixed random weights and ids."""
     rng = np.random.RandomState(0)  # unlike a Generator's, its numbers are the same in any release
     ids = rng.randint(shape.pieces, size=(1, shape.context), dtype=np.int64)
     network = GPT(shape).eval()

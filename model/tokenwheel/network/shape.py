@@ -34,10 +34,8 @@ class Shape:
         return self.width * (self.pieces + self.layers * (4 * self.width + 3 * self.hidden))
 
     def training_flops(self, length: int) -> float:
-        """Returns the FLOPs per token of a forward and backward pass, in windows of `length`.
-
-        Only the half of attention that the causal mask leaves is counted.
-        """
+        """Returns the FLOPs per token of a forward and backward pass, in windows of `length`."""
+        # This counts only the half of attention that the causal mask leaves.
         return 6 * (self.matrix_parameters + self.layers * self.width * length)
 
 

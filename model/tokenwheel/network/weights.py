@@ -38,7 +38,6 @@ def weights_of(network: "GPT") -> Weights:
 
 
 def cache_bytes_per_token(shape: Shape) -> int:
-    """Returns the bytes that one token's keys and values take in the cache, over all layers."""
     return 2 * shape.layers * shape.width * np.float32().itemsize
 
 

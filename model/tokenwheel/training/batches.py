@@ -13,8 +13,8 @@ from tokenwheel.tokens.token_file import Tokens
 from tokenwheel.tokens.tokenizer import Tokenizer
 
 LONG_DOCUMENT = 10_000  # tokens; with longer ones, few steps would see a document begin
-PARAGRAPH_FRACTION = 0.25  # of the windows start at a paragraph
-SAMPLED_TOKENS = 1_000_000  # from the start of the corpus, to count tokens and documents in
+PARAGRAPH_FRACTION = 0.25  # the fraction of the windows that ParagraphStarts replaces
+SAMPLED_TOKENS = 1_000_000  # RareStarts looks only at this many, from the start of the corpus
 
 
 def windows(tokens: Tokens, length: int, first: int, count: int, seed: int) -> Ints:
@@ -57,10 +57,7 @@ class RareStarts:
         self.unseen = np.flatnonzero(counts == 0)
 
     def add(self, ids: Ints, rng: np.random.Generator) -> None:
-        """Replaces the first token of one window with a token that the corpus lacks, in place.
-
-        If the corpus has few documents, it also starts one window with end-of-text.
-        """
+        """Replaces the first token of up to two windows, in place."""
         if len(self.unseen):
             ids[-1, 0] = rng.choice(self.unseen)
         if self.few_documents:
@@ -117,8 +114,7 @@ def halves_of(tokenizer: Tokenizer) -> Ints:
 def split_some(ids: Ints, halves: Ints, rate: float, rng: np.random.Generator) -> Ints:
     """Returns the windows with a random fraction `rate` of their tokens split into two halves.
 
-    As in BPE dropout, the text stays the same but is harder to memorise. Each window is cut back to
-    its original length.
+    As in BPE dropout, the text stays the same but is harder to memorise.
     """
     whole = np.stack([ids, np.full_like(ids, -1)], axis=-1)
     chosen = rng.random(ids.shape) < rate

@@ -4,7 +4,7 @@ import importlib
 import os
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
@@ -39,10 +39,7 @@ class ProcessGroup:
         return self.rank == 0
 
     def from_leader(self, work: Callable[[], T]) -> T:
-        """Calls `work` in the leader only, and returns its result in every process.
-
-        If `work` raises an InputError, every process raises it.
-        """
+        """Calls `work` in the leader only. Every process gets its result, or its InputError."""
         if self.size == 1:
             return work()
         box: list[Any] = [None]
@@ -70,11 +67,7 @@ class ProcessGroup:
         return total / self.size
 
     def share_tokens(self, tokens: Tokens | Path) -> Tokens | Path:
-        """Makes the leader's token file available on this machine, and returns its local path.
-
-        The leader sends the file to each machine whose cache lacks it. Tokens that are in memory
-        are returned as they are.
-        """
+        """Sends the leader's token file to each machine that lacks it, and returns its path."""
         if self.size == 1 or not isinstance(tokens, Path):
             return tokens
         path = tokens_folder() / tokens.name
@@ -87,7 +80,6 @@ class ProcessGroup:
         return path
 
     def _send(self, path: Path, receives: bool) -> None:
-        """Broadcasts the leader's file in chunks. A process that `receives` writes it to `path`."""
         with ExitStack() as files:
             if self.is_leader:
                 original = files.enter_context(open(path, "rb"))
@@ -107,15 +99,7 @@ class ProcessGroup:
         )
 
 
-def no_sync(module: nn.Module) -> AbstractContextManager[Any]:
-    """Returns a context manager in which gradients accumulate without being synchronised."""
-    if isinstance(module, nn.parallel.DistributedDataParallel):
-        return module.no_sync()
-    return nullcontext()
-
-
 def _device_of_this_process(name: str | None) -> torch.device:
-    """Chooses the device for a process that torchrun started. On CUDA, each gets its own GPU."""
     wants_gpu = name in (None, "auto") or str(name).startswith("cuda")
     if not wants_gpu or not torch.cuda.is_available():
         return choose_device(name)

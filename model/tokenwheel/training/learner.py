@@ -39,7 +39,7 @@ class Learner(ABC):
     network: nn.Module  # the weights that require a gradient are the ones that are trained
     objective: nn.Module  # takes a Batch and the look-ahead fraction, and returns the mean loss
     optimizer_state: list[Tensor]  # the optimizer's own tensors, which resuming writes into
-    parameters: int  # the number in the model that is saved
+    parameters: int  # how many the saved model has
     scoring_context: int  # the length of the windows in which held-out text is scored
     description: str  # of the model, in a few words
     engine: str  # what does the arithmetic, such as "torch"
@@ -83,10 +83,7 @@ class Planner(ABC):
 
     @abstractmethod
     def check_recipe(self, recipe: Recipe) -> Recipe:
-        """Returns the recipe, with the values that the starting model determines filled in.
-
-        Raises InputError if the recipe asks for something that this model cannot do.
-        """
+        """Fills in what the starting model decides, and refuses what that model cannot do."""
 
     @abstractmethod
     def choose_tokenizer(self, corpus: Corpus, recipe: Recipe) -> Tokenizer:

@@ -32,6 +32,7 @@ def train(settings: RunSettings, progress: Progress) -> report.Trained:
 
 
 def _train_in(group: ProcessGroup, settings: RunSettings, progress: Progress) -> report.Trained:
+    # This is a separate function so that its variables are freed before `join` ends.
     recorder = Recorder(progress)
     with ExitStack() as stack:
         writer = None
@@ -59,16 +60,14 @@ def _train_in(group: ProcessGroup, settings: RunSettings, progress: Progress) ->
 
 
 def _run_steps(state: TrainState, monitor: Monitor | None, signals: list[int]) -> None:
-    """Takes training steps until the run ends or a signal arrives.
-
-    Only the leading process has a monitor. It tells the others what fraction of the run is done.
-    """
+    """Takes steps until the run ends or a signal arrives. Only the leader has a monitor."""
     position = state.position
     while position.fraction < 1:
         earlier_fraction = position.fraction
         with _saving_if_a_process_is_lost(state, monitor):
             if not math.isfinite(train_step(state)):
                 raise _divergence_error(position.step, monitor)
+            # The others give 0, so the sum passes the leader's fraction on to them.
             position.fraction = monitor.clock.fraction(position.step) if monitor else 0
             position.fraction, stopping = state.group.all_reduce(position.fraction, len(signals))
         if monitor:
@@ -80,10 +79,7 @@ def _run_steps(state: TrainState, monitor: Monitor | None, signals: list[int]) -
 
 @contextmanager
 def _deferred_signals() -> Iterator[list[int]]:
-    """Context manager that collects SIGINT and SIGTERM in a list instead of acting on them.
-
-    The loop looks at the list between steps, when the model can be saved in a consistent state.
-    """
+    """Collects SIGINT and SIGTERM in a list, so that the loop can stop and save between steps."""
     signals: list[int] = []
     earlier = {}
     if threading.current_thread() is threading.main_thread():
@@ -97,7 +93,6 @@ def _deferred_signals() -> Iterator[list[int]]:
 
 
 def _save(monitor: Monitor | None, resumable: bool) -> Path | None:
-    """Saves the model and returns its folder. Returns None in a process that is not the leader."""
     if monitor is None:
         return None
     monitor.save_between_checks(resumable)
@@ -106,7 +101,6 @@ def _save(monitor: Monitor | None, resumable: bool) -> Path | None:
 
 @contextmanager
 def _saving_if_a_process_is_lost(state: TrainState, monitor: Monitor | None) -> Iterator[None]:
-    """Context manager that saves the run and raises InputError if a distributed step fails."""
     try:
         yield
     except RuntimeError as error:

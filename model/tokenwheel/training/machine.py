@@ -33,7 +33,6 @@ CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def step_seconds(state: TrainState) -> float:
-    """Takes a few training steps, and returns the time of the fastest."""
     times = []
     with state.learner.own_threads():
         for _ in range(TIMED_STEPS):
@@ -83,10 +82,7 @@ def _activation_bytes_per_token(plan: Plan) -> int:
 
 
 def fit_in_memory(plan: Plan, group: ProcessGroup, may_accumulate: bool, memory: Memory) -> Plan:
-    """Returns the plan with the fewest gradient accumulation steps that fit in free memory.
-
-    Without `may_accumulate`, the plan's own number is kept. Raises InputError if nothing fits.
-    """
+    """Returns the plan with the fewest gradient accumulation steps that fit in free memory."""
 
     def needed(parts: int) -> int:
         windows = math.ceil(plan.batch * schedule.batch_scale(plan, 1) / (parts * group.size))
@@ -110,7 +106,6 @@ def fit_in_memory(plan: Plan, group: ProcessGroup, may_accumulate: bool, memory:
 
 
 def free_memory(device: torch.device) -> int:
-    """Returns the bytes that are available on the device, within any container's limit."""
     if device.type == "cuda":
         # The driver counts as taken what torch has set aside and will use again.
         cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)

@@ -24,11 +24,11 @@ from tokenwheel.training.state import Check, TrainState
 MAX_CHECKS = 10
 MIN_CHECK_TOKENS = 4_096
 MAX_CHECK_TOKENS = 64_000
-CHECK_FRACTION = 1 / 20  # of the run's tokens are read by checks, in about 2 % of its time
+CHECK_FRACTION = 1 / 20  # checks read this fraction of the run's tokens, in about 2 % of its time
 PRETRAINED_CHECK_FRACTION = 1 / 10
 MIN_SAVE_SECONDS = 2
 MAX_SAVE_SECONDS = 60
-WEIGHTS_SAVED_A_SECOND = 2_000_000  # sets the time between saves, so that they take about 2 %
+WEIGHTS_SAVED_A_SECOND = 2_000_000  # spaces the saves, so that they take about 2 % of the time
 CLOSING_SECONDS = 0.25  # reserved for the process to exit
 CLOSING_WEIGHTS_A_SECOND = 25_000_000  # sets the time reserved for the last save and samples
 LATE_FACTOR = 1.1  # warn if a run will take this many times the minutes asked for
@@ -64,10 +64,7 @@ class Validation:
         return self.in_bits_per_byte(float(np.mean(losses.numpy(), dtype=np.float64)))
 
     def samples(self, network: nn.Module, first: int, count: int, length: int) -> list[Sample]:
-        """Generates `count` samples of up to `length` tokens.
-
-        Each is prompted with the start of one held-out document, beginning with document `first`.
-        """
+        """Generates samples from the starts of the held-out documents, from number `first` on."""
         model = self.learner.as_model(network)
         max_prompt_tokens = PRETRAINED_PROMPT_TOKENS if self.plan.lora_rank else 1
         starts = []
@@ -114,7 +111,6 @@ class Monitor:
             self.check_stride = math.ceil(self.validation.windows.numel() / check_tokens)
 
     def seconds(self) -> float:
-        """Returns how long the run has taken so far, including the time before it was resumed."""
         return time.monotonic() - self.started
 
     def start_clock(self) -> None:
@@ -138,10 +134,7 @@ class Monitor:
         self.clock = Clock(self.clock.last_step, deadline, done, now)
 
     def after_step(self, earlier_fraction: float) -> None:
-        """Runs any check, sample or save that is due, and reports progress.
-
-        `earlier_fraction` is the fraction of the run that was done before this step.
-        """
+        """Runs any check, sample or save that is due, and reports progress."""
         position = self.state.position
         checking = int(position.fraction * self.checks) > int(earlier_fraction * self.checks)
         if checking:
@@ -196,7 +189,6 @@ class Monitor:
         return math.isfinite(score) and (best is None or score < best)
 
     def _save_is_due(self, just_checked: bool) -> bool:
-        """Returns whether enough time has passed since the last save. Large models wait longer."""
         affordable = self.state.learner.parameters / WEIGHTS_SAVED_A_SECOND
         if just_checked:
             return time.monotonic() - self.saved_at > max(MIN_SAVE_SECONDS, affordable)

@@ -94,10 +94,7 @@ def prepare_new(
 
 
 def prepare_resumed(named: RunSettings, writer: FolderWriter, progress: Progress) -> Run:
-    """Loads an unfinished run from its folder. `named` has the arguments given this time.
-
-    Raises InputError if the recipe, the corpus, the tokenizer or the base model has changed.
-    """
+    """Loads an unfinished run from its folder. `named` has the arguments given this time."""
     place = writer.place
     manifest = reading.read_manifest(place)
     with reading.part_of(place, layout.MANIFEST):
@@ -238,7 +235,6 @@ def _fingerprint(corpus: Corpus, held_out: list[str]) -> dict[str, Any]:
 
 
 def _require_same(what: str, saved: dict[str, Any], now: dict[str, Any]) -> None:
-    """Raises an InputError that lists the values in `now` that differ from those in `saved`."""
     changes = [
         f"{name} was {_for_message(saved.get(name))} and is now {_for_message(value)}"
         for name, value in now.items()
@@ -252,7 +248,6 @@ def _require_same(what: str, saved: dict[str, Any], now: dict[str, Any]) -> None
 
 
 def _for_message(value: Any) -> str:
-    """Formats a value for an error message, and shortens it if it is a SHA-256 hash."""
     if value is None:
         return "not set"
     is_hash = isinstance(value, str) and len(value) == 64 and value.isalnum()

@@ -33,7 +33,7 @@ class Trained(Reported):
     bits_per_byte: float
     passes: float
     copied: float  # the fraction of the sampled text that occurs in the training text
-    too_little_text: bool = False  # to learn words from, so that fine-tuning would do better
+    too_little_text: bool = False  # the corpus is so small that fine-tuning would do better
     needs_lines: bool = False  # the text is a list, but was not read a line at a time
     curve: list[dict[str, Any]] = field(default_factory=list, hash=False)
     seed: int = 0
@@ -43,14 +43,11 @@ class Trained(Reported):
     leaked: float = 0.0  # the fraction of the held-out text that occurs in the training text
     warnings: list[str] = field(default_factory=list, hash=False)
     samples: list[dict[str, Any]] = field(default_factory=list, hash=False)  # `step` and `text`
-    arguments: dict[str, Any] = field(default_factory=dict, hash=False)  # that repeat the run
+    arguments: dict[str, Any] = field(default_factory=dict, hash=False)  # to repeat the run with
 
 
 def introduce(monitor: Monitor) -> None:
-    """Reports the model and any warnings about the corpus, before the first step.
-
-    If a new run starts from an existing model, this also evaluates that model as a baseline.
-    """
+    """Reports the model and any warnings, and evaluates the model that fine-tuning starts from."""
     run = monitor.run
     group = monitor.state.group
     notice = monitor.progress.notice
@@ -132,16 +129,13 @@ def _byte_entropy(text: bytes) -> float:
 
 
 def _has_too_little_text(monitor: Monitor) -> bool:
-    """Returns whether a new model was trained on too little prose to learn words from.
-
-    A list of short items, such as names, needs less text, so it never counts as too little.
-    """
+    """Returns whether a new model had too little prose to learn words from."""
     validation = monitor.validation
     training_bytes = len(monitor.state.tokens) * validation.size / validation.tokens
     is_list = validation.size < LIST_ITEM_BYTES * len(validation.documents)
     is_list = is_list or _needs_lines(monitor.run)
     is_new = monitor.run.settings.from_model is None
-    return is_new and not is_list and training_bytes < ENOUGH_BYTES
+    return is_new and not is_list and training_bytes < ENOUGH_BYTES  # a list needs less text
 
 
 def _needs_lines(run: Run) -> bool:
@@ -155,7 +149,6 @@ def _needs_lines(run: Run) -> bool:
 
 
 def _curve(monitor: Monitor) -> list[dict[str, Any]]:
-    """Returns the points of the loss curve, adding the training loss in bits per byte."""
     converted = monitor.validation.in_bits_per_byte
     return [
         asdict(point) | {"training_bits_per_byte": point.loss and converted(point.loss)}
@@ -164,13 +157,10 @@ def _curve(monitor: Monitor) -> list[dict[str, Any]]:
 
 
 def _arguments(run: Run) -> dict[str, Any]:
-    """Returns the keyword arguments of `train` that would repeat this run.
-
-    For a run that was limited by time, these are the whole plan and the steps that it took.
-    """
+    """Returns the keyword arguments of `train` that would repeat this run."""
     settings = run.settings
     recipe = settings.recipe.specified() | {"seed": run.plan.seed}
-    if run.plan.minutes:
+    if run.plan.minutes:  # timing would choose another plan, so the whole plan is spelled out
         recipe = asdict(run.plan) | dict.fromkeys(["minutes", "max_passes"])
         recipe["steps"] = run.position.step
         if settings.tokenizer or settings.from_model:

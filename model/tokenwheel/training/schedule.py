@@ -28,13 +28,11 @@ def lr_scale(step: int, fraction: float) -> float:
 
 
 def window_length(plan: Plan, step: int, fraction: float) -> int:
-    """Returns the length of this step's windows. Early in the run, most steps use short ones."""
     early = fraction < SHORT_WINDOWS_END and (step + 1) % LONG_EVERY != 0
     return plan.early_context if early else plan.context
 
 
 def batch_scale(plan: Plan, fraction: float) -> float:
-    """Returns the multiplier of the batch size at this fraction of the run."""
     stage = min(int(fraction * len(BATCH_SCALES)), len(BATCH_SCALES) - 1)
     return BATCH_SCALES[stage] if plan.growing_batch else 1
 
@@ -54,12 +52,11 @@ class Clock:
     """Measures a run's progress towards its last step or its deadline, whichever comes first."""
 
     last_step: int | None
-    deadline: float | None = None  # on time.monotonic; the other two fields matter only with it
-    first_fraction: float = 0.0  # of the run, which was done already when the clock started
+    deadline: float | None = None  # on time.monotonic; the fields below matter only with it
+    first_fraction: float = 0.0  # how much of the run was already done when the clock started
     started: float = 0.0
 
     def fraction(self, step: int) -> float:
-        """Returns the fraction of the run that is done now, after `step` steps."""
         by_steps = step / self.last_step if self.last_step else 0
         if self.deadline is None:
             return by_steps

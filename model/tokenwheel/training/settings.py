@@ -46,10 +46,7 @@ class RunSettings:
         }
 
     def resuming(self, inputs: dict[str, Any], recipe: Recipe) -> "RunSettings":
-        """Returns the settings for resuming a saved run, which had these `inputs` and `recipe`.
-
-        An input that the user gave again this time overrides the saved one.
-        """
+        """Returns the saved settings of a run, with any input that the user has given again."""
         reading = {name: inputs.get(name) for name in Reading.marked_with(Flag)}
         if self.reading.text_column or self.reading.template:  # a new one replaces both saved ones
             reading |= {"text_column": None, "template": None}
@@ -68,7 +65,6 @@ class RunSettings:
 
 
 def _absolute(name: Source | None) -> str | None:
-    """Returns the absolute path of an existing file or folder, and any other name unchanged."""
     if name is None:
         return None
     return os.path.abspath(name) if name != STDIN and os.path.exists(name) else str(name)

@@ -32,26 +32,19 @@ LEARNING_RATE = 0.02
 EMBEDDING_RATE = 0.01
 LOOK_AHEAD = 0.25
 TYPICAL_FLOPS = 6e10  # only a first guess, to choose the model that is timed
-MIN_TRAINING_FRACTION = 0.25  # of the time asked for, however long preparation took
+MIN_TRAINING_FRACTION = 0.25  # training gets this much of the time, even if the run then ends late
 MAX_STEP_TOKENS = 1 << 17
 
 Size = tuple[int, int]  # layers, width
 
 
 def readable_bytes(minutes: float, threads: int) -> float:
-    """Returns how many bytes of a corpus are worth tokenizing for a run of this length.
-
-    This is about twice what the smallest model could train on in that time.
-    """
+    """Returns the bytes worth tokenizing: about twice what the smallest model could train on."""
     return max(2_000_000, 60 * minutes * threads * 150_000)
 
 
 def training_seconds(minutes: float, spent: float, done: float = 0) -> float:
-    """Returns the seconds left to train, when `spent` seconds of the `minutes` have passed.
-
-    If preparation was slow, training still gets a minimum time, and the run ends late. For a
-    resumed run, that minimum is reduced by the fraction that is `done`.
-    """
+    """Returns the seconds left to train. `done` is the fraction that a resumed run has done."""
     return max(60 * minutes - spent, 60 * minutes * MIN_TRAINING_FRACTION * (1 - done))
 
 
@@ -64,10 +57,7 @@ def last_step(plan: Plan, corpus_tokens: int) -> int | None:
 
 
 def plan_for_steps(recipe: Recipe, corpus_tokens: int, processes: int) -> tuple[Plan, int]:
-    """Returns the plan for a run of `recipe.steps` steps, and the steps that it will take.
-
-    Nothing is timed, so a command gives the same plan on any machine.
-    """
+    """Returns a plan and its steps without timing anything, so it is the same on any machine."""
     assert recipe.steps
     step_tokens = recipe.batch * (recipe.context or 256) if recipe.batch else 2048
     tokens = recipe.steps * min(step_tokens, max(256, corpus_tokens // 16))
@@ -119,20 +109,15 @@ def plan_for_flops(
 
 
 def _block_weights(layers: int, width: int) -> int:
-    return 10 * layers * width**2
+    return 10 * layers * width**2  # attention has 4 × width², and the MLP 6 × width²
 
 
 def _capacity(corpus_tokens: int) -> float:
-    """Returns the most weights that a model's blocks should have for a corpus of this size."""
     return CAPACITY * math.sqrt(corpus_tokens)
 
 
 def _largest_size(recipe: Recipe, corpus_tokens: int, tokens_for: Callable[[Size], float]) -> Size:
-    """Returns the largest size that gets enough training and is not too large for the corpus.
-
-    `tokens_for` gives the number of tokens that the run could train on with a model of a given
-    size. If no size qualifies, the smallest is returned.
-    """
+    """Returns the largest size that suits the corpus and the tokens that it would train on."""
 
     def fits(size: Size) -> bool:
         tokens = tokens_for(size)
@@ -155,15 +140,11 @@ def _largest_size(recipe: Recipe, corpus_tokens: int, tokens_for: Callable[[Size
 
 
 def _power_of_two(value: float, low: int, high: int) -> int:
-    """Rounds the value to a power of two, and clips it to the range from `low` to `high`."""
     return int(np.clip(2 ** round(math.log2(max(1, value))), low, high))
 
 
 def _memorising_risk(weights: int, corpus_tokens: int, passes: float) -> float:
-    """Rates from 0 to 1 how likely the model is to memorise the corpus.
-
-    The risk is 0 up to FEW_PASSES passes. It then grows with the passes and the model's size.
-    """
+    """Rates from 0 to 1 how likely the model is to memorise the corpus."""
     repetition = math.log(max(passes, 1) / FEW_PASSES) / math.log(MAX_PASSES / FEW_PASSES)
     relative_size: float = min(1.0, weights / _capacity(corpus_tokens)) ** 0.25
     return float(np.clip(repetition, 0, 1)) * relative_size
@@ -179,10 +160,7 @@ def _weight_decay(passes: float, steps: float) -> float:
 
 
 def batch_for(recipe: Recipe, processes: int, wanted: int) -> int:
-    """Returns the recipe's batch size, or else `wanted`, raised to one window per micro-batch.
-
-    Raises InputError if the recipe's batch has fewer windows than there are micro-batches.
-    """
+    """Returns the recipe's batch size, or else `wanted` with at least a window per micro-batch."""
     micro_batches = processes * (recipe.accumulate or 1)
     batch = recipe.batch or max(micro_batches, wanted)
     if batch < micro_batches:

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +12,7 @@ from torch import Tensor, nn
 
 from tokenwheel.tokens.token_file import Tokens
 from tokenwheel.training import batches, schedule
-from tokenwheel.training.distributed import ProcessGroup, no_sync
+from tokenwheel.training.distributed import ProcessGroup
 from tokenwheel.training.learner import Batch, Learner
 from tokenwheel.training.settings import Plan
 
@@ -35,7 +36,7 @@ class Position:
     step: int = 0
     fraction: float = 0.0
     seconds: float = 0.0
-    drawn: dict[int, int] = field(default_factory=dict)  # the number of windows of each length
+    drawn: dict[int, int] = field(default_factory=dict)  # the windows trained on, by their length
     loss: float | None = None  # a moving average over the recent steps
     best_score: float | None = None  # the lowest held-out bits per byte so far
     best_step: int = 0
@@ -44,11 +45,9 @@ class Position:
 
     @property
     def tokens(self) -> int:
-        """The number of tokens that the run has trained on so far."""
         return sum(length * count for length, count in self.drawn.items())
 
     def advance(self, batch: Batch, loss: float) -> None:
-        """Records a finished step, and updates the moving average of the loss."""
         length = batch.windows.shape[1] - 1
         self.drawn[length] = self.drawn.get(length, 0) + len(batch.windows)
         if self.loss is None:
@@ -104,7 +103,8 @@ class TrainState:
             (part, len(part.windows) * group.size / len(batch.windows))
             for part in list(parts)[group.rank :: group.size]
         ]
-        with no_sync(self.objective):  # the gradients are sent once, with the last part
+        # DistributedDataParallel should send the gradients only once, with the last part.
+        with getattr(self.objective, "no_sync", nullcontext)():
             yield from earlier
         yield last
 

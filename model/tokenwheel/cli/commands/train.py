@@ -1,3 +1,4 @@
+import dataclasses
 import importlib.util
 import itertools
 import os
@@ -9,14 +10,7 @@ import typer
 
 from tokenwheel import cli
 from tokenwheel.cli.flags import with_flags
-from tokenwheel.cli.options import (
-    Device,
-    Json,
-    Report,
-    command_line,
-    option,
-    print_json,
-)
+from tokenwheel.cli.options import Device, Json, Report, command_line, option, print_json
 from tokenwheel.cli.outputs import writer
 from tokenwheel.cli.reading import WITH_LINE_ENDS, reading_keywords
 from tokenwheel.corpus.reading import Reading
@@ -24,6 +18,7 @@ from tokenwheel.decoding.rules.specs import shell_line
 from tokenwheel.errors import Interrupted, spelled
 from tokenwheel.progress import counted, without_folder
 from tokenwheel.recipe import Recipe
+from tokenwheel.views.escaping import one_line
 
 if TYPE_CHECKING:
     from tokenwheel.training.report import Trained
@@ -86,8 +81,6 @@ def train(
       tokenwheel train chat.json --preview
       tokenwheel train story.txt --steps 500 --seed 1 --layers 4 --width 128
     """
-    import dataclasses
-
     from tokenwheel.api import training
     from tokenwheel.corpus.preview import Preview
     from tokenwheel.views.meter import Meter
@@ -132,9 +125,7 @@ def _report(trained: "Trained") -> str:
 
 
 def _show_advice(trained: "Trained") -> None:
-    """Prints a better command to try, if the corpus was a list or had too little text."""
     from tokenwheel.training.settings import ENOUGH_TEXT
-    from tokenwheel.views.escaping import one_line
 
     named = trained.arguments
     inputs = {name: value for name, value in named.items() if name not in Recipe.model_fields}
@@ -170,7 +161,6 @@ def _train_words(arguments: dict[str, Any], out: str) -> list[str]:
 
 
 def _from_here(name: str) -> str:
-    """Returns the path relative to the current folder if it is inside it, or else unchanged."""
     path = Path(name)
     return str(path.relative_to(Path.cwd())) if path.is_relative_to(Path.cwd()) else name
 
@@ -185,7 +175,6 @@ def _free_folder(name: str) -> str:
 
 
 def _resume_command(arguments: list[str]) -> str:
-    """Returns the shell command that resumes the run that these command-line arguments began."""
     kept = [word for word in arguments[1:] if word not in ("--overwrite", "--resume")]
     launcher = (
         "" if os.environ.get("WORLD_SIZE", "1") == "1" else "torchrun (its flags as before) -m "
@@ -194,8 +183,6 @@ def _resume_command(arguments: list[str]) -> str:
 
 
 def show_trained(trained: "Trained") -> None:
-    from tokenwheel.views.escaping import one_line
-
     print(
         f"Trained {one_line(trained.folder)}: {trained.parameters:,} parameters, "
         f"{counted(trained.steps, 'step')}, {trained.seconds:.0f} s.\n"
@@ -205,8 +192,6 @@ def show_trained(trained: "Trained") -> None:
 
 
 def show_next_commands(folder: str, commands: list[str]) -> None:
-    from tokenwheel.views.escaping import one_line
-
     print("\nTry next:")
     for command in commands:
         print("  tokenwheel", command.format(one_line(shell_line([folder]))))

@@ -43,7 +43,7 @@ CODE_SIZE = 16
 CODE = slice(0, CODE_SIZE)
 TRAIL = slice(CODE_SIZE, 2 * CODE_SIZE)
 FILLER = 2 * CODE_SIZE
-DIMENSIONS = FILLER + 1  # that the circuit reserves; dropout never drops them
+DIMENSIONS = FILLER + 1  # the circuit reserves this many, and dropout never drops them
 MIN_LAYERS = 2
 MIN_WIDTH = 96
 MIN_CONTEXT = 32
@@ -75,7 +75,6 @@ PHRASE_END = re.compile(r"[.,;:!?\n。，！？][\"'”’)]*$")  # noqa: RUF001
 
 
 def require_room(recipe: Recipe) -> None:
-    """Raises InputError if the recipe's layers, width or context cannot hold the circuit."""
     if (recipe.layers or MIN_LAYERS) < MIN_LAYERS or (recipe.width or MIN_WIDTH) < MIN_WIDTH:
         raise InputError(
             f"{spelled('copying', True)} needs at least {MIN_LAYERS} layers and a width of "
@@ -108,7 +107,7 @@ class Circuit:
 
     @torch.no_grad()
     def plant(self) -> None:
-        """Writes the initial weights of the heads in block 1 that match and copy earlier tokens."""
+        """Writes the initial weights of steps 2 and 3."""
         for name, where, value in _match_and_copy(self.network.shape):
             self.network.get_parameter(name)[where] = torch.as_tensor(value)
 
@@ -122,11 +121,7 @@ class Circuit:
 
     @torch.no_grad()
     def write_frozen(self) -> None:
-        """Writes the circuit's frozen weights, which an optimizer step changes. Call it after each.
-
-        These are the head in block 0 that sums the recent tokens, and the dimensions of the
-        embedding that are reserved for that head.
-        """
+        """Writes step 1 and its dimensions of the embedding. Call this after each update."""
         for weight, where, value in self.frozen:
             weight[where] = value
         # The filler brings every token's embedding to one length, so that block 0's norm divides
@@ -172,11 +167,7 @@ def _look_back(shape: Shape) -> list[Part]:
 
 
 def _match_and_copy(shape: Shape) -> list[Part]:
-    """Returns the initial weights that make two heads of block 1 act as induction heads.
-
-    Both attend to the token that followed an earlier occurrence of the last few tokens. The first
-    also copies part of that token's embedding to its output.
-    """
+    """Returns the initial weights that make two heads of block 1 act as induction heads."""
     reads = torch.eye(shape.width)  # row i reads dimension i
     # The slowest rotary pairs hardly turn, so a match counts nearly the same at any distance.
     slow = torch.arange(HEAD_SIZE) % PAIRS >= PAIRS - CODE_SIZE // 2

@@ -48,10 +48,7 @@ def orthogonalise(stacks: Sequence[Tensor], outputs: Collection[bool]) -> list[T
 
 
 class Muon:
-    """Gradient descent with momentum, in which each matrix's update is orthogonalised.
-
-    Its only state is `momenta`.
-    """
+    """Gradient descent with momentum, in which each matrix's update is orthogonalised."""
 
     def __init__(self, network: GPT) -> None:
         self.matrices = [
@@ -66,7 +63,6 @@ class Muon:
 
     @torch.no_grad()
     def step(self, lr: float, weight_decay: float) -> None:
-        """Updates the blocks' matrices from their gradients."""
         if self.kernel:
             self.kernel.step(self._for_kernel(), lr, weight_decay)
             return

@@ -78,11 +78,8 @@ class Objective(nn.Module):
             self.pool.view(-1, self.mask_stride)[:, :never_dropped] = 1
 
     def draw_masks(self, windows: int, rng: np.random.Generator) -> Tensor:
-        """Returns random offsets into the pool of dropout masks, with a row for each window.
-
-        A row has one offset for the embedding and two for each block.
-        """
-        sites = 1 + 2 * self.network.shape.layers
+        """Returns random offsets into the pool of dropout masks, as (windows, sites)."""
+        sites = 1 + 2 * self.network.shape.layers  # the embedding, and two in each block
         starts = rng.integers(MASK_STARTS, size=(windows, sites))
         starts -= starts % self.mask_stride
         starts[:, 1:] += 0 if self.pool is None else len(self.pool) // 2
@@ -118,10 +115,7 @@ class Objective(nn.Module):
         return torch.cat([step.next_token_losses(self.network, part).cpu() for part in parts])
 
     def _masks(self, starts: Tensor, length: int) -> Iterator[Tensor] | None:
-        """Returns the dropout masks at these offsets, or None if there is no dropout.
-
-        They come in the order in which the network applies them. Each is (windows, length, width).
-        """
+        """Returns the dropout masks in the network's order, each as (windows, length, width)."""
         if (pool := self.pool) is None:
             return None
         size = length * self.network.shape.width

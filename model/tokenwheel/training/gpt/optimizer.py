@@ -46,18 +46,14 @@ class AdamW:
 
 
 class Optimizer:
-    """Updates the blocks' matrices with Muon, and the embedding and the norms' gains with AdamW.
-
-    The embedding is not updated directly. AdamW updates the table of a SpelledEmbedding, from which
-    the embedding is computed again after each step.
-    """
+    """Updates the blocks' matrices with Muon, and the embedding and the norms' gains with AdamW."""
 
     def __init__(self, network: GPT, pieces: Sequence[bytes], plan: Plan) -> None:
         self.network = network
         self.plan = plan
         self.muon = Muon(network)
         self.spelling = SpelledEmbedding(network.embedding, pieces)
-        self.table = self.spelling.table
+        self.table = self.spelling.table  # AdamW trains this, and the embedding is computed from it
         self.gains: list[Tensor] = [weight for weight in network.parameters() if weight.ndim == 1]
         self.table_adam = AdamW([self.table])
         self.gain_adam = AdamW(self.gains)
@@ -71,7 +67,6 @@ class Optimizer:
 
     @torch.no_grad()
     def initialise_weights(self, seed: int) -> None:
-        """Gives the embedding table and the blocks their random initial weights."""
         rng = torch.Generator().manual_seed(seed)
         self.table.copy_(starting_embedding(len(self.table), self.plan.width, rng))
         self.spelling.update_embedding()
@@ -80,7 +75,6 @@ class Optimizer:
 
     @torch.no_grad()
     def step(self, lr_scale: float) -> None:
-        """Updates all the weights, with the learning rates multiplied by `lr_scale`."""
         plan = self.plan
         self.muon.step(lr_scale * plan.learning_rate, plan.weight_decay)
         lr = lr_scale * plan.embedding_rate

@@ -46,7 +46,7 @@ class SpelledEmbedding:
         self.first_user = torch.searchsorted(self.rows, all_rows)
 
     def table_gradient(self, embedding_gradient: Tensor) -> Tensor:
-        """Returns the table's gradient, in which a row sums those of the tokens that use it."""
+        """Returns the table's gradient, apart from a constant factor that Adam would cancel."""
         if self.fused:
             return functional.embedding_bag(
                 self.users, embedding_gradient, self.first_user, mode="sum"
@@ -54,7 +54,6 @@ class SpelledEmbedding:
         return torch.zeros_like(self.table).index_add_(0, self.rows, embedding_gradient[self.users])
 
     def update_embedding(self) -> None:
-        """Recomputes the network's embedding from the table, in place."""
         if self.fused:
             sums = functional.embedding_bag(self.parts, self.table, mode="sum")
         else:

@@ -38,10 +38,7 @@ def learn_tokenizer(corpus: Corpus, recipe: Recipe) -> Tokenizer:
 
 
 def pieces_for(recipe: Recipe, corpus_bytes: int) -> int:
-    """Returns the default vocabulary size for a corpus and a run of this length.
-
-    A larger vocabulary makes the text shorter, but needs more text and more time to learn.
-    """
+    """Returns the default vocabulary size. A larger one needs more text and time to learn."""
     seconds = 60 * recipe.minutes if recipe.minutes else (recipe.steps or 0) / STEPS_A_SECOND
     if corpus_bytes < 2_000_000 or seconds < 25:
         return 1024

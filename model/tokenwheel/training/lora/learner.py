@@ -103,7 +103,6 @@ class LoRALearner(Learner):
 
 
 def _with_adapters(model: Model, plan: Plan) -> nn.Module:
-    """Returns the model's network, wrapped by peft with an adapter on every linear layer."""
     import peft
 
     assert plan.lora_rank

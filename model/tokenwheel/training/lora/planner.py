@@ -46,7 +46,7 @@ FINGERPRINT_VALUES = 256  # from the start of each weight tensor
 
 
 class LoRAPlanner(Planner):
-    max_held_out = 8_000  # every check reads it all, at half the cost of training on it
+    max_held_out = 8_000  # bytes; each check reads all of them, at half the cost of training
 
     def __init__(self, name: str) -> None:
         self.name = name
