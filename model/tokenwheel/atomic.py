@@ -63,7 +63,6 @@ def _remove_abandoned(folder: Path) -> None:
 
 
 def write_whole(path: Path, content: bytes | str, way_out: str = WAY_OUT) -> None:
-    """Writes a file atomically. If that fails, the InputError ends with the advice in `way_out`."""
     with replacing(path, way_out) as partial:
         partial.write_bytes(content.encode() if isinstance(content, str) else content)
 

@@ -33,7 +33,6 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def address_of(listener: socket.socket) -> str:
-    """Returns the URL at which clients can reach the listening socket."""
     host, port = listener.getsockname()[:2]
     if host in ("0.0.0.0", "::"):
         host = socket.gethostname()
@@ -82,10 +81,7 @@ class Callers:
 
 
 def _checked_origin(typed: str) -> str:
-    """Validates a value of --allow-origin, and returns it as a browser would send it.
-
-    That is in lower case, without a final slash, and without the scheme's default port.
-    """
+    """Validates a value of --allow-origin, and returns it as a browser would send it."""
     origin = typed.lower().removesuffix("/")
     if origin != "*" and not ORIGIN.fullmatch(origin):
         raise InputError(

@@ -39,5 +39,4 @@ def load(
 
 
 def opened(model: Model | str | Path) -> Model:
-    """Returns `model` itself if it is already loaded, and otherwise loads it."""
     return model if isinstance(model, Model) else load(model)

@@ -50,10 +50,7 @@ class ChatTemplate:
         return ids
 
     def text_of(self, messages: Messages) -> str:
-        """Returns a whole conversation as one text, for training or scoring.
-
-        Raises ValueError if a message contains the text of a special token.
-        """
+        """Returns a whole conversation as one text, for training or scoring."""
         for token in self.special_tokens:
             if any(token in message["content"] for message in messages):
                 raise ValueError(f"a message spells its special token {token}")

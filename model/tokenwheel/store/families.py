@@ -73,10 +73,7 @@ def key_sizes(config: Any) -> tuple[int, int]:
 
 
 def _has_known_options(config: Any, family_options: str) -> bool:
-    """Returns whether each option in the config is supported, irrelevant, or at its default value.
-
-    `family_options` names those that the kernels support for this kind of model, between spaces.
-    """
+    """Returns whether every option in the config is supported, irrelevant, or at its default."""
     listed = f"{family_options} {COMMON_OPTIONS} {IDLE_OPTIONS}".split()
     defaults: dict[str, Any] = type(config)().to_dict()
     defaults |= {"is_causal": True, "sliding_window": None}
@@ -86,10 +83,7 @@ def _has_known_options(config: Any, family_options: str) -> bool:
 
 
 def has_known_modules(network: nn.Module) -> bool:
-    """Returns whether the network has only the modules that its architecture normally has.
-
-    A model with a LoRA adapter fails this check, because peft adds modules of its own.
-    """
+    """Returns whether the network has only its architecture's own modules, and none of peft's."""
     sources = type(network).__module__, "transformers.activations", "transformers.pytorch_utils"
     kinds = {type(module) for module in network.modules()}
     return all(kind in TORCH_MODULES or kind.__module__ in sources for kind in kinds)
@@ -148,10 +142,7 @@ def _untied_output(network: Any) -> Iterator[Layer]:
 
 
 def _layer(*modules: Any) -> Layer:
-    """Returns the modules' weights and biases as one layer, concatenated along the output axis.
-
-    A bfloat16 matrix is passed as its raw 16-bit values. Everything else becomes float32.
-    """
+    """Returns the modules as one fused layer. A bfloat16 matrix keeps its raw 16-bit values."""
     weight = _joined([module.weight for module in modules])
     is_bfloat16_matrix = weight.ndim == 2 and weight.dtype == torch.bfloat16
     weight = weight.view(torch.int16) if is_bfloat16_matrix else weight.float()

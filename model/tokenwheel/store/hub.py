@@ -95,7 +95,8 @@ def _disk_problem(error: BaseException | None) -> str | None:
     while error is not None:
         if isinstance(error, OSError) and error.errno in DISK_ERRORS:
             return error.strerror
-        if isinstance(error, PermissionError) and error.filename:  # A firewall's names no file.
+        # A firewall raises PermissionError too, but without a file name.
+        if isinstance(error, PermissionError) and error.filename:
             return error.strerror
         if full := DISK_FULL.search(str(error)):  # The Xet downloader's errors have no errno.
             return full[0]
@@ -104,7 +105,6 @@ def _disk_problem(error: BaseException | None) -> str | None:
 
 
 def _as_input_error(name: str, error: BaseException) -> InputError:
-    """Returns an InputError that tells the user why the model did not load, and what to do."""
     from huggingface_hub.errors import GatedRepoError
 
     if isinstance(error, GatedRepoError) or isinstance(error.__cause__, GatedRepoError):
@@ -142,10 +142,7 @@ def _as_input_error(name: str, error: BaseException) -> InputError:
 
 
 def _cached_first(load: Callable[..., Any], name: str, **options: Any) -> Any:
-    """Calls `load` on the local cache alone, and only if that fails lets it download.
-
-    So a model that is already cached opens at once, even offline.
-    """
+    """Tries `load` on the local cache first, so that a cached model opens at once, even offline."""
     try:
         return load(name, local_files_only=True, trust_remote_code=False, **options)
     except Exception:  # The error for a file that is not cached differs between kinds of model.
@@ -201,6 +198,8 @@ def _weight_files(name: str, **options: Any) -> list[str]:
     """Returns the local paths of the model's safetensors files, downloading them if necessary."""
     from transformers.utils.hub import cached_file, get_checkpoint_shard_files
 
+    # The keyword is private, but `from_pretrained` relies on it too. Without it, a missing file and
+    # a failed download both raise OSError. `has_file` finds any file in a renamed repository.
     whole = cached_file(
         name, layout.WEIGHTS, _raise_exceptions_for_missing_entries=False, **options
     )
@@ -212,9 +211,9 @@ def _weight_files(name: str, **options: Any) -> list[str]:
 
 
 def _lossless_dtype(name: str, config: Any) -> torch.dtype:
-    """Returns bfloat16 if all the model's weights are stored in it, and otherwise float32.
+    """Returns bfloat16 if the config and all the stored weights have it, and otherwise float32.
 
-    Some configs say bfloat16 although the files hold wider weights, so the files are checked too.
+    Some configs say bfloat16 although the files hold wider weights.
     """
     if config.dtype != torch.bfloat16:
         return torch.float32

@@ -31,8 +31,7 @@ def source_of(model: Model) -> str | Path:
 def torch_runner(model: Model, source: str | Path) -> Any:
     """Returns a runner for the model whose `network` attribute is a torch module.
 
-    Callers need one to read attention weights, which the C kernels do not keep. If the model runs
-    in the kernels, it is loaded again from `source`, its folder or Hugging Face name.
+    The C kernels keep no attention weights, so a model that runs in them is loaded again.
     """
     from tokenwheel.network.runner import Runner
 

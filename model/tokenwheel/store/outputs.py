@@ -28,10 +28,7 @@ def check_output(path: Path, *others: object) -> None:
 
 
 def names_file(name: str, path: Path) -> bool:
-    """Returns whether `path` is one of the files that `name` refers to, following any links.
-
-    `name` is a file, a folder, a glob pattern, or "-" for standard input.
-    """
+    """Returns whether `path` is among the files that `name` means: a path, a glob, or "-"."""
     if not os.path.exists(path):
         return os.path.realpath(path) == os.path.realpath(name)
     if name == STDIN:

@@ -14,10 +14,7 @@ if TYPE_CHECKING:
 
 
 def open_own(folder: str | Path, device: str | None) -> Model:
-    """Opens the folder's GPT with the C kernels if they can run it, and otherwise with torch.
-
-    The kernels run only on the CPU. With them, torch is not imported.
-    """
+    """Opens the folder's GPT in the C kernels if they can run it, which avoids importing torch."""
     path = Path(folder)
     reading.require_model(path)
     shape = reading.read_shape(path)
@@ -45,7 +42,6 @@ def _open_on_torch(folder: str | Path, device: str | None) -> Model:
 
 
 def as_model(name: str, network: "GPT", tokenizer: Tokenizer, held_out: list[str]) -> Model:
-    """Wraps a torch GPT and its tokenizer in a `Model`, which decoding and the measures can use."""
     return Model(
         name,
         backend.runner_for(network),

@@ -36,10 +36,7 @@ SHAPE_NAMES = {
 
 
 def standard_names(name: str) -> list[str]:
-    """Returns transformers' names for one of our weights. A fused matrix, such as qkv, has several.
-
-    A weight that a user has added to gpt.py keeps its own name.
-    """
+    """Returns transformers' names for one of our weights. One that a user added keeps its name."""
     match name.split("."):
         case [ours] if ours in OUTER_NAMES:
             return [f"model.{OUTER_NAMES[ours]}.weight"]

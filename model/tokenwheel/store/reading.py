@@ -37,7 +37,7 @@ def locate(folder: Path, name: str) -> Path:
 
 
 def is_ours(folder: Path) -> bool:
-    """Returns whether tokenwheel wrote the folder, which its manifest shows."""
+    """Returns whether tokenwheel wrote the folder."""
     return locate(folder, layout.MANIFEST).exists()
 
 
@@ -91,10 +91,7 @@ def files_from_training(folder: Path) -> set[str]:
 
 
 def run_id(folder: Path, manifest: str) -> str | None:
-    """Returns the run id in the folder's file named `manifest`, or None if it cannot be read.
-
-    A model and its private folder have the same id. Formats 1 and 2 have no id.
-    """
+    """Returns the id that ties a model to its private folder, or None if `manifest` has none."""
     try:
         return str(json.loads(locate(folder, manifest).read_bytes())["run"])
     except (OSError, ValueError, KeyError, TypeError):
@@ -133,7 +130,6 @@ def has_circuit(folder: Path) -> bool:
 
 
 def read_metadata(path: Path) -> dict[str, str]:
-    """Returns the metadata in a safetensors file's header."""
     # The header is parsed here because `safetensors.safe_open` takes only UTF-8 paths.
     with open(path, "rb") as file:
         length = int.from_bytes(file.read(8), "little")
@@ -194,15 +190,12 @@ def read_seen(folder: Path) -> "SeenText | None":
 
 @dataclass(frozen=True)
 class Stored:
-    """A saved GPT as a torch network, with its tokenizer and its validation documents."""
-
     network: "GPT"
     tokenizer: Tokenizer
     held_out: list[str]
 
 
 def require_model(folder: Path) -> None:
-    """Raises InputError unless tokenwheel wrote the folder and has saved weights in it."""
     if not is_ours(folder):
         raise InputError(
             f"{folder}: not a folder that tokenwheel trained. Check the path; "
@@ -241,10 +234,9 @@ def read_weights(folder: Path, shape: Shape, tokenizer: Tokenizer) -> Weights:
 
 
 def _read_tensors(folder: Path, shape: Shape, tokenizer: Tokenizer) -> Weights:
-    """Returns the saved tensors in float32, under the names that they have in the file.
+    """Returns the saved tensors in float32, after checking them against `shape` and the tokenizer.
 
-    It checks them against `shape` and the tokenizer. Callers allocate the network only afterwards,
-    so that a damaged config with huge sizes cannot exhaust the memory.
+    Callers allocate the network afterwards, so that a damaged config cannot exhaust the memory.
     """
     with part_of(folder, layout.WEIGHTS) as path:
         tensors = safetensors.deserialize(path.read_bytes())
@@ -260,15 +252,11 @@ def _read_tensors(folder: Path, shape: Shape, tokenizer: Tokenizer) -> Weights:
 
 
 def fits_tokenizer(metadata: dict[str, str], pieces: Sequence[bytes]) -> bool:
-    """Returns whether the tokenizer hash in a file's metadata is that of the vocabulary `pieces`.
-
-    Files of format 1 have no hash, so they fit any tokenizer.
-    """
+    """Returns whether a file was saved with this vocabulary. Format 1 has no hash, and fits any."""
     return metadata.get(layout.TOKENIZER_KEY) in (None, layout.tokenizer_sha256(pieces))
 
 
 def require_trained_with(folder: Path, metadata: dict[str, str], pieces: Sequence[bytes]) -> None:
-    """Raises InputError if the weights' metadata names another vocabulary than `pieces`."""
     if not fits_tokenizer(metadata, pieces):
         raise InputError(
             f"{folder / layout.TOKENIZER}: the weights were not trained with it. "

@@ -20,20 +20,14 @@ LISTED_MODELS = 10
 
 
 def folder_of(model: str | os.PathLike[str]) -> Path:
-    """Returns the folder for a model's name or path.
-
-    The name `storyteller` means the packaged model, unless the user has a model at that path.
-    """
+    """Returns a model's folder. A user's own model named `storyteller` hides the packaged one."""
     if os.fspath(model) == NAME and not Path(NAME, layout.CONFIG).exists():
         return FOLDER
     return Path(model)
 
 
 def models_here(near: str = "") -> str:
-    """Returns a sentence for an error message that lists `storyteller` and the models in runs/.
-
-    The names that are most similar to `near` come first.
-    """
+    """Returns a sentence that lists the models here, with those most like `near` first."""
     found = sorted(str(path.parent) for path in Path(RUNS).glob(f"*/{layout.MANIFEST}"))
     found.sort(key=lambda name: -difflib.SequenceMatcher(None, near, name).ratio())
     listed = f"Models here: {', '.join([*found[:LISTED_MODELS], NAME])}."

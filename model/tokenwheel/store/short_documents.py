@@ -13,18 +13,13 @@ MAX_MEAN_BYTES = 2_000
 
 
 def are_short(manifest: dict[str, Any]) -> bool:
-    """Returns whether the manifest's corpus has many documents that are short on average."""
     corpus = manifest["corpus"]
     enough = corpus["documents"] >= MIN_DOCUMENTS
     return bool(enough and corpus["bytes"] <= MAX_MEAN_BYTES * corpus["documents"])
 
 
 def tokenizer_json(tokenizer: Tokenizer, manifest: dict[str, Any]) -> str:
-    """Returns the content of tokenizer.json for the model that the manifest describes.
-
-    For a model of short documents, its post-processor puts end-of-text before each text, so that
-    transformers encodes a prompt as we do. For any other model it adds no token.
-    """
+    """Returns the content of tokenizer.json, with which transformers encodes a prompt as we do."""
     parts = json.loads(tokenizer.definition)
     if not are_short(manifest):
         if "TemplateProcessing" not in json.dumps(parts["post_processor"]):

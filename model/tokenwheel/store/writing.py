@@ -73,11 +73,7 @@ class FolderWriter:
     def describe(
         self, manifest: dict[str, Any], files: dict[str, str], held_out: list[str], seen: SeenText
     ) -> None:
-        """Starts a new run by writing the files that will not change during it.
-
-        These are the two manifests, the held-out documents, the record of the training text, and
-        `files`, which maps the names of the config and tokenizer files to their contents.
-        """
+        """Starts a new run by writing what will not change. `files` maps names to contents."""
         _refuse_users_files(self.folder, files)
         with file_errors(self.private, "written", _another_folder()):
             overwriting.discard_staged_run(self.folder)
@@ -104,10 +100,7 @@ class FolderWriter:
         _save_tensors(self.place / layout.WEIGHTS, weights, tokenizer, format="pt")
 
     def save_pretrained(self, network: Any) -> None:
-        """Saves a transformers model's weights and config, through its own `save_pretrained`.
-
-        That is needed because transformers renames some weights when it saves them.
-        """
+        """Saves a transformers model through its own method, which renames some of the weights."""
         with (
             replacing(self.place / layout.WEIGHTS) as partial,
             _scratch_for(partial) as saved,
@@ -140,7 +133,6 @@ class FolderWriter:
 def _save_tensors(
     path: Path, tensors: dict[str, Tensor], tokenizer: Tokenizer, **metadata: str
 ) -> None:
-    """Writes a safetensors file atomically, with the tokenizer's hash added to its metadata."""
     metadata[layout.TOKENIZER_KEY] = layout.tokenizer_sha256(tokenizer.pieces)
     on_cpu = {key: tensor.detach().cpu().contiguous() for key, tensor in tensors.items()}
     with replacing(path) as partial:
@@ -186,10 +178,7 @@ def _sort_metadata(path: Path) -> None:
 
 
 def finish_replacement(folder: Path) -> None:
-    """Completes an interrupted --overwrite, if any, so that transformers can read `folder`.
-
-    Our own readers find the new model's files in the .ready subfolder, but transformers does not.
-    """
+    """Completes any interrupted --overwrite, because transformers does not look in .ready."""
     if (folder / layout.READY).exists():
         with _locked(folder), file_errors(folder, "written", "Copy the folder, and open that."):
             overwriting.complete(folder)
@@ -199,11 +188,7 @@ def finish_replacement(folder: Path) -> None:
 def claim(
     folder: Path, resume: bool, overwrite: bool, progress: Progress = SILENT
 ) -> Iterator[FolderWriter]:
-    """Locks the folder for one training run, and yields the writer for that run.
-
-    Raises InputError if another run has the lock, if `resume` finds nothing to resume, or if a new
-    run would replace a model without `overwrite`.
-    """
+    """Locks the folder for one training run, and yields the writer for that run."""
     with _locked(folder):
         with file_errors(folder, "written", _another_folder()):
             _recover(folder)
@@ -230,7 +215,6 @@ def _recover(folder: Path) -> None:
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
-    """Creates the folder if necessary, and holds its lock file. It does not wait for the lock."""
     with file_errors(folder, "written", _another_folder()):
         made = not folder.exists()
         folder.mkdir(parents=True, exist_ok=True)
@@ -253,7 +237,6 @@ def _locked(folder: Path) -> Iterator[None]:
 
 
 def _writer_to_resume(folder: Path) -> FolderWriter:
-    """Returns the writer for the folder's unfinished run, or raises InputError to say why not."""
     place = unfinished_run(folder)
     private = reading.private_place(place) if place else None
     if place and private:
@@ -279,10 +262,7 @@ def _writer_to_resume(folder: Path) -> FolderWriter:
 
 
 def _writer_for_new_run(folder: Path, overwrite: bool, progress: Progress) -> FolderWriter:
-    """Returns the writer for a new run, which uses staging folders if `folder` has a model.
-
-    If NAME.private belongs to some other model, it is renamed so that it is not overwritten.
-    """
+    """Returns the writer for a new run, which uses staging folders if `folder` has a model."""
     private = layout.private_folder(folder)
     _refuse_users_files(folder, layout.EVERY_MODELS_FILES)
     has_model = (folder / layout.WEIGHTS).exists()
@@ -313,10 +293,7 @@ def _owns_private_folder(folder: Path) -> bool:
 
 
 def _refuse_users_files(folder: Path, names: Iterable[str]) -> None:
-    """Raises InputError if writing the files in `names` would replace a file of the user's.
-
-    It also raises if NAME.private holds files, but training did not create it.
-    """
+    """Raises InputError if any of `names`, or NAME.private, exists but is not from training."""
     private = layout.private_folder(folder)
     not_ours = [folder / name for name in sorted(set(names) - reading.files_from_training(folder))]
     foreign = [path for path in not_ours if path.exists()]

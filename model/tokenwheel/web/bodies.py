@@ -34,7 +34,6 @@ class Body(BaseModel):
 
 
 async def _content_of(request: Request) -> bytes:
-    """Returns the request's body. Raises Refusal if it is too large, or too slow to arrive."""
     content = b""
     try:
         async with asyncio.timeout(BODY_SECONDS):
@@ -48,10 +47,7 @@ async def _content_of(request: Request) -> bytes:
 
 
 def _http_type(annotation: Any) -> Any:
-    """Returns the type that a field of `Sampling` has in a JSON request.
-
-    Any field may be null there, and the token ids in `logit_bias` are strings, like all JSON keys.
-    """
+    """Returns a setting's type in JSON, where it may be null and `logit_bias` has string keys."""
     return (dict[str, float] if get_origin(annotation) is dict else annotation) | None
 
 
@@ -69,7 +65,6 @@ else:
 
 
 def sampling_of(body: Body) -> Sampling:
-    """Returns the sampling settings in a request's body, with defaults for those that it omits."""
     named = body.model_dump(include=set(_FIELDS), exclude_none=True)
     if biases := named.get("logit_bias"):
         if not all(key.isdecimal() and len(key) < 10 for key in biases):
@@ -79,7 +74,6 @@ def sampling_of(body: Body) -> Sampling:
 
 
 def checked_ids(model: Model, ids: Iterable[int], param: str) -> list[int]:
-    """Returns the token ids as a list. Raises Refusal for the field `param` if one is invalid."""
     try:
         return model.checked(ids)
     except InputError as error:

@@ -17,10 +17,7 @@ PAGE_HEADERS = {
 
 
 class Gate:
-    """Middleware that rejects a disallowed Host or Origin, and limits the requests in progress.
-
-    It also adds the security headers to every response.
-    """
+    """Checks the Host and Origin, limits the requests in progress, and adds security headers."""
 
     def __init__(self, app: ASGIApp, callers: Callers) -> None:
         self.app = app

@@ -40,10 +40,7 @@ def error_body(error: InputError) -> dict[str, Any]:
 
 
 def as_json(content: Any, status: int = 200) -> Response:
-    """Returns a JSON response in which all non-ASCII characters are escaped.
-
-    An error may quote the request, which may hold a lone surrogate, and UTF-8 cannot encode that.
-    """
+    """Returns JSON in ASCII, since an error may quote a lone surrogate, which UTF-8 cannot hold."""
     return Response(json.dumps(content), status, media_type="application/json")
 
 

@@ -22,10 +22,7 @@ class Worker:
         self.turn = asyncio.Lock()
 
     async def run(self, request: Request, work: Callable[[], T]) -> T:
-        """Waits for the earlier jobs, then calls `work` on the thread and returns its result.
-
-        Raises Refusal instead if the client has disconnected in the meantime.
-        """
+        """Calls `work` on the thread after the earlier jobs, unless the client has left by then."""
         async with self.turn:
             if await request.is_disconnected():
                 raise Refusal("The client has left.", status=499)

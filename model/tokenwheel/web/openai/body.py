@@ -24,10 +24,7 @@ class StreamOptions(Body):
 
 
 class GenerationBody(SamplingBody):
-    """The base class of the bodies of completion requests and chat requests.
-
-    A subclass turns its request into a `Generation`, and formats the results for its route.
-    """
+    """A request to generate. A subclass makes its `Generation`, and formats the results."""
 
     model_config = ConfigDict(extra="allow")  # An unknown field is accepted if it is null.
 
@@ -69,10 +66,7 @@ class GenerationBody(SamplingBody):
     def new_generation(
         self, model: Model, prompts: list[tuple[str, list[int]]], length: int, logprobs: int | None
     ) -> Generation:
-        """Checks the fields that both routes share against the limits, and builds the `Generation`.
-
-        Each prompt is a pair of its text and its token ids. `length` limits the new tokens.
-        """
+        """Checks the shared fields, and builds the `Generation`. A prompt is (text, token ids)."""
         unknown = self.model_extra or {}
         refuse_used(**{name: value is not None for name, value in unknown.items()})
         sampling = sampling_of(self)
@@ -90,10 +84,7 @@ class GenerationBody(SamplingBody):
         )
 
     def _seed(self) -> int:
-        """Returns the request's seed reduced to 32 bits, or a random seed if it has none.
-
-        Clients may send 64 bits, but `generate --seed` takes 32 and must give the same text.
-        """
+        """Returns the seed reduced to 32 bits, so that `generate --seed` can give the same text."""
         if self.seed is None:
             return seed_or_drawn(None)
         return (self.seed ^ (self.seed >> 32)) & MAX_SEED
@@ -111,10 +102,7 @@ class GenerationBody(SamplingBody):
 
 
 def refuse_used(**fields: object) -> None:
-    """Raises Refusal for the first keyword whose value is true, saying that it is not supported.
-
-    Each keyword is a field of the request. Its value says whether the client relies on that field.
-    """
+    """Refuses the first of these unsupported fields that the request uses."""
     for name, used in fields.items():
         if used:
             raise Refusal(f"{name} is not supported. Leave it out.", name)

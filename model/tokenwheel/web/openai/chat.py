@@ -76,7 +76,6 @@ class ChatBody(GenerationBody):
         return self._shared_fields([delta]) | {"delta": role | {"content": delta.text}}
 
     def _shared_fields(self, deltas: Sequence[Delta]) -> Choice:
-        """Returns the fields that streamed and whole choices both have, such as `logprobs`."""
         tokens = [delta.token for delta in deltas if delta.token]
         entries = [
             _entry(token.content, token.logprob)

@@ -68,7 +68,6 @@ class CompletionBody(GenerationBody):
 
 
 def _prompt(model: Model, given: str | list[int]) -> tuple[str, list[int]]:
-    """Returns a prompt's text and its token ids, given either of them."""
     if isinstance(given, str):
         return given, model.prompt_ids(given)
     ids = checked_ids(model, given, "prompt")

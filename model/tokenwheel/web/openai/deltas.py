@@ -36,10 +36,7 @@ class Delta:
     rewinds: int | None = None  # This is None unless the request asked for `rewind`.
 
     def ending(self) -> dict[str, str | int | None]:
-        """Returns the response's fields that say why the choice ended.
-
-        OpenAI's clients do not accept the finish_reason "loop", so it is sent as `stop_reason`.
-        """
+        """Says why the choice ended. OpenAI's clients reject "loop" as a `finish_reason`."""
         fields: dict[str, str | int | None] = {"finish_reason": self.finish_reason}
         if self.finish_reason == "loop":
             fields = {"finish_reason": "stop", "stop_reason": "loop"}
@@ -86,7 +83,6 @@ class Generation:
         }
 
     def _echoed(self, indices: range, text: str, ids: list[int]) -> Iterator[Delta]:
-        """Yields the prompt's text for each choice in `indices`, and its logprobs if requested."""
         yield from (Delta(index, text) for index in indices)
         if self.logprobs is None:
             return
@@ -103,7 +99,6 @@ class Generation:
     def _generated(
         self, indices: range, first_offset: int, ids: list[int]
     ) -> Iterator[Delta | None]:
-        """Continues the prompt `ids` once for each choice in `indices`, and yields the deltas."""
         starts = starts_for(ids, self.seed, self.n, self.sampling)
         streams = [TextStream() for _ in starts]
         offsets = [first_offset] * self.n

@@ -17,15 +17,13 @@ LOGIT_TOLERANCE = 1e-2
 
 
 class Attention:
-    """Reads a model's attention weights. It loads a torch copy of the model when first needed."""
-
     def __init__(self, model: Model) -> None:
         self.model = model
         self.source = source_of(model)
 
     @cached_property
     def network(self) -> Any:
-        """The model as a torch module. Raises Refusal if its folder has gone or has changed."""
+        """The model as a torch module. One that runs in the C kernels is loaded again for this."""
         try:
             runner = torch_runner(self.model, self.source)
         except InputError:

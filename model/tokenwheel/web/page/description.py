@@ -45,10 +45,7 @@ def _bound(name: str, kind: str) -> float | None:
 
 
 def describe_model(model: Model, name: str, lesson_part: Callable[[str], Any]) -> dict[str, Any]:
-    """Returns the model's name and sizes, the sliders, and the prompt that the page starts with.
-
-    `lesson_part` returns the result of one of the functions in `lesson.PARTS`, given its name.
-    """
+    """Describes the model and the sliders. `lesson_part` runs one of `lesson.PARTS` by name."""
     example = LARGE_MODELS_EXAMPLE if model.parameters > QUICK_PARAMETERS else lesson_part("loop")
     return {
         "name": name,

@@ -106,7 +106,7 @@ def _rules() -> dict[str, Any]:
 
 
 def _loop_constants() -> dict[str, Any]:
-    """Returns the loop detector's thresholds and patterns as JSON values, for offline/loops.js."""
+    """Returns the loop detector's thresholds and patterns, for offline/loops.js."""
     constants = {name: value for name, value in vars(loops).items() if name.isupper()}
     patterns = {
         name: value.pattern for name, value in constants.items() if isinstance(value, re.Pattern)

@@ -49,10 +49,7 @@ TRAPS = [
 
 
 def _own_sentences(model: Model) -> list[str]:
-    """Returns sentences sampled from the model with a fixed seed.
-
-    The lesson uses them as examples, because they suit any model and reveal no held-out text.
-    """
+    """Samples sentences from the model. They suit any model, and reveal no held-out text."""
     samples = generate(
         model, "", Sampling(top_k=40), seed=0, samples=SAMPLES, max_new_tokens=SAMPLE_TOKENS
     )
@@ -61,10 +58,7 @@ def _own_sentences(model: Model) -> list[str]:
 
 
 def _prompt_from(sentence: str) -> str:
-    """Returns the first few words of a sentence, or the first half of a short sentence.
-
-    It never returns the whole sentence, because the model might then end the text at once.
-    """
+    """Returns the start of a sentence. After the whole of it, the model might end the text."""
     words = sentence.split()
     if len(words) > PROMPT_WORDS:
         return " ".join(words[:PROMPT_WORDS])[:PROMPT_CHARACTERS]
@@ -92,8 +86,7 @@ def looping_prompt(model: Model) -> dict[str, Any]:
 def _least_expected(model: Model) -> tuple[list[int], list[int]]:
     """Returns the token ids of a short prompt, and of a sentence that is unlikely to follow it.
 
-    Of the model's own sentences, it picks the one with the lowest mean token probability. A likely
-    sentence would have little room to become likelier when it is repeated.
+    A likely sentence would have little room to become likelier when it is repeated.
     """
     lead, *others = _own_sentences(model)
     before = model.prompt_ids(lead[-PROMPT_CHARACTERS:])  # The copies need most of the context.

@@ -79,7 +79,6 @@ class AboutText(Question):
     written: list[int] = Field([], max_length=limits.MAX_TOKENS)
 
     def ids(self, model: Model) -> tuple[list[int], list[int]]:
-        """Returns the token ids of the prompt, and those of the text that was written after it."""
         return model.prompt_ids(self.prompt), checked_ids(model, self.written, "written")
 
 
@@ -149,11 +148,7 @@ class Words(AboutText):
     finished: bool = False  # If true, the last word is complete, so only new words are offered.
 
     def answer(self, served: Served) -> Answer:
-        """Returns the suggested words.
-
-        Each has a key `typed`, which is the text to append to the prompt if the user picks it. That
-        is the text written so far, followed or completed by the word.
-        """
+        """Gives each word a key `typed`: the text to append to the prompt if the user picks it."""
         model = served.model
         prompt, written = self.ids(model)
         ids = prompt + written

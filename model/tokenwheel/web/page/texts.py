@@ -12,7 +12,6 @@ MAX_TOKENS_PER_WORD = 8  # A text with more is taken to be in a script that has 
 
 
 def pieces_of(model: Model, ids: list[int]) -> list[dict[str, Any]]:
-    """Returns each token's id, its text, and whether it is an end-of-text token."""
     pairs = zip(ids, piece_texts(model, ids), strict=True)
     return [{"id": id_, "text": text, "ends": id_ in model.endings} for id_, text in pairs]
 
@@ -26,10 +25,7 @@ def _repeated_by_word(texts: list[str]) -> list[bool]:
 
 
 def describe_text(model: Model, prompt: list[int], ids: list[int], shares: bool) -> dict[str, Any]:
-    """Returns the tokens of the prompt and of the generated `ids`, with the repeats and any loop.
-
-    With `shares`, each generated token also gets the probability that the model gave it.
-    """
+    """Describes the `ids` generated after `prompt`. `shares` adds each token's probability."""
     tokens = pieces_of(model, ids)
     texts = [token["text"] for token in tokens]
     words = "".join(texts).split()

@@ -33,7 +33,6 @@ export function rngAfter(seed, spins) {
   return rng;
 }
 
-// Samples `spins` tokens, and returns how often each id came up.
 export function countSpins(probs, spins, seed) {
   const rng = new Random(seed);
   const counts = new Array(probs.length).fill(0);

@@ -72,7 +72,6 @@ export function readToken(earlier, id) {
   return position;
 }
 
-// Returns the logits of the token that follows this position.
 export function logitsAt(position) {
   position.logits ??= linear(rmsNorm(position.x, weights.last_norm), weights.embedding);
   return Float64Array.from(position.logits);

@@ -11,7 +11,7 @@ const NOT_PROSE = new RegExp(rule.NOT_PROSE);
 const SPEAKER = new RegExp(rule.SPEAKER);
 const CUE = new RegExp(rule.CUE);
 export const WORD = /[^\p{White_Space}\x1c-\x1f]+/gu; // This is how Python splits a text.
-const FIRST_SPARE = 0xe000; // The rule treats all characters from here on as marks.
+const FIRST_SPARE = 0xe000; // The detector treats all characters from here on alike, so one can stand in for another.
 
 const COUNTER_PERIODS = Array.from({ length: NUMBERS_PER_LAP }, (_, index) => index + 1);
 const LONG_PASSAGE_LAPS = 2; // A long passage is a loop as soon as it has come this many times in a row.

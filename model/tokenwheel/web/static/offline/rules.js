@@ -16,7 +16,6 @@ function keepIds(logits, ids) {
   return keep(logits, (id) => kept.has(id));
 }
 
-// Returns how many of the first `ids` are needed for their probabilities to add up to `p`.
 function countToReach(p, ids, probs) {
   let count = 1;
   let mass = probs[ids[0]];

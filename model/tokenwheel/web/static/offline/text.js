@@ -24,7 +24,6 @@ function rep4(units) {
   return flags.length ? flags.filter(Boolean).length / flags.length : null;
 }
 
-// Returns, for each word or token id, whether it is part of a 4-gram that came earlier too.
 function repeatedUnits(units) {
   const flags = repeats(units);
   return units.map((_, at) => flags.slice(Math.max(0, at - GRAM + 1), at + 1).includes(true));

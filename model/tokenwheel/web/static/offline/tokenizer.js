@@ -7,7 +7,6 @@ const SPLIT = /'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\p{White_Space}\p{L
 export const newDecoder = () => new TextDecoder("utf-8", { ignoreBOM: true });
 export const asArray = (bytes) => Uint8Array.from(bytes, (byte) => byte.charCodeAt(0));
 
-// Decodes a string of bytes as UTF-8. An incomplete character becomes U+FFFD.
 export const decode = (bytes) => newDecoder().decode(asArray(bytes));
 
 export const { pieces } = stored;

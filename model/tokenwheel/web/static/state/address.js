@@ -40,7 +40,6 @@ function readSession() {
 // Each new kind of action begins a new entry in the browser's history. In the lesson, each step does.
 const currentGesture = () => (state.view === "lesson" ? `step ${state.step}` : state.gesture);
 
-// Writes the current state into the URL and into session storage.
 export function followState() {
   const link = linkOf(state, currentWork());
   if (link === last.link) return;

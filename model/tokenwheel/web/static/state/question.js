@@ -74,7 +74,6 @@ export class Question {
     announce();
   }
 
-  // Records an error for display. After a temporary error, it waits before allowing the next request.
   async #fail(key, error) {
     const foreseen = error instanceof Problem;
     if (!foreseen) reportError(error);

@@ -3,7 +3,7 @@ import { state } from "./store.js";
 
 export const MAX_SEED = 2 ** 32 - 1;
 
-// These settings are compared with greedy. With no top-p, a small model's samples would look worse than greedy.
+// The settings of the text that is shown beside greedy's. Without top-p, a small model's samples would look worse.
 export const USUAL_SAMPLING = { temperature: 0.8, top_p: 0.9 };
 
 // Returns the changes to the state that switch to `view`. The "race" view has settings of its own,
@@ -20,7 +20,6 @@ export function newSeed() {
   return seed === state.seed ? seed + 1 : seed;
 }
 
-// Returns a new random seed, or the current one if the user typed it.
 export const nextSeed = () => (state.ownSeed ? state.seed : newSeed());
 
 export const isGreedy = (settings) => settings.temperature === 0 || settings.top_k === 1;

@@ -19,13 +19,11 @@ export function begin(gesture, values = {}) {
   change({ gesture, outcome: "", notice: "", badSeed: null, paused: false, ...values });
 }
 
-// Cancels all the tasks, and then applies an action's changes as `begin` does.
 export function act(gesture, values = {}) {
   cancelTasks();
   begin(gesture, values);
 }
 
-// Queues a task, to run after those that are already queued.
 export function startTask(task) {
   const before = cancellations;
   const started = queue.then(() => cancellations === before && task());
@@ -42,7 +40,6 @@ export async function until(ready, awaited = []) {
   }
 }
 
-// Waits for the given time, or until `hurried()` is true if that happens first.
 export function sleep(milliseconds, hurried) {
   let over = false;
   setTimeout(() => {

@@ -60,7 +60,6 @@ async function take(name, pace) {
   await land(wheel.current, wheel.current.answer[name], pace, verb);
 }
 
-// Returns whether a token was sampled with the current seed and settings, or has an unknown origin.
 function wouldRepeat({ origin }) {
   const { settings, seed } = currentOrigin();
   return !origin || (origin.seed === seed && sameSettings(origin.settings, settings));
@@ -147,7 +146,6 @@ export function forgetLessonAnswers() {
   act("clear", { works: new Map(works), ...AT_THE_END });
 }
 
-// Appends the token that the user chose in the table of the wheel `shown`, and cancels any spin.
 export function choosePiece(shown, segment) {
   if (!textOf(shown.about) || shown.about.written.length >= MAX_PIECES) return;
   act("choose");
@@ -161,7 +159,6 @@ export function chooseWord(shown, word) {
   act("choose", { ...AT_THE_END, prompt: state.prompt + word.typed, pickedWord: true, outcome });
 }
 
-// Selects the token at `index` in the text `shown`, or clears the selection if `index` is null.
 export function select(shown, index) {
   if (!textOf(shown.about)) return;
   const outcome = index === null ? "" : "Spin to start a branch here.";

@@ -12,7 +12,6 @@ const showing = () => ["wheel", "attention", "lesson-wheel"].includes(scene());
 // Returns the settings and the seed for the next token. The lesson shows no sliders, so it uses no settings.
 export const currentOrigin = () => ({ settings: state.view === "lesson" ? {} : state.settings, seed: state.seed });
 
-// Returns the tokens before the selected one, or the whole text if none is selected.
 export const textBefore = () => currentWork().text.slice(0, state.selected ?? undefined);
 export const ended = () => hasEnded(textBefore());
 const place = () => ({ prompt: state.prompt, written: idsOf(textBefore()) });
@@ -63,7 +62,6 @@ function aboutTree() {
   return { prompt: state.prompt, answers: answers.map(idsOf) };
 }
 
-// Returns the tree of answers, with the start of each branch decoded into its `text`.
 async function fetchTree(_, signal) {
   const root = treeOf(treeAnswers());
   const branches = branchesOf(root);

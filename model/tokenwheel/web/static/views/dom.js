@@ -18,7 +18,7 @@ export const html = (tag, attributes = {}, ...children) =>
 export const svg = (tag, attributes = {}, ...children) =>
   filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-// A click is lost if its button is replaced between the press and the release, so that redraw waits.
+// A click is lost if its button is replaced between the press and the release, so `redraw` waits for the release.
 let pressed = null;
 const waiting = new Map(); // This maps each parent to the children that it is waiting to get.
 

@@ -6,13 +6,11 @@ import { TAIL_COLOUR, colourOf, drawWheel } from "./wheel.js";
 
 export const swatch = (colour) => html("span", { class: "swatch", style: { background: colour } });
 
-// Returns a table cell that shows a probability with a bar. If the rule `cutBy` removed the token, it says so.
 export function shareCell(share, cutBy = null, format = percent) {
   const words = cutBy ? `cut by ${settingName(cutBy)}` : format(share);
   return html("td", { class: share < 0 ? "share impossible" : "share", style: { "--share": share } }, words);
 }
 
-// Returns a table row. Each of the `cells` is either a <td> element or the content for one.
 export function tableRow(head, cells, classes = "") {
   const asCell = (cell) => (cell instanceof HTMLTableCellElement ? cell : html("td", {}, cell));
   return html("tr", { class: classes }, html("th", { scope: "row" }, head), cells.map(asCell));

@@ -17,7 +17,6 @@ export function drawTree(box, shown, text, choose) {
   const root = shown.answer;
   const prompt = endOf(oneLine(shown.about.prompt), PROMPT_LETTERS);
 
-  // Returns the list item for a branch that has `start` tokens before it.
   function item(branch, start) {
     const holdsText = text.length > start && branch.answers.some((answer) => beginsWith(answer, text));
     const onPath = branch === root || holdsText;
