@@ -38,11 +38,7 @@ class SettingError(InputError):
 
 @contextmanager
 def file_errors(name: object, action: str, way_out: str) -> Iterator[None]:
-    """Context manager that turns an OSError into an InputError.
-
-    The message is "{name}: cannot be {action} (the system's reason). {way_out}", where `way_out`
-    tells the user what to do.
-    """
+    """Context manager that turns an OSError into an InputError. `way_out` says what to do."""
     try:
         yield
     except BrokenPipeError:
@@ -53,16 +49,12 @@ def file_errors(name: object, action: str, way_out: str) -> Iterator[None]:
 
 
 def first_line(error: BaseException) -> str:
-    """Returns the first line of an exception's message, or its type's name if it has none."""
     return (str(error).strip().splitlines() or [type(error).__name__])[0].rstrip(". ")
 
 
 @contextmanager
 def needs_extra(extra: str, what: str) -> Iterator[None]:
-    """Context manager that turns an ImportError into advice to install the optional `extra`.
-
-    `what` names the feature that needs it.
-    """
+    """Context manager that turns an ImportError into advice to install the optional `extra`."""
     try:
         yield
     except ImportError as error:
@@ -105,10 +97,7 @@ class UnfinishedError(InputError):
 
 
 def require_unicode(text: str, what: str) -> str:
-    """Returns `text`, or raises InputError if it is not a string that UTF-8 can encode.
-
-    Tokenizers would silently replace a lone surrogate. `what` names the text in the message.
-    """
+    """Returns `text`, or raises for a lone surrogate, which tokenizers would silently replace."""
     if not isinstance(text, str):
         raise InputError(f"{what} cannot be a {type(text).__name__}. Give one string.")
     try:

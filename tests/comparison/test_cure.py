@@ -69,6 +69,7 @@ def test_a_cure_is_found_on_looping_prompts_and_confirmed_on_others(writes):
     assert (result.cure.good_answers, result.cure.changed_answers) == (10, 0)
     assert len(writes) == result.cure.requests <= result.cure.most_requests
     assert f"at most {result.cure.most_requests} texts" in told.text
+    assert not any("Ctrl-C" in notice for notice in result.notices)
 
     confirming = 3 * len(before.texts)
     earlier = writes[:-confirming]

@@ -96,10 +96,7 @@ def _compare_strategies(
 
 
 def _only_penalises(sampling: Sampling) -> bool:
-    """Returns whether the settings name penalties and nothing else.
-
-    Such settings sample here, but decode greedily in transformers, which may surprise the user.
-    """
+    """Returns whether only penalties are set. We then sample, but transformers is greedy."""
     stages = {RULES[name].stage for name in sampling.model_fields_set if name in RULES}
     is_served = isinstance(sampling, ServerDefaults)
     return (
@@ -134,10 +131,7 @@ def _check_model_count(names: list[str], settings: CompareSettings) -> None:
 
 
 def _outside_texts(settings: CompareSettings, progress: Progress) -> Outside:
-    """Returns the texts that the user gave to measure, by the name of their row.
-
-    `settings.texts` may hold files, one mapping from row names to texts, or the texts themselves.
-    """
+    """Returns `texts` by row name. It may hold files, one such mapping, or plain strings."""
     given = settings.texts
     if len(given) == 1 and isinstance(named := given[0], Mapping):
         return {str(name): listed_texts(listed(named[name]), name) for name in named}
@@ -147,12 +141,9 @@ def _outside_texts(settings: CompareSettings, progress: Progress) -> Outside:
 
 
 def _names_a_file(given: object) -> bool:
-    """Returns whether an item of `texts` is a path rather than a text to measure.
-
-    A string with a file's extension counts even if there is no such file, so a typo is reported.
-    """
     if not isinstance(given, str):
         return isinstance(given, os.PathLike)
+    # A string with a file's extension counts even if there is no such file, so a typo is reported.
     endings = ".txt", ".jsonl", ".json", ".csv", ".tsv", ".gz", ".parquet"
     looks_like_one = given.lower().endswith(endings) or given.startswith("hf:")
     is_folder = os.path.isdir(given) and any(map(str.isalnum, given))  # "." may be an answer

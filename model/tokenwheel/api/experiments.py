@@ -45,13 +45,8 @@ def prepare(
     blank: Comparison,
     recorder: Recorder,
 ) -> list[Experiment]:
-    """Returns an experiment for each model, all with the same prompts and seeds.
-
-    It raises if a model cannot apply one of the strategies. It also records in `blank`, from which
-    the result is later copied, what kind of text the prompts came from.
-    """
+    """Returns an experiment for each model, and notes in `blank` where the prompts came from."""
     given = _given_prompts(settings, recorder)
-    # A served model is None here, unless it is also one of our folders.
     models = [_local_copy(each) if settings.endpoint else opened(each) for each in named]
     for model in models:
         require_tokenizer(settings.unit, model, ", which a server does not provide. Drop it.")
@@ -78,7 +73,7 @@ def prepare(
             own = prompt_sources.encode_prompts(model, prompts, length, recorder)
         writer = _writer(name, model, given, length, settings, recorder)
         task = f"Measuring {name}" if len(models) > 1 else "Comparing"
-        bar = ProgressBar(recorder, task)
+        bar = ProgressBar(recorder.listener, task)  # Its notices stay out of the result.
         experiment = Experiment(
             writer, model, own, settings.samples, seed, settings.match, blank, bar, recorder.notices
         )
@@ -109,10 +104,7 @@ def _given_prompts(settings: CompareSettings, progress: Progress) -> list[Prompt
 
 
 def _local_copy(model: Named) -> Model | None:
-    """Loads a served model from disk, if its name is also a folder that `train` wrote.
-
-    The local copy provides the tokenizer and the held-out text, which a server does not.
-    """
+    """Loads a served model if it is also a local folder, for its tokenizer and held-out text."""
     is_here = isinstance(model, Model) or os.path.exists(folder_of(model) / layout.MANIFEST)
     return opened(model) if is_here else None
 
@@ -192,7 +184,6 @@ def _start_guard(url: str, engine: Engine | None) -> AbstractContextManager[str]
 
 
 def _make_room_for_thinking(experiments: list[Experiment], progress: Progress) -> None:
-    """Increases the token limit for all the models if one of them thinks before it answers."""
     thinker = next((each for each in experiments if _thinks(each.writer, each.prompts[0])), None)
     if thinker is None:
         return
@@ -205,7 +196,6 @@ def _make_room_for_thinking(experiments: list[Experiment], progress: Progress) -
 
 
 def _thinks(writer: Writer, prompt: Prompt) -> bool:
-    """Generates a few tokens, and returns whether the model began with reasoning."""
     length = writer.length
     writer.length = THINKING_PROBE
     ((_, text),) = writer.write([(prompt, 0)], Sampling(), lambda fraction: None)

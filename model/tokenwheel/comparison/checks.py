@@ -47,10 +47,7 @@ class Checks:
 
     @staticmethod
     def apply_to(part: Experiment) -> bool:
-        """Returns whether there is anything to check: the prompts have answers, or are chats.
-
-        A model that only continues text may not be able to answer the built-in questions.
-        """
+        """Returns whether to run checks. A model that only continues text may fail QUESTIONS."""
         return any(prompt.messages or prompt.answers for prompt in part.prompts)
 
     def stay_right(self, sampling: Sampling) -> bool:

@@ -58,10 +58,7 @@ SIGNIFICANCE = 0.05  # for the sign test on the pairs of texts before and after
 
 
 def cure(experiment: Experiment, name: str, present: Sampling) -> Comparison:
-    """Searches for a cure for the loops of the `present` setting, which the user typed as `name`.
-
-    After a failure or Ctrl-C, the exception's `saved` is a comparison with the search so far.
-    """
+    """Searches for a cure for the loops of the `present` setting, which was typed as `name`."""
     experiment.check({name: present})
     if ignored := experiment.writer.ignored(present, experiment.prompts[0]):
         raise InputError(
@@ -139,7 +136,6 @@ class _CureSearch:
         return max(self.whole.samples, math.ceil(texts / prompts))
 
     def _most_requests(self) -> int:
-        """Returns an upper bound on the number of texts that the whole cure generates."""
         count = len(self.whole.prompts)
         measuring = count * self._samples(self.fewest_prompts, BASELINE_TEXTS)
         if count < MIN_PROMPTS:
@@ -150,7 +146,6 @@ class _CureSearch:
         return measuring + SEARCH_TEXTS + checking + confirming
 
     def _announce(self) -> None:
-        """Tells the user how much work the cure may take."""
         most = self.record.most_requests
         length = f"of up to {self.whole.writer.length:,} tokens"
         plan = f"This writes at most {counted(most, 'text')} {length}."
@@ -164,7 +159,6 @@ class _CureSearch:
         self.bar.expect(most)
 
     def _restart_table(self, part: Experiment, row: Row) -> None:
-        """Replaces the result's rows with `row`, and its prompts with those of `part`."""
         self.result.rows = [row]
         part.record_setup(self.result)
 
@@ -180,10 +174,7 @@ class _CureSearch:
         return texts
 
     def _search(self, part: Experiment, texts: list[Continuation]) -> Sampling | None:
-        """Returns the smallest change that stops the loops in `texts` and spoils no right answer.
-
-        It returns None if no change does that.
-        """
+        """Returns the smallest change that stops the loops and spoils no right answer, if any."""
         cases = self._trial_cases(_stuck(texts))
         self.record.search_prompts = len({prompt for prompt, _ in cases})
         before = part.row(self.name, texts)
@@ -267,11 +258,8 @@ class _CureSearch:
     def _confirm(
         self, others: Experiment, found: Sampling | None, searched: list[Continuation]
     ) -> Verdict:
-        """Measures the present setting, the change that was `found` and rewinding on fresh seeds.
-
-        `others` has the prompts that the search did not use. `searched` holds the texts that the
-        search began with, whose loop rate decides how many samples are needed.
-        """
+        """Measures the present setting, the `found` change and rewinding on the other prompts."""
+        # The rarer the loops were in the search's texts, the more samples are needed.
         rate = len(_stuck(searched)) / len(searched)
         wanted = min(CONFIRM_TEXTS, math.ceil(WANTED_STUCK / rate))
         part = dataclasses.replace(others, samples=self._samples(len(others.prompts), wanted))
@@ -307,14 +295,10 @@ class _CureSearch:
         return verdict
 
     def _measure_rewinding(self, part: Experiment, before: Row, verdict: Verdict) -> None:
-        """Measures the present setting with rewinding, and records whether that is the better cure.
-
-        Rewinding is better if it cures the loops and the change of settings did not. It is also
-        better if both cure them, but rewinding alters fewer good answers and leaves no more loops.
-        """
         row = part.strategy_row(f"{self.name},rewind", self.present.changed(rewind=True))
         cures = _verdict(before, row) == "cured"
         self.record.rewinding = row
+        # If both cure the loops, rewinding wins by altering fewer good answers with no more loops.
         is_gentler = len(before.changed_in(row)) < (self.record.changed_answers or 0)
         wins = is_gentler and row.stuck_texts <= self.result.rows[-1].stuck_texts
         self.record.rewinding_is_better = cures and (verdict != "cured" or wins)

@@ -53,7 +53,7 @@ class ProgressBar:
 class Experiment:
     """The model, prompts and seeds with which the rows of a comparison are generated and measured.
 
-    Copies made with `dataclasses.replace` share the progress bar and the notices.
+    Copies made with `dataclasses.replace` share `bar`, `notices` and `partial_texts`.
     """
 
     writer: Writer
@@ -70,7 +70,6 @@ class Experiment:
 
     @property
     def row_size(self) -> int:
-        """The number of texts in a strategy's row."""
         return len(self.prompts) * self.samples
 
     def halves(self) -> tuple["Experiment", "Experiment"]:
@@ -87,7 +86,6 @@ class Experiment:
                 self.notices.extend(self.writer.check(sampling))
 
     def can_measure(self, sampling: Sampling) -> bool:
-        """Returns whether the writer accepts all of these settings, and obeys them."""
         try:
             self.writer.check(sampling)
         except CannotSendError:
@@ -95,7 +93,6 @@ class Experiment:
         return not self.writer.ignored(sampling, self.prompts[0])
 
     def cases(self) -> list[Case]:
-        """Returns the prompt's index and the seed for each text of a row."""
         seeds = sample_seeds(self.seed, self.row_size)
         return [(index // self.samples, seed) for index, seed in enumerate(seeds)]
 
@@ -138,10 +135,7 @@ class Experiment:
         return self.row(HUMAN, texts)
 
     def outside_row(self, name: str, texts: Sequence[Continuation]) -> Row:
-        """Measures texts that another system wrote.
-
-        If there are as many texts as prompts, they are taken as the answers to those, in order.
-        """
+        """Measures another system's texts. If there is one per prompt, they are paired in order."""
         if len(texts) == len(self.prompts):
             row = self.row(name, _tokenized(texts, self.model))
             for each in (row, *row.groups.values()):
@@ -165,12 +159,11 @@ class Experiment:
         return row
 
     def _graded(self, text: Continuation) -> Continuation:
-        """Returns the text with `right`, `real_words` and `copied` filled in where they apply."""
         prompt = self.prompts[text.prompt]
         if prompt.answers:
             text = dataclasses.replace(text, right=is_right(text.text, prompt.answers, self.match))
         text = _checked_against_corpus(text, prompt.text, self.model, self.writer.length)
-        # Reference text is checked only for copied passages, and a list's items are too short.
+        # Text that we did not generate is only searched for passages, and list items are too short.
         if self.blank.is_list and text.seed is None:
             text = dataclasses.replace(text, copied=None)
         return text
@@ -181,7 +174,6 @@ class Experiment:
         return result
 
     def record_setup(self, result: Comparison) -> None:
-        """Stores this experiment's prompts, sizes and seed in `result`."""
         result.prompts = [prompt.text for prompt in self.prompts]
         result.answers = [list(prompt.answers) for prompt in self.prompts]
         result.groups = [prompt.group for prompt in self.prompts]
@@ -210,10 +202,9 @@ class Experiment:
 
     @contextmanager
     def filling(self, result: Comparison) -> Iterator[None]:
-        """Context manager for the work that fills in `result`.
+        """Context manager that adds the notices to `result`, and keeps it if the work stops.
 
-        After a failure or Ctrl-C, the exception has `result` as its `saved`. However the work
-        ends, the notices are added to `result`.
+        After Ctrl-C, or a failure once some text was generated, it is the exception's `saved`.
         """
         try:
             yield
@@ -235,10 +226,7 @@ class Experiment:
 def compare(
     experiments: Sequence[Experiment], strategies: Mapping[str, Sampling], outside: Outside
 ) -> Comparison:
-    """Measures each strategy with each experiment's model, and the `outside` texts once.
-
-    After a failure or Ctrl-C, the exception's `saved` is a comparison with the rows so far.
-    """
+    """Measures each strategy with each experiment's model, and the `outside` texts once."""
     for experiment in experiments:
         experiment.check(strategies)
     first = experiments[0]
@@ -284,7 +272,6 @@ def _collected(
 def _checked_against_corpus(
     text: Continuation, prompt: str, model: Model | None, length: int | None = None
 ) -> Continuation:
-    """Returns the text with `real_words` and `copied` set, if the training text is on record."""
     if model is None:
         return text
     if has_word := model.seen.has_word if model.seen else model.has_word:
@@ -292,7 +279,7 @@ def _checked_against_corpus(
         real_words = novelty.real_word_fraction(has_word, prompt, text.text, cut_off)
         text = dataclasses.replace(text, real_words=real_words)
     if model.seen:
-        # The record lists held-out documents too, so only generated text is looked up whole.
+        # `model.seen` lists held-out documents too, so only generated text is looked up whole.
         copied = novelty.copied_fraction(model.seen, prompt, text.text, ended=text.seed is not None)
         text = dataclasses.replace(text, copied=copied)
     return text

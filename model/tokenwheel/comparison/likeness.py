@@ -24,10 +24,7 @@ MOSTLY_STUCK = 0.25  # a row with this fraction of stuck texts is never called t
 
 
 def words_matter(reference: Row) -> bool:
-    """Returns whether words that are not in the training text should count against a row.
-
-    They do not if most of the reference's own words are new, as in a list of names.
-    """
+    """Returns whether unknown words count against a row. In a list of names they do not."""
     return (reference.real_words or 0) >= MIN_REFERENCE_WORDS
 
 
@@ -45,13 +42,10 @@ def keys_of(reference: Row) -> list[str]:
 
 
 def _difference(key: str, value: float | None, reference: Row) -> float:
-    """Returns how far a value of the measure `key` is from the reference's value.
-
-    Fewer loops than the reference has, or more real words, count as no difference.
-    """
     target: float = getattr(reference, key)
     if key == "perplexity":
         return math.log((value or 1) / target)
+    # More real words than the reference has, or fewer loops, count as no difference.
     if key == "real_words":
         return max(0, target - (value or 0))
     if key == "stuck":
@@ -60,7 +54,6 @@ def _difference(key: str, value: float | None, reference: Row) -> float:
 
 
 def _gap(key: str, value: float | None, reference: Row) -> float:
-    """Returns the difference from the reference in this measure, scaled by its entry in UNITS."""
     return _difference(key, value, reference) / UNITS[key]
 
 
@@ -107,10 +100,7 @@ def needs_more_randomness(row: Row, reference: Row) -> bool:
 
 
 def differing(row: Row, reference: Row) -> list[str]:
-    """Returns the keys of the measures in which the row clearly differs from the reference.
-
-    The confidence intervals must not overlap, and the difference must be NOTICEABLE.
-    """
+    """Returns the measures in which the row differs noticeably, and beyond sampling error."""
     keys = []
     # distinct_2 depends on the number of texts, so it is compared only if the numbers are equal.
     variety = ["distinct_2"] if len(row.prompt_numbers) == len(reference.prompt_numbers) else []

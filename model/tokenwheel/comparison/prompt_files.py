@@ -37,10 +37,7 @@ Item = TypeVar("Item")
 def read_prompts(
     given: Source | Iterable[Any], reading: Reading, count: int | None, progress: Progress = SILENT
 ) -> list[Prompt]:
-    """Returns the first `count` prompts from a file or a list, or all of them if `count` is None.
-
-    A file has one prompt in each line or record. A list holds strings, records or conversations.
-    """
+    """Returns the first `count` prompts from a file or a list, or all if `count` is None."""
     name = "prompts"
     if given == sums.NAME and not os.path.exists(sums.NAME):
         given = sums.questions()
@@ -48,7 +45,7 @@ def read_prompts(
         found = (_from_item(item, number) for number, item in enumerate(given, 1))
     elif has_records(given):
         name = name_of(given)
-        records = _records(given, reading, ["prompt", "messages"], progress)
+        records = _records(given, reading, progress)
         in_table = kind_of(given) in TABLES
         found = (_from_record(_with_prompt(record, reading), in_table) for record in records)
     else:
@@ -62,10 +59,7 @@ def read_prompts(
 
 
 def _with_groups_merged(prompts: list[Prompt]) -> list[Prompt]:
-    """Merges groups whose names differ only in form, such as "Facts" and "facts".
-
-    The merged group has the spelling that comes first.
-    """
+    """Merges groups such as "Facts" and "facts", under the spelling that comes first."""
     names: dict[str, str | None] = {}
     return [
         dataclasses.replace(each, group=names.setdefault(normalised(each.group or ""), each.group))
@@ -93,10 +87,6 @@ def _from_item(item: object, number: int) -> Prompt:
 
 
 def _from_record(record: Record, in_table: bool = False) -> Prompt:
-    """Builds a prompt from the fields `prompt` or `messages`, `continuation`, `answer` and `group`.
-
-    `in_table` says that the record is a row of a CSV file or a spreadsheet.
-    """
     place, fields = record
     human = field(record, "continuation")
     keys = (key_of(fields, name) for name in ("messages", "conversations", "prompt"))
@@ -121,7 +111,6 @@ def _from_record(record: Record, in_table: bool = False) -> Prompt:
 
 
 def _scalar_text(place: str, value: object) -> str:
-    """Returns the value of an `answer` or `group` field as a string. It may be a number or bool."""
     if isinstance(value, int | float) and value == value:  # NaN is an empty cell
         return str(value)
     name = "answer or group"
@@ -129,10 +118,7 @@ def _scalar_text(place: str, value: object) -> str:
 
 
 def read_texts(source: Source, reading: Reading, progress: Progress) -> list[Continuation]:
-    """Returns the model's answers in a log or text file.
-
-    Empty answers are kept, so that the answers still line up with their prompts.
-    """
+    """Returns the answers in a log or text file. Empty ones stay, to line up with the prompts."""
     log = Log([source], reading, progress, by_line=_is_single_file(source), keep_empty=True)
     answers = (answer for entry in log for answer in entry.answers.values())
     texts = _limited(map(from_log, answers), name_of(source), "text")
@@ -146,7 +132,6 @@ def read_texts(source: Source, reading: Reading, progress: Progress) -> list[Con
 
 
 def _loops_only_as_one(lines: list[Continuation]) -> bool:
-    """Returns whether the lines form a loop when they are joined, though no single line loops."""
     is_stuck = find_loop("\n".join(line.whole for line in lines)) is not None
     return is_stuck and not any(map(where_stuck, lines))
 
@@ -157,7 +142,6 @@ def listed_texts(texts: Iterable[str], name: str) -> list[Continuation]:
 
 
 def _limited(found: Iterable[Item], name: str, noun: str) -> list[Item]:
-    """Returns the items as a list. Raises if there are none, or more than MAX_PROMPTS."""
     items = list(itertools.islice(found, MAX_PROMPTS + 1))
     if not items:
         raise InputError(f"{name}: there is no {noun} in it. Write one on each line.")
@@ -166,22 +150,17 @@ def _limited(found: Iterable[Item], name: str, noun: str) -> list[Item]:
     return items
 
 
-def _records(
-    source: Source, reading: Reading, expected: list[str], progress: Progress
-) -> Iterator[Record]:
+def _records(source: Source, reading: Reading, progress: Progress) -> Iterator[Record]:
     notices = Notices()
-    asked = columns.asked_fields(reading) or expected
+    asked = columns.asked_fields(reading) or ["prompt", "messages"]
     records = records_in(source, reading.encoding, asked, reading.records, notices)
     yield from (record for record in records if record[1])
     notices.tell(progress)
 
 
 def _one_a_line(source: Source, reading: Reading) -> Reading:
-    """Returns the reading options, with `lines` turned on if the source is a single text file.
-
-    In a folder or an archive, each file is one prompt instead.
-    """
-    is_split = has_records(source) or reading.asks_for_records or reading.separator
+    """Turns on `lines` for a single text file. In a folder or archive, each file is a prompt."""
+    is_split = reading.asks_for_records or reading.separator
     return reading.changed(lines=True) if _is_single_file(source) and not is_split else reading
 
 
@@ -191,13 +170,12 @@ def _is_single_file(source: Source) -> bool:
 
 def _joined(source: Source, parts: Iterable[tuple[str, bool]]) -> Iterator[str]:
     """Joins (chunk, is the last chunk) pairs into whole texts. Raises if one looks like JSONL."""
-    may_be_misnamed = kind_of(source) != ".txt" and not has_records(source)
     pending = []
     for part, ends in parts:
         pending.append(part)
         if ends:
             text = "".join(pending).rstrip()
-            if text.startswith(JSON_STARTS) and may_be_misnamed:
+            if text.startswith(JSON_STARTS) and kind_of(source) != ".txt":
                 name = name_of(source)
                 raise InputError(f"{name}: this looks like JSONL. Put it in a .jsonl file.")
             yield text

@@ -118,7 +118,6 @@ def manual_prompts(count: int, length: int, progress: Progress) -> list[Prompt]:
 
 
 def _cut_by_words(prompt: Prompt, length: int) -> Prompt:
-    """Shortens the prompt's human text to about `length` tokens, estimated by counting words."""
     words = WORD.findall(prompt.human_text or "")[: math.ceil(length * WORDS_A_TOKEN)]
     return dataclasses.replace(prompt, human_text="".join(words) or None)
 
@@ -165,11 +164,7 @@ def _encoded(model: Model, prompt: Prompt, length: int) -> Prompt:
 def _answer_ids(
     model: Model, messages: Messages, asked: list[int], answer: str | None
 ) -> list[int]:
-    """Returns the token ids of the assistant's `answer` to the messages, whose ids are `asked`.
-
-    The ids are taken from the encoding of the whole conversation, as in training. If they cannot be
-    found there, the answer is encoded on its own.
-    """
+    """Returns the ids of `answer`, if possible as training encodes it: within the whole chat."""
     if not answer:
         return []
     turns = [*messages, {"role": "assistant", "content": answer}]
@@ -181,10 +176,7 @@ def _answer_ids(
 
 
 def _continuation_ids(model: Model, prompt: str, human: str | None) -> list[int]:
-    """Returns the token ids of the human text that follows the prompt.
-
-    The two are encoded together if possible, since SentencePiece puts a space before a lone text.
-    """
+    # The two are encoded together if possible, since SentencePiece puts a space before a lone text.
     head = model.tokenizer.encode(prompt)
     whole = model.tokenizer.encode(prompt + (human or ""))
     return whole[len(head) :] if whole[: len(head)] == head else model.tokenizer.encode(human or "")

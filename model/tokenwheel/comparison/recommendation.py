@@ -42,10 +42,6 @@ FOR_ANSWERS: list[dict[str, float]] = [
 def recommend(
     experiment: Experiment, strategies: Mapping[str, Sampling], outside: Outside
 ) -> Comparison:
-    """Searches for the best settings on half of the prompts, and compares them on the other half.
-
-    After a failure or Ctrl-C, the exception's `saved` is a comparison with the rows of the search.
-    """
     prompts = [prompt for prompt in experiment.prompts if prompt.human_text]
     by_accuracy = len(prompts) < MIN_PROMPTS
     if by_accuracy:
@@ -98,13 +94,11 @@ def recommend(
 
 
 def _clearly_nearer(chosen: Row, rivals: list[Row], human: Row) -> Row | None:
-    """Returns the best rival that is clearly nearer to the human row than `chosen` is, or None."""
     nearer = (row for row in rivals if likeness.is_clearly_nearer(row, chosen, human))
     return min(nearer, key=lambda row: likeness.distance(row, human), default=None)
 
 
 def _more_accurate(chosen: Row, rivals: list[Row]) -> Row | None:
-    """Returns a rival whose confidence interval for accuracy is wholly above that of `chosen`."""
     high = chosen.intervals["accuracy"][1]
     return next((row for row in rivals if row.intervals["accuracy"][0] > high), None)
 
@@ -122,7 +116,6 @@ class _Search:
         self.result.unfinished = ["the search for a setting to recommend"]
 
     def most_texts(self, strategies: Mapping[str, Sampling]) -> int:
-        """Returns an upper bound on the number of texts that `run` measures."""
         bisections = sum(len(series).bit_length() for series in SERIES)
         own_rows = len(FOR_ANSWERS) if self.by_accuracy else 1 + bisections
         return (own_rows + len(strategies)) * self.experiment.row_size
@@ -151,10 +144,7 @@ class _Search:
         return likeness.distance(row, self.human) if self.human else 1 - (row.accuracy or 0)
 
     def _rank(self, row: Row) -> tuple[bool, float]:
-        """Returns a sort key that orders rows by distance, with those that make up words last.
-
-        Such rows are not excluded, because with a weak model every row makes up words.
-        """
+        """Puts rows that make up words last. They are kept, since with a weak model all rows do."""
         return likeness.is_garbled(row, self.human), self._distance(row)
 
     def _is_acceptable(self, row: Row) -> bool:
@@ -165,7 +155,6 @@ class _Search:
         return list(filter(self.experiment.can_measure, samplings))
 
     def _bisect(self, series: list[Sampling], human: Row) -> None:
-        """Measures the settings that a binary search visits as it closes in on the human row."""
         while series:
             middle = len(series) // 2
             go_up = likeness.needs_more_randomness(self._row(series[middle]), human)

@@ -33,10 +33,7 @@ class Tried(Result):
 
 
 class Recommendation(Result):
-    """The setting that `--recommend` or `--cure` chose.
-
-    The search used half of the prompts, and the comparison's rows are measured on the other half.
-    """
+    """The setting that `--recommend` or `--cure` chose, by a search on half of the prompts."""
 
     name: str
     flags: str

@@ -63,7 +63,6 @@ class Row(Figures):
 
 
 def measure_row(name: str, texts: Continuations, keep_texts: bool = True) -> Row:
-    """Returns a row with every measure of the texts, and its confidence interval."""
     row = Row(name=name, texts=[], empty=sum(not text.whole.strip() for text in texts.all))
     for key, measure in MEASURES.items():
         value, interval = measure.estimate(texts)
@@ -102,10 +101,7 @@ def _add_texts(row: Row, texts: Continuations) -> None:
 
 
 def ended_in_thinking(text: Continuation) -> bool:
-    """Returns whether a text reached the token limit before its answer began.
-
-    The thinking may be empty too, because some servers do not send it.
-    """
+    # The thinking may be empty too, because some servers do not send it.
     answer = text.text.strip() if text.thinking else text.text
     return text.finish == "length" and not answer and not text.calls
 

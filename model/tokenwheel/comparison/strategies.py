@@ -51,17 +51,13 @@ def parse_strategies(specs: Iterable[Strategy], may_run_code: bool = True) -> di
 
 
 def _add(strategies: dict[str, Sampling], name: str, sampling: Sampling) -> None:
-    """Adds a strategy, and appends a number such as "(2)" to its name if that is taken.
-
-    A name can be taken because all lambdas have the same one, or because it is "human".
-    """
+    """Adds a strategy, and appends "(2)" if its name is taken, as happens with two lambdas."""
     names = itertools.chain([name], (f"{name} ({number})" for number in itertools.count(2)))
     free = (each for each in names if each != HUMAN and strategies.get(each, sampling) == sampling)
     strategies[next(free)] = sampling
 
 
 def one_strategy(spec: Strategy) -> tuple[str, Sampling]:
-    """Returns the name and settings of a single strategy. Raises if `spec` is a sweep."""
     strategies = parse_strategies([spec])
     if len(strategies) > 1:
         raise InputError(f"{spec!r} is a sweep. Give the one setting that is in use now.")
@@ -78,7 +74,6 @@ def sampler_files(strategies: Iterable[object]) -> list[str]:
 
 
 def read_strategy_set(path: Source, encoding: str) -> list[str]:
-    """Returns the list `strategies` from a TOML file, after checking each SPEC in it."""
     table = read_toml(path, encoding)
     with about(path):
         if unknown := table.keys() - {"strategies"}:
@@ -120,7 +115,6 @@ def _parse(spec: str, may_run_code: bool) -> dict[str, Sampling]:
 
 
 def _typed_settings(spec: str) -> list[tuple[str, str]]:
-    """Splits a SPEC into (key, value) strings. Only `logit_bias` may appear more than once."""
     typed: list[tuple[str, str]] = []
     for part in SETTING.findall(spec) or [""]:
         key, _, value = part.partition("=")

@@ -60,10 +60,7 @@ def sweeps_of(rows: Sequence[Row]) -> list[Sweep]:
 
 
 def quality_and_variety(comparison: Comparison) -> tuple[str, str] | None:
-    """Returns the keys of the measures to use for quality and for variety, or None.
-
-    For each, it takes the first suitable measure that at least two strategies have.
-    """
+    """Returns the keys of a quality and a variety measure that two or more strategies have."""
 
     def first_known(keys: Sequence[str]) -> str | None:
         strategies = [row for row in comparison.rows if row.seeds]
@@ -77,10 +74,7 @@ def quality_and_variety(comparison: Comparison) -> tuple[str, str] | None:
 
 
 def against_temperature(comparison: Comparison) -> dict[str, Verdict]:
-    """Returns, for each sweep, how its quality compares with the temperature sweep's.
-
-    The two are compared at equal variety. The result is empty if there is no temperature sweep.
-    """
+    """Compares each sweep's quality with that of any temperature sweep, at equal variety."""
     keys = quality_and_variety(comparison)
     sweeps = [sweep for sweep in sweeps_of(comparison.rows) if sweep.values]
     plain = next((sweep for sweep in sweeps if sweep.name == PLAIN_SWEEP), None)

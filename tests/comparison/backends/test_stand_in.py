@@ -11,6 +11,8 @@ import pytest
 
 import tokenwheel as tw
 from tokenwheel.comparison.backends import endpoint
+from tokenwheel.errors import Interrupted
+from tokenwheel.progress import Progress
 
 KEY = "sk-not-a-real-key"
 OPENAIS_KEY = "sk-not-openais-own"
@@ -129,6 +131,27 @@ def test_after_a_failure_saved_is_a_comparison_with_the_finished_texts(stand_in,
         compare(stand_in, prompts="abc", concurrency=1, **task)
     (row,) = failure.value.saved.rows
     assert row.prompt_numbers == [0, 1]
+
+
+@pytest.mark.parametrize("task", [{"strategy": "greedy"}, {"strategy": None, "cure": "greedy"}])
+def test_after_ctrl_c_saved_is_a_comparison_with_the_finished_texts(stand_in, task):
+    stopped = threading.Event()
+
+    def hangs_at_the_second(body):
+        if body["prompt"] == "b":
+            stopped.wait(10)
+        return fine(body)
+
+    class Interrupting(Progress):
+        def advance(self, *_):
+            raise KeyboardInterrupt
+
+    stand_in.reply = for_rows(hangs_at_the_second)
+    with pytest.raises(Interrupted) as stop:
+        compare(stand_in, prompts="ab", concurrency=1, progress=Interrupting(), **task)
+    stopped.set()
+    (row,) = stop.value.saved.rows
+    assert row.prompt_numbers == [0]
 
 
 def test_a_failure_before_any_text_has_nothing_saved(stand_in):

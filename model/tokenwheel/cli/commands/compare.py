@@ -106,7 +106,6 @@ def compare(
 
 
 def _parse(names: list[str], flags: dict[str, Any]) -> tuple[list[str], CompareSettings]:
-    """Returns the models' names, and the flags as checked settings."""
     keywords = flags | reading_keywords(flags)
     for name in ("prompt", "system"):
         keywords[name] = flags[name] and typed(flags[name])

@@ -71,11 +71,10 @@ class Endpoint:
         self._session.mount(self.root, HTTPAdapter(pool_maxsize=concurrency))
         self._session.auth = self.authorised
 
-    def through_guard(self, guard: str) -> "Endpoint":
-        """Returns a copy that sends its requests to the guard proxy at the address `guard`."""
+    def through_guard(self, address: str) -> "Endpoint":
         guarded = copy.copy(self)
-        guarded.root = guard
-        guarded.url = f"{guard}/v1"
+        guarded.root = address
+        guarded.url = f"{address}/v1"
         return guarded
 
     def authorised(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
@@ -84,7 +83,6 @@ class Endpoint:
         return request
 
     def front_page(self) -> bytes:
-        """Returns the body of the server's root page, or no bytes if there is no answer."""
         try:
             return self._send(f"{self.root}/", None)[1]
         except requests.RequestException:
@@ -98,10 +96,9 @@ class Endpoint:
         return values[0]
 
     def ask_for_stream(self, url: str, body: Body, tolerated: Collection[str]) -> list[Any]:
-        """Requests a streamed answer, and returns all of its events as parsed JSON.
+        """Returns all the events of a streamed answer, as parsed JSON.
 
-        An error whose message contains one of the `tolerated` phrases is returned as the last
-        event, and not raised.
+        An error whose message contains a `tolerated` phrase is the last event, and is not raised.
         """
         events = self._request(url, body | {"stream": True}, tolerated)
         if None in events:
@@ -186,7 +183,6 @@ class Endpoint:
     def _refusal(
         self, url: str, response: requests.Response, values: list[Any]
     ) -> RefusedError | None:
-        """Returns the error that a response reports by its status or in its JSON, if any."""
         status = response.status_code
         error = _error_in(values[-1], failed=status != 200) if values else {}
         if status == 200 and not error:
@@ -242,10 +238,7 @@ def _not_json(url: str) -> InputError:
 
 
 def _json_values(content: bytes) -> list[Any]:
-    """Parses a body that is one JSON value, lines of JSON, or server-sent events.
-
-    A line that is not JSON gives None.
-    """
+    """Parses one JSON value, lines of JSON, or server-sent events. A bad line gives None."""
     if (whole := _json_or_none(content)) is not None:
         return [whole]
     events = (line.removeprefix(b"data: ") for line in content.splitlines())
@@ -260,10 +253,7 @@ def _json_or_none(content: bytes) -> Any:
 
 
 def _error_in(answer: Any, failed: bool) -> Body:
-    """Returns the error object in a JSON answer, or an empty dict if there is none.
-
-    `failed` says that the HTTP status was not 200.
-    """
+    """Returns the error object in a JSON answer, or {}. `failed` means the status was not 200."""
     with suppress(LookupError, AttributeError, TypeError):
         if isinstance(answer, list):  # Gemini wraps its errors in a list
             answer = answer[0]

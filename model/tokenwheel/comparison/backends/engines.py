@@ -1,4 +1,4 @@
-"""The table of inference engines, which holds everything that differs from one to the next.
+"""The table of inference engines: how to recognise each one, and which settings it takes.
 
 Engines truncate the distribution by default. So a request sends every setting that the engine has,
 and turns off those that the user did not ask for.
@@ -49,8 +49,6 @@ COMMUTING = [{"top_k", "temperature"}, {"top_k", "min_p"}, {"top_n_sigma", "temp
 
 @dataclass(frozen=True)
 class Dialect:
-    """Describes one engine: how to recognise it, and which settings it takes in which form."""
-
     title: str
     takes: Collection[str]  # the names of our settings that it supports
     fields: Callable[[Sampling], Fields]  # converts our settings to its request fields
@@ -63,7 +61,7 @@ class Dialect:
     front_page: bytes | None = None  # what its root page says, for when `owned_by` varies
     scores_text: bool = False  # whether it gives the logprobs of a given text
     retries_500: bool = True  # whether a request that got status 500 is worth sending again
-    # The request fields that make it give the same text for the same seed every time.
+    # The request fields that turn off its prompt cache, which can change the text for a seed.
     reproducible: Fields = field(default_factory=dict)
     # Formats the request fields and the caveats as text that the user can paste.
     paste: Callable[[Fields, list[str]], str] | None = None
@@ -89,7 +87,6 @@ class Dialect:
         return {name: value for name, value in fields.items() if name in given}
 
     def require_order(self, sampling: Sampling, order: Order) -> None:
-        """Raises if applying the settings in the engine's `order` changes the distribution."""
         if swapped := swapped_cuts(sampling, order):
             raise CannotSendError(
                 f"{self.title} applies {swapped[1]} before {swapped[0]}, which is another wheel "
@@ -144,10 +141,7 @@ def _ollama_fields(sampling: Sampling) -> Fields:
 
 
 def _transformers_fields(sampling: Sampling) -> Fields:
-    """Returns the arguments of transformers' `generate` for these settings.
-
-    Settings that are off are included too, to override the model's own generation config.
-    """
+    """Returns `generate`'s arguments. All are stated, to override the model's own defaults."""
     do_sample = sampling.temperature > 0 and sampling.num_beams == 1
     names = [*(TRANSFORMERS_CUTS if do_sample else ()), *TRANSFORMERS_OTHERS]
     names += [name for name in ("min_new_tokens", "length_penalty") if name in sampling.specified()]
@@ -263,7 +257,6 @@ def checked_engine(name: str | None) -> Engine | None:
 
 
 def engine_owned_by(owner: object) -> Engine | None:
-    """Returns the engine whose /v1/models lists its models with this `owned_by` value, or None."""
     return next((name for name in ENGINES if owner and owner == ENGINES[name].owner), None)
 
 
@@ -286,11 +279,7 @@ def detect_engine(endpoint: Endpoint) -> Engine | None:
 
 
 def to_paste(sampling: Sampling, writer: Writer) -> dict[str, str]:
-    """Returns, for each engine, the flags or code that reproduce these settings in that engine.
-
-    If an engine cannot reproduce them, its text says why. `writer` is the backend that measured
-    the settings.
-    """
+    """Returns, for each engine, the flags or code that give these settings, or why none can."""
     texts = {}
     for name, dialect in [*ENGINES.items(), ("transformers", TRANSFORMERS)]:
         if dialect.paste is None:

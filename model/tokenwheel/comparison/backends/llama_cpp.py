@@ -42,10 +42,6 @@ def cuts_in_order(sampling: Sampling) -> list[str]:
 
 
 def request_fields(sampling: Sampling) -> dict[str, Any]:
-    """Returns the request fields that make llama.cpp sample with these settings.
-
-    llama.cpp runs only the samplers that the field `samplers` lists, and in that order.
-    """
     fields: dict[str, Any] = {name: getattr(sampling, name) for name in SAMPLERS}
     fields |= {"top_n_sigma": sampling.top_n_sigma or -1, "mirostat": 0, "dynatemp_range": 0}
     samplers = []
@@ -77,6 +73,7 @@ def request_fields(sampling: Sampling) -> dict[str, Any]:
         fields["logit_bias"] = [[id_, False if bias == BAN else bias] for id_, bias in biases]
     if "temperature" not in cuts:
         cuts.append("temperature")
+    # llama.cpp runs only the samplers that this field lists, and in this order.
     fields["samplers"] = samplers + [SAMPLERS[name] for name in cuts]
     return fields
 

@@ -26,7 +26,6 @@ class OllamaApi:
         self.model = model
 
     def complete(self, prompt: Prompt, fields: Body, length: int, stop: Sequence[str]) -> Reply:
-        """Requests up to `length` tokens after the prompt, with the settings in `fields`."""
         options = fields | {"num_predict": length}
         if stop:
             options["stop"] = list(stop)

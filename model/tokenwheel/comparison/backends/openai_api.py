@@ -49,10 +49,7 @@ class OpenAIApi:
         self.refused: set[str] = set()  # optional request fields that this server has refused
 
     def complete(self, prompt: Prompt, fields: Body, length: int, stop: Sequence[str]) -> Reply:
-        """Requests up to `length` tokens after the prompt, with the sampling settings in `fields`.
-
-        If the server refuses an optional field, such as `seed`, the request is sent without it.
-        """
+        """Requests a text. If the server refuses an optional field, it asks again without it."""
         route = "chat/completions" if prompt.messages else "completions"
         url = f"{self.endpoint.url}/{route}"
         refused = set(self.refused)
@@ -76,7 +73,7 @@ class OpenAIApi:
             with parsing_answer(url):
                 answer = self.endpoint.ask(url, body)
                 if str(answer["choices"][0].get("finish_reason")).startswith("content_filter"):
-                    raise self._filtered(url, body)
+                    raise _filtered(url, body)  # It would pass for a text that does not loop.
                 return _reply(answer)
         except RefusedError as error:
             if error.reason.startswith(OUT_OF_TOKENS):
@@ -86,15 +83,6 @@ class OpenAIApi:
             if error.reason.startswith(BROKEN_TEXT):
                 return self._stream_until_broken(url, body)
             raise
-
-    def _filtered(self, url: str, body: Body) -> RefusedError:
-        """Returns the error for an answer that a content filter withheld.
-
-        Measuring such an answer would wrongly count it as one that does not loop.
-        """
-        prompt = body["messages"][-1]["content"] if "messages" in body else body["prompt"]
-        reason = "a content filter withheld the answer"
-        return RefusedError(f"{url}: {reason} to {prompt[:60]!r}. Remove that prompt.", 400, reason)
 
     def _body(
         self, prompt: Prompt, fields: Body, length: int, stop: Sequence[str], refused: set[str]
@@ -123,10 +111,7 @@ class OpenAIApi:
         return reply
 
     def score(self, prompt: str, text: str) -> list[Token]:
-        """Returns the tokens of `text`, with their log-probabilities given `prompt`.
-
-        The list is empty if the tokens that the server echoes do not join up to the text.
-        """
+        """Returns the tokens of `text` with their logprobs, or [] if the server's echo differs."""
         url = f"{self.endpoint.url}/completions"
         body = {"model": self.model, "prompt": prompt + text, "max_tokens": 0}
         with parsing_answer(url):
@@ -155,8 +140,13 @@ def parsing_answer(url: str) -> Iterator[None]:
         ) from None
 
 
+def _filtered(url: str, body: Body) -> RefusedError:
+    prompt = body["messages"][-1]["content"] if "messages" in body else body["prompt"]
+    reason = "a content filter withheld the answer"
+    return RefusedError(f"{url}: {reason} to {prompt[:60]!r}. Remove that prompt.", 400, reason)
+
+
 def _refused_optional_fields(error: RefusedError, body: Body) -> set[str]:
-    """Returns the fields of the request that the error blames, and that can be left out."""
     if "logprobs" in body and "logprob" in error.reason.lower():
         return {"logprobs"}
     wants_new_name = "max_completion_tokens" in error.reason and "instead" in error.reason
@@ -186,7 +176,6 @@ def _reply(answer: Any) -> Reply:
 
 
 def finish_of(answer: Body, reason: str) -> Finish | None:
-    """Returns why a text ended, given the server's answer and the finish reason in it."""
     if answer.get("tokenwheel", {}).get("gave_up"):
         return "loop"  # Our guard proxy says "length" when it cuts a loop that it could not fix.
     return FINISHES.get(reason, "stop") if reason else None
@@ -206,21 +195,16 @@ def _tokens(logprobs: Any) -> list[Token]:
 
 
 def tokens_of(entries: Sequence[Any]) -> list[Token]:
-    """Converts a server's logprob entries to tokens.
-
-    It leaves out end-of-text, which has no bytes, and the first token of an echoed prompt, which
-    has no logprob.
-    """
     tokens = []
     for entry in entries:
         utf8 = bytes(list(entry.get("bytes") or ())) or _bytes_of(entry["token"])
+        # End-of-text has no bytes, and the first token of an echoed prompt has no logprob.
         if utf8 and entry["logprob"] is not None:
             tokens.append(Token(utf8, None if _is_placeholder(entry) else float(entry["logprob"])))
     return tokens
 
 
 def _is_placeholder(entry: Any) -> bool:
-    """Returns whether an entry's logprob is a placeholder rather than the real value."""
     # With speculative decoding, llama.cpp gives a drafted token a logprob of 0 and no
     # alternatives. A real 0 comes with alternatives.
     speculated = entry["logprob"] == 0 and entry.get("top_logprobs") == []

@@ -2,7 +2,7 @@
 
 Engines accept fields that they then ignore, and this varies with the version and the model, so it
 cannot be looked up in a table. A test shows that a setting has an effect, but not that the server's
-formula is the same as ours.
+formula is the same as ours. A probe cannot see a server's default that stays on.
 """
 
 import itertools
@@ -49,10 +49,7 @@ LEAST_CHARACTERS = 10  # shorter texts can be equal by chance
 
 
 class Probe:
-    """Tests which settings one server obeys, and remembers the results.
-
-    `complete(prompt, sampling, seed)` must return a short text from the server.
-    """
+    """Tests one server. `complete(prompt, sampling, seed)` must return a short text from it."""
 
     def __init__(
         self,
@@ -69,10 +66,7 @@ class Probe:
         self.effects: dict[str, bool] = {}
 
     def ignored(self, sampling: Sampling) -> list[str]:
-        """Returns the names of the settings in `sampling` that the server ignores or refuses.
-
-        The temperature is always tested, since even a value of 1 must override the server's own.
-        """
+        # The temperature is always tested, since even a value of 1 must override the server's own.
         names = [name for name in STRONG if name in ("temperature", *sampling.specified())]
         return [name for name in names if not self._obeys(name, sampling)]
 
@@ -119,10 +113,7 @@ class Probe:
         return False
 
     def _accepts(self, name: str, sampling: Sampling) -> bool:
-        """Returns whether the server accepts the value that `sampling` has for this setting.
-
-        This is the fallback for a server that refuses the extreme value that the test uses.
-        """
+        """For a server that refuses the test's extreme value, tries the value in `sampling`."""
         alone = Sampling(**{key: getattr(sampling, key) for key in (name, *OPTIONS[name])})
         try:
             self._text(0, alone)
@@ -140,7 +131,6 @@ class Probe:
         return {self._text(number, GREEDY, seed) for number in NUMBERS}
 
     def _text(self, number: int, sampling: Sampling, seed: int = 1) -> str:
-        """Returns the server's text for the test prompt with this number. Texts are cached."""
         key = number, sampling, seed
         if key not in self.texts:
             self.texts[key] = self.complete(self.prompts[number], sampling, seed)

@@ -23,10 +23,7 @@ StartGuard = Callable[[str, Engine | None], AbstractContextManager[str]]
 
 
 class RemoteWriter:
-    """A `Writer` for a model behind a server.
-
-    `model` is a local copy of that model, if there is one. Only its tokenizer is used.
-    """
+    """A `Writer` for a model behind a server. `model` is any local copy, for its tokenizer."""
 
     def __init__(
         self,
@@ -75,12 +72,8 @@ class RemoteWriter:
         return caveats
 
     def _sent(self, sampling: Sampling) -> Sampling:
-        """Returns the settings as the server should get them.
-
-        `rewind` is turned off, because the guard proxy does that. A logit bias that is given by a
-        token's text is converted to the token's id, if a tokenizer is at hand.
-        """
-        sent = sampling.changed(rewind=False)
+        """Returns the settings as the server should get them, with biases by token id."""
+        sent = sampling.changed(rewind=False)  # The guard proxy does the rewinding.
         biases: dict[int | str, float] = {}
         for key, bias in sampling.logit_bias.items():
             ids = self.model.encode_continuation(key) if self.model and isinstance(key, str) else []
@@ -125,7 +118,6 @@ class RemoteWriter:
 
     @contextmanager
     def _api(self, guarded: bool) -> Iterator[Api]:
-        """Yields the API client. If `guarded`, it goes through a guard proxy that rewinds loops."""
         if not guarded:
             yield self.api
             return
@@ -189,10 +181,7 @@ class RemoteWriter:
         )
 
     def _tokens_and_logprob(self, reply: Reply) -> tuple[list[bytes] | None, float | None]:
-        """Returns the bytes of each token in a reply, and their total log-probability.
-
-        Either is None if it cannot be worked out from what the server sent.
-        """
+        """Returns each token's bytes and the total logprob. Either is None if it is not known."""
         tokens = [token.utf8 for token in reply.tokens]
         joined = b"".join(tokens).decode(errors="replace")
         # Some servers leave out a token that is half a character, or all those of the thinking.

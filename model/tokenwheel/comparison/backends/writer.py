@@ -18,12 +18,11 @@ class CannotSendError(InputError):
 class ServerDefaults(Sampling):
     """Sampling settings that leave every setting that was not given at the server's own default.
 
-    With a plain `Sampling`, by contrast, the settings that were not given are turned off.
+    With a plain `Sampling`, the settings that were not given are turned off.
     """
 
     @classmethod
     def with_settings_of(cls, sampling: Sampling) -> "ServerDefaults":
-        """Returns the server's defaults, overridden by the settings given in `sampling`."""
         return cls(**{name: getattr(sampling, name) for name in sampling.model_fields_set})
 
     def specified(self) -> dict[str, Any]:
@@ -45,10 +44,7 @@ class Writer(Protocol):
         """Raises CannotSendError if the settings cannot be applied, or else returns any caveats."""
 
     def ignored(self, sampling: Sampling, prompt: Prompt) -> list[str]:
-        """Returns the names of the settings that the server ignores or refuses when it gets them.
-
-        `prompt` only shows whether to test with chat requests or with plain completions.
-        """
+        """Returns the settings that the server ignores or refuses, for prompts of this kind."""
 
     def write(
         self, asked: Sequence[tuple[Prompt, int]], sampling: Sampling, on_progress: OnProgress

@@ -15,7 +15,6 @@ NAMED_PHRASES = 3
 
 
 def setup_line(comparison: Comparison) -> str:
-    """Returns the line above the table: the model, the number of prompts, the length and seed."""
     if not comparison.prompts:
         counts = (f"{row.name}: {counted(len(row.texts), 'text')}" for row in comparison.rows)
         return ", ".join(counts) + "."
@@ -29,7 +28,6 @@ def setup_line(comparison: Comparison) -> str:
 
 
 def loop_note(row: Row) -> str:
-    """Returns a note on how many of a row's texts are stuck, and on their commonest phrases."""
     loops = [loop for loop in row.loops if loop]
     if not loops:
         return ""

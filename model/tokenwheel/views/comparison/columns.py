@@ -29,7 +29,6 @@ PLAIN_WORDS = {
 
 
 def figure(row: Row, key: str) -> str:
-    """Returns the row's value of the measure `key`, formatted for display."""
     value = getattr(row, key)
     if value is None:
         return "n/a"
@@ -37,7 +36,6 @@ def figure(row: Row, key: str) -> str:
 
 
 def interval(row: Row, key: str) -> str:
-    """Returns the row's confidence interval for the measure `key`, formatted for display."""
     return "–".join(_number(end, key) for end in row.intervals.get(key, ())).replace("%–", "–")
 
 
@@ -60,7 +58,6 @@ class Table:
 
 
 def plain(key: str, comparison: Comparison) -> Measure:
-    """Returns the measure `key`, with the non-technical title and meaning from PLAIN_WORDS."""
     facts = {"samples": comparison.samples, "unit": comparison.unit}
     title, meaning = (words.format(**facts) for words in PLAIN_WORDS[key])
     return dataclasses.replace(MEASURES[key], title=title, meaning=meaning)
@@ -93,10 +90,7 @@ def summary_of(comparison: Comparison) -> Table:
 
 
 def columns_of(comparison: Comparison) -> list[Measure]:
-    """Returns the columns of the full tables.
-
-    A measure that the summary shows under another title gets both, as in "loops (stuck)".
-    """
+    """Returns the columns of the full tables."""
 
     def shown(measure: Measure) -> bool:
         applies = {"distinct_samples": comparison.samples > 1, "distinct_texts": comparison.is_list}
@@ -145,7 +139,6 @@ def rows_by_strategy(comparison: Comparison) -> list[Row]:
 
 
 def name_titles(comparison: Comparison) -> list[str]:
-    """Returns the titles of a table's leading columns, which hold each row's name and model."""
     first = "setting" if comparison.cure else "strategy" if comparison.prompts else "texts"
     return [first, "model"] if len(comparison.models) > 1 else [first]
 

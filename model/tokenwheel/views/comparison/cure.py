@@ -36,7 +36,6 @@ def _stuck(row: Row) -> str:
 
 
 def _verdict(comparison: Comparison, cure: Cure, before: Row, after: Row) -> str:
-    """Returns the opening paragraph, which gives `cure.verdict` and the counts behind it."""
     now = f"with {cure.present}, {_stuck(before)} got stuck"
     prompts = counted(len(comparison.prompts), "prompt")
     found = comparison.recommendation
@@ -82,7 +81,6 @@ def _cut_off_warning(row: Row) -> str:
 
 
 def _tried(cure: Cure) -> str:
-    """Returns sentences on how many harmless changes the search tried, and how the best did."""
     harmful = {harm.name for harm in cure.harmful}
     tried = [each for each in cure.tried if each.name not in harmful]
     if not tried:
@@ -99,7 +97,6 @@ def _tried(cure: Cure) -> str:
 
 
 def _side_effects(cure: Cure, before: Row, after: Row) -> str:
-    """Returns sentences on what else the new setting changed, with one changed text as example."""
     titles = {"accuracy": "Accuracy", "real_words": "Real words", "mean_tokens": "Tokens per text"}
     sentences = [
         f"{title} went from {figure(before, key)} to {figure(after, key)}."

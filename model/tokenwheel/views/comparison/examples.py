@@ -26,7 +26,6 @@ class ShownText:
     focus: int | None = None  # the offset that an excerpt should include, if there is no loop
 
     def loop_start(self, part: str) -> int | None:
-        """Returns the loop's offset in `part`, "thinking" or "answer", if the loop is there."""
         return self.loop.start if self.loop and self.loop.part == part else None
 
     @property
@@ -117,7 +116,6 @@ def _one_of_each(comparison: Comparison, rows: list[Row]) -> Examples:
 
 
 def _items(comparison: Comparison, rows: list[Row]) -> Examples:
-    """Returns several texts from each row, for a model that writes short items such as names."""
     prompt = comparison.prompts[0]
     texts = []
     for row in rows:
@@ -127,17 +125,14 @@ def _items(comparison: Comparison, rows: list[Row]) -> Examples:
 
 
 def _place_of_a_loop(comparison: Comparison, rows: list[Row]) -> tuple[int, int] | None:
-    """Returns the (prompt number, sample number) of the first stuck text, or None.
-
-    For a cure, it prefers a text that is no longer stuck with the new setting.
-    """
+    """Returns the (prompt number, sample number) of the first stuck text, or None."""
     stuck = []
     for row in rows:
         by_prompt = texts_by_prompt(row) if row.name != HUMAN else {}
         by_prompt.pop(NO_PROMPT, None)
         places = ((n, at) for n in by_prompt for at, text in enumerate(by_prompt[n]) if text.loop)
         stuck.append(list(places))
-    if comparison.cure and len(stuck) > 1:
+    if comparison.cure and len(stuck) > 1:  # Prefer a text that the new setting cured.
         stuck.insert(0, sorted(set(stuck[0]) - set(stuck[1])))
     return next(itertools.chain(*stuck), None)
 

@@ -34,7 +34,6 @@ CLAUSES = {
 
 
 def headlines(comparison: Comparison) -> list[str]:
-    """Returns the paragraphs of the comparison's conclusion."""
     if comparison.cure:
         return cure.headlines(comparison, comparison.cure)
     found = [" ".join(filter(None, _conclusion(comparison)))]
@@ -128,14 +127,10 @@ def _repeats(comparison: Comparison, rows: list[Row]) -> str:
 
 
 def _most_against_least(comparison: Comparison, rows: list[Row], key: str) -> str:
-    """Returns a sentence that contrasts the rows with the most and the least of measure `key`.
-
-    Nonsense never repeats, so the least is not taken from rows that make up many words, and a tie
-    goes to the row with more real words.
-    """
     human = comparison.row(HUMAN)
     rows = [row for row in rows if getattr(row, key) is not None]
     most = max(rows, key=lambda row: getattr(row, key))
+    # Nonsense never repeats, so garbled rows are passed over, and a tie goes to more real words.
     sensible = [row for row in rows if not likeness.is_garbled(row, human)]
     least = min([most, *sensible], key=lambda row: (getattr(row, key), -(row.real_words or 0)))
     against = []
@@ -177,7 +172,6 @@ def _nearest(comparison: Comparison, rows: list[Row]) -> str:
 
 
 def _still_differs(comparison: Comparison, row: Row, human: Row) -> str:
-    """Returns sentences on the measures in which the row clearly differs from the human row."""
     keys = likeness.differing(row, human)
     gaps = [
         f"{plain(key, comparison).title} ({figure(row, key)} against {figure(human, key)})"
@@ -203,7 +197,6 @@ def _accuracy(comparison: Comparison, rows: list[Row]) -> list[str]:
 
 
 def _best_of(rows: list[Row], key: str, lead: str) -> str:
-    """Returns a sentence, beginning with `lead`, on the best and worst rows in measure `key`."""
     best = max(rows, key=lambda row: getattr(row, key))
     worst = min(rows, key=lambda row: getattr(row, key))
     if not getattr(best, key):

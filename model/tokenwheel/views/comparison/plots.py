@@ -54,7 +54,6 @@ def plots_of(comparison: Comparison) -> list[Plot]:
 
 
 def bars(comparison: Comparison, measure: Measure) -> str | None:
-    """Draws one measure as a bar for each strategy, with a colour for each model."""
     rows = [row for row in comparison.rows if getattr(row, measure.key) is not None]
     strategies = {row.name: names(row, comparison)[0] for row in rows}
     if not 0 < len(strategies) <= MOST_BARS:
@@ -87,10 +86,7 @@ def _styles() -> Iterator[Style]:
 
 
 def _style_of(row: Row, comparison: Comparison, styles: Iterator[Style]) -> Style:
-    """Returns matplotlib's keywords for a row's marker and legend label.
-
-    The human row is a ring, the recommended row is a star, and any other takes the next style.
-    """
+    """Returns a row's marker and label. The human row is a ring, the recommended one a star."""
     title = names(row, comparison)[0]
     named = {"label": legend_label(title.removeprefix("★ "))}
     if row.name == HUMAN:
@@ -109,15 +105,11 @@ def _sweeps(comparison: Comparison) -> list[Sweep]:
 
 
 def _spaced_indices(count: int, most: int) -> list[int]:
-    """Returns up to `most` evenly spaced indices below `count`, including the first and last."""
     return sorted({round(place) for place in np.linspace(0, count - 1, min(count, most))})
 
 
 def _scatter(axes: Axes, comparison: Comparison, across: str, up: str) -> list[Label]:
-    """Plots measure `up` against measure `across`, with error bars and a line through each sweep.
-
-    It returns the labels for the points of the sweeps, which the caller draws.
-    """
+    """Plots measure `up` against `across`, and returns the labels for the sweeps' points."""
     labels = []
     styles = _styles()
     for sweep in _sweeps(comparison):

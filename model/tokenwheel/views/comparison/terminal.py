@@ -21,7 +21,6 @@ LABEL_WIDTH = 36
 
 
 def show_comparison(console: Console, comparison: Comparison, all_measures: bool = False) -> None:
-    """Shows an example of each strategy, then the table, and then the conclusion."""
     comparison = comparison.with_rewinding()
     results = _all_measures(comparison) if all_measures else _summary(comparison)
     results += map(one_line, caveats.caveats(comparison))
@@ -44,7 +43,6 @@ def show_comparison(console: Console, comparison: Comparison, all_measures: bool
 
 
 def _show_examples(console: Console, comparison: Comparison, room: int) -> None:
-    """Shows as much of each example as fits in `room` lines."""
     found = examples.examples_of(comparison)
     if not found.texts:
         return

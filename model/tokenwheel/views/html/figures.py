@@ -35,7 +35,6 @@ def new_axes(x: str, y: str, percent: bool = True) -> Axes:
 
 
 def legend_label(name: str) -> str:
-    """Returns a name wrapped over several lines for a legend."""
     # matplotlib hides a label that begins with "_", so a space goes first.
     return " " + textwrap.fill(one_line(name), LABEL_CHARACTERS)
 

@@ -69,7 +69,6 @@ def loss_curve(curve: Sequence[dict[str, Any]], kept_step: int) -> str:
 
 
 def wheel(view: WheelView, chosen: int) -> str:
-    """Draws the next-token distribution as a pie chart, with the `chosen` token pulled out."""
     axes = new_axes("", "")
     segments = [segment for segment in view.segments if segment.share]
     probabilities = [*(segment.share for segment in segments), view.tail.share]

@@ -40,10 +40,7 @@ def _hide_quotations(row: Row, held_out: list[str]) -> None:
 
 
 def _hidden(text: str, private: str) -> str:
-    """Returns `text` with every long passage that also occurs in `private` masked.
-
-    The length stays the same, so that the offset at which a loop starts is still right.
-    """
+    """Masks long passages that are in `private`, keeping the length so loop offsets hold."""
     characters = list(text)
     for start in range(len(text) - QUOTED_CHARACTERS + 1):
         end = start + QUOTED_CHARACTERS
