@@ -77,12 +77,8 @@ KNOWN_PACKAGES = {"tokenwheel", *LIBRARIES, *sys.stdlib_module_names}
 
 
 def kernels(shape: Shape | None = None) -> Library | None:
-    """Returns the C kernels, or None if the plain code must run.
-
-    If a shape is given, the kernels must also support a GPT of that shape. The environment variable
-    TOKENWHEEL_KERNELS is 0 for the plain code, or the name of the variant to use.
-    """
-    wanted = os.environ.get("TOKENWHEEL_KERNELS", "")
+    """Returns the C kernels, or None if they are switched off or do not support this shape."""
+    wanted = os.environ.get("TOKENWHEEL_KERNELS", "")  # 0, or the name of a variant
     if names := edited():
         files = " and ".join(Path(name).name for name in names)
         _say_once(f"You have edited {files}, so the plain code runs: your version, more slowly.")
@@ -94,7 +90,6 @@ def kernels(shape: Shape | None = None) -> Library | None:
 
 
 def edited() -> list[str]:
-    """Returns the edited files whose work the C kernels would take over."""
     return [name for name in TEXTBOOK if is_edited(name)]
 
 
@@ -151,7 +146,6 @@ def _say_once(notice: str) -> None:
 
 
 def kernels_for(network: "GPT") -> Library | None:
-    """Returns the C kernels if they can run this torch network, and otherwise None."""
     import torch
 
     from tokenwheel.network.gpt import GPT
@@ -163,7 +157,6 @@ def kernels_for(network: "GPT") -> Library | None:
 
 
 def runner_for(network: "GPT") -> LanguageModel:
-    """Wraps a torch network for generation, with the C kernels if they can run it."""
     from tokenwheel.network.runner import Runner, UncachedRunner
 
     if loaded := kernels_for(network):
@@ -182,10 +175,7 @@ def fast_linear_for(pretrained: "nn.Module") -> "FastLinear | None":
 
 
 def edited_network(shape: Shape) -> list[float] | None:
-    """Returns a fingerprint of gpt.py for a new model's manifest, or None if it is unedited.
-
-    The fingerprint is a few logits that the network computes for fixed weights and ids.
-    """
+    """Returns the logits that an edited gpt.py gives for fixed weights and ids, else None."""
     from tokenwheel.network.runner import fingerprint
 
     return fingerprint(shape) if is_edited(NETWORK) else None
@@ -194,8 +184,7 @@ def edited_network(shape: Shape) -> list[float] | None:
 def require_same_network(folder: Path, shape: Shape, trained_with: list[float] | None) -> None:
     """Raises InputError if a model was trained with an edit to gpt.py that has since been undone.
 
-    `trained_with` is the fingerprint that `edited_network` gave at training time. If gpt.py now has
-    a different edit, this only logs a warning.
+    `trained_with` is what `edited_network` returned at training time.
     """
     if trained_with is None:
         return
@@ -208,4 +197,4 @@ def require_same_network(folder: Path, shape: Shape, trained_with: list[float] |
     problem = f"{folder} was trained with an edited gpt.py, which gave other scores than this one."
     if not is_edited(NETWORK):
         raise InputError(f"{problem} Put that edit back, or train again.")
-    _say_once(problem)  # whoever is editing may well want to see the difference
+    _say_once(problem)  # Whoever is trying another edit may want to see the difference.

@@ -89,7 +89,6 @@ class Settings(BaseModel):
         return {name: value for name, value in self if value != fields[name].default}
 
     def changed(self, **values: Any) -> Self:
-        """Returns a validated copy with these values replaced."""
         given = {name: getattr(self, name) for name in self.model_fields_set}
         return type(self)(**given | values)
 
@@ -103,7 +102,6 @@ def listed(value: Any) -> list[Any]:
 
 
 def brief(value: object) -> str:
-    """Returns a value's repr, shortened to fit in an error message."""
     if isinstance(value, int) and abs(value) >= 10**SHOWN_CHARACTERS:
         return "a number with that many digits"
     shown = repr(value)
@@ -130,7 +128,6 @@ def require_whole(name: str, value: int, low: int, high: int) -> int:
 
 
 def between(default: float | None, low: float, high: float, note: str = "") -> Any:
-    """Returns a pydantic field for a number in a range. `note` is added to its description."""
     kind = "whole number" if isinstance(low, int) else "number"
     return Field(
         default, ge=low, le=high, description=f"a {kind} from {low:g} to {high:,.10g}{note}"

@@ -16,11 +16,7 @@ from tokenwheel.tokens.tokenizer import Tokenizer
 
 
 def evaluate(
-    model: Model | str | Path,
-    file: Source,
-    *,
-    progress: Progress = SILENT,
-    **reading: Any,
+    model: Model | str | Path, file: Source, *, progress: Progress = SILENT, **reading: Any
 ) -> loss.Evaluation:
     """Returns the model's bits per byte on a file of any size.
 
@@ -33,11 +29,7 @@ def evaluate(
 
 
 def as_in_training(model: Model, reading: Reading) -> tuple[Model, Reading]:
-    """Returns the model and reading options that tokenize conversations as `train` does.
-
-    For a chat model, that means applying its template and recognising its special tokens in the
-    text.
-    """
+    """Makes a chat model apply its template and read its special tokens, as it did in training."""
     if not isinstance(model.chat_ids, ChatTemplate):
         return model, reading
     tokenizer = cast(Tokenizer, model.tokenizer).obeying_special_tokens()

@@ -109,7 +109,6 @@ def _flags(sampling: Sampling, seed: int) -> list[str]:
 def _generate_words(
     model: Model, prompt: str, chat: bool, system: str | None, length: int
 ) -> list[str]:
-    """Returns the words of a `tokenwheel generate` command, without its sampling flags."""
     words = ["tokenwheel", "generate", model.name, "--prompt", _as_typed(prompt)]
     if system is not None:
         words += ["--system", _as_typed(system)]
@@ -123,24 +122,14 @@ def _generate_words(
 
 
 def _as_typed(text: str) -> str:
-    r"""Escapes a text for the command line, where \n stands for a line end.
-
-    A line end that follows a backslash is left as it is, because it cannot be escaped.
-    """
+    r"""Writes line ends as \n for the command line. One after a backslash cannot be escaped."""
     return re.sub(r"(?<!\\)\n", r"\\n", text.replace("\\n", "\\\\n"))
 
 
 def _add_laps(
     result: Explanation, request: Request, ids: list[int], loop: Loop, progress: Progress
 ) -> list[list[int]]:
-    """Adds the laps and the loop's cause to `result`.
-
-    The cause is "rut" if greedy writes the last lap with at most one lap as context. It is
-    "copying" if it needs more and the earlier laps make the last one clearly likelier. Otherwise it
-    is "mixed".
-
-    Returns a list with the ids before the loop, and then the ids of each lap.
-    """
+    """Fills in the laps and the cause. Returns the ids before the loop, and those of each lap."""
     model = request.model
     texts = piece_texts(model, ids)
     edges, exact = find_laps(texts, loop)
@@ -169,10 +158,7 @@ def _add_laps(
 def _add_heads(
     result: Explanation, request: Request, seed: int, passages: list[list[int]], progress: Progress
 ) -> None:
-    """Adds to `result` the heads that copy the loop, and what the model writes without them.
-
-    For comparison, it also writes the text with all heads, and without as many random heads.
-    """
+    """Adds to `result` the heads that copy the loop, and what the model writes without them."""
     lead, *laps = passages
     before = request.ids + lead
     result.heads, control, result.heads_tried = copying_heads(request.model, before, laps, progress)

@@ -101,7 +101,6 @@ def generate(
 
 
 def stops_of(stop: str | Sequence[str] | None, end_at_sentence: bool, stop_on_loop: bool) -> Stop:
-    """Returns the stop strings and the other conditions that end a text early, as one list."""
     stops: list[str | Ending] = [*checked_stops(stop)]
     if end_at_sentence:
         stops.append(Ending.SENTENCE)
@@ -132,7 +131,6 @@ class Request:
         system: str | None,
         progress: Progress,
     ) -> Request:
-        """Validates the arguments, loads the model, and warns about likely mistakes."""
         sampling = _sampling(sampling)
         require_whole("max_new_tokens", max_new_tokens, 1, MAX_NEW_TOKENS)
         model = opened(model)
@@ -167,10 +165,7 @@ class Request:
         return starts_for(self.ids, seed_or_drawn(seed), samples, self.sampling)
 
     def start_of(self, sample: Sample, seed: int) -> Start:
-        """Returns the Start that reproduces a sample of a run with this seed.
-
-        In a beam search, the sample's own seed identifies its rank among the beams.
-        """
+        """Returns the Start that reproduces a sample. Among beams, its seed identifies its rank."""
         beams = self.starts(seed, self.sampling.num_beams)
         return next(
             (start for start in beams if start.seed == sample.seed), Start(self.ids, sample.seed)
@@ -182,7 +177,6 @@ class Request:
         )
 
     def gather(self, made: Iterable[Step]) -> Samples:
-        """Collects steps into samples, and notes how much of each is copied from training text."""
         samples = Samples(
             sample.made_by(self.model, self.ids) for sample in gather(self.model, made)
         )
@@ -193,7 +187,7 @@ class Request:
         return samples
 
     def new_samples(self, seed: int | None, samples: int) -> Samples:
-        """Returns distinct samples that are not copied, or raises UnfinishedError if too few."""
+        """Returns distinct samples that are not copied from the training text."""
         require_whole("samples", samples, 1, MAX_SAMPLES)
         if self.model.seen is None:
             raise InputError(
@@ -226,7 +220,6 @@ def _sampling(sampling: object) -> Sampling:
 
 
 def _explain_biases(model: Model, sampling: Sampling, progress: Progress) -> None:
-    """Warns if a text in `logit_bias` lacks its leading space, or is more than one token."""
     for text, bias in sampling.logit_bias.items():
         if not isinstance(text, str):
             continue

@@ -35,8 +35,6 @@ class Verdict:
 
 @dataclass
 class Tally:
-    """Running counts of the verdicts on a log, with the first few loops as examples."""
-
     count: int = 0
     stuck: int = 0
     continued: int = 0  # stuck turns that continue a loop that was already counted
@@ -65,7 +63,6 @@ class Tally:
 
 
 def judge(entry: Entry) -> list[Verdict]:
-    """Returns a verdict on each answer of one record."""
     verdicts: list[Verdict] = []
     for turn, answer in entry.answers.items():
         text = from_log(answer)

@@ -23,7 +23,6 @@ BATCHES_PER_WORKER = 3  # No more are read ahead, so memory does not grow with t
 
 
 def scan(log: Log) -> Iterator[Verdict]:
-    """Yields a verdict on each answer, in the order of the log."""
     workers = min(thread_count(), MAX_WORKERS)
     entries = log.entries()
     length = 0
@@ -54,11 +53,7 @@ def _judge_in_parallel(entries: Iterator[Entry], workers: int) -> Iterator[Verdi
 
 
 def _pickled_batches(entries: Iterator[Entry]) -> Iterator[list[bytes]]:
-    """Yields the entries in batches, pickled, to send to the worker processes.
-
-    Each entry is pickled as soon as it is read, because reading a later record can modify its
-    turns.
-    """
+    """Pickles each entry as soon as it is read, because a later record can modify its turns."""
     batch: list[bytes] = []
     size = 0
     for entry in entries:

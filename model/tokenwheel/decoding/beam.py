@@ -41,8 +41,6 @@ class Beam:
 
 
 class Search:
-    """The state of the beam search for one prompt."""
-
     def __init__(self, width: int, length_penalty: float, keep_rounds: bool) -> None:
         self.width = width
         self.length_penalty = length_penalty
@@ -52,7 +50,6 @@ class Search:
         self.rounds: list[list[Beam]] | None = [] if keep_rounds else None
 
     def score(self, beam: Beam) -> float:
-        """Returns the score that ranks finished beams: log-probability with the length penalty."""
         return float(beam.total / beam.length**self.length_penalty)
 
     def advance(self, logprobs: Floats, texts: Sequence[Text]) -> list[int]:
@@ -89,11 +86,7 @@ class Search:
 
 
 def beam_search(model: Model, texts: Sequence[Text], chain: Chain) -> Iterator[Step | None]:
-    """Runs a beam search for each prompt, and then yields the steps of the best texts.
-
-    During the search it yields None after each round, so that a server can attend to other
-    requests.
-    """
+    """Yields None after each round of the search, and then the steps of the best texts."""
     width = chain.sampling.num_beams
     by_prompt = {(tuple(text.ids), text.forced_prefix): text for text in texts}
     searches = {

@@ -11,7 +11,7 @@ from tokenwheel import backend
 from tokenwheel.decoding import samplers
 from tokenwheel.decoding.rules import custom
 from tokenwheel.decoding.rules.checks import checked, checked_softmax
-from tokenwheel.decoding.rules.sampling import CUTTING, ORDERS, RULES, Rule, Sampling
+from tokenwheel.decoding.rules.sampling import CUTTING, ORDERS, RULES, Sampling
 from tokenwheel.decoding.step import Effects
 from tokenwheel.decoding.texts import Start, Text
 from tokenwheel.errors import InputError, SettingError
@@ -48,9 +48,7 @@ class Chain:
         self.penalties = [name for name in self.processors if name in RULES and name not in CUTTING]
         self.cuts = [name for name in self.processors if name not in self.penalties]
 
-    def apply(
-        self, logits: Floats, texts: Sequence[Text]
-    ) -> tuple[Floats, Sequence[Effects | None]]:
+    def apply(self, logits: Floats, texts: Sequence[Text]) -> tuple[Floats, list[Effects]]:
         """Returns each row's probabilities and its Effects, which are empty without `explain`."""
         require_usable(logits)
         cuts = [Effects() for _ in texts]
@@ -72,7 +70,6 @@ class Chain:
         texts: Sequence[Text],
         cuts: Sequence[Effects] = (),
     ) -> Floats:
-        """Runs the named processors. If `cuts` is given, it records their effects there."""
         logits = logits.astype(np.float64)
         for name in names:
             before = logits
@@ -97,7 +94,6 @@ def require_usable(logits: Floats) -> None:
 
 
 def names_in_order(sampling: Sampling) -> list[str]:
-    """Returns the names of the built-in rules that are switched on, in the order they run."""
     names = [name for name, rule in RULES.items() if rule.stage == "bias"]
     names += [name for name, rule in RULES.items() if rule.stage == "penalty"]
     names += dict.fromkeys([*ORDERS[sampling.order].split(), *CUTTING])
@@ -108,8 +104,7 @@ def names_in_order(sampling: Sampling) -> list[str]:
 
 
 def _processor(name: str, sampling: Sampling, model: Model | None) -> Processor:
-    """Returns the function of a built-in rule, with the values of its settings bound to it."""
-    rule: Rule = RULES[name]
+    rule = RULES[name]
     value = getattr(sampling, name)
     if rule.prepare:
         value = rule.prepare(value, model)
@@ -136,8 +131,6 @@ def _from_samplers(name: str) -> Callable[..., Floats]:
 
 
 def _by_row(function: Callable[..., Floats], arguments: Sequence[Any]) -> Processor:
-    """Turns a function of one row of logits and its text into a processor for a batch."""
-
     def process(logits: Floats, texts: Sequence[Text]) -> Floats:
         rows = zip(logits, texts, strict=True)
         return np.array([function(row, text, *arguments) for row, text in rows])
@@ -147,8 +140,8 @@ def _by_row(function: Callable[..., Floats], arguments: Sequence[Any]) -> Proces
 
 def probs_without_text(
     logits: Floats, sampling: Sampling, explain: bool = False
-) -> tuple[Floats, Sequence[Effects | None]]:
-    """Does what `Chain.apply` does, for logits with no text before them. No penalty applies."""
+) -> tuple[Floats, list[Effects]]:
+    """Does what `Chain.apply` does, but with no text, so repetition penalties have no effect."""
     if sampling.num_beams > 1:
         raise SettingError("num_beams", "num_beams needs a model, and builds no wheel. Drop it.")
     chance = sampling.xtc_probability

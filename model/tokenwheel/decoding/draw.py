@@ -14,14 +14,11 @@ MAX_SPINS, SPINS_AT_ONCE = 1_000_000, 1_000
 
 
 def draw(probs: Floats, rngs: Sequence[Random]) -> tuple[list[int], list[float]]:
-    """Samples one token id from each row of probabilities.
+    """Returns a sampled id for each row, and how far into that token's probability the draw fell.
 
     One random number picks a section of the vocabulary, and a second picks a token within it. The
     distribution is the same as with one number, but rounding errors in the logits change the
     outcome far less often, because there are fewer boundaries that the number can be close to.
-
-    It also returns where each draw fell within its token's probability, from 0 to 1. The page uses
-    that to place the pointer on its wheel.
     """
     first, second = np.array([(rng.random(), rng.random()) for rng in rngs]).T
     rows = np.arange(len(probs))
@@ -51,7 +48,6 @@ def rng_after(seed: int, tokens: int) -> Random:
 
 
 def count_spins(probs: Floats, spins: int, seed: int) -> Counter[int]:
-    """Samples `spins` times from one distribution, and returns how often each id was drawn."""
     rng = Random(seed)
     counts = Counter[int]()
     for done in range(0, spins, SPINS_AT_ONCE):

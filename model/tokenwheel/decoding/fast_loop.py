@@ -1,7 +1,4 @@
-"""The fast version of the loop in generate.py, in which the C kernels do the sampling.
-
-It yields the same steps as the plain loop, and the tests check that.
-"""
+"""The fast version of the loop in generate.py. It yields the same steps, but samples in C."""
 
 from collections.abc import Iterator, Sequence
 from typing import cast
@@ -44,10 +41,8 @@ PENALTIES_IN_C = {
 
 
 def sampler_for(chain: Chain) -> NativeSampler | None:
-    """Returns the C sampler, or None if the kernels are off or cannot apply this chain.
-
-    They can apply greedy, or temperature, top-k, top-p and min-p in that order.
-    """
+    """Returns the C sampler, or None if the kernels are off or cannot apply this chain."""
+    # The kernels apply either greedy, or temperature, top-k, top-p and min-p in that order.
     in_order = [name for name in SamplingParams._fields if name in chain.cuts]
     if chain.explain or chain.cuts not in (["greedy"], in_order):
         return None
@@ -63,9 +58,7 @@ def max_batch_size() -> int:
 def takes_several_steps(model: Model, chain: Chain) -> bool:
     """Returns whether one call to the kernels can generate several tokens in a row.
 
-    That is possible only if Python has no work to do between two tokens. So the kernels must have
-    every penalty that is on, and there must be no unused ids to mask. A large model uses prompt
-    lookup instead.
+    Python must have no work to do between two tokens. A large model uses prompt lookup instead.
     """
     network = model.network
     in_c = [
@@ -83,8 +76,7 @@ def takes_several_steps(model: Model, chain: Chain) -> bool:
 
 
 def sequences_for(model: Model, texts: Sequence[Text]) -> Sequences:
-    """Returns the batch's Sequences, with prompt lookup decoding if the model is large."""
-    # A small model's weights stay in the processor's cache, so guessing would save it nothing.
+    # A small model's weights stay in the processor's cache, so prompt lookup would save nothing.
     network = model.network
     if isinstance(network, NativeInference) and network.described.large:
         return GuessingSequences(model, texts, network.scores_after_each)
@@ -133,11 +125,8 @@ def _penalties(sampling: Sampling) -> CPenalties:
 
 
 def _several_steps(
-    sequences: Sequences,
-    params: SamplingParams,
-    penalties: CPenalties | None,
+    sequences: Sequences, params: SamplingParams, penalties: CPenalties | None
 ) -> Draws:
-    """Generates as many tokens for each text as one call to the kernels allows."""
     model = sequences.model
     network = cast(NativeInference, model.network)
     texts = sequences.texts
@@ -161,7 +150,6 @@ def _uniforms(texts: Sequence[Text], steps: int) -> Floats:
 
 
 def _steps(texts: Sequence[Text], draws: Draws) -> Iterator[Step]:
-    """Appends the sampled tokens to the texts that are unfinished, and yields a Step for each."""
     turns = zip(draws.ids.T.tolist(), draws.landings.T.tolist(), strict=True)
     for turn, (ids, landings) in enumerate(turns):
         for row, text in enumerate(texts):

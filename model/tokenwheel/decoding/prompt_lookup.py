@@ -40,10 +40,7 @@ def guess(ids: Ints) -> list[int]:
 
 
 class GuessingSequences(Sequences):
-    """Sequences that use prompt lookup decoding while the batch has a single text.
-
-    With several texts it does not guess, because they already share the cost of each forward pass.
-    """
+    """Guesses only while there is one text. Several texts already share the cost of each pass."""
 
     def __init__(self, model: Model, texts: Sequence[Text], scores_after_each: Scorer) -> None:
         self._scores_after_each = scores_after_each
@@ -61,7 +58,6 @@ class GuessingSequences(Sequences):
         return logits[None].copy()  # A view would keep the whole pass's logits alive.
 
     def _score_ahead(self, id_: int, position: int, slot: int) -> None:
-        """Runs the model on a token and the guesses after it, and queues the logits of each."""
         (text,) = self.texts
         room = min(self.model.network.context - position, text.max_count - text.count)
         ids = [id_, *guess(np.array(text.ids[-text.look_back :]))][:room]

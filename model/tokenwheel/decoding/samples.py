@@ -48,7 +48,6 @@ class Samples(Shown, list[Sample]):
 
 
 def starts_for(prompt: Sequence[int], seed: int, samples: int, sampling: Sampling) -> list[Start]:
-    """Returns a Start for each sample of a prompt, with its own seed and its rank among beams."""
     if samples > sampling.num_beams > 1:
         raise SettingError(
             "num_beams",
@@ -89,10 +88,9 @@ def steps_and_pauses(
     memory_gb: float,
     explain: bool = False,
 ) -> Iterator[Step | None]:
-    """Does the same as `steps`, but also yields None while it works without output.
+    """Does the same as `steps`, but also yields None during a beam search or a rewind.
 
-    Beam search and rewinding can run for a long time before they have a step to show. Each None
-    gives a server the chance to attend to other requests.
+    Those can go long without a step, and each None lets a server attend to other requests.
     """
     if sampling.rewind and Ending.LOOP in stop:
         raise SettingError(
@@ -128,7 +126,6 @@ def steps_and_pauses(
 
 
 def _decode(model: Model, texts: list[Text], chain: Chain) -> Iterator[Step]:
-    """Generates one batch with the fast loop if it supports the chain, else with the plain one."""
     sequences = fast_loop.sequences_for(model, texts)
     if sampler := fast_loop.sampler_for(chain):
         return fast_loop.generate(sequences, chain, sampler)
@@ -148,7 +145,6 @@ def _surprise_so_far(model: Model, start: Start, chain: Chain) -> float:
 
 
 def gather(model: Model, all_steps: Iterable[Step]) -> list[Sample]:
-    """Collects interleaved steps into one Sample for each text, in the order of the samples."""
     samples: dict[int, tuple[Sample, list[str]]] = {}
     for step in all_steps:
         if step.sample not in samples:

@@ -11,10 +11,7 @@ def seed_or_drawn(seed: int | None) -> int:
 
 
 def sample_seeds(seed: int, count: int) -> list[int]:
-    """Returns `count` seeds: `seed` itself, followed by hashes of it.
-
-    With seed + 1, seed + 2 and so on, runs with neighbouring seeds would share most of their
-    samples.
-    """
+    """Returns `count` seeds: `seed` itself, followed by hashes of it."""
+    # With seed + 1, seed + 2 and so on, runs with neighbouring seeds would share most samples.
     digests = (hashlib.sha256(f"{seed} {index}".encode()).digest() for index in range(1, count))
     return [seed, *(int.from_bytes(digest[:4]) for digest in digests)]

@@ -35,13 +35,10 @@ class Sequences:
             self._share_prompts()
 
     def _share_prompts(self) -> None:
-        """Runs the model once on each distinct prompt, and copies the cache to the duplicates.
-
-        The last token of each prompt is left unread, so that the next call of `scores` gives its
-        logits.
-        """
+        """Runs the model once on each distinct prompt, and copies the cache to the duplicates."""
         readers: dict[tuple[int, ...], int] = {}  # maps each prompt to the slot that reads it
         copies: dict[int, int] = {}  # maps the slot of each duplicate to that slot
+        # The last token is left unread, so that `scores` can return the logits after it.
         for ids, _, slot in self.unread():
             if len(ids) > 1 and (reader := readers.setdefault(tuple(ids[:-1]), slot)) != slot:
                 copies[slot] = reader

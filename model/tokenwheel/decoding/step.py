@@ -41,6 +41,6 @@ class Step(FromModel):
     landing: float  # where the draw fell within the token's probability, from 0 to 1
     scores: Floats  # the model's logits, before any setting
     shares: Floats  # the probabilities that the token was sampled from
-    cuts: Effects | None = None  # only in a trace
+    cuts: Effects | None = None  # filled in only for a trace
     candidates: Sequence[Candidate] = ()  # only in a trace of beam search
     rewinds: int = 0  # how often the sample had been rewound before this token

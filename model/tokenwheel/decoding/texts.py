@@ -68,7 +68,6 @@ class Text:
 
     @cached_property
     def special_positions(self) -> Ints:
-        """The positions of the prompt's special tokens, as far back as the penalties read."""
         prompt = self.start.prompt
         positions = range(len(prompt))[-self.look_back :]
         return np.array([at for at in positions if prompt[at] in self.special_ids], np.int64)
@@ -113,7 +112,6 @@ class Text:
         return shown
 
     def would_end(self, id_: int) -> bool:
-        """Returns whether appending this token would finish the text, without appending it."""
         if id_ in self.endings or self.count + 1 == self.max_count:
             return True
         if not self.stream.stop:

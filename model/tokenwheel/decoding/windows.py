@@ -42,6 +42,5 @@ def logits_by_window(
 def logits_by_token(
     model: Model, prompt: Sequence[int], continuation: Sequence[int]
 ) -> Iterator[Floats]:
-    """Yields the logits before each token of `continuation`, one row at a time."""
     for window in logits_by_window(model, prompt, continuation):
         yield from window

@@ -45,7 +45,6 @@ def is_right(text: str, answers: Sequence[str], match: Match) -> bool:
 
 
 def _as_whole_words(answer: str) -> str:
-    """Returns a regular expression that finds the answer, but not in a longer word or number."""
     words = UNSPACED.sub(r" \g<0> ", answer).split()
     before = NUMBER_BEFORE if answer[0].isdigit() else ""
     after = NUMBER_AFTER if answer[-1].isdigit() else ""

@@ -38,15 +38,11 @@ def split_thinking(text: str, prompt: str = "") -> tuple[str, str]:
 
 
 def _unless_long(text: str, stripped: str) -> str:
-    """Returns `stripped`, unless so much white space was removed that it may be a loop."""
     return text if len(text) - len(stripped) > LONGEST_GAP else stripped
 
 
 def closes_thinking_only(text: str) -> bool:
-    """Returns whether the text has a closing tag such as </think> with no opening tag before it.
-
-    That happens when the chat template has put the opening tag in the prompt.
-    """
+    """Returns whether </think> has no opening tag, as when a template put that in the prompt."""
     closing = THINKING_CLOSES.search(text)
     return closing is not None and not any(tag in text[: closing.start()] for tag in OPENING_TAGS)
 
@@ -81,7 +77,6 @@ class Continuation:
 
 
 def from_log(answer: Answer) -> Continuation:
-    """Converts an answer from a log into a Continuation, separating any thinking in its text."""
     thinking, text = split_thinking(answer.text)
     return Continuation(
         text,
@@ -107,7 +102,6 @@ class Continuations:
 
     @cached_property
     def units(self) -> list[Sequence[Hashable]]:
-        """Each text as a list of words, or of tokens if `unit` says so."""
         return [
             text.whole.split() if self.unit == "word" else text.pieces or () for text in self.all
         ]

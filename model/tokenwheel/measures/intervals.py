@@ -25,7 +25,6 @@ MAX_SPREAD = 30.0  # on a log scale; keeps the interval of two wild values finit
 
 
 def wilson(value: float, trials: float) -> Interval:
-    """Returns the Wilson score interval for a proportion observed in this many trials."""
     centre = value + Z**2 / (2 * trials)
     spread = Z * math.sqrt(value * (1 - value) / trials + Z**2 / (4 * trials**2))
     low, high = ((centre + sign * spread) / (1 + Z**2 / trials) for sign in (-1, 1))
@@ -40,10 +39,7 @@ def mean_of(figures: Sequence[float | None]) -> Statistic:
 
 
 def rate(events: Sequence[float | None], prompts: Ints) -> Estimate:
-    """Returns the fraction of texts in which an event happened, with its Wilson interval.
-
-    `prompts` has each text's prompt index. All the samples of one prompt count as a single trial.
-    """
+    """Returns a rate and its Wilson interval. All the samples of a prompt count as one trial."""
     known = np.array([event is not None for event in events], bool)
     value = mean_of(events)(known)
     return value, None if value is None else wilson(value, len(set(prompts[known])))
@@ -72,7 +68,6 @@ def fraction(
 def amount(
     statistic: Statistic, prompts: Ints, least: float = 0.0, most: float = math.inf
 ) -> Estimate:
-    """Returns a non-negative statistic, with its jackknife interval clipped to the bounds."""
     value, interval = _jackknife(statistic, prompts, is_fraction=False)
     if value is None or interval is None:
         return value, None
@@ -80,7 +75,6 @@ def amount(
 
 
 def _bounded(value: float, interval: Interval, least: float, most: float) -> Estimate:
-    """Clips an interval to the range from `least` to `most`, but keeps the value inside it."""
     low, high = interval
     return value, (min(value, max(low, least)), max(value, min(high, most)))
 

@@ -18,7 +18,7 @@ distinct words in each ENDING characters are counted too. And a text may end bef
 its limit, so `finish` applies further rules to the end of the text.
 
 The thresholds were tuned on half of the texts of benchmarks/loops, and tested on the other half.
-web/static/offline/loops.js reads all the constants of this file by name.
+web/static/offline/loops.js reads the constants of this file by name.
 """
 
 import functools
@@ -209,7 +209,6 @@ class LoopDetector:
         return self.feed("")
 
     def _add(self, token: str) -> None:
-        """Updates the sum for one token, and sets `_loop` if the text is now stuck."""
         reader = self._reader
         here = reader.here
         recent = self._recent = self._recent + token
@@ -243,19 +242,15 @@ class LoopDetector:
                 self._seen = {key: at for key, at in self._seen.items() if here - at < WINDOW}
 
     def _note_word(self, token: str) -> None:
-        """Advances `safe_until` past a token that has not occurred before, if that is safe.
-
-        It is not safe if the word is known and only the sentence break before it is new. That is
-        how the second lap of a loop begins when the first lap opened the text.
-        """
+        """Advances `safe_until` past a token that has not occurred before, if that is safe."""
         word = token.lstrip(MARKS)
+        # If a loop opens the text, only the sentence break before its second lap is new.
         may_open_a_lap = word in self._words and BREAK.search(token)
         self._words.add(word)
         if word and self._sum < NEAR_ZERO and not may_open_a_lap:
             self._new_word = self._reader.here
 
     def _check_ending(self, here: int) -> None:
-        """Checks the latest stretch for reshuffled words. Two such in a row are a loop."""
         end = here - self._dropped
         reshuffled = _reshuffled(self._text[end - ENDING : end])
         if reshuffled and self._reshuffled:
@@ -264,15 +259,11 @@ class LoopDetector:
         self._reshuffled = reshuffled
 
     def _said_twice(self, lap: int) -> bool:
-        """Returns whether the last `lap` characters are a copy of those just before them."""
         end = self._reader.here - self._dropped
         return self._text.endswith(self._text[end - lap : end], 0, end - lap)
 
     def _describe(self, start: int, lap: int, here: int) -> Loop:
-        """Builds the Loop that was found at position `here`, with its exact start and phrase.
-
-        `start` and `lap` are estimates of where the repetition began and of its period.
-        """
+        """Builds the Loop found at `here`, refining the estimates of its `start` and its `lap`."""
         first = max(0, here - HISTORY)
         text = self._text[first - self._dropped : here - self._dropped]
         start = max(0, start - first)
@@ -294,11 +285,7 @@ class LoopDetector:
 
 
 def _exact_ending(text: str) -> int:
-    """Returns how many characters at the end of the text are exact repeats of a phrase.
-
-    The first copy of the phrase is not counted. It returns 0 if there are too few copies for a
-    loop.
-    """
+    """Returns how many characters at the end are exact repeats of a phrase, or 0 if too few."""
     least = EXACT_DATA if NOT_PROSE.search(text[-EXACT_PROSE:]) else EXACT_PROSE
     gram = text[-PROSE_GRAM:]
     earlier_end = len(text)
@@ -343,10 +330,7 @@ def _order_changes(words: list[str]) -> bool:
 
 
 def _after_first_repeat(text: str, most_distinct: float) -> int:
-    """Returns the number of characters from the first repeated n-gram to the end of the text.
-
-    It returns 0 if more than the fraction `most_distinct` of the n-grams are distinct.
-    """
+    """Returns the number of characters from the first repeated n-gram to the end of the text."""
     grams = [text[at : at + PROSE_GRAM] for at in range(len(text) - PROSE_GRAM + 1)]
     if len(set(grams)) > most_distinct * len(grams):
         return 0
@@ -354,7 +338,6 @@ def _after_first_repeat(text: str, most_distinct: float) -> int:
 
 
 def _next_break(text: str, at: int, within: int) -> int:
-    """Returns the start of the next line or sentence if it is `within` reach, and else `at`."""
     found = BREAK.search(text, at, at + within)
     return found.end() if found else at
 
@@ -365,16 +348,12 @@ def _as_spaces(text: str) -> str:
 
 @functools.lru_cache(maxsize=4096)
 def _kind_of(token: str) -> tuple[bool, bool]:
-    """Returns whether a token looks like code or data, and whether it is a plain word.
-
-    A plain word is in the middle of a line, and is not the name of a weekday or month.
-    """
+    """Returns whether a token looks like data, and whether it is an ordinary word within a line."""
     word = PLAIN_WORD.fullmatch(token)
     return bool(DATA.search(token)), bool(word and word[1] not in CALENDAR)
 
 
 def _occurs_near(pattern: re.Pattern[str], token: re.Match[str]) -> bool:
-    """Returns whether a pattern occurs in a token or in the few characters before it."""
     return bool(pattern.search(token.string, max(0, token.start() - LEAD_IN), token.end()))
 
 
@@ -435,11 +414,7 @@ class _Reader:
         return token + sign if sign else token  # A CJK character counts as two letters.
 
     def _is_counter(self, match: re.Match[str]) -> bool:
-        """Records a number, and returns whether it only counts and so adds no information.
-
-        That is so if it numbers a list item, is on its own in prose, or continues an arithmetic
-        sequence.
-        """
+        """Records a number, and returns whether it only counts and so adds no information."""
         if self.here - self._number > NUMBER_REACH and not self.in_data:
             self._lone_number = self.here
         self._number = self.here
@@ -451,7 +426,7 @@ class _Reader:
             return True
         if self.here - self._lone_number < DATE_REACH:
             return True
-        for back in range(1, NUMBERS_PER_LAP + 1):
+        for back in range(1, NUMBERS_PER_LAP + 1):  # Does it continue an arithmetic sequence?
             step = number - before[-back]
             if step and step == before[-back] - before[-2 * back]:
                 return True

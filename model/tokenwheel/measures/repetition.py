@@ -8,8 +8,8 @@ from typing import Literal
 Unit = Literal["word", "token"]
 Span = tuple[int, int]  # the start and end, in characters
 GRAM = 4
-LOOP_PHRASE = 2  # an exact loop has at least this many tokens,
-LOOP_TIMES = 3  # at least this many times in a row
+LOOP_PHRASE = 2  # An exact loop repeats a phrase of at least this many tokens,
+LOOP_TIMES = 3  # at least this many times in a row.
 
 
 def repeats(units: Sequence[Hashable]) -> list[bool]:
@@ -40,11 +40,7 @@ def repeated_words(text: str) -> list[Span]:
 
 
 def final_loop(ids: Sequence[Hashable]) -> int | None:
-    """Returns where the exact loop at the end of a text begins, or None if there is none.
-
-    An exact loop is a phrase of two or more tokens that occurs three or more times in a row. If
-    several phrases do, the shortest counts.
-    """
+    """Returns where the exact loop at the end of a text begins. The shortest phrase counts."""
     for period in range(LOOP_PHRASE, len(ids) // LOOP_TIMES + 1):
         start = len(ids) - period
         while start and ids[start - 1] == ids[start - 1 + period]:

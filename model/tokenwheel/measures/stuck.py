@@ -31,8 +31,6 @@ class Stuck(Result):
 
 
 class LoopInPart(NamedTuple):
-    """A loop, and the part of the model's output that contains it."""
-
     part: Part
     text: str  # the whole text of that part
     loop: Loop
@@ -48,11 +46,7 @@ def where_stuck(text: Continuation) -> Stuck | None:
 def first_loop(
     text: Continuation, find: Callable[[str, bool], Loop | None] = find_loop
 ) -> LoopInPart | None:
-    """Returns the first loop in the thinking, the answer, a tool call or the turns, or None.
-
-    If the engine itself stopped the text for looping, that counts even if the detector finds
-    nothing.
-    """
+    """Returns the first loop in the thinking, the answer, a tool call or the turns, or None."""
     parts: list[tuple[Part, str]] = [("thinking", text.thinking), ("answer", text.text)]
     parts += [("arguments", arguments) for arguments in text.calls]
     parts = [each for each in parts if each[1]] or [("answer", "")]
@@ -60,7 +54,7 @@ def first_loop(
         # Only the part that was being written can have been cut off.
         if loop := find(written, text.finish == "length" and number == len(parts)):
             return LoopInPart(part, written, loop, sum(len(later) for _, later in parts[number:]))
-    if text.finish == "loop":
+    if text.finish == "loop":  # The engine itself stopped the text for looping.
         part, written = parts[-1]
         return LoopInPart(part, written, Loop(len(written), len(written), ""))
     if lap := repeated_turns(text.turns):
@@ -69,10 +63,7 @@ def first_loop(
 
 
 def repeated_turns(turns: Sequence[Turn]) -> str:
-    """Returns the text of one cycle if an agent's last turns repeat, and otherwise "".
-
-    The turns must have the same actions and the same tool results each time.
-    """
+    """Returns the text of one cycle if an agent's last turns repeat, and otherwise ""."""
     for length in range(1, min(LONGEST_LAP, len(turns) // LAPS) + 1):
         run = turns[-length * LAPS :]
         repeats = all(

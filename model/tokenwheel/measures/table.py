@@ -51,10 +51,7 @@ def _shorter_than(count: int) -> Callable[[Continuations], int]:
 
 
 def _trials(texts: Continuations) -> float:
-    """Returns roughly how many independent trials the texts contain, for an interval's width.
-
-    Neighbouring 4-grams overlap, so every four words count as one trial.
-    """
+    """Returns roughly how many independent trials the texts hold, given that 4-grams overlap."""
     return max(len(texts.by_prompt), sum(map(len, texts.units)) / repetition.GRAM)
 
 
@@ -126,7 +123,6 @@ def distinct_samples(texts: Continuations) -> Estimate:
 
 
 def _unscored(texts: Continuations) -> int:
-    """Counts the texts that have no log-probability, if any other text has one."""
     known = [text.log_probability is not None for text in texts.all if text.text]
     return known.count(False) if any(known) else 0
 

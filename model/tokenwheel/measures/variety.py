@@ -10,7 +10,7 @@ from tokenwheel.protocol import Floats, Ints
 
 Chosen = NDArray[np.bool_]  # a mask that selects a subset of the texts
 BLEU_ORDER = 4
-SMOOTHING = 0.1  # the count that BLEU uses in place of zero matching n-grams
+SMOOTHING = 0.1  # BLEU's count for zero matching n-grams, as in Holtzman et al.'s script
 
 
 class _Counts(NamedTuple):
@@ -57,10 +57,7 @@ class Variety:
         return float((1 + np.count_nonzero(np.diff(gram))) / count.sum()) if len(gram) else None
 
     def self_bleu_4(self, chosen: Chosen) -> float | None:
-        """Returns the mean BLEU-4 of the chosen texts, each against all the others as references.
-
-        It is smoothed as in Holtzman et al.'s script, which uses nltk's method 1.
-        """
+        """Returns the texts' mean BLEU-4 against each other, smoothed by nltk's method 1."""
         chosen = chosen & (self.lengths >= BLEU_ORDER)
         lengths = self.lengths[chosen]
         if len(lengths) < 2:
@@ -80,10 +77,7 @@ class Variety:
 
 
 def _brevity_penalties(lengths: Ints) -> Floats:
-    """Returns BLEU's brevity penalty for each text, given the lengths of all the texts.
-
-    The reference length is that of the other text closest in length, or the shorter one in a tie.
-    """
+    """Returns each text's brevity penalty, with the text closest in length as its reference."""
     order = np.argsort(lengths)
     ranked = np.concatenate([[-np.inf], lengths[order], [np.inf]])
     shorter = ranked[:-2]

@@ -13,7 +13,7 @@ import numpy as np
 from tokenwheel.decoding import samplers
 from tokenwheel.display import Reported
 from tokenwheel.errors import InputError
-from tokenwheel.probes.loss import scored_text
+from tokenwheel.probes.loss import LOGITS_AT_ONCE, scored_text
 from tokenwheel.progress import Progress
 from tokenwheel.protocol import Floats, Ints, Model
 from tokenwheel.result import Result
@@ -21,7 +21,6 @@ from tokenwheel.result import Result
 BINS = 15
 MIN_CASES, MAX_CASES = 4, 40_000
 MAX_LOGITS = 200_000_000  # 0.8 GB: with GPT-2's vocabulary, 4,000 cases
-LOGITS_AT_ONCE = 1 << 22
 TEMPERATURES = 0.05, 100.0  # the range searched
 HALVINGS = 14  # bisection steps on a log scale, which give the temperature to three digits
 SIMULATIONS = 200
@@ -60,7 +59,6 @@ class Calibration(Reported, Result):
 
 
 def reliability(confidences: Floats, right: np.ndarray) -> list[Bin]:
-    """Groups the cases into equally wide bins by confidence, and returns those not empty."""
     places = np.minimum((confidences * BINS).astype(int), BINS - 1)
     bins = []
     for place in np.unique(places).tolist():
@@ -90,7 +88,6 @@ def _chunked_softmax(logits: Floats, temperature: float) -> Iterator[tuple[Float
 
 
 def confidence(logits: Floats, temperature: float) -> Floats:
-    """Returns the highest probability in each row, at this temperature."""
     return np.concatenate([probs.max(axis=1) for _, probs in _chunked_softmax(logits, temperature)])
 
 
@@ -121,7 +118,6 @@ def limit_reached(temperature: float) -> float | None:
 
 
 def calibrate(logits: Floats, answers: Ints, seed: int = 0) -> Calibration:
-    """Fits a temperature on a random half of the cases, and measures it on the other half."""
     if len(answers) < MIN_CASES:
         raise InputError(
             f"Calibration needs {MIN_CASES} or more cases, and has {len(answers)}. Add more."
@@ -158,8 +154,7 @@ def next_piece_cases(
 ) -> tuple[Floats, Ints]:
     """Returns the logits before each token of the documents, and the actual tokens.
 
-    The end of a document is not predicted, since a passage may have been cut anywhere. So
-    end-of-text is masked in the logits too. Otherwise predicting it could only ever count as wrong.
+    End-of-text is masked and never predicted, since a passage may have been cut anywhere.
     """
     end = model.tokenizer.end_of_text
     most = min(MAX_CASES, MAX_LOGITS // len(model.tokenizer.pieces))

@@ -24,8 +24,6 @@ EVERY_SIZE_UP_TO = 32  # Beyond this many tokens, the context that is tried grow
 
 
 class Repeat(Result):
-    """Where the loop begins, and the phrase that it repeats."""
-
     start: int  # the character at which lap 2 begins
     phrase: str  # lap 1
     exact: bool  # each lap is a copy of the one before it, but for any counter
@@ -33,8 +31,6 @@ class Repeat(Result):
 
 
 class Offer(Result):
-    """A token that could have come next, with its probability."""
-
     piece: str
     share: float
 
@@ -66,8 +62,6 @@ class Trial(Result):
 
 
 class Remedy(Result):
-    """A command whose settings avoid the loop, and the text that it writes."""
-
     command: str
     text: str
 
@@ -101,11 +95,7 @@ class Explanation(Reported, Result):
 def measure_laps(
     model: Model, prompt: list[int], passages: list[list[int]], texts: list[str]
 ) -> list[Lap]:
-    """Returns how likely each lap is under the model.
-
-    `passages` holds the ids before the loop, and then those of each lap. `texts` has each lap's
-    text.
-    """
+    """Scores each lap. `passages` holds the ids before the loop, and then those of each lap."""
     _, *plain = score_passages(model, prompt, passages)
     _, *cooled = score_passages(model, prompt, passages, TEMPERATURE)
     return [
@@ -121,13 +111,11 @@ def measure_laps(
 
 
 def _context_before(model: Model, prompt: list[int], ids: list[int], at: int) -> list[int]:
-    """Returns the ids that were in the model's context when it generated `ids[at]`."""
     whole = prompt + ids
     return [whole[place] for place in window_positions(model, prompt, len(prompt) + at)]
 
 
 def describe_closing(model: Model, prompt: list[int], ids: list[int], at: int) -> Closing:
-    """Returns the probability of `ids[at]`, which starts the repeat, and of its alternatives."""
     logits = model.scores(_context_before(model, prompt, ids, at))
     others = [id_ for id_ in top_ids(logits, ALTERNATIVES + 1) if id_ != ids[at]]
     chosen, *offers = (

@@ -29,10 +29,7 @@ class HeadEffect(Result):
 
 
 def describe_heads(layers: Sequence[Floats], ids: Sequence[int]) -> list[Head]:
-    """Summarises each head's attention from the last of `ids`.
-
-    `layers` has each layer's attention weights for that token, with the shape (heads, time).
-    """
+    """Summarises the last token's attention, given each layer's weights as (heads, time)."""
     followers = 1 + np.flatnonzero(np.array(ids[:-1]) == ids[-1])
     return [
         Head(
@@ -76,11 +73,7 @@ def switched_off(model: Model, typed: Sequence[object]) -> Model:
 def head_effects(
     model: Model, names: list[str], before: list[int], copies: list[list[int]], progress: Progress
 ) -> list[HeadEffect]:
-    """Switches each head off in turn, and returns the heads by their effect, largest first.
-
-    The effect is how much the mean probability of the later copies of a phrase falls without the
-    head.
-    """
+    """Switches each head off in turn, and returns the heads by their effect, largest first."""
     intact = mean_probabilities(model, before, copies)
     effects = []
     for name in names:

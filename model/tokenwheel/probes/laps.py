@@ -30,8 +30,7 @@ def find_laps(texts: list[str], loop: Loop) -> Laps:
     """Returns the token positions at which the laps of a loop begin, given each token's text.
 
     It looks for exact repeats, and then for repeats that differ only in a counter. If neither
-    covers most of the loop, it cuts laps of the length of the detector's phrase. Lap 1 is the first
-    time that the phrase was written.
+    covers most of the loop, it cuts laps of the length of the detector's phrase.
     """
     ends = list(itertools.accumulate(map(len, texts)))
     stuck = bisect.bisect(ends, loop.start)
@@ -51,10 +50,7 @@ def find_laps(texts: list[str], loop: Loop) -> Laps:
 
 
 def _without_counters(texts: list[str]) -> dict[int, str]:
-    """Maps each token's position to its text, with every number, weekday and month as "0".
-
-    A number of several tokens gets only one entry.
-    """
+    """Maps token positions to their texts, with each number, weekday and month as a single "0"."""
     units = {}
     for at, text in enumerate(texts):
         if not (at and text.isdigit() and texts[at - 1].strip().isdigit()):
@@ -63,10 +59,9 @@ def _without_counters(texts: list[str]) -> dict[int, str]:
 
 
 def _longest_repeat(units: list[str], after: int) -> tuple[int, int, int]:
-    """Returns (start, end, period) of the longest run in which each unit repeats an earlier one.
+    """Returns (start, end, period) of the longest run that copies the units one period before it.
 
-    Each unit of the run equals the one `period` places before it. The run must be at least one
-    period long, and must not end before position `after`.
+    The run must be at least one period long, and must not end before position `after`.
     """
     numbers = np.unique(units, return_inverse=True)[1]
     runs = [(0, 0, 1)]

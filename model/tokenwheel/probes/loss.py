@@ -24,11 +24,7 @@ class Evaluation(Result):
 def scoring_windows(
     ids: Iterable[int], end_of_text: int, context: int, pad: bool = False
 ) -> Iterator[list[int]]:
-    """Splits ids into windows of `context + 1`, so that each id is a target exactly once.
-
-    Each window begins with the last id of the one before, and the first with end-of-text. With
-    `pad`, the last window is filled up with end-of-text.
-    """
+    """Splits ids into windows of `context + 1`, so that each id is a target exactly once."""
     remaining = iter(ids)
     previous = end_of_text
     while targets := list(itertools.islice(remaining, context)):
@@ -38,10 +34,9 @@ def scoring_windows(
 
 
 def _opened_windows(model: Model, ids: Iterable[int]) -> Iterator[tuple[list[int], int]]:
-    """Splits ids into windows for a model that expects BOS at the start of each.
+    """Splits each document into windows, for a model that expects BOS at the start of each.
 
-    No window spans two documents. It yields each window with the number of its first ids that are
-    only context, and are not scored.
+    It yields each window with the number of its first ids that are not scored.
     """
     end = model.tokenizer.end_of_text
     room = model.network.context + 1 - len(model.opening)

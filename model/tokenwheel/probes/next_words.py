@@ -97,10 +97,7 @@ class _Search:
         return self.model.bytes_of(ids).decode(errors="replace")
 
     def _probabilities_after(self, spelling: Spelling) -> Floats:
-        """Returns the next token's probabilities after the text and this spelling.
-
-        The first call must be for the empty spelling, because that call fills the cache.
-        """
+        """Runs the model on a spelling. The empty spelling must come first, to fill the cache."""
         if spelling:
             batch = InferenceBatch.of([spelling], [len(self.before)], [0])
         else:
@@ -110,10 +107,9 @@ class _Search:
         return probs[: len(self.model.tokenizer.pieces)]
 
     def spellings(self) -> Queue:
-        """Returns the token sequences that spell the fragment, with their probabilities.
+        """Returns the fragment's spellings, with their probabilities given the fragment.
 
-        The last token of a sequence may extend past the fragment. The probabilities are conditional
-        on the fragment, and negated for use in a heap.
+        The last token of a spelling may extend past the fragment.
         """
         if not self.fragment:
             return [(-1.0, ())]
@@ -167,20 +163,16 @@ class _Search:
         return self.model.bytes_of(spelling).removeprefix(self.fragment).decode(errors="replace")
 
     def _allowed(self, spelling: Spelling) -> Mask:
-        """Returns a mask of the tokens that may follow this spelling.
-
-        A new word may begin only after the fragment's original tokens. Other spellings must extend
-        it.
-        """
+        """Returns a mask of the tokens that may follow this spelling."""
         if self.finished and not spelling:
             return self.finder.may_follow & ~self.finder.continues_word
+        # A new word may begin only after the typed tokens. Other spellings must extend the word.
         as_typed = spelling[: len(self.typed)] == self.typed
         if as_typed and not self._beyond(spelling).strip():
             return self.finder.may_follow
         return self.finder.may_continue
 
     def _word_of(self, spelling: Spelling) -> Word | None:
-        """Returns the word that a spelling ends in, or None if it is incomplete or adds no text."""
         word = WORD_SO_FAR.search(self._text([*self.before[-MAX_TOKENS:], *spelling]))
         if not word or "\ufffd" in word[0] or not self._beyond(spelling):
             return None

@@ -15,17 +15,13 @@ MUCH_LEAKED = 0.1
 
 
 def recited_spans(seen: Seen, prompt: str, text: str, ended: bool = True) -> list[tuple[int, int]]:
-    """Returns the character spans of `text` that are copied from the training text.
-
-    If the text has ended, and with its prompt equals a whole training document, all of it counts.
-    """
+    """Returns the spans copied from the training text. A whole document counts, however short."""
     if ended and text.strip() and seen.is_document(prompt + text):
         return [(0, len(text))]
     return seen.recited(text)
 
 
 def copied_fraction(seen: Seen, prompt: str, text: str, ended: bool = True) -> float:
-    """Returns the fraction of the text's characters that are copied from the training text."""
     spans = recited_spans(seen, prompt, text, ended)
     return sum(end - start for start, end in spans) / max(1, len(text))
 
@@ -33,14 +29,10 @@ def copied_fraction(seen: Seen, prompt: str, text: str, ended: bool = True) -> f
 def real_word_fraction(
     has_word: Callable[[str], bool], prompt: str, text: str, cut_off: bool
 ) -> float | None:
-    """Returns the fraction of the text's words that are in the training text, or None if empty.
-
-    A word that begins in the prompt is checked whole. A last word that the token limit may have cut
-    off is left out.
-    """
+    """Returns the fraction of the text's words that occur in the training text."""
     from tokenwheel.tokens.seen import WORD
 
-    lead = prompt[-LEAD:]
+    lead = prompt[-LEAD:]  # A word that begins in the prompt is checked whole.
     whole = lead + text
     words = [found for found in WORD.finditer(whole) if found.end() > len(lead)]
     if cut_off and words and words[-1].end() == len(whole):

@@ -57,7 +57,6 @@ def _question(record: Record) -> Question:
 
 
 def _with_lettered_choices(record: Record) -> Record:
-    """Returns the record with the fields A to D taken from its `choices`, if it has any."""
     place, fields = record
     choices = fields.get(key_of(fields, "choices") or "choices")
     if not isinstance(choices, list | dict):
@@ -93,8 +92,6 @@ def quiz_cases(
 
 
 def _letter_scores(model: Model, prompt: list[int], letters: list[tuple[int, ...]]) -> list[float]:
-    """Returns the log-probability of each answer letter after the prompt, given its token ids."""
-
     # A letter with its space is usually one token, and then one forward pass serves all four.
     @functools.cache
     def logits_along(before_last: tuple[int, ...]) -> Floats:

@@ -44,7 +44,6 @@ class Reinforcement(Reported, Result):
 def reinforce(
     model: Model, sentences: Sequence[str], copies: int, progress: Progress
 ) -> Reinforcement:
-    """Scores each copy of the repeated sentences, and a control text that does not repeat."""
     fresh = _fresh_sentences(model, copies, progress)
     if any(not sentence.strip() for sentence in sentences):
         raise InputError("A sentence is empty. Give it some words.")
@@ -76,11 +75,7 @@ def _separated(sentence: str) -> str:
 
 
 def _fresh_sentences(model: Model, copies: int, progress: Progress) -> list[list[int]]:
-    """Returns the ids of distinct sentences from the reference text, more than `copies` of them.
-
-    It prefers sentences whose copies all fit in the context, then any of a normal length, then
-    lines.
-    """
+    """Returns more than `copies` distinct sentences, preferably short enough for the context."""
     documents = reference_text(model, progress)
     low, high = SENTENCE_TOKENS
     fitting = min(high, model.network.context // (copies + 1))

@@ -16,8 +16,6 @@ END_LABEL = "<end of text>"
 
 
 class Segment(Result):
-    """One listed token, with its logit and its probability before and after the settings."""
-
     id: int
     piece: str
     score: float
@@ -59,22 +57,19 @@ def piece_label(model: Model, id_: int) -> str:
     return model.tokenizer.pieces[id_].decode(errors="backslashreplace")
 
 
-def cut_by(cuts: Effects | None, id_: int) -> str | None:
-    return next((name for name, cut in (cuts or Effects()).cut.items() if cut[id_]), None)
+def cut_by(cuts: Effects, id_: int) -> str | None:
+    return next((name for name, cut in cuts.cut.items() if cut[id_]), None)
 
 
 def describe(
     logits: Floats,
-    probs: Floats,
+    probs: Floats,  # after the settings
     label: Callable[[int], str],
     top: int,
     also: Sequence[int] = (),
     cuts: Effects | None = None,
 ) -> WheelView:
-    """Lists the `top` tokens by logit and by probability, and groups all the others.
-
-    `probs` is the distribution after the settings. The ids in `also` are listed however unlikely.
-    """
+    """Lists the `top` tokens and those in `also`, and groups all the others."""
     cuts = cuts or Effects()
     plain = softmax(logits.astype(np.float64))
     # After a penalty, a token can have a high probability although its logit is low.
@@ -128,8 +123,7 @@ def describe_step(model: Model, step: Step) -> WheelView:
 def pointer_for(view: WheelView, probs: Floats, id_: int, landing: float) -> float:
     """Returns where to draw the pointer on the page's wheel, as a fraction of a full turn.
 
-    The wheel shows the listed tokens first, and then the tail in the order of the ids. `landing`
-    says how far into the sampled token's segment the pointer is.
+    The wheel shows the listed tokens first, and then the tail in the order of the ids.
     """
     listed = [segment.id for segment in view.segments]
     if id_ in listed:

@@ -15,8 +15,6 @@ from tokenwheel.protocol import Floats, Model
 
 
 class Scored(NamedTuple):
-    """The probability of each token in a passage, and whether it was the likeliest token."""
-
     probs: Floats
     is_argmax: NDArray[np.bool_]
 
@@ -36,14 +34,12 @@ def score_passages(
 
 
 def token_probabilities(model: Model, prompt: Sequence[int], ids: Sequence[int]) -> list[float]:
-    """Returns the probability of each id under the model, with no sampling settings applied."""
     return list(map(float, next(score_passages(model, prompt, [ids])).probs))
 
 
 def mean_probabilities(
     model: Model, prompt: Sequence[int], passages: Sequence[Sequence[int]]
 ) -> Floats:
-    """Returns the mean probability of the tokens in each of these consecutive passages."""
     return np.array([scored.probs.mean() for scored in score_passages(model, prompt, passages)])
 
 

@@ -59,11 +59,7 @@ def typed_wheel(
     seed: int,
     tail: Tail | None = None,
 ) -> TypedWheel:
-    """Applies the settings to (name, logit) pairs, and samples `spins` times from the result.
-
-    The settings treat each token of the tail separately, but the result shows it as one last
-    segment.
-    """
+    """Applies the settings to (name, logit) pairs, and samples `spins` times from the result."""
     rows = list(typed)
     sizes = [1] * len(typed)
     if tail:

@@ -11,9 +11,7 @@ from tokenwheel.measures.loops import BREAK, DATA, ENDING, Loop
 
 # For how many characters a repeat that may be intended can go on.
 MAX_REPEAT = 5_000
-MAX_SERIES = (
-    20_000  # if it is data with changing numbers, or a schedule whose numbers do not just count
-)
+MAX_SERIES = 20_000  # for data with changing numbers, or prose whose numbers do not just count
 
 WORD = re.compile(r"[^\W\d_]+")
 NUMBER = re.compile(r"[0-9]{1,9}")
@@ -28,12 +26,7 @@ LABELLED_LINES = 0.8  # the fraction of its lines that must be labels; the rest 
 
 
 def allowance(text: str, loop: Loop, prompt: str) -> int:
-    """Returns for how many characters a repeat may go on before it is treated as a loop.
-
-    That is 0 unless something suggests that the repetition is intended: its numbers or words keep
-    changing, it is code or data, it has come back only once, the prompt asks for repeats or
-    supplies the words, or it is a list of a few labels.
-    """
+    """Returns for how many characters a repeat may go on before it is treated as a loop."""
     text = text[: loop.found_at]
     repeated = text[loop.start :]
     recent = LIST_NUMBER.sub("", repeated)[-ENDING:]
@@ -63,7 +56,6 @@ def only_counts(repeated: str) -> bool:
 
 
 def words_of(sentence: str) -> str:
-    """Returns a sentence as lower-case words, without digits or punctuation, for comparing."""
     return " ".join(WORD.findall(sentence.lower()))
 
 
@@ -75,15 +67,12 @@ def _has_new_words(recent: str, text: str) -> bool:
 
 
 def _are_labels(text: str) -> bool:
-    """Returns whether the lines are a few labels, such as Pass and Fail, in a varying order.
-
-    A loop would repeat them in a fixed order, so that each label is always followed by the same
-    one.
-    """
+    """Returns whether the lines are a few labels, such as Pass and Fail, in a varying order."""
     lines = list(filter(None, map(words_of, text.splitlines()[:-1])))
     labels = {line for line, count in Counter(lines).items() if count > 1}
     pairs = {pair for pair in itertools.pairwise(lines) if labels.issuperset(pair)}
     are_most = sum(line in labels for line in lines) >= LABELLED_LINES * len(lines)
+    # In a loop, each label would always be followed by the same one.
     return are_most and len(labels) <= MAX_LABELS and len(pairs) > len(labels)
 
 

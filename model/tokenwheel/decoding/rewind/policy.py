@@ -101,7 +101,6 @@ class Watcher:
             loop = self._detector.resume()
 
     def _may_be_intended(self, loop: Loop) -> bool:
-        """Returns whether the repeat may be intended, and is still short enough to let it go on."""
         length = loop.found_at - self._detector.safe_until
         return length < allowance(self.text, loop, self._prompt)
 
@@ -130,17 +129,11 @@ class Watcher:
         return None
 
     def cut_before(self, start: int) -> int:
-        """Returns the offset at which to cut a text whose loop begins at `start`.
-
-        That is the end of the last sentence that has a new word, or `start` if that comes first.
-        """
+        """Returns where the last sentence with a new word ends, or the loop's start if earlier."""
         safe = max(self.safe_until, self._detector.safe_until)
         found = BREAK.search(self.text, max(0, safe - 1), start)
         return self._cut_at(found.end() if found else start)
 
     def _cut_at(self, offset: int) -> int:
-        """Returns the offset moved back over any white space, but never before `safe_until`.
-
-        Tokenizers attach a space to the word after it, so the kept text should not end in one.
-        """
+        """Moves a cut back over white space, because tokenizers join a space to the next word."""
         return max(len(self.text[:offset].rstrip()), self.safe_until)

@@ -19,9 +19,7 @@ def rewinding(
 ) -> Iterator[Step | None]:
     """Generates the texts, and continues each one that loops from before its loop.
 
-    Every rewind brings a stronger penalty, which stays on until the text ends. It yields the steps
-    that are final, and also None for each generated token, so that a server can pause while text is
-    held.
+    Every rewind brings a stronger penalty, which stays on until the text ends.
     """
     samples = {text.number: _Sample(text, model.text_of(text.start.prompt)) for text in texts}
     sampling = chain.sampling
@@ -31,7 +29,7 @@ def rewinding(
             chain = Chain(sampling.changed(**stronger), model, chain.explain)
         for step in decode(model, texts, chain):
             yield from samples[step.sample].take(step)
-            yield None
+            yield None  # A server can attend to other requests while the text is held back.
         texts = [each.rewound() for each in samples.values() if not each.finished]
         if not texts:
             return
@@ -74,7 +72,6 @@ class _Sample:
         return [*kept, last]
 
     def rewound(self) -> Text:
-        """Returns a new Text with only the tokens before the loop, from which to continue."""
         (last,) = self.held
         self.watcher.rewind(self.released_length + len(last.text))
         self.text = self.initial.clone()
@@ -85,7 +82,6 @@ class _Sample:
         return self.text
 
     def _steps_before(self, offset: int) -> int:
-        """Returns how many of the held steps lie entirely before this character offset."""
         end = self.released_length
         for count, step in enumerate(self.held):
             if end >= offset or end + len(step.text) > offset:
@@ -94,7 +90,6 @@ class _Sample:
         return len(self.held)
 
     def _release(self, count: int) -> list[Step]:
-        """Removes the first `count` held steps, records them as final, and returns them."""
         steps = [self.held.popleft() for _ in range(count)]
         self.released += map(_token_of, steps)
         self.released_length += sum(len(step.text) for step in steps)

@@ -12,10 +12,7 @@ from tokenwheel.protocol import Floats
 
 
 def checked(who: str, function: Callable[..., Any], logits: Floats, *arguments: Any) -> Floats:
-    """Returns `function(logits, *arguments)`. Raises InputError unless that gives valid logits.
-
-    `who` names the function in the error message.
-    """
+    """Returns `function(logits, *arguments)`. Raises InputError unless that gives valid logits."""
     advice = f"Return {logits.shape[-1]:,} scores a row, with -inf for each piece to cut."
     result = _array_from(who, function, logits, arguments, advice)
     highest = result.max(-1)  # NaN, if the row has one
@@ -29,7 +26,6 @@ def checked(who: str, function: Callable[..., Any], logits: Floats, *arguments: 
 
 
 def checked_softmax(who: str, softmax: Callable[..., Any], logits: Floats) -> Floats:
-    """Returns `softmax(logits)`. Raises InputError unless each row is a distribution."""
     advice = "Return a share for each piece, from 0 to 1, so that each row adds up to 1."
     probs = _array_from(who, softmax, logits, (), advice)
     if not (probs.min() >= 0 and abs(probs.sum(-1) - 1).max() < 1e-4):
@@ -40,7 +36,6 @@ def checked_softmax(who: str, softmax: Callable[..., Any], logits: Floats) -> Fl
 def _array_from(
     who: str, function: Callable[..., Any], logits: Floats, arguments: Any, advice: str
 ) -> Floats:
-    """Calls the function on a copy of the logits, and checks that it returns a similar array."""
     try:
         returned = function(logits.copy(), *arguments)
     except Exception as error:
@@ -59,7 +54,6 @@ def _array_from(
 
 
 def _looks_like_probabilities(result: Floats, logits: Floats) -> bool:
-    """Returns whether a sampler seems to have returned probabilities instead of logits."""
     if result.min() < 0:
         return False
     totals = result.sum(-1, keepdims=True)

@@ -8,16 +8,12 @@ from tokenwheel.decoding.texts import Text
 from tokenwheel.errors import SettingError
 from tokenwheel.protocol import Floats, Model
 
-BAN = -100.0  # as in OpenAI's API
+BAN = -100.0  # A bias this low bans its token, as in OpenAI's API.
 Biases = Sequence[tuple[list[int], float]]
 
 
 def logit_bias(logits: Floats, text: Text, biases: Biases) -> Floats:
-    """Adds each bias to its token's logit, or bans the token if the bias is -100 or less.
-
-    A bias for a sequence of tokens applies to its last token, if the text ends in the ones before
-    it.
-    """
+    """Adds each bias to the last of its ids, if the text ends in the ids before that one."""
     logits = logits.copy()
     for (*before, last), bias in biases:
         if not 0 <= last < len(logits):
@@ -49,7 +45,6 @@ def encode_biases(biases: Mapping[int | str, float], model: Model | None) -> Bia
 
 
 def min_new_tokens(logits: Floats, text: Text, count: int) -> Floats:
-    """Bans the tokens that end a text until `count` tokens have been generated."""
     logits = logits.copy()
     if text.count < count:
         logits[list(text.endings)] = -np.inf

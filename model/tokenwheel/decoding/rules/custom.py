@@ -23,7 +23,6 @@ def name_of(function: Sampler) -> str:
 
 
 def apply(logits: Floats, text: Text, function: Sampler) -> Floats:
-    """Calls the user's sampler on one row of logits, and validates what it returns."""
     who = f"The sampler {name_of(function)}"
     try:
         return checked(who, function, logits, text.ids.tolist())

@@ -46,10 +46,7 @@ def top_n_sigma(logits: Floats, n: float) -> Floats:
 
 
 def xtc(logits: Floats, text: Text, probability: float, threshold: float) -> Floats:
-    """Applies XTC ("exclude top choices") to one row of logits, with the given probability.
-
-    Of the tokens whose probability reaches `threshold`, it removes all but the least likely.
-    """
+    """Applies XTC ("exclude top choices") to one row of logits, with the given probability."""
     # A separate generator leaves the sampling's random numbers alone, and is the same in any batch.
     toss = random.Random(text.start.seed + 2**32 * (text.count + 1)).random()
     if toss >= probability:
@@ -57,7 +54,7 @@ def xtc(logits: Floats, text: Text, probability: float, threshold: float) -> Flo
     top_choices = np.flatnonzero((softmax(logits) >= threshold) & np.isfinite(logits))
     likeliest_first = top_choices[np.argsort(-logits[top_choices], stable=True)]
     logits = logits.copy()
-    logits[likeliest_first[:-1]] = -np.inf
+    logits[likeliest_first[:-1]] = -np.inf  # Only the least likely of the top choices stays.
     return logits
 
 

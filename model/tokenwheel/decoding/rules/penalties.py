@@ -41,9 +41,7 @@ def no_repeat_ngram(logits: Floats, text: Text, size: int) -> Floats:
 def dry(logits: Floats, text: Text, multiplier: float, base: float, allowed_length: int) -> Floats:
     """Applies the DRY ("don't repeat yourself") penalty to tokens that would extend a repeat.
 
-    The penalty grows exponentially with the length of the repeat. Unlike in llama.cpp, no "sequence
-    breaker" such as a line end stops a match, because a loop of short lines would then go
-    unpenalised.
+    llama.cpp stops a match at a line end. We do not, because a loop of short lines would escape.
     """
     ids = text.recent_ids()
     positions = _repeats(ids, allowed_length)
@@ -58,7 +56,6 @@ def dry(logits: Floats, text: Text, multiplier: float, base: float, allowed_leng
 
 
 def dry_penalties(lengths: Ints, multiplier: float, base: float, allowed_length: int) -> Floats:
-    """Returns the DRY penalty for extending a repeat of each of these lengths."""
     excess = lengths - allowed_length
     return np.where(excess < 0, 0, multiplier * base**excess)
 

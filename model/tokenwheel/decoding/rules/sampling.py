@@ -51,7 +51,7 @@ class Rule:
 
 @dataclass(frozen=True)
 class Slider:
-    """An annotation that gives a setting a slider on the web page, with this range and step."""
+    """An annotation that gives a setting a slider on the web page."""
 
     low: float
     high: float

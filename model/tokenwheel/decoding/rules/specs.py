@@ -25,7 +25,6 @@ def spec_of(sampling: Sampling) -> str:
 
 
 def flags_of(sampling: Sampling) -> list[str]:
-    """Returns the settings as the flags that `tokenwheel generate` takes."""
     flags = []
     for name, value in _names_and_values(sampling):
         flags.append("--" + name.replace("_", "-"))
@@ -88,6 +87,5 @@ def _bias_key(text: str) -> int | str:
 
 
 def shell_line(words: Iterable[object]) -> str:
-    """Joins the words into a command line, quoted for this system's shell."""
     texts = [str(word) for word in words]
     return subprocess.list2cmdline(texts) if sys.platform == "win32" else shlex.join(texts)

@@ -17,18 +17,14 @@ class ChatPrompt:
 
 
 def chat_prompt(model: Model, messages: Messages) -> ChatPrompt:
-    """Returns the prompt for a conversation, made with the model's chat template.
-
-    A model without a template gets `role: content` lines, which is how `train` formats
-    conversations.
-    """
+    """Applies the chat template. Without one, it writes `role: content` lines, as `train` does."""
     if model.chat_ids:
         return ChatPrompt(model.chat_ids(messages))
     return ChatPrompt(model.encode(render(messages, None) + "\nassistant:"), PLAIN_STOPS)
 
 
 def conversation(prompt: str | Sequence[object], system: str | None = None) -> Messages:
-    """Returns validated messages from a list or a user's text, with `system` if they have none."""
+    """Returns validated messages, and adds `system` unless they begin with a system message."""
     given = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
     messages = [_message(each) for each in given]
     if not messages:
@@ -57,7 +53,6 @@ def _message(given: object) -> dict[str, str]:
 
 
 def chat_notice(model: Model, chat: bool, prompts: Sequence[str]) -> str | None:
-    """Returns a warning if `chat` is on without a chat template, or off with one. Else None."""
     if chat:
         if model.chat_ids:
             return None

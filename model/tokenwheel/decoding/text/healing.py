@@ -10,13 +10,11 @@ from tokenwheel.decoding.texts import Start
 from tokenwheel.protocol import Model
 
 MAX_TOKENS = 8  # Without a limit, a script that has no spaces would lose its whole line.
-INSIDE_A_WORD = re.compile(
-    rb"[\w\x80-\xff ][\w\x80-\xff]"
-)  # The space before a word belongs to it.
+# The space before a word belongs to it.
+INSIDE_A_WORD = re.compile(rb"[\w\x80-\xff ][\w\x80-\xff]")
 
 
 def step_back(model: Model, start: Start) -> Start:
-    """Returns `start` with the last word of its prompt moved into `forced_prefix`."""
     ids = list(start.prompt)
     tokens = model.tokenizer.pieces
     removed = b""
