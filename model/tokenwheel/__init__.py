@@ -49,7 +49,6 @@ __all__ = [
     "stream",
     "train",
 ]
-# The module that defines each name that is imported on first use.
 _MODULES = {
     "Loop": "measures.loops",
     "LoopDetector": "measures.loops",
@@ -69,15 +68,7 @@ _MODULES = {
     "stream": "api.generation",
     "train": "api.training",
 }
-
-
-def _notebook_views() -> Any:
-    from tokenwheel.views.html import notebook
-
-    return notebook
-
-
-Shown.views = _notebook_views
+Shown.views = lambda: importlib.import_module("tokenwheel.views.html.notebook")
 
 
 def __getattr__(name: str) -> Any:

@@ -40,20 +40,17 @@ class Reported(Shown):
 
 
 class FromModel(Shown):
-    """A result that refers to the model that made it, so that a notebook can show its tokens.
-
-    The reference is dropped when the result is pickled or copied.
-    """
+    """A result that refers to the model that made it, so that a notebook can show its tokens."""
 
     __slots__ = ("_origin",)
     _origin: tuple[Any, list[int]]  # the model, and the prompt's ids
 
     def made_by(self, model: Any, prompt: list[int]) -> Self:
-        """Records the model and the prompt's token ids, and returns this same result."""
         self._origin = model, prompt
         return self
 
     def __getstate__(self) -> object:
+        """Leaves the model out when the result is pickled or copied."""
         state: Any = super().__getstate__()
         if isinstance(state, tuple):
             state[1].pop("_origin", None)

@@ -1,5 +1,4 @@
 """The public functions. They check their arguments, and the layers below do the work.
 
-Each one imports what it needs when it is called, so that work that needs no model, such as
-measuring texts from a file, never loads torch.
+No module here imports torch at its top, so work that needs no model never loads it.
 """

@@ -51,7 +51,7 @@ class Command(TyperCommand):
                     formatter.write_dl(records)
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        """Parses the arguments, and reports a repeated flag or a wait for keyboard input."""
+        """Parses the arguments. Reports a repeated flag, and says if stdin must be typed in."""
         _refuse_spaced_heads(args)
         for option, values in self._repeated(ctx, args):
             flag = option.opts[0]
@@ -101,5 +101,4 @@ def _refuse_spaced_heads(args: list[str]) -> None:
 
 
 def _names_stdin(parameters: dict[str, Any]) -> bool:
-    """Says whether any file among the parsed parameters is "-", which means standard input."""
     return any("-" in listed(value) for name, value in parameters.items() if name not in TYPED_TEXT)

@@ -15,10 +15,7 @@ Function = TypeVar("Function", bound=Callable[..., None])
 def with_flags(
     settings: type[Settings], only: Collection[str] | None = None
 ) -> Callable[[Function], Function]:
-    """Returns a decorator that gives a command a flag for each field of `settings`, or of `only`.
-
-    The command receives their values as keyword arguments. A flag that was not given is None.
-    """
+    """Gives a command the flags of `settings` as keywords. A flag that is not given is None."""
 
     def add_flags(command: Function) -> Function:
         own = inspect.signature(command).parameters.values()
@@ -33,7 +30,6 @@ def with_flags(
 
 
 def _parameter(name: str, annotation: Any, flag: Flag) -> inspect.Parameter:
-    """Returns the function parameter from which typer makes the flag for one field."""
     kind: Any = str
     if typing.get_origin(annotation) in (dict, tuple):  # The flag is given once for each entry.
         kind = list[str]

@@ -55,7 +55,6 @@ def advice_on_flag(command: str, flag: str, arguments: list[str]) -> str | None:
 
 
 def _value_of(flag: str, arguments: list[str]) -> str:
-    """Returns the value that the user typed for a flag, or "VALUE" if there is none."""
     for word, following in zip(arguments, [*arguments[1:], "-"], strict=True):
         typed, _, joined = word.partition("=")
         if typed.replace("_", "-") == flag and (joined or not following.startswith("-")):

@@ -18,22 +18,9 @@ from tokenwheel.errors import ON_COMMAND_LINE, InputError, Interrupted
 BAD_INPUT = 2
 SIGPIPE = 13  # The signal module lacks it on Windows.
 BY_SIGNAL = 128  # After a signal, the exit status is this plus the signal's number, as in a shell.
-# Maps each command to the name of its module, which is also the name of its function.
-COMMANDS = {
-    "demo": "demo",
-    "train": "train",
-    "generate": "generate",
-    "compare": "compare",
-    "loops": "loops",
-    "explain": "explain",
-    "guard": "guard",
-    "wheel": "wheel",
-    "serve": "serve",
-    "eval": "evaluate",
-    "reinforce": "reinforce",
-    "calibrate": "calibrate",
-    "export": "export",
-}
+# The commands, in the order that --help lists them.
+COMMANDS = """demo train generate compare loops explain guard wheel serve eval reinforce calibrate
+export""".split()  # noqa: SIM905
 # With Python's default of 700, garbage collection takes a tenth of the time spent on imports.
 GC_THRESHOLD = 100_000
 
@@ -80,8 +67,9 @@ def _run(arguments: list[str]) -> int:
     app = typer.Typer(callback=_root, add_completion=False, rich_markup_mode=None)
     # Where a command is named, the others are not imported, so that it starts sooner.
     for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
-        module = importlib.import_module(f"tokenwheel.cli.commands.{COMMANDS[name]}")
-        app.command(name, cls=Command)(getattr(module, COMMANDS[name]))
+        function = "evaluate" if name == "eval" else name  # Its module has the same name.
+        module = importlib.import_module(f"tokenwheel.cli.commands.{function}")
+        app.command(name, cls=Command)(getattr(module, function))
     command = typer.main.get_command(app)
     try:
         with command.make_context(
@@ -131,7 +119,6 @@ def _usage_message(error: typer.TyperException, arguments: list[str]) -> str:
 
 
 def _report_error(message: str) -> int:
-    """Prints an error on one line, and returns the exit status for bad input."""
     from tokenwheel.views.escaping import one_line
 
     if os.environ.get("RANK", "0") == "0":  # Under torchrun, only the first process prints it.

@@ -93,7 +93,6 @@ Greedy = Annotated[
 
 
 def sampling_from(greedy: bool, flags: dict[str, Any]) -> Sampling:
-    """Builds the sampling settings from the values of the decoding flags, skipping any None."""
     named = {name: value for name, value in flags.items() if value is not None}
     if "logit_bias" in named:
         named["logit_bias"] = parse_biases(named["logit_bias"])
@@ -126,11 +125,7 @@ def print_json(value: Any) -> None:
 
 
 def command_line(arguments: Iterable[str], shorten: Callable[[str], str] = without_folder) -> str:
-    """Returns the command as a report shows it, without details that may be private.
-
-    Paths go through `shorten`, which by default drops their folders, and a placeholder stands for
-    the pattern of --remove.
-    """
+    """Returns the command to show in a report. Paths may be private, so they are shortened."""
 
     def shown(flag: str, value: str) -> str:
         if flag == "--remove":

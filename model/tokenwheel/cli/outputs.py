@@ -6,14 +6,14 @@ from pathlib import Path
 from tokenwheel.atomic import write_whole
 from tokenwheel.errors import InputError
 from tokenwheel.store.outputs import check_output
+from tokenwheel.views.meter import Meter
 
 
 def writer(path: Path | None, *others: object) -> Callable[[Callable[[], str]], None]:
     """Checks an output path before the work begins, and returns a function that writes it later.
 
-    Raises InputError if `path` cannot be written or would replace one of `others`, the command's
-    other files. The function takes a callable that makes the content. If `path` is None, because
-    the user asked for no such file, the function does nothing.
+    `others` are the command's other files, which `path` must not replace. If `path` is None, the
+    function does nothing.
     """
     if path is not None:
         if path.suffix.lower() in (".pdf", ".xlsx", ".docx"):
@@ -23,8 +23,6 @@ def writer(path: Path | None, *others: object) -> Callable[[Callable[[], str]], 
         check_output(path, *others)
 
     def write(content: Callable[[], str]) -> None:
-        from tokenwheel.views.meter import Meter
-
         if path is not None:
             write_whole(path, content())
             Meter().notice(f"Wrote {path}.")

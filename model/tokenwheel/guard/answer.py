@@ -96,8 +96,7 @@ class Answer:
     def handle_early_end(self, error: UpstreamError) -> None:
         """Releases the held text and raises `error`, for a stream that ended before it finished.
 
-        If the stream ended in a run of equal tokens, the engine broke it off because of that run.
-        That is treated as a loop, and nothing is raised.
+        If it ended in a run of equal tokens, that is treated as a loop and nothing is raised.
         """
         latest = [chunk.text.strip() for chunk, _ in self._held][-EQUAL_CHUNKS:]
         if len(latest) == EQUAL_CHUNKS and len(set(latest)) == 1:
@@ -134,9 +133,8 @@ class Answer:
     def send_ending(self) -> None:
         """Adds the finish reason, the usage and the `tokenwheel` field to an answer that was cut.
 
-        The usage is an estimate for the text that the client gets, without the dropped tokens. If
-        the answer is still looping, its finish reason is "length", so that it is not taken for
-        complete, and its prompt tokens are given as 0, because no stream has reported them.
+        The usage leaves out the dropped tokens. An answer that still loops ends with "length", so
+        that it is not taken for complete, and with 0 prompt tokens, since no stream reported them.
         """
         self.gave_up = self.is_looping
         read, written = self._usage or (0, 0)
@@ -157,7 +155,6 @@ class Answer:
         return b"".join(map(self.route.framed, lines))
 
     def response_body(self) -> bytes:
-        """Returns the whole answer as JSON, for a client that did not ask for a stream."""
         return json.dumps(self.route.unstreamed(self._merged)).encode()
 
     def _release_all(self) -> None:
@@ -190,7 +187,6 @@ class Answer:
 
 
 def _all_text(value: object) -> str:
-    """Returns the text of a prompt or of a list of messages."""
     if isinstance(value, dict):
         value = [value.get("content"), value.get("text")]
     if isinstance(value, list):

@@ -16,11 +16,7 @@ OLLAMA_OPTIONS = {"temperature": 1, "top_p": 1} | dict.fromkeys(
 async def continuation(
     upstream: Upstream, engine: Engine, target: str, request: Body, answer: Answer
 ) -> tuple[str, Body] | None:
-    """Returns the path and the body of a request that continues the text that `answer` has kept.
-
-    `target` and `request` are the path and the body of the first request. Returns None if nothing
-    was kept, or if the engine cannot continue it, as with a tool call or JSON under a grammar.
-    """
+    """Returns the path and the body of a request that continues the kept text, or else None."""
     kept = answer.kept
     has_grammar = request.get("response_format") not in (None, {"type": "text"})
     if has_grammar or any(map(request.get, GRAMMAR_FIELDS)) or kept["arguments"]:
@@ -99,7 +95,7 @@ async def _render(upstream: Upstream, target: str, request: Body, answer: Answer
 def _cut_after(prompt: str, text: str) -> tuple[str, str]:
     """Splits a prompt just after the last copy of `text`. The first half is empty if it has none.
 
-    A template may strip the white space around the text, so that at its end is put back.
+    A template may have stripped the text, so its trailing white space is put back.
     """
     before, found, after = prompt.rpartition(text.strip() or text)
     trailing_space = text[len(text.rstrip()) :]
@@ -113,7 +109,6 @@ def _needs_template(rendering: Body, answer: Answer) -> bool:
 
 
 def _raw_request(prompt: str, answer: Answer) -> tuple[str, Body]:
-    """Returns the path and the body that send a prompt to Ollama without applying its template."""
     body = {"model": answer.request.get("model"), "prompt": prompt, "raw": True}
     if "keep_alive" in answer.request:
         body["keep_alive"] = answer.request["keep_alive"]

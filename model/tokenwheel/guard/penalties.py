@@ -19,8 +19,7 @@ def penalised(
 ) -> Body | None:
     """Returns a copy of `request` with the penalties to use after `rewinds` earlier retries.
 
-    Where the client asked for a higher value, that stays. The token limit is lowered by the
-    `kept_tokens` that are already written, and the result is None if that leaves no tokens.
+    The token limit is lowered by `kept_tokens`, and the result is None if that leaves no tokens.
     """
     has_options = target.startswith("/api/")  # Ollama's own routes nest their settings.
     settings = dict(request.get("options") or {}) if has_options else dict(request)
@@ -41,7 +40,6 @@ def penalised(
 
 
 def _penalty_fields(engine: Engine, rewinds: int, kept_tokens: int) -> Body:
-    """Returns the request fields that set the next retry's penalties, as the engine names them."""
     dialect = ENGINES[engine]
     values: Body = {
         name: value for name, value in PENALTIES[rewinds].items() if name in dialect.takes

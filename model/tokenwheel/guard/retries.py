@@ -36,10 +36,7 @@ class Retries:
             self.request["stream_options"] = {"include_usage": True}
 
     async def read(self, response: ClientResponse | None) -> AsyncGenerator[None, None]:
-        """Feeds the first response, and those of any retries, into the answer.
-
-        It yields each time that chunks have arrived, so that the caller can write to its client.
-        """
+        """Feeds this response and any retries into the answer. Yields whenever chunks arrive."""
         answer = self.answer
         while response:
             begun = time.monotonic()
@@ -69,14 +66,10 @@ class Retries:
             answer.send_ending()
 
     async def _retry(self) -> ClientResponse | None:
-        """Asks the upstream again, with a penalty. Returns its response, or None to give up.
-
-        The first choice is to continue the text before the loop. If the engine cannot do that, and
-        the client has been sent no text yet, the answer is written again from the start.
-        """
+        """Asks the upstream again, with a penalty. Returns its response, or None to give up."""
         answer = self.answer
         engine = self.engine = self.engine or await self._detect_engine()
-        attempts = []
+        attempts = []  # Continuing the kept text is preferred to writing the answer again.
         if found := await continuation(self.upstream, engine, self.target, self.request, answer):
             attempts.append((False, *found))
         if not answer.client_has_text:
@@ -104,7 +97,6 @@ class Retries:
 
 
 async def _drain(response: ClientResponse) -> None:
-    """Reads and discards the rest of a response, for at most SECONDS_TO_END."""
     with suppress(TimeoutError, ClientError):
         async with asyncio.timeout(SECONDS_TO_END):
             async for _ in response.content.iter_any():

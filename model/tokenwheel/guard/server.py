@@ -81,7 +81,7 @@ class Guard:
             await runner.cleanup()
 
     async def _handle(self, request: web.Request) -> web.StreamResponse:
-        """Answers any request. A request for one text is watched, and the others are relayed."""
+        """Watches a request that generates a single text, and relays any other."""
         route = ROUTES.get(request.path) if request.method == "POST" else None
         if refusal := self.callers.refusal(request.headers):
             return _error(route, refusal, 403)
@@ -118,7 +118,6 @@ class Guard:
     async def _watch(
         self, request: web.Request, retries: Retries, first: aiohttp.ClientResponse
     ) -> web.StreamResponse:
-        """Reads the upstream's `first` response and any retries, and answers the client."""
         answer = retries.answer
         headers = _forwarded_headers(first.headers)
         self.counters["answers"].inc()
@@ -143,10 +142,7 @@ class Guard:
         arrivals: AsyncIterator[None],
         headers: Mapping[str, str],
     ) -> web.StreamResponse:
-        """Writes the newly released part of `answer` to the client each time `arrivals` yields.
-
-        If the upstream fails after the stream has begun, the client gets an error event.
-        """
+        """Writes the newly released part of `answer` to the client each time `arrivals` yields."""
         route = answer.route
         response = web.StreamResponse(headers=headers)
         last_write = time.monotonic()
@@ -216,7 +212,6 @@ async def _relay(request: web.Request, source: aiohttp.ClientResponse) -> web.St
 
 @contextmanager
 def running(guard: Guard, listener: socket.socket) -> Iterator[threading.Thread]:
-    """Context manager that runs the guard in a background thread, and yields that thread."""
     stopping = threading.Event()
     thread = threading.Thread(target=asyncio.run, args=[guard.serve(listener, stopping)])
     thread.start()

@@ -27,7 +27,6 @@ class UpstreamError(Exception):
 
 @contextmanager
 def as_upstream_errors() -> Iterator[None]:
-    """Turns a broken connection, or an answer of the wrong form, into an UpstreamError."""
     try:
         yield
     except aiohttp.ClientConnectorError as error:
@@ -51,7 +50,7 @@ class Upstream:
         """Sends a request to the upstream, and returns the response with its body still unread.
 
         `target` gives only the path and the query, and redirects are not followed. So the client
-        cannot choose the host, and its key goes to no other.
+        cannot choose the host, and its key is sent to no other host.
         """
         path, _, query = target.partition("?")
         if path.startswith("/v1/"):
@@ -95,7 +94,6 @@ async def read_chunks(response: aiohttp.ClientResponse) -> AsyncIterator[Iterato
 
 
 def _parse_lines(lines: list[bytes]) -> Iterator[Chunk]:
-    """Parses lines of a stream into chunks. Raises UpstreamError at an event that is an error."""
     for line in map(bytes.strip, lines):
         if not line or line.startswith(NOT_EVENTS):
             continue

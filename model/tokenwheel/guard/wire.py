@@ -23,11 +23,7 @@ DONE = b"[DONE]"  # OpenAI's last event, which is not JSON
 
 
 class Chunk:
-    """One event of a stream, in OpenAI's protocol or in Ollama's.
-
-    `data` is the event's JSON and `line` its bytes. `text` is what it adds to the answer, `field`
-    names the JSON field that holds this text, and `part` says which part of the answer that is.
-    """
+    """One event of a stream. It adds `text`, from its JSON `field`, to a part of the answer."""
 
     def __init__(self, data: Body, line: bytes = b"") -> None:
         self.data = data
@@ -84,11 +80,9 @@ class Route:
         return "application/x-ndjson" if self.is_ollama else "text/event-stream"
 
     def is_streamed(self, request: Body) -> bool:
-        """Says whether the client wants a stream. Only in Ollama is that the default."""
         return self.is_ollama if request.get("stream") is None else request["stream"] is True
 
     def framed(self, line: bytes) -> bytes:
-        """Wraps one event for the stream: as a line of JSON, or as a server-sent event."""
         return line + b"\n" if self.is_ollama else b"data: " + line + b"\n\n"
 
     def error(self, message: str) -> Body:
@@ -114,7 +108,6 @@ class Route:
         return Chunk(metadata | {"choices": [choice]})
 
     def usage(self, read: int, written: int) -> Body:
-        """Returns the fields that report `read` prompt tokens and `written` completion tokens."""
         if self.is_ollama:
             return {"prompt_eval_count": read, "eval_count": written}
         counts = {"prompt_tokens": read, "completion_tokens": written}

@@ -24,7 +24,7 @@ from tokenwheel.views.comparison.columns import figure, plain
 from tokenwheel.views.comparison.examples import around_loop
 from tokenwheel.views.escaping import on_one_line, quoted, safe
 from tokenwheel.views.meter import Meter
-from tokenwheel.views.terminal import bar, first_lines, indented, marked, new_console, table
+from tokenwheel.views.terminal import bar, indented, marked, new_console, show_lines, table
 
 PROMPTS = "The cat", "The dog", "Lily saw a", "Tom wanted to", "The little bird", "Ben had a"
 TOKENS = 400
@@ -69,7 +69,6 @@ def show_demo(folder: Path, recipe: dict[str, Any], device: str | None, started:
 def _train_or_load(
     console: Console, folder: Path, recipe: dict[str, Any], device: str | None, started: float
 ) -> Model:
-    """Trains the demo's model and shows an early and a late sample, or loads a finished model."""
     _heading(console, f"1. A small GPT learns from model-written stories, in {folder}")
     resume = bool(unfinished_run(folder))
     if has_weights(folder) and not resume:
@@ -84,12 +83,12 @@ def _train_or_load(
     (late,) = generation.generate(model, "", one_strategy(SENSIBLE)[1], seed=recipe["seed"])
     for step, text in (early["step"], early["text"]), (trained.kept_step, late.text):
         line = Text.assemble((f"step {step:>5,}:", "cyan"), " ", on_one_line(text.strip()))
-        _show_lines(console, line, 1)
+        show_lines(console, line, 1)
     return model
 
 
 def _sampling(spec: str) -> Sampling:
-    """Returns a strategy's settings with end-of-text banned, since a short text loops less."""
+    """Returns a strategy with end-of-text banned, since a short text has less room to loop."""
     return one_strategy(spec)[1].changed(min_new_tokens=TOKENS)
 
 
@@ -102,7 +101,6 @@ def _text_of(steps: list[Step]) -> str:
 
 
 def _characters_to_find_loop(steps: list[Step]) -> float:
-    """Returns how many characters the detector reads before it finds a loop, or infinity."""
     loop = find_loop(_text_of(steps), cut_off=True)
     return loop.found_at if loop else math.inf
 
@@ -116,7 +114,7 @@ def _show_strategies(
             loop = find_loop(text, cut_off=True)
             excerpt = around_loop(text, loop.start if loop else None, lines * console.width)
             written = marked(console, *excerpt)
-            _show_lines(console, Text.assemble((prompt, "cyan"), written), lines)
+            show_lines(console, Text.assemble((prompt, "cyan"), written), lines)
 
     picked = f"picked from {len(PROMPTS)} prompts, to show a loop"
     _heading(console, f'\n2. It continues "{prompt}" ({picked})')
@@ -152,7 +150,6 @@ def _show_closing_wheel(console: Console, model: Model, prompt: str, greedy: lis
 
 
 def _show_measures(console: Console, model: Model, seed: int) -> None:
-    """Compares the strategies on many prompts, and prints a table and a conclusion."""
     strategies = {"greedy": _sampling("greedy")}
     strategies |= {title: _sampling(spec) for spec, (title, _, _) in SAMPLED.items()}
     with QuietMeter() as meter:
@@ -176,7 +173,6 @@ def _show_measures(console: Console, model: Model, seed: int) -> None:
 
 
 def conclusion(rows: Sequence[Row]) -> str:
-    """Says which strategy loops most, which makes up most words, and which does least of both."""
     looping = max(rows, key=lambda row: row.stuck or 0)
     wild = max(rows, key=_made_up_word_rate)
     best = min(rows, key=lambda row: (row.stuck or 0) + _made_up_word_rate(row))
@@ -193,7 +189,3 @@ def _made_up_word_rate(row: Row) -> float:
 
 def _heading(console: Console, text: str) -> None:
     console.print(safe(text), style="bold")
-
-
-def _show_lines(console: Console, text: Text, count: int) -> None:
-    console.print(indented(first_lines(console, text, count, indent=2)))

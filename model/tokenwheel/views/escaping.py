@@ -13,7 +13,6 @@ def safe(text: str) -> str:
 
 
 def one_line(text: str) -> str:
-    r"""Escapes unsafe characters, and also shows newlines as \n and tabs as \t."""
     return safe(text).replace("\n", "\\n").replace("\t", "\\t")
 
 

@@ -23,9 +23,9 @@ from tokenwheel.progress import counted
 from tokenwheel.views.comparison.columns import in_a_list
 from tokenwheel.views.comparison.examples import around_loop
 from tokenwheel.views.escaping import on_one_line, one_line, quoted, safe, shortened
-from tokenwheel.views.terminal import first_lines, indented, marked, table
+from tokenwheel.views.terminal import indented, marked, show_lines, table
 
-FIRST_LAPS = 5  # The table has these, and the last lap.
+FIRST_LAPS = 5  # The table shows this many laps, and then the last one.
 EXCERPT_CHARACTERS = 220
 # The detector's start may skip a space or a full stop, so offsets this close count as the same.
 SAME_PLACE = 4
@@ -89,7 +89,6 @@ def _closing(closing: Closing, first: Lap, loop: Repeat) -> Section:
 
 
 def _chances(laps: list[Lap]) -> Section:
-    """Returns the section with the probability of writing each lap, by sampling and greedily."""
     shown = {n: lap for n, lap in enumerate(laps, 1) if n <= FIRST_LAPS or n == len(laps)}
     greedy = ["100%" if lap.favourites == lap.pieces else "0%" for lap in shown.values()]
     rows = [
@@ -135,7 +134,6 @@ def _cause(result: Explanation, exact: bool) -> str:
 
 
 def _gain(result: Explanation) -> str:
-    """Says in words how likely the last lap is with the earlier laps in view, and without them."""
     return (
         f"At temperature 1, the last lap's pieces have a mean share of "
         f"{_percent(result.laps[-1].share)}. If the model sees only one lap, they have "
@@ -144,7 +142,6 @@ def _gain(result: Explanation) -> str:
 
 
 def _heads(result: Explanation) -> Section:
-    """Returns the section on what happened to the loop when attention heads were switched off."""
     title = "4. The attention heads"
     if not result.earlier_laps_help:
         verdict = f"The earlier laps add {SMALL_GAIN}, so no head was tested."
@@ -184,7 +181,7 @@ def show_explanation(console: Console, result: Explanation) -> None:
     console.print(one_line(heading(result)))
     start = result.loop.start if result.loop else None
     excerpt = marked(console, *around_loop(result.text or "(empty)", start, EXCERPT_CHARACTERS))
-    console.print(indented(first_lines(console, excerpt, 3, indent=2)))
+    show_lines(console, excerpt, 3)
     for section in sections(result):
         console.print("", Text.assemble((f"{section.title}. ", "bold"), section.words), sep="\n")
         if section.rows:
@@ -199,5 +196,4 @@ def show_explanation(console: Console, result: Explanation) -> None:
         if section.command:  # Rich would break the line, and turn its tabs into spaces.
             print(f"  {safe(section.command)}", file=console.file)
         if section.text:
-            text = Text(on_one_line(section.text), "italic")
-            console.print(indented(first_lines(console, text, 2, indent=2)))
+            show_lines(console, Text(on_one_line(section.text), "italic"), 2)

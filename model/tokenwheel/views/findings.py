@@ -21,11 +21,7 @@ COPY_COLUMNS = {
 
 
 def reinforcement_finding(result: Reinforcement) -> str:
-    """Summarises how the probability of a sentence changed as it was repeated.
-
-    It says that repeating makes a sentence likelier only if the last copy is CLEAR_RISE above both
-    the control, which is a fresh sentence, and the first copy plus any rise in the control.
-    """
+    """Says whether repeating made a sentence likelier than the control, a fresh sentence."""
     first, last = result.copies[0].probability, result.copies[-1].probability
     fresh_first, fresh_last = result.control[0].probability, result.control[-1].probability
     drift = max(0, fresh_last - fresh_first)  # Any text may grow likelier as its context grows.
@@ -39,7 +35,6 @@ def reinforcement_finding(result: Reinforcement) -> str:
 
 
 def _written_by_greedy(result: Reinforcement) -> str:
-    """Says how many sentences greedy decoding would repeat, at the peak and at the last copy."""
     last = result.copies[-1]
     peak = max(reversed(result.copies), key=lambda copy: copy.whole_rate)
     if not peak.whole_rate:
@@ -57,7 +52,6 @@ def bin_in_words(each: Bin) -> str:
 
 
 def calibration_finding(result: Calibration) -> str:
-    """Says in one sentence whether the model is overconfident, underconfident or calibrated."""
     if result.ece_before <= NOISE_FACTOR * result.ece_perfect:
         verdict = "These cases cannot show any fault in its calibration"
     elif result.ece_before < SMALL_ECE:
@@ -73,7 +67,6 @@ def calibration_finding(result: Calibration) -> str:
 
 
 def calibration_details(result: Calibration) -> list[str]:
-    """Returns sentences on the calibration error before and after temperature scaling."""
     details = [
         "The mean gap between its confidence and how often it was right (ECE) is "
         f"{result.ece_before:.3f}. A perfectly calibrated model would show about "

@@ -23,13 +23,11 @@ IN_PART: dict[str | None, str] = {
 
 
 def name(verdict: Verdict, file: str | None) -> str:
-    """Returns the label of an answer: its file if given, its id, and its turn after the first."""
     turn = f", answer {verdict.turn}" if verdict.turn > 1 else ""
     return one_line(f"{file + ': ' if file else ''}{verdict.id}{turn}")
 
 
 def line(verdict: Verdict, with_file: bool) -> str:
-    """Returns the terminal's line for a stuck answer: its label, the place and a quotation."""
     named = name(verdict, verdict.file if with_file else None)
     return f"{named:<16}  {_where(verdict):<20}  {_quotation(verdict)}".rstrip()
 
@@ -54,12 +52,10 @@ def _quotation(verdict: Verdict) -> str:
 
 
 def _visible(gap: str) -> str:
-    """Shows the start of a run of white space as visible symbols."""
     return one_line(gap[:SHOWN_GAP].translate(VISIBLE)) + ("…" if len(gap) > SHOWN_GAP else "")
 
 
 def finding(tally: Tally, account: Account) -> str:
-    """Returns the summary of a scan: how many texts are stuck, and what was left out."""
     low, high = tally.interval
     sentences = [
         f"Stuck: {tally.stuck:,} of {counted(tally.count, 'text')}, {_percent(tally.rate)} "
@@ -100,11 +96,7 @@ def as_json(verdict: Verdict) -> str:
 
 
 def write_json(tally: Tally, account: Account, texts: IO[str], out: IO[str]) -> None:
-    """Writes a scan's result to `out` as one JSON object.
-
-    `texts` is a file with one line from `as_json` for each answer. It is copied a line at a time,
-    because a log may have too many answers to hold in memory.
-    """
+    """Writes one JSON object. `texts` holds lines from `as_json`, and may not fit in memory."""
     totals = {
         "stuck": tally.rate,
         "interval": tally.interval,
@@ -134,7 +126,6 @@ def report(tally: Tally, account: Account, with_file: bool, command: str) -> str
 
 
 def _example(verdict: Verdict, with_file: bool) -> dict[str, Any]:
-    """Returns the values that the report's template needs to show one stuck answer."""
     assert verdict.excerpt
     excerpt = verdict.excerpt
     facts = f"The model was stuck {_where(verdict)}."

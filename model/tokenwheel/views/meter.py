@@ -17,7 +17,7 @@ class Meter(Progress):
     """Shows progress as a bar on a terminal, and otherwise as a line every few seconds."""
 
     def __init__(self) -> None:
-        self.printed_notices: set[str] = set()  # the notices that have been printed
+        self.printed_notices: set[str] = set()
         self.task = ""
         self.initial = 0.0  # how much of the task was done when it was first reported
         self.started = 0.0

@@ -60,8 +60,6 @@ def streamed(
     """Prints the text of each step as it arrives, and yields the steps unchanged.
 
     The steps of a batch are interleaved, so a sample is buffered until those before it have ended.
-    On a terminal, the prompt is printed too, and text copied from the training text is coloured.
-    With `plain`, the samples have no headings.
     """
     decorated = sys.stdout.isatty()
     lead = BOLD + safe(prompt) + PLAIN if decorated and prompt else ""
@@ -88,7 +86,6 @@ def streamed(
 
 
 def notices(samples: Sequence[Sample], sampling: Sampling) -> list[str]:
-    """Returns notices about the samples that are empty, stuck in a loop, rewound or copied."""
     found = []
     if empty := sum(not sample.text.strip() for sample in samples):
         found.append(
@@ -115,12 +112,11 @@ def notices(samples: Sequence[Sample], sampling: Sampling) -> list[str]:
 
 
 def _subject(numbers: Sequence[str], samples: Sequence[Sample]) -> str:
-    """Returns the subject of a notice, such as "Samples 1, 3", or "The text" if there is one."""
+    """Returns a notice's subject, such as "Samples 1, 3", or "The text" for a single sample."""
     return f"Sample{'s' * (len(numbers) > 1)} {_listed(numbers)}" if samples[1:] else "The text"
 
 
 def _advice(sampling: Sampling) -> str:
-    """Suggests settings that may avoid a loop: a higher temperature, or else rewinding."""
     if sampling.deterministic or sampling.temperature < SENSIBLE_TEMPERATURE:
         return f"Try these settings instead: --temperature {SENSIBLE_TEMPERATURE} --top-p 0.9"
     if not sampling.rewind:

@@ -1,4 +1,4 @@
-"""The console, tables, bars and number formats that the terminal views fraction."""
+"""The console, tables, bars and number formats that the terminal views share."""
 
 import sys
 from collections.abc import Iterable
@@ -48,8 +48,11 @@ def first_lines(console: Console, text: Text, count: int, indent: int = 0) -> Te
     return shown
 
 
+def show_lines(console: Console, text: Text, count: int) -> None:
+    console.print(indented(first_lines(console, text, count, indent=2)))
+
+
 def bar(fraction: float, width: int) -> str:
-    """Draws a fraction from 0 to 1 as a bar of up to `width` characters."""
     whole, eighths = divmod(round(fraction * width * 8), 8)
     return "█" * whole + EIGHTHS[eighths].strip()
 

@@ -47,7 +47,6 @@ def show_typed(console: Console, typed: TypedWheel) -> None:
 
 
 def _bar_or_cause(segment: Segment) -> str:
-    """Returns a token's bar, or the rule that cut it, together with any changes to its logit."""
     moves = ", ".join(f"{change:+.2f} by {name}" for name, change in segment.moved_by.items())
     if segment.cut_by:
         return one_line(f"by {segment.cut_by}, after {moves}" if moves else f"by {segment.cut_by}")

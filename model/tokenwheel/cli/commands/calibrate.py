@@ -2,22 +2,14 @@ from typing import Annotated
 
 import typer
 
-from tokenwheel.cli.options import (
-    Device,
-    Encoding,
-    Json,
-    ModelName,
-    Report,
-    command_line,
-    option,
-    print_json,
-)
+from tokenwheel.cli import options
+from tokenwheel.cli.options import command_line, option, print_json
 from tokenwheel.cli.outputs import writer
 
 
 def calibrate(
     context: typer.Context,
-    model: ModelName,
+    model: options.ModelName,
     quiz: Annotated[
         str | None,
         option(
@@ -44,10 +36,10 @@ def calibrate(
             "S",
         ),
     ] = 0,
-    report: Report = None,
-    encoding: Encoding = "utf-8",
-    device: Device = None,
-    as_json: Json = False,
+    report: options.Report = None,
+    encoding: options.Encoding = "utf-8",
+    device: options.Device = None,
+    as_json: options.Json = False,
 ) -> None:
     """Compare the model's confidence with how often it is right.
 

@@ -53,4 +53,5 @@ def _is_usable(folder: Path, recipe: dict[str, Any]) -> bool:
     except InputError:
         return False
     stored = manifest.get("recipe", {})
+    # `model_written` means that the model was trained on the built-in stories.
     return bool(manifest.get("model_written")) and recipe.items() <= stored.items()

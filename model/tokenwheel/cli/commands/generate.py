@@ -4,28 +4,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument
 
+from tokenwheel.cli import options
 from tokenwheel.cli.flags import with_flags
-from tokenwheel.cli.options import (
-    MODEL_HELP,
-    Chat,
-    Device,
-    Encoding,
-    Greedy,
-    Json,
-    MaxNewTokens,
-    Prompt,
-    PromptFile,
-    Seed,
-    System,
-    WithoutHeads,
-    option,
-    print_json,
-    sampling_from,
-    typed,
-    typed_or_read,
-)
+from tokenwheel.cli.options import option, print_json, sampling_from, typed, typed_or_read
 from tokenwheel.decoding.rules.sampling import Sampling
-from tokenwheel.decoding.rules.specs import shell_line
+from tokenwheel.decoding.rules.specs import flags_of, shell_line
 from tokenwheel.errors import InputError, UnfinishedError
 from tokenwheel.settings import STOP_FLAG
 
@@ -38,16 +21,16 @@ if TYPE_CHECKING:
 
 @with_flags(Sampling)
 def generate(
-    names: Annotated[list[str] | None, Argument(metavar="MODEL", help=MODEL_HELP)] = None,
-    greedy: Greedy = False,
-    prompt: Prompt = None,
-    prompt_file: PromptFile = None,
-    seed: Seed = None,
+    names: Annotated[list[str] | None, Argument(metavar="MODEL", help=options.MODEL_HELP)] = None,
+    greedy: options.Greedy = False,
+    prompt: options.Prompt = None,
+    prompt_file: options.PromptFile = None,
+    seed: options.Seed = None,
     samples: Annotated[int, option("Write N texts. Default: 1.", "N")] = 1,
-    max_new_tokens: MaxNewTokens = 256,
+    max_new_tokens: options.MaxNewTokens = 256,
     stop: Annotated[list[str] | None, option(STOP_FLAG.help, STOP_FLAG.metavar)] = None,
-    chat: Chat = False,
-    system: System = None,
+    chat: options.Chat = False,
+    system: options.System = None,
     end_at_sentence: Annotated[
         bool, option("End each text after its first sentence.", None, "--end-at-sentence")
     ] = False,
@@ -74,10 +57,10 @@ def generate(
             "--trace",
         ),
     ] = False,
-    encoding: Encoding = "utf-8",
-    without_heads: WithoutHeads = None,
-    device: Device = None,
-    as_json: Json = False,
+    encoding: options.Encoding = "utf-8",
+    without_heads: options.WithoutHeads = None,
+    device: options.Device = None,
+    as_json: options.Json = False,
     **settings: Any,
 ) -> None:
     """Continue a prompt, greedily or by sampling.
@@ -93,7 +76,6 @@ def generate(
       tokenwheel generate runs/story --min-p 0.1 --trace --max-new-tokens 3
     """
     from tokenwheel.api import generation, loading
-    from tokenwheel.decoding.rules.specs import flags_of
     from tokenwheel.decoding.seeds import seed_or_drawn
     from tokenwheel.views import samples as views
     from tokenwheel.views.meter import Meter
@@ -186,7 +168,6 @@ def _new_starts(
 def _recorded(
     steps: Iterator["Step"], model: "Model", traces: dict[int, list[dict[str, Any]]]
 ) -> Iterator["Step"]:
-    """Yields the steps unchanged, and adds each one's distribution to `traces`, by sample."""
     from tokenwheel.probes.segments import describe_step
 
     for step in steps:

@@ -2,24 +2,14 @@ from typing import Annotated
 
 import typer
 
-from tokenwheel.cli.options import (
-    Device,
-    Json,
-    ModelName,
-    QuoteCorpus,
-    Report,
-    WithoutHeads,
-    command_line,
-    option,
-    print_json,
-    typed,
-)
+from tokenwheel.cli import options
+from tokenwheel.cli.options import command_line, option, print_json, typed
 from tokenwheel.cli.outputs import writer
 
 
 def reinforce(
     context: typer.Context,
-    model: ModelName,
+    model: options.ModelName,
     sentence: Annotated[
         list[str] | None,
         option(
@@ -29,11 +19,11 @@ def reinforce(
         ),
     ] = None,
     copies: Annotated[int, option("Write each sentence N times in a row. Default: 8.", "N")] = 8,
-    without_heads: WithoutHeads = None,
-    report: Report = None,
-    quote_corpus: QuoteCorpus = False,
-    device: Device = None,
-    as_json: Json = False,
+    without_heads: options.WithoutHeads = None,
+    report: options.Report = None,
+    quote_corpus: options.QuoteCorpus = False,
+    device: options.Device = None,
+    as_json: options.Json = False,
 ) -> None:
     """Test whether repeating a sentence makes it likelier.
 

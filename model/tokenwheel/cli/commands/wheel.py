@@ -5,7 +5,8 @@ import typer
 from tokenwheel.cli.flags import with_flags
 from tokenwheel.cli.options import Greedy, Json, Seed, option, print_json, sampling_from, typed
 from tokenwheel.decoding.rules.sampling import CUTTING, Sampling
-from tokenwheel.errors import InputError
+from tokenwheel.errors import InputError, require_unicode
+from tokenwheel.settings import require_whole
 
 if TYPE_CHECKING:
     from tokenwheel.probes.typed_wheel import Tail
@@ -45,7 +46,6 @@ def wheel(
     from tokenwheel.decoding.draw import MAX_SPINS
     from tokenwheel.decoding.seeds import seed_or_drawn
     from tokenwheel.probes.typed_wheel import typed_wheel
-    from tokenwheel.settings import require_whole
     from tokenwheel.views.terminal import new_console
     from tokenwheel.views.wheels import show_typed
 
@@ -61,9 +61,6 @@ def wheel(
 
 
 def _parse_score(text: str) -> tuple[str, float]:
-    """Parses an argument of the form PIECE=SCORE."""
-    from tokenwheel.errors import require_unicode
-
     piece, _, score = require_unicode(text, "A piece").rpartition("=")
     try:
         if not piece:
