@@ -65,3 +65,11 @@ def test_a_model_with_an_adapter_is_read_once(monkeypatch):
     monkeypatch.setattr(transformers.AutoModelForCausalLM, "from_pretrained", read)
     hub._open_network(transformers, "m", torch.device("cpu"), in_torch=False)
     assert read.call_count == 1
+
+
+def test_a_programs_progress_bars_are_back_after_loading():
+    logging = transformers.utils.logging
+    logging.enable_progress_bar()
+    with hub.quietly():
+        assert not logging.is_progress_bar_enabled()
+    assert logging.is_progress_bar_enabled()

@@ -20,9 +20,10 @@ THINKING_OPENS = re.compile(rf"\s*(?:{'|'.join(map(re.escape, OPENING_TAGS))})")
 THINKING_CLOSES = re.compile(r"</think(?:ing)?>|\[/THINK\]")
 # Why a text ended: by itself or at a stop, at the token limit, or cut by the engine as a loop.
 Finish = Literal["stop", "length", "loop"]
-# The finish reasons that logs use for the last two. Any other reason counts as "stop".
+# The finish reasons that servers and logs use.
 AT_THE_LIMIT = "length", "max_tokens", "max_output_tokens", "limit", "model_context_window_exceeded"
-FINISHES: dict[str, Finish] = {"repetition": "loop", **dict.fromkeys(AT_THE_LIMIT, "length")}
+FINISHES: dict[str, Finish] = {"stop": "stop", "repetition": "loop"}
+FINISHES |= dict.fromkeys(AT_THE_LIMIT, "length")
 LONGEST_GAP = 20  # More white space than this beside a tag may be a loop, so it is kept.
 
 

@@ -61,12 +61,15 @@ def quietly() -> Iterator[None]:
     from transformers.utils import logging
 
     verbosity = logging.get_verbosity()
+    had_progress_bars = logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
         yield
     finally:
         logging.set_verbosity(verbosity)
+        if had_progress_bars:
+            logging.enable_progress_bar()
 
 
 @contextmanager

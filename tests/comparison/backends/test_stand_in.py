@@ -508,3 +508,8 @@ def test_whole_answers_that_time_out_in_a_queue_are_asked_one_at_a_time(stand_in
     over.set()
     assert len(result.rows[0].texts) == 2
     assert any("it now gets 1 at once" in notice for notice in result.notices)
+
+
+def test_an_unknown_finish_reason_says_nothing_about_the_token_limit(stand_in):
+    stand_in.reply = for_rows(lambda body: says("a a", finish_reason="unheard_of"))
+    assert compare(stand_in).rows[0].cut_off is None

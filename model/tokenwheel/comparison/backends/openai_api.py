@@ -178,7 +178,7 @@ def _reply(answer: Any) -> Reply:
 def finish_of(answer: Body, reason: str) -> Finish | None:
     if answer.get("tokenwheel", {}).get("gave_up"):
         return "loop"  # Our guard proxy says "length" when it cuts a loop that it could not fix.
-    return FINISHES.get(reason, "stop") if reason else None
+    return FINISHES.get(reason)
 
 
 def checked_text(text: str | None) -> str:
