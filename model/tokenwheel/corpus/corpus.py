@@ -63,7 +63,7 @@ class Corpus:
             start = cut
 
     def training_blocks(self) -> Iterator[str]:
-        """Yields the training text in blocks, or an even sample of it if `used_share` < 1."""
+        """Yields the training text in blocks, skipping blocks evenly if the run needs only some."""
         block = BLOCK_BYTES if self.used_share == 1 else PART_BYTES
         return self._evenly_sampled(self.used_share, block)
 
@@ -80,7 +80,7 @@ class Corpus:
                 yield self.read(start, end).decode()
 
     def break_before(self, offset: int, reach: int) -> int:
-        """Returns a natural place to cut the text, at most `reach` bytes before `offset`."""
+        """Returns the offset of a document, line or word boundary shortly before `offset`."""
         start = offset - min(reach, MAX_REACH)
         near = self.read(start, offset + 1)
         for mark, after in ((END_BYTE, 1), (b"\n", 1), (b" ", 0)):
@@ -115,7 +115,10 @@ def spool(
 def encoded_parts(
     chunks: Iterable[str], max_bytes: int | None, progress: Progress
 ) -> Iterator[tuple[bytes, bool]]:
-    """Yields (UTF-8 bytes, whether they end a document) for the first `max_bytes` of the text."""
+    """Encodes the text as UTF-8, and stops after `max_bytes`.
+
+    Yields (bytes, whether they end a document).
+    """
     size = 0
     reported = 0
     for text, ends in document_parts(chunks):
@@ -134,13 +137,19 @@ def encoded_parts(
 
 
 def choose_held_out(corpus: Corpus, limit: int = HELD_OUT_LIMIT) -> list[Span]:
-    """Returns byte ranges to hold out. They come from all over, since corpora are often sorted."""
+    """Returns the byte ranges to hold out for validation.
+
+    The ranges are spread over the whole corpus, because corpora are often sorted.
+    """
     wanted = min(int(HELD_OUT_FRACTION * corpus.size), limit)
     return _whole_documents(corpus, wanted) or _stretches(corpus, wanted)
 
 
 def _whole_documents(corpus: Corpus, wanted: int) -> list[Span]:
-    """Picks whole documents of about `wanted` bytes in all, or none if too few are short."""
+    """Picks short documents to hold out, about `wanted` bytes in total.
+
+    Returns [] if the corpus has too few short documents.
+    """
     sizes = {span: span[1] - span[0] for span in corpus.document_spans}
     small = [span for span, size in sizes.items() if size <= wanted / 2]
     small_size = sum(sizes[span] for span in small)

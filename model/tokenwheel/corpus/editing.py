@@ -47,7 +47,10 @@ class Replacer:
                     start = 0
 
     def _replace(self, text: str, start: int, stop: int) -> tuple[str, int]:
-        """Returns the edited text from `start` to `stop`, and the offset at which to continue."""
+        """Replaces the matches that begin between `start` and `stop`.
+
+        Returns that part of the text after the edit, and the offset at which to continue.
+        """
         kept = []
         try:
             for match in self.pattern.finditer(text, start, timeout=SEARCH_SECONDS):
@@ -108,7 +111,7 @@ def _without_outer_line_ends(chunks: Iterable[str]) -> Iterator[str]:
 
 
 def with_ends(chunks: Iterable[str], lines: bool) -> Iterator[str]:
-    """Replaces each literal <|endoftext|> with END, and also each newline if `lines` is true."""
+    """Replaces each "<|endoftext|>" with END. If `lines` is true, newlines become END too."""
     held = ""  # may be the start of an <|endoftext|> that continues in the next chunk
     for chunk in chunks:
         text = held + chunk
@@ -121,7 +124,10 @@ def with_ends(chunks: Iterable[str], lines: bool) -> Iterator[str]:
 
 
 def document_parts(chunks: Iterable[str]) -> Iterator[tuple[str, bool]]:
-    """Splits a stream at END into (text, whether it ends a document), and drops blank documents."""
+    """Splits a stream of text at each END character, and drops blank documents.
+
+    Yields (text, whether that text ends a document).
+    """
     blank_start = ""
     started = False
     for chunk in chunks:

@@ -123,7 +123,10 @@ def _is_text(block: bytes, encoding: str) -> bool:
 def decoded(
     blocks: Iterable[bytes], source: File, encoding: str, lenient: bool = False
 ) -> Iterator[str]:
-    """Yields the text with LF line ends. A byte-order mark overrides `encoding`."""
+    """Decodes blocks of bytes into text with LF line ends.
+
+    A byte-order mark overrides `encoding`.
+    """
     require_encoding(encoding)
     decoder = webencodings.IncrementalDecoder(encoding, errors="replace" if lenient else "strict")
     line_ends = io.IncrementalNewlineDecoder(None, translate=True)
@@ -203,7 +206,7 @@ def peek(chunks: Iterator[str], size: int) -> tuple[str, Iterator[str]]:
 
 
 def lines_of(chunks: Iterable[str], source: File, end: str = "\n") -> Iterator[str]:
-    """Yields the lines in a stream of chunks, with their ends. It splits only at `end`."""
+    """Regroups chunks of text into lines. Only `end` ends a line, and it is kept in the line."""
     unfinished: list[str] = []
     for chunk in chunks:
         *whole, rest = chunk.split(end)

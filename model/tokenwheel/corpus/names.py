@@ -35,7 +35,10 @@ def corpus_name(data: Sequence[Source]) -> str:
 
 
 def expand(name: Source, notices: Notices) -> Iterator[tuple[Source, bool]]:
-    """Yields (source, named) pairs. `named` is false for a file found in a folder or by a glob."""
+    """Expands a DATA argument, such as a folder or a glob, into the sources to read.
+
+    Yields (source, whether the user named that source directly).
+    """
     if not isinstance(name, str | os.PathLike):
         raise InputError(f"DATA cannot be a {type(name).__name__}. Give the path of a file.")
     if name == STDIN or builtin.name_of(name):

@@ -1,4 +1,4 @@
-"""Collects messages about how a corpus was read, so that each is shown once for all its files."""
+"""Collects warnings about a corpus's files, so that a repeated warning is shown only once."""
 
 import itertools
 from collections import Counter

@@ -12,7 +12,7 @@ FIRST_BYTES = 20_000  # kept of each of those documents
 
 @dataclass(frozen=True)
 class Preview:
-    """A corpus's number of documents, its size, and its first five documents, each cut at 20 kB."""
+    """A summary of a corpus: its document count, its size, and the start of its first documents."""
 
     documents: int
     bytes: int

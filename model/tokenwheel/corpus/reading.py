@@ -55,7 +55,7 @@ class Reading(Settings):
 
     @classmethod
     def from_keywords(cls, keywords: dict[str, Any]) -> Self:
-        """Builds the settings from keyword arguments, in which None selects the default."""
+        """Builds the settings from keyword arguments. A value of None means the default."""
         flags = cls.marked_with(Flag)
         for name in keywords:
             if name not in flags:

@@ -36,7 +36,10 @@ class Reader:
         self.sources = dict(pair for name in data for pair in expand(name, self.notices))
 
     def chunks(self) -> Generator[str, None, None]:
-        """Yields the text. The notices are shown when the generator finishes or is closed."""
+        """Yields the text of all the sources.
+
+        Warnings about the files are shown when the generator finishes or is closed.
+        """
         chunks = self._all_sources()
         removers = [editing.remover(pattern) for pattern in self.reading.remove]
         for remover in removers:
@@ -133,14 +136,17 @@ class Reader:
 def read_corpus(
     data: Sequence[Source], reading: Reading, progress: Progress
 ) -> Generator[str, None, None]:
-    """Yields the text to train on. If you stop early, close the generator to show its notices."""
+    """Yields the text to train on.
+
+    If you stop early, close the generator, so that it shows its warnings about the files.
+    """
     return Reader(data, reading, progress, training=True).chunks()
 
 
 def read_documents(
     source: Source, reading: Reading, progress: Progress = SILENT
 ) -> Generator[tuple[str, bool], None, None]:
-    """Yields (text, whether it ends a document). A long document comes in several parts."""
+    """Yields a source's documents as (text, is_last_part). A long document has several parts."""
     empty = True
     with closing(Reader([source], reading, progress).chunks()) as chunks:
         for part in document_parts(chunks):

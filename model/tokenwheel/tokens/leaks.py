@@ -9,7 +9,10 @@ from tokenwheel.tokens.seen import SeenText, remember
 
 
 def record_and_check(corpus: Corpus, held_out: list[str]) -> tuple[SeenText, float]:
-    """Returns the SeenText of the training text, and the fraction of `held_out` that is in it."""
+    """Indexes the training text, and measures how much held-out text also occurs in it.
+
+    Returns the index, and the fraction of the characters in `held_out` that were found.
+    """
     seen = remember(corpus.training_blocks(), int(corpus.used_share * corpus.training_size))
     # A sample that equals a held-out document, such as a name in a list, is not new either.
     return seen.with_documents(corpus.held_out_documents()), _leaked_fraction(seen, held_out)
@@ -37,7 +40,7 @@ def _leaked_fraction(seen: SeenText, held_out: list[str]) -> float:
 
 
 def spans_in(corpus: Corpus, documents: list[str]) -> list[Span]:
-    """Returns the byte ranges of the corpus that match these documents, or passages of them."""
+    """Returns the byte ranges where the corpus contains any of `documents`, whole or in part."""
     joined = "".join(text + END for text in documents)
     wanted = remember([joined], len(joined.encode()))
     spans = []

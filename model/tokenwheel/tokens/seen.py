@@ -1,6 +1,6 @@
-"""A compact index of a model's training text, for checking whether a sample copies from it.
+"""A compact index of a model's training text, for detecting samples that copy from that text.
 
-It holds hashes of the passages and documents, and the set of words. It is stored in the model's
+The index holds hashes of passages and documents, and the set of words. It is saved in the model's
 private folder, so the check works without the corpus.
 """
 
@@ -57,7 +57,7 @@ class SeenText:
         return WINDOW + (CHAIN - 1) * self.stride
 
     def gaps(self) -> list[str]:
-        """Returns a message for each check that is incomplete because the corpus was too large."""
+        """Returns warnings about what this index misses because the corpus was too large."""
         gaps = []
         if self.stride > MIN_STRIDE:
             gaps.append(f"copied passages under {self.shortest_passage:,} bytes are missed")
@@ -150,7 +150,10 @@ def remember(blocks: Iterable[str], size: int) -> SeenText:
 
 
 def _add_passages(bits: Bytes, data: bytes, stride: int) -> int:
-    """Adds a window at every `stride` bytes to the Bloom filter. Returns the next one's offset."""
+    """Adds windows of `data`, one starting every `stride` bytes, to the Bloom filter `bits`.
+
+    Returns the offset at which the next window would start.
+    """
     if len(data) < WINDOW:
         return 0
     windows = sliding_window_view(np.frombuffer(data, np.uint8), WINDOW)[::stride]

@@ -34,7 +34,7 @@ def tokens_folder() -> Path:
 
 
 def encode_corpus(corpus: Corpus, tokenizer: Tokenizer, progress: Progress) -> Tokens | Path:
-    """Returns the ids of the training text or, if it is large, the file that holds them."""
+    """Returns the token ids of the training text or, for a large corpus, a file that holds them."""
     if corpus.used_share * corpus.training_size >= CACHED_FROM:
         return token_file(corpus, tokenizer, progress)
     return np.concatenate(list(_encode(corpus, tokenizer, progress)))

@@ -83,13 +83,19 @@ class Tokenizer:
         return cls(learner.to_str())
 
     def obeying_special_tokens(self) -> "Tokenizer":
-        """Returns a copy for chat templates, which encodes text such as <|im_end|> as one id."""
+        """Returns a copy of this tokenizer that encodes a special token's text as that token.
+
+        Chat templates need this, because they contain text such as <|im_end|>.
+        """
         added = [token | {"special": False} for token in self._json["added_tokens"]]
         return Tokenizer(json.dumps(self._json | {"added_tokens": added}), self.end_token)
 
     @cached_property
     def pieces(self) -> list[bytes]:
-        """The bytes of each token, by id. They may be part of a character. End-of-text has none."""
+        """The bytes of each token, indexed by token id.
+
+        A token may hold only part of a UTF-8 character. The end-of-text token has no bytes.
+        """
         pieces = [b""] * (max(self.vocabulary.values()) + 1)
         added = {token["id"] for token in self._json["added_tokens"]}
         byte_level = "ByteLevel" in json.dumps(self._json["decoder"])

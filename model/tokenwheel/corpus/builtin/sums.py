@@ -13,7 +13,7 @@ TERMS = 6, 12, 18
 
 
 def _sums(count: int) -> list[list[int]]:
-    """Returns the terms of `count` different sums. The first QUESTIONS of them are the test set."""
+    """Returns `count` different lists of digits to add. The first QUESTIONS lists are for tests."""
     rng = random.Random(1)
     sums: dict[tuple[int, ...], list[int]] = {}
     while len(sums) < count:

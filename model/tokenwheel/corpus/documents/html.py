@@ -19,9 +19,9 @@ OTHER_BLOCK_TAGS = ("dt", "dd", "section", "summary", "center", "hr")
 
 
 def encoding_of(content: bytes, default: str) -> str:
-    """Returns `default` if it can decode the page, and otherwise the encoding that it declares.
+    """Returns a page's encoding: `default` if that works, or else the one that the page declares.
 
-    `default` comes first, because a page saved again in another encoding keeps its old declaration.
+    The declaration is the second choice, because it is often stale in a page that was saved again.
     """
     try:
         webencodings.decode(content, default, "strict")

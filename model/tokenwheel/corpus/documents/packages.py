@@ -59,7 +59,10 @@ def epub_text(content: bytes, remark: Callable[[str], None]) -> str:
 
 
 def docx_text(content: bytes, remark: Callable[[str], None]) -> str:
-    """Returns a Word document's visible text, with tracked changes accepted, and then its notes."""
+    """Returns the visible text of a Word document, followed by its footnotes and endnotes.
+
+    Tracked changes are treated as accepted.
+    """
     package = Package(content)
     notes = [path for path in ("word/footnotes.xml", "word/endnotes.xml") if path in package.names]
     parts = [package.xml(path) for path in (_main_part(package), *notes)]
@@ -115,7 +118,7 @@ def _style(element: Any, path: str) -> str | None:
 
 
 def _attribute(element: Any, name: str) -> str:
-    """Returns an attribute in the element's own XML namespace, which differs among DOCX files."""
+    """Returns an XML attribute, using the element's namespace because DOCX files vary in theirs."""
     namespace = element.tag.rpartition("}")[0]
     return str(element.get(f"{namespace}}}{name}", ""))
 

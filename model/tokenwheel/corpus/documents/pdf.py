@@ -34,8 +34,8 @@ def text_of(content: bytes, remark: Callable[[str], None]) -> str:
 def join_split_words(text: str) -> str:
     """Joins the words that were split across lines, keeping or dropping the hyphen of each.
 
-    The rest of the text decides: "well-known" keeps its hyphen if it has one elsewhere, and
-    "exam-ple" loses it if "example" occurs elsewhere. In doubt the hyphen stays.
+    The spelling elsewhere in the text decides: "exam-ple" loses its hyphen if "example" occurs, and
+    "well-known" keeps its hyphen if "well-known" occurs. In doubt, the hyphen is kept.
     """
     elsewhere = " ".join(word for word in text.lower().split() if not re.search(JOIN, word))
     words = set(re.findall(r"\w+", elsewhere))

@@ -48,7 +48,7 @@ def _spoken(lines: list[str], named_cues: bool) -> list[str]:
 
 
 def _ends_in_label(lines: list[str], named_cues: bool) -> bool:
-    """Returns whether the last line is the next cue's number or name, and so is not speech."""
+    """Returns whether the last of `lines` is the next subtitle's number or name, not speech."""
     if not lines:
         return False
     is_number = lines[-1].strip("\ufeff \t").isdigit()  # joined files keep their byte-order marks

@@ -1,4 +1,4 @@
-"""Counts which answers of a log were judged, and what was left out or repaired."""
+"""Counts the answers in a log that were checked, left out or repaired."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -41,7 +41,10 @@ class Account:
         return self.judged.total() + sum(note.count for note in self.left_out)
 
     def sentences(self, shown: Callable[[str], str] = str) -> Iterator[str]:
-        """Yields the summary of a scan. `shown` can shorten the file paths in it."""
+        """Yields sentences that say what was checked, left out or repaired in a log.
+
+        `shown` formats each file path for display.
+        """
         for shape, count in self.judged.items():
             files = first_few(list(map(shown, self.files[shape])))
             yield f"Judged {counted(count, 'text')} from {shape} ({files})."

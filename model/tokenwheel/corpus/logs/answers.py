@@ -1,7 +1,7 @@
 """Finds the model's answers in one record of a log.
 
-A record in a known API format (a shape) is read by that format. In any other record, the answer is
-the only field that could hold one.
+A record in a known API format (a "shape") is parsed as that format. In any other record, exactly
+one field must look like an answer, and that field is read.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -22,7 +22,8 @@ MAX_HISTORY = 100  # this many messages before a reply are read, to find loops a
 def answers_in(fields: Fields, path: str | None, named: bool = False) -> Found | None:
     """Returns the answers that a model wrote in a record, or None if there are none.
 
-    `path` is the field to read if the record has no known shape, or if the user `named` it.
+    The field at `path` is read if the record is in no known API format. If `named` is true, the
+    user chose that field, so it is always read.
     """
     found = list(shapes_in(fields))
     if any(each.shape == CHUNK for each in found):
@@ -52,7 +53,10 @@ def answers_in(fields: Fields, path: str | None, named: bool = False) -> Found |
 
 
 def _field_or_conversation(fields: Fields, path: str, conversations: list[Found]) -> Found | None:
-    """Chooses between the field at `path` and a conversation that ends in an assistant's turn."""
+    """Returns a record's answers from either the field at `path` or one of its conversations.
+
+    Only a conversation that ends with the assistant's turn is considered.
+    """
     reply = _in_field(fields, path)
     if conversation := _merged([each for each in conversations if _last_role(each) == "assistant"]):
         last = conversation.answers[-1].text.strip()
@@ -64,7 +68,10 @@ def _field_or_conversation(fields: Fields, path: str, conversations: list[Found]
 
 
 def answer_field(records: Iterable[Fields]) -> str | None:
-    """Returns the path of the one field that may hold answers, judging by its name or its prose."""
+    """Guesses which field holds the model's answers, from the fields' names and text.
+
+    Returns the field's path, or None if no field fits. Raises UnclearError if several fit.
+    """
     candidates: dict[str, None] = {}
     brief: dict[str, None] = {}  # short fields such as gold answers, used as a last resort
     unknown: dict[str, None] = {}
@@ -113,7 +120,10 @@ def _is_prose(text: str) -> bool:
 def _replies_and_conversations(
     found: list[Found], named: bool = False
 ) -> tuple[list[Found], list[Found]]:
-    """Returns the replies that are not input, and the conversations with an assistant's turn."""
+    """Separates `found` into single replies and conversations in which the assistant speaks.
+
+    A reply in a field such as `request` or `gold` is dropped, unless the user named that field.
+    """
     replies = [each for each in found if not each.messages]
     replies = [each for each in replies if named or kind_of_name(each.path) != "given"]
     return replies, [each for each in found if "assistant" in map(role_of, each.messages or ())]
@@ -142,7 +152,10 @@ def _refuse_other_replies(reply: Found, fields: Fields) -> None:
 
 
 def _in_field(fields: Fields, path: str) -> Found | None:
-    """Returns the answers in the field at `path`, with any thinking and tool calls beside it."""
+    """Returns the answers in the field at `path`.
+
+    Thinking and tool calls are taken from the neighbouring fields.
+    """
     values = [value for value in values_at(fields, path) if not _is_error(value)]
     kind = kind_of_name(path)
     if kind in ("reply", "neutral") and path.endswith("s"):  # each of `responses` is an answer

@@ -18,7 +18,10 @@ class Edits:
         self.removers = [editing.remover(pattern) for pattern in reading.remove]
 
     def split(self, chunks: Iterable[str], name: str, by_line: bool) -> Iterator[str]:
-        """Applies --remove to a text, and yields its parts, split by --separator and `by_line`."""
+        """Applies --remove to a text, and yields the parts between occurrences of --separator.
+
+        If `by_line` is true, the text is also split at each newline.
+        """
         chunks = itertools.chain(map(mended, chunks), [END])
         for remover in self.removers:
             chunks = remover(chunks)

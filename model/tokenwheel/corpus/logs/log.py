@@ -47,7 +47,7 @@ MAX_CONVERSATIONS = 100_000  # remembered, to recognise them when a later record
 
 @dataclass(frozen=True)
 class Entry:
-    """The answers of one record."""
+    """The model's answers in one record of a log, with the record's file and id."""
 
     file: str
     id: str | int  # the record's own id, or else its number in the file
@@ -88,7 +88,10 @@ class Log:
         self.conclude()
 
     def entries(self) -> Iterator[Entry]:
-        """Yields the entries. An InputError ends them, and is kept for `conclude` to raise."""
+        """Yields an Entry for each record that has answers.
+
+        On an InputError it stops and stores the error, which `conclude` raises later.
+        """
         try:
             for source, named in self.sources.items():
                 yield from self._source(source, named)
@@ -96,7 +99,10 @@ class Log:
             self.error = error
 
     def conclude(self) -> None:
-        """Reports what was read and left out. Raises InputError on a read error or no answers."""
+        """Tells the user what was read and what was left out.
+
+        Raises InputError if reading failed or no answers were found.
+        """
         if self.error:
             raise self.error
         for reason, names in self.notices.skipped.items():
@@ -172,7 +178,10 @@ class Log:
             yield place, id_, found._replace(answers=self.edits.apply(found.answers, place))
 
     def _kept(self, file: str, place: str, found: Found) -> dict[int, Answer]:
-        """Returns the answers to judge, by their number, and counts the others as left out."""
+        """Returns the answers of a record that should be checked, keyed by their position from 1.
+
+        Empty answers, and turns already seen in an earlier record, are counted as left out.
+        """
         earlier = self._judged_earlier(found.answers) if found.messages else 0
         if earlier:
             self.account.leave_out("turn", "judged in an earlier record.", place, earlier)
@@ -195,7 +204,7 @@ class Log:
         return kept
 
     def _judged_earlier(self, turns: list[Answer]) -> int:
-        """Returns how many of a conversation's first turns an earlier record already held."""
+        """Returns how many turns at the start of a conversation were seen in an earlier record."""
         # Some logs write the whole conversation again each time it grows.
         seen = self.seen_digests
         ends = (number for number, turn in enumerate(turns[:-1], 1) if turn.digest in seen)

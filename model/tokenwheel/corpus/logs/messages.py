@@ -27,7 +27,7 @@ MAX_TURNS = 24  # enough for the longest loop across turns that is looked for
 
 @dataclass
 class Turn:
-    """One turn of the assistant, reduced to its tool calls, or to its text if it made no call."""
+    """One turn of the assistant, stored as its tool calls, or as its text if it called no tool."""
 
     action: str
     is_call: bool
@@ -48,7 +48,10 @@ class Answer:
         return not (self.text or self.thinking or self.calls)
 
     def mend(self) -> bool:
-        """Mends every part, and returns whether any of them now holds U+FFFD."""
+        """Replaces each NUL and lone surrogate in the answer with U+FFFD.
+
+        Returns whether the answer now contains U+FFFD.
+        """
         self.text = mended(self.text)
         self.thinking = mended(self.thinking)
         self.calls = [(name, mended(arguments)) for name, arguments in self.calls]
@@ -57,7 +60,10 @@ class Answer:
 
 
 class Conversation:
-    """Gives each answer the assistant's recent turns, so that loops across turns can be found."""
+    """Tracks the assistant's recent turns, and attaches them to each new answer.
+
+    They are used to detect a model that repeats itself from turn to turn.
+    """
 
     def __init__(self) -> None:
         self.turns: deque[Turn] = deque(maxlen=MAX_TURNS)
@@ -129,7 +135,7 @@ def _first_string(sources: list[Mapping[str, Any]], keys: tuple[str, ...]) -> st
 def _parts(block: Any, part: str, depth: int = 0) -> Iterator[tuple[str, Any]]:
     """Yields ("text", str), ("thinking", str) or ("call", (name, arguments)) from content blocks.
 
-    `part` is the label for plain strings.
+    `part` says whether a plain string counts as "text" or as "thinking".
     """
     inner: Any = []
     match block:

@@ -33,7 +33,11 @@ OTHER = _with_plurals(
 
 @functools.lru_cache(maxsize=1024)
 def kind_of_name(path: str) -> str:
-    """Classifies a field by its dotted path. The word lists above say what each kind means."""
+    """Guesses from a field's name what the field holds.
+
+    Returns "reply" (model output), "given" (input or a reference answer), "other" (a prompt or
+    metadata), "neutral" (a name such as `text`) or "unknown".
+    """
     words = [word.lower() for word in WORD.findall(path)] or [""]
     if GIVEN.intersection(words):
         return "given"

@@ -20,7 +20,10 @@ CONVERSATION_KEYS = "conversation_id", "session_id", "sessionId", "thread_id", "
 def answers_of_records(
     name: str, records: Iterator[Record], reading: Reading, account: Account
 ) -> Iterator[RecordAnswers]:
-    """Yields (place, id, answers) for each record that has answers, and counts the others."""
+    """Yields (location in the file, id, answers) for each record that has a model's answers.
+
+    The other records are counted in `account` as left out.
+    """
     head = list(itertools.islice(records, columns.GUESS_FROM))
     if not head:
         return
@@ -82,7 +85,7 @@ class _MessagePerRecord:
         self.id: list[object] = []
 
     def add(self, fields: Fields, found: Found | None) -> bool:
-        """Adds a record, and returns whether it is a message that the model did not write."""
+        """Tracks one record, and returns True if it is a message that the model did not write."""
         if (id_ := [fields.get(key) for key in CONVERSATION_KEYS]) != self.id:
             self.id = id_
             self.conversation = None

@@ -27,7 +27,7 @@ ENDS_IN_REPEATS = re.compile(r"(.{1,30})\1{20}")  # matched against the reversed
 
 
 class UnclearError(InputError):
-    """Raised when a log's answers cannot be identified. Such a file is never just skipped."""
+    """Raised when it is unclear where a log's answers are. It stops the scan, even in a folder."""
 
 
 class Found(NamedTuple):
@@ -112,7 +112,10 @@ def is_segment(value: Any) -> bool:
 
 
 def shapes_in(value: Any, path: str = "", depth: int = 0) -> Iterator[Found]:
-    """Yields the responses and conversations in a record, even nested or stored as JSON strings."""
+    """Yields the API responses and conversations in a record.
+
+    Nested objects, and strings that hold JSON, are searched too.
+    """
     if isinstance(value, str) and value.startswith(("{", "[")):
         value = parse_or_none(value)
     if not isinstance(value, dict | list) or depth > MAX_WRAPPING:

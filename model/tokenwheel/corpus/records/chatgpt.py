@@ -19,7 +19,10 @@ MARKUP = re.compile(
 
 
 def with_messages(record: object) -> object:
-    """Replaces the tree in a ChatGPT record with `messages`, the branch that was last shown."""
+    """Converts the message tree in a ChatGPT record to a `messages` list.
+
+    The list holds the branch that the user saw last.
+    """
     if not isinstance(record, dict) or "messages" in record:
         return record
     nodes = record.get("mapping")
@@ -46,7 +49,7 @@ def _branch(nodes: dict[str, Any], last: str) -> list[dict[str, Any]]:
 
 
 def _message(message: object) -> dict[str, object] | None:
-    """Returns the role and content of a visible message, or None for a tool call or hidden one."""
+    """Returns a message's role and content, or None if the message is hidden or is a tool call."""
     match message:
         case {"metadata": {"is_visually_hidden_from_conversation": True}}:
             return None

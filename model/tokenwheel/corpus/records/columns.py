@@ -1,4 +1,4 @@
-"""Makes a document of each record, from one of its fields or from a template over several."""
+"""Turns each record into a document, by taking one field or by filling in a template."""
 
 import itertools
 from collections import Counter
@@ -76,7 +76,8 @@ def require_asked(
 ) -> None:
     """Raises NoColumnError if the user named a field that no record has.
 
-    `head` holds the first records. Any that the search takes from `records` are appended to it.
+    The records in `head` are searched first. If more are needed, they are moved from `records` to
+    the end of `head`.
     """
     asked = asked_fields(reading)
     missing = [path for path in asked if not any(values_at(fields, path) for _, fields in head)]
@@ -111,7 +112,10 @@ def _text_at(record: Record, path: str, reading: Reading) -> str:
 
 
 def _with_replies(record: Record, body: str, paths: list[str]) -> Iterator[Record]:
-    """Yields a record and its nested replies. A reply that is a string goes in the field `body`."""
+    """Yields a record, and then each reply nested in it, as in a thread of comments.
+
+    A reply that is just a string is wrapped as the record `{body: reply}`.
+    """
     yield record
     place, fields = record
     for key, value in fields.items():
@@ -128,7 +132,7 @@ def _with_replies(record: Record, body: str, paths: list[str]) -> Iterator[Recor
 def _remark_on_inner_text(
     name: str, head: list[Record], paths: list[str], notices: Notices
 ) -> None:
-    """Adds a notice if a list inside the records holds much text that `paths` do not read."""
+    """Warns the user if the chosen fields, `paths`, miss much text that is in a nested list."""
     names = {*TEXT_NAMES, "body", paths[0].rpartition(".")[2].lower()}
     size = 0
     inner: Counter[str] = Counter()
@@ -177,7 +181,10 @@ def _likely_columns(letters: Counter[str]) -> Collection[str]:
 
 
 def _field_of_reply(path: str) -> str | None:
-    """Returns the field's name if `path` leads into replies (body for replies.body), else None."""
+    """Returns the field of a nested reply that `path` names, or None if it names something else.
+
+    For example, "replies.body" gives "body".
+    """
     *lists, last = path.split(".")
     return last if lists and all(name.lower() in REPLY_NAMES for name in lists) else None
 

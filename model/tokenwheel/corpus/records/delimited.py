@@ -109,7 +109,10 @@ def column_names(
 
 
 def _is_first_record(names: list[str]) -> bool:
-    """Returns whether a header is really data. A single sentence may be a survey's question."""
+    """Returns whether the supposed header row is really data, because its cells are sentences.
+
+    One sentence among short names is not enough, since a column's name may be a survey question.
+    """
     wordy = [name for name in names if LETTER.search(name)]
     return bool(wordy) and all(map(_is_sentence, wordy))
 
@@ -137,10 +140,10 @@ def _rows(head: list[str], separator: str, tsv: bool) -> dict[int, list[str]]:
 
 
 def _headers(rows: dict[str, dict[int, list[str]]], expected: Collection[str]) -> dict[str, Header]:
-    """Returns the most likely header for each separator, given the rows parsed with each.
+    """Returns the most likely header row for each candidate separator.
 
-    Only rows that begin on the same line with every separator are compared. A wrong separator could
-    otherwise mistake the lines inside a quoted cell for rows.
+    `rows` maps each separator to the rows parsed with it. A row is used only if every separator
+    starts a row on that line, because a wrong one can mistake lines in a quoted cell for rows.
     """
     starts = sorted(set.intersection(*map(set, rows.values())))
     return {
@@ -150,7 +153,10 @@ def _headers(rows: dict[str, dict[int, list[str]]], expected: Collection[str]) -
 
 
 def find_header(rows: dict[int, list[str]], expected: Collection[str]) -> Header:
-    """Returns the first row that has an `expected` column name, or else the first after a title."""
+    """Finds a table's header, which is the first row that has an `expected` column name.
+
+    If no row has one, the header is the first row that does not look like a title.
+    """
     if not rows:
         return Header(False, (0, 0), 0)
     width, agreeing = Counter(map(len, rows.values())).most_common(1)[0]
@@ -175,5 +181,5 @@ def _without_trailing_blanks(cells: list[str]) -> list[str]:
 
 
 def _unquoted(cell: str) -> str:
-    """Undoes the quoting that spreadsheets apply, even in a TSV, to a cell that contains quotes."""
+    """Removes the CSV-style quoting that a spreadsheet adds to a TSV cell that contains quotes."""
     return cell[1:-1].replace('""', '"') if SPREADSHEET_QUOTED.fullmatch(cell) else cell

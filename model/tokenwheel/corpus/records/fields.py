@@ -72,7 +72,10 @@ def _has_ids_for_keys(fields: dict[str, Any]) -> bool:
 
 
 def _is_group(item: object, keyed: bool) -> bool:
-    """Returns whether an item only groups records. It is `keyed` if its key is an id or a date."""
+    """Returns whether `item` is a container of records, and not a record itself.
+
+    The argument `keyed` says that `item` was stored under a key that is an id or a date.
+    """
     if isinstance(item, dict):  # such as the months of a year
         return keyed and all(key[:1].isdigit() for key in item)
     if not isinstance(item, list) or is_conversation(item):
@@ -101,7 +104,7 @@ def values_at(value: object, path: str, depth: int = 0) -> list[object]:
 def leaves(value: object, path: str = "", depth: int = 0) -> Iterator[tuple[str, object, bool]]:
     """Yields (dotted path, value, whether it is inside a list) for each leaf of a JSON value.
 
-    A conversation, or a list of the parts of one text, counts as a single leaf.
+    A conversation counts as a single leaf, and so does a text stored as a list of parts.
     """
     if depth > MAX_DEPTH:
         return
@@ -152,7 +155,10 @@ def messages_of(turns: list[Any], system: object = None) -> list[Message]:
 
 
 def plain_text(value: object) -> str | None:
-    """Returns the text in a string or in a message's parts, "" for null, and otherwise None."""
+    """Returns the text of a string or of a message's list of parts.
+
+    A null gives "", and any other value gives None.
+    """
     if isinstance(value, str):
         return value
     if isinstance(value, list):
@@ -176,7 +182,7 @@ def is_null(value: object) -> bool:
 
 
 def letters_in(value: object) -> int:
-    """Counts the letters in a value, as a measure of its text that ignores numbers and dates."""
+    """Counts the letters in a value. Digits are ignored, so that numbers do not count as text."""
     if is_conversation(value):
         return sum(letters_in(plain_text(turn[1])) for turn in filter(None, map(turn_of, value)))
     return LETTER.subn("", plain_text(value) or "")[1]

@@ -41,7 +41,10 @@ def records_in_text(source: File, chunks: Iterator[str], query: Query) -> Iterat
 
 
 def _with_messages(value: object, query: Query) -> object:
-    """Converts ChatGPT's trees to conversations, unless the user gave a path into the tree."""
+    """Converts the message trees of a ChatGPT export to lists of messages.
+
+    The trees are left alone if the user asked for a field inside them.
+    """
     paths = [*query.fields, query.path or ""]
     if any(path.lower().startswith(("mapping", "message.")) for path in paths):
         return value
@@ -60,7 +63,7 @@ def _record(place: str, value: object, query: Query) -> Record:
 
 
 def is_json_lines(start: str, named_jsonl: bool) -> bool:
-    """Tells JSONL from a single JSON value. Each is often saved under the other's extension."""
+    """Returns whether a file is JSONL. The content is checked, as the extension is often wrong."""
     first_line, _, rest = start.partition("\n")
     if named_jsonl and not start.startswith("["):
         return True

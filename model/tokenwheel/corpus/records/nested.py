@@ -1,4 +1,4 @@
-"""Finds the records in a JSON file. They are the list with the most text, however deep it is."""
+"""Finds the records in a JSON file, by choosing the list with the most text at any depth."""
 
 import math
 from collections import Counter
@@ -100,14 +100,17 @@ def _at_path(whole: object, path: str, lists: Lists, name: str) -> list[Any]:
 
 
 def _is_texts_by_title(whole: dict[str, Any]) -> bool:
-    """Returns whether an object maps many titles to their texts, and so counts as a list."""
+    """Returns whether a JSON object has the form {title: text, ...}, with many entries."""
     if len(whole) < MANY_TITLES or any(key.lower() in TEXT_NAMES for key in whole):
         return False
     return all(isinstance(value, str) for value in whole.values())
 
 
 def _list_named_by_fields(lists: Lists, asked: Collection[str]) -> list[Any] | None:
-    """Returns the records of the list that the asked paths begin with, as in `messages.text`."""
+    """Returns the records of the list that contains all the `asked` fields, or None.
+
+    For example, the field `messages.text` selects the list `messages`.
+    """
     for path in sorted(lists, key=len, reverse=True) if asked else ():
         if all(field.startswith(path + ".") for field in asked):
             records = [{path: item} for item in lists[path]]
@@ -117,7 +120,10 @@ def _list_named_by_fields(lists: Lists, asked: Collection[str]) -> list[Any] | N
 
 
 def _text_fields(whole: dict[str, Any], asked: Collection[str]) -> dict[str, object]:
-    """Returns the fields of the outermost object that could be text, and not just labels."""
+    """Returns the fields of a JSON file's outermost object that may hold a document's text.
+
+    Short labels, such as a title, are left out.
+    """
     is_heading = [] in whole.values()  # such as the details of a chat that has no messages
     own = {}
     for path, value, in_list in leaves(whole):
@@ -131,7 +137,11 @@ def _text_fields(whole: dict[str, Any], asked: Collection[str]) -> dict[str, obj
 
 
 def _choose_list(lists: Lists, name: str, query: Query) -> str:
-    """Returns the path of the list with the most text, or of the posts that enclose that list."""
+    """Returns the path of the JSON list to read as records, usually the one with the most text.
+
+    If that list is nested in records with text of their own, as comments are in posts, the outer
+    list is chosen.
+    """
     if not query.fields:  # a conversation is a single text, not a list of records
         of_records = {path: items for path, items in lists.items() if not is_conversation(items)}
         lists = of_records or lists
@@ -162,7 +172,10 @@ def _contains(outer: str, inner: str) -> bool:
 
 
 def _letters_by_field(path: str, records: list[Any], asked: Collection[str]) -> Counter[str]:
-    """Estimates the letters in each field. The `asked` fields are counted together as "text"."""
+    """Estimates the total number of letters in each field, from a sample of the records.
+
+    If `asked` names any fields, only those are counted, all under the key "text".
+    """
     step = math.ceil(len(records) / SAMPLE_SIZE)
     letters: Counter[str] = Counter()
     for record in records[::step]:

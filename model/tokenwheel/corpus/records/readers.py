@@ -45,7 +45,10 @@ def records_in(
 
 
 def read_records(source: File, encoding: str, expected: Sequence[str]) -> Iterator[Record]:
-    """Yields a file's records, for a command that has no --records flag to choose a list."""
+    """Yields a file's records.
+
+    This is for commands that have no --records flag, so its errors do not suggest that flag.
+    """
     try:
         yield from records_in(source, encoding, expected, None, Notices())
     except UnclearListError as error:

@@ -41,7 +41,10 @@ def read_workbook(source: File, query: Query) -> Iterator[Record]:
 
 
 def _choose(source: File, titles: list[str], named: list[str], query: Query) -> list[str]:
-    """Returns the titles of the sheets to read. Those in `named` have an expected column."""
+    """Returns the titles of the workbook's sheets that should be read.
+
+    `named` lists the sheets whose header has a column that the caller wants.
+    """
     if query.path is not None:
         if chosen := [title for title in titles if title.lower() == query.path.lower()]:
             return chosen
@@ -56,7 +59,7 @@ def _choose(source: File, titles: list[str], named: list[str], query: Query) -> 
 
 
 def _sheets(content: bytes, asked: str | None) -> dict[str, Rows]:
-    """Returns the non-empty sheets by title. Hidden ones are left out, except the `asked` one."""
+    """Returns a workbook's non-empty sheets by title, skipping hidden ones unless `asked` for."""
     import openpyxl
 
     entries = zipfile.ZipFile(io.BytesIO(content)).infolist()

@@ -1,4 +1,4 @@
-"""Implements --template, which replaces each {name} with a field's text and evaluates nothing."""
+"""Implements --template, which replaces each {name} with the text of the field of that name."""
 
 import re
 from collections.abc import Mapping
