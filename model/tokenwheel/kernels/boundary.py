@@ -68,7 +68,10 @@ class CShape(ctypes.Structure):
 
 
 def describe(shape: Shape | PretrainedShape, rotations: Float32s | None) -> CShape:
-    """Returns the C struct `Shape`. It points into `rotations`, which the caller keeps alive."""
+    """Converts a network's sizes to the C struct `Shape`.
+
+    The struct points into the rotary table `rotations`, so the caller must keep that array alive.
+    """
     described = CShape(
         shape.pieces,
         shape.context,
@@ -92,7 +95,10 @@ class _CArena(ctypes.Structure):
 
 
 class Workspace(threading.local):
-    """Calls kernels with scratch memory that grows as they need. Each thread has its own memory."""
+    """Calls C kernels, and gives them the scratch memory that they ask for.
+
+    Each calling thread has its own scratch memory.
+    """
 
     def __init__(self, library: ctypes.CDLL) -> None:
         self.library = library

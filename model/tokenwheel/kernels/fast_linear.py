@@ -32,7 +32,10 @@ class FastLinear:
 
     @contextmanager
     def __call__(self, tokens: int) -> Iterator[None]:
-        """Context manager that sends this thread's linear layers to C, if the tokens are few."""
+        """Context manager that runs the linear layers in C, if `tokens` is at most MAX_TOKENS.
+
+        Only the calling thread is affected.
+        """
         if tokens > MAX_TOKENS:
             yield
             return

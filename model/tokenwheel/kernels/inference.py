@@ -80,9 +80,10 @@ class NativeInference:
     ) -> None:
         """Copies the layers' weights into the layout that the kernels read.
 
-        `layers` come in the order of `weight_shapes`, with None for one that the network lacks, and
-        then the output layer unless it is tied to the embedding. A network has either a rotary
-        table (`rotations`) or, like GPT-2, a table of position embeddings (`positions`).
+        `layers` is in the order of `weight_shapes`, with None for each layer that the network
+        lacks. An output layer that is not tied to the embedding comes last. Pass either a rotary
+        table as `rotations` or, for a model like GPT-2, a table of position embeddings as
+        `positions`.
         """
         self._workspace = Workspace(library)
         self.shape = shape
@@ -136,9 +137,10 @@ class NativeInference:
         return logits
 
     def _read_prompts(self, batch: InferenceBatch, cache: KeyValueCache, logits: Float32s) -> None:
-        """Reads a batch of prompts into the cache, skipping prefixes that were computed before.
+        """Runs the network on a batch of prompts, reusing the keys and values of shared prefixes.
 
-        The first row can reuse the prompt of the previous call, and the others reuse the first row.
+        The first prompt is compared with the first prompt of the previous call. The other prompts
+        are compared with the first prompt of this batch.
         """
         first = InferenceBatch(*(part[:1] for part in batch))
         others = InferenceBatch(*(part[1:] for part in batch))
@@ -148,7 +150,7 @@ class NativeInference:
             self._run(prefix.skip_in(others, cache.data), cache, logits[1:])
 
     def scores_after_each(self, batch: InferenceBatch, cache: KeyValueCache) -> Floats:
-        """Reads the batch, and returns the logits after every id, as (rows, time, vocabulary)."""
+        """Returns the logits after every token of the batch, as (rows, time, vocabulary)."""
         logits = np.empty((*batch.ids.shape, self.shape.pieces), np.float32)
         self._run(batch, cache, logits, every_token=True)
         return logits
@@ -179,10 +181,11 @@ class NativeInference:
         endings: Collection[int],
         penalties: CPenalties | None = None,
     ) -> Draws:
-        """Reads the batch, and then samples several tokens for each row in a single call of C.
+        """Runs the network on the batch, and then samples several tokens for each row, all in C.
 
-        `uniforms` has the random numbers, and its shape (rows, steps, 2) sets the number of steps.
-        A row stops early at any id in `endings`. The last token sampled is not added to the cache.
+        `uniforms` holds the random numbers, and its shape (rows, steps, 2) sets the number of
+        steps. A row stops early at any id in `endings`. The last token sampled is not added to the
+        cache.
         """
         steps = uniforms.shape[1]
         logits = np.empty((len(batch.ids), steps, self.shape.pieces), np.float32)

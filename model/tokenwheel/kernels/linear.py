@@ -1,4 +1,4 @@
-"""Packs weights for the linear layers in c/linear.c, and calls its product of unpacked matrices."""
+"""Python's side of c/linear.c, which multiplies inputs by the weights of linear layers."""
 
 import ctypes
 import math
@@ -26,7 +26,10 @@ BFLOAT16 = np.int16  # NumPy has no such type, so this holds its bits
 
 
 class Layer(NamedTuple):
-    """A layer's weight and bias. The weight is a matrix (outputs, inputs), or a norm's gains."""
+    """A layer's weight and bias.
+
+    The weight is an (outputs, inputs) matrix for a linear layer, or a vector of gains for a norm.
+    """
 
     weight: NDArray[Any]
     bias: Float32s | None = None
@@ -70,7 +73,11 @@ class CLayer(ctypes.Structure):
         return described
 
     def without_inputs(self, part: int, parts: int) -> "CLayer":
-        """Returns a copy whose weights are zero for one of `parts` equal slices of its inputs."""
+        """Returns a copy of the layer that ignores some inputs, such as those from one head.
+
+        The inputs are divided into `parts` equal slices, and the weights for slice `part` are
+        zeroed.
+        """
         result = CLayer.from_buffer_copy(self)
         vars(result).update(vars(self))  # this keeps the bias alive
         result.packed = aligned_zeros(*self.packed.shape)
@@ -94,7 +101,10 @@ class _CLinear(ctypes.Structure):
 
 
 def product(workspace: Workspace, x: Float32s, weight: Float32s) -> Float32s:
-    """Returns x · weightᵀ without copying the weight. Its columns must be a multiple of PADDING."""
+    """Returns x · weightᵀ without copying the weight.
+
+    The number of columns in the weight must be a multiple of PADDING.
+    """
     outputs, inputs = weight.shape
     x = np.require(x, requirements=["C_CONTIGUOUS", "ALIGNED"])
     y = np.empty((len(x), outputs), np.float32)

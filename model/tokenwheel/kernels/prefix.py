@@ -19,14 +19,20 @@ class Prefix:
 
     @classmethod
     def of_first_row(cls, batch: InferenceBatch, cache: Float32s) -> "Prefix":
-        """Returns the prefix for the batch's first row, which must already be in the cache."""
+        """Copies the ids, keys and values of the batch's first prompt into a new Prefix.
+
+        That prompt's keys and values must already be in `cache`.
+        """
         slot = cache[batch.slots[0]]
         bytes_per_token = slot[..., 0, :].nbytes
         length = min(batch.counts[0], MAX_BYTES // bytes_per_token)
         return cls(batch.ids[0, :length].copy(), _start_of(slot, length).copy())
 
     def skip_in(self, batch: InferenceBatch, cache: Float32s) -> InferenceBatch:
-        """Copies what each row shares with this prefix into the cache, and returns the rest."""
+        """Returns the batch without the leading tokens that each prompt shares with this prefix.
+
+        The keys and values of those tokens are copied into `cache`, so they need not be computed.
+        """
         rows = []
         starts = []
         for ids, count, slot in zip(batch.ids, batch.counts, batch.slots, strict=True):
@@ -40,9 +46,10 @@ class Prefix:
 
 
 def _start_of(slot: Float32s, tokens: int) -> Float32s:
-    """Returns a view of a cache slot's first `tokens` positions, rounded up to PADDING.
+    """Returns a view of the first `tokens` positions in one sequence's key/value cache.
 
-    The rounding is needed because the kernels store the keys of neighbouring positions interleaved.
+    The number is rounded up to a multiple of PADDING, because the kernels interleave the keys of
+    neighbouring positions.
     """
     return slot[..., : round_up(tokens, PADDING), :]
 

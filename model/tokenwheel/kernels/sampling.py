@@ -53,15 +53,19 @@ class CPenalties(ctypes.Structure):
     )
 
     def set_dry(self, by_length: Floats) -> None:
-        """Sets the DRY penalties. `by_length[n]` is the one for extending a repeat of n tokens."""
+        """Sets the penalties of DRY ("don't repeat yourself") sampling.
+
+        `by_length[n]` is the penalty for a token that would extend a repeat of n tokens.
+        """
         self.dry_array = by_length  # keeps the array alive
         self.dry = address(by_length, np.float64, (len(by_length),))
         self.longest_match = len(by_length) - 1
 
     def set_texts(self, recent: Sequence[Ints], written: Sequence[int], steps: int) -> None:
-        """Stores each text's `recent` ids, with room to append `steps` more.
+        """Stores each text's recent token ids, which the kernel needs for repetition penalties.
 
-        `written` has the number of tokens that each text has generated after its prompt.
+        Room is left for `steps` more ids. `written` holds the number of tokens that each text has
+        generated after its prompt.
         """
         self.counts = np.array([list(map(len, recent)), written], np.int64)
         self.room = max(map(len, recent)) + steps
@@ -81,7 +85,10 @@ def describe_params(params: SamplingParams) -> _CParams:
 
 
 def blank_draws(logits: Floats, uniforms: Floats) -> tuple[Draws, _CDraws]:
-    """Allocates the results for `logits` of (rows, steps, vocabulary), and their C struct."""
+    """Allocates the arrays that the sampling kernel fills, and a C struct that points to them.
+
+    `logits` has the shape (rows, steps, vocabulary).
+    """
     size = logits.shape[:2]
     draws = Draws(np.full(size, NO_TOKEN, np.int64), np.zeros(size), logits, np.empty(logits.shape))
     described = _CDraws(
@@ -98,7 +105,11 @@ class NativeSampler:
         self._workspace = Workspace(library)
 
     def sample(self, logits: Floats, params: SamplingParams, uniforms: Floats) -> Draws:
-        """Samples one token from each row of logits, with the random `uniforms` (rows, 1, 2)."""
+        """Samples one token from each row of logits.
+
+        `uniforms` holds two random numbers from 0 to 1 for each row, and has the shape (rows, 1,
+        2).
+        """
         rows, pieces = logits.shape
         if not pieces:
             raise ValueError("Cannot sample from an empty vocabulary.")

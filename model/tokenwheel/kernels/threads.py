@@ -19,7 +19,10 @@ _saved_counts: list[int] = []  # torch's thread count before each `single_thread
 
 
 def thread_count() -> int:
-    """Returns how many threads the kernels use: as many as torch does, or would if imported."""
+    """Returns how many threads the kernels use, which follows torch's number of threads.
+
+    If torch is not imported, the number is OMP_NUM_THREADS or else the number of cores.
+    """
     if _saved_counts:
         return min(MAX_THREADS, _saved_counts[0])
     if get_num_threads := getattr(sys.modules.get("torch"), "get_num_threads", None):
@@ -60,7 +63,7 @@ def single_threaded_torch() -> Iterator[None]:
 
 
 def prepare(library: ctypes.CDLL) -> None:
-    """Resets a library's thread pool to no helpers, and passes it the system's yield function."""
+    """Empties a C library's thread pool, and tells the library how to yield the processor."""
     if sys.platform == "win32":
         library.reset_threads(ctypes.windll.kernel32.SwitchToThread)
     else:

@@ -39,7 +39,10 @@ def choose_device(name: str | None) -> torch.device:
 
 
 def _failure_on(device: str) -> str | None:
-    """Tries the device, since torch lists a GPU as available even if it has no kernels for it."""
+    """Runs a tiny operation on the device, and returns the error message, or None if it works.
+
+    The test is needed because torch can list a GPU as available without having kernels for it.
+    """
     try:
         torch.ones(1, device=device).add(1).item()
     except RuntimeError as error:
@@ -49,7 +52,10 @@ def _failure_on(device: str) -> str | None:
 
 @contextmanager
 def enough_memory(what: str, way_out: str) -> Iterator[None]:
-    """Turns running out of memory in the task `what` into an InputError that advises `way_out`."""
+    """Context manager that turns an out-of-memory error into an InputError.
+
+    In the message, `what` names the task that failed, and `way_out` tells the user what to do.
+    """
     try:
         yield
     except (RuntimeError, MemoryError) as error:

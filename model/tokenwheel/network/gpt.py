@@ -47,7 +47,7 @@ def attend_causally(_layer: int, queries: Tensor, keys: Tensor, values: Tensor) 
 
 
 def dropout(x: Tensor, masks: Iterator[Tensor] | None) -> Tensor:
-    """Multiplies x by the next mask, which zeroes some numbers. Only training gives masks."""
+    """Zeroes some numbers in x by multiplying by the next mask. Outside training, masks is None."""
     return x if masks is None else x * next(masks)
 
 
@@ -56,7 +56,7 @@ def starting_embedding(rows: int, width: int, rng: torch.Generator) -> Tensor:
 
 
 class Block(nn.Module):
-    """One transformer block. Attention mixes the positions, and the MLP works on each alone."""
+    """One transformer block. Attention mixes positions, and the MLP treats each one separately."""
 
     def __init__(self, shape: Shape, layer: int) -> None:
         super().__init__()
@@ -125,8 +125,9 @@ class GPT(nn.Module):
     ) -> Tensor:
         """Returns the score of every possible next piece, at each position of `ids`.
 
-        `ids` is (batch, time), and the result is (batch, time, pieces). If `only` gives one
-        position for each row, the result has just those, and is (batch, pieces).
+        `ids` is (batch, time), and the result is (batch, time, pieces). `only` can pick one
+        position in each row. The result then has the scores at those positions only, and is (batch,
+        pieces).
         """
         if positions is None:
             positions = torch.arange(ids.shape[1], device=ids.device)[None]

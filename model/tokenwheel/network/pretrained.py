@@ -61,7 +61,7 @@ class _GrowingLayer(DynamicLayer):
 
 @dataclass
 class _Cache:
-    """A transformers cache, with the token ids and the row that belong to each slot."""
+    """A transformers key/value cache, with a record of each sequence's token ids and row in it."""
 
     capacity: int
     windows: dict[int, list[int]] = field(default_factory=dict)  # all the ids of each slot
@@ -84,9 +84,9 @@ def _zero_head(head: int, heads: int, _projection: Any, inputs: tuple[Tensor]) -
 class Pretrained:
     """Runs a transformers model for generation, with a key/value cache where the model allows one.
 
-    transformers' cache has one length for all rows. So the rows are padded on the left, and all of
-    them are read again when one starts a new text. `fast_linear` takes the number of tokens in a
-    call of the model, and returns a context manager in which to make that call.
+    transformers' cache needs all sequences to have the same length. So they are padded on the left,
+    and the whole cache is recomputed when a new sequence starts. If `fast_linear` is given, each
+    cached forward pass runs inside the context manager `fast_linear(number_of_tokens)`.
     """
 
     def __init__(
@@ -117,7 +117,10 @@ class Pretrained:
         return list(np.ndindex(layers, self.config.num_attention_heads))
 
     def without_heads(self, heads: Sequence[HeadPlace]) -> "Pretrained":
-        """The copy shares the weights and uses hooks, so it also works with a LoRA adapter."""
+        """Returns a copy of the model in which the given attention heads output zero.
+
+        The copy shares the weights and uses hooks, so it also works with a LoRA adapter.
+        """
         shared = {id(weight): weight for weight in self.network.parameters()}
         network = copy.deepcopy(self.network, shared)
         projections = _output_projections(network)
@@ -127,7 +130,10 @@ class Pretrained:
         return Pretrained(network)
 
     def is_causal(self) -> bool:
-        """Tests that changing a token leaves earlier logits alone. Configs do not say reliably."""
+        """Returns whether the logits at a position are independent of the tokens after it.
+
+        This is tested by running the model, because a config does not say so reliably.
+        """
         first, second = self.all_scores(np.array([[5, 6, 7], [5, 6, 8]]))[:, :2]
         return bool(np.allclose(first, second, rtol=1e-4, atol=1e-4))
 
@@ -144,7 +150,7 @@ class Pretrained:
         self._keep_rows(rows, cache)
 
     def _keep_rows(self, rows: dict[int, int], cache: _Cache) -> None:
-        """Rebuilds the cache with only the slots in `rows`, each copied from the row it maps to."""
+        """Rebuilds the cache. `rows` maps each sequence to keep to the old cache row to copy."""
         if rows and rows != cache.rows:
             order = torch.tensor(list(rows.values()))
             cache.past.reorder_cache(order.to(self.network.device))
@@ -190,7 +196,7 @@ class Pretrained:
         return self._read(ids, torch.ones_like(ids), cache)[rows]
 
     def _read_from_earlier(self, batch: InferenceBatch, cache: _Cache) -> Floats:
-        """Cuts the cache of a single text back to the batch's start, and reads the batch's ids."""
+        """Truncates a one-sequence cache to `batch.starts[0]` tokens, and then runs the batch."""
         ids = torch.from_numpy(batch.ids)
         start = int(batch.starts[0])
         cache.past.crop(start - cache.mask.shape[1])
@@ -198,7 +204,7 @@ class Pretrained:
         return self._read(ids, torch.ones_like(ids), cache)
 
     def _read_afresh(self, slots: list[int], cache: _Cache) -> Floats:
-        """Replaces the cache with a new one, and reads the slots' whole texts into it."""
+        """Empties the key/value cache, and runs the model on each sequence from its start."""
         windows = [cache.windows[slot] for slot in slots]
         longest = max(map(len, windows))
         ids = torch.tensor([[0] * (longest - len(window)) + window for window in windows])
@@ -217,7 +223,10 @@ class Pretrained:
         return logits
 
     def _read(self, ids: Tensor, real: Tensor, cache: _Cache) -> Floats:
-        """Appends `ids` to the cache, and returns the last logits. `real` is 0 for padding."""
+        """Runs the model on `ids`, extending the cache, and returns each row's next-token logits.
+
+        `real` is the attention mask of `ids`, which is 0 for padding.
+        """
         cache.mask = torch.cat([cache.mask, real], dim=1)
         positions = (cache.mask.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :]
         optional = {"position_ids": positions.to(self.network.device), "logits_to_keep": 1}

@@ -77,7 +77,10 @@ class Runner:
 
 
 class UncachedRunner(Runner):
-    """Reads the whole text at every step. This is slow, but right however gpt.py is edited."""
+    """Runs our GPT on the whole text at every step, without a key/value cache.
+
+    This is slow, but it stays correct if someone changes the architecture in gpt.py.
+    """
 
     def new_cache(self, slots: int, capacity: int) -> Tensor:
         """Returns a buffer for each text's token ids, in place of a key/value cache."""
@@ -98,7 +101,7 @@ class UncachedRunner(Runner):
 @torch_defaults()
 @torch.no_grad()
 def fingerprint(shape: Shape) -> list[float]:
-    """Returns a few logits that gpt.py computes for fixed random weights and ids."""
+    """Returns a few logits for fixed random weights and ids, to detect changes to gpt.py."""
     rng = np.random.RandomState(0)  # unlike a Generator's, its numbers are the same in any release
     ids = rng.randint(shape.pieces, size=(1, shape.context), dtype=np.int64)
     network = GPT(shape).eval()

@@ -8,7 +8,7 @@ ROTARY_BASE = 10_000.0  # the slowest pair of a head turns once in about this ma
 
 @dataclass(frozen=True)
 class Shape:
-    """The sizes of our GPT. `pieces` is the size of the vocabulary, and `hidden` of the MLP."""
+    """The sizes of our GPT. `pieces` is the vocabulary size, and `hidden` is the MLP's width."""
 
     pieces: int
     context: int

@@ -81,7 +81,7 @@ class ParagraphStarts:
         self.starts = [1, *later]
 
     def add(self, ids: Ints, rng: np.random.Generator) -> None:
-        """Replaces some windows, in place, with end-of-text and the text from a paragraph on."""
+        """Replaces some windows, in place, with an end-of-text token followed by a paragraph."""
         if not self.is_needed:
             return
         for row in np.flatnonzero(rng.random(len(ids)) < PARAGRAPH_FRACTION):
@@ -101,7 +101,7 @@ def _starts_after(mark: bytes, pieces: list[bytes]) -> list[int]:
 def halves_of(tokenizer: Tokenizer) -> Ints:
     """Returns the two ids that BPE merged to make each token, as an array of (vocabulary, 2).
 
-    A token that is not the result of a merge has its own id and -1.
+    For a token that is not the result of a merge, the row holds the token's own id and -1.
     """
     ids = tokenizer.vocabulary
     halves = np.stack([np.arange(len(tokenizer.pieces)), np.full(len(tokenizer.pieces), -1)], 1)
@@ -112,9 +112,10 @@ def halves_of(tokenizer: Tokenizer) -> Ints:
 
 
 def split_some(ids: Ints, halves: Ints, rate: float, rng: np.random.Generator) -> Ints:
-    """Returns the windows with a random fraction `rate` of their tokens split into two halves.
+    """Returns the windows with a random fraction `rate` of their tokens each split in two.
 
-    As in BPE dropout, the text stays the same but is harder to memorise.
+    As in BPE dropout, the text stays the same but is harder to memorise. `halves` holds the two
+    tokens that each token splits into.
     """
     whole = np.stack([ids, np.full_like(ids, -1)], axis=-1)
     chosen = rng.random(ids.shape) < rate

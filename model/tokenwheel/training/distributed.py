@@ -27,7 +27,7 @@ SEND_BYTES = 1 << 25
 
 @dataclass(frozen=True)
 class ProcessGroup:
-    """The processes of a run, as seen from one of them. `device` and `rank` are its own."""
+    """The processes that train a model together. `device` and `rank` describe this process."""
 
     device: torch.device
     rank: int = 0
@@ -35,11 +35,14 @@ class ProcessGroup:
 
     @property
     def is_leader(self) -> bool:
-        """Whether this process prepares the corpus, keeps the time, reports and saves."""
+        """Whether this is the leader, the process that prepares the corpus, reports and saves."""
         return self.rank == 0
 
     def from_leader(self, work: Callable[[], T]) -> T:
-        """Calls `work` in the leader only. Every process gets its result, or its InputError."""
+        """Calls `work` only in the process of rank 0, and returns the result in every process.
+
+        If `work` raises an InputError, every process raises that error.
+        """
         if self.size == 1:
             return work()
         box: list[Any] = [None]
@@ -67,7 +70,7 @@ class ProcessGroup:
         return total / self.size
 
     def share_tokens(self, tokens: Tokens | Path) -> Tokens | Path:
-        """Sends the leader's token file to each machine that lacks it, and returns its path."""
+        """Copies the tokenized corpus to each machine that lacks it, and returns the local path."""
         if self.size == 1 or not isinstance(tokens, Path):
             return tokens
         path = tokens_folder() / tokens.name
@@ -121,8 +124,8 @@ def _device_of_this_process(name: str | None) -> torch.device:
 def join(device_name: str | None) -> Iterator[ProcessGroup]:
     """Context manager that joins torchrun's process group, if any, and yields a ProcessGroup.
 
-    Drop all references to the result of `wrap_ddp` before leaving it. Otherwise the group's threads
-    stay alive, and they can abort the process when Python exits.
+    Drop all references to the result of `wrap_ddp` before the `with` block ends. Otherwise the
+    group's threads stay alive, and they can abort the process when Python exits.
     """
     if "RANK" not in os.environ or int(os.environ.get("WORLD_SIZE", "1")) == 1:
         yield ProcessGroup(choose_device(device_name))

@@ -1,6 +1,6 @@
-"""What differs between training our GPT (gpt/) and fine-tuning a pretrained model (lora/).
+"""The interfaces shared by training our GPT (gpt/) and fine-tuning a pretrained model (lora/).
 
-Each of the two has a Planner, which makes the choices before training, and a Learner, which holds
+Each kind of training has a Planner, which chooses the hyperparameters, and a Learner, which holds
 the network that is trained.
 """
 
@@ -24,7 +24,7 @@ from tokenwheel.training.settings import Plan
 
 
 class Batch(NamedTuple):
-    """The windows of text for one step, and the random numbers that go with each window."""
+    """The token windows for one training step, and random numbers that set their dropout masks."""
 
     windows: Tensor  # token ids: (windows, length + 1)
     noise: Tensor  # one row for each window, which determines its dropout masks
@@ -51,7 +51,10 @@ class Learner(ABC):
 
     @abstractmethod
     def make_batch(self, ids: Ints, fraction: float, rng: np.random.Generator) -> Batch:
-        """Augments windows of the corpus for a step at this fraction of the run."""
+        """Applies data augmentation to the token windows `ids`, and returns them as a Batch.
+
+        `fraction` is how much of the run is done, from 0 to 1.
+        """
 
     @abstractmethod
     def update(self, lr_scale: float) -> None:
@@ -73,8 +76,8 @@ class Learner(ABC):
 class Planner(ABC):
     """Chooses the tokenizer and the hyperparameters for one kind of model, and builds its Learner.
 
-    The leading process makes the choices, and sends them to the others with the planner. Each
-    process then calls `build`.
+    In distributed training, the process of rank 0 makes the choices, and sends both the choices and
+    this object to the other processes. Each process then calls `build`.
     """
 
     chat_template: ChatTemplate | None = None  # formats the conversations in a corpus
@@ -83,7 +86,7 @@ class Planner(ABC):
 
     @abstractmethod
     def check_recipe(self, recipe: Recipe) -> Recipe:
-        """Fills in what the starting model decides, and refuses what that model cannot do."""
+        """Validates the training settings, and fills in those that the initial model determines."""
 
     @abstractmethod
     def choose_tokenizer(self, corpus: Corpus, recipe: Recipe) -> Tokenizer:
@@ -98,7 +101,10 @@ class Planner(ABC):
         group: ProcessGroup,
         seconds_spent: float,
     ) -> tuple[Plan, int]:
-        """Returns a plan that fits the memory and the time left, and its likely number of steps."""
+        """Chooses hyperparameters that fit the free memory and the time left.
+
+        Returns them together with the expected number of training steps.
+        """
 
     @abstractmethod
     def files(self, plan: Plan, tokenizer: Tokenizer, manifest: dict[str, Any]) -> dict[str, str]:

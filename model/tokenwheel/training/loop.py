@@ -1,4 +1,4 @@
-"""The training loop, and how it ends after a signal, a loss of NaN or the loss of a process."""
+"""The training loop. It stops early on a signal, a NaN loss or the failure of another process."""
 
 import math
 import signal

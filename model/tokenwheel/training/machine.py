@@ -43,10 +43,10 @@ def step_seconds(state: TrainState) -> float:
 
 
 def cached_flops(flops: float, recipe: Recipe, corpus: int, group: ProcessGroup) -> float:
-    """Returns the FLOP budget of an earlier run like this one, if it is close to `flops`.
+    """Returns the FLOP budget cached by a run with the same settings, if that is close to `flops`.
 
-    Otherwise it stores `flops` in the cache and returns that. Timing is noisy, and the same command
-    should choose the same model each time.
+    Otherwise this function caches `flops` and returns it. Timing is noisy, and the same command
+    should choose the same model size each time.
     """
     run = repr((recipe.changed(seed=0).specified(), corpus, group, torch.get_num_threads()))
     path = cache_folder("timings") / hashlib.sha256(run.encode()).hexdigest()

@@ -64,7 +64,10 @@ class Validation:
         return self.in_bits_per_byte(float(np.mean(losses.numpy(), dtype=np.float64)))
 
     def samples(self, network: nn.Module, first: int, count: int, length: int) -> list[Sample]:
-        """Generates samples from the starts of the held-out documents, from number `first` on."""
+        """Generates `count` texts, each prompted with the beginning of a held-out document.
+
+        `first` is the index of the first document to use.
+        """
         model = self.learner.as_model(network)
         max_prompt_tokens = PRETRAINED_PROMPT_TOKENS if self.plan.lora_rank else 1
         starts = []
@@ -150,7 +153,7 @@ class Monitor:
         self.progress.advance("Training", position.fraction, 1, detail)
 
     def check(self) -> None:
-        """Records the averaged weights' held-out loss, and keeps them if it is the lowest yet."""
+        """Evaluates the averaged weights on the held-out text, and keeps them if they do best."""
         position = self.state.position
         score = self._score()
         if self._is_best(score):
@@ -164,7 +167,8 @@ class Monitor:
     def save_between_checks(self, resumable: bool) -> None:
         """Saves the averaged weights or the best ones so far, whichever have the lower loss.
 
-        It does not update `state.best`, so an interrupted run still ends like an unbroken one.
+        `state.best` is not updated, so that interrupting and resuming a run cannot change its
+        result.
         """
         improved = self._is_best(self._score())
         self.save(self.state.average if improved else self.state.best, resumable)

@@ -94,7 +94,7 @@ def prepare_new(
 
 
 def prepare_resumed(named: RunSettings, writer: FolderWriter, progress: Progress) -> Run:
-    """Loads an unfinished run from its folder. `named` has the arguments given this time."""
+    """Loads an unfinished run from its folder. `named` holds the resuming command's arguments."""
     place = writer.place
     manifest = reading.read_manifest(place)
     with reading.part_of(place, layout.MANIFEST):
@@ -161,7 +161,7 @@ def prepare_resumed(named: RunSettings, writer: FolderWriter, progress: Progress
 
 
 def open_planner(settings: RunSettings) -> Planner:
-    """Returns the planner for the settings, after loading any model or tokenizer that they name."""
+    """Returns the Planner for a run, after loading any model or tokenizer named in `settings`."""
     tokenizer = settings.tokenizer
     from_model = settings.from_model
     if tokenizer is not None and (from_model is not None or settings.recipe.pieces):

@@ -47,7 +47,10 @@ class Trained(Reported):
 
 
 def introduce(monitor: Monitor) -> None:
-    """Reports the model and any warnings, and evaluates the model that fine-tuning starts from."""
+    """Shows the user a description of the model and any warnings, before training starts.
+
+    For fine-tuning, it also measures and shows the initial model's held-out loss.
+    """
     run = monitor.run
     group = monitor.state.group
     notice = monitor.progress.notice
@@ -139,7 +142,10 @@ def _has_too_little_text(monitor: Monitor) -> bool:
 
 
 def _needs_lines(run: Run) -> bool:
-    """Returns whether the corpus looks like a list, such as of names, read as one document."""
+    """Returns whether the corpus looks like a list of short items, such as names, one to a line.
+
+    The result is false if the user has already said how to split the corpus into documents.
+    """
     reading = run.settings.reading
     if reading.separator or reading.asks_for_records:
         return False

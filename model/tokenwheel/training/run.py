@@ -19,7 +19,7 @@ from tokenwheel.training.state import Position, TrainState
 
 @dataclass
 class Run:
-    """All that is needed to start or resume training. The leader sends it to every process."""
+    """Everything that a process needs to start or resume training, such as the tokenized corpus."""
 
     settings: RunSettings
     planner: Planner

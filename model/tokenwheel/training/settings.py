@@ -46,7 +46,10 @@ class RunSettings:
         }
 
     def resuming(self, inputs: dict[str, Any], recipe: Recipe) -> "RunSettings":
-        """Returns the saved settings of a run, with any input that the user has given again."""
+        """Returns the settings for resuming a run that was saved with `inputs` and `recipe`.
+
+        Any input that the user has given this time replaces the saved one.
+        """
         reading = {name: inputs.get(name) for name in Reading.marked_with(Flag)}
         if self.reading.text_column or self.reading.template:  # a new one replaces both saved ones
             reading |= {"text_column": None, "template": None}
@@ -72,7 +75,7 @@ def _absolute(name: Source | None) -> str | None:
 
 @dataclass(frozen=True)
 class Plan:
-    """The hyperparameters of a run: a Recipe in which every open choice has been made.
+    """The final hyperparameters of a run, both those that the user set and those chosen for it.
 
     Exactly one of `minutes` and `steps` is set.
     """

@@ -39,12 +39,15 @@ Size = tuple[int, int]  # layers, width
 
 
 def readable_bytes(minutes: float, threads: int) -> float:
-    """Returns the bytes worth tokenizing: about twice what the smallest model could train on."""
+    """Returns how many bytes of the corpus are worth tokenizing for a run of `minutes`.
+
+    This is about twice what the smallest model could train on in that time.
+    """
     return max(2_000_000, 60 * minutes * threads * 150_000)
 
 
 def training_seconds(minutes: float, spent: float, done: float = 0) -> float:
-    """Returns the seconds left to train. `done` is the fraction that a resumed run has done."""
+    """Returns the seconds left for training. `done` is a resumed run's progress, from 0 to 1."""
     return max(60 * minutes - spent, 60 * minutes * MIN_TRAINING_FRACTION * (1 - done))
 
 
@@ -57,7 +60,10 @@ def last_step(plan: Plan, corpus_tokens: int) -> int | None:
 
 
 def plan_for_steps(recipe: Recipe, corpus_tokens: int, processes: int) -> tuple[Plan, int]:
-    """Returns a plan and its steps without timing anything, so it is the same on any machine."""
+    """Returns the hyperparameters and the step count of a run that is limited by `recipe.steps`.
+
+    Nothing is timed, so the result is the same on any machine.
+    """
     assert recipe.steps
     step_tokens = recipe.batch * (recipe.context or 256) if recipe.batch else 2048
     tokens = recipe.steps * min(step_tokens, max(256, corpus_tokens // 16))
@@ -75,8 +81,8 @@ def flops_in_time(
 ) -> float:
     """Estimates how many floating-point operations of training fit into `seconds`.
 
-    It times a model of a guessed size. Larger models use the machine more efficiently, so if the
-    result calls for a much larger model, it times that one too.
+    It times a model of a guessed size. If the estimate allows a much larger model, that model is
+    timed too, because larger models use the machine more efficiently.
     """
     plan, _ = plan_for_flops(recipe, corpus_tokens, processes, min(seconds, 20) * TYPICAL_FLOPS)
     for _ in range(3):
@@ -92,7 +98,7 @@ def flops_in_time(
 def plan_for_flops(
     recipe: Recipe, corpus_tokens: int, processes: int, flops: float
 ) -> tuple[Plan, int]:
-    """Returns the plan for a run of this many operations, and its likely number of steps."""
+    """Returns the hyperparameters and the expected step count for a compute budget of `flops`."""
 
     def tokens_for(size: Size) -> float:
         # Only the plan's shape is needed, and that does not depend on the number of tokens.
@@ -117,7 +123,10 @@ def _capacity(corpus_tokens: int) -> float:
 
 
 def _largest_size(recipe: Recipe, corpus_tokens: int, tokens_for: Callable[[Size], float]) -> Size:
-    """Returns the largest size that suits the corpus and the tokens that it would train on."""
+    """Returns the largest (layers, width) that would neither be undertrained nor just memorise.
+
+    `tokens_for` gives the number of tokens that a model of a given size would train on.
+    """
 
     def fits(size: Size) -> bool:
         tokens = tokens_for(size)
@@ -160,7 +169,10 @@ def _weight_decay(passes: float, steps: float) -> float:
 
 
 def batch_for(recipe: Recipe, processes: int, wanted: int) -> int:
-    """Returns the recipe's batch size, or else `wanted` with at least a window per micro-batch."""
+    """Returns the batch size that the user set, or else `wanted`.
+
+    `wanted` is raised if necessary, so that every micro-batch has at least one window.
+    """
     micro_batches = processes * (recipe.accumulate or 1)
     batch = recipe.batch or max(micro_batches, wanted)
     if batch < micro_batches:
@@ -179,9 +191,10 @@ def _complete_plan(
     tokens: float,
     step_tokens: int = 0,
 ) -> Plan:
-    """Chooses all that the recipe leaves open, for a model of `size` that trains on `tokens`.
+    """Chooses every hyperparameter that the user has not set, for a model of the given size.
 
-    If `step_tokens` is 0, the number of tokens in a step is chosen too.
+    `tokens` is the number of tokens to train on. If `step_tokens` is 0, the number of tokens in a
+    step is chosen too.
     """
     if recipe.minutes or recipe.max_passes:
         tokens = min(tokens, (recipe.max_passes or MAX_PASSES) * corpus_tokens)

@@ -114,7 +114,10 @@ class TrainState:
             best.copy_(average)
 
     def tensors(self) -> dict[str, Tensor]:
-        """Returns the tensors of a checkpoint, by name. Writing into them restores the run."""
+        """Returns the tensors that a checkpoint stores, by name.
+
+        They are not copies, so writing saved values into them restores the run.
+        """
         networks = {"network": self.learner.network, "average": self.average, "best": self.best}
         tensors = {}
         for role, network in networks.items():

@@ -25,7 +25,7 @@ def train_step(state: TrainState) -> float:
 def next_token_losses(
     network: Callable[[Tensor], Tensor], windows: Tensor, look_ahead: float = 0.0
 ) -> Tensor:
-    """Returns the loss at each position: −log of the share that the true next piece got."""
+    """Returns the loss at each position, which is −log(the share given to the true next piece)."""
     inputs = windows[:, :-1]
     targets = windows[:, 1:]  # the same text, one place on
     logits = network(inputs)  # (windows, time, pieces)
@@ -37,9 +37,10 @@ def next_token_losses(
 
 
 def with_look_ahead(losses: Tensor, logits: Tensor, targets: Tensor, share: float) -> Tensor:
-    """Returns the same losses, but a `share` of their gradient comes from the piece after next.
+    """Adds a second goal to the losses: predicting the piece that comes after the next one.
 
-    Early in training, a network learns more from two targets than one (Gloeckle et al. 2024).
+    The values of the losses stay the same, but a fraction `share` of their gradient comes from the
+    second goal. Early in training, a network learns more from two goals (Gloeckle et al. 2024).
     """
     after_next = functional.cross_entropy(logits[:, :-1].mT, targets[:, 1:], reduction="none")
     change = share * (after_next - losses[:, :-1])

@@ -107,7 +107,7 @@ class Circuit:
 
     @torch.no_grad()
     def plant(self) -> None:
-        """Writes the initial weights of steps 2 and 3."""
+        """Writes the initial weights of the induction heads, which training is free to change."""
         for name, where, value in _match_and_copy(self.network.shape):
             self.network.get_parameter(name)[where] = torch.as_tensor(value)
 
@@ -121,7 +121,11 @@ class Circuit:
 
     @torch.no_grad()
     def write_frozen(self) -> None:
-        """Writes step 1 and its dimensions of the embedding. Call this after each update."""
+        """Resets the weights of the induction circuit that training must not change.
+
+        These are mainly the first head of block 0 and the embedding's TRAIL and FILLER dimensions.
+        Call this method after each optimizer step.
+        """
         for weight, where, value in self.frozen:
             weight[where] = value
         # The filler brings every token's embedding to one length, so that block 0's norm divides
@@ -140,9 +144,10 @@ class Circuit:
 def _look_back(shape: Shape) -> list[Part]:
     """Returns the weights that make the first head of block 0 sum the recent tokens, with decay.
 
-    The head's query and key read only the constant FILLER dimension. They write it into one slowly
-    turning pair of rotary dimensions, a quarter turn apart. The attention logit at distance d is
-    then −sin(speed × d) times a gain, which is close to the straight line d × log(FADE).
+    The head's query and key depend only on the FILLER dimension, so they are the same for every
+    token. Both lie in one slowly rotating RoPE plane, where the key is at a right angle to the
+    query. The attention logit at distance d is then proportional to −sin(speed × d), and is scaled
+    to be close to d × log(FADE).
     """
     speeds = ROTARY_BASE ** -(np.arange(PAIRS) / PAIRS)
     pair = int(np.argmax(speeds * shape.context <= MAX_ROTATION))
@@ -201,8 +206,8 @@ class Repeats:
     """Augments training windows by repeating a phrase several times in a row.
 
     In ordinary text a repeated phrase soon continues differently, so a model would learn to ignore
-    its induction heads. Phrases run from one punctuation mark to another, which teaches the model
-    where a repeat may end. Sampling can leave a loop there, while greedy decoding stays in it.
+    its induction heads. Each phrase ends at a punctuation mark, so the model learns that a
+    repetition may stop there. Sampling can then escape from a loop, while greedy decoding cannot.
     """
 
     def __init__(self, pieces: Sequence[bytes], shape: Shape) -> None:

@@ -20,10 +20,9 @@ MATRICES = {"qkv": False, "out": True, "gate_up": False, "down": True}
 def orthogonalise(stacks: Sequence[Tensor], outputs: Collection[bool]) -> list[Tensor]:
     """Returns the matrices with their singular values brought near 1 by Newton-Schulz iteration.
 
-    This makes rare directions of an update learn as fast as common ones. Each stack has the shape
-    (layers, rows, columns). Its entry in `outputs` is true if its rows number the network's width,
-    and false if its columns do. The iteration runs on the width × width Gram matrices of all the
-    stacks at once, and only the product of its factors is applied to the matrices themselves.
+    This makes rare directions of an update learn as fast as common ones. `stacks[i]` has the shape
+    (layers, width, n) if `outputs[i]` is true, and (layers, n, width) otherwise. For speed, the
+    iteration runs on the width × width Gram matrices of all the stacks at once.
     """
     a, b, c = NEWTON_SCHULZ
     gram = torch.cat(

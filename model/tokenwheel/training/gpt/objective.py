@@ -1,4 +1,4 @@
-"""The training loss of our GPT. The C kernel computes it if it can, and otherwise step.py does."""
+"""The training loss of our GPT, computed by the C kernel if possible and otherwise by torch."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -49,8 +49,9 @@ def _arrays(tensors: Iterable[Tensor]) -> list[Any]:
 class Objective(nn.Module):
     """Computes a GPT's next-token loss, with dropout.
 
-    The dropout masks are slices of one pool that is drawn at the start, because drawing each afresh
-    would take a fifth of a step. The first `never_dropped` dimensions of the width are always kept.
+    The dropout masks are slices of one random array that is drawn at the start, because drawing new
+    masks would take a fifth of each step's time. Dropout never zeroes the first `never_dropped`
+    dimensions of the residual stream.
     """
 
     def __init__(
@@ -78,7 +79,10 @@ class Objective(nn.Module):
             self.pool.view(-1, self.mask_stride)[:, :never_dropped] = 1
 
     def draw_masks(self, windows: int, rng: np.random.Generator) -> Tensor:
-        """Returns random offsets into the pool of dropout masks, as (windows, sites)."""
+        """Picks a random dropout mask for each window and each place where dropout is applied.
+
+        The result has the shape (windows, places), and holds each mask's offset in `self.pool`.
+        """
         sites = 1 + 2 * self.network.shape.layers  # the embedding, and two in each block
         starts = rng.integers(MASK_STARTS, size=(windows, sites))
         starts -= starts % self.mask_stride
@@ -115,7 +119,7 @@ class Objective(nn.Module):
         return torch.cat([step.next_token_losses(self.network, part).cpu() for part in parts])
 
     def _masks(self, starts: Tensor, length: int) -> Iterator[Tensor] | None:
-        """Returns the dropout masks in the network's order, each as (windows, length, width)."""
+        """Returns the dropout masks for one forward pass, each shaped (windows, length, width)."""
         if (pool := self.pool) is None:
             return None
         size = length * self.network.shape.width

@@ -18,7 +18,7 @@ GAIN_RATE = 0.5  # times the embedding's rate
 
 
 class AdamW:
-    """Applies torch's functional AdamW. Its state exists from the start, so it can be restored."""
+    """An AdamW optimizer that allocates its state up front, so a checkpoint can be copied in."""
 
     def __init__(self, weights: list[Tensor]) -> None:
         self.weights = weights

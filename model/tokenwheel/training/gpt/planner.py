@@ -49,7 +49,10 @@ class GPTPlanner(Planner):
         return recipe
 
     def _recipe_to_continue(self, start: GPT, recipe: Recipe) -> Recipe:
-        """Returns the recipe with the shape of `start`, and gentler defaults for fine-tuning it."""
+        """Adapts the training settings to fine-tuning the model `start`.
+
+        The sizes are taken from that model, and the default learning rates are halved.
+        """
         fixed = {name: getattr(start.shape, name) for name in SHAPE_FIELDS}
         for name, value in fixed.items():
             if getattr(recipe, name) not in (None, value):

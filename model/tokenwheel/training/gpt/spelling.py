@@ -1,6 +1,7 @@
-"""Trains each token's embedding as a sum of rows that it shares with similarly spelled tokens.
+"""Trains each token's embedding as a sum of vectors that depend on the token's spelling.
 
-A rare token then learns from common ones. Only the sum is stored in the network.
+Similarly spelled tokens share vectors, so a rare token learns from common ones. Only the sum is
+stored in the network.
 """
 
 from collections.abc import Sequence
@@ -14,10 +15,11 @@ FUSED_DEVICES = "cpu", "cuda"  # on MPS, older torch has no embedding_bag
 
 
 def spelling_parts(pieces: Sequence[bytes]) -> Tensor:
-    """Returns the table rows that are summed for each token's embedding, shaped (tokens, parts).
+    """Returns the indices of the vectors that are summed to make each token's embedding.
 
-    A token has one row of its own. It shares the others with tokens that are the same word, such as
-    " King" and "king", or that begin or end with the same bytes.
+    The result has the shape (tokens, parts). Each token has one vector of its own. Its other
+    vectors are shared with tokens that are the same word, such as " King" and "king", or that begin
+    or end with the same bytes.
     """
     if len(pieces) > MAX_SPELLED_PIECES:
         return torch.arange(len(pieces))[:, None]
@@ -31,7 +33,11 @@ def spelling_parts(pieces: Sequence[bytes]) -> Tensor:
 
 
 class SpelledEmbedding:
-    """Computes a network's `embedding` from a trainable `table` of rows that tokens share."""
+    """Computes each token's embedding as a scaled sum of trainable vectors, the rows of `table`.
+
+    One vector belongs to the token alone. The others stand for features of its spelling, such as
+    its last two bytes, and are used by every token with that feature.
+    """
 
     def __init__(self, embedding: Tensor, pieces: Sequence[bytes]) -> None:
         self.embedding = embedding

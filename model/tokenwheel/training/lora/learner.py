@@ -93,7 +93,7 @@ class LoRALearner(Learner):
         return dataclasses.replace(self.model, network=runner)
 
     def save(self, network: Any, writer: FolderWriter) -> None:
-        """Merges the adapters into a copy of the network and saves it, so training can continue."""
+        """Merges the adapters into a copy of the network, and saves that copy."""
         embedding = network.get_input_embeddings().weight  # large and frozen, so it is not copied
         merged = copy.deepcopy(network, {id(embedding): embedding}).merge_and_unload()
         # The folder has the real generation config already, and transformers may refuse to save it.

@@ -45,7 +45,7 @@ class Objective(nn.Module):
 
 @contextmanager
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """Seeds torch's global generators for a while, since peft and dropout use only those."""
+    """Context manager that seeds torch's global random generators, which peft and dropout use."""
     on_cpu = device.type == "cpu"
     gpus = [] if on_cpu else [device.index or 0]
     with torch.random.fork_rng(gpus, device_type="cuda" if on_cpu else device.type):
