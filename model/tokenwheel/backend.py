@@ -94,7 +94,10 @@ def edited() -> list[str]:
 
 
 def edited_for_page() -> list[str]:
-    """Returns the edited files of which an exported page has its own copy in JavaScript."""
+    """Returns the Python files that the user has edited and that also have a JavaScript version.
+
+    An exported page runs the JavaScript, so it would ignore those edits.
+    """
     return [name for name in DIGESTS if not name.startswith("training/") and is_edited(name)]
 
 
@@ -175,7 +178,10 @@ def fast_linear_for(pretrained: "nn.Module") -> "FastLinear | None":
 
 
 def edited_network(shape: Shape) -> list[float] | None:
-    """Returns the logits that an edited gpt.py gives for fixed weights and ids, else None."""
+    """Returns a fingerprint of the network's code if the user has edited gpt.py, or else None.
+
+    The fingerprint is the logits that the network computes from fixed weights and token ids.
+    """
     from tokenwheel.network.runner import fingerprint
 
     return fingerprint(shape) if is_edited(NETWORK) else None

@@ -97,7 +97,10 @@ class UnfinishedError(InputError):
 
 
 def require_unicode(text: str, what: str) -> str:
-    """Returns `text`, or raises for a lone surrogate, which tokenizers would silently replace."""
+    """Returns `text` unchanged, or raises InputError if it is not a valid Unicode string.
+
+    Tokenizers would silently replace an invalid character, such as a lone surrogate.
+    """
     if not isinstance(text, str):
         raise InputError(f"{what} cannot be a {type(text).__name__}. Give one string.")
     try:

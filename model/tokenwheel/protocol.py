@@ -61,7 +61,10 @@ class LanguageModel(Protocol):
         """Copies each source slot of the cache to its target. No slot is in both lists."""
 
     def all_scores(self, ids: Ints) -> Floats:
-        """Returns the logits after each of the ids (rows, time), as (rows, time, vocabulary)."""
+        """Returns the next-token logits at every position.
+
+        `ids` has the shape (rows, time), and the result has the shape (rows, time, vocabulary).
+        """
 
 
 @runtime_checkable
@@ -130,7 +133,7 @@ class Model:
 
     @property
     def label(self) -> str:
-        """The model's name for results, followed by any heads that are switched off."""
+        """The name to show in results: the model's name, and any attention heads switched off."""
         return f"{self.name} without {','.join(self.heads_off)}" if self.heads_off else self.name
 
     @cached_property
@@ -149,7 +152,7 @@ class Model:
         )
 
     def encode(self, text: str) -> list[int]:
-        """Returns the ids of a text, after any token that the model expects at its start."""
+        """Returns the token ids of a text, with a start token in front if the model expects one."""
         return [*self.document_opening, *self.tokenizer.encode(text)]
 
     def decode(self, ids: Iterable[int]) -> str:
@@ -201,7 +204,7 @@ class Model:
         return whole[len(head) :] if whole[: len(head)] == head else alone
 
     def opening_length(self, ids: Sequence[int]) -> int:
-        """Returns the length of `opening` (such as BOS) if the ids begin with it, and else 0."""
+        """Returns how many of the leading ids are the model's start tokens, such as BOS."""
         return len(self.opening) if tuple(ids[: len(self.opening)]) == self.opening else 0
 
     def last_window(self, ids: Sequence[int], size: int) -> list[int]:

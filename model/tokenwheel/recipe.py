@@ -18,7 +18,10 @@ def _flag(metavar: str | None, help_: str) -> Flag:
 
 
 class Recipe(Settings):
-    """Training settings. One that is None is chosen from the time, the corpus and the machine."""
+    """The settings of a training run.
+
+    A setting left as None is chosen automatically, to suit the time budget, corpus and machine.
+    """
 
     minutes: Annotated[
         Number, Flag("M", "Finish in M minutes. More time gives a better model. Default: 1.")

@@ -75,7 +75,7 @@ class Settings(BaseModel):
 
     @classmethod
     def marked_with(cls, kind: type[Mark]) -> dict[str, Mark]:
-        """Returns each field's annotation of the given class, by name, if the field has one."""
+        """Maps the name of each field that has an annotation of class `kind` to that annotation."""
         return {
             name: mark
             for name, field in cls.model_fields.items()

@@ -63,7 +63,7 @@ class Answer:
 
     @property
     def kept_tokens(self) -> int:
-        """An estimate of the tokens released so far. A stream reports usage only at its end."""
+        """The estimated number of tokens accepted so far. The exact count comes only at the end."""
         size = len("".join(self.kept.values()).encode(errors="replace"))
         return max(self._kept_chunks, size // BYTES_A_TOKEN)
 
@@ -94,9 +94,9 @@ class Answer:
             self._release_until(watcher.safe_until)
 
     def handle_early_end(self, error: UpstreamError) -> None:
-        """Releases the held text and raises `error`, for a stream that ended before it finished.
+        """Handles a stream that broke off, by releasing the buffered text and raising `error`.
 
-        If it ended in a run of equal tokens, that is treated as a loop and nothing is raised.
+        If the last few tokens were all the same, it treats them as a loop and raises nothing.
         """
         latest = [chunk.text.strip() for chunk, _ in self._held][-EQUAL_CHUNKS:]
         if len(latest) == EQUAL_CHUNKS and len(set(latest)) == 1:
@@ -106,7 +106,10 @@ class Answer:
         raise error
 
     def _cut_at(self, cut: int) -> None:
-        """Releases the text before offset `cut` and drops the rest, or drops a whole tool call."""
+        """Ends the answer at the character offset `cut`, where a loop begins.
+
+        The text before that offset is released. A tool call that loops is dropped entirely.
+        """
         if self._part == "arguments":
             cut = 0
         else:
@@ -122,7 +125,10 @@ class Answer:
         self.finish_reason = None
 
     def rewind(self, from_start: bool) -> None:
-        """Prepares for a retry that continues the kept text or, with `from_start`, replaces it."""
+        """Resets the state for a retry after a loop.
+
+        The retry continues the text before the loop, or starts over if `from_start` is true.
+        """
         if from_start and not self.is_streamed:  # A stream restarts only if it has kept nothing.
             self._clear_output()
         self._watcher.rewind(0 if from_start else self._cut)
@@ -131,10 +137,11 @@ class Answer:
         self.is_looping = False
 
     def send_ending(self) -> None:
-        """Adds the finish reason, the usage and the `tokenwheel` field to an answer that was cut.
+        """Sends the final chunks of an answer from which a loop was cut.
 
-        The usage leaves out the dropped tokens. An answer that still loops ends with "length", so
-        that it is not taken for complete, and with 0 prompt tokens, since no stream reported them.
+        They hold the finish reason, the number of retries, and a usage that omits the dropped
+        tokens. If the answer still loops, the reason is "length", so that the client sees it as
+        incomplete. The usage then has 0 prompt tokens, because no stream reported their number.
         """
         self.gave_up = self.is_looping
         read, written = self._usage or (0, 0)
@@ -168,7 +175,7 @@ class Answer:
             self._release(chunk)
 
     def _new_chunk(self, written: Body, logprobs: object = None) -> Chunk:
-        """Builds a chunk with the first stream's id and model, so that a retry does not show."""
+        """Builds a chunk with the first stream's id and model name, so clients see one stream."""
         role = {"role": "assistant"} if self.route.is_chat and not self._has_role else {}
         return self.route.chunk(self.metadata, role | written, logprobs=logprobs)
 

@@ -16,7 +16,10 @@ OLLAMA_OPTIONS = {"temperature": 1, "top_p": 1} | dict.fromkeys(
 async def continuation(
     upstream: Upstream, engine: Engine, target: str, request: Body, answer: Answer
 ) -> tuple[str, Body] | None:
-    """Returns the path and the body of a request that continues the kept text, or else None."""
+    """Builds a request that continues the answer from just before its loop.
+
+    Returns the request's path and body, or None if the server cannot continue this answer.
+    """
     kept = answer.kept
     has_grammar = request.get("response_format") not in (None, {"type": "text"})
     if has_grammar or any(map(request.get, GRAMMAR_FIELDS)) or kept["arguments"]:
@@ -75,7 +78,8 @@ async def _ollama_completion(
 ) -> tuple[str, Body] | None:
     """Returns a request that makes Ollama continue a plain completion, or None if it cannot.
 
-    Ollama wraps even a plain prompt in its template, so the kept text goes after the rendered one.
+    Ollama applies its template even to a plain prompt. So the answer so far is appended to the
+    templated prompt, and the result is sent in raw mode.
     """
     rendering = await _render(upstream, "/api/generate", request, answer)
     if rendering is None or _needs_template(rendering, answer):
@@ -93,9 +97,10 @@ async def _render(upstream: Upstream, target: str, request: Body, answer: Answer
 
 
 def _cut_after(prompt: str, text: str) -> tuple[str, str]:
-    """Splits a prompt just after the last copy of `text`. The first half is empty if it has none.
+    """Splits `prompt` in two, just after the last occurrence of `text`.
 
-    A template may have stripped the text, so its trailing white space is put back.
+    The first part is empty if `text` does not occur. A chat template may have stripped the trailing
+    white space from `text`, so that is put back.
     """
     before, found, after = prompt.rpartition(text.strip() or text)
     trailing_space = text[len(text.rstrip()) :]

@@ -81,7 +81,7 @@ class Guard:
             await runner.cleanup()
 
     async def _handle(self, request: web.Request) -> web.StreamResponse:
-        """Watches a request that generates a single text, and relays any other."""
+        """Forwards a request, and checks the answer for loops if the request generates one text."""
         route = ROUTES.get(request.path) if request.method == "POST" else None
         if refusal := self.callers.refusal(request.headers):
             return _error(route, refusal, 403)

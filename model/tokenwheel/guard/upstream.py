@@ -18,7 +18,7 @@ NOT_EVENTS = b":", b"event:", b"id:", b"retry:"  # lines of an event stream that
 
 
 class UpstreamError(Exception):
-    """The upstream failed to finish an answer. `event` is its own error, if it sent one."""
+    """Raised when the server behind the guard fails. `event` is the error JSON it sent, if any."""
 
     def __init__(self, message: str, event: Body | None = None) -> None:
         super().__init__(message)
@@ -70,7 +70,7 @@ class Upstream:
         return await self.send("POST", target, json.dumps(body).encode())
 
     async def look_up(self, target: str, body: Body | None, *keys: str | int) -> Any:
-        """Requests `target`, and returns the value at the path `keys` in its JSON, or else None."""
+        """Fetches JSON from `target`, and returns the value nested under `keys`, or None."""
         response = await (self.post(target, body) if body else self.send("GET", target))
         async with response:
             try:

@@ -23,7 +23,11 @@ DONE = b"[DONE]"  # OpenAI's last event, which is not JSON
 
 
 class Chunk:
-    """One event of a stream. It adds `text`, from its JSON `field`, to a part of the answer."""
+    """One parsed event of a streamed response.
+
+    `text` is the new text, and `field` is the JSON field that held it. `part` says whether the text
+    belongs to the answer, the model's thinking, or a tool call's arguments.
+    """
 
     def __init__(self, data: Body, line: bytes = b"") -> None:
         self.data = data
@@ -153,7 +157,7 @@ def merge_chunk(whole: Body, chunk: Body) -> None:
 
 
 def _merge_item(items: list[Any], item: Any) -> None:
-    """Merges a choice or a tool call into the one with its index and id, or else appends it."""
+    """Appends `item` to the list, or merges it into the choice or tool call that it continues."""
     if isinstance(item, dict) and "index" in item:
         for earlier in reversed(items):
             is_same_call = item.get("id") in (None, "", earlier.get("id"))

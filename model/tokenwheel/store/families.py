@@ -142,7 +142,10 @@ def _untied_output(network: Any) -> Iterator[Layer]:
 
 
 def _layer(*modules: Any) -> Layer:
-    """Returns the modules as one fused layer. A bfloat16 matrix keeps its raw 16-bit values."""
+    """Concatenates the modules' weights and biases into one layer for the C kernels.
+
+    NumPy has no bfloat16, so the bits of a bfloat16 matrix are stored as int16.
+    """
     weight = _joined([module.weight for module in modules])
     is_bfloat16_matrix = weight.ndim == 2 and weight.dtype == torch.bfloat16
     weight = weight.view(torch.int16) if is_bfloat16_matrix else weight.float()

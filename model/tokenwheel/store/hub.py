@@ -94,7 +94,7 @@ def _loading(name: str) -> Iterator[Any]:
 
 
 def _disk_problem(error: BaseException | None) -> str | None:
-    """Returns the message of a full or unwritable disk among the error's causes, or None."""
+    """Returns the system's message if a full or unwritable disk caused `error`, or else None."""
     while error is not None:
         if isinstance(error, OSError) and error.errno in DISK_ERRORS:
             return error.strerror
@@ -214,9 +214,9 @@ def _weight_files(name: str, **options: Any) -> list[str]:
 
 
 def _lossless_dtype(name: str, config: Any) -> torch.dtype:
-    """Returns bfloat16 if the config and all the stored weights have it, and otherwise float32.
+    """Returns bfloat16 if both the config and the weight files use that type, or else float32.
 
-    Some configs say bfloat16 although the files hold wider weights.
+    Some configs say bfloat16 although the files hold weights of a higher precision.
     """
     if config.dtype != torch.bfloat16:
         return torch.float32

@@ -52,7 +52,7 @@ def staged_model(folder: Path) -> Path:
 
 
 def tokenizer_sha256(pieces: Sequence[bytes]) -> str:
-    """Returns a hash of the vocabulary, which the weights store to detect a wrong tokenizer."""
+    """Returns a hash of the vocabulary. Saved with the weights, it detects a wrong tokenizer."""
     return hashlib.sha256(b"\0".join(pieces)).hexdigest()
 
 

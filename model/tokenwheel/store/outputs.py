@@ -28,7 +28,10 @@ def check_output(path: Path, *others: object) -> None:
 
 
 def names_file(name: str, path: Path) -> bool:
-    """Returns whether `path` is among the files that `name` means: a path, a glob, or "-"."""
+    """Returns whether the command-line argument `name` refers to the file at `path`.
+
+    `name` may be a path, a glob pattern, or "-" for standard input.
+    """
     if not os.path.exists(path):
         return os.path.realpath(path) == os.path.realpath(name)
     if name == STDIN:

@@ -34,7 +34,7 @@ def commit(folder: Path) -> None:
 
 
 def complete(folder: Path) -> None:
-    """Moves a committed model's files to their usual places. Without one, it does nothing."""
+    """Moves a new model's files from .ready to their usual places, if any are waiting there."""
     private = layout.private_folder(folder)
     if reading.private_place(folder) == private / layout.STAGED:
         move(private / layout.STAGED, private / layout.READY)
@@ -44,7 +44,7 @@ def complete(folder: Path) -> None:
 
 
 def discard_staged_run(folder: Path) -> None:
-    """Deletes what is left of any run that was to replace the folder's model."""
+    """Deletes the staging folders that a training run with --overwrite has left behind."""
     staged = layout.staged_model(folder)
     for place in (staged, staged.parent, folder / layout.STAGED):
         if place.is_dir():
@@ -96,7 +96,7 @@ def _move_folder(source: Path, target: Path) -> None:
 
 
 def _remove_work_folder(place: Path) -> None:
-    """Deletes a temporary folder. If the user has put files in it, it is renamed to keep those."""
+    """Deletes a temporary folder, or renames it if the user has put their own files in it."""
     remove_files(place, *layout.FILES)
     if any(place.iterdir()):
         move(place, place.with_name(_name_for_kept_files()))

@@ -36,7 +36,10 @@ SHAPE_NAMES = {
 
 
 def standard_names(name: str) -> list[str]:
-    """Returns transformers' names for one of our weights. One that a user added keeps its name."""
+    """Returns transformers' names for one of our weights. A fused matrix has several names.
+
+    An unknown name, such as that of a weight that a user added, is returned unchanged.
+    """
     match name.split("."):
         case [ours] if ours in OUTER_NAMES:
             return [f"model.{OUTER_NAMES[ours]}.weight"]

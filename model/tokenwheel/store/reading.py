@@ -91,7 +91,10 @@ def files_from_training(folder: Path) -> set[str]:
 
 
 def run_id(folder: Path, manifest: str) -> str | None:
-    """Returns the id that ties a model to its private folder, or None if `manifest` has none."""
+    """Reads the training run's id from the JSON file `manifest`. Returns None if there is no id.
+
+    A model's folder and its private folder belong together if they have the same id.
+    """
     try:
         return str(json.loads(locate(folder, manifest).read_bytes())["run"])
     except (OSError, ValueError, KeyError, TypeError):
@@ -99,7 +102,7 @@ def run_id(folder: Path, manifest: str) -> str | None:
 
 
 def private_place(folder: Path) -> Path | None:
-    """Returns the folder that holds the model's private files, or None if none has its run id."""
+    """Returns the folder that holds the model's private files, or None if it cannot be found."""
     run = run_id(folder, layout.MANIFEST)
     if run is None:  # Formats 1 and 2 keep the private files beside the weights.
         return folder
@@ -145,7 +148,10 @@ def read_tokenizer(folder: Path) -> Tokenizer:
 
 
 def read_shape(folder: Path) -> Shape:
-    """Returns the sizes in config.json. Raises InputError unless they are for our current GPT."""
+    """Reads the network's sizes from config.json.
+
+    Raises InputError if the folder holds a model that the current gpt.py does not implement.
+    """
     if is_fine_tuned(folder):
         raise InputError(
             f"{folder}: this is a fine-tuned pretrained model, and only our own GPT will do here. "
@@ -178,7 +184,7 @@ def read_held_out(folder: Path) -> list[str]:
 
 
 def read_seen(folder: Path) -> "SeenText | None":
-    """Returns the record that tells whether a passage was in the training text, or None."""
+    """Loads the index for looking up passages in the training text, or None if it is missing."""
     from tokenwheel.tokens.seen import SeenText  # slow to import, and seldom needed
 
     place = place_of(folder, layout.SEEN)
@@ -252,7 +258,10 @@ def _read_tensors(folder: Path, shape: Shape, tokenizer: Tokenizer) -> Weights:
 
 
 def fits_tokenizer(metadata: dict[str, str], pieces: Sequence[bytes]) -> bool:
-    """Returns whether a file was saved with this vocabulary. Format 1 has no hash, and fits any."""
+    """Returns whether the vocabulary hash in a file's `metadata` matches the tokens `pieces`.
+
+    Files in the oldest format have no hash, so they match any vocabulary.
+    """
     return metadata.get(layout.TOKENIZER_KEY) in (None, layout.tokenizer_sha256(pieces))
 
 

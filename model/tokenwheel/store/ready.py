@@ -27,7 +27,7 @@ def folder_of(model: str | os.PathLike[str]) -> Path:
 
 
 def models_here(near: str = "") -> str:
-    """Returns a sentence that lists the models here, with those most like `near` first."""
+    """Returns a sentence that lists the local models, with names most similar to `near` first."""
     found = sorted(str(path.parent) for path in Path(RUNS).glob(f"*/{layout.MANIFEST}"))
     found.sort(key=lambda name: -difflib.SequenceMatcher(None, near, name).ratio())
     listed = f"Models here: {', '.join([*found[:LISTED_MODELS], NAME])}."
@@ -35,9 +35,10 @@ def models_here(near: str = "") -> str:
 
 
 def with_stories(model: Model) -> Model:
-    """Returns `storyteller` with held-out text and a word list taken from the `stories` corpus.
+    """Gives the packaged model a validation text and a word list, both from the `stories` corpus.
 
-    The package has none of the model's training text, so stories that the model wrote stand in.
+    The package has none of the model's real training text, so stories that the model generated are
+    used instead.
     """
     from tokenwheel.corpus.builtin import stories
 

@@ -19,7 +19,10 @@ def are_short(manifest: dict[str, Any]) -> bool:
 
 
 def tokenizer_json(tokenizer: Tokenizer, manifest: dict[str, Any]) -> str:
-    """Returns the content of tokenizer.json, with which transformers encodes a prompt as we do."""
+    """Returns the content of tokenizer.json, set up so that transformers encodes prompts as we do.
+
+    It puts an end-of-text token before a prompt only if the model was trained on short documents.
+    """
     parts = json.loads(tokenizer.definition)
     if not are_short(manifest):
         if "TemplateProcessing" not in json.dumps(parts["post_processor"]):

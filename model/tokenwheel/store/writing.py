@@ -47,9 +47,9 @@ def _another_folder() -> str:
 
 
 def unfinished_run(folder: Path) -> Path | None:
-    """Returns the folder that holds the model of a resumable run for `folder`, or None.
+    """Returns where an interrupted training run saved its model, or None if no run can be resumed.
 
-    That is `folder` itself, or the staging folder if the run was started with --overwrite.
+    The result is `folder` itself, or the staging folder if the run was started with --overwrite.
     """
     if (folder / layout.READY).exists():  # The run has ended, and only its files have yet to move.
         return None
@@ -73,7 +73,10 @@ class FolderWriter:
     def describe(
         self, manifest: dict[str, Any], files: dict[str, str], held_out: list[str], seen: SeenText
     ) -> None:
-        """Starts a new run by writing what will not change. `files` maps names to contents."""
+        """Writes the files that stay the same throughout a training run, such as the manifest.
+
+        `files` maps the names of further files to their contents.
+        """
         _refuse_users_files(self.folder, files)
         with file_errors(self.private, "written", _another_folder()):
             overwriting.discard_staged_run(self.folder)
@@ -120,7 +123,7 @@ class FolderWriter:
         keep_private(self.private / name)
 
     def finish(self) -> None:
-        """Marks the run as finished. A run that was to replace a model now replaces it."""
+        """Marks the training run as finished. With --overwrite, the new model replaces the old."""
         with file_errors(self.folder, "written", "Run the command again."):
             if self.place == self.folder:
                 overwriting.remove_files(self.private, layout.RESUME)
@@ -178,7 +181,10 @@ def _sort_metadata(path: Path) -> None:
 
 
 def finish_replacement(folder: Path) -> None:
-    """Completes any interrupted --overwrite, because transformers does not look in .ready."""
+    """Finishes moving a new model's files into `folder`, if --overwrite was interrupted.
+
+    Until then some of the files are in the subfolder .ready, where transformers does not look.
+    """
     if (folder / layout.READY).exists():
         with _locked(folder), file_errors(folder, "written", "Copy the folder, and open that."):
             overwriting.complete(folder)
@@ -200,7 +206,7 @@ def claim(
 
 
 def _recover(folder: Path) -> None:
-    """Deletes a killed run's temporary files, and completes any replacement that it committed."""
+    """Cleans up after a killed training run: deletes temporary files and completes --overwrite."""
     staged = layout.staged_model(folder)
     private = layout.private_folder(folder)
     for place in (folder, private, staged.parent, staged, folder / layout.STAGED):
@@ -287,13 +293,16 @@ def _writer_for_new_run(folder: Path, overwrite: bool, progress: Progress) -> Fo
 
 
 def _owns_private_folder(folder: Path) -> bool:
-    """Returns whether the folder has our manifest, and NAME.private names no other model's run."""
+    """Returns whether tokenwheel wrote `folder`, and no other model uses its private folder."""
     owner = reading.run_id(layout.private_folder(folder), layout.PRIVATE_MANIFEST)
     return reading.is_ours(folder) and owner in (None, reading.run_id(folder, layout.MANIFEST))
 
 
 def _refuse_users_files(folder: Path, names: Iterable[str]) -> None:
-    """Raises InputError if any of `names`, or NAME.private, exists but is not from training."""
+    """Raises InputError if training would overwrite a file that tokenwheel did not write.
+
+    It checks the files `names` in `folder`, and also the model's private folder.
+    """
     private = layout.private_folder(folder)
     not_ours = [folder / name for name in sorted(set(names) - reading.files_from_training(folder))]
     foreign = [path for path in not_ours if path.exists()]

@@ -47,7 +47,10 @@ async def _content_of(request: Request) -> bytes:
 
 
 def _http_type(annotation: Any) -> Any:
-    """Returns a setting's type in JSON, where it may be null and `logit_bias` has string keys."""
+    """Converts a setting's Python type to the type that a JSON request may use for it.
+
+    Any setting may be null, and a dict such as `logit_bias` has strings as keys.
+    """
     return (dict[str, float] if get_origin(annotation) is dict else annotation) | None
 
 

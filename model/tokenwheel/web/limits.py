@@ -40,7 +40,10 @@ def error_body(error: InputError) -> dict[str, Any]:
 
 
 def as_json(content: Any, status: int = 200) -> Response:
-    """Returns JSON in ASCII, since an error may quote a lone surrogate, which UTF-8 cannot hold."""
+    """Returns a JSON response in which all non-ASCII characters are escaped.
+
+    An error message may quote a lone surrogate, which cannot be encoded as UTF-8.
+    """
     return Response(json.dumps(content), status, media_type="application/json")
 
 

@@ -24,7 +24,7 @@ class StreamOptions(Body):
 
 
 class GenerationBody(SamplingBody):
-    """A request to generate. A subclass makes its `Generation`, and formats the results."""
+    """The base class of completion requests and chat requests, with the fields that they share."""
 
     model_config = ConfigDict(extra="allow")  # An unknown field is accepted if it is null.
 
@@ -102,7 +102,10 @@ class GenerationBody(SamplingBody):
 
 
 def refuse_used(**fields: object) -> None:
-    """Refuses the first of these unsupported fields that the request uses."""
+    """Rejects a request that uses an unsupported field.
+
+    Each keyword is the name of such a field, and its value is true if the request uses the field.
+    """
     for name, used in fields.items():
         if used:
             raise Refusal(f"{name} is not supported. Leave it out.", name)

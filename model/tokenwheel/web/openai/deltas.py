@@ -17,7 +17,7 @@ LOWEST_LOGPROB = -9999  # This stands for minus infinity, which JSON cannot hold
 
 @dataclass(frozen=True)
 class Token:
-    """One entry of `logprobs`. Its figures are the model's own, before any sampling setting."""
+    """A token with its log probability, before temperature or any other sampling setting."""
 
     content: bytes
     logprob: float | None  # A prompt's first token has None.
@@ -27,7 +27,7 @@ class Token:
 
 @dataclass(frozen=True)
 class Delta:
-    """An addition to the choice with this `index`: more text, a token's logprobs, or its end."""
+    """One update to a completion: more text, a token's log probabilities, or the finish reason."""
 
     index: int
     text: str = ""
@@ -36,7 +36,10 @@ class Delta:
     rewinds: int | None = None  # This is None unless the request asked for `rewind`.
 
     def ending(self) -> dict[str, str | int | None]:
-        """Says why the choice ended. OpenAI's clients reject "loop" as a `finish_reason`."""
+        """Returns the JSON fields that say why the completion ended.
+
+        OpenAI's clients reject "loop" as a `finish_reason`, so a loop is reported in `stop_reason`.
+        """
         fields: dict[str, str | int | None] = {"finish_reason": self.finish_reason}
         if self.finish_reason == "loop":
             fields = {"finish_reason": "stop", "stop_reason": "loop"}

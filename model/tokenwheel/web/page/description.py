@@ -39,13 +39,17 @@ def controls() -> list[dict[str, Any]]:
 
 
 def _bound(name: str, kind: str) -> float | None:
-    """Returns a setting's lower bound if `kind` is "ge", its upper bound if "le", or None."""
+    """Returns a setting's minimum (`kind` is "ge") or maximum ("le"), or None if it has none."""
     marks = Sampling.model_fields[name].metadata
     return next((getattr(mark, kind) for mark in marks if hasattr(mark, kind)), None)
 
 
 def describe_model(model: Model, name: str, lesson_part: Callable[[str], Any]) -> dict[str, Any]:
-    """Describes the model and the sliders. `lesson_part` runs one of `lesson.PARTS` by name."""
+    """Returns what the page needs at start-up: the model's sizes, the sliders and a first prompt.
+
+    `lesson_part` takes the name of a function in `lesson.PARTS`, and returns that function's
+    result.
+    """
     example = LARGE_MODELS_EXAMPLE if model.parameters > QUICK_PARAMETERS else lesson_part("loop")
     return {
         "name": name,

@@ -49,7 +49,7 @@ TRAPS = [
 
 
 def _own_sentences(model: Model) -> list[str]:
-    """Samples sentences from the model. They suit any model, and reveal no held-out text."""
+    """Samples example sentences from the model, so that the lesson reveals no validation text."""
     samples = generate(
         model, "", Sampling(top_k=40), seed=0, samples=SAMPLES, max_new_tokens=SAMPLE_TOKENS
     )
@@ -58,7 +58,7 @@ def _own_sentences(model: Model) -> list[str]:
 
 
 def _prompt_from(sentence: str) -> str:
-    """Returns the start of a sentence. After the whole of it, the model might end the text."""
+    """Returns the start of a sentence as a prompt. A whole sentence might make the model stop."""
     words = sentence.split()
     if len(words) > PROMPT_WORDS:
         return " ".join(words[:PROMPT_WORDS])[:PROMPT_CHARACTERS]
@@ -66,9 +66,10 @@ def _prompt_from(sentence: str) -> str:
 
 
 def looping_prompt(model: Model) -> dict[str, Any]:
-    """Searches the starts of the model's own sentences for a prompt on which greedy decoding loops.
+    """Searches for a prompt on which greedy decoding falls into a loop.
 
-    If there is none, `loops` is false, and the prompt is the first that gave any text.
+    The candidates are the starts of sentences sampled from the model. If none of them loops, the
+    result has `loops` set to false, and holds the first prompt that the model continued at all.
     """
     sentences = sorted(_own_sentences(model), key=lambda each: len(each.split()) <= PROMPT_WORDS)
     prompts = list(dict.fromkeys(map(_prompt_from, sentences[:MAX_PROMPTS])))
@@ -126,9 +127,10 @@ def without_copying_heads(model: Model) -> dict[str, Any]:
 
 
 def _likeliest_false_word(model: Model) -> dict[str, Any]:
-    """Returns the first entry of `TRAPS` whose false word has a probability above one half.
+    """Finds a prompt that the model is likely to continue with a factually wrong word.
 
-    If there is none, it returns the entry whose false word is likeliest.
+    It returns the first example in `TRAPS` whose wrong word has a probability above one half, or
+    else the example whose wrong word is likeliest.
     """
     tried: list[dict[str, Any]] = []
     for text, word, truth in TRAPS:

@@ -59,7 +59,7 @@ class Served:
     def identity(self) -> str:
         """A hash of the model and of the time at which the package's code was last edited.
 
-        The page sends it with each request, and reloads itself if the server's has changed.
+        The page sends this hash with each request, and reloads when the server has a different one.
         """
         facts = repr([self.description, self.last_edit]).encode()
         return hashlib.sha256(facts + self.model.scores([0]).tobytes()).hexdigest()
@@ -83,7 +83,7 @@ class AboutText(Question):
 
 
 class Spinning(Question):
-    """A request with sampling settings, which may ask to count the results of `spins` samples."""
+    """A request with sampling settings. It may also ask to draw `spins` samples and count them."""
 
     settings: dict[str, Any] = {}
     seed: int = Field(0, ge=0, le=MAX_SEED)
@@ -134,7 +134,10 @@ class Wheel(AboutText, Spinning):
 
 
 class Text(AboutText):
-    """Asks for a text's tokens, repeats and loop, and with `shares` for their probabilities."""
+    """Asks which tokens of a generated text are repeats, and whether the text loops.
+
+    If `shares` is true, it also asks for each token's probability.
+    """
 
     shares: bool = False
 
@@ -148,7 +151,7 @@ class Words(AboutText):
     finished: bool = False  # If true, the last word is complete, so only new words are offered.
 
     def answer(self, served: Served) -> Answer:
-        """Gives each word a key `typed`: the text to append to the prompt if the user picks it."""
+        """Returns the likeliest next words, each with the text that it would add to the prompt."""
         model = served.model
         prompt, written = self.ids(model)
         ids = prompt + written
@@ -179,7 +182,10 @@ class Spell(Question):
 
 
 class Softmax(Spinning):
-    """Asks for the distribution of logits that the user typed, with `shift` added to each."""
+    """Asks for the probabilities that result from logits that the user typed in.
+
+    `shift` is first added to every logit.
+    """
 
     scores: list[tuple[str, float]] = Field(min_length=1, max_length=limits.TYPED_SCORES)
     shift: float = 0

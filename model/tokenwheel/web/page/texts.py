@@ -17,7 +17,7 @@ def pieces_of(model: Model, ids: list[int]) -> list[dict[str, Any]]:
 
 
 def _repeated_by_word(texts: list[str]) -> list[bool]:
-    """Returns, for each token's text, whether it overlaps a 4-gram of words that came earlier."""
+    """Returns, for each token, whether it is part of a four-word phrase that occurred earlier."""
     whole = "".join(texts)
     marked = {at for start, end in repetition.repeated_words(whole) for at in range(start, end)}
     edges = itertools.accumulate(map(len, texts), initial=0)
@@ -25,7 +25,10 @@ def _repeated_by_word(texts: list[str]) -> list[bool]:
 
 
 def describe_text(model: Model, prompt: list[int], ids: list[int], shares: bool) -> dict[str, Any]:
-    """Describes the `ids` generated after `prompt`. `shares` adds each token's probability."""
+    """Returns the tokens of a generated text, marking the repeated ones, and any loop in the text.
+
+    If `shares` is true, each token also gets its probability.
+    """
     tokens = pieces_of(model, ids)
     texts = [token["text"] for token in tokens]
     words = "".join(texts).split()
