@@ -96,7 +96,10 @@ def _compare_strategies(
 
 
 def _only_penalises(sampling: Sampling) -> bool:
-    """Returns whether only penalties are set. We then sample, but transformers is greedy."""
+    """Returns whether the strategy sets repetition penalties and nothing else.
+
+    Such a strategy samples at random here, whereas transformers would decode greedily.
+    """
     stages = {RULES[name].stage for name in sampling.model_fields_set if name in RULES}
     is_served = isinstance(sampling, ServerDefaults)
     return (
@@ -131,7 +134,10 @@ def _check_model_count(names: list[str], settings: CompareSettings) -> None:
 
 
 def _outside_texts(settings: CompareSettings, progress: Progress) -> Outside:
-    """Returns `texts` by row name. It may hold files, one such mapping, or plain strings."""
+    """Reads the texts that the user gave to be measured, and returns them in named groups.
+
+    `settings.texts` holds file names, plain strings, or one mapping from names to texts.
+    """
     given = settings.texts
     if len(given) == 1 and isinstance(named := given[0], Mapping):
         return {str(name): listed_texts(listed(named[name]), name) for name in named}
@@ -151,7 +157,7 @@ def _names_a_file(given: object) -> bool:
 
 
 def _paths(models: Sequence[Named], settings: CompareSettings, outside: Outside) -> list[str]:
-    """Returns the paths among the arguments whose folders a report must leave out."""
+    """Returns the file paths in the arguments, so that a report can hide their directories."""
     sources = (settings.prompts, *outside)
     paths = []
     for name in (str(each) for each in sources if isinstance(each, str | os.PathLike)):

@@ -30,7 +30,10 @@ class CopyingHeads(NamedTuple):
 def copying_heads(
     model: Model, before: list[int], copies: list[list[int]], progress: Progress
 ) -> CopyingHeads:
-    """Returns the heads that most affect a repeat, in the ids `before` followed by the `copies`."""
+    """Finds the attention heads that contribute most to the model's repeating a passage.
+
+    `before` has the token ids that precede the passage, and `copies` has those of each repetition.
+    """
     before = model.last_window(before, LEAD_TOKENS)
     names = [name for name in named_heads(model) if name not in model.heads_off]
     suspects = _suspects(model, names, before, copies) if len(names) > FEW_HEADS else names
@@ -46,8 +49,8 @@ def _suspects(
 ) -> list[str]:
     """Returns the heads in `names` that behave most like induction heads on this text.
 
-    Such a head attends to the token that followed the current one earlier. That attention is
-    measured in the middle and at the end of the last copy.
+    An induction head attends to the token after an earlier occurrence of the current token. That
+    attention is measured in the middle and at the end of the last copy.
     """
     from tokenwheel.network.attention import attention_weights  # it imports torch
 

@@ -29,7 +29,11 @@ def evaluate(
 
 
 def as_in_training(model: Model, reading: Reading) -> tuple[Model, Reading]:
-    """Makes a chat model apply its template and read its special tokens, as it did in training."""
+    """Returns the model and reading options, adjusted to encode chats as they were in training.
+
+    The chat template is applied, and special tokens in the text are recognised. Nothing changes for
+    a model that has no chat template.
+    """
     if not isinstance(model.chat_ids, ChatTemplate):
         return model, reading
     tokenizer = cast(Tokenizer, model.tokenizer).obeying_special_tokens()

@@ -45,7 +45,11 @@ def prepare(
     blank: Comparison,
     recorder: Recorder,
 ) -> list[Experiment]:
-    """Returns an experiment for each model, and notes in `blank` where the prompts came from."""
+    """Sets up the prompts, the seed and the backend with which each model will generate texts.
+
+    `blank` is the comparison's result, still empty. This records facts about the reference text in
+    it, such as whether that text is private and whether a model wrote it.
+    """
     given = _given_prompts(settings, recorder)
     models = [_local_copy(each) if settings.endpoint else opened(each) for each in named]
     for model in models:
@@ -104,7 +108,10 @@ def _given_prompts(settings: CompareSettings, progress: Progress) -> list[Prompt
 
 
 def _local_copy(model: Named) -> Model | None:
-    """Loads a served model if it is also a local folder, for its tokenizer and held-out text."""
+    """Loads the local copy of a model that runs on a server, or returns None if there is none.
+
+    The copy supplies the tokenizer and the held-out text.
+    """
     is_here = isinstance(model, Model) or os.path.exists(folder_of(model) / layout.MANIFEST)
     return opened(model) if is_here else None
 

@@ -122,14 +122,20 @@ def _generate_words(
 
 
 def _as_typed(text: str) -> str:
-    r"""Writes line ends as \n for the command line. One after a backslash cannot be escaped."""
+    r"""Escapes each newline as \n, so that the text can be typed on the command line.
+
+    A newline that follows a backslash cannot be escaped, and is left as it is.
+    """
     return re.sub(r"(?<!\\)\n", r"\\n", text.replace("\\n", "\\\\n"))
 
 
 def _add_laps(
     result: Explanation, request: Request, ids: list[int], loop: Loop, progress: Progress
 ) -> list[list[int]]:
-    """Fills in the laps and the cause. Returns the ids before the loop, and those of each lap."""
+    """Adds to `result` the loop's cause, and measurements of each repetition (a "lap").
+
+    Returns lists of token ids: first the text before the loop, and then each repetition.
+    """
     model = request.model
     texts = piece_texts(model, ids)
     edges, exact = find_laps(texts, loop)

@@ -165,7 +165,10 @@ class Request:
         return starts_for(self.ids, seed_or_drawn(seed), samples, self.sampling)
 
     def start_of(self, sample: Sample, seed: int) -> Start:
-        """Returns the Start that reproduces a sample. Among beams, its seed identifies its rank."""
+        """Returns the prompt, seed and beam rank from which `sample` can be generated again.
+
+        `seed` is that of the whole request. In beam search, the sample's own seed shows its rank.
+        """
         beams = self.starts(seed, self.sampling.num_beams)
         return next(
             (start for start in beams if start.seed == sample.seed), Start(self.ids, sample.seed)

@@ -26,7 +26,7 @@ class Verdict:
     later_length: int = 0  # Characters of the parts that were written after it.
 
     def continues(self, earlier: "Verdict") -> bool:
-        """Returns whether this answer and an earlier one belong to the same loop across turns."""
+        """Returns whether both answers are part of one loop that spans several turns of a chat."""
         if not (self.loop and earlier.loop and self.part == earlier.part == "turns"):
             return False
         # The two may report the cycle from different turns, so the order is ignored.
@@ -42,7 +42,7 @@ class Tally:
     last: Verdict | None = None
 
     def add(self, verdict: Verdict) -> bool:
-        """Counts a verdict, and returns whether it shows a new loop."""
+        """Adds one answer to the counts, and returns whether a new loop begins in that answer."""
         continues = self.last is not None and verdict.continues(self.last)
         is_new = verdict.loop is not None and not continues
         self.last = verdict

@@ -1,4 +1,4 @@
-"""Checks a large log for loops on all cores. The main process reads it and keeps the order."""
+"""Checks a large log for loops in worker processes, and keeps the results in order."""
 
 import multiprocessing
 import os
@@ -53,7 +53,10 @@ def _judge_in_parallel(entries: Iterator[Entry], workers: int) -> Iterator[Verdi
 
 
 def _pickled_batches(entries: Iterator[Entry]) -> Iterator[list[bytes]]:
-    """Pickles each entry as soon as it is read, because a later record can modify its turns."""
+    """Yields the log's entries in pickled batches, to be sent to the worker processes.
+
+    An entry is pickled as soon as it is read, because reading a later record can modify its turns.
+    """
     batch: list[bytes] = []
     size = 0
     for entry in entries:

@@ -26,10 +26,10 @@ QUESTIONS = {
 
 
 class Checks:
-    """Holds up to ten answers that are right with the present setting, and must stay right.
+    """Checks that the model still answers up to ten questions correctly after a setting changes.
 
-    They come from `texts` if the user's prompts have known answers. Otherwise a chat model is
-    asked the built-in QUESTIONS.
+    Only questions that it answered correctly before are used. They are the user's prompts if those
+    have known answers. Otherwise a chat model is asked the built-in QUESTIONS.
     """
 
     def __init__(
@@ -47,11 +47,17 @@ class Checks:
 
     @staticmethod
     def apply_to(part: Experiment) -> bool:
-        """Returns whether to run checks. A model that only continues text may fail QUESTIONS."""
+        """Returns whether answers can be checked, which needs chat prompts or known answers.
+
+        A model that only continues text cannot be expected to answer the built-in QUESTIONS.
+        """
         return any(prompt.messages or prompt.answers for prompt in part.prompts)
 
     def stay_right(self, sampling: Sampling) -> bool:
-        """Returns whether all answers stay right with these settings. Records one that does not."""
+        """Asks the questions again with these settings, and returns whether all answers are right.
+
+        The first wrong answer is added to `self.record.harmful`.
+        """
         cases = [(text.prompt, text.seed or 0) for text in self.right]
         for before, after in zip(self.right, self._write(cases, sampling), strict=True):
             if not self._is_right(after):

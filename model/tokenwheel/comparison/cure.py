@@ -1,12 +1,13 @@
 """`compare --cure`: finds the smallest change of sampling settings that stops a model's loops.
 
-1. It measures how often the present setting loops, on half of the prompts.
-2. It tries changes on the prompts that looped, from the smallest to the largest. A change is
-   dropped at its first loop, or if it makes up words.
-3. The first change that is left must keep right answers right (see checks.py). If it does not,
-   that setting is dropped and the search goes on.
-4. It generates the other half of the prompts on fresh seeds: with the present setting, with the
-   change, and with rewinding instead. The verdict and the table come from these rows.
+1. It measures how often the model loops with the present settings, on half of the prompts.
+2. It tries changes on the prompts that looped, from the smallest change to the largest. A change is
+   dropped as soon as a text loops, or if the model makes up words.
+3. The first change that passes must not turn correct answers wrong (see checks.py). If it does,
+   the setting that it changed is not tried again, and the search goes on.
+4. It generates texts for the other half of the prompts, with new seeds, in three ways: with the
+   present settings, with the change, and with `rewind`, which backs out of a loop once it starts.
+   The verdict and the table of results come from these texts.
 """
 
 import dataclasses
@@ -58,7 +59,10 @@ SIGNIFICANCE = 0.05  # for the sign test on the pairs of texts before and after
 
 
 def cure(experiment: Experiment, name: str, present: Sampling) -> Comparison:
-    """Searches for a cure for the loops of the `present` setting, which was typed as `name`."""
+    """Searches for the smallest change to the `present` settings that stops the model's loops.
+
+    `name` is the text that the user typed for those settings.
+    """
     experiment.check({name: present})
     if ignored := experiment.writer.ignored(present, experiment.prompts[0]):
         raise InputError(
@@ -76,7 +80,10 @@ def cure(experiment: Experiment, name: str, present: Sampling) -> Comparison:
 
 
 def candidates(present: Sampling) -> Iterator[tuple[int, str, Sampling]]:
-    """Yields (step number, name of the changed setting, new settings), smallest change first."""
+    """Yields variants of `present` that each raise one setting, with the smallest changes first.
+
+    Each item is (strength of the change from 1 up, name of the setting, new settings).
+    """
     is_served = isinstance(present, ServerDefaults)
     for step, additions in enumerate(zip(*STEPS.values(), strict=True), 1):
         for setting, added in zip(STEPS, additions, strict=True):
@@ -90,7 +97,10 @@ def candidates(present: Sampling) -> Iterator[tuple[int, str, Sampling]]:
 
 
 class _CureSearch:
-    """The state of one search for a cure. `result` is kept up to date in case the search stops."""
+    """The state of one search for sampling settings that stop a model's loops.
+
+    `result` is updated along the way, so that an interrupted search still has something to show.
+    """
 
     def __init__(self, experiment: Experiment, name: str, present: Sampling) -> None:
         self.name = name
@@ -130,7 +140,10 @@ class _CureSearch:
         return self._confirm(others, self._search(searched, texts), texts)
 
     def _samples(self, prompts: int, texts: int) -> int:
-        """Returns how many samples of each prompt give at least `texts` texts, or 1 if greedy."""
+        """Returns the number of samples per prompt that gives at least `texts` texts in total.
+
+        It is 1 if decoding is deterministic.
+        """
         if self.present.deterministic:
             return 1
         return max(self.whole.samples, math.ceil(texts / prompts))
@@ -163,7 +176,7 @@ class _CureSearch:
         part.record_setup(self.result)
 
     def _measure_present(self, part: Experiment) -> list[Continuation]:
-        """Generates and returns texts with the present setting, and puts their row in the table."""
+        """Generates and returns texts with the unchanged settings, and records their measures."""
         cases = dataclasses.replace(part, seed=self._search_seed(1)).cases()
         texts = []
         try:
@@ -206,7 +219,10 @@ class _CureSearch:
         return best if row and row.stuck_texts <= allowed and checks.stay_right(best) else None
 
     def _makes_up_words(self, row: Row, before: Row) -> bool:
-        """Returns whether `row` has far fewer real words than both `before` and any human text."""
+        """Returns whether the texts in `row` have too many words that do not exist.
+
+        Their rate of real words must be far below that of `before`, and that of any human text.
+        """
         is_below_human = self.human is None or is_garbled(row, self.human)
         return is_garbled(row, before) and is_below_human and not self.result.is_list
 
@@ -219,7 +235,7 @@ class _CureSearch:
         return cases[:TRIAL_TEXTS]
 
     def _search_seed(self, offset: int) -> int:
-        """Returns a seed that differs from the user's own, which is kept for the confirmation."""
+        """Returns a seed for the search. The user's own seed is saved for the final measurement."""
         return (self.whole.seed + offset) % MAX_SEED
 
     def _trial(
@@ -231,10 +247,11 @@ class _CureSearch:
         allowed: int,
         budget: int,
     ) -> Row | None:
-        """Tries a changed setting on the cases, and returns the row of its texts, if there are any.
+        """Generates texts for the (prompt, seed) `cases` with `sampling`, and measures them.
 
         It stops once more than `allowed` texts have looped, or all trials together have generated
-        `budget` texts. A second call for the same setting continues the trial.
+        `budget` texts. A second call with the same settings continues where the first one stopped.
+        Returns None if there are no texts.
         """
         name = spec_of(sampling)
         written = self.trial_texts.setdefault(sampling, {})
@@ -258,7 +275,10 @@ class _CureSearch:
     def _confirm(
         self, others: Experiment, found: Sampling | None, searched: list[Continuation]
     ) -> Verdict:
-        """Measures the present setting, the `found` change and rewinding on the other prompts."""
+        """Tests the `found` settings on prompts that the search did not use, and gives a verdict.
+
+        For comparison, it also measures the present settings, with and without `rewind`.
+        """
         # The rarer the loops were in the search's texts, the more samples are needed.
         rate = len(_stuck(searched)) / len(searched)
         wanted = min(CONFIRM_TEXTS, math.ceil(WANTED_STUCK / rate))
@@ -316,7 +336,10 @@ def _loops_enough(texts: list[Continuation]) -> bool:
 
 
 def _verdict(before: Row, after: Row) -> Verdict:
-    """Judges a change from the rows before and after it, which have the same prompts and seeds."""
+    """Judges whether a change of settings stopped the loops without lowering the accuracy.
+
+    `before` and `after` must have been generated from the same prompts and seeds.
+    """
     pairs = list(zip(before.loops, after.loops, strict=True))
     cured = sum(old is not None and new is None for old, new in pairs)
     caused = sum(old is None and new is not None for old, new in pairs)

@@ -1,4 +1,4 @@
-"""Runs several strategies on the same prompts and seeds, and measures a row for each."""
+"""Runs several decoding strategies on the same prompts and seeds, and measures their texts."""
 
 import dataclasses
 import signal
@@ -35,11 +35,14 @@ class ProgressBar:
     total: int = 1
 
     def expect(self, count: int) -> None:
-        """Sets how many more texts the task will take, beyond those that were started."""
+        """Sets the total to the number of texts that were already started, plus `count`."""
         self.total = self.started + count
 
     def start(self, count: int, label: str) -> OnProgress:
-        """Counts `count` texts as started, and returns a callback for the fraction of them done."""
+        """Notes that `count` more texts were started, and returns a callback that moves the bar.
+
+        The callback takes the fraction of those texts that is done.
+        """
         earlier = self.started
         self.started += count
 
@@ -73,14 +76,14 @@ class Experiment:
         return len(self.prompts) * self.samples
 
     def halves(self) -> tuple["Experiment", "Experiment"]:
-        """Returns two copies that have half of the prompts each, with every group split evenly."""
+        """Splits the experiment in two. Each gets half of the prompts from every prompt group."""
         prompts = sorted(self.prompts, key=lambda prompt: prompt.group or "")
         first = dataclasses.replace(self, prompts=prompts[::2])
         second = dataclasses.replace(self, prompts=prompts[1::2])
         return first, second
 
     def check(self, strategies: Mapping[str, Sampling]) -> None:
-        """Raises if the writer cannot apply a strategy, and adds its caveats to the notices."""
+        """Raises if the backend cannot apply a strategy. Any warnings are added to `notices`."""
         for name, sampling in strategies.items():
             with about(f"strategy {name!r}"):
                 self.notices.extend(self.writer.check(sampling))
@@ -135,7 +138,10 @@ class Experiment:
         return self.row(HUMAN, texts)
 
     def outside_row(self, name: str, texts: Sequence[Continuation]) -> Row:
-        """Measures another system's texts. If there is one per prompt, they are paired in order."""
+        """Measures texts that another system wrote.
+
+        If there are as many texts as prompts, they are taken to answer the prompts in order.
+        """
         if len(texts) == len(self.prompts):
             row = self.row(name, _tokenized(texts, self.model))
             for each in (row, *row.groups.values()):
@@ -202,9 +208,10 @@ class Experiment:
 
     @contextmanager
     def filling(self, result: Comparison) -> Iterator[None]:
-        """Context manager that adds the notices to `result`, and keeps it if the work stops.
+        """Context manager for the work that fills `result`, so that partial results are not lost.
 
-        After Ctrl-C, or a failure once some text was generated, it is the exception's `saved`.
+        On Ctrl-C, or a failure after some text was generated, the exception carries `result` in its
+        `saved` attribute. In every case, the notices for the user are copied into `result`.
         """
         try:
             yield
@@ -226,7 +233,10 @@ class Experiment:
 def compare(
     experiments: Sequence[Experiment], strategies: Mapping[str, Sampling], outside: Outside
 ) -> Comparison:
-    """Measures each strategy with each experiment's model, and the `outside` texts once."""
+    """Generates and measures texts for each decoding strategy, with each experiment's model.
+
+    `outside` holds texts that other systems wrote, which are measured once for comparison.
+    """
     for experiment in experiments:
         experiment.check(strategies)
     first = experiments[0]
@@ -254,7 +264,7 @@ def outside_row(name: str, texts: Sequence[Continuation], unit: Unit, model: Mod
 
 
 def _tokenized(texts: Sequence[Continuation], model: Model | None) -> list[Continuation]:
-    """Returns the texts numbered as prompts 0, 1, …, and tokenized if there is a model."""
+    """Gives each text its index as its prompt number, and tokenizes it if there is a model."""
     tokenized = []
     for number, text in enumerate(texts):
         tokens = token_bytes(model, model.tokenizer.encode(text.whole)) if model else None

@@ -1,4 +1,4 @@
-"""Measures how near a row is to the reference text, in repetition, perplexity and real words."""
+"""Compares generated text with reference text by its repetition, perplexity and real words."""
 
 import math
 from collections.abc import Iterable
@@ -24,7 +24,10 @@ MOSTLY_STUCK = 0.25  # a row with this fraction of stuck texts is never called t
 
 
 def words_matter(reference: Row) -> bool:
-    """Returns whether unknown words count against a row. In a list of names they do not."""
+    """Returns whether the reference text has enough real words for their rate to show quality.
+
+    A list of names, for example, does not.
+    """
     return (reference.real_words or 0) >= MIN_REFERENCE_WORDS
 
 
@@ -36,7 +39,7 @@ def is_garbled(row: Row, reference: Row | None) -> bool:
 
 
 def keys_of(reference: Row) -> list[str]:
-    """Returns the keys of the measures that count towards the distance from this reference."""
+    """Returns the names of the measures from which the distance to `reference` is computed."""
     known = [key for key in UNITS if getattr(reference, key) is not None]
     return [key for key in known if key != "real_words" or words_matter(reference)]
 
@@ -100,7 +103,10 @@ def needs_more_randomness(row: Row, reference: Row) -> bool:
 
 
 def differing(row: Row, reference: Row) -> list[str]:
-    """Returns the measures in which the row differs noticeably, and beyond sampling error."""
+    """Returns the names of the measures in which `row` clearly differs from `reference`.
+
+    A difference must be large enough for a reader to notice, and exceed the sampling error.
+    """
     keys = []
     # distinct_2 depends on the number of texts, so it is compared only if the numbers are equal.
     variety = ["distinct_2"] if len(row.prompt_numbers) == len(reference.prompt_numbers) else []

@@ -59,7 +59,10 @@ def read_prompts(
 
 
 def _with_groups_merged(prompts: list[Prompt]) -> list[Prompt]:
-    """Merges groups such as "Facts" and "facts", under the spelling that comes first."""
+    """Returns the prompts with one spelling for each group name, such as "Facts" and "facts".
+
+    The spelling that appears first is kept.
+    """
     names: dict[str, str | None] = {}
     return [
         dataclasses.replace(each, group=names.setdefault(normalised(each.group or ""), each.group))
@@ -118,7 +121,10 @@ def _scalar_text(place: str, value: object) -> str:
 
 
 def read_texts(source: Source, reading: Reading, progress: Progress) -> list[Continuation]:
-    """Returns the answers in a log or text file. Empty ones stay, to line up with the prompts."""
+    """Reads a model's answers from a log or text file.
+
+    Empty answers are kept, so that the list still lines up with the prompts.
+    """
     log = Log([source], reading, progress, by_line=_is_single_file(source), keep_empty=True)
     answers = (answer for entry in log for answer in entry.answers.values())
     texts = _limited(map(from_log, answers), name_of(source), "text")
@@ -159,7 +165,10 @@ def _records(source: Source, reading: Reading, progress: Progress) -> Iterator[R
 
 
 def _one_a_line(source: Source, reading: Reading) -> Reading:
-    """Turns on `lines` for a single text file. In a folder or archive, each file is a prompt."""
+    """Returns reading options that make each line a prompt, if the source is one text file.
+
+    In a folder or archive, each file is a prompt.
+    """
     is_split = reading.asks_for_records or reading.separator
     return reading.changed(lines=True) if _is_single_file(source) and not is_split else reading
 
@@ -169,7 +178,10 @@ def _is_single_file(source: Source) -> bool:
 
 
 def _joined(source: Source, parts: Iterable[tuple[str, bool]]) -> Iterator[str]:
-    """Joins (chunk, is the last chunk) pairs into whole texts. Raises if one looks like JSONL."""
+    """Joins chunks into whole texts, and raises if a text looks like JSONL.
+
+    Each item of `parts` is a chunk, and a flag that is true for the last chunk of a text.
+    """
     pending = []
     for part, ends in parts:
         pending.append(part)

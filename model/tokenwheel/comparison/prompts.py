@@ -44,9 +44,10 @@ def writes_a_list(model: Model) -> bool:
 
 
 def held_out_prompts(model: Model, count: int, length: int, progress: Progress) -> list[Prompt]:
-    """Cuts up to `count` prompts from held-out text, each with its next `length` tokens.
+    """Takes up to `count` prompts from the model's held-out text.
 
-    No two continuations overlap, because shared text would make the human row look repetitive.
+    The `length` tokens after a prompt are its human continuation. No two continuations overlap,
+    because that would make the human text look repetitive.
     """
     if writes_a_list(model):  # An item is too short to cut in two, so its prompt is empty.
         items = [model.held_out[index] for index in spread(len(model.held_out), count)]
@@ -88,7 +89,10 @@ def _prompt_spans(model: Model, ids: list[int], length: int) -> Iterator[tuple[i
     ]
 
     def cut_from(at: int) -> int | None:
-        """Returns an allowed cut at or soon after `at`, and prefers one at the start of a word."""
+        """Returns a token offset at or soon after `at` where a prompt may start or end.
+
+        It prefers the start of a word.
+        """
         later = cuts[bisect.bisect_left(cuts, at) :][:WORD_REACH]
         return next(
             (cut for cut in later if tokens[cut][:1].isspace()), later[0] if later else None
@@ -103,7 +107,10 @@ def _prompt_spans(model: Model, ids: list[int], length: int) -> Iterator[tuple[i
 
 
 def manual_prompts(count: int, length: int, progress: Progress) -> list[Prompt]:
-    """Returns prompts cut by words from Python's manual, for a model whose tokenizer we lack."""
+    """Returns prompts taken from Python's manual, for a model whose tokenizer we do not have.
+
+    Their lengths are therefore counted in words instead of tokens.
+    """
     progress.notice("No prompts were given, so Python's manual supplies them.")
     words = WORD.findall(manual.prose())
     size = int(PROMPT_TOKENS * WORDS_A_TOKEN)
@@ -164,7 +171,10 @@ def _encoded(model: Model, prompt: Prompt, length: int) -> Prompt:
 def _answer_ids(
     model: Model, messages: Messages, asked: list[int], answer: str | None
 ) -> list[int]:
-    """Returns the ids of `answer`, if possible as training encodes it: within the whole chat."""
+    """Returns the token ids of an assistant's `answer` to `messages`.
+
+    If possible, they are cut from the encoding of the whole chat, so that they match training.
+    """
     if not answer:
         return []
     turns = [*messages, {"role": "assistant", "content": answer}]

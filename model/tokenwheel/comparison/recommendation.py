@@ -144,7 +144,10 @@ class _Search:
         return likeness.distance(row, self.human) if self.human else 1 - (row.accuracy or 0)
 
     def _rank(self, row: Row) -> tuple[bool, float]:
-        """Puts rows that make up words last. They are kept, since with a weak model all rows do."""
+        """Returns a sort key that puts the best rows first, and rows with made-up words last.
+
+        The latter are not dropped, because a weak model makes up words with every setting.
+        """
         return likeness.is_garbled(row, self.human), self._distance(row)
 
     def _is_acceptable(self, row: Row) -> bool:

@@ -47,7 +47,7 @@ class Recommendation(Result):
 
 
 class Harm(Result):
-    """A change of settings that `--cure` rejected, and the right answer that it made wrong."""
+    """A change of settings that `--cure` rejected because it turned a correct answer wrong."""
 
     name: str
     prompt: str
@@ -56,7 +56,10 @@ class Harm(Result):
 
 
 class Cure(Result):
-    """The record of a `--cure` search. The setting that it found is `Comparison.recommendation`."""
+    """The record of how `--cure` searched for sampling settings that stop a model's loops.
+
+    The settings that it found are in `Comparison.recommendation`.
+    """
 
     present: str  # the SPEC of the setting that loops
     verdict: Verdict = "unfinished"
@@ -109,7 +112,7 @@ class Comparison(Reported, Result):
         return next((row for row in self.rows if row.name == name), None)
 
     def with_rewinding(self) -> "Comparison":
-        """Returns the comparison for display, with `cure.rewinding` added to its rows."""
+        """Returns the comparison with an extra row for the `rewind` option, if `--cure` ran it."""
         if not (self.cure and self.cure.rewinding):
             return self
         return self.model_copy(update={"rows": [*self.rows, self.cure.rewinding]})
@@ -124,7 +127,10 @@ class Comparison(Reported, Result):
 
     @property
     def reference(self) -> str:
-        """The displayed name of the reference row: "human", or "corpus" if a model wrote it."""
+        """The label for the reference text that the strategies are compared with.
+
+        It is "human", or "corpus" if a model wrote that text.
+        """
         return "corpus" if self.model_written else HUMAN
 
     def shown_name(self, row: Row) -> str:

@@ -57,7 +57,7 @@ class Row(Figures):
         return sum(loop is not None for loop in self.loops)
 
     def changed_in(self, other: "Row") -> list[int]:
-        """Returns the indices of this row's texts that are not stuck, and differ in `other`."""
+        """Returns the indices of the texts that do not loop in this row, but differ in `other`."""
         texts = enumerate(zip(self.loops, self.texts, other.texts, strict=False))
         return [at for at, (loop, ours, theirs) in texts if loop is None and ours != theirs]
 
@@ -107,9 +107,10 @@ def ended_in_thinking(text: Continuation) -> bool:
 
 
 def _by_position(units: list[Sequence[Hashable]]) -> list[tuple[float, float]]:
-    """Returns (position, fraction of the 4-grams there that are repeats), for bins of positions.
+    """Measures how the fraction of repeated 4-grams changes with the position in a text.
 
-    `units` has the words or tokens of each text. The bins end at the median length of the texts.
+    `units` has the words or tokens of each text. The result has a (position, fraction) pair for
+    each bin of positions, up to the median length of the texts.
     """
     flags = [flags for each in units if (flags := repetition.repeats(each))]
     reach = int(np.median([len(each) for each in flags])) if flags else 0

@@ -51,7 +51,7 @@ def parse_strategies(specs: Iterable[Strategy], may_run_code: bool = True) -> di
 
 
 def _add(strategies: dict[str, Sampling], name: str, sampling: Sampling) -> None:
-    """Adds a strategy, and appends "(2)" if its name is taken, as happens with two lambdas."""
+    """Adds a strategy under `name`, or "name (2)" if that is taken, as with two lambdas."""
     names = itertools.chain([name], (f"{name} ({number})" for number in itertools.count(2)))
     free = (each for each in names if each != HUMAN and strategies.get(each, sampling) == sampling)
     strategies[next(free)] = sampling

@@ -1,4 +1,7 @@
-"""Groups rows into sweeps of one setting, and compares the sweeps' quality at equal variety."""
+"""Finds sweeps, which are series of results that differ in only one sampling setting.
+
+It then compares the quality of their texts at points where the texts are equally diverse.
+"""
 
 import math
 from collections import defaultdict
@@ -19,9 +22,10 @@ Verdict = Literal["better", "worse", "no difference", "no overlap"]
 
 @dataclass(frozen=True)
 class Sweep:
-    """Rows that differ in only one setting, and that setting's value in each, in rising order.
+    """A series of result rows that differ only in the value of one sampling setting.
 
-    A row that belongs to no sweep is a Sweep by itself, with no `values`.
+    `values` holds that setting's value for each row, in rising order. A row that belongs to no
+    series is a Sweep by itself, with no `values`.
     """
 
     name: str
@@ -30,10 +34,10 @@ class Sweep:
 
 
 def sweeps_of(rows: Sequence[Row]) -> list[Sweep]:
-    """Groups the rows into sweeps. A row that fits several goes to the largest.
+    """Groups the rows into sweeps, which are series in which only one setting varies.
 
-    The settings are parsed from the rows' names, so this also works for strategies that were given
-    one by one, and for saved results.
+    A row that fits several sweeps goes to the largest. The settings are parsed from the rows'
+    names, so this also works for strategies that were given one by one, and for saved results.
     """
     candidates: defaultdict[str, list[tuple[float, Row]]] = defaultdict(list)
     for row in rows:
@@ -60,7 +64,10 @@ def sweeps_of(rows: Sequence[Row]) -> list[Sweep]:
 
 
 def quality_and_variety(comparison: Comparison) -> tuple[str, str] | None:
-    """Returns the keys of a quality and a variety measure that two or more strategies have."""
+    """Chooses one measure of quality and one of diversity, and returns their names.
+
+    Each must be known for at least two strategies. Returns None if there is no such pair.
+    """
 
     def first_known(keys: Sequence[str]) -> str | None:
         strategies = [row for row in comparison.rows if row.seeds]
@@ -74,7 +81,10 @@ def quality_and_variety(comparison: Comparison) -> tuple[str, str] | None:
 
 
 def against_temperature(comparison: Comparison) -> dict[str, Verdict]:
-    """Compares each sweep's quality with that of any temperature sweep, at equal variety."""
+    """Judges for each swept setting whether it gives better text than varying the temperature.
+
+    Quality is compared at equal diversity. The result is empty if the temperature was not swept.
+    """
     keys = quality_and_variety(comparison)
     sweeps = [sweep for sweep in sweeps_of(comparison.rows) if sweep.values]
     plain = next((sweep for sweep in sweeps if sweep.name == PLAIN_SWEEP), None)
@@ -84,9 +94,10 @@ def against_temperature(comparison: Comparison) -> dict[str, Verdict]:
 
 
 def _verdict(sweep: Sweep, plain: Sweep, quality: str, variety: str) -> Verdict:
-    """Compares the quality of `sweep` with that of `plain`, interpolated to the same variety.
+    """Judges whether `sweep` gives better text than the temperature sweep `plain`.
 
-    One is better only if the mean gap exceeds both the mean 95% margin of error and 2 points.
+    The quality of `plain` is interpolated to the variety of each row in `sweep`. A difference
+    counts only if its mean exceeds both the mean 95% margin of error and 2 percentage points.
     """
     reference = sorted(_points(plain, quality, variety))
     if len(reference) < 2:

@@ -96,9 +96,10 @@ class Endpoint:
         return values[0]
 
     def ask_for_stream(self, url: str, body: Body, tolerated: Collection[str]) -> list[Any]:
-        """Returns all the events of a streamed answer, as parsed JSON.
+        """Requests a streamed answer, and returns all of its events as parsed JSON.
 
-        An error whose message contains a `tolerated` phrase is the last event, and is not raised.
+        If the server's error message contains a phrase from `tolerated`, the error is returned as
+        the last event instead of being raised.
         """
         events = self._request(url, body | {"stream": True}, tolerated)
         if None in events:
@@ -106,10 +107,10 @@ class Endpoint:
         return events
 
     def _request(self, url: str, body: Body | None, tolerated: Collection[str] = ()) -> list[Any]:
-        """Returns the JSON values in the answer, and retries while the server is busy or failing.
+        """Sends a request, retries if the server is busy or fails, and returns the JSON values.
 
-        urllib3's Retry cannot do this, because it decides before the body is read. Servers also
-        report errors in the body of a 200, or fall silent in the middle of a stream.
+        We cannot use urllib3's Retry, which decides before the body is read. A server may report an
+        error in the body of a 200 response, or fall silent in the middle of a stream.
         """
         for tries in itertools.count():
             try:
@@ -268,7 +269,7 @@ def _error_in(answer: Any, failed: bool) -> Body:
 
 
 def _retry_after(response: requests.Response) -> float:
-    """Returns the seconds to wait that Retry-After gives, as a number or a date, or else 0."""
+    """Returns how many seconds the Retry-After header asks us to wait, or 0 if it does not say."""
     header = response.headers.get("Retry-After", "")
     seconds = 0.0
     with suppress(ValueError, OverflowError):

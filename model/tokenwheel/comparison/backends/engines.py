@@ -95,7 +95,10 @@ class Dialect:
 
 
 def swapped_cuts(sampling: Sampling, order: Order) -> tuple[str, str] | None:
-    """Returns two settings that `order` would swap so that the distribution changes, or None."""
+    """Returns two sampling settings that an engine would apply in the wrong order, or None.
+
+    `order` is the engine's order. A pair is ignored if either order gives the same distribution.
+    """
     if isinstance(sampling, ServerDefaults):  # The user asked for the server's own order.
         return None
     theirs = cuts_in_order(sampling.changed(order=order))
@@ -107,9 +110,10 @@ def swapped_cuts(sampling: Sampling, order: Order) -> tuple[str, str] | None:
 
 
 def caveats_for(sampling: Sampling, caveats: Mapping[str, str]) -> list[str]:
-    """Returns the caveats that apply to these settings.
+    """Returns the warnings in `caveats` that apply to these sampling settings.
 
-    Each key of `caveats` lists, with spaces between them, the settings that must all be in use.
+    Each key is a list of setting names, separated by spaces. Its warning applies if all of those
+    settings are in use.
     """
     named = sampling.specified().keys()
     return list(dict.fromkeys(text for key, text in caveats.items() if named >= set(key.split())))
@@ -141,7 +145,10 @@ def _ollama_fields(sampling: Sampling) -> Fields:
 
 
 def _transformers_fields(sampling: Sampling) -> Fields:
-    """Returns `generate`'s arguments. All are stated, to override the model's own defaults."""
+    """Returns the arguments for transformers' `generate` that give these sampling settings.
+
+    Settings that are off are included too, to override the model's own defaults.
+    """
     do_sample = sampling.temperature > 0 and sampling.num_beams == 1
     names = [*(TRANSFORMERS_CUTS if do_sample else ()), *TRANSFORMERS_OTHERS]
     names += [name for name in ("min_new_tokens", "length_penalty") if name in sampling.specified()]
@@ -279,7 +286,10 @@ def detect_engine(endpoint: Endpoint) -> Engine | None:
 
 
 def to_paste(sampling: Sampling, writer: Writer) -> dict[str, str]:
-    """Returns, for each engine, the flags or code that give these settings, or why none can."""
+    """Returns the flags or code that a user can paste into each engine to get these settings.
+
+    For an engine that cannot apply the settings, the text gives the reason instead.
+    """
     texts = {}
     for name, dialect in [*ENGINES.items(), ("transformers", TRANSFORMERS)]:
         if dialect.paste is None:

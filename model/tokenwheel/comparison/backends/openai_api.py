@@ -68,7 +68,11 @@ class OpenAIApi:
         return reply
 
     def _ask(self, url: str, body: Body, length: int) -> Reply:
-        """Sends a request. An error that only says how the text ended is returned as a reply."""
+        """Sends a request, and returns the server's reply.
+
+        Some servers report an error when the text reaches the token limit or contains an invalid
+        character. Such an error is turned into an ordinary reply.
+        """
         try:
             with parsing_answer(url):
                 answer = self.endpoint.ask(url, body)
@@ -111,7 +115,10 @@ class OpenAIApi:
         return reply
 
     def score(self, prompt: str, text: str) -> list[Token]:
-        """Returns the tokens of `text` with their logprobs, or [] if the server's echo differs."""
+        """Asks the server for the logprob of each token of `text`, as a continuation of `prompt`.
+
+        Returns those tokens, or [] if the tokens that the server sends back do not spell `text`.
+        """
         url = f"{self.endpoint.url}/completions"
         body = {"model": self.model, "prompt": prompt + text, "max_tokens": 0}
         with parsing_answer(url):

@@ -1,8 +1,8 @@
-"""Tests with short requests which sampling settings a server obeys, and in what order.
+"""Sends short requests to find which sampling settings a server obeys, and in what order.
 
-Engines accept fields that they then ignore, and this varies with the version and the model, so it
-cannot be looked up in a table. A test shows that a setting has an effect, but not that the server's
-formula is the same as ours. A probe cannot see a server's default that stays on.
+Engines accept fields that they then ignore. This varies with the version and the model, so it
+cannot be looked up in a table. A test shows only that a setting has an effect. It cannot show that
+the server's formula is the same as ours, or detect a default setting that the server keeps on.
 """
 
 import itertools
@@ -113,7 +113,10 @@ class Probe:
         return False
 
     def _accepts(self, name: str, sampling: Sampling) -> bool:
-        """For a server that refuses the test's extreme value, tries the value in `sampling`."""
+        """Returns whether the server accepts the value that `sampling` has for the setting `name`.
+
+        This is the fallback for a server that refuses the extreme value with which we test it.
+        """
         alone = Sampling(**{key: getattr(sampling, key) for key in (name, *OPTIONS[name])})
         try:
             self._text(0, alone)

@@ -23,7 +23,10 @@ StartGuard = Callable[[str, Engine | None], AbstractContextManager[str]]
 
 
 class RemoteWriter:
-    """A `Writer` for a model behind a server. `model` is any local copy, for its tokenizer."""
+    """Generates texts with a model that runs on an inference server.
+
+    `model` is a local copy of that model, if there is one, and supplies the tokenizer.
+    """
 
     def __init__(
         self,
@@ -72,7 +75,7 @@ class RemoteWriter:
         return caveats
 
     def _sent(self, sampling: Sampling) -> Sampling:
-        """Returns the settings as the server should get them, with biases by token id."""
+        """Returns the settings to send, with `logit_bias` keyed by token id where possible."""
         sent = sampling.changed(rewind=False)  # The guard proxy does the rewinding.
         biases: dict[int | str, float] = {}
         for key, bias in sampling.logit_bias.items():

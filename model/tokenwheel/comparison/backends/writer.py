@@ -16,9 +16,9 @@ class CannotSendError(InputError):
 
 
 class ServerDefaults(Sampling):
-    """Sampling settings that leave every setting that was not given at the server's own default.
+    """Sampling settings in which anything that the user did not set keeps the server's default.
 
-    With a plain `Sampling`, the settings that were not given are turned off.
+    With a plain `Sampling`, anything that the user did not set is turned off.
     """
 
     @classmethod
@@ -26,7 +26,7 @@ class ServerDefaults(Sampling):
         return cls(**{name: getattr(sampling, name) for name in sampling.model_fields_set})
 
     def specified(self) -> dict[str, Any]:
-        """Returns the settings that were given, except for switches that are off.
+        """Returns the settings that the user gave, except those that are False.
 
         A value that equals our default is included, because the server's default may differ.
         """
@@ -44,7 +44,10 @@ class Writer(Protocol):
         """Raises CannotSendError if the settings cannot be applied, or else returns any caveats."""
 
     def ignored(self, sampling: Sampling, prompt: Prompt) -> list[str]:
-        """Returns the settings that the server ignores or refuses, for prompts of this kind."""
+        """Returns the names of the settings in `sampling` that the server ignores or refuses.
+
+        The result can depend on whether `prompt` is a chat or plain text.
+        """
 
     def write(
         self, asked: Sequence[tuple[Prompt, int]], sampling: Sampling, on_progress: OnProgress
