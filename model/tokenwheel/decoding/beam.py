@@ -31,7 +31,7 @@ class Beam:
     ended: bool = False
 
     def path(self, most: int | None = None) -> list["Beam"]:
-        """Returns the beams that lead to this one, earliest first, or only the last `most`."""
+        """Returns this beam and its ancestors, earliest first. `most` keeps only the last few."""
         path: list[Beam] = []
         beam = self
         while beam.parent and len(path) != most:
@@ -86,7 +86,10 @@ class Search:
 
 
 def beam_search(model: Model, texts: Sequence[Text], chain: Chain) -> Iterator[Step | None]:
-    """Yields None after each round of the search, and then the steps of the best texts."""
+    """Runs a beam search, and then yields a Step for each token of the best texts.
+
+    During the search it yields None after each round, so that the caller can do other work.
+    """
     width = chain.sampling.num_beams
     by_prompt = {(tuple(text.ids), text.forced_prefix): text for text in texts}
     searches = {

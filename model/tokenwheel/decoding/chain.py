@@ -49,7 +49,10 @@ class Chain:
         self.cuts = [name for name in self.processors if name not in self.penalties]
 
     def apply(self, logits: Floats, texts: Sequence[Text]) -> tuple[Floats, list[Effects]]:
-        """Returns each row's probabilities and its Effects, which are empty without `explain`."""
+        """Applies all the rules and the softmax, and returns the probabilities for each row.
+
+        It also returns what each rule did to each row. That record is empty without `explain`.
+        """
         require_usable(logits)
         cuts = [Effects() for _ in texts]
         logits = self._run(list(self.processors), logits, texts, cuts if self.explain else ())
@@ -122,7 +125,10 @@ def _as_patched(function: Callable[..., Floats]) -> Callable[..., Floats]:
 
 
 def _from_samplers(name: str) -> Callable[..., Floats]:
-    """Returns a function of samplers.py. If that file is edited, its results are validated."""
+    """Returns the named function from samplers.py.
+
+    If the user has edited that file, the function is wrapped so that its results are validated.
+    """
     function: Callable[..., Floats] = getattr(samplers, name)
     if not backend.is_edited(backend.SAMPLERS):
         return function
@@ -141,7 +147,10 @@ def _by_row(function: Callable[..., Floats], arguments: Sequence[Any]) -> Proces
 def probs_without_text(
     logits: Floats, sampling: Sampling, explain: bool = False
 ) -> tuple[Floats, list[Effects]]:
-    """Does what `Chain.apply` does, but with no text, so repetition penalties have no effect."""
+    """Applies the sampling settings to bare logits, and returns the same as `Chain.apply`.
+
+    There are no earlier tokens, so repetition penalties have no effect.
+    """
     if sampling.num_beams > 1:
         raise SettingError("num_beams", "num_beams needs a model, and builds no wheel. Drop it.")
     chance = sampling.xtc_probability

@@ -14,7 +14,9 @@ MAX_SPINS, SPINS_AT_ONCE = 1_000_000, 1_000
 
 
 def draw(probs: Floats, rngs: Sequence[Random]) -> tuple[list[int], list[float]]:
-    """Returns a sampled id for each row, and how far into that token's probability the draw fell.
+    """Samples one token from each row of `probs`, and returns (token ids, landings).
+
+    A landing says where the random draw fell within the chosen token's interval, from 0 to 1.
 
     One random number picks a section of the vocabulary, and a second picks a token within it. The
     distribution is the same as with one number, but rounding errors in the logits change the
@@ -34,7 +36,7 @@ def draw(probs: Floats, rngs: Sequence[Random]) -> tuple[list[int], list[float]]
 
 
 def _inverse_cdf(ends: Floats, uniforms: Floats) -> Ints:
-    """Returns each row's first index whose cumulative sum exceeds uniform × the row's total."""
+    """Samples an index for each row, from its cumulative sums (`ends`) and a uniform number."""
     landed: Ints = (ends > uniforms[:, None] * ends[:, -1:]).argmax(axis=1)
     return landed
 

@@ -41,7 +41,7 @@ PENALTIES_IN_C = {
 
 
 def sampler_for(chain: Chain) -> NativeSampler | None:
-    """Returns the C sampler, or None if the kernels are off or cannot apply this chain."""
+    """Returns the C sampler, or None if the C kernels are off or cannot apply these settings."""
     # The kernels apply either greedy, or temperature, top-k, top-p and min-p in that order.
     in_order = [name for name in SamplingParams._fields if name in chain.cuts]
     if chain.explain or chain.cuts not in (["greedy"], in_order):
@@ -56,9 +56,10 @@ def max_batch_size() -> int:
 
 
 def takes_several_steps(model: Model, chain: Chain) -> bool:
-    """Returns whether one call to the kernels can generate several tokens in a row.
+    """Returns whether one call to the C kernels can generate several tokens in a row.
 
-    Python must have no work to do between two tokens. A large model uses prompt lookup instead.
+    That is possible only if no Python code has to run between two tokens. It is false for a large
+    model, which uses prompt lookup decoding instead.
     """
     network = model.network
     in_c = [
@@ -100,7 +101,7 @@ def generate(sequences: Sequences, chain: Chain, sampler: NativeSampler) -> Iter
 
 
 def probabilities(logits: Floats, sampling: Sampling, sampler: NativeSampler) -> Floats:
-    """Returns the probabilities that the C sampler makes of logits (rows, vocabulary)."""
+    """Turns logits (rows, vocabulary) into sampling probabilities, using the C sampler."""
     require_usable(logits)
     unused = np.zeros((len(logits), 1, UNIFORMS_PER_TOKEN))
     return sampler.sample(logits, _params(sampling), unused).probs[:, 0]

@@ -1,8 +1,9 @@
-"""Prompt lookup decoding: a large model scores several tokens in one pass where a text repeats.
+"""Prompt lookup decoding, which speeds up a large model where a text repeats itself.
 
-Reading the weights takes most of a pass, so a few more tokens add little. The next tokens are
-guessed from where the latest ones stood before, and are scored together with the last real token.
-Each token is still drawn from its own logits, in turn, so a seed gives the same text either way.
+The next tokens are guessed by finding the latest tokens earlier in the text, and copying what
+followed there. One forward pass then scores the last real token and the guesses. This costs little
+extra, because most of a pass is spent reading the weights. Each token is still sampled in turn from
+its own logits, so a seed gives the same text with or without guessing.
 """
 
 from collections import deque
@@ -24,7 +25,10 @@ Scorer = Callable[[InferenceBatch, Any], Floats]
 
 
 def guess(ids: Ints) -> list[int]:
-    """Guesses the next tokens: those that followed the longest earlier match of the last ids."""
+    """Guesses the next tokens, by copying what followed an earlier occurrence of the last few ids.
+
+    It uses the longest match that it finds, and guesses more tokens after a longer match.
+    """
     places = np.arange(len(ids))  # where the token after a match would be
     match = 0
     for back in range(1, min(len(ids), len(GUESSES_BY_MATCH))):
@@ -40,7 +44,10 @@ def guess(ids: Ints) -> list[int]:
 
 
 class GuessingSequences(Sequences):
-    """Guesses only while there is one text. Several texts already share the cost of each pass."""
+    """A batch that guesses the next few tokens from earlier text, and scores them in one pass.
+
+    It guesses only while it holds a single text, because several texts already share a pass's cost.
+    """
 
     def __init__(self, model: Model, texts: Sequence[Text], scores_after_each: Scorer) -> None:
         self._scores_after_each = scores_after_each

@@ -74,7 +74,10 @@ def steps(
     memory_gb: float = MEMORY_GB,
     explain: bool = False,
 ) -> Iterator[Step]:
-    """Generates the samples, and yields a Step for each token. A batch's steps are interleaved."""
+    """Generates the samples, and yields a Step for each token.
+
+    Samples are generated in batches, so the steps of different samples are interleaved.
+    """
     made = steps_and_pauses(model, starts, sampling, max_new_tokens, stop, memory_gb, explain)
     return filter(None, made)
 
@@ -88,9 +91,10 @@ def steps_and_pauses(
     memory_gb: float,
     explain: bool = False,
 ) -> Iterator[Step | None]:
-    """Does the same as `steps`, but also yields None during a beam search or a rewind.
+    """Generates the samples, and yields a Step for each token, or None while it is busy.
 
-    Those can go long without a step, and each None lets a server attend to other requests.
+    Beam search and rewinding can run for a long time without yielding a token. They yield None
+    meanwhile, so that a server can attend to other requests.
     """
     if sampling.rewind and Ending.LOOP in stop:
         raise SettingError(
@@ -133,7 +137,10 @@ def _decode(model: Model, texts: list[Text], chain: Chain) -> Iterator[Step]:
 
 
 def _surprise_so_far(model: Model, start: Start, chain: Chain) -> float:
-    """Returns the total surprise, in bits, of `start.written`. Mirostat needs it to continue."""
+    """Returns the sum of -log2(probability) over the tokens that the sample already has.
+
+    Mirostat needs this sum to continue a partly generated sample.
+    """
     text = Text(model, dataclasses.replace(start, written=()))
     for id_, logits in zip(
         start.written, logits_by_token(model, start.prompt, start.written), strict=True

@@ -1,4 +1,4 @@
-"""Keeps the texts of one batch in step with the model's key/value cache."""
+"""Runs the model on a batch of growing texts, and manages their key/value cache."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -58,11 +58,14 @@ class Sequences:
         return np.concatenate(parts)[np.argsort(continuing + restarting)]
 
     def append(self, ids: Sequence[int], probs: Floats) -> list[str]:
-        """Appends one token to each text, and returns the new text that each can show."""
+        """Appends one token to each text, and returns for each the new characters to display."""
         return [text.append(ids[row], probs[row, ids[row]]) for row, text in enumerate(self.texts)]
 
     def select(self, rows: Sequence[int]) -> None:
-        """Keeps only these rows, in this order. A repeated row is copied, for beam search."""
+        """Keeps only these rows of the batch, in this order.
+
+        A row that is listed more than once is copied, which beam search needs.
+        """
         dropped = set(range(len(self.texts))).difference(rows)
         free = [self.slots[row].index for row in sorted(dropped)]
         texts = []
@@ -85,10 +88,10 @@ class Sequences:
         self.slots = slots
 
     def unread(self) -> list[Unread]:
-        """Returns the ids that the model must read next for each text, and where they go.
+        """Returns (ids, start position, cache slot) for each text's uncached tokens.
 
-        That is usually just the last token. At the start, or when the window has moved, it is the
-        whole window. The caller must then run the model on them, because they now count as cached.
+        That is usually just the last token. At the start, or when the context window has moved, it
+        is the whole window. The caller must run the model on the ids, which now count as cached.
         """
         return list(map(self._unread, self.texts, self.slots))
 

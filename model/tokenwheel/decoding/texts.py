@@ -23,7 +23,7 @@ LOOK_BACK = 4_096
 
 @dataclass(frozen=True)
 class Start:
-    """The prompt and seed of one sample, and any ids that count as `written` already."""
+    """The starting point of one sample: its prompt, its seed and any tokens already generated."""
 
     prompt: Sequence[int]
     seed: int
@@ -33,7 +33,10 @@ class Start:
 
 
 class Text:
-    """A prompt and the tokens generated after it. `model` is None if there are only logits."""
+    """A prompt and the tokens generated after it.
+
+    `model` is None for an empty placeholder, which is used to apply sampling rules to bare logits.
+    """
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""Decides which part of a long text fits in the context, and scores given texts in that way."""
+"""Slides the context window over a long text, and computes a text's logits window by window."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -25,7 +25,7 @@ def window_start(prompt_length: int, length: int, context: int, opening: int = 0
 def logits_by_window(
     model: Model, prompt: Sequence[int], continuation: Sequence[int]
 ) -> Iterator[Floats]:
-    """Yields the logits before each token of `continuation`, as one array per context window."""
+    """Yields the logits that predict the tokens of `continuation`, one array per context window."""
     ids = [*prompt, *continuation]
     context = model.network.context
     opening = model.opening_length(prompt)

@@ -35,7 +35,11 @@ def _shortest_decimal(found: re.Match[str]) -> str:
 
 
 def is_right(text: str, answers: Sequence[str], match: Match) -> bool:
-    """Returns whether the text contains an answer as whole words, or with "exact" equals one."""
+    """Returns whether the text gives one of the accepted answers.
+
+    If `match` is "exact", the text must equal an answer. Otherwise it must contain one as whole
+    words.
+    """
     text = normalised(text)
     if match == "exact":
         amount = text.strip(CURRENCY + " ")
@@ -52,12 +56,15 @@ def _as_whole_words(answer: str) -> str:
 
 
 def pass_at(k: int, right: int, tries: int) -> float:
-    """Returns the unbiased estimate of pass@k from `right` of `tries` (Chen et al. 2021)."""
+    """Estimates pass@k without bias (Chen et al. 2021), from the counts of right and all tries."""
     return 1 - math.comb(tries - right, k) / math.comb(tries, k)
 
 
 def majority(texts: Sequence[str], right: Sequence[bool]) -> float:
-    """Returns 1 if the most common text is right, else 0. In a tie it averages over the winners."""
+    """Scores a majority vote: returns 1 if the most common text is right, and otherwise 0.
+
+    If several texts tie for most common, it returns the fraction of them that are right.
+    """
     votes = Counter(map(normalised, texts))
     verdicts = dict(zip(map(normalised, texts), right, strict=True))
     most = max(votes.values())

@@ -43,7 +43,10 @@ def _unless_long(text: str, stripped: str) -> str:
 
 
 def closes_thinking_only(text: str) -> bool:
-    """Returns whether </think> has no opening tag, as when a template put that in the prompt."""
+    """Returns whether the text has a closing tag such as </think> with no opening tag before it.
+
+    This happens when the chat template puts the opening tag in the prompt.
+    """
     closing = THINKING_CLOSES.search(text)
     return closing is not None and not any(tag in text[: closing.start()] for tag in OPENING_TAGS)
 
@@ -90,9 +93,10 @@ def from_log(answer: Answer) -> Continuation:
 
 @dataclass(frozen=True)
 class Continuations:
-    """All the texts of one row of a comparison, such as those of one decoding strategy.
+    """The generated texts that are measured together, such as those of one decoding strategy.
 
-    `tokenized` says that all rows were tokenized alike, so that measures on tokens are comparable.
+    `tokenized` is true if all the sets of texts that are being compared were tokenized alike. Only
+    then are measures on tokens comparable.
     """
 
     all: Sequence[Continuation]

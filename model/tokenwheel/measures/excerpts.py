@@ -1,4 +1,4 @@
-"""Shortens a stuck text for a report, to the start of its loop and the end of the text."""
+"""Shortens a looping text for a report, keeping only the loop's start and the text's end."""
 
 import re
 from typing import NamedTuple
@@ -29,6 +29,6 @@ def excerpt_of(text: str, loop: Loop) -> Excerpt:
 
 
 def _last_words(text: str, start: int, end: int) -> int:
-    """Returns the offset from which to show the end of `text[start:end]`, ideally at a word."""
+    """Returns where an excerpt of the last words of `text[start:end]` should begin."""
     cut = end - AROUND
     return start if cut <= start else max(cut, text.find(" ", cut, cut + AROUND // 5) + 1)

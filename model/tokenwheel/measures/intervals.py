@@ -32,7 +32,7 @@ def wilson(value: float, trials: float) -> Interval:
 
 
 def mean_of(figures: Sequence[float | None]) -> Statistic:
-    """Returns a function that averages these per-text values over a subset, ignoring None."""
+    """Returns a function that averages the `figures` that a boolean mask selects, skipping None."""
     values = np.array(figures, float)
     known = ~np.isnan(values)
     return lambda chosen: float(values[chosen & known].mean()) if (chosen & known).any() else None
@@ -104,7 +104,10 @@ def _jackknife(statistic: Statistic, prompts: Ints, is_fraction: bool) -> Estima
 
 
 def sign_test(wins: int, losses: int) -> float:
-    """Returns the one-sided p-value: the chance that a fair coin wins at least this often."""
+    """Returns the one-sided p-value of a sign test.
+
+    That is the probability of at least `wins` heads in `wins + losses` tosses of a fair coin.
+    """
     tosses = wins + losses
     return float(sum(math.comb(tosses, k) for k in range(wins, tosses + 1)) / 2**tosses)
 

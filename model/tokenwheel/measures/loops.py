@@ -128,7 +128,10 @@ class Loop:
 
 
 def find_loop(text: str, cut_off: bool = False) -> Loop | None:
-    """Returns the first loop in a whole text, or None. `cut_off` says it hit the token limit."""
+    """Returns the first loop of repetition in a complete text, or None.
+
+    `cut_off` is true if the text ended because it reached the token limit.
+    """
     detector = LoopDetector(streaming=False)
     detector.feed(text)
     return detector.finish(cut_off)
@@ -159,7 +162,7 @@ class LoopDetector:
 
     @property
     def safe_until(self) -> int:
-        """How many characters can be shown to a reader, because no loop has begun in them."""
+        """The offset up to which the text is known to be free of loops, and so can be shown."""
         return max(self._new_word, self._start - 2 * ENDING)
 
     def feed(self, text: str) -> Loop | None:
@@ -181,14 +184,17 @@ class LoopDetector:
         return self._loop
 
     def finish(self, cut_off: bool = False) -> Loop | None:
-        """Returns the ended text's first loop, or None. `cut_off` says it hit the token limit."""
+        """Marks the end of the text, and returns its first loop, or None.
+
+        `cut_off` is true if the text ended because it reached the token limit.
+        """
         self._loop = self.loop_at_end(cut_off)
         if not self._loop:
             self._new_word = self._dropped + len(self._text)
         return self._loop
 
     def loop_at_end(self, cut_off: bool) -> Loop | None:
-        """Returns what `finish` would return, without changing the detector's state."""
+        """Returns the loop that would be reported if the text ended here, and changes no state."""
         if self._loop:
             return self._loop
         text = _as_spaces(self._text[-HISTORY:])
@@ -203,7 +209,10 @@ class LoopDetector:
         return self._describe(end - repeated, lap, end)
 
     def resume(self) -> Loop | None:
-        """Dismisses the loop that was found and reads on. If it continues, it is found again."""
+        """Dismisses the loop that was found, and reads on. Returns the next loop found, or None.
+
+        If the dismissed loop continues, it is found again.
+        """
         self._loop = None
         self._sum = min(self._sum, LIMIT / 2)
         return self.feed("")
@@ -242,7 +251,7 @@ class LoopDetector:
                 self._seen = {key: at for key, at in self._seen.items() if here - at < WINDOW}
 
     def _note_word(self, token: str) -> None:
-        """Advances `safe_until` past a token that has not occurred before, if that is safe."""
+        """Marks the text as safe to show up to this new token, unless a loop may be under way."""
         word = token.lstrip(MARKS)
         # If a loop opens the text, only the sentence break before its second lap is new.
         may_open_a_lap = word in self._words and BREAK.search(token)
@@ -263,7 +272,10 @@ class LoopDetector:
         return self._text.endswith(self._text[end - lap : end], 0, end - lap)
 
     def _describe(self, start: int, lap: int, here: int) -> Loop:
-        """Builds the Loop found at `here`, refining the estimates of its `start` and its `lap`."""
+        """Builds the record of a loop that was detected at the offset `here`.
+
+        `start` and `lap` are estimates of the loop's start and period, which are refined first.
+        """
         first = max(0, here - HISTORY)
         text = self._text[first - self._dropped : here - self._dropped]
         start = max(0, start - first)
@@ -300,7 +312,7 @@ def _exact_ending(text: str) -> int:
 
 
 def _all_loop(text: str) -> int:
-    """Returns how many characters repeat if a short text is nothing but a loop, and else 0."""
+    """Returns the length of the repeated part if a short text is nothing but a loop, else 0."""
     # A text with digits is let through, because a matrix of zeros can be a right answer.
     if not SHORTEST_LOOP <= len(text) <= SHORT_TEXT or DIGIT.search(text):
         return 0
@@ -308,7 +320,7 @@ def _all_loop(text: str) -> int:
 
 
 def _reshuffled(ending: str) -> int:
-    """Returns how many characters repeat if this prose keeps reusing a few words, and else 0."""
+    """Detects prose that keeps reusing a few words. Returns the repeated part's length, or 0."""
     words = ending.split()
     vocabulary = len(set(words))
     if len(ending) < ENDING / 2 or vocabulary > FEW_WORDS * len(words) or NOT_PROSE.search(ending):
@@ -330,7 +342,10 @@ def _order_changes(words: list[str]) -> bool:
 
 
 def _after_first_repeat(text: str, most_distinct: float) -> int:
-    """Returns the number of characters from the first repeated n-gram to the end of the text."""
+    """Returns the number of characters from the first repeated n-gram to the end of the text.
+
+    It returns 0 if the fraction of n-grams that are distinct is above `most_distinct`.
+    """
     grams = [text[at : at + PROSE_GRAM] for at in range(len(text) - PROSE_GRAM + 1)]
     if len(set(grams)) > most_distinct * len(grams):
         return 0
@@ -414,7 +429,7 @@ class _Reader:
         return token + sign if sign else token  # A CJK character counts as two letters.
 
     def _is_counter(self, match: re.Match[str]) -> bool:
-        """Records a number, and returns whether it only counts and so adds no information."""
+        """Records a number, and returns whether it is a counter, such as a list number."""
         if self.here - self._number > NUMBER_REACH and not self.in_data:
             self._lone_number = self.here
         self._number = self.here
@@ -433,9 +448,10 @@ class _Reader:
         return False
 
     def weight(self, lap: int, exact: bool) -> float:
-        """Returns what one repeated character adds to the sum, in the current kind of text.
+        """Returns how much one repeated character counts as evidence of a loop.
 
-        `exact` says that the last two laps are identical, including their numbers.
+        The weight depends on the kind of text, such as prose or code. `lap` is the repeat's period,
+        and `exact` is true if the last two periods are identical, including their numbers.
         """
         if self.in_data:
             numbered = self.here - self._counter < lap and not exact

@@ -40,7 +40,10 @@ def repeated_words(text: str) -> list[Span]:
 
 
 def final_loop(ids: Sequence[Hashable]) -> int | None:
-    """Returns where the exact loop at the end of a text begins. The shortest phrase counts."""
+    """Returns the index at which an exactly repeating ending begins, or None if there is none.
+
+    If phrases of several lengths repeat up to the end of `ids`, the shortest phrase is used.
+    """
     for period in range(LOOP_PHRASE, len(ids) // LOOP_TIMES + 1):
         start = len(ids) - period
         while start and ids[start - 1] == ids[start - 1 + period]:

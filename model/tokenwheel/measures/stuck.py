@@ -46,7 +46,10 @@ def where_stuck(text: Continuation) -> Stuck | None:
 def first_loop(
     text: Continuation, find: Callable[[str, bool], Loop | None] = find_loop
 ) -> LoopInPart | None:
-    """Returns the first loop in the thinking, the answer, a tool call or the turns, or None."""
+    """Returns the first loop in a model's output, or None.
+
+    It searches the thinking, the answer and the tool calls, and then looks for repeated chat turns.
+    """
     parts: list[tuple[Part, str]] = [("thinking", text.thinking), ("answer", text.text)]
     parts += [("arguments", arguments) for arguments in text.calls]
     parts = [each for each in parts if each[1]] or [("answer", "")]

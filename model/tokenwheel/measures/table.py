@@ -22,7 +22,7 @@ Estimator = Callable[[Continuations], Estimate]
 
 @dataclass(frozen=True)
 class Measure:
-    """One measure: how to estimate it from a row's texts, and how to display it."""
+    """One metric, such as self-BLEU: how to estimate it from a set of texts, and how to show it."""
 
     key: str
     estimate: Estimator
@@ -37,7 +37,10 @@ MEASURES: dict[str, Measure] = {}
 
 
 def measure(*described: Any, **named: Any) -> Callable[[Estimator], Estimator]:
-    """Returns a decorator that adds a function to MEASURES. It takes Measure's other fields."""
+    """Returns a decorator that registers a function in MEASURES, under the function's name.
+
+    The arguments are the remaining fields of Measure, from `title` on.
+    """
 
     def enter(function: Estimator) -> Estimator:
         MEASURES[function.__name__] = Measure(function.__name__, function, *described, **named)
@@ -51,14 +54,17 @@ def _shorter_than(count: int) -> Callable[[Continuations], int]:
 
 
 def _trials(texts: Continuations) -> float:
-    """Returns roughly how many independent trials the texts hold, given that 4-grams overlap."""
+    """Returns the effective sample size for the confidence interval of an n-gram measure.
+
+    Neighbouring 4-grams overlap, so only every fourth one counts as an independent trial.
+    """
     return max(len(texts.by_prompt), sum(map(len, texts.units)) / repetition.GRAM)
 
 
 def _per_prompt(
     texts: Continuations, figure: Callable[[list[Continuation]], float | None]
 ) -> list[float | None]:
-    """Applies `figure` to the samples of each prompt, and returns its value for each text."""
+    """Calls `figure` on the samples of each prompt. Returns, for each text, its prompt's result."""
     figures = {prompt: figure(samples) for prompt, samples in texts.by_prompt.items()}
     return [figures[text.prompt] for text in texts.all]
 
@@ -184,7 +190,7 @@ def pass_at_k(texts: Continuations) -> Estimate:
 
 
 def pass_at(k: int | None, texts: Continuations) -> Estimate:
-    """Estimates pass@k over the prompts. If `k` is None, it is the number of samples."""
+    """Estimates pass@k, averaged over the prompts. `k=None` uses each prompt's sample count."""
 
     def chance(samples: list[Continuation]) -> float | None:
         if len(samples) == 1 or samples[0].right is None:

@@ -57,7 +57,10 @@ class Variety:
         return float((1 + np.count_nonzero(np.diff(gram))) / count.sum()) if len(gram) else None
 
     def self_bleu_4(self, chosen: Chosen) -> float | None:
-        """Returns the texts' mean BLEU-4 against each other, smoothed by nltk's method 1."""
+        """Returns the mean BLEU-4 of each chosen text, with the other chosen texts as references.
+
+        Zero counts are smoothed as in NLTK's `SmoothingFunction.method1`.
+        """
         chosen = chosen & (self.lengths >= BLEU_ORDER)
         lengths = self.lengths[chosen]
         if len(lengths) < 2:
@@ -77,7 +80,7 @@ class Variety:
 
 
 def _brevity_penalties(lengths: Ints) -> Floats:
-    """Returns each text's brevity penalty, with the text closest in length as its reference."""
+    """Returns BLEU's brevity penalty for each text, against the other text nearest in length."""
     order = np.argsort(lengths)
     ranked = np.concatenate([[-np.inf], lengths[order], [np.inf]])
     shorter = ranked[:-2]

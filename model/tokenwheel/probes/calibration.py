@@ -27,7 +27,7 @@ SIMULATIONS = 200
 
 
 class Bin(Result):
-    """The cases whose confidence is between `low` and `high`."""
+    """One bin of a reliability diagram: the predictions with confidence from `low` to `high`."""
 
     low: float
     high: float
@@ -37,9 +37,10 @@ class Bin(Result):
 
 
 class Calibration(Reported, Result):
-    """The result of `calibrate`: the expected calibration error before and after scaling.
+    """A model's expected calibration error, before and after temperature scaling.
 
-    The temperature is fitted on half of the cases. Everything else is measured on the other half.
+    The temperature is fitted on half of the predictions. Everything else is measured on the other
+    half.
     """
 
     fitted_temperature: float
@@ -110,7 +111,7 @@ def fit_temperature(logits: Floats, answers: Ints) -> float:
 
 
 def limit_reached(temperature: float) -> float | None:
-    """Returns the end of the searched range that a fitted temperature lies at, if any."""
+    """Returns the bound of the search range that a fitted temperature has hit, or None."""
     low, high = TEMPERATURES
     if 1.01 * low < temperature < 0.99 * high:
         return None
@@ -152,9 +153,9 @@ def calibrate(logits: Floats, answers: Ints, seed: int = 0) -> Calibration:
 def next_piece_cases(
     model: Model, documents: Sequence[str], progress: Progress
 ) -> tuple[Floats, Ints]:
-    """Returns the logits before each token of the documents, and the actual tokens.
+    """Returns the logits that predict each token of the documents, and the ids of those tokens.
 
-    End-of-text is masked and never predicted, since a passage may have been cut anywhere.
+    The end-of-text token is left out, because a document may have been cut off anywhere.
     """
     end = model.tokenizer.end_of_text
     most = min(MAX_CASES, MAX_LOGITS // len(model.tokenizer.pieces))

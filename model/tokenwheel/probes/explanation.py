@@ -53,7 +53,7 @@ class Lap(Result):
 
 
 class Trial(Result):
-    """What the model does with some heads switched off."""
+    """The result of an ablation: how a looping model behaves with some attention heads off."""
 
     heads: list[str]
     shares: list[float]  # the mean probability of the tokens in each of the first laps
@@ -88,14 +88,17 @@ class Explanation(Reported, Result):
 
     @property
     def earlier_laps_help(self) -> bool:
-        """Whether having the earlier laps in the context makes the last lap clearly likelier."""
+        """Whether the loop's last repetition is clearly likelier after the earlier ones."""
         return self.laps[-1].share - (self.share_alone or 0) >= CLEAR_RISE
 
 
 def measure_laps(
     model: Model, prompt: list[int], passages: list[list[int]], texts: list[str]
 ) -> list[Lap]:
-    """Scores each lap. `passages` holds the ids before the loop, and then those of each lap."""
+    """Measures how likely the model finds each lap, which is one repetition of a loop's phrase.
+
+    `passages[0]` holds the token ids before the loop, and each later item holds the ids of one lap.
+    """
     _, *plain = score_passages(model, prompt, passages)
     _, *cooled = score_passages(model, prompt, passages, TEMPERATURE)
     return [
@@ -126,7 +129,7 @@ def describe_closing(model: Model, prompt: list[int], ids: list[int], at: int) -
 
 
 class LastLap:
-    """Scores the last lap of a loop with a shortened context, to see how much context it needs."""
+    """Scores the last repetition (lap) of a loop with less context, to see how much it needs."""
 
     def __init__(self, model: Model, prompt: list[int], ids: list[int], lap: range) -> None:
         self.model = model
@@ -135,10 +138,11 @@ class LastLap:
         self.contexts = {at: _context_before(model, prompt, ids, at) for at in lap}
 
     def _blocks(self, size: int, exact: bool) -> list[range]:
-        """Splits the lap's positions into blocks, each of which is scored in one forward pass.
+        """Splits the token positions of the repeated phrase into blocks, one per forward pass.
 
-        With `exact` or a short context, each token is its own block. Otherwise several share one to
-        save time, and the earlier ones see slightly fewer than `size` tokens.
+        `size` is the context length to test. If it is small, or with `exact`, each token is its own
+        block. Otherwise tokens share a block to save time, and the earlier tokens in a block get
+        slightly less context.
         """
         step = 1 if exact or size <= EVERY_SIZE_UP_TO else size // 8
         return [self.lap[at : at + step] for at in range(0, len(self.lap), step)]
@@ -151,13 +155,16 @@ class LastLap:
         return next(score_passages(self.model, before, [self.ids[block.start : block.stop]]))
 
     def probability_without_earlier_laps(self) -> float:
-        """Returns the mean probability of the lap's tokens with a context only one lap long."""
+        """Returns the repeated phrase's mean token probability with its earlier copies hidden.
+
+        They are hidden by cutting the context to the length of the phrase.
+        """
         size = len(self.lap)
         scored = [self._scored(block, size) for block in self._blocks(size, exact=False)]
         return float(np.concatenate([each.probs for each in scored]).mean())
 
     def least_context(self, progress: Progress) -> int:
-        """Returns the shortest context, in tokens, with which greedy still writes the whole lap."""
+        """Returns the fewest tokens of context with which greedy decoding repeats the phrase."""
         most = max(map(len, self.contexts.values()))
         sizes = list(range(1, EVERY_SIZE_UP_TO + 1))
         while sizes[-1] < most:

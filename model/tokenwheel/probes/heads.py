@@ -45,7 +45,10 @@ def describe_heads(layers: Sequence[Floats], ids: Sequence[int]) -> list[Head]:
 
 
 def named_heads(model: Model) -> dict[str, HeadPlace]:
-    """Returns the heads that can be switched off, by names such as "2.1" (layer.head, from 1)."""
+    """Maps the name of each attention head that can be switched off to its (layer, head) indices.
+
+    Names count from 1, so "2.1" is the first head of the second layer.
+    """
     places = model.network.all_heads() if isinstance(model.network, HasHeads) else []
     return {f"{layer + 1}.{head + 1}": (layer, head) for layer, head in places}
 
@@ -73,7 +76,11 @@ def switched_off(model: Model, typed: Sequence[object]) -> Model:
 def head_effects(
     model: Model, names: list[str], before: list[int], copies: list[list[int]], progress: Progress
 ) -> list[HeadEffect]:
-    """Switches each head off in turn, and returns the heads by their effect, largest first."""
+    """Measures how much each attention head helps the model to repeat a phrase.
+
+    Each head is switched off in turn, and its effect is the drop in the probability of the repeats.
+    The heads are returned with the largest effect first.
+    """
     intact = mean_probabilities(model, before, copies)
     effects = []
     for name in names:

@@ -27,10 +27,11 @@ def is_stuck(sample: Sample) -> bool:
 
 
 def find_laps(texts: list[str], loop: Loop) -> Laps:
-    """Returns the token positions at which the laps of a loop begin, given each token's text.
+    """Returns the token positions at which each repetition (lap) of a loop begins.
 
-    It looks for exact repeats, and then for repeats that differ only in a counter. If neither
-    covers most of the loop, it cuts laps of the length of the detector's phrase.
+    `texts` holds the text of each token. It looks for exact repeats, and then for repeats that
+    differ only in a counter. If neither covers most of the loop, it splits the loop into equal
+    parts about as long as `loop.phrase`.
     """
     ends = list(itertools.accumulate(map(len, texts)))
     stuck = bisect.bisect(ends, loop.start)
@@ -50,7 +51,10 @@ def find_laps(texts: list[str], loop: Loop) -> Laps:
 
 
 def _without_counters(texts: list[str]) -> dict[int, str]:
-    """Maps token positions to their texts, with each number, weekday and month as a single "0"."""
+    """Returns the tokens' texts by position, with each number, weekday or month replaced by "0".
+
+    A number that spans several tokens gets only one entry.
+    """
     units = {}
     for at, text in enumerate(texts):
         if not (at and text.isdigit() and texts[at - 1].strip().isdigit()):
@@ -59,9 +63,10 @@ def _without_counters(texts: list[str]) -> dict[int, str]:
 
 
 def _longest_repeat(units: list[str], after: int) -> tuple[int, int, int]:
-    """Returns (start, end, period) of the longest run that copies the units one period before it.
+    """Finds the longest stretch in which each item equals the item `period` positions earlier.
 
-    The run must be at least one period long, and must not end before position `after`.
+    Returns (start, end, period). The stretch must be at least one period long, and must not end
+    before position `after`.
     """
     numbers = np.unique(units, return_inverse=True)[1]
     runs = [(0, 0, 1)]

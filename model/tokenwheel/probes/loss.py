@@ -24,7 +24,10 @@ class Evaluation(Result):
 def scoring_windows(
     ids: Iterable[int], end_of_text: int, context: int, pad: bool = False
 ) -> Iterator[list[int]]:
-    """Splits ids into windows of `context + 1`, so that each id is a target exactly once."""
+    """Splits token ids into windows of `context + 1` ids, for computing the loss.
+
+    The windows overlap by one id, so that each id is predicted exactly once.
+    """
     remaining = iter(ids)
     previous = end_of_text
     while targets := list(itertools.islice(remaining, context)):
@@ -34,9 +37,9 @@ def scoring_windows(
 
 
 def _opened_windows(model: Model, ids: Iterable[int]) -> Iterator[tuple[list[int], int]]:
-    """Splits each document into windows, for a model that expects BOS at the start of each.
+    """Splits each document into context windows, and puts the BOS token at the start of each.
 
-    It yields each window with the number of its first ids that are not scored.
+    It yields (window, count). The window's first `count` ids are only context, and are not scored.
     """
     end = model.tokenizer.end_of_text
     room = model.network.context + 1 - len(model.opening)
@@ -49,7 +52,10 @@ def _opened_windows(model: Model, ids: Iterable[int]) -> Iterator[tuple[list[int
 
 
 def scored_text(model: Model, ids: Iterable[int]) -> Iterator[tuple[Floats, Ints]]:
-    """Yields batches of (logits, target ids) for every token of a text but end-of-text."""
+    """Runs the model on a text, and yields batches of (logits, target ids).
+
+    Every token is a target, except for end-of-text tokens.
+    """
     end = model.tokenizer.end_of_text
     context = model.network.context
     if model.opening:
@@ -66,7 +72,10 @@ def scored_text(model: Model, ids: Iterable[int]) -> Iterator[tuple[Floats, Ints
 
 
 def evaluate(model: Model, parts: Iterable[tuple[str, bool]], progress: Progress) -> Evaluation:
-    """Returns bits per byte on a text, given as pairs of (string, whether it ends a document)."""
+    """Measures the model's loss on a text, in bits per byte.
+
+    The text arrives in `parts`, each a pair of (chunk of text, whether the chunk ends a document).
+    """
     size = tokens = 0
     nats = 0.0
 

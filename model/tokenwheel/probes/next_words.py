@@ -59,16 +59,19 @@ class WordFinder:
             self.by_first_byte.setdefault(piece[:1], []).append(id_)
 
     def likeliest(self, ids: Sequence[int], finished: bool = False) -> list[Word]:
-        """Returns the likeliest next words. With `finished`, the last word is not extended."""
+        """Returns the likeliest whole words to follow `ids`, or to complete their last word.
+
+        If `finished` is true, the last word is taken as complete, so only new words are suggested.
+        """
         search = _Search(self, ids, finished)
         return search.words_from(search.spellings())
 
 
 class _Search:
-    """A best-first search for the likeliest words after one text.
+    """A best-first search over token sequences, for the likeliest words after one text.
 
-    A word is never likelier than its first tokens. So the search can stop once it has enough words
-    that are likelier than every unfinished spelling.
+    Adding a token never makes a sequence likelier. So the search can stop once it has enough words
+    that are likelier than every unfinished sequence.
     """
 
     def __init__(self, finder: WordFinder, ids: Sequence[int], finished: bool) -> None:
@@ -97,7 +100,10 @@ class _Search:
         return self.model.bytes_of(ids).decode(errors="replace")
 
     def _probabilities_after(self, spelling: Spelling) -> Floats:
-        """Runs the model on a spelling. The empty spelling must come first, to fill the cache."""
+        """Returns the next-token probabilities after the context and then the ids in `spelling`.
+
+        The first call must pass an empty `spelling`, which puts the context in the key/value cache.
+        """
         if spelling:
             batch = InferenceBatch.of([spelling], [len(self.before)], [0])
         else:
@@ -107,9 +113,10 @@ class _Search:
         return probs[: len(self.model.tokenizer.pieces)]
 
     def spellings(self) -> Queue:
-        """Returns the fragment's spellings, with their probabilities given the fragment.
+        """Returns the ways to tokenize the partly typed last word, with their probabilities.
 
-        The last token of a spelling may extend past the fragment.
+        The probabilities are conditional on the typed letters. A last token may add further
+        letters.
         """
         if not self.fragment:
             return [(-1.0, ())]
@@ -136,7 +143,7 @@ class _Search:
         return sorted((negated / total, spelling) for negated, spelling in fitting)
 
     def words_from(self, waiting: Queue) -> list[Word]:
-        """Extends the queued spellings token by token, and returns the likeliest whole words."""
+        """Extends the queued token sequences into words, and returns the likeliest words."""
         found: dict[str, Word] = {}
         completions = set()  # the words that make the fragment longer
         for _ in range(MAX_PASSES):
@@ -159,11 +166,11 @@ class _Search:
         return [word for word in words if word.share >= least or word.word not in completions]
 
     def _beyond(self, spelling: Spelling) -> str:
-        """Returns the text that a spelling adds after the fragment."""
+        """Returns the text of these tokens, without the partial word that was already typed."""
         return self.model.bytes_of(spelling).removeprefix(self.fragment).decode(errors="replace")
 
     def _allowed(self, spelling: Spelling) -> Mask:
-        """Returns a mask of the tokens that may follow this spelling."""
+        """Returns a mask of the tokens that the word search may try after `spelling`."""
         if self.finished and not spelling:
             return self.finder.may_follow & ~self.finder.continues_word
         # A new word may begin only after the typed tokens. Other spellings must extend the word.

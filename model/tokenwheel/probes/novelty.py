@@ -15,7 +15,10 @@ MUCH_LEAKED = 0.1
 
 
 def recited_spans(seen: Seen, prompt: str, text: str, ended: bool = True) -> list[tuple[int, int]]:
-    """Returns the spans copied from the training text. A whole document counts, however short."""
+    """Returns the character spans of `text` that are copied from the training text.
+
+    If the prompt and `text` make up a whole training document, all of `text` counts, however short.
+    """
     if ended and text.strip() and seen.is_document(prompt + text):
         return [(0, len(text))]
     return seen.recited(text)
@@ -47,7 +50,10 @@ def most_tries(samples: int) -> int:
 def new_samples(
     write: Callable[[Sequence[Start]], list[Sample]], starts: Sequence[Start], wanted: int
 ) -> Iterator[Sample]:
-    """Generates batches with `write`, and yields samples that are not empty, copied or repeats."""
+    """Generates samples with `write`, and yields up to `wanted` that are new.
+
+    It skips a sample that is empty, copies the training text or equals an earlier sample.
+    """
     texts: set[str] = set()
     tried = 0
     while tried < len(starts):

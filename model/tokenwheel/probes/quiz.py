@@ -72,7 +72,10 @@ def _with_lettered_choices(record: Record) -> Record:
 def quiz_cases(
     model: Model, questions: list[Question], chat: bool, progress: Progress
 ) -> tuple[Floats, Ints]:
-    """Returns the letters' log-probabilities (questions, 4), and each right letter's index."""
+    """Asks the model each multiple-choice question, and scores the answer letters A to D.
+
+    Returns the letters' log-probabilities (questions, 4), and the index of each right answer.
+    """
     if chat and not model.chat_ids:
         raise InputError(
             f"{model.name} has no chat template. Drop {spelled('chat', True)}, "

@@ -69,13 +69,19 @@ def reinforce(
 
 
 def _separated(sentence: str) -> str:
-    """Returns a sentence with a space in front, unless a line end already separates its copies."""
+    """Puts a space before a sentence, so that copies of it do not run together when joined.
+
+    A sentence that begins or ends with a line break needs no space, and gets none.
+    """
     sentence = sentence.strip(" ")
     return sentence if sentence != sentence.strip() else " " + sentence
 
 
 def _fresh_sentences(model: Model, copies: int, progress: Progress) -> list[list[int]]:
-    """Returns more than `copies` distinct sentences, preferably short enough for the context."""
+    """Returns the token ids of at least `copies + 1` distinct sentences of reference text.
+
+    It prefers sentences so short that `copies + 1` of them fit in the model's context together.
+    """
     documents = reference_text(model, progress)
     low, high = SENTENCE_TOKENS
     fitting = min(high, model.network.context // (copies + 1))
@@ -94,7 +100,10 @@ def _fresh_sentences(model: Model, copies: int, progress: Progress) -> list[list
 
 
 def _measure(model: Model, sentences: list[list[int]]) -> Floats:
-    """Scores every sentence but the first, and returns the fields of Copy as one row for each."""
+    """Measures how likely the model finds each sentence, given the sentences before it.
+
+    The first sentence is only context. Each later one gets a row with the measurements in `Copy`.
+    """
     lead, *copies = sentences
     scored = score_passages(model, [*model.opening, *lead], copies)
     measures = []

@@ -51,7 +51,7 @@ class WheelView(Result):
 
 
 def piece_label(model: Model, id_: int) -> str:
-    """Returns a token's text for display. Bytes that are part of a character are escaped."""
+    """Returns a token's text for display. Bytes of an incomplete UTF-8 character are escaped."""
     if id_ in model.endings:
         return END_LABEL
     return model.tokenizer.pieces[id_].decode(errors="backslashreplace")
@@ -69,7 +69,11 @@ def describe(
     also: Sequence[int] = (),
     cuts: Effects | None = None,
 ) -> WheelView:
-    """Lists the `top` tokens and those in `also`, and groups all the others."""
+    """Summarises a next-token distribution for display.
+
+    The `top` likeliest tokens and the ids in `also` are listed singly. The rest are summed in
+    groups.
+    """
     cuts = cuts or Effects()
     plain = softmax(logits.astype(np.float64))
     # After a penalty, a token can have a high probability although its logit is low.
@@ -121,9 +125,10 @@ def describe_step(model: Model, step: Step) -> WheelView:
 
 
 def pointer_for(view: WheelView, probs: Floats, id_: int, landing: float) -> float:
-    """Returns where to draw the pointer on the page's wheel, as a fraction of a full turn.
+    """Returns where the pointer stops for a sampled token, as a fraction of a full turn.
 
-    The wheel shows the listed tokens first, and then the tail in the order of the ids.
+    The web page draws the distribution as a wheel with one slice per token. The tokens listed in
+    `view` come first, and the others follow in the order of their ids.
     """
     listed = [segment.id for segment in view.segments]
     if id_ in listed:

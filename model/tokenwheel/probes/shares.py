@@ -44,13 +44,16 @@ def mean_probabilities(
 
 
 def piece_texts(model: Model, ids: Sequence[int]) -> list[str]:
-    """Returns the text of each token. A character split over tokens goes to the last of them."""
+    """Returns the text of each token. A character that spans tokens is given to the last one."""
     stream = TextStream()
     return [stream.push(model.tokenizer.pieces[id_]) for id_ in ids]
 
 
 def window_positions(model: Model, prompt: Sequence[int], length: int) -> list[int]:
-    """Returns the positions in the context window once the text has grown to `length` tokens."""
+    """Returns the indices of the tokens that are in the model's context window.
+
+    `length` is the number of tokens in the text so far, including the prompt.
+    """
     opening = model.opening_length(prompt)
     skipped = window_start(len(prompt), length, model.network.context, opening)
     return [*range(opening), *range(opening + skipped, length)]

@@ -31,7 +31,7 @@ class Tail(NamedTuple):
 
 
 class TypedSegment(Segment):
-    """One row of the table: a typed token, or the whole tail with its values summed."""
+    """One row of the softmax table: a token that the user typed, or all filler tokens together."""
 
     pieces: int = 1
     kept: int = 1  # how many of its tokens the settings have not removed
@@ -42,7 +42,10 @@ class TypedSegment(Segment):
 
 
 class TypedWheel(Result):
-    """The softmax of typed logits, step by step. With greedy, `total` is None."""
+    """A worked softmax, with its intermediate values, for logits that the user typed.
+
+    With greedy decoding there are no intermediate values, so `total` is None.
+    """
 
     segments: list[TypedSegment]
     total: float | None = None  # the sum of the weights

@@ -47,7 +47,7 @@ def allowance(text: str, loop: Loop, prompt: str) -> int:
 
 
 def only_counts(repeated: str) -> bool:
-    """Returns whether a text ends in exact repetition, apart from numbers that go up by one."""
+    """Returns whether the end of a text repeats earlier text, ignoring numbers that count up."""
     numbers = set(map(int, NUMBER.findall(repeated)))
     laps = NUMBER.sub(lambda found: "0" if int(found[0]) - 1 in numbers else found[0], repeated)
     laps = laps.rstrip("0123456789")  # The last number may be unfinished.
@@ -60,7 +60,10 @@ def words_of(sentence: str) -> str:
 
 
 def _has_new_words(recent: str, text: str) -> bool:
-    """Returns whether nearly every recent line has a unique word, like the day in a weekly plan."""
+    """Returns whether `recent` has about one word per line that occurs only once in `text`.
+
+    A weekly plan is an example: its lines are alike, but each names a new day.
+    """
     new_words = [word for word in WORD.findall(recent) if text.count(word) == 1]
     lines = list(filter(None, recent.splitlines()))
     return len(new_words) >= max(CHANGING_VALUES, len(lines) - 2)  # Two lines may be partial.

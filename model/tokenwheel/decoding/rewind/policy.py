@@ -1,6 +1,7 @@
 """Decides how much of a text to hold back, when to rewind it, and which penalty to try next.
 
-It works on characters and needs no model, so both the `rewind` setting and the guard use it.
+It works on characters and needs no model, so it serves both local generation (the `rewind` setting)
+and the proxy server (`tokenwheel guard`).
 """
 
 from collections import Counter
@@ -68,7 +69,10 @@ class Watcher:
         return None
 
     def finish(self, cut_off: bool) -> int | None:
-        """Returns where to cut the ended text, or None. `cut_off` says it hit the token limit."""
+        """Checks a finished text for a loop, and returns the offset at which to cut it, or None.
+
+        `cut_off` is true if the text ended because it reached the token limit.
+        """
         if (
             self.rewinds
             and not cut_off
@@ -105,10 +109,10 @@ class Watcher:
         return length < allowance(self.text, loop, self._prompt)
 
     def _find_repeated_sentence(self, text: str) -> int | None:
-        """Reads the new sentences, and returns where the text began to repeat again, or None.
+        """Returns the offset at which the text began to repeat again after a rewind, or None.
 
-        It repeats if a sentence from an earlier loop comes back, or if two sentences in a row have
-        both occurred before.
+        The text counts as repeating if a sentence from an earlier loop comes back, or if two
+        sentences in a row have both occurred before. Each call reads only the new sentences.
         """
         while found := BREAK.search(text, self._sentence_start):
             start = self._sentence_start
@@ -129,11 +133,17 @@ class Watcher:
         return None
 
     def cut_before(self, start: int) -> int:
-        """Returns where the last sentence with a new word ends, or the loop's start if earlier."""
+        """Returns the offset at which to cut the text, to remove a loop that begins at `start`.
+
+        The cut goes after the last sentence that has a new word, but never later than `start`.
+        """
         safe = max(self.safe_until, self._detector.safe_until)
         found = BREAK.search(self.text, max(0, safe - 1), start)
         return self._cut_at(found.end() if found else start)
 
     def _cut_at(self, offset: int) -> int:
-        """Moves a cut back over white space, because tokenizers join a space to the next word."""
+        """Returns `offset`, moved back to before any white space that precedes it.
+
+        Tokenizers join a space to the next word, so the text that is kept should not end in one.
+        """
         return max(len(self.text[:offset].rstrip()), self.safe_until)

@@ -1,4 +1,4 @@
-"""Implements the `rewind` setting, by holding back each step until no rewind can drop it."""
+"""Implements the `rewind` setting. Tokens are held back until no rewind can discard them."""
 
 import dataclasses
 from collections import deque
@@ -17,9 +17,9 @@ Decoder = Callable[[Model, list[Text], Chain], Iterator[Step]]
 def rewinding(
     model: Model, texts: list[Text], chain: Chain, decode: Decoder
 ) -> Iterator[Step | None]:
-    """Generates the texts, and continues each one that loops from before its loop.
+    """Generates the texts. When one loops, the loop is cut off and generation resumes from there.
 
-    Every rewind brings a stronger penalty, which stays on until the text ends.
+    Each such rewind applies a stronger repetition penalty, which stays on until the text ends.
     """
     samples = {text.number: _Sample(text, model.text_of(text.start.prompt)) for text in texts}
     sampling = chain.sampling
@@ -36,7 +36,7 @@ def rewinding(
 
 
 class _Sample:
-    """One text, with the steps that are held back because a rewind may yet drop them."""
+    """A text being generated, and its latest tokens, held back in case they begin a loop."""
 
     def __init__(self, text: Text, prompt: str) -> None:
         self.text = text

@@ -12,7 +12,7 @@ from tokenwheel.protocol import Floats
 
 
 def checked(who: str, function: Callable[..., Any], logits: Floats, *arguments: Any) -> Floats:
-    """Returns `function(logits, *arguments)`. Raises InputError unless that gives valid logits."""
+    """Calls a user's sampler function, and raises InputError unless it returns valid logits."""
     advice = f"Return {logits.shape[-1]:,} scores a row, with -inf for each piece to cut."
     result = _array_from(who, function, logits, arguments, advice)
     highest = result.max(-1)  # NaN, if the row has one

@@ -13,7 +13,10 @@ Biases = Sequence[tuple[list[int], float]]
 
 
 def logit_bias(logits: Floats, text: Text, biases: Biases) -> Floats:
-    """Adds each bias to the last of its ids, if the text ends in the ids before that one."""
+    """Adds biases to the logits. Each entry of `biases` is a pair of (token ids, bias).
+
+    The bias goes to the entry's last token, and only if the text ends in the entry's other tokens.
+    """
     logits = logits.copy()
     for (*before, last), bias in biases:
         if not 0 <= last < len(logits):
@@ -52,7 +55,7 @@ def min_new_tokens(logits: Floats, text: Text, count: int) -> Floats:
 
 
 def token_healing(logits: Floats, text: Text, _on: bool) -> Floats:
-    """Keeps only the tokens that match the bytes that token healing removed from the prompt."""
+    """Masks the logits, so that the output must begin with the bytes cut from the prompt's end."""
     prefix = text.forced_prefix
     if not prefix:
         return logits

@@ -33,7 +33,10 @@ def epsilon_cutoff(logits: Floats, epsilon: float | Floats) -> Floats:
 
 
 def eta_cutoff(logits: Floats, eta: float) -> Floats:
-    """Removes the tokens under a probability that falls as entropy rises (Hewitt et al. 2022)."""
+    """Applies eta sampling (Hewitt et al. 2022), which removes tokens below a probability cutoff.
+
+    The cutoff is at most `eta`, and is lower when the distribution's entropy is high.
+    """
     floor = np.minimum(eta, math.sqrt(eta) * np.exp(-entropy(logits)))
     return epsilon_cutoff(logits, floor)
 
@@ -46,7 +49,11 @@ def top_n_sigma(logits: Floats, n: float) -> Floats:
 
 
 def xtc(logits: Floats, text: Text, probability: float, threshold: float) -> Floats:
-    """Applies XTC ("exclude top choices") to one row of logits, with the given probability."""
+    """Applies XTC ("exclude top choices") to one row of logits, at random with `probability`.
+
+    XTC finds the tokens whose probability reaches `threshold`, and removes all but the least
+    likely.
+    """
     # A separate generator leaves the sampling's random numbers alone, and is the same in any batch.
     toss = random.Random(text.start.seed + 2**32 * (text.count + 1)).random()
     if toss >= probability:

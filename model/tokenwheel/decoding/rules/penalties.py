@@ -61,7 +61,7 @@ def dry_penalties(lengths: Ints, multiplier: float, base: float, allowed_length:
 
 
 def _repeats(ids: Ints, length: int) -> Ints:
-    """Returns the positions of the tokens that follow an earlier copy of the last `length` ids."""
+    """Finds earlier occurrences of the last `length` ids, and returns the position after each."""
     if length == 0:
         return np.flatnonzero(ids >= 0)
     positions = length + np.flatnonzero(ids[length - 1 : -1] == ids[-1:])

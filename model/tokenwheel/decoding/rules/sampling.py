@@ -1,7 +1,7 @@
-"""Every decoding setting, declared once.
+"""Every decoding setting, declared once as a field of the class Sampling.
 
-A field's `Rule` names the function that applies it. The setting's flag, its key in a `--strategy`,
-its HTTP field and its slider on the page are all derived from the field.
+A field's `Rule` names the function that applies the setting. The setting's command-line flag, its
+key in `--strategy`, its HTTP field and its slider on the web page are all derived from the field.
 """
 
 from collections.abc import Callable, Mapping

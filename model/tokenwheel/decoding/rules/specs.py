@@ -1,4 +1,4 @@
-"""Converts sampling settings to and from flags, and strings such as `temperature=0.8,top_k=40`."""
+"""Parses and formats sampling settings as flags, or as strings like `temperature=0.8,top_k=40`."""
 
 import json
 import re

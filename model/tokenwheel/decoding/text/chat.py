@@ -17,14 +17,20 @@ class ChatPrompt:
 
 
 def chat_prompt(model: Model, messages: Messages) -> ChatPrompt:
-    """Applies the chat template. Without one, it writes `role: content` lines, as `train` does."""
+    """Turns messages into the token ids of a prompt, using the model's chat template.
+
+    A model with no template gets plain `role: content` lines, the format that `train` uses.
+    """
     if model.chat_ids:
         return ChatPrompt(model.chat_ids(messages))
     return ChatPrompt(model.encode(render(messages, None) + "\nassistant:"), PLAIN_STOPS)
 
 
 def conversation(prompt: str | Sequence[object], system: str | None = None) -> Messages:
-    """Returns validated messages, and adds `system` unless they begin with a system message."""
+    """Turns a string or a list of messages into a validated list of chat messages.
+
+    `system` is inserted as the first message, unless the list already begins with a system message.
+    """
     given = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
     messages = [_message(each) for each in given]
     if not messages:

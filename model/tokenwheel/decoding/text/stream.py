@@ -37,13 +37,19 @@ class TextStream:
             self._detector = LoopDetector()
 
     def fork(self) -> Self:
-        """Returns a copy for one beam of a search. Only the final text is checked for loops."""
+        """Returns a copy of this stream for a new beam of a beam search.
+
+        The copy does not detect loops, because only the search's final text is checked for them.
+        """
         clone = copy.copy(self)
         clone._detector = None
         return clone
 
     def push(self, token: bytes, last: bool = False) -> str:
-        """Adds a token's bytes, and returns the text that can be shown. `last` flushes the rest."""
+        """Adds a token's bytes, and returns the new text that can be shown.
+
+        `last` marks the final token, which also releases any text that was being held back.
+        """
         pending = self._partial + token
         text, used = codecs.utf_8_decode(pending, "replace", False)
         self._partial = pending[used:]
