@@ -30,7 +30,7 @@ class Command(TyperCommand):
         return ["[OPTIONS]", *(str(each.metavar) for each in arguments)]
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
-        """Lists the flags in groups for --help. The flags that the examples use come first."""
+        """Lists the flags in groups for --help, starting with those used in the help's examples."""
         examples = (self.help or "").partition("Examples:")[2]
         in_examples = re.findall(r"--[a-z-]+", examples)
         groups: dict[str, list[tuple[str, str]]] = {"Arguments": [], FIRST_GROUP: []}
@@ -51,7 +51,10 @@ class Command(TyperCommand):
                     formatter.write_dl(records)
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        """Parses the arguments. Reports a repeated flag, and says if stdin must be typed in."""
+        """Parses the arguments, and warns or raises if a single-value flag is given twice.
+
+        If the command will read stdin from a terminal, this also tells the user to start typing.
+        """
         _refuse_spaced_heads(args)
         for option, values in self._repeated(ctx, args):
             flag = option.opts[0]

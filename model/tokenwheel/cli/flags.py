@@ -15,7 +15,10 @@ Function = TypeVar("Function", bound=Callable[..., None])
 def with_flags(
     settings: type[Settings], only: Collection[str] | None = None
 ) -> Callable[[Function], Function]:
-    """Gives a command the flags of `settings` as keywords. A flag that is not given is None."""
+    """Returns a decorator that adds command-line flags for the fields of a Settings class.
+
+    The command receives the values as keyword arguments, with None for each flag that is not given.
+    """
 
     def add_flags(command: Function) -> Function:
         own = inspect.signature(command).parameters.values()

@@ -1,4 +1,4 @@
-"""Names that people bring from nanoGPT and transformers, and what to type here instead."""
+"""Suggests what to type when a user gives a command or flag from nanoGPT or transformers."""
 
 from tokenwheel.decoding.rules.sampling import Sampling
 

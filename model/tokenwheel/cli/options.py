@@ -102,14 +102,14 @@ def sampling_from(greedy: bool, flags: dict[str, Any]) -> Sampling:
 
 
 def typed(text: str) -> str:
-    r"""Unescapes command-line text: \n becomes a newline, and \\n a backslash and an n."""
+    r"""Replaces each \n typed on the command line with a newline. Typing \\n gives a literal \n."""
     # Under an ASCII locale, Python hands over the bytes of other characters as surrogates.
     text = text.encode(errors="surrogateescape").decode(errors="surrogateescape")
     return re.sub(r"\\(\\?)n", lambda found: "\\n" if found[1] else "\n", text)
 
 
 def typed_or_read(flag: str, text: str | None, file: str | None, encoding: str) -> str | None:
-    """Returns the text given by a flag such as --prompt, or read from its --prompt-file."""
+    """Returns text that the user gave either directly (--prompt) or in a file (--prompt-file)."""
     from tokenwheel.corpus.files import read_text
 
     if text is not None and file is not None:

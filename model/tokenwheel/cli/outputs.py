@@ -10,10 +10,10 @@ from tokenwheel.views.meter import Meter
 
 
 def writer(path: Path | None, *others: object) -> Callable[[Callable[[], str]], None]:
-    """Checks an output path before the work begins, and returns a function that writes it later.
+    """Checks an output path before the work begins, and returns a function that writes the file.
 
-    `others` are the command's other files, which `path` must not replace. If `path` is None, the
-    function does nothing.
+    `others` are the command's other files, which must not be overwritten. If `path` is None, the
+    returned function does nothing.
     """
     if path is not None:
         if path.suffix.lower() in (".pdf", ".xlsx", ".docx"):

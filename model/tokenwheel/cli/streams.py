@@ -8,7 +8,7 @@ from typing import Any
 
 
 class _IgnoresWriteErrors(io.FileIO):
-    """A file that ignores write errors, so that the work goes on if stderr's reader has left."""
+    """A file that ignores write errors, so that a closed stderr pipe does not stop the command."""
 
     def write(self, data: Any) -> int:
         try:
@@ -34,7 +34,10 @@ def is_closed_pipe(error: OSError) -> bool:
 
 
 def flush_or_discard_stdout() -> None:
-    """Flushes stdout. If that fails, discards it, so that Python reports no error at exit."""
+    """Flushes stdout, or redirects it to the null device if the flush fails.
+
+    Without the redirection, Python would flush again at exit and print an error.
+    """
     try:
         sys.stdout.flush()
     except OSError:

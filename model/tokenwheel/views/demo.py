@@ -88,7 +88,7 @@ def _train_or_load(
 
 
 def _sampling(spec: str) -> Sampling:
-    """Returns a strategy with end-of-text banned, since a short text has less room to loop."""
+    """Parses a decoding strategy, and bans the end-of-text token so the text has time to loop."""
     return one_strategy(spec)[1].changed(min_new_tokens=TOKENS)
 
 

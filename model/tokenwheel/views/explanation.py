@@ -33,7 +33,7 @@ SMALL_GAIN = f"less than {100 * CLEAR_RISE:.0f} points"
 
 
 class Section(NamedTuple):
-    """One section of an explanation. Its fields are shown in this order, except for empty ones."""
+    """One section of an explanation. The fields are shown in order, and empty ones are skipped."""
 
     title: str
     words: str
@@ -62,7 +62,7 @@ def sections(result: Explanation) -> list[Section]:
 
 
 def _percent(probability: float) -> str:
-    """Formats a probability with two digits, but never as 0% or 100%, which mean certainty."""
+    """Formats a probability as a percentage with two significant digits, never as 0% or 100%."""
     if probability < 0.000001:
         return "<0.0001%"
     return ">99%" if probability > 0.99 else f"{100 * probability:.2g}%"
@@ -105,7 +105,11 @@ def _chances(laps: list[Lap]) -> Section:
 
 
 def _cause(result: Explanation, exact: bool) -> str:
-    """Says in words whether the loop feeds on its last few tokens, or copies an earlier lap."""
+    """Returns sentences that explain why the model keeps looping.
+
+    Either the last few tokens are enough to sustain the loop, or the model copies an earlier
+    repetition. The cause may also be mixed or unclear.
+    """
     last = result.laps[-1]
     lap = f"lap {len(result.laps)}"
     if not exact:

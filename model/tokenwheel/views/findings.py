@@ -21,7 +21,10 @@ COPY_COLUMNS = {
 
 
 def reinforcement_finding(result: Reinforcement) -> str:
-    """Says whether repeating made a sentence likelier than the control, a fresh sentence."""
+    """Describes how a sentence's probability changed as the sentence was repeated.
+
+    The probability of a new sentence in the same position is given for comparison.
+    """
     first, last = result.copies[0].probability, result.copies[-1].probability
     fresh_first, fresh_last = result.control[0].probability, result.control[-1].probability
     drift = max(0, fresh_last - fresh_first)  # Any text may grow likelier as its context grows.

@@ -42,7 +42,7 @@ def _where(verdict: Verdict) -> str:
 
 
 def _quotation(verdict: Verdict) -> str:
-    """Quotes the start of the repeating text. If that is cut short, "…" follows the quotes."""
+    """Returns the start of a loop's repeated text in quotes, followed by "…" if there is more."""
     assert verdict.excerpt
     repeats = verdict.excerpt.repeats
     if repeats.isspace():
@@ -96,7 +96,10 @@ def as_json(verdict: Verdict) -> str:
 
 
 def write_json(tally: Tally, account: Account, texts: IO[str], out: IO[str]) -> None:
-    """Writes one JSON object. `texts` holds lines from `as_json`, and may not fit in memory."""
+    """Writes the result of `tokenwheel loops` as JSON: the totals, and an entry for each answer.
+
+    The entries are copied line by line from the file `texts`, since they may not fit in memory.
+    """
     totals = {
         "stuck": tally.rate,
         "interval": tally.interval,

@@ -112,7 +112,10 @@ def notices(samples: Sequence[Sample], sampling: Sampling) -> list[str]:
 
 
 def _subject(numbers: Sequence[str], samples: Sequence[Sample]) -> str:
-    """Returns a notice's subject, such as "Samples 1, 3", or "The text" for a single sample."""
+    """Returns the words that name some samples in a message, such as "Samples 1, 3".
+
+    If only one sample was generated, the words are "The text".
+    """
     return f"Sample{'s' * (len(numbers) > 1)} {_listed(numbers)}" if samples[1:] else "The text"
 
 

@@ -39,7 +39,10 @@ def indented(text: RenderableType) -> Padding:
 
 
 def first_lines(console: Console, text: Text, count: int, indent: int = 0) -> Text:
-    """Wraps a text and keeps `count` lines. A cut adds "…", and closes any ⟦ from `marked`."""
+    """Wraps a text to the console's width, and returns the first `count` lines.
+
+    If lines were dropped, the result ends in "…", plus "⟧" if it contains an opening "⟦".
+    """
     lines = text.wrap(console, console.width - indent - len("…⟧"))
     shown = Text("\n").join(lines[:count])
     if len(lines) > count:
@@ -69,7 +72,10 @@ def whole_percent(fraction: float) -> str:
 
 
 def marked(console: Console, text: str, start: int | None) -> Text:
-    """Puts a text on one line, and marks it from `start` on, in colour or else in ⟦brackets⟧."""
+    """Returns a text on one line, with everything from the index `start` onwards highlighted.
+
+    If the console has no colour, that part is put in ⟦brackets⟧ instead.
+    """
     loop = "" if start is None else on_one_line(text[start:])
     if loop and (console.no_color or not console.color_system):
         loop = f"⟦{loop}⟧"

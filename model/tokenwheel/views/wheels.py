@@ -54,7 +54,10 @@ def _bar_or_cause(segment: Segment) -> str:
 
 
 def show_step(console: Console, title: str, before: str, view: WheelView, chosen: int) -> None:
-    """Prints one step's likeliest tokens, with their probabilities before and after the rules."""
+    """Prints the likeliest tokens at one step of generation.
+
+    Each token's probability is shown both before and after the sampling settings are applied.
+    """
     console.print(f"{title}, after {quoted(before)}", style="bold")
     shown = table("", "piece", "score", "plain", "after settings", "", left=(0, 1, 5))
     for segment in view.segments:

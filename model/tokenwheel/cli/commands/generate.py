@@ -137,7 +137,7 @@ def generate(
 
 
 def _one_model(names: list[str]) -> str:
-    """Returns the MODEL argument. Any further argument is probably a prompt without its flag."""
+    """Returns the single MODEL argument. Raises InputError if there are none or several."""
     from tokenwheel.store.ready import models_here
 
     if not names:
@@ -151,10 +151,10 @@ def _one_model(names: list[str]) -> str:
 def _new_starts(
     request: "Request", seed: int, samples: int
 ) -> tuple[list["Start"], UnfinishedError | None]:
-    """Searches for samples that pass --only-new, and returns the prompts and seeds that give them.
+    """Finds samples that pass the --only-new filter, and returns the prompt and seed of each.
 
-    The caller generates them again, so that they are shown like any other samples. If too few were
-    found, the second value is the error to raise after showing them.
+    The caller regenerates the samples from these, to print them in the usual way. The second result
+    is None, or an error for the caller to raise afterwards if too few samples were found.
     """
     gave_up = None
     try:

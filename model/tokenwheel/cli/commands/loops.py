@@ -79,7 +79,7 @@ def loops(
 
 
 def _may_be_several(files: list[str]) -> bool:
-    """Says whether the arguments may stand for several files, so that results must name theirs."""
+    """Returns whether the arguments could refer to several files, as a folder or a zip can."""
     first, *others = files
     is_one_file = first == "-" or (os.path.isfile(first) and not first.lower().endswith(".zip"))
     return bool(others) or not is_one_file

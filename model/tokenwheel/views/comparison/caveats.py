@@ -42,7 +42,7 @@ def loop_note(row: Row) -> str:
 
 
 def caveats(comparison: Comparison) -> list[str]:
-    """Returns the run's notices, and warnings about texts or rows that the figures leave out."""
+    """Returns the notes to show beside a comparison's table, such as which texts were left out."""
     found = list(comparison.notices)
     rows = comparison.rows
 
@@ -73,7 +73,7 @@ def caveats(comparison: Comparison) -> list[str]:
 
 
 def on_full_tables(comparison: Comparison) -> list[str]:
-    """Returns the remarks on measures that only the full tables show."""
+    """Returns a note that the diversity measures pool all samples, if each prompt has several."""
     if comparison.samples == 1:
         return []
     return [

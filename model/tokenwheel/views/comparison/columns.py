@@ -64,7 +64,7 @@ def plain(key: str, comparison: Comparison) -> Measure:
 
 
 def main_measure(comparison: Comparison) -> str:
-    """Returns the key of the measure that the conclusion and the first plot are about."""
+    """Returns the name of the measure that a comparison's conclusion and first plot focus on."""
     rows = [row for row in comparison.rows if row.name != HUMAN]
     if any(row.accuracy is not None for row in rows):
         return "accuracy"
@@ -109,13 +109,16 @@ def columns_of(comparison: Comparison) -> list[Measure]:
 
 
 def _is_known(comparison: Comparison, key: str) -> bool:
-    """Returns whether some row has a value for this measure that rests on more than a few texts."""
+    """Returns whether any row has a value for the measure `key` that is worth showing.
+
+    A value is not worth showing if nearly all of the row's texts were too short to measure.
+    """
     rows = (row for row in comparison.rows if getattr(row, key) is not None)
     return any(row.too_short.get(key, 0) <= MOST_TOO_SHORT * len(row.texts) for row in rows)
 
 
 def tables_of(comparison: Comparison) -> list[Table]:
-    """Returns the full tables: for all the prompts, and then for each group of them."""
+    """Returns the tables of every measure, first over all prompts and then per group of prompts."""
     columns = columns_of(comparison)
     parts = {"Repetition, variety and quality": columns}
     if len(columns) > ONE_TABLE_COLUMNS:
@@ -133,7 +136,7 @@ def tables_of(comparison: Comparison) -> list[Table]:
 
 
 def rows_by_strategy(comparison: Comparison) -> list[Row]:
-    """Returns the rows sorted so that all the models' rows for one strategy are adjacent."""
+    """Returns a comparison's rows, sorted so that rows with the same strategy are adjacent."""
     order = list(dict.fromkeys(row.name for row in comparison.rows))
     return sorted(comparison.rows, key=lambda row: order.index(row.name))
 
@@ -144,7 +147,7 @@ def name_titles(comparison: Comparison) -> list[str]:
 
 
 def names(row: Row, comparison: Comparison) -> list[str]:
-    """Returns the cells that name a row in a table: its strategy, and its model if several ran."""
+    """Returns the table cells that identify a row: the strategy and, if several ran, the model."""
     name = ", ".join(part.strip() for part in SETTING.findall(row.name)) if row.model else row.name
     if row.name == HUMAN:
         name = f"{comparison.reference} (target)"

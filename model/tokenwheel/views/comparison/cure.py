@@ -1,4 +1,4 @@
-"""Writes the sentences that report what `--cure` found."""
+"""Describes the result of `compare --cure`, which searches for settings that stop loops."""
 
 from os.path import commonprefix
 
@@ -121,7 +121,10 @@ def _changed_answers(cure: Cure, subject: str, changed: int) -> str:
 
 
 def _from_and_to(old: str, new: str) -> str:
-    """Returns '"old" became "new"', with both quoted from just before their first difference."""
+    """Describes how a text changed, in the form '"old" became "new"'.
+
+    Each quotation starts shortly before the first character at which the two texts differ.
+    """
     start = max(0, len(commonprefix([old, new])) - LEAD_IN)
     start = old.rfind(" ", 0, start) + 1 if " " in old[max(0, start - 15) : start] else start
     cuts = ["…" * (start > 0) + on_one_line(shortened(text[start:])) for text in (old, new)]

@@ -30,13 +30,16 @@ class ShownText:
 
     @property
     def loop_elsewhere(self) -> str:
-        """A description of a loop in tool calls or across turns, or "" for any other text."""
+        """Describes the text's loop if it is in tool calls or spans chat turns. Otherwise ""."""
         if self.loop is None or self.loop.part in ("thinking", "answer"):
             return ""
         return f"(stuck {PLACES[self.loop.part]}) {self.loop.phrase}"
 
     def excerpt(self, size: int) -> tuple[str, int | None]:
-        """Returns about `size` characters of the text, and the offset in them of any loop."""
+        """Returns an excerpt of about `size` characters, and the index where its loop starts.
+
+        The index is None if the text does not loop.
+        """
         if self.loop_elsewhere:
             return self.loop_elsewhere[:size], 0
         if self.thinking and (not self.text or self.loop_start("thinking") is not None):
@@ -47,10 +50,10 @@ class ShownText:
 
 
 def around_loop(text: str, start: int | None, size: int, lead: str = "") -> tuple[str, int | None]:
-    """Returns an excerpt of `size` characters after the prefix `lead`, and the loop's offset in it.
+    """Cuts a text to about `size` characters, keeping the place where it starts to loop.
 
-    `start` is the loop's offset in `text`, or None. The excerpt is the beginning of the text,
-    unless the loop starts too late to be seen there.
+    `start` is the index of that place, or None if there is no loop. Returns the excerpt, with
+    `lead` put in front of it, and the index of the same place in the returned string.
     """
     first = 0
     if start is not None and start > size // 2:
@@ -64,7 +67,7 @@ def around_loop(text: str, start: int | None, size: int, lead: str = "") -> tupl
 
 @dataclass(frozen=True)
 class Examples:
-    """One text from each row, for the same prompt."""
+    """Example texts to show side by side: what each compared strategy wrote for one prompt."""
 
     heading: str
     prompt: str
@@ -81,7 +84,7 @@ def texts_by_prompt(row: Row) -> dict[int, list[ShownText]]:
 
 
 def examples_of(comparison: Comparison) -> Examples:
-    """Picks one text from each row, if possible for a prompt on which some row got stuck."""
+    """Picks an example text for each compared strategy, preferring a prompt that led to a loop."""
     rows = [row for row in rows_by_strategy(comparison) if row.texts]
     if len(comparison.models) > 1:  # there is only room for the models' own texts
         rows = [row for row in rows if row.name != HUMAN]
@@ -125,7 +128,7 @@ def _items(comparison: Comparison, rows: list[Row]) -> Examples:
 
 
 def _place_of_a_loop(comparison: Comparison, rows: list[Row]) -> tuple[int, int] | None:
-    """Returns the (prompt number, sample number) of the first stuck text, or None."""
+    """Returns the (prompt number, sample number) of the first text that loops, or None."""
     stuck = []
     for row in rows:
         by_prompt = texts_by_prompt(row) if row.name != HUMAN else {}
@@ -138,9 +141,9 @@ def _place_of_a_loop(comparison: Comparison, rows: list[Row]) -> tuple[int, int]
 
 
 def divergences(texts: Sequence[str]) -> list[tuple[str, str]]:
-    """Returns, for the first few texts, the characters before and after the point of divergence.
+    """Finds where each of the first few texts begins to differ from all the other texts.
 
-    That point is the end of the longest prefix that the text shares with any of the others.
+    Returns a pair for each text: the characters just before that point, and those just after it.
     """
     found = []
     for number, text in enumerate(texts[:SHOWN_SAMPLES]):

@@ -47,7 +47,7 @@ def headlines(comparison: Comparison) -> list[str]:
 
 
 def _conclusion(comparison: Comparison) -> list[str]:
-    """Returns the sentences of the first paragraph. Those that do not apply are empty strings."""
+    """Returns the sentences that open a comparison's conclusion. Some may be empty strings."""
     rows = [row for row in comparison.rows if row.name != HUMAN]
     if not rows:
         return ["No strategy was measured."]
@@ -85,7 +85,10 @@ def _none_stuck(comparison: Comparison) -> str:
 
 
 def _between_models(comparison: Comparison, key: str) -> list[str]:
-    """Returns sentences that compare the models, at the strategy with the highest `key` measure."""
+    """Returns sentences that compare the models on the measure `key`.
+
+    All the models are compared under one strategy, the one that gave the highest value.
+    """
     rows = [row for row in comparison.rows if row.seeds and getattr(row, key) is not None]
     if not rows:
         return [f"No model has a figure for {plain(key, comparison).title}."]
@@ -102,7 +105,7 @@ def _between_models(comparison: Comparison, key: str) -> list[str]:
 
 
 def _list(comparison: Comparison, rows: list[Row]) -> list[str]:
-    """Returns the conclusion for a model that writes short items: how varied and new they are."""
+    """Returns sentences on how many generated list items, such as names, are distinct or copied."""
     least = min(rows, key=lambda row: row.distinct_texts or 0)
     most = max(rows, key=lambda row: row.distinct_texts or 0)
     variety = f"With {least.name}, {figure(least, 'distinct_texts')} {CLAUSES['distinct_texts']}."

@@ -41,7 +41,7 @@ class Plot:
 
 
 def plots_of(comparison: Comparison) -> list[Plot]:
-    """Returns all the plots for which the rows have data, starting with the main measure's."""
+    """Returns a comparison's plots, starting with the bar chart. Plots with no data are omitted."""
     measure = plain(main_measure(comparison), comparison)
     caption = "Thin lines are 95% intervals."
     drawn = [(measure.title.capitalize(), bars(comparison, measure), caption)]
@@ -80,13 +80,16 @@ def bars(comparison: Comparison, measure: Measure) -> str | None:
 
 
 def _styles() -> Iterator[Style]:
-    """Yields a colour and marker for each series. The cycles differ in length, so pairs differ."""
+    """Yields a different combination of colour and marker for each series in a plot."""
     for colour, marker in zip(itertools.cycle(COLOURS), itertools.cycle(MARKERS)):
         yield {"color": colour, "marker": marker, "ms": 5}
 
 
 def _style_of(row: Row, comparison: Comparison, styles: Iterator[Style]) -> Style:
-    """Returns a row's marker and label. The human row is a ring, the recommended one a star."""
+    """Returns the marker style and legend label with which to plot a row of the comparison.
+
+    Human-written text is drawn as a ring, and the recommended strategy as a star.
+    """
     title = names(row, comparison)[0]
     named = {"label": legend_label(title.removeprefix("★ "))}
     if row.name == HUMAN:
@@ -98,7 +101,10 @@ def _style_of(row: Row, comparison: Comparison, styles: Iterator[Style]) -> Styl
 
 
 def _sweeps(comparison: Comparison) -> list[Sweep]:
-    """Groups the rows into sweeps, but keeps the recommended row apart, as the last entry."""
+    """Groups the rows into series to plot. The rows of a series differ in only one setting.
+
+    The recommended row forms a series by itself, which comes last.
+    """
     chosen = comparison.recommendation and comparison.row(comparison.recommendation.name)
     sweeps = sweeps_of([row for row in comparison.rows if row is not chosen])
     return sweeps + sweeps_of([chosen] if chosen else [])
@@ -109,7 +115,10 @@ def _spaced_indices(count: int, most: int) -> list[int]:
 
 
 def _scatter(axes: Axes, comparison: Comparison, across: str, up: str) -> list[Label]:
-    """Plots measure `up` against `across`, and returns the labels for the sweeps' points."""
+    """Draws a scatter plot, with the measure `across` on the x axis and `up` on the y axis.
+
+    Returns labels for the caller to draw, which give the value of the varied setting at a point.
+    """
     labels = []
     styles = _styles()
     for sweep in _sweeps(comparison):
@@ -141,7 +150,7 @@ def _scatter(axes: Axes, comparison: Comparison, across: str, up: str) -> list[L
 
 
 def _write_labels(axes: Axes, labels: list[Label]) -> None:
-    """Draws each label near its point, where it overlaps nothing else, with a line to the point."""
+    """Draws each label in a free spot near the point that it names, and joins the two by a line."""
     to_points = axes.transData + Affine2D().scale(72 / axes.figure.dpi)
     taken = [to_points.transform((x, y)) for x, y, _, _ in labels]
     top = to_points.transform((labels[0][0], axes.get_ylim()[1]))[1] if labels else 0

@@ -13,7 +13,7 @@ FORMULA_STARTS = tuple("=+-@＝＋－＠")  # noqa: RUF001
 
 
 def _text_cell(text: str) -> str:
-    """Escapes text for CSV, with a leading apostrophe if a spreadsheet could read a formula."""
+    """Escapes text for a CSV cell. Text that looks like a formula gets a leading apostrophe."""
     text = safe(text)
     return (
         "'" + text if text.lstrip().startswith(FORMULA_STARTS) or text[:1] in ("\t", "\n") else text
@@ -21,7 +21,10 @@ def _text_cell(text: str) -> str:
 
 
 def comparison_records(comparison: Comparison) -> list[dict[str, Any]]:
-    """Returns a dict for each row, followed by one for each pair of row and group of prompts."""
+    """Returns a comparison's results as a list of dicts, one for each row of its table.
+
+    If the prompts are in groups, further dicts give each row's results on each group.
+    """
     records = [_record(comparison.shown_name(row), None, row, row.texts) for row in comparison.rows]
     group_of = dict(enumerate(comparison.groups))
     for row in comparison.rows:

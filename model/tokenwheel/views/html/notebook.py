@@ -83,10 +83,11 @@ def html(result: Any) -> str | None:
 
 
 def _shaded(sample: Sample) -> tuple[str, list[tuple[str, float | None, bool]]]:
-    """Returns the end of the prompt, and (text, probability, is a repeat) for each sampled token.
+    """Returns the data that a notebook needs to shade a sample's tokens by their probability.
 
-    The probability is the model's own, before any sampling settings. Any text that is not shaded
-    comes as a last entry, whose probability is None.
+    The result is the end of the prompt, and a (text, probability, is a repeat) tuple for each
+    token. Probabilities are taken before any sampling settings apply. A last tuple, whose
+    probability is None, holds any remaining text.
     """
     if not hasattr(sample, "_origin"):
         return "", [(sample.text, None, False)]

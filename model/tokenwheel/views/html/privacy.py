@@ -1,4 +1,4 @@
-"""Removes the user's folders and held-out text from a result, since reports get shared."""
+"""Removes folder names and held-out text from a result, since reports get shared."""
 
 from collections import Counter
 from pathlib import PurePath
@@ -16,7 +16,10 @@ HIDDEN = "░"
 
 
 def without_corpus(result: Comparison) -> Comparison:
-    """Returns a copy without the prompts and the reference text, and with quotes of them masked."""
+    """Returns a copy of a comparison without the prompts and their human-written continuations.
+
+    Wherever a generated text quotes that removed text, the quotation is masked.
+    """
     result = result.model_copy(deep=True)
     held_out = list(result.prompts)
     for row in result.rows:
@@ -40,7 +43,10 @@ def _hide_quotations(row: Row, held_out: list[str]) -> None:
 
 
 def _hidden(text: str, private: str) -> str:
-    """Masks long passages that are in `private`, keeping the length so loop offsets hold."""
+    """Masks each long passage of `text` that also occurs in `private`.
+
+    The text keeps its length, so that indices into it stay valid.
+    """
     characters = list(text)
     for start in range(len(text) - QUOTED_CHARACTERS + 1):
         end = start + QUOTED_CHARACTERS
@@ -62,10 +68,10 @@ def display_names(paths: list[str]) -> dict[str, str]:
 
 
 def without_folders(value: Any, names: dict[str, str]) -> Any:
-    """Returns a copy of a result, or of a part of one, with each path replaced by its display name.
+    """Returns a copy of `value` with each file path replaced by its short name from `names`.
 
-    Paths turn up inside notices, commands and row names such as `custom=FILE:NAME`. Every field
-    but the VERBATIM ones is searched, so that a field that is added later cannot leak a folder.
+    `value` is a result or a part of one. A path can turn up in any string, so all fields are
+    searched, except for the prompts and generated texts that VERBATIM lists.
     """
     match value:
         case str():
