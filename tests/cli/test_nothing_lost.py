@@ -40,10 +40,14 @@ def test_work_is_finished_or_fails_when_its_reader_leaves(corpus):
         "reinforce m --report m.private/validation.jsonl",
         "compare m --strategy custom=mine.py:f --csv mine.py",
         "train mine.py --report mine.py",
+        "train --steps 1 --report mine.py",
+        "loops --report mine.py m.private/validation.jsonl",
+        "compare m --csv mine.py",
+        "export m --gguf mine.py",
         "train m.private/validation.jsonl --out m --overwrite",
     ],
 )
-def test_no_output_replaces_an_input_or_a_models_file(cli, folder, command):
+def test_no_output_replaces_an_input_or_a_file_of_another_kind(cli, folder, command):
     shutil.copytree(folder, "m")
     shutil.copytree(f"{folder}.private", "m.private")
     shutil.copytree(folder, "link")
@@ -52,6 +56,13 @@ def test_no_output_replaces_an_input_or_a_models_file(cli, folder, command):
     outcome = cli(*command.split())
     assert (outcome.status, outcome.err.count("\n")) == (2, 1)
     assert {path: path.read_bytes() for path in Path().rglob("*.*") if path.is_file()} == before
+
+
+def test_an_earlier_report_or_an_empty_file_is_replaced(cli, corpus):
+    for name, content in {"old.HTML": "earlier", "temporary": ""}.items():
+        Path(name).write_text(content)
+        assert cli("loops", corpus, "--report", name).status == 0
+        assert "<html" in Path(name).read_text("utf-8")
 
 
 def test_a_flag_given_twice_is_refused_where_it_would_drop_data(cli):

@@ -142,6 +142,7 @@ def test_the_sheets_with_the_column_are_read_or_else_the_user_chooses(read, save
     with pytest.raises(tw.InputError, match=r"records=… with one of: about, may, june\."):
         read("a.xlsx")
     assert read("a.xlsx", records="June") == TEXTS
+    assert read("a.xlsx", records="Hidden") == TEXTS
     assert read("a.xlsx", text_column="body") == TEXTS[:1] + TEXTS
     assert "'may', 'june'" in told.text
 

@@ -175,3 +175,14 @@ def test_calibrates_seed_divides_the_cases(cli, folder):
         for seed in ([], ["--seed", 0], ["--seed", 1])
     )
     assert default == same != other
+
+
+def test_calibrate_takes_the_flag_that_its_error_names(cli, folder):
+    text = "The value of a name is an object, and each object has a type. " * 3
+    Path("a.txt").write_text(text + "\n")
+    Path("a.jsonl").write_text(json.dumps({"title": "Some words", "body": text + "\n"}))
+    assert "--text-column" in cli("calibrate", folder, "--text", "a.jsonl").err
+    chosen = cli("calibrate", folder, "--text", "a.jsonl", "--text-column", "body", "--json").json
+    plain = cli("calibrate", folder, "--text", "a.txt", "--json").json
+    assert chosen["bins_before"] == plain["bins_before"]
+    assert "Give --text" in cli("calibrate", folder, "--lines").err

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from tokenwheel.api.loading import opened
 from tokenwheel.corpus.files import Source
@@ -38,23 +39,26 @@ def calibrate(
     text: Source | None = None,
     chat: bool = False,
     seed: int = 0,
-    encoding: str = "utf-8",
     progress: Progress = SILENT,
+    **reading: Any,
 ) -> calibration.Calibration:
     """Compares the model's confidence with how often it is right, and fits a temperature.
 
     The model answers a multiple-choice `quiz`, or predicts each token of `text`. With neither, it
-    predicts its held-out text.
+    predicts its held-out text. `reading` takes the keywords that say how `text` is read.
     """
     require_whole("seed", seed, 0, MAX_SEED)
     if quiz is not None and text is not None:
         raise InputError(f"{spelled('quiz')} and {spelled('text')} are two tests. Give only one.")
     if chat and quiz is None:
         raise InputError(f"{spelled('chat', True)} asks questions, so it needs {spelled('quiz')}.")
-    questions = None if quiz is None else quizzes.read_quiz(quiz, encoding)
+    how = Reading.from_keywords(reading)
+    if text is None and (unused := sorted(how.specified().keys() - {"encoding"})):
+        raise InputError(f"{spelled(unused[0])} says how to read a text. Give {spelled('text')}.")
+    questions = None if quiz is None else quizzes.read_quiz(quiz, how.encoding)
     documents = None
     if text is not None:
-        documents = documents_of(text, Reading(encoding=encoding), CALIBRATION_CHARACTERS, progress)
+        documents = documents_of(text, how, CALIBRATION_CHARACTERS, progress)
     model = opened(model)
     if questions:
         cases = quizzes.quiz_cases(model, questions, chat, progress)

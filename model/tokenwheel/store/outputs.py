@@ -1,4 +1,4 @@
-"""Checks that a command's output will not overwrite one of its inputs, or a model's file."""
+"""Checks that a command's output will not overwrite an input, or any file of another kind."""
 
 import os
 import sys
@@ -13,18 +13,26 @@ from tokenwheel.store import layout
 
 # In a model's folder, any existing file with one of these suffixes counts as part of the model.
 MODEL_SUFFIXES = {".safetensors", ".bin", ".json", ".jinja", ".model", ".txt"}
+HTML = ".html", ".htm"
 
 
-def check_output(path: Path, *others: object) -> None:
-    """Raises InputError if the output `path` is unwritable, a model's file, or among `others`.
+def check_output(path: Path, *others: object, suffixes: tuple[str, ...] = HTML) -> None:
+    """Raises InputError if the output `path` is unwritable, or if writing it would lose data.
 
-    `others` are the files, folders or glob patterns that the same command also reads or writes.
+    `others` are the files, folders or glob patterns that the same command also reads or writes. An
+    existing file is replaced only if it has one of the output's `suffixes`.
     """
     if any(other and names_file(str(other), path) for other in others):
         raise InputError(f"{path}: this command also reads or writes it. Choose another name.")
     if _belongs_to_a_model(path.absolute()) or _belongs_to_a_model(Path(os.path.realpath(path))):
         raise InputError(f"{path}: this is one of a model's own files. Choose another name.")
     check_writable(path)
+    # In `train --report story.txt`, the user has forgotten the report's name.
+    if path.is_file() and path.stat().st_size and path.suffix.lower() not in suffixes:
+        raise InputError(
+            f"{path}: the output would replace this file, which is not a {suffixes[0]} file. "
+            f"Give the output a name of its own, such as out{suffixes[0]}."
+        )
 
 
 def names_file(name: str, path: Path) -> bool:

@@ -1,12 +1,16 @@
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from tokenwheel.cli import options
+from tokenwheel.cli.flags import with_flags
 from tokenwheel.cli.options import command_line, option, print_json
 from tokenwheel.cli.outputs import writer
+from tokenwheel.cli.reading import reading_keywords
+from tokenwheel.corpus.reading import Reading
 
 
+@with_flags(Reading)
 def calibrate(
     context: typer.Context,
     model: options.ModelName,
@@ -37,9 +41,9 @@ def calibrate(
         ),
     ] = 0,
     report: options.Report = None,
-    encoding: options.Encoding = "utf-8",
     device: options.Device = None,
     as_json: options.Json = False,
+    **flags: Any,
 ) -> None:
     """Compare the model's confidence with how often it is right.
 
@@ -59,10 +63,11 @@ def calibrate(
     from tokenwheel.views.terminal import new_console
 
     write_report = writer(report, quiz, text)
+    reading = reading_keywords(flags)
     loaded = loading.load(model, device=device)
     with Meter() as meter:
         result = instruments.calibrate(
-            loaded, quiz=quiz, text=text, chat=chat, seed=seed, encoding=encoding, progress=meter
+            loaded, quiz=quiz, text=text, chat=chat, seed=seed, progress=meter, **reading
         )
     result.command = command_line(context.obj)
     write_report(lambda: report_of(result))

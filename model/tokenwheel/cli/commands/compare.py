@@ -78,7 +78,7 @@ def compare(
     code = sampler_files([*settings.strategy, settings.cure])
     inputs = settings.prompts, settings.config, from_json, *settings.texts, *code
     write_report = writer(report, csv, *inputs)
-    write_csv = writer(csv, *inputs)
+    write_csv = writer(csv, *inputs, suffixes=(".csv",))
     meter = Meter()
     stopped = None
     if from_json:

@@ -5,7 +5,7 @@ import typer
 
 from tokenwheel.cli.options import Json, option, print_json
 from tokenwheel.errors import InputError
-from tokenwheel.store.outputs import check_output
+from tokenwheel.store.outputs import HTML, check_output
 
 
 def export(
@@ -36,9 +36,9 @@ def export(
     path = gguf or page
     if not path or (gguf and page):
         raise InputError("Name one file to write: either --gguf FILE or --page FILE.html.")
-    if page and page.suffix.lower() not in (".html", ".htm"):
+    if page and page.suffix.lower() not in HTML:
         raise InputError(f"{page}: a browser would not open it as a page. Name a .html file.")
-    check_output(path)
+    check_output(path, suffixes=HTML if page else (".gguf",))
     write = export_page if page else export_gguf
     write(folder_of(model), path)
     size = path.stat().st_size

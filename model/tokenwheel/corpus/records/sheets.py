@@ -71,7 +71,7 @@ def _sheets(content: bytes, asked: str | None) -> dict[str, Rows]:
             sheets = {
                 sheet.title: _rows(sheet)
                 for sheet in book.worksheets
-                if sheet.sheet_state == "visible" or sheet.title == asked
+                if sheet.sheet_state == "visible" or sheet.title.lower() == (asked or "").lower()
             }
     return {title: rows for title, rows in sheets.items() if rows}
 
