@@ -60,7 +60,7 @@ PAGE_ONLY = {
     "measures/repetition.py": "04a98aa6c486",
     "network/attention.py": "b3cdcbaa76fb",
     "probes/heads.py": "43abc8324214",
-    "probes/next_words.py": "b41980a41363",
+    "probes/next_words.py": "5b8f11e6d6c4",
     "probes/segments.py": "e1b39df1bfdd",
     "probes/shares.py": "ce7d7dc2c475",
     "probes/typed_wheel.py": "a60053330b44",

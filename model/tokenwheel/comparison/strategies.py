@@ -31,7 +31,10 @@ Strategy = str | Sampling | custom.Sampler
 
 
 def parse_strategies(specs: Iterable[Strategy], may_run_code: bool = True) -> dict[str, Sampling]:
-    """Returns the sampling settings by row name. A sweep gives a row for each of its values."""
+    """Parses the strategies into a dict from each one's name to its sampling settings.
+
+    A range of values, such as `temperature=0.2:1:0.2`, gives one entry for each value.
+    """
     strategies: dict[str, Sampling] = {}
     for spec in specs:
         if isinstance(spec, str):

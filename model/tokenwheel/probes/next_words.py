@@ -100,7 +100,7 @@ class _Search:
         return self.model.bytes_of(ids).decode(errors="replace")
 
     def _probabilities_after(self, spelling: Spelling) -> Floats:
-        """Returns the next-token probabilities after the context and then the ids in `spelling`.
+        """Appends the ids in `spelling` to the context, and returns the next token's probabilities.
 
         The first call must pass an empty `spelling`, which puts the context in the key/value cache.
         """

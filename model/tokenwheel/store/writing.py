@@ -293,7 +293,7 @@ def _writer_for_new_run(folder: Path, overwrite: bool, progress: Progress) -> Fo
 
 
 def _owns_private_folder(folder: Path) -> bool:
-    """Returns whether tokenwheel wrote `folder`, and no other model uses its private folder."""
+    """Returns True if `folder` has our manifest and its private folder is not another model's."""
     owner = reading.run_id(layout.private_folder(folder), layout.PRIVATE_MANIFEST)
     return reading.is_ours(folder) and owner in (None, reading.run_id(folder, layout.MANIFEST))
 

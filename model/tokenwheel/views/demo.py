@@ -33,7 +33,7 @@ SAMPLED_LINES = 2
 SENSIBLE = "temperature=0.8,top_p=0.9"
 # Each strategy's title, what it does, and how many samples are shown.
 SAMPLED = {
-    SENSIBLE: ("temperature 0.8, top-p 0.9", "spins a wheel of likely pieces, twice", 2),
+    SENSIBLE: ("temperature 0.8, top-p 0.9", "spins a wheel of likely pieces (two texts)", 2),
     "top_k=40": ("top-k 40", "spins among the 40 likeliest", 1),
     "temperature=1.5": ("temperature 1.5", "gives unlikely pieces far more room", 1),
 }
