@@ -16,8 +16,8 @@ from tokenwheel.corpus.logs.messages import Answer
 from tokenwheel.corpus.notices import Notices
 from tokenwheel.corpus.reading import Reading
 from tokenwheel.corpus.records import columns
-from tokenwheel.corpus.records.fields import Record, key_of, messages_of
-from tokenwheel.corpus.records.readers import field, has_records, records_in, required_field
+from tokenwheel.corpus.records.fields import Query, Record, key_of, messages_of
+from tokenwheel.corpus.records.readers import field, has_records, read_by_format, required_field
 from tokenwheel.corpus.sources import read_documents
 from tokenwheel.decoding.text.chat import conversation, is_conversation
 from tokenwheel.errors import InputError, about, require_unicode, spelled
@@ -159,7 +159,7 @@ def _limited(found: Iterable[Item], name: str, noun: str) -> list[Item]:
 def _records(source: Source, reading: Reading, progress: Progress) -> Iterator[Record]:
     notices = Notices()
     asked = columns.asked_fields(reading) or ["prompt", "messages"]
-    records = records_in(source, reading.encoding, asked, reading.records, notices)
+    records = read_by_format(source, Query(reading.encoding, asked, reading.records, notices))
     yield from (record for record in records if record[1])
     notices.tell(progress)
 

@@ -38,19 +38,13 @@ def read_by_format(source: File, query: Query) -> Iterator[Record]:
     return READERS[kind_of(source)](source, query)
 
 
-def records_in(
-    source: File, encoding: str, fields: Sequence[str], path: str | None, notices: Notices
-) -> Iterator[Record]:
-    return read_by_format(source, Query(encoding, fields, path, notices))
-
-
 def read_records(source: File, encoding: str, expected: Sequence[str]) -> Iterator[Record]:
     """Yields a file's records.
 
     This is for commands that have no --records flag, so its errors do not suggest that flag.
     """
     try:
-        yield from records_in(source, encoding, expected, None, Notices())
+        yield from read_by_format(source, Query(encoding, expected, None, Notices()))
     except UnclearListError as error:
         raise UnclearListError(str(source), error.choices, "Keep one of") from error
 
