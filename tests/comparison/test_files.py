@@ -114,10 +114,11 @@ def test_a_report_names_files_without_their_folders(cli, tmp_path, folder, with_
             assert private not in page
 
 
-def test_a_report_names_the_files_of_a_pattern_without_their_folder(tmp_path):
-    (tmp_path / "secret").mkdir()
-    (tmp_path / "secret" / "out.txt").write_text("one two three\n")
-    tw.compare(texts=str(tmp_path / "secret" / "*.txt")).write_report("r.html")
+@pytest.mark.parametrize("name", ["secret", "secret [2024]"])
+def test_a_report_names_the_files_of_a_pattern_without_their_folder(tmp_path, name):
+    (tmp_path / name).mkdir()
+    (tmp_path / name / "out.txt").write_text("one two three\n")
+    tw.compare(texts=str(tmp_path / name / "*.txt")).write_report("r.html")
     page = Path("r.html").read_text("utf-8")
     assert "out.txt" in page and "secret" not in page
 

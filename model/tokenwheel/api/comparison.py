@@ -1,6 +1,5 @@
 """tw.compare, which compares strategies, searches for a cure for loops, or measures given texts."""
 
-import glob
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -21,6 +20,7 @@ from tokenwheel.comparison.strategies import (
     sampler_files,
 )
 from tokenwheel.corpus.files import STDIN, name_of
+from tokenwheel.corpus.names import glob_matches
 from tokenwheel.decoding.rules.sampling import RULES, Sampling
 from tokenwheel.errors import InputError, spelled
 from tokenwheel.progress import SILENT, Progress, Recorder
@@ -163,8 +163,8 @@ def _paths(models: Sequence[Named], settings: CompareSettings, outside: Outside)
     for name in (str(each) for each in sources if isinstance(each, str | os.PathLike)):
         if os.path.exists(name):
             paths.append(name)
-        elif matches := glob.glob(name, recursive=True):
-            paths += [name, *matches]  # Notices name the files that a pattern matched.
+        elif matches := glob_matches(name):
+            paths += [name, *map(str, matches)]  # Notices name the files that a pattern matched.
     # The relative path of a model, a sampler or a config is kept, since it serves as a name.
     others = [each.name if isinstance(each, Model) else str(each) for each in models]
     others += [str(settings.config), *sampler_files([*settings.strategy, settings.cure])]

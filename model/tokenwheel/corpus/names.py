@@ -49,7 +49,7 @@ def expand(name: Source, notices: Notices) -> Iterator[tuple[Source, bool]]:
         yield Path(name), True
     elif str(name).startswith(HUB_PREFIX):
         yield str(name), True
-    elif matches := _glob(str(name)):
+    elif matches := glob_matches(str(name)):
         for path in matches:
             if _is_model_folder(path) or _is_model_folder(path.parent):
                 notices.skip(path, "part of a model.")
@@ -65,7 +65,7 @@ def files_named(name: str) -> Iterator[Source]:
     """Yields every local file that a DATA argument may refer to. It downloads nothing."""
     if name.startswith(HUB_PREFIX) and not os.path.exists(name):
         name = data_set_parts(name)[0]
-    for path in [Path(name)] if os.path.exists(name) else _glob(name):
+    for path in [Path(name)] if os.path.exists(name) else glob_matches(name):
         if os.path.isdir(path):
             yield from (file for file, _ in _walk(path, Notices()))
         else:
@@ -91,7 +91,7 @@ def _not_found(name: str) -> InputError:
     return InputError(f"{name}: cannot be reached ({os.strerror(code)}). Check its folders.")
 
 
-def _glob(name: str) -> list[Path]:
+def glob_matches(name: str) -> list[Path]:
     if not name or "\n" in name or "\0" in name:
         return []
     pattern = Path(os.path.expanduser(name))
